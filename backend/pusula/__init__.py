@@ -1,0 +1,39 @@
+"""Pusula evaluates recommender and search systems offline and online together.
+
+The names in `__all__` are the public Python interface. Every submodule is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pusula.errors import InputError
+
+if TYPE_CHECKING:
+    from pusula.offline.evaluation import Evaluation
+    from pusula.offline.functions import RunEvaluation, compare, evaluate
+    from pusula.offline.results import Comparison, Conventions, Finding, RunResult, Score
+
+__all__ = [
+    "Comparison",
+    "Conventions",
+    "Evaluation",
+    "Finding",
+    "InputError",
+    "RunEvaluation",
+    "RunResult",
+    "Score",
+    "compare",
+    "evaluate",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Load NumPy, Arrow and SciPy on first use, so that `import pusula` is quick."""
+        for module in ("functions", "evaluation", "results") if name in __all__ else ():
+            if found := getattr(import_module(f"pusula.offline.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'pusula' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

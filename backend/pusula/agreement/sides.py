@@ -1,0 +1,158 @@
+"""One side (offline or online) of a pair of variants, read as better, worse, flat or unclear."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Protocol
+
+from pusula.stats.difference import Difference, Reason, untested
+from pusula.stats.moments import Floats, Moments, pool_phases, total
+from pusula.stats.paired import compare_paired
+from pusula.stats.power import Sensitivity
+from pusula.stats.procedure import Procedure
+from pusula.stats.two_sample import compare_arms
+
+# Below this many users with a non-zero value, the normal approximation cannot be relied on.
+FEWEST_NONZERO = 25
+
+
+class Outcome(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    FLAT = "flat"
+    UNCLEAR = "unclear"
+
+
+class Hold(StrEnum):
+    """Why a side stays unclear whatever its numbers say."""
+
+    TOO_LITTLE_DATA = "too_little_data"
+    FIXED_TEST_RUNNING = "fixed_test_running"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side(Difference):
+    outcome: Outcome = Outcome.UNCLEAR
+    hold: Hold | None = None
+    # Further users (online) or queries (offline) that would likely decide an unclear side.
+    more_needed: int | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How one side's metric is read."""
+
+    metric: str
+    procedure: Procedure
+    margin: float = 0.01
+    lower_is_better: bool = False
+    expected_lift: float | None = None
+
+    @property
+    def direction(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+
+class Evidence(Protocol):
+    """What one side knows about the variants."""
+
+    @property
+    def rules(self) -> Rules: ...
+
+    def values(self) -> dict[str, float]:
+        """The point estimate of each variant that has one."""
+
+    def compare(self, variant: str, against: str) -> Side:
+        """The comparison, with its hold but not yet an outcome."""
+
+
+@dataclass(frozen=True)
+class OfflineEvidence:
+    """Values for the same queries in the same order; a variant with only a reported mean has none."""
+
+    rules: Rules
+    means: Mapping[str, float]
+    per_query: Mapping[str, Floats]
+
+    def values(self) -> dict[str, float]:
+        return dict(self.means)
+
+    def compare(self, variant: str, against: str) -> Side:
+        if variant in self.per_query and against in self.per_query:
+            alpha = self.rules.procedure.alpha
+            return Side(**vars(compare_paired(self.per_query[against], self.per_query[variant], alpha)))
+        base, value = self.means.get(against), self.means.get(variant)
+        reason = Reason.NO_DATA if base is None or value is None else Reason.MEANS_ONLY
+        return Side(**vars(untested(base, value, 0, reason)))
+
+
+@dataclass(frozen=True)
+class OnlineEvidence:
+    """Each variant's moments, one for each phase. The first variant is the control."""
+
+    rules: Rules
+    arms: Mapping[str, Sequence[Moments]]
+    cuped: bool = False
+    awaits_end: bool = False
+
+    def values(self) -> dict[str, float]:
+        """The control's value plus each tested difference, so the leader agrees with the intervals."""
+        pooled = {variant: total(phases).ratio() for variant, phases in self.arms.items()}
+        values = {variant: value for variant, value in pooled.items() if value is not None}
+        reference = next(iter(values), "")
+        for variant in list(values)[1:]:
+            diff = self.compare(variant, reference).diff
+            if diff is not None:
+                values[variant] = values[reference] + diff
+        return values
+
+    def compare(self, variant: str, against: str) -> Side:
+        control, treatment = pool_phases(self.arms[against], self.arms[variant])
+        difference = compare_arms(control, treatment, self.rules.procedure, cuped=self.cuped)
+        hold = Hold.FIXED_TEST_RUNNING if self.awaits_end else None
+        if min(control.nonzero, treatment.nonzero) < FEWEST_NONZERO:
+            hold = Hold.TOO_LITTLE_DATA
+        return Side(**vars(difference), hold=hold)
+
+
+def leader(evidence: Evidence, among: Collection[str] | None = None) -> str | None:
+    """The variant with the best point estimate; the earliest one on a tie."""
+    values = {name: value for name, value in evidence.values().items() if among is None or name in among}
+    return max(values, key=lambda name: evidence.rules.direction * values[name], default=None)
+
+
+def decide(side: Side, rules: Rules, comparisons: int = 1) -> Side:
+    """Give a comparison its outcome. `p_adjusted` must already hold its family's correction."""
+    outcome = _outcome(side, rules)
+    more = _more_needed(side, rules, comparisons) if outcome is Outcome.UNCLEAR else None
+    return replace(side, outcome=outcome, more_needed=more)
+
+
+def _outcome(side: Side, rules: Rules) -> Outcome:
+    if side.hold or side.diff is None:
+        return Outcome.UNCLEAR
+    pointed = Outcome.BETTER if rules.direction * side.diff > 0 else Outcome.WORSE
+    if side.reason is Reason.MEANS_ONLY:
+        return pointed if side.diff else Outcome.UNCLEAR
+    if side.reason is Reason.NO_VARIANCE:
+        # No t test exists, but so many identical observations leave no doubt: two variants that
+        # share one model are flat offline.
+        if side.observations < FEWEST_NONZERO:
+            return Outcome.UNCLEAR
+        if side.lift is not None and abs(side.lift) < rules.margin:
+            return Outcome.FLAT
+        return pointed if side.diff else Outcome.UNCLEAR
+    if side.lift_ci and -rules.margin < side.lift_ci[0] and side.lift_ci[1] < rules.margin:
+        return Outcome.FLAT
+    if side.p_adjusted is not None and side.p_adjusted < rules.procedure.alpha:
+        return pointed
+    return Outcome.UNCLEAR
+
+
+def _more_needed(side: Side, rules: Rules, comparisons: int) -> int | None:
+    """If the estimate is right, the side ends either apart from zero or inside the margin."""
+    if side.hold is Hold.TOO_LITTLE_DATA or not side.se or side.diff is None or side.control_value is None:
+        return None
+    distance = max(abs(side.diff), rules.margin * abs(side.control_value) - abs(side.diff))
+    needed = Sensitivity(side.se**2 * side.observations, rules.procedure, comparisons).needed(distance)
+    return None if needed is None else max(needed - side.observations, 0)

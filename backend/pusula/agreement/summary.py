@@ -1,0 +1,75 @@
+"""The verdict in an analyst's words. Only a decided side ever has a winner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pusula import phrasing
+from pusula.agreement.pairs import Pair, State
+from pusula.agreement.sides import FEWEST_NONZERO, Hold, Outcome, Rules, Side
+from pusula.stats.difference import Reason
+
+_VERBS = {Outcome.BETTER: "beat", Outcome.WORSE: "lost to", Outcome.FLAT: "matched"}
+
+
+@dataclass(frozen=True)
+class Narrator:
+    labels: Mapping[str, str]
+    offline: Rules | None
+    online: Rules
+
+    def summary(self, pair: Pair, invalid: str | None, harmed: Mapping[str, Sequence[str]]) -> str:
+        sentences = [f"No winner can be named: {invalid}." if invalid else self._finding(pair)]
+        if not invalid and pair.offline and pair.offline.reason is Reason.MEANS_ONLY:
+            sentences.append("The offline side is taken as reported, with no interval.")
+        for metric, variants in harmed.items():
+            culprits = phrasing.listing([self.labels[variant] for variant in variants])
+            sentences.append(f"The guardrail {metric} is worse with {culprits}.")
+        return " ".join(sentences)
+
+    def _finding(self, pair: Pair) -> str:
+        variant, against = self.labels[pair.variant], self.labels[pair.against]
+        online = _figure(pair.online, self.online)
+        if self.offline is None or pair.offline is None or pair.offline.outcome is Outcome.UNCLEAR:
+            offline_doubt = "there is no offline result to compare with"
+            if self.offline and pair.offline and pair.offline.reason is not Reason.NO_DATA:
+                offline_doubt = f"the offline side is unclear{_doubt(pair.offline, self.offline, 'queries')}"
+            if pair.online.outcome is Outcome.UNCLEAR:
+                doubt = _doubt(pair.online, self.online, "users")
+                return f"Between {variant} and {against} the online side is unclear{doubt}, and {offline_doubt}."
+            return f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online}), but {offline_doubt}."
+
+        opening = (
+            f"{variant} {_VERBS[pair.offline.outcome]} {against} offline "
+            f"({_figure(pair.offline, self.offline)})"
+        )
+        if pair.state is State.AGREE:
+            return f"{opening} and online ({online})."
+        if pair.state is State.INCONCLUSIVE:
+            return f"{opening}, but the online side is unclear{_doubt(pair.online, self.online, 'users')}."
+        if pair.online.outcome is Outcome.UNCLEAR:
+            hoped = phrasing.percent(self.online.expected_lift or self.online.margin)
+            winner = variant if pair.offline.outcome is Outcome.BETTER else against
+            return f"{opening}, but online a gain of {hoped} for {winner} is ruled out ({online})."
+        ending = {Outcome.BETTER: "won", Outcome.WORSE: "lost", Outcome.FLAT: "made no difference"}
+        return f"{opening} but {ending[pair.online.outcome]} online ({online})."
+
+
+def _figure(side: Side, rules: Rules) -> str:
+    if side.lift is None or (side.control_value or 0) < 0:
+        return f"{rules.metric} {phrasing.number(side.value)} against {phrasing.number(side.control_value)}"
+    return f"{rules.metric} {phrasing.lift(side.lift)}"
+
+
+def _doubt(side: Side, rules: Rules, unit: str) -> str:
+    """Why a side is unclear and what would settle it, in brackets."""
+    if side.diff is None:
+        return f" ({(side.reason or Reason.NO_DATA).text})"
+    if side.hold is Hold.TOO_LITTLE_DATA:
+        remedy = f"each variant needs {FEWEST_NONZERO} users with a non-zero value"
+    elif side.hold is Hold.FIXED_TEST_RUNNING:
+        remedy = "a fixed test is read only after its end date"
+    elif side.more_needed:
+        remedy = f"about {phrasing.roughly(side.more_needed):,} more {unit} would likely settle it"
+    else:
+        remedy = side.reason.text if side.reason else f"far more {unit} would be needed to settle it"
+    return f" ({_figure(side, rules)} so far; {remedy})"

@@ -1,0 +1,61 @@
+"""The verdict on an experiment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pusula.agreement.pairs import Pair, State, deciding_pairs
+from pusula.agreement.sides import Evidence, Outcome, leader
+from pusula.agreement.summary import Narrator
+from pusula.stats.difference import Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    state: State
+    offline_leader: str | None
+    online_leader: str | None
+    offline_interval: bool
+    harmed_guardrails: list[str]
+    summary: str
+    pairs: list[Pair]
+    # Inconclusive, with a winner offline and an online side that is still unclear.
+    offline_win_unconfirmed: bool
+
+
+def judge(
+    labels: Mapping[str, str],
+    offline: Evidence | None,
+    online: Evidence,
+    *,
+    invalid: str | None = None,
+    harmed: Mapping[str, Sequence[str]] | None = None,
+) -> Verdict:
+    """Decide between the variants, the first of which is the control.
+
+    `labels` gives each variant's name in sentences, `invalid` the fault that voids the experiment,
+    and `harmed` the variants that harm each guardrail.
+    """
+    pairs = deciding_pairs(list(labels), offline, online)
+    if invalid:
+        pairs = [replace(pair, state=State.INVALID) for pair in pairs]
+    first = pairs[0]
+    narrator = Narrator(labels, offline.rules if offline else None, online.rules)
+
+    def named_leader(evidence: Evidence | None) -> str | None:
+        if invalid or evidence is None or len(set(evidence.values().values())) < 2:
+            return None
+        return leader(evidence)
+
+    return Verdict(
+        state=first.state,
+        offline_leader=named_leader(offline),
+        online_leader=named_leader(online),
+        offline_interval=first.offline is not None
+        and first.offline.reason not in (Reason.MEANS_ONLY, Reason.NO_DATA),
+        harmed_guardrails=list(harmed or {}),
+        summary=narrator.summary(first, invalid, harmed or {}),
+        pairs=pairs,
+        offline_win_unconfirmed=first.state is State.INCONCLUSIVE
+        and first.offline is not None
+        and first.offline.outcome in (Outcome.BETTER, Outcome.WORSE),
+    )

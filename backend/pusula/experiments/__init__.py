@@ -1,0 +1,1 @@
+"""What an engineer registers: experiments and online metrics, and the rules for changing them."""

@@ -1,0 +1,57 @@
+"""Field types that experiment files, the API and stored definitions share."""
+
+import re
+from datetime import date, datetime, time
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from pusula.times import as_utc
+
+
+class Definition(BaseModel):
+    """A misspelt field is refused rather than ignored, and a number may stand where a name is meant."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError("must not contain line breaks or control characters")
+    return text
+
+
+def _storable(text: str) -> str:
+    if "\x00" in text:
+        raise ValueError("must not contain NUL characters")
+    return text
+
+
+def _instant(value: object) -> object:
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value.strip())
+        except ValueError:
+            raise ValueError(f'"{value}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00') from None
+    elif isinstance(value, date) and not isinstance(value, datetime):
+        value = datetime.combine(value, time())
+    if not isinstance(value, datetime):
+        raise ValueError("write a time as text, such as 2026-11-02")
+    if not 1970 <= value.year < 3000:
+        raise ValueError(f"the year {value.year} is out of range")
+    return as_utc(value)
+
+
+def _fraction(value: object) -> object:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    return value
+
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_one_line)
+]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=5000), AfterValidator(_storable)]
+Instant = Annotated[datetime, BeforeValidator(_instant)]
+# 0.01 or "1%".
+Fraction = Annotated[float, Field(ge=0), BeforeValidator(_fraction)]

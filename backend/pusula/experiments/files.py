@@ -1,0 +1,72 @@
+"""Read a definition from YAML or JSON."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from pusula.errors import InputError
+from pusula.experiments.fields import Definition
+
+D = TypeVar("D", bound=Definition)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the field to interpret: YAML would turn `007` into 7 and `off` into False."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_definition(path: Path, kind: type[D]) -> D:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    document = _parse(raw, path.name)
+    if not isinstance(document, dict):
+        raise InputError(f"{path.name}: expected fields such as `{next(iter(kind.model_fields))}: ...`.")
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        raise InputError(f"{path.name}: {describe_errors(error.errors())}") from None
+
+
+def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
+    """pydantic's findings as sentences that name the field."""
+    sentences = []
+    for error in errors:
+        message = {"extra_forbidden": "no such field", "missing": "this field is required"}.get(
+            error["type"], str(error["msg"]).removeprefix("Value error, ")
+        )
+        place = ".".join(str(part) for part in error["loc"])
+        sentences.append(f"{place}: {message}." if place else f"{message}.")
+    return " ".join(sentences)
+
+
+def _parse(raw: bytes, name: str) -> object:
+    # JSON first: it may be indented with tabs, which YAML refuses.
+    try:
+        return json.loads(raw, parse_int=str, parse_float=str)
+    except ValueError:
+        pass
+    try:
+        return yaml.load(raw, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{name}{line}: not valid YAML or JSON: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{name}: not readable as text. Save it as UTF-8.") from None

@@ -1,0 +1,141 @@
+"""Online metrics. Each is a ratio of two per-user tallies, and the engine supplies the tallies."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from pusula.errors import InputError, suggestion
+from pusula.experiments.fields import Definition, Name, Text
+from pusula.times import DAY, HOUR
+
+Measure = Literal["count", "value", "any", "lists", "reciprocal_rank", "ndcg"]
+LIST_MEASURES = ("lists", "reciprocal_rank", "ndcg")
+
+_LONGEST_DAYS = 3650
+_Duration = Annotated[str, StringConstraints(pattern=r"^[1-9]\d{0,3} ?[hd]$")]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One number for each user, from their events of one type (None: any but an exposure).
+
+    `opens` and `closes` are microseconds after the user's first exposure.
+    """
+
+    event: str | None
+    measure: Measure = "count"
+    surface: str | None = None
+    opens: int | None = None
+    closes: int | None = None
+
+
+class OnlineMetric(Definition):
+    """`of` and `per` name an event type to count, or `value(TYPE)` to sum its values."""
+
+    type: Literal["proportion", "mean", "ratio", "retention", "mrr", "ndcg"]
+    of: Name | None = None
+    per: Name | None = None
+    days: int | None = Field(None, ge=2, le=_LONGEST_DAYS, description="For retention: the window's end.")
+    surface: Name | None = None
+    window: _Duration | None = Field(None, description="Time after first exposure, such as 24h or 7d.")
+    cap: float | None = Field(None, gt=50, lt=100, description="A percentile, such as 99.9.")
+    lower_is_better: bool = False
+    description: Text | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        needs = {"proportion": ["of"], "mean": ["of"], "ratio": ["of", "per"], "retention": ["days"]}
+        allows = {
+            "proportion": ["of", "window"],
+            "mean": ["of", "window", "cap"],
+            "ratio": ["of", "per", "window", "cap"],
+            "retention": ["of", "days"],
+        }
+        for field in needs.get(self.type, []):
+            if getattr(self, field) is None:
+                raise ValueError(f'a metric of type {self.type} needs "{field}"')
+        for field in ("of", "per", "days", "window", "cap"):
+            if getattr(self, field) is not None and field not in allows.get(self.type, ["window", "cap"]):
+                raise ValueError(f'"{field}" does not apply to a metric of type {self.type}')
+        if self.type in ("proportion", "retention") and _split_value(self.of or "")[1] == "value":
+            raise ValueError(f"a {self.type} counts users, so it takes an event type and not value(...)")
+        return self
+
+    @property
+    def closes(self) -> int | None:
+        """A user counts only once this much time has passed since their first exposure."""
+        if self.days:
+            return self.days * DAY
+        if self.window:
+            return int(self.window[:-1]) * (DAY if self.window.endswith("d") else HOUR)
+        return None
+
+    @property
+    def takes_cuped(self) -> bool:
+        return self.type != "retention"
+
+    @property
+    def numerator(self) -> Tally:
+        if self.type == "retention":
+            return Tally(self.of, "any", self.surface, DAY, self.closes)
+        if self.type == "proportion":
+            return self._tally(self.of, "any")
+        if self.of is None:
+            return self._tally(None, "reciprocal_rank" if self.type == "mrr" else "ndcg")
+        return self._tally(*_split_value(self.of))
+
+    @property
+    def denominator(self) -> Tally | None:
+        """None where the denominator is the user."""
+        if self.type in ("mrr", "ndcg"):
+            return self._tally(None, "lists")
+        return self._tally(*_split_value(self.per)) if self.per else None
+
+    def _tally(self, event: str | None, measure: Measure) -> Tally:
+        return Tally(event, measure, self.surface, None, self.closes)
+
+
+def _split_value(text: str) -> tuple[str, Measure]:
+    summed = re.fullmatch(r"value\((.+)\)", text)
+    return (summed[1].strip(), "value") if summed else (text, "count")
+
+
+BUILT_IN = {
+    "ctr": OnlineMetric(type="ratio", of="click", per="impression", description="Clicks over impressions."),
+    "save_rate": OnlineMetric(type="ratio", of="save", per="impression", description="Saves over impressions."),
+    "clicks_per_user": OnlineMetric(type="mean", of="click", description="Mean clicks for each user."),
+    "saves_per_user": OnlineMetric(type="mean", of="save", description="Mean saves for each user."),
+    "click_mrr": OnlineMetric(type="mrr", description="Mean over lists shown of 1 / the best clicked position."),
+    "click_ndcg": OnlineMetric(type="ndcg", description="Mean nDCG of the lists shown, with clicks as gains."),
+}
+
+
+def built_in(name: str) -> OnlineMetric | None:
+    returned = re.fullmatch(r"return_(\d{1,4})d", name)
+    if returned and 2 <= (days := int(returned[1])) <= _LONGEST_DAYS:
+        description = f"Share of users who came back between 24 hours and {days} days after first exposure."
+        return OnlineMetric(type="retention", days=days, description=description)
+    return BUILT_IN.get(name)
+
+
+def find_metric(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetric:
+    metric = defined.get(name) or built_in(name)
+    if metric:
+        return metric
+    if re.fullmatch(r"return_\d+d", name):
+        raise InputError(f'"{name}": a return starts after 24 hours, so its days run from 2 to {_LONGEST_DAYS}.')
+    known = [*defined, *BUILT_IN, "return_7d"]
+    raise InputError(
+        f'Unknown online metric "{name}".{suggestion(name, known)} Known metrics: {", ".join(known)}. '
+        'Define others under "metrics" in the experiment file.'
+    )
+
+
+def refuse_built_in_names(metrics: dict[str, OnlineMetric]) -> dict[str, OnlineMetric]:
+    for name in metrics:
+        if built_in(name):
+            raise ValueError(f'"{name}" is a built-in metric; give yours another name')
+    return metrics

@@ -1,0 +1,110 @@
+"""An experiment as it is registered. Files and the API share these defaults."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from pusula.experiments.fields import Definition, Fraction, Instant, Name, Text
+from pusula.experiments.metrics import OnlineMetric, refuse_built_in_names
+
+Metrics = Annotated[dict[Name, OnlineMetric], AfterValidator(refuse_built_in_names)]
+
+
+class Variant(Definition):
+    name: Name
+    model: Name | None = Field(None, description="Names its run or reported scores; name@2 pins a version.")
+    weight: float | None = Field(None, ge=0, le=1e9)
+
+
+class Offline(Definition):
+    truth: Name = Field(description="The ground truth; name@2 pins a version.")
+    metric: Name = "nDCG@10"
+    margin: Fraction = Field(0.01, lt=1)
+
+
+class Online(Definition):
+    metric: Name = "ctr"
+    margin: Fraction = Field(0.01, lt=1)
+    expected_lift: Annotated[Fraction, Field(gt=0)] | None = Field(None, description="The gain hoped for.")
+    guardrails: list[Name] = []
+    secondary: list[Name] = []
+
+    @property
+    def roles(self) -> dict[str, Literal["primary", "guardrail", "secondary"]]:
+        """Each metric once, in its most demanding role."""
+        roles: dict[str, Literal["primary", "guardrail", "secondary"]] = {self.metric: "primary"}
+        for name in self.guardrails:
+            roles.setdefault(name, "guardrail")
+        for name in self.secondary:
+            roles.setdefault(name, "secondary")
+        return roles
+
+
+class ExperimentSpec(Definition):
+    key: Name
+    title: Text | None = None
+    owner: Text | None = None
+    hypothesis: Text | None = None
+    start: Instant | None = Field(None, description="Not needed with imported outcomes.")
+    end: Instant | None = Field(None, description="Exclusive; absent while running.")
+    variants: list[Variant] = Field(min_length=2, max_length=100, description="The first is the control.")
+    offline: Offline | None = None
+    online: Online = Online()
+    metrics: Metrics = {}
+    segments: list[Name] = []
+    test: Literal["sequential", "fixed"] = "sequential"
+    cuped: bool = True
+    alpha: float = Field(0.05, ge=1e-6, le=0.2)
+    sequential_users: int = Field(5000, ge=1, le=10**10, description="Where the sequential test is tightest.")
+    allowance_seconds: int = Field(60, ge=0, le=86_400, description="Events this long before exposure count.")
+
+    @field_validator("key")
+    @classmethod
+    def _fits_in_an_address(cls, key: str) -> str:
+        if re.search(r"[/\\]", key) or not key.strip("."):
+            raise ValueError("a key is part of an address, so it cannot hold a slash or be only dots")
+        return key
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        _refuse_repeats("variant", (variant.name for variant in self.variants))
+        _refuse_repeats("segment", self.segments)
+        weights = [variant.weight for variant in self.variants if variant.weight is not None]
+        if weights and len(weights) < len(self.variants):
+            raise ValueError("give a weight to every variant or to none")
+        if weights and not sum(weights):
+            raise ValueError("at least one variant needs a weight above 0")
+        if self.start and self.end and self.end <= self.start:
+            raise ValueError("end must be later than start")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return [variant.name for variant in self.variants]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The weights, scaled to add up to 1."""
+        weights = {v.name: 1.0 if v.weight is None else v.weight for v in self.variants}
+        return {name: round(weight / sum(weights.values()), 15) for name, weight in weights.items()}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What sentences call each variant: its model, unless that would not tell them apart."""
+        labels = {variant.name: variant.model or variant.name for variant in self.variants}
+        return labels if len(set(labels.values())) == len(labels) else {name: name for name in labels}
+
+
+class MetricsFile(Definition):
+    """Metrics that every experiment can name."""
+
+    metrics: Metrics
+
+
+def _refuse_repeats(what: str, names: Iterable[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise ValueError(f'the {what} "{name}" is listed {times} times')

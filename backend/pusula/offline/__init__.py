@@ -1,0 +1,1 @@
+"""Evaluate runs against a ground truth, with no database."""

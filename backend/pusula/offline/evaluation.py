@@ -1,0 +1,142 @@
+"""Evaluate any number of runs, and compare each with the first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from pusula import phrasing
+from pusula.offline.findings import find_conflicts
+from pusula.offline.results import Comparison, Conventions, Summary
+from pusula.offline.scoring import ScoredRun, score_run
+from pusula.ranking.catalogue import Catalogue, build_catalogue
+from pusula.ranking.judged import judge_run
+from pusula.ranking.lists import Floats, GroundTruth, Interactions, Run
+from pusula.ranking.metrics import Accumulated, Metric
+from pusula.stats.difference import Difference, Reason, untested
+from pusula.stats.multiplicity import holm
+from pusula.stats.paired import compare_paired, randomisation_p, wins_ties_losses
+from pusula.stats.procedure import ALPHA
+
+Test = Literal["t", "randomisation"]
+RESAMPLES = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Summary):
+    """Several runs on one ground truth. `per_query` has the columns run, query_id and one for each metric."""
+
+    per_query: pa.Table = field(repr=False, compare=False)
+
+
+def evaluate_runs(
+    truth: GroundTruth,
+    runs: Iterable[tuple[str, Run]],
+    metrics: Sequence[Metric],
+    *,
+    training: Interactions | None = None,
+    judged_only: bool = False,
+    test: Test = "t",
+    seed: int = 0,
+    curves: bool = True,
+) -> Evaluation:
+    beyond_accuracy = any(not isinstance(metric.measure, Accumulated) for metric in metrics)
+    catalogue = build_catalogue(truth, training) if beyond_accuracy else None
+    scored = {
+        name: score_run(judge_run(truth, run), metrics, catalogue, judged_only=judged_only, curves=curves)
+        for name, run in runs
+    }
+    conventions = Conventions(min_grade=truth.min_grade, judged_only=judged_only, test=test, alpha=ALPHA)
+    summary = summarise_runs(scored, metrics, conventions, catalogue, seed)
+    tables = [
+        pa.table(
+            {
+                "run": pa.repeat(name, len(truth.queries)),
+                "query_id": truth.queries,
+                **{metric: pa.array(values, from_pandas=True) for metric, values in run.values.items()},
+            }
+        )
+        for name, run in scored.items()
+    ]
+    return Evaluation(**vars(summary), per_query=pa.concat_tables(tables))
+
+
+def summarise_runs(
+    runs: Mapping[str, ScoredRun],
+    metrics: Sequence[Metric],
+    conventions: Conventions,
+    catalogue: Catalogue | None,
+    seed: int = 0,
+    *,
+    baseline_is_leader: bool = False,
+) -> Summary:
+    """A baseline that was picked as the best run makes every pair of runs part of Holm's family."""
+    baseline, *others = runs
+    unlisted_pairs = len(others) * (len(others) - 1) // 2 if baseline_is_leader else 0
+    comparisons = []
+    for metric in metrics:
+        family = [_compare(runs, baseline, other, metric.name, conventions.test, seed) for other in others]
+        p_values = holm([*(comparison.p for comparison in family), *[1.0] * unlisted_pairs])
+        comparisons += [replace(each, p_adjusted=p) for each, p in zip(family, p_values, strict=False)]
+    return Summary(
+        runs={name: run.result for name, run in runs.items()},
+        comparisons=comparisons,
+        findings=find_conflicts(runs, metrics),
+        conventions=conventions,
+        notes=_notes(runs, catalogue),
+    )
+
+
+def _compare(runs: Mapping[str, ScoredRun], baseline: str, other: str, metric: str, test: Test, seed: int) -> Comparison:
+    record = (0, 0, 0)
+    difference: Difference
+    if metric in runs[baseline].values:
+        base, values = _both_known(runs[baseline].values[metric], runs[other].values[metric])
+        difference, record = compare_paired(base, values), wins_ties_losses(base, values)
+        if test == "randomisation":
+            difference = replace(difference, p=randomisation_p(base, values, RESAMPLES, seed))
+    else:
+        means = [runs[name].result.metrics[metric].mean for name in (baseline, other)]
+        difference = untested(means[0], means[1], 0, Reason.WHOLE_RUN)
+    return Comparison(
+        baseline=baseline,
+        run=other,
+        metric=metric,
+        diff=difference.diff,
+        diff_ci=difference.diff_ci,
+        lift=difference.lift,
+        lift_ci=difference.lift_ci,
+        p=difference.p,
+        p_adjusted=None,
+        wins=record[0],
+        ties=record[1],
+        losses=record[2],
+        reason=difference.reason and difference.reason.value,
+    )
+
+
+def _both_known(one: Floats, other: Floats) -> tuple[Floats, Floats]:
+    known = ~(np.isnan(one) | np.isnan(other))
+    return one[known], other[known]
+
+
+def _notes(runs: Mapping[str, ScoredRun], catalogue: Catalogue | None) -> list[str]:
+    notes = []
+    for name, run in runs.items():
+        result = run.result
+        if result.missing == result.queries:
+            notes.append(f"{name} shares no query with the ground truth. Ids are text, so 007 is not 7.")
+        elif result.unjudged == result.listed:
+            notes.append(f"No item in {name}'s lists is in the ground truth. Do both use the same item ids?")
+        if result.tied:
+            notes.append(
+                f"{name} has ties that reach the cut-off in {phrasing.count(result.tied, 'list')}. "
+                "Tied items are ordered by id, descending, as in trec_eval."
+            )
+    if all(run.result.without_relevant == run.result.queries for run in runs.values()):
+        notes.append("The ground truth has no relevant item. Check its grades and --min-grade.")
+    if catalogue and not catalogue.from_training:
+        notes.append("With no training side (--train), popularity and the catalogue come from the ground truth.")
+    return notes

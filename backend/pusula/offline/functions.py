@@ -1,0 +1,84 @@
+"""`pusula.evaluate` and `pusula.compare`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import get_args
+
+import pyarrow as pa
+
+from pusula.errors import InputError
+from pusula.offline.evaluation import Evaluation, Test, evaluate_runs
+from pusula.offline.inputs import Source, load_run, load_training, load_truth
+from pusula.offline.results import RunResult, Score
+from pusula.ranking.names import CORE, canonical_name, parse_metrics
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunEvaluation(RunResult):
+    """One run on one ground truth. `per_query` has the column query_id and one for each metric."""
+
+    notes: list[str]
+    per_query: pa.Table = field(repr=False, compare=False)
+
+    def __getitem__(self, metric: str) -> Score:
+        """A metric's score under any of its spellings."""
+        return self.metrics[canonical_name(metric)]
+
+
+def evaluate(
+    truth: Source,
+    run: Source,
+    metrics: str | Iterable[str] = CORE,
+    *,
+    min_grade: float | None = None,
+    judged_only: bool = False,
+    training: Source | None = None,
+) -> RunEvaluation:
+    """Score one run against a ground truth.
+
+    Each input is a path, a pandas or Arrow table with the file's columns, or a dictionary:
+    `{query: {item: grade}}` or `{query: [relevant items]}` for the ground truth, and
+    `{query: {item: score}}` or `{query: [items, best first]}` for the run. `training` supplies
+    the popularity and catalogue for the metrics beyond accuracy. Bad input raises `InputError`.
+    """
+    result = compare(
+        truth, {"the run": run}, metrics, min_grade=min_grade, judged_only=judged_only, training=training
+    )
+    return RunEvaluation(
+        **vars(result.runs["the run"]), notes=result.notes, per_query=result.per_query.drop_columns("run")
+    )
+
+
+def compare(
+    truth: Source,
+    runs: Mapping[str, Source],
+    metrics: str | Iterable[str] = CORE,
+    *,
+    min_grade: float | None = None,
+    judged_only: bool = False,
+    training: Source | None = None,
+    test: Test = "t",
+    seed: int = 0,
+) -> Evaluation:
+    """Score named runs, and compare each with the first, query by query.
+
+    Inputs are as for `evaluate`. `test` is the paired t test or a randomisation test drawn from `seed`;
+    p-values are adjusted across runs by Holm's method.
+    """
+    parsed = parse_metrics([metrics] if isinstance(metrics, str) else metrics)
+    if not parsed:
+        raise InputError("Name at least one metric.")
+    if not isinstance(runs, Mapping) or not runs:
+        raise InputError('Give the runs as a dictionary, such as {"baseline": run_a, "new": run_b}.')
+    if test not in get_args(Test):
+        raise InputError(f'Unknown test "{test}". Use "t" or "randomisation".')
+    return evaluate_runs(
+        load_truth(truth, min_grade),
+        ((str(name), load_run(source, str(name))) for name, source in runs.items()),
+        parsed,
+        training=None if training is None else load_training(training),
+        judged_only=judged_only,
+        test=test,
+        seed=seed,
+        curves=len(runs) > 1,
+    )

@@ -1,0 +1,158 @@
+"""Ground truth, runs and interactions from files, tables and dictionaries."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from pusula.errors import InputError
+from pusula.ranking.leakage import Releases
+from pusula.ranking.lists import (
+    NO_TIME,
+    Fault,
+    GroundTruth,
+    Interactions,
+    Reject,
+    Run,
+    build_interactions,
+    build_run,
+    build_truth,
+    encode,
+    places,
+)
+from pusula.readers import layouts
+from pusula.readers.problems import Problems
+from pusula.readers.raw import ReadOptions
+from pusula.readers.table import Reader
+
+
+class ArrowStream(Protocol):
+    """A pandas or Polars DataFrame, an Arrow table, or anything else that can export itself to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source: TypeAlias = str | PathLike[str] | ArrowStream | Mapping[Any, Collection[Any]]
+
+
+def load_truth(
+    source: Source, min_grade: float | None = None, options: ReadOptions | None = None, *, timed: bool = False
+) -> GroundTruth:
+    """Timestamps are read, and so checked, only when `timed`."""
+    layout = layouts.TRUTH if timed else layouts.TRUTH.without("timestamp")
+    reader = Reader(layout, _name(source, "the ground truth"), options)
+    table = read_whole(reader, source)
+    check_grades(reader, min_grade)
+    truth = build_truth(table, min_grade, rejecting(table, reader.name, reader.problems))
+    reader.problems.check()
+    if isinstance(source, Mapping) and not all(map(len, source.values())):
+        every_query = [truth.queries, pa.array([str(query) for query, items in source.items() if not len(items)])]
+        queries, _ = encode(pa.chunked_array(every_query), ordered=True)
+        truth = replace(truth, queries=queries, query=places(truth.queries, queries)[truth.query])
+    return truth
+
+
+def load_run(source: Source, name: str = "the run", options: ReadOptions | None = None) -> Run:
+    reader = Reader(layouts.RUN, _name(source, name), options)
+    table = read_whole(reader, source)
+    run = build_run(table, rejecting(table, reader.name, reader.problems))
+    reader.problems.check()
+    return run
+
+
+def load_training(source: Source, options: ReadOptions | None = None) -> Interactions:
+    return build_interactions(read_whole(Reader(layouts.TRUTH, _name(source, "the training side"), options), source))
+
+
+def load_releases(path: Path) -> Releases:
+    table = read_whole(Reader(layouts.RELEASES, path.name), path)
+    return Releases(table["item_id"].combine_chunks(), table["released"].fill_null(NO_TIME).to_numpy(), False)
+
+
+def check_grades(reader: Reader, min_grade: float | None) -> None:
+    if min_grade is not None and not np.isfinite(min_grade):
+        raise InputError("The minimum grade must be a finite number.")
+    column = reader.theirs.get("grade", "")
+    if min_grade is None and layouts.fold(column) == "rating" and "grade" not in reader.options.renames:
+        raise InputError(
+            f'{reader.name}: the "{column}" column needs --min-grade (for example --min-grade 4), '
+            "or one star would count as relevant."
+        )
+
+
+def rejecting(table: pa.Table, file: str, problems: Problems) -> Reject:
+    """Report a fault in one of `table`'s rows under the line that the row came from."""
+
+    def reject(fault: Fault) -> None:
+        row = table.slice(fault.row, 1).to_pylist()[0]
+        cause = fault.cause
+        if fault.earlier is not None:
+            cause += f" on {problems.place(file, table['line'][fault.earlier].as_py())}"
+        problems.add(file, row.pop("line"), fault.column, f"{cause}.", row)
+
+    return reject
+
+
+def read_whole(reader: Reader, source: Source) -> pa.Table:
+    tables = list(_tables(reader, source))
+    if not tables:
+        raise InputError(f"{reader.name} has no rows.")
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _name(source: Source, fallback: str) -> str:
+    return Path(source).name if isinstance(source, str | PathLike) else fallback
+
+
+def _tables(reader: Reader, source: Source) -> Iterator[pa.Table]:
+    if isinstance(source, str | PathLike):
+        return reader.file(Path(source))
+    if isinstance(source, Mapping):
+        return reader.table(_from_dictionary(source, reader))
+    if hasattr(source, "reset_index") and hasattr(source, "dtypes"):
+        return reader.table(_from_pandas(source))
+    if hasattr(source, "__arrow_c_stream__"):
+        return reader.table(pa.table(source))
+    raise InputError(f"{reader.name} must be a path, a table or a dictionary, not {type(source).__name__}.")
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    return pa.table([_array(column) for _, column in frame.items()], [str(name) for name in frame.columns])
+
+
+def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> pa.Table:
+    """{query: {item: grade or score}}, or {query: [items]}: all relevant, or in rank order."""
+    is_run = reader.layout is layouts.RUN
+    values: list[Iterable[Any]] = []
+    for query, items in source.items():
+        if isinstance(items, Mapping):
+            values.append(items.values())
+        elif isinstance(items, str | bytes) or not isinstance(items, Collection) or (is_run and isinstance(items, Set)):
+            raise InputError(
+                f'{reader.name}: query "{query}" needs a list or a dictionary of items, not {type(items).__name__}.'
+            )
+        else:
+            values.append(range(len(items), 0, -1) if is_run else [1] * len(items))
+    sizes = [len(items) for items in source.values()]
+    return pa.table(
+        {
+            "query_id": _array(list(source)).take(np.repeat(np.arange(len(sizes)), sizes)),
+            "item_id": _array(list(chain.from_iterable(source.values()))),
+            "score" if is_run else "grade": _array(list(chain.from_iterable(values))),
+        }
+    )
+
+
+def _array(cells: Any) -> pa.ChunkedArray:
+    try:
+        array = pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        array = pa.array([None if cell is None or cell != cell else str(cell) for cell in cells], pa.string())
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

@@ -1,0 +1,59 @@
+"""Numbers as they are written for people, the same in the terminal, in sentences and on pages."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+MISSING = "n/a"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None:
+        return MISSING
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    if 0 < abs(value) < 1e-6:
+        return f"{value:.1e}"
+    magnitude = math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:.{digits - 1 - magnitude}f}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return MISSING
+    return f"{share:.2%}" if 0 < abs(share) < 0.001 else f"{share:,.1%}"
+
+
+def lift(share: float | None) -> str:
+    return ("+" if share is not None and share > 0 else "") + percent(share)
+
+
+def lift_interval(bounds: tuple[float, float] | None) -> str:
+    return MISSING if bounds is None else f"{lift(bounds[0])} to {lift(bounds[1])}"
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return MISSING
+    return "<0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
+def count(n: int, singular: str, plural: str | None = None) -> str:
+    return f"{n:,} {singular if n == 1 else plural or singular + 's'}"
+
+
+def roughly(n: int) -> int:
+    """Round up to two significant digits: an estimate should not look exact."""
+    step = 10 ** max(len(str(n)) - 2, 0)
+    return int(math.ceil(n / step) * step)
+
+
+def listing(words: Sequence[str]) -> str:
+    return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def moment(when: datetime | None) -> str:
+    if when is None:
+        return MISSING
+    at_midnight = (when.hour, when.minute, when.second) == (0, 0, 0)
+    return f"{when:%Y-%m-%d}" if at_midnight else f"{when:%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,1 @@
+"""Offline metrics on ranked lists, and the protocols around them. No I/O."""

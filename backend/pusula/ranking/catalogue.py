@@ -1,0 +1,36 @@
+"""The items that exist, and how popular each is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pusula.ranking.lists import Floats, GroundTruth, Interactions, Ints, encode, places
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    items: pa.Array
+    # For each item, the users who interacted with it.
+    audience: Ints
+    users: int
+    from_training: bool
+
+    def audience_of(self, items: pa.Array) -> Floats:
+        return np.append(self.audience, 0).astype(np.float64)[places(items, self.items)]
+
+
+def build_catalogue(truth: GroundTruth, training: Interactions | None = None) -> Catalogue:
+    """Popularity comes from the training side; without one, from the ground truth's relevant items."""
+    if training is None:
+        audience = np.bincount(truth.item[truth.is_relevant(truth.grade)], minlength=len(truth.items))
+        return Catalogue(truth.items, audience, len(truth.queries), from_training=False)
+    items, _ = encode(pa.chunked_array([training.items, truth.items]))
+    audience = np.bincount(np.unique(training.keys()) % len(training.items), minlength=len(items))
+    return Catalogue(items, audience, len(training.queries), from_training=True)
+
+
+def gini(counts: Ints) -> float | None:
+    """0 when all counts are equal, and (n − 1)/n when one has everything."""
+    n, whole = len(counts), counts.sum()
+    return float((np.sort(counts) * (2 * np.arange(1, n + 1) - n - 1)).sum() / (n * whole)) if whole else None

@@ -1,0 +1,252 @@
+"""Ground truth and runs as arrays. Ids are replaced by their place in a list of the distinct ids."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Codes = NDArray[np.int32]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A row that cannot stand. `earlier` is the row that it contradicts, if any."""
+
+    row: int
+    column: str
+    cause: str
+    earlier: int | None = None
+
+
+Reject = Callable[[Fault], None]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """(query, item) rows."""
+
+    queries: pa.Array
+    items: pa.Array
+    query: Codes
+    item: Codes
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+    def keys(self) -> Ints:
+        return pair_keys(self.query, self.item, len(self.items))
+
+    def keys_in(self, other: "Pairs") -> Ints:
+        """Each row's key in `other`'s numbering; −1 where `other` lacks its query or its item."""
+        query = places(self.queries, other.queries)[self.query]
+        item = places(self.items, other.items)[self.item]
+        return np.where((query < 0) | (item < 0), -1, pair_keys(query, item, len(other.items)))
+
+    def ids(self) -> dict[str, pa.Array]:
+        return {"query_id": self.queries.take(self.query), "item_id": self.items.take(self.item)}
+
+
+@dataclass(frozen=True)
+class Interactions(Pairs):
+    grade: Floats
+    timestamp: Ints
+
+    @property
+    def period(self) -> tuple[int, int] | None:
+        known = self.timestamp[self.timestamp != NO_TIME]
+        return (int(known.min()), int(known.max())) if len(known) else None
+
+    def table(self) -> pa.Table:
+        timestamp = pa.array(self.timestamp, mask=self.timestamp == NO_TIME)
+        return pa.table({**self.ids(), "grade": self.grade, "timestamp": timestamp})
+
+
+@dataclass(frozen=True)
+class GroundTruth(Interactions):
+    """One row for each judged pair, in the order of `keys()`. Queries are in the byte order of their ids."""
+
+    min_grade: float | None = None
+
+    def is_relevant(self, grade: Floats) -> Mask:
+        return grade > 0 if self.min_grade is None else grade >= self.min_grade
+
+    @cached_property
+    def relevant_counts(self) -> Ints:
+        return np.bincount(self.query[self.is_relevant(self.grade)], minlength=len(self.queries))
+
+    @cached_property
+    def best_order(self) -> tuple[Codes, Codes, Floats]:
+        """Query, rank and grade of the items with a gain, each query's highest first."""
+        gains = np.flatnonzero(self.grade > 0)
+        order = gains[np.lexsort((-self.grade[gains], self.query[gains]))]
+        return self.query[order], ranks_within(self.query[order]), self.grade[order]
+
+
+@dataclass(frozen=True)
+class Run(Pairs):
+    """Each query's rows are together and in rank order. `tied` marks a row that ties with the next."""
+
+    rank: Codes
+    tied: Mask
+
+    def keeping(self, rows: Mask) -> "Run":
+        """The lists with the other rows taken out and the gaps closed."""
+        tie_group = (np.cumsum(~self.tied) - ~self.tied)[rows]
+        tied = np.append(tie_group[1:] == tie_group[:-1], False)[: len(tie_group)]
+        query = self.query[rows]
+        return replace(self, query=query, item=self.item[rows], rank=ranks_within(query), tied=tied)
+
+    def table(self) -> pa.Table:
+        return pa.table({**self.ids(), "rank": self.rank, "tied": self.tied})
+
+
+def encode(ids: pa.ChunkedArray, *, ordered: bool = False) -> tuple[pa.Array, Codes]:
+    """The distinct ids, in byte order or as first seen, and each row's place among them."""
+    if not len(ids):
+        return pa.array([], pa.string()), np.zeros(0, np.int32)
+    encoded = ids.dictionary_encode().unify_dictionaries()
+    distinct = encoded.chunk(0).dictionary
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+    if not ordered:
+        return distinct, codes
+    return distinct.sort(), _byte_order(distinct)[codes]
+
+
+def places(ids: pa.Array, among: pa.Array) -> Codes:
+    """Where each id stands in `among`; −1 if it does not."""
+    found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
+    return found
+
+
+def pair_keys(query: Codes, item: Codes, items: int) -> Ints:
+    keys = query.astype(np.int64)
+    keys *= items
+    keys += item
+    return keys
+
+
+def ranks_within(query: Codes) -> Codes:
+    """1, 2, 3, ... starting again at each change of query."""
+    starts = np.flatnonzero(query[1:] != query[:-1]) + 1
+    steps = np.ones(len(query), np.int32)
+    steps[starts] = 1 - np.diff(starts, prepend=0)
+    return np.cumsum(steps, out=steps)
+
+
+def build_interactions(table: pa.Table, *, ordered: bool = False) -> Interactions:
+    """From `query_id`, `item_id` and, where present, `grade` and `timestamp`."""
+    queries, query = encode(table["query_id"], ordered=ordered)
+    items, item = encode(table["item_id"], ordered=ordered)
+
+    def column(name: str, default: float) -> pa.ChunkedArray:
+        has_it = name in table.column_names
+        return table[name].fill_null(default) if has_it else pa.repeat(default, table.num_rows)
+
+    return Interactions(
+        queries, items, query, item, column("grade", 1.0).to_numpy(), column("timestamp", NO_TIME).to_numpy()
+    )
+
+
+def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> GroundTruth:
+    """An exact repeat counts once, at its earliest time; a second grade for a pair is a fault."""
+    rows = build_interactions(table, ordered=True)
+    keys = rows.keys()
+    order = np.argsort(keys, kind="stable")
+    is_first = np.diff(keys[order], prepend=-1) != 0
+    first = order[is_first]
+    timestamp = rows.timestamp[first]
+    if len(first) < len(order):
+        pair = np.cumsum(is_first) - 1
+        agrees = rows.grade[order] == rows.grade[first[pair]]
+        for row, earlier in zip(order[~agrees].tolist(), first[pair[~agrees]].tolist(), strict=True):
+            cause = f"{_pair_name(rows, row)} has grade {rows.grade[row]:g} here and {rows.grade[earlier]:g}"
+            reject(Fault(row, "grade", cause, earlier))
+        never = np.iinfo(np.int64).max
+        times = np.where(agrees & (rows.timestamp[order] != NO_TIME), rows.timestamp[order], never)
+        timestamp = np.minimum.reduceat(times, np.flatnonzero(is_first))
+        timestamp[timestamp == never] = NO_TIME
+    return GroundTruth(
+        rows.queries, rows.items, rows.query[first], rows.item[first], rows.grade[first], timestamp, min_grade
+    )
+
+
+def build_run(table: pa.Table, reject: Reject) -> Run:
+    """Order by `rank` if there is one, else by `score`; ties go by item id, in descending byte order."""
+    queries, query = encode(table["query_id"])
+    items, item = encode(table["item_id"])
+    pairs = Pairs(queries, items, query, item)
+    by = "rank" if "rank" in table.column_names else "score"
+    lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
+
+    faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
+    faults += _repeats(pairs, {fault.row for fault in faults})
+    if faults:
+        for fault in faults:
+            reject(fault)
+        kept = ~np.isin(np.arange(len(query)), [fault.row for fault in faults])
+        query, item, lower_first = query[kept], item[kept], lower_first[kept]
+
+    same_list = query[1:] == query[:-1]
+    if (query[1:] < query[:-1]).any() or (same_list & (lower_first[1:] < lower_first[:-1])).any():
+        order = _by_list(query, lower_first)
+        query, item, lower_first = query[order], item[order], lower_first[order]
+        same_list = query[1:] == query[:-1]
+    tied = np.append(same_list & (lower_first[1:] == lower_first[:-1]), False)[: len(query)]
+    if tied.any():
+        _break_ties(item, items, tied)
+    return Run(queries, items, query, item, ranks_within(query), tied)
+
+
+def _repeats(pairs: Pairs, rejected: set[int]) -> list[Fault]:
+    ascending = pairs.keys()
+    ascending.sort()
+    repeated = ascending[1:][ascending[1:] == ascending[:-1]]
+    if not len(repeated):
+        return []
+    keys = pairs.keys()
+    first_row: dict[int, int] = {}
+    faults = []
+    for row in np.flatnonzero(np.isin(keys, repeated)).tolist():
+        if row not in rejected and (earlier := first_row.setdefault(int(keys[row]), row)) != row:
+            faults.append(Fault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
+    return faults
+
+
+def _by_list(query: Codes, lower_first: Floats) -> Ints:
+    """Sort by value, then by query with that place in the low bits: several times faster than lexsort."""
+    by_value = np.argsort(lower_first)
+    keys = query[by_value].astype(np.int64)
+    keys <<= 32
+    keys += np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return by_value[keys]
+
+
+def _break_ties(item: Codes, items: pa.Array, tied: Mask) -> None:
+    follows_tie = np.roll(tied, 1)
+    rows = np.flatnonzero(tied | follows_tie)
+    group = np.cumsum(~follows_tie[rows], dtype=np.int32)
+    involved = np.flatnonzero(np.bincount(item[rows], minlength=len(items)))
+    descending = np.zeros(len(items), np.int32)
+    descending[involved] = len(involved) - 1 - _byte_order(items.take(involved))
+    item[rows] = item[rows][np.argsort(pair_keys(group, descending[item[rows]], len(involved)))]
+
+
+def _byte_order(ids: pa.Array) -> Codes:
+    place = np.empty(len(ids), np.int32)
+    place[pc.sort_indices(ids).to_numpy()] = np.arange(len(ids))
+    return place
+
+
+def _pair_name(pairs: Pairs, row: int) -> str:
+    return f'item "{pairs.items[pairs.item[row]]}" of query "{pairs.queries[pairs.query[row]]}"'

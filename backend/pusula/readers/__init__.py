@@ -1,0 +1,1 @@
+"""Files, records and in-memory tables, turned into typed Arrow tables with line numbers."""

@@ -1,0 +1,119 @@
+"""CSV and its relatives. Arrow parses plain blocks; the csv module takes any block that is not."""
+
+import csv
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from pusula.errors import InputError
+from pusula.readers.layouts import Layout
+from pusula.readers.problems import Problems
+from pusula.readers.raw import RawRows, one_array
+
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 20
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    delimiter: str
+    line: int
+
+
+def find_header(block: bytes, layout: Layout, renames: Mapping[str, str]) -> Header | None:
+    """The first line that names the layout's columns, or else the likeliest one, for an error to quote."""
+    candidates = []
+    for number, line in enumerate(block.split(b"\n", _TITLE_LINES)[:_TITLE_LINES], 1):
+        splits = [Header(_cells(line.decode(), delimiter), delimiter, number) for delimiter in _DELIMITERS]
+        for header in sorted(splits, key=lambda each: -len(each.names)):
+            if not layout.lacks(header.names, renames):
+                return header
+            candidates.append(header)
+    return max(
+        (header for header in candidates if any(header.names)),
+        key=lambda header: (len(layout.match(header.names, renames)), len(header.names)),
+        default=None,
+    )
+
+
+def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems: Problems) -> Iterator[RawRows]:
+    line = header.line + 1
+    block: bytes | None = next(blocks).split(b"\n", header.line)[-1]
+    while block is not None:
+        count = block.count(b"\n")
+        columns = _parse_plain(block, header, count)
+        if columns is not None:
+            lines = np.arange(line, line + count)
+        else:
+            rows, starts, count = _parse_carefully(block, blocks, header, name, line, problems)
+            columns = [pa.array([row[i] for row in rows], pa.string()) for i in range(len(header.names))]
+            lines = np.array(starts, dtype=np.int64)
+        yield RawRows(header.names, columns, lines, decimal_comma=header.delimiter != ",")
+        line += count
+        block = next(blocks, None)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+
+
+def _parse_plain(block: bytes, header: Header, count: int) -> list[pa.Array] | None:
+    """None unless each line is one whole row, which is what makes line numbers follow from row numbers."""
+    if f'{header.delimiter} "'.encode() in block:
+        return None
+    names = [str(i) for i in range(len(header.names))]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(block),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in block),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != count or table.column(-1)[-1].as_py().endswith("\n"):
+        return None
+    return [one_array(column) for column in table.columns]
+
+
+def _parse_carefully(
+    block: bytes, later: Iterator[bytes], header: Header, name: str, first_line: int, problems: Problems
+) -> tuple[list[list[str]], list[int], int]:
+    """The rows, the line on which each starts, and the lines consumed."""
+    waiting = deque(block.splitlines(keepends=True))
+
+    def lines() -> Iterator[str]:
+        # Only a quoted value that runs past the block asks for a line of the next.
+        while waiting or (more := next(later, b"")):
+            if not waiting:
+                waiting.extend(more.splitlines(keepends=True))
+            yield waiting.popleft().decode()
+
+    reader = csv.reader(lines(), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    rows, starts, width = [], [], len(header.names)
+    while waiting:
+        start, text = first_line + reader.line_num, waiting[0].decode().rstrip("\n")
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            if first_line + reader.line_num > start + 1 or "end of data" in str(error):
+                # The rows that the quote swallowed cannot be told apart, so none can be set aside.
+                raise InputError(f'{name}, line {start}: a quote (") opens here and is never closed.') from None
+            problems.add(name, start, None, f"the row cannot be split into fields ({error}).", text)
+            continue
+        if not any(cell.strip() for cell in row):
+            continue
+        if len(row) < width or any(row[width:]):
+            problems.add(name, start, None, f"{len(row)} fields where the header has {width}.", text)
+            continue
+        rows.append(row)
+        starts.append(start)
+    return rows, starts, reader.line_num

@@ -1,0 +1,132 @@
+"""The columns of each kind of file, and how a header is matched to them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pusula.errors import InputError, suggestion
+
+Kind = Literal["text", "number", "score", "position", "time"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind = "text"
+    required: bool = False
+    aliases: tuple[str, ...] = ()
+    # Whether a cell may be empty in a file that has the column.
+    blanks: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    columns: tuple[Column, ...]
+    # Columns of which a file needs at least one.
+    one_of: tuple[str, ...] = ()
+    keeps_others: bool = False
+    # The fields of the TREC form, if there is one; None marks a field that is not read.
+    trec: tuple[str | None, ...] = ()
+
+    def without(self, name: str) -> "Layout":
+        return replace(self, columns=tuple(column for column in self.columns if column.name != name))
+
+    def match(self, header: Sequence[str], renames: Mapping[str, str]) -> dict[str, int]:
+        """The place in `header` of each of our columns that it has. `renames` maps ours to theirs."""
+        folded = [fold(name) for name in header]
+
+        def places(name: str) -> list[int]:
+            exact = [place for place, theirs in enumerate(header) if theirs == name]
+            return exact or [place for place, theirs in enumerate(folded) if theirs and theirs == fold(name)]
+
+        claimed = {ours: places(theirs) for ours, theirs in renames.items()}
+        taken = {place for found in claimed.values() for place in found}
+        matched = {}
+        for column in self.columns:
+            names = (column.name, *column.aliases)
+            candidates = ([place for place in places(name) if place not in taken] for name in names)
+            found = claimed.get(column.name, next(filter(None, candidates), []))
+            if len(found) > 1:
+                raise InputError(f'the column "{header[found[0]]}" appears {len(found)} times. Remove all but one.')
+            if found:
+                matched[column.name] = found[0]
+        return matched
+
+    def lacks(self, header: Sequence[str], renames: Mapping[str, str]) -> str | None:
+        """What keeps `header` from being this layout's header, as a sentence."""
+        matched = self.match(header, renames)
+        found = ", ".join(header[:30])
+        for ours, theirs in renames.items():
+            if ours not in matched:
+                return f'no column "{theirs}" to read as {ours}.{suggestion(theirs, header)} Found: {found}.'
+        missing = [column.name for column in self.columns if column.required and column.name not in matched]
+        if self.one_of and not any(name in matched for name in self.one_of):
+            missing.append(" or ".join(self.one_of))
+        if not missing:
+            return None
+        return (
+            f"no column for {', '.join(missing)}. Found: {found}. "
+            f"Name yours with --map {missing[0].split()[0]}=THEIR_NAME."
+        )
+
+
+def fold(name: str) -> str:
+    """`User ID`, `userId` and `user-id` are one name."""
+    return re.sub(r"[\W_]", "", name.casefold().replace("ı", "i"))
+
+
+_QUERY = Column("query_id", required=True, aliases=("user_id", "user", "qid", "query"))
+_ITEM = Column("item_id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
+_USER = Column("user_id", required=True, aliases=("user",))
+_GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"))
+
+TRUTH = Layout(
+    "ground truth",
+    (_QUERY, _ITEM, _GRADE, Column("timestamp", "time", blanks=True)),
+    trec=("query_id", None, "item_id", "grade"),
+)
+RUN = Layout(
+    "run",
+    (_QUERY, _ITEM, Column("rank", "number"), Column("score", "score", blanks=True)),
+    one_of=("rank", "score"),
+    trec=("query_id", None, "item_id", None, "score", None),
+)
+SCORES = Layout(
+    "scores",
+    (
+        Column("model", required=True),
+        Column("metric", required=True),
+        Column("value", "number", required=True),
+        replace(_QUERY, required=False, blanks=True),
+    ),
+)
+EVENTS = Layout(
+    "events",
+    (
+        Column("timestamp", "time", required=True),
+        _USER,
+        Column("type", required=True, aliases=("event_type",)),
+        Column("event_id", blanks=True),
+        replace(_ITEM, required=False, blanks=True),
+        Column("position", "position", blanks=True),
+        Column("request_id", blanks=True),
+        Column("query_id", blanks=True),
+        Column("surface", blanks=True),
+        Column("experiment", blanks=True),
+        Column("variant", blanks=True),
+        Column("model", blanks=True),
+        Column("value", "number", blanks=True),
+    ),
+    keeps_others=True,
+)
+OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
+USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
+INTERACTIONS = Layout(
+    "interactions",
+    (_QUERY, _ITEM, _GRADE, Column("type", aliases=("event_type",)), Column("timestamp", "time")),
+)
+RELEASES = Layout(
+    "items", (_ITEM, Column("released", "time", required=True, aliases=("release_date",), blanks=True))
+)

@@ -1,0 +1,221 @@
+"""The one way in: every import, `pusula eval` and the Python API read through a Reader."""
+
+import codecs
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import cast
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pusula.errors import InputError, suggestion
+from pusula.readers import delimited, records, trec
+from pusula.readers.layouts import Column, Layout
+from pusula.readers.problems import Problems, quoted
+from pusula.readers.raw import RawRows, ReadOptions, one_array
+from pusula.readers.streams import text_blocks
+from pusula.readers.timestamps import parse_times
+from pusula.readers.values import Parsed, parse_numbers, parse_text, rows_where
+
+# Columns beyond the layout's are passed on as text, under their own name behind this prefix.
+OTHER = "other:"
+_ROWS_AT_ONCE = 200_000
+_DEEPEST_POSITION = 10**9
+
+
+class Reader:
+    """Reads one input as a series of tables: the layout's columns that it has, and `line`.
+
+    Bad rows are left out and go to `problems`, which is checked after each table.
+    """
+
+    def __init__(
+        self, layout: Layout, name: str, options: ReadOptions | None = None, problems: Problems | None = None
+    ) -> None:
+        self.layout, self.name = layout, name
+        self.options = options or ReadOptions()
+        self.problems = problems or Problems()
+        # Known once reading has begun: the input's name for each of our columns, and those not read.
+        self.theirs: dict[str, str] = {}
+        self.ignored: list[str] = []
+        self._zone = _checked_zone(self.options, layout)
+
+    def file(self, path: Path, progress: Callable[[float], None] | None = None) -> Iterator[pa.Table]:
+        """`-` is standard input. `progress` is told the share of the file that has been read."""
+        try:
+            with cast(io.BufferedReader, sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+                size = path.stat().st_size if path.is_file() else 0
+                for table in self._tables(self._raw_rows(file)):
+                    if progress and size:
+                        progress(file.tell() / size)
+                    yield table
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror or error}.") from None
+
+    def table(self, table: pa.Table) -> Iterator[pa.Table]:
+        return self._tables(self._arrow_rows([table]))
+
+    def records(self, parsed: Iterable[object]) -> pa.Table:
+        """Each record stands alone, so one that lacks a field is a bad row; `line` is its index."""
+        table = self._typed(records.from_records(enumerate(parsed), self.name, self.problems))
+        self.problems.check()
+        return table
+
+    def _raw_rows(self, file: io.BufferedReader) -> Iterator[RawRows]:
+        start = file.peek(4)[:4]
+        if start == b"PAR1":
+            return self._parquet_rows(file)
+        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            raise InputError(f"{self.name} is a spreadsheet or a zip archive. Save it as CSV.")
+        blocks = text_blocks(file, self.name, self.options.encoding)
+        first = next(blocks, b"")
+        blocks = chain([first], blocks)
+        if first[:4096].lstrip().startswith(b"{"):
+            return records.read_json_lines(blocks, self.name, self.problems)
+        try:
+            header = delimited.find_header(first, self.layout, self.options.renames)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        is_table = header and not self.layout.lacks(header.names, self.options.renames)
+        if not is_table and trec.looks_like_trec(first, self.layout):
+            return trec.read_trec(blocks, self.layout, self.name, self.problems)
+        if first[:4096].lstrip().startswith(b"[") and not is_table:
+            raise InputError(f"{self.name} is a JSON array. Save it as JSON Lines, one object on each line.")
+        if header is None:
+            raise InputError(f"{self.name} is empty.")
+        self._match(header.names)
+        return delimited.read_delimited(blocks, header, self.name, self.problems)
+
+    def _parquet_rows(self, file: io.BufferedReader) -> Iterator[RawRows]:
+        import pyarrow.parquet as pq  # Slow to load, and most inputs are text.
+
+        try:
+            parquet = pq.ParquetFile(file, pre_buffer=False)
+            batches = parquet.iter_batches(_ROWS_AT_ONCE)
+            yield from self._arrow_rows(pa.Table.from_batches([batch]) for batch in batches)
+        except pa.ArrowException as error:
+            raise InputError(f"{self.name}: not a readable Parquet file ({error}).") from None
+
+    def _arrow_rows(self, tables: Iterable[pa.Table]) -> Iterator[RawRows]:
+        self.problems.units[self.name] = "row"
+        row = 1
+        for table in tables:
+            columns = [one_array(column) for column in table.columns]
+            columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+            yield RawRows(table.column_names, columns, np.arange(row, row + table.num_rows))
+            row += table.num_rows
+
+    def _tables(self, raw_rows: Iterator[RawRows]) -> Iterator[pa.Table]:
+        for raw in raw_rows:
+            if not self.theirs and raw.header:
+                self.problems.check()
+                self._match(raw.header)
+            table = self._typed(raw)
+            self.problems.check()
+            if table.num_rows:
+                yield table
+
+    def _match(self, header: list[str]) -> None:
+        try:
+            lack = self.layout.lacks(header, self.options.renames)
+        except InputError as error:
+            lack = str(error)
+        if lack:
+            raise InputError(f"{self.name}: {lack}")
+        places = self.layout.match(header, self.options.renames)
+        self.theirs = {ours: header[place] for ours, place in places.items()}
+        self.ignored = [name for place, name in enumerate(header) if name and place not in places.values()]
+
+    def _typed(self, raw: RawRows) -> pa.Table:
+        places = self.layout.match(raw.header, self.options.renames)
+        typed: dict[str, pa.Array] = {}
+        faults: dict[int, tuple[str, str]] = {}
+
+        def take(column: Column, theirs: str, cells: pa.Array) -> None:
+            parsed = self._parse(column, cells, raw)
+            typed[column.name] = parsed.values
+            causes = parsed.causes
+            if parsed.values.null_count and not column.blanks:
+                causes = {row: _absent(cells[row].as_py()) for row in rows_where(parsed.values.is_null())} | causes
+            for row, cause in causes.items():
+                faults.setdefault(row, (theirs, cause))
+
+        for column in self.layout.columns:
+            if column.name in places:
+                take(column, raw.header[places[column.name]], raw.columns[places[column.name]])
+            elif column.required or column.name in self.theirs:
+                take(column, column.name, pa.nulls(len(raw.lines), pa.string()))
+        for place, name in enumerate(raw.header if self.layout.keeps_others else []):
+            if place not in places.values() and not _is_index(name):
+                ours = OTHER + (f"{name} ({place + 1})" if OTHER + name in typed else name)
+                take(Column(ours, blanks=True), name, raw.columns[place])
+
+        table = pa.table({**typed, "line": raw.lines})
+        if not faults:
+            return table
+        for row, (theirs, cause) in sorted(faults.items()):
+            content = {name: _cell(cells, row) for name, cells in zip(raw.header, raw.columns, strict=True)}
+            # A spreadsheet saves an empty row as bare delimiters; a record with no fields is a mistake.
+            if not content or any(cell is None or str(cell).strip() for cell in content.values()):
+                self.problems.add(self.name, int(raw.lines[row]), theirs, cause, content)
+        return table.filter(~np.isin(np.arange(table.num_rows), list(faults)))
+
+    def _parse(self, column: Column, cells: pa.Array, raw: RawRows) -> Parsed:
+        if column.kind == "text":
+            return parse_text(cells, trimmed=raw.trimmed)
+        if column.kind == "time":
+            return parse_times(cells, self._zone)
+        parsed = parse_numbers(cells, decimal_comma=raw.decimal_comma, infinite=column.kind == "score")
+        if column.kind != "position":
+            return parsed
+        values = pc.add(parsed.values, 1 - self.options.first_position)
+        whole = pc.equal(pc.floor(values), values)
+        valid = pc.and_(whole, pc.and_(pc.greater_equal(values, 1), pc.less(values, _DEEPEST_POSITION)))
+        causes = {
+            row: f"{quoted(cells[row])} is not a position: they are whole numbers that count from "
+            f"{self.options.first_position}."
+            + (" If yours count from 0, pass --first-position 0." if values[row].as_py() == 0 else "")
+            for row in rows_where(pc.invert(valid))
+        }
+        return Parsed(pc.if_else(valid, values, None).cast(pa.int32()), causes | parsed.causes)
+
+
+def _cell(cells: pa.Array, row: int) -> object:
+    try:
+        return cells[row].as_py()
+    except (ValueError, OverflowError):
+        return cells[row].cast(pa.string()).as_py()
+
+
+def _absent(cell: object) -> str:
+    return "a value is needed here." if cell is None or not str(cell).strip() else f"{quoted(cell)} is not a value."
+
+
+def _is_index(name: str) -> bool:
+    """The row numbers that pandas and R write."""
+    return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+
+def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
+    known = [column.name for column in layout.columns]
+    for ours in options.renames:
+        if ours not in known:
+            raise InputError(
+                f'--map {ours}=...: a {layout.name} file has no column "{ours}".{suggestion(ours, known)} '
+                f"Write --map OURS=THEIRS, where ours is one of {', '.join(known)}."
+            )
+    try:
+        if options.encoding:
+            b"".decode(options.encoding)
+            codecs.getincrementaldecoder(options.encoding)
+    except LookupError:
+        raise InputError(f'Unknown encoding "{options.encoding}". Use a name such as cp1252.') from None
+    try:
+        return ZoneInfo(options.timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f'Unknown time zone "{options.timezone}". Use a name such as Europe/Istanbul.') from None

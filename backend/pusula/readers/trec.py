@@ -1,0 +1,90 @@
+"""TREC qrels and runs: fields apart by white space, `#` comment lines, and no header."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from pusula.readers.layouts import Layout
+from pusula.readers.problems import Problems
+from pusula.readers.raw import RawRows, one_array
+
+_NUMERIC = ("grade", "score")
+# trec_eval reserves what follows a run's sixth field; a qrels line has exactly four.
+_RUN_FIELDS = 6
+
+
+def looks_like_trec(block: bytes, layout: Layout) -> bool:
+    first = re.search(rb"^[ \t]*[^#\s].*", block, re.MULTILINE)
+    fields = first[0].split() if first else []
+    if not layout.trec or not _has_width(len(fields), layout):
+        return False
+    number = next(fields[place] for place, name in enumerate(layout.trec) if name in _NUMERIC)
+    is_run = len(layout.trec) == _RUN_FIELDS
+    # Headerless ratings (user, item, rating, time) also have four fields, but a time is no grade.
+    numeric = re.fullmatch(rb"[-+.\deE]+" if is_run else rb"[-+]?\d{1,6}(\.\d*)?", number)
+    return fields[1].upper() == b"Q0" or bool(numeric) or (fields[1] == b"0" and not number.isdigit())
+
+
+def read_trec(blocks: Iterator[bytes], layout: Layout, name: str, problems: Problems) -> Iterator[RawRows]:
+    wanted = {place: field for place, field in enumerate(layout.trec) if field}
+    line = 1
+    for block in blocks:
+        columns = _parse_plain(block, layout, wanted)
+        if columns is None:
+            yield _parse_carefully(block, layout, wanted, name, line, problems)
+            line += block.count(b"\n")
+        else:
+            yield RawRows(list(wanted.values()), columns, np.arange(line, line + len(columns[0])), trimmed=True)
+            line += len(columns[0])
+
+
+def _has_width(fields: int, layout: Layout) -> bool:
+    return fields == len(layout.trec) or fields > len(layout.trec) == _RUN_FIELDS
+
+
+def _parse_plain(block: bytes, layout: Layout, wanted: dict[int, str]) -> list[pa.Array] | None:
+    """None unless every line has the same fields with one space, or one tab, between them."""
+    tabs = b"\t" in block
+    if (tabs and b" " in block) or (b"#" in block and (block.startswith(b"#") or b"\n#" in block)):
+        return None
+    names = [str(place) for place in range(len(layout.trec))]
+    types = {name: pa.float64() if layout.trec[int(name)] in _NUMERIC else pa.string() for name in names}
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(block),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(delimiter="\t" if tabs else " ", quote_char=False, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=[str(place) for place in wanted],
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if any(column.null_count for column in table.columns):
+        return None
+    return [one_array(column) for column in table.columns]
+
+
+def _parse_carefully(
+    block: bytes, layout: Layout, wanted: dict[int, str], name: str, first_line: int, problems: Problems
+) -> RawRows:
+    text = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([block[:-1]]).view(pa.string()), "\n").flatten())
+    fields = pc.ascii_split_whitespace(text)
+    widths = pc.list_value_length(fields).to_numpy()
+    skipped = pc.or_(pc.equal(text, ""), pc.starts_with(text, "#")).to_numpy(zero_copy_only=False)
+    fits = np.isin(widths, [width for width in np.unique(widths) if _has_width(width, layout)])
+    for row in np.flatnonzero(~fits & ~skipped).tolist():
+        cause = f"{widths[row]} fields where a TREC {layout.name} has {len(layout.trec)}."
+        problems.add(name, first_line + row, None, cause, text[row].as_py())
+    kept = np.flatnonzero(fits & ~skipped)
+    fields = fields.take(kept)
+    columns = [pc.list_element(fields, place) for place in wanted]
+    return RawRows(list(wanted.values()), columns, first_line + kept, trimmed=True)

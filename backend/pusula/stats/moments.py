@@ -1,0 +1,125 @@
+"""What the online statistics know about a group of users."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+# A user's four quantities: the metric's numerator and denominator, then both again before exposure.
+# A mean has a denominator of 1.
+NUMERATOR, DENOMINATOR, EARLIER_NUMERATOR, EARLIER_DENOMINATOR = range(4)
+
+# A variance this small beside the terms that cancelled to give it is rounding error.
+_CANCELLATION = 1e-12
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Means and centred cross-products of the four quantities. The moments of disjoint groups add."""
+
+    users: int
+    nonzero: int
+    mean: Floats
+    scatter: Floats
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(0, 0, np.zeros(4), np.zeros((4, 4)))
+
+    @classmethod
+    def of(
+        cls,
+        numerator: ArrayLike,
+        denominator: ArrayLike = 1.0,
+        earlier_numerator: ArrayLike = 0.0,
+        earlier_denominator: ArrayLike = 1.0,
+    ) -> Self:
+        """From one value for each user."""
+        parts = (numerator, denominator, earlier_numerator, earlier_denominator)
+        values = np.array(np.broadcast_arrays(*parts), dtype=np.float64)
+        if values.shape[1] == 0:
+            return cls.empty()
+        mean = values.mean(axis=1)
+        centred = values - mean[:, None]
+        return cls(values.shape[1], int(np.count_nonzero(values[NUMERATOR])), mean, centred @ centred.T)
+
+    @classmethod
+    def from_sums(cls, users: int, nonzero: int, sums: Floats, products: Floats) -> Self:
+        if users == 0:
+            return cls.empty()
+        scatter = products - np.outer(sums, sums) / users
+        scatter[np.abs(scatter) <= _CANCELLATION * np.abs(products)] = 0
+        return cls(users, nonzero, sums / users, scatter)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not self.users or not other.users:
+            return self if self.users else other
+        users = self.users + other.users
+        step = other.mean - self.mean
+        return Moments(
+            users,
+            self.nonzero + other.nonzero,
+            self.mean + step * other.users / users,
+            self.scatter + other.scatter + np.outer(step, step) * self.users * other.users / users,
+        )
+
+    def ratio(self, numerator: int = NUMERATOR) -> float | None:
+        """The metric's value; with EARLIER_NUMERATOR, its value before exposure."""
+        denominator = self.mean[numerator + 1]
+        return float(self.mean[numerator] / denominator) if denominator else None
+
+    def influence(self, numerator: int = NUMERATOR) -> Floats:
+        """Weights on the four quantities that give a user's u = (Y − m·D)/D̄: the delta method."""
+        weights = np.zeros(4)
+        ratio = self.ratio(numerator)
+        if ratio is not None:
+            weights[numerator : numerator + 2] = np.array([1.0, -ratio]) / self.mean[numerator + 1]
+        return weights
+
+    def covariance(self, left: Floats, right: Floats) -> float:
+        """The sample covariance of two weighted sums of the quantities."""
+        return float(left @ self.scatter @ right) / (self.users - 1)
+
+    def variance(self, weights: Floats) -> float:
+        spread = float(weights @ self.scatter @ weights)
+        terms = float(np.abs(weights) @ np.abs(self.scatter) @ np.abs(weights))
+        # Averaging identical values can leave a spread in the last bits of the mean.
+        last_bits = self.users * (1e-14 * float(np.abs(weights) @ np.abs(self.mean))) ** 2
+        return spread / (self.users - 1) if spread > _CANCELLATION * terms + last_bits else 0.0
+
+    def earlier(self) -> "Moments":
+        """The same users, with the period before exposure as the outcome."""
+        mean, scatter = np.zeros(4), np.zeros((4, 4))
+        mean[:2], scatter[:2, :2] = self.mean[2:], self.scatter[2:, 2:]
+        return Moments(self.users, 0, mean, scatter)
+
+
+def total(groups: Sequence[Moments]) -> Moments:
+    return sum(groups, Moments.empty())
+
+
+def pool_phases(control: Sequence[Moments], treatment: Sequence[Moments]) -> tuple[Moments, Moments]:
+    """Join two arms' phases so that each phase weighs the same in both.
+
+    Adding them up would compare early users with late ones once the split has changed. A phase
+    weighs n₁n₂/(n₁ + n₂), its precision; one that lacks an arm says nothing about the pair.
+    """
+    usable = [(a, b) for a, b in zip(control, treatment, strict=True) if min(a.users, b.users) > 1]
+    if len(usable) < 2:
+        return usable[0] if usable else (total(control), total(treatment))
+    shares = np.array([a.users * b.users / (a.users + b.users) for a, b in usable])
+    shares /= shares.sum()
+    return _stratified([a for a, _ in usable], shares), _stratified([b for _, b in usable], shares)
+
+
+def _stratified(strata: Sequence[Moments], shares: Floats) -> Moments:
+    mean, covariance_of_mean = np.zeros(4), np.zeros((4, 4))
+    for stratum, share in zip(strata, shares, strict=True):
+        mean += share * stratum.mean
+        covariance_of_mean += share**2 * stratum.scatter / (stratum.users * (stratum.users - 1))
+    whole = total(strata)
+    return Moments(whole.users, whole.nonzero, mean, covariance_of_mean * whole.users * (whole.users - 1))

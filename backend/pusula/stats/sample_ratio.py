@@ -1,0 +1,48 @@
+"""Did users land in the variants in the shares that were registered?"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from scipy import special
+
+ALARM = 0.001
+_PRIOR_USERS = 100
+
+
+@dataclass(frozen=True)
+class Split:
+    """Users in each arm while one set of weights held."""
+
+    users: Sequence[int]
+    weights: Sequence[float]
+
+
+@dataclass(frozen=True)
+class SampleRatio:
+    p: float | None
+    sequential_p: float | None
+
+    def deciding_p(self, *, running: bool) -> float | None:
+        """A running experiment is looked at again and again, so it needs the sequential test."""
+        return self.sequential_p if running else self.p
+
+
+def sample_ratio(splits: Iterable[Split]) -> SampleRatio:
+    """χ² and the Dirichlet-multinomial Bayes factor, over arms with weight. Phases are independent."""
+    chi_square = log_bayes_factor = 0.0
+    freedom = 0
+    for split in splits:
+        arms = [(n, w / sum(split.weights)) for n, w in zip(split.users, split.weights, strict=True) if w > 0]
+        users = sum(n for n, _ in arms)
+        if users == 0 or len(arms) < 2:
+            continue
+        freedom += len(arms) - 1
+        log_bayes_factor += math.lgamma(_PRIOR_USERS) - math.lgamma(_PRIOR_USERS + users)
+        for n, share in arms:
+            chi_square += (n - users * share) ** 2 / (users * share)
+            prior = _PRIOR_USERS * share
+            log_bayes_factor += math.lgamma(prior + n) - math.lgamma(prior) - n * math.log(share)
+    if freedom == 0:
+        return SampleRatio(None, None)
+    return SampleRatio(float(special.chdtrc(freedom, chi_square)), math.exp(min(0.0, -log_bayes_factor)))
