@@ -6,7 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
 _LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"}
 
 
@@ -35,7 +42,15 @@ def latex_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[st
     """A booktabs tabular. Cells must already be escaped."""
     head, *body = (" & ".join(row) + r" \\" for row in (header, *rows))
     columns = "l" + "r" * (len(header) - 1)
-    return [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    return [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        head,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
 
 
 def _inert(cell: object) -> object:

@@ -1,0 +1,1 @@
+"""What runs outside a request: the command line, the worker and its jobs."""

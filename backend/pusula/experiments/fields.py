@@ -32,7 +32,9 @@ def _instant(value: object) -> object:
         try:
             value = datetime.fromisoformat(value.strip())
         except ValueError:
-            raise ValueError(f'"{value}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00') from None
+            raise ValueError(
+                f'"{value}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00'
+            ) from None
     elif isinstance(value, date) and not isinstance(value, datetime):
         value = datetime.combine(value, time())
     if not isinstance(value, datetime):

@@ -19,6 +19,7 @@ _PROTECTED = (
     "online.expected_lift",
     "offline.metric",
     "offline.margin",
+    "offline.lower_is_better",
     "test",
     "alpha",
     "sequential_users",
@@ -56,6 +57,11 @@ class Change:
     at: datetime
     details: list[str]
     reason: str | None = None
+
+    def describe(self) -> str:
+        what = "New phase" if self.kind == "phase" else self.kind.capitalize()
+        details = f" ({'; '.join(self.details)})" if self.details else ""
+        return what + details + (f": {self.reason}" if self.reason else ".")
 
 
 @dataclass(frozen=True)
@@ -140,7 +146,9 @@ def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None
         raise ConflictError(f"{key} had not started by {phrasing.moment(at)}, so it cannot stop then.")
     if at > now:
         raise InputError("A stop cannot lie in the future. Set `end` in the experiment file instead.")
-    return replace(experiment, stopped_at=at).noting(Change("stopped", now, [f"at {phrasing.moment(at)}"], reason))
+    return replace(experiment, stopped_at=at).noting(
+        Change("stopped", now, [f"at {phrasing.moment(at)}"], reason)
+    )
 
 
 def decide(experiment: Experiment, decision: Decision) -> Experiment:

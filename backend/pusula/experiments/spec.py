@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from pusula.experiments.fields import Definition, Fraction, Instant, Name, Text
 from pusula.experiments.metrics import OnlineMetric, refuse_built_in_names
 
+Role = Literal["primary", "guardrail", "secondary"]
 Metrics = Annotated[dict[Name, OnlineMetric], AfterValidator(refuse_built_in_names)]
 
 
@@ -23,6 +24,7 @@ class Offline(Definition):
     truth: Name = Field(description="The ground truth; name@2 pins a version.")
     metric: Name = "nDCG@10"
     margin: Fraction = Field(0.01, lt=1)
+    lower_is_better: bool = Field(False, description="For a reported score such as RMSE.")
 
 
 class Online(Definition):
@@ -33,9 +35,9 @@ class Online(Definition):
     secondary: list[Name] = []
 
     @property
-    def roles(self) -> dict[str, Literal["primary", "guardrail", "secondary"]]:
+    def roles(self) -> dict[str, Role]:
         """Each metric once, in its most demanding role."""
-        roles: dict[str, Literal["primary", "guardrail", "secondary"]] = {self.metric: "primary"}
+        roles: dict[str, Role] = {self.metric: "primary"}
         for name in self.guardrails:
             roles.setdefault(name, "guardrail")
         for name in self.secondary:

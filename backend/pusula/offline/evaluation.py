@@ -41,6 +41,7 @@ def evaluate_runs(
     test: Test = "t",
     seed: int = 0,
     curves: bool = True,
+    notes: Sequence[str] = (),
 ) -> Evaluation:
     beyond_accuracy = any(not isinstance(metric.measure, Accumulated) for metric in metrics)
     catalogue = build_catalogue(truth, training) if beyond_accuracy else None
@@ -60,7 +61,9 @@ def evaluate_runs(
         )
         for name, run in scored.items()
     ]
-    return Evaluation(**vars(summary), per_query=pa.concat_tables(tables))
+    return Evaluation(
+        **vars(replace(summary, notes=[*notes, *summary.notes])), per_query=pa.concat_tables(tables)
+    )
 
 
 def summarise_runs(
@@ -89,7 +92,9 @@ def summarise_runs(
     )
 
 
-def _compare(runs: Mapping[str, ScoredRun], baseline: str, other: str, metric: str, test: Test, seed: int) -> Comparison:
+def _compare(
+    runs: Mapping[str, ScoredRun], baseline: str, other: str, metric: str, test: Test, seed: int
+) -> Comparison:
     record = (0, 0, 0)
     difference: Difference
     if metric in runs[baseline].values:
@@ -138,5 +143,7 @@ def _notes(runs: Mapping[str, ScoredRun], catalogue: Catalogue | None) -> list[s
     if all(run.result.without_relevant == run.result.queries for run in runs.values()):
         notes.append("The ground truth has no relevant item. Check its grades and --min-grade.")
     if catalogue and not catalogue.from_training:
-        notes.append("With no training side (--train), popularity and the catalogue come from the ground truth.")
+        notes.append(
+            "With no training side (--train), popularity and the catalogue come from the ground truth."
+        )
     return notes

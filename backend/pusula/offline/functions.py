@@ -72,8 +72,9 @@ def compare(
         raise InputError('Give the runs as a dictionary, such as {"baseline": run_a, "new": run_b}.')
     if test not in get_args(Test):
         raise InputError(f'Unknown test "{test}". Use "t" or "randomisation".')
+    ground_truth, notes = load_truth(truth, min_grade)
     return evaluate_runs(
-        load_truth(truth, min_grade),
+        ground_truth,
         ((str(name), load_run(source, str(name))) for name, source in runs.items()),
         parsed,
         training=None if training is None else load_training(training),
@@ -81,4 +82,5 @@ def compare(
         test=test,
         seed=seed,
         curves=len(runs) > 1,
+        notes=notes,
     )

@@ -42,8 +42,8 @@ Source: TypeAlias = str | PathLike[str] | ArrowStream | Mapping[Any, Collection[
 
 def load_truth(
     source: Source, min_grade: float | None = None, options: ReadOptions | None = None, *, timed: bool = False
-) -> GroundTruth:
-    """Timestamps are read, and so checked, only when `timed`."""
+) -> tuple[GroundTruth, list[str]]:
+    """The ground truth, and notes for the user. Timestamps are read, and so checked, only when `timed`."""
     layout = layouts.TRUTH if timed else layouts.TRUTH.without("timestamp")
     reader = Reader(layout, _name(source, "the ground truth"), options)
     table = read_whole(reader, source)
@@ -51,10 +51,13 @@ def load_truth(
     truth = build_truth(table, min_grade, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
     if isinstance(source, Mapping) and not all(map(len, source.values())):
-        every_query = [truth.queries, pa.array([str(query) for query, items in source.items() if not len(items)])]
+        every_query = [
+            truth.queries,
+            pa.array([str(query) for query, items in source.items() if not len(items)]),
+        ]
         queries, _ = encode(pa.chunked_array(every_query), ordered=True)
         truth = replace(truth, queries=queries, query=places(truth.queries, queries)[truth.query])
-    return truth
+    return truth, grade_note(reader)
 
 
 def load_run(source: Source, name: str = "the run", options: ReadOptions | None = None) -> Run:
@@ -66,11 +69,20 @@ def load_run(source: Source, name: str = "the run", options: ReadOptions | None 
 
 
 def load_training(source: Source, options: ReadOptions | None = None) -> Interactions:
-    return build_interactions(read_whole(Reader(layouts.TRUTH, _name(source, "the training side"), options), source))
+    return build_interactions(
+        read_whole(Reader(layouts.TRUTH, _name(source, "the training side"), options), source)
+    )
 
 
-def load_releases(path: Path) -> Releases:
-    table = read_whole(Reader(layouts.RELEASES, path.name), path)
+def load_interactions(path: Path, min_grade: float | None, options: ReadOptions) -> pa.Table:
+    reader = Reader(layouts.INTERACTIONS, path.name, options)
+    table = read_whole(reader, path)
+    check_grades(reader, min_grade)
+    return table
+
+
+def load_releases(path: Path, options: ReadOptions) -> Releases:
+    table = read_whole(Reader(layouts.RELEASES, path.name, options), path)
     return Releases(table["item_id"].combine_chunks(), table["released"].fill_null(NO_TIME).to_numpy(), False)
 
 
@@ -83,6 +95,17 @@ def check_grades(reader: Reader, min_grade: float | None) -> None:
             f'{reader.name}: the "{column}" column needs --min-grade (for example --min-grade 4), '
             "or one star would count as relevant."
         )
+
+
+def grade_note(reader: Reader) -> list[str]:
+    """A grade under a name that we do not know would otherwise make every row relevant, unseen."""
+    others = [name for name in reader.ignored if layouts.fold(name) != "timestamp"]
+    if "grade" in reader.theirs or not others:
+        return []
+    return [
+        f"{reader.name} has no grade column, so every row counts as relevant. "
+        f"Not read: {', '.join(others)}. If one holds grades, pass --map grade=ITS_NAME."
+    ]
 
 
 def rejecting(table: pa.Table, file: str, problems: Problems) -> Reject:
@@ -134,7 +157,11 @@ def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> p
     for query, items in source.items():
         if isinstance(items, Mapping):
             values.append(items.values())
-        elif isinstance(items, str | bytes) or not isinstance(items, Collection) or (is_run and isinstance(items, Set)):
+        elif (
+            isinstance(items, str | bytes)
+            or not isinstance(items, Collection)
+            or (is_run and isinstance(items, Set))
+        ):
             raise InputError(
                 f'{reader.name}: query "{query}" needs a list or a dictionary of items, not {type(items).__name__}.'
             )

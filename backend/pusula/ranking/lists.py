@@ -187,7 +187,9 @@ def build_run(table: pa.Table, reject: Reject) -> Run:
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
-    faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
+    faults = [
+        Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()
+    ]
     faults += _repeats(pairs, {fault.row for fault in faults})
     if faults:
         for fault in faults:

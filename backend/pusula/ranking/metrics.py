@@ -46,7 +46,9 @@ class Metric:
     @property
     def family(self) -> str:
         """The name without its cut-off."""
-        named = [f"{key}={v if isinstance(v, str) else format(v, 'g')}" for key, v in sorted(self.settings.items())]
+        named = [
+            f"{key}={v if isinstance(v, str) else format(v, 'g')}" for key, v in sorted(self.settings.items())
+        ]
         return self.measure.name + (f"({','.join(named)})" if named else "")
 
     @property
@@ -125,7 +127,9 @@ def _bpref(lists: Judged, metric: Metric) -> Floats:
     relevant = truth.relevant_counts[lists.query]
     rejected = lists.per_query((truth.grade >= 0) & ~truth.is_relevant(truth.grade), truth.query)[lists.query]
     above = lists.running_sum((lists.grade >= 0) & ~lists.hit)
-    return np.where(lists.hit, 1 - np.minimum(above, relevant) / np.maximum(np.minimum(relevant, rejected), 1), 0)
+    return np.where(
+        lists.hit, 1 - np.minimum(above, relevant) / np.maximum(np.minimum(relevant, rejected), 1), 0
+    )
 
 
 def _rbp(lists: Judged, metric: Metric) -> Floats:
@@ -185,7 +189,9 @@ MEASURES: tuple[Measure, ...] = (
         lead_means="ranks more of the relevant items high",
         aliases=("ap", "map_cut", "average_precision"),
         description="The sum of the precision at each hit, over the query's relevant items.",
-        parameters={"norm": Parameter("`min` divides by k if that is smaller.", "relevant", ("relevant", "min"))},
+        parameters={
+            "norm": Parameter("`min` divides by k if that is smaller.", "relevant", ("relevant", "min"))
+        },
         term=lambda lists, metric: lists.hit * lists.hits_so_far / lists.rank,
         divisor=_map_divisor,
     ),
@@ -241,7 +247,9 @@ MEASURES: tuple[Measure, ...] = (
         name="ERR",
         lead_means="reaches a highly graded item sooner",
         description="The expected 1 / rank at which a user stops, if an item stops (2^grade − 1) / 2^max of them.",
-        parameters={"max": Parameter("The top of the grade scale; by default the highest grade present.", None)},
+        parameters={
+            "max": Parameter("The top of the grade scale; by default the highest grade present.", None)
+        },
         term=_err,
     ),
     Accumulated(
@@ -293,7 +301,9 @@ def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None)
         query, item = lists.top(metric.k)
         values = measure.of_audience(catalogue.audience_of(lists.run.items), catalogue.users)[item]
         listed = np.minimum(lists.lengths, metric.depth)
-        return np.divide(lists.per_query(values, query), listed, out=np.full(len(listed), np.nan), where=listed > 0)
+        return np.divide(
+            lists.per_query(values, query), listed, out=np.full(len(listed), np.nan), where=listed > 0
+        )
     return None
 
 

@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.errors import InputError
-from pusula.ranking.lists import NO_TIME, GroundTruth, Interactions, Mask, build_interactions, build_truth, places
+from pusula.ranking.lists import (
+    NO_TIME,
+    GroundTruth,
+    Interactions,
+    Mask,
+    build_interactions,
+    build_truth,
+    places,
+)
 from pusula.times import from_micros, to_micros
 
 Method = Literal["time", "leave-last-out", "random"]
@@ -29,6 +37,9 @@ class Protocol:
     min_grade: float | None = None
     keep_repeats: bool = False
     drop_cold_users: bool = False
+    # Interactions outside this period are on neither side.
+    since: datetime | None = None
+    until: datetime | None = None
 
     def describe(self) -> str:
         ways = {
@@ -57,10 +68,14 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
 
     A pair's grade in the ground truth is its highest, and its time the earliest with that grade.
     """
-    table, protocol = _graded(table, protocol)
+    if not 0 < (protocol.test_share or 0) < 1:
+        raise InputError("The share to hold out must lie between 0 and 1.")
+    table, protocol = _graded(_within(table, protocol), protocol)
     rows = build_interactions(table, ordered=True)
     if protocol.method != "random" and (rows.timestamp == NO_TIME).any():
-        raise InputError(f"A {protocol.method} split needs a timestamp column. Without one, use --method random.")
+        raise InputError(
+            f"A {protocol.method} split needs a timestamp column. Without one, use --method random."
+        )
     relevant = rows.grade > 0 if protocol.min_grade is None else rows.grade >= protocol.min_grade
     pair = np.unique(rows.keys(), return_inverse=True)[1]
 
@@ -69,7 +84,9 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
         protocol = replace(protocol, test_from=from_micros(cut), test_share=None, seed=None)
         held_out = rows.timestamp >= cut
     elif protocol.method == "random":
-        held_out = (np.random.default_rng(protocol.seed).random(pair.max() + 1) < (protocol.test_share or 0))[pair]
+        held_out = (np.random.default_rng(protocol.seed).random(pair.max() + 1) < (protocol.test_share or 0))[
+            pair
+        ]
     else:
         protocol = replace(protocol, test_share=None, seed=None)
         held_out = _last_pairs(rows, pair, relevant)
@@ -99,6 +116,18 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
     )
 
 
+def _within(table: pa.Table, protocol: Protocol) -> pa.Table:
+    if (protocol.since or protocol.until) and "timestamp" not in table.column_names:
+        raise InputError("--since and --until need a timestamp column.")
+    if protocol.since:
+        table = table.filter(pc.greater_equal(table["timestamp"], to_micros(protocol.since)))
+    if protocol.until:
+        table = table.filter(pc.less(table["timestamp"], to_micros(protocol.until)))
+    if not table.num_rows:
+        raise InputError("No interaction lies between --since and --until.")
+    return table
+
+
 def _graded(table: pa.Table, protocol: Protocol) -> tuple[pa.Table, Protocol]:
     if "grade" in table.column_names or "type" not in table.column_names:
         return table, replace(protocol, grades={})
@@ -120,7 +149,9 @@ def _cut(rows: Interactions, share: float) -> int:
 
 def _last_pairs(rows: Interactions, pair: np.ndarray, relevant: Mask) -> Mask:
     """Every row of each user's last relevant pair, unless that would leave the user nothing to train on."""
-    order = np.flatnonzero(relevant)[np.lexsort((pair[relevant], rows.timestamp[relevant], rows.query[relevant]))]
+    order = np.flatnonzero(relevant)[
+        np.lexsort((pair[relevant], rows.timestamp[relevant], rows.query[relevant]))
+    ]
     last = order[np.diff(rows.query[order], append=-1) != 0]
     held_out = np.isin(pair, pair[last])
     return held_out & np.isin(rows.query, rows.query[relevant & ~held_out])

@@ -2,7 +2,7 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from pyarrow import csv as arrow_csv
 from pusula.errors import InputError
 from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problems
-from pusula.readers.raw import RawRows, one_array
+from pusula.readers.raw import RawRows, ReadOptions, one_array
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
@@ -25,23 +25,25 @@ class Header:
     line: int
 
 
-def find_header(block: bytes, layout: Layout, renames: Mapping[str, str]) -> Header | None:
+def find_header(block: bytes, layout: Layout, options: ReadOptions) -> Header | None:
     """The first line that names the layout's columns, or else the likeliest one, for an error to quote."""
     candidates = []
     for number, line in enumerate(block.split(b"\n", _TITLE_LINES)[:_TITLE_LINES], 1):
         splits = [Header(_cells(line.decode(), delimiter), delimiter, number) for delimiter in _DELIMITERS]
         for header in sorted(splits, key=lambda each: -len(each.names)):
-            if not layout.lacks(header.names, renames):
+            if not layout.lacks(header.names, options):
                 return header
             candidates.append(header)
     return max(
         (header for header in candidates if any(header.names)),
-        key=lambda header: (len(layout.match(header.names, renames)), len(header.names)),
+        key=lambda header: (len(layout.match(header.names, options.renames)), len(header.names)),
         default=None,
     )
 
 
-def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems: Problems) -> Iterator[RawRows]:
+def read_delimited(
+    blocks: Iterator[bytes], header: Header, name: str, problems: Problems
+) -> Iterator[RawRows]:
     line = header.line + 1
     block: bytes | None = next(blocks).split(b"\n", header.line)[-1]
     while block is not None:
@@ -60,7 +62,9 @@ def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        return [
+            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        ]
     except csv.Error:
         return []
 
@@ -106,7 +110,9 @@ def _parse_carefully(
         except csv.Error as error:
             if first_line + reader.line_num > start + 1 or "end of data" in str(error):
                 # The rows that the quote swallowed cannot be told apart, so none can be set aside.
-                raise InputError(f'{name}, line {start}: a quote (") opens here and is never closed.') from None
+                raise InputError(
+                    f'{name}, line {start}: a quote (") opens here and is never closed.'
+                ) from None
             problems.add(name, start, None, f"the row cannot be split into fields ({error}).", text)
             continue
         if not any(cell.strip() for cell in row):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pusula.errors import InputError, suggestion
+from pusula.readers.raw import ReadOptions
 
 Kind = Literal["text", "number", "score", "position", "time"]
 
@@ -41,25 +42,27 @@ class Layout:
             exact = [place for place, theirs in enumerate(header) if theirs == name]
             return exact or [place for place, theirs in enumerate(folded) if theirs and theirs == fold(name)]
 
-        claimed = {ours: places(theirs) for ours, theirs in renames.items()}
+        claimed = {c.name: places(renames[c.name]) for c in self.columns if c.name in renames}
         taken = {place for found in claimed.values() for place in found}
         matched = {}
         for column in self.columns:
             names = (column.name, *column.aliases)
             candidates = ([place for place in places(name) if place not in taken] for name in names)
-            found = claimed.get(column.name, next(filter(None, candidates), []))
+            found = claimed.get(column.name) or next(filter(None, candidates), [])
             if len(found) > 1:
-                raise InputError(f'the column "{header[found[0]]}" appears {len(found)} times. Remove all but one.')
+                raise InputError(
+                    f'the column "{header[found[0]]}" appears {len(found)} times. Remove all but one.'
+                )
             if found:
                 matched[column.name] = found[0]
         return matched
 
-    def lacks(self, header: Sequence[str], renames: Mapping[str, str]) -> str | None:
+    def lacks(self, header: Sequence[str], options: ReadOptions) -> str | None:
         """What keeps `header` from being this layout's header, as a sentence."""
-        matched = self.match(header, renames)
+        matched = self.match(header, options.renames)
         found = ", ".join(header[:30])
-        for ours, theirs in renames.items():
-            if ours not in matched:
+        for ours, theirs in () if options.shared else options.renames.items():
+            if ours not in matched or fold(header[matched[ours]]) != fold(theirs):
                 return f'no column "{theirs}" to read as {ours}.{suggestion(theirs, header)} Found: {found}.'
         missing = [column.name for column in self.columns if column.required and column.name not in matched]
         if self.one_of and not any(name in matched for name in self.one_of):
@@ -121,7 +124,9 @@ EVENTS = Layout(
     ),
     keeps_others=True,
 )
-OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
+OUTCOMES = Layout(
+    "outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True
+)
 USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
 INTERACTIONS = Layout(
     "interactions",

@@ -15,6 +15,8 @@ class ReadOptions:
     timezone: str = "UTC"
     encoding: str | None = None
     first_position: int = 1
+    # The same options serve files of several kinds, so each takes only the renames that fit it.
+    shared: bool = False
 
 
 @dataclass(frozen=True)

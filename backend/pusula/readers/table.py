@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
 from pusula.readers import delimited, records, trec
-from pusula.readers.layouts import Column, Layout
+from pusula.readers.layouts import RELEASES, RUN, TRUTH, Column, Layout
 from pusula.readers.problems import Problems, quoted
 from pusula.readers.raw import RawRows, ReadOptions, one_array
 from pusula.readers.streams import text_blocks
@@ -43,6 +43,7 @@ class Reader:
         # Known once reading has begun: the input's name for each of our columns, and those not read.
         self.theirs: dict[str, str] = {}
         self.ignored: list[str] = []
+        self.decimal_comma = False
         self._zone = _checked_zone(self.options, layout)
 
     def file(self, path: Path, progress: Callable[[float], None] | None = None) -> Iterator[pa.Table]:
@@ -78,10 +79,10 @@ class Reader:
         if first[:4096].lstrip().startswith(b"{"):
             return records.read_json_lines(blocks, self.name, self.problems)
         try:
-            header = delimited.find_header(first, self.layout, self.options.renames)
+            header = delimited.find_header(first, self.layout, self.options)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
-        is_table = header and not self.layout.lacks(header.names, self.options.renames)
+        is_table = header and not self.layout.lacks(header.names, self.options)
         if not is_table and trec.looks_like_trec(first, self.layout):
             return trec.read_trec(blocks, self.layout, self.name, self.problems)
         if first[:4096].lstrip().startswith(b"[") and not is_table:
@@ -115,6 +116,7 @@ class Reader:
             if not self.theirs and raw.header:
                 self.problems.check()
                 self._match(raw.header)
+            self.decimal_comma = raw.decimal_comma
             table = self._typed(raw)
             self.problems.check()
             if table.num_rows:
@@ -122,14 +124,16 @@ class Reader:
 
     def _match(self, header: list[str]) -> None:
         try:
-            lack = self.layout.lacks(header, self.options.renames)
+            lack = self.layout.lacks(header, self.options)
         except InputError as error:
             lack = str(error)
         if lack:
             raise InputError(f"{self.name}: {lack}")
         places = self.layout.match(header, self.options.renames)
         self.theirs = {ours: header[place] for ours, place in places.items()}
-        self.ignored = [name for place, name in enumerate(header) if name and place not in places.values()]
+        self.ignored = [
+            name for place, name in enumerate(header) if not _is_index(name) and place not in places.values()
+        ]
 
     def _typed(self, raw: RawRows) -> pa.Table:
         places = self.layout.match(raw.header, self.options.renames)
@@ -141,7 +145,9 @@ class Reader:
             typed[column.name] = parsed.values
             causes = parsed.causes
             if parsed.values.null_count and not column.blanks:
-                causes = {row: _absent(cells[row].as_py()) for row in rows_where(parsed.values.is_null())} | causes
+                causes = {
+                    row: _absent(cells[row].as_py()) for row in rows_where(parsed.values.is_null())
+                } | causes
             for row, cause in causes.items():
                 faults.setdefault(row, (theirs, cause))
 
@@ -193,7 +199,11 @@ def _cell(cells: pa.Array, row: int) -> object:
 
 
 def _absent(cell: object) -> str:
-    return "a value is needed here." if cell is None or not str(cell).strip() else f"{quoted(cell)} is not a value."
+    return (
+        "a value is needed here."
+        if cell is None or not str(cell).strip()
+        else f"{quoted(cell)} is not a value."
+    )
 
 
 def _is_index(name: str) -> bool:
@@ -202,7 +212,8 @@ def _is_index(name: str) -> bool:
 
 
 def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
-    known = [column.name for column in layout.columns]
+    layouts = (layout, TRUTH, RUN, RELEASES) if options.shared else (layout,)
+    known = list(dict.fromkeys(column.name for each in layouts for column in each.columns))
     for ours in options.renames:
         if ours not in known:
             raise InputError(
@@ -218,4 +229,6 @@ def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
     try:
         return ZoneInfo(options.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f'Unknown time zone "{options.timezone}". Use a name such as Europe/Istanbul.') from None
+        raise InputError(
+            f'Unknown time zone "{options.timezone}". Use a name such as Europe/Istanbul.'
+        ) from None

@@ -1,6 +1,8 @@
 """Compare two arms of an experiment."""
 
-from pusula.stats.difference import Difference, Reason, Uncertainty, tested, untested
+import math
+
+from pusula.stats.difference import Difference, Interval, Reason, Uncertainty, tested, untested
 from pusula.stats.moments import EARLIER_NUMERATOR, Moments
 from pusula.stats.procedure import Procedure
 
@@ -35,7 +37,22 @@ def compare_arms(control: Moments, treatment: Moments, procedure: Procedure, *, 
     return tested(base, value, value - base - theta * earlier_diff, spread, users, procedure)
 
 
-def cuped_slope(users: Moments) -> float:
+def arm_interval(arm: Moments, procedure: Procedure) -> Interval | None:
+    """The interval for one arm's own value."""
+    value = arm.ratio()
+    if value is None or arm.users < 2 or not (variance := arm.variance(arm.influence())):
+        return None
+    half_width = procedure.multiplier(arm.users, arm.users - 1) * math.sqrt(variance / arm.users)
+    return value - half_width, value + half_width
+
+
+def residual_variance(users: Moments, *, cuped: bool) -> float:
+    """var(u − θw) for one user of this group."""
+    theta = _cuped_slope(users) if cuped else 0.0
+    return users.variance(users.influence() - theta * users.influence(EARLIER_NUMERATOR))
+
+
+def _cuped_slope(users: Moments) -> float:
     """θ = cov(u, w)/var(w); 0 where there is no history."""
     earlier = users.influence(EARLIER_NUMERATOR)
     variance = users.variance(earlier)
@@ -46,4 +63,4 @@ def _adjustment(control: Moments, treatment: Moments) -> tuple[float, float]:
     base, value = control.ratio(EARLIER_NUMERATOR), treatment.ratio(EARLIER_NUMERATOR)
     if base is None or value is None:
         return 0.0, 0.0
-    return cuped_slope(control + treatment), value - base
+    return _cuped_slope(control + treatment), value - base

@@ -1,0 +1,285 @@
+"""Checks on the experiment itself. Each says what it saw and what to do about it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pusula import phrasing
+from pusula.analysis.inputs import Inputs
+from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.result import Health, HealthCheck
+from pusula.analysis.segments import Segmented
+from pusula.engine.traffic import Strays
+from pusula.stats.moments import pool_phases, total
+from pusula.stats.procedure import Procedure
+from pusula.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
+from pusula.stats.two_sample import compare_arms
+from pusula.times import DAY, HOUR, from_micros
+
+_MULTI_VARIANT_ALARM = 0.1
+_MULTI_VARIANT_WARNING = 0.01
+_STRAY_SHARE = 0.05
+_OUTLIER_VARIANCE = 0.2
+_OUTLIER_USERS = 100
+_FEWEST_EXPECTED = 5
+
+# Users by phase and variant.
+_Counts = Mapping[tuple[int, str], int]
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """What one check saw. `advice` is given only when something is wrong."""
+
+    explanation: str
+    advice: str | None = None
+    level: Literal["warning", "alarm"] = "warning"
+
+
+@dataclass(frozen=True)
+class Examination:
+    inputs: Inputs
+    online: OnlineSide
+    segmented: Segmented
+    strays: Strays | None
+
+    def health(self) -> Health:
+        checks = {
+            "sample_ratio": ("Split between variants", self._sample_ratio),
+            "sample_ratio_by_day": ("Split on each day", self._sample_ratio_by_day),
+            "sample_ratio_by_segment": ("Split in each segment", self._sample_ratio_by_segment),
+            "multi_variant_users": ("Users in several variants", self._multi_variant),
+            "unknown_variants": ("Unknown variants", self._unknown_variants),
+            "imbalance_before_exposure": ("Balance before exposure", self._imbalance),
+            "clicks_without_impression": ("Clicks with no impression", self._clicks_without_impression),
+            "events_before_exposure": ("Events before exposure", self._events_before_exposure),
+            "outlier_users": ("Outlier users", self._outliers),
+            "stale_data": ("Fresh data", self._freshness),
+        }
+        results = []
+        for code, (title, check) in checks.items():
+            seen = check()
+            if isinstance(seen, str):
+                results.append(HealthCheck(code, "not_checked", title, seen))
+            else:
+                results.append(
+                    HealthCheck(
+                        code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice
+                    )
+                )
+        enrolment, newest = self.online.enrolment, self.online.tallied.newest
+        overall = self._ratio(self._counts)
+        return Health(
+            srm_p=overall.p,
+            srm_sequential_p=overall.sequential_p,
+            multi_variant_users=enrolment.multi_variant,
+            unknown_variant_users=sum(enrolment.unknown_variants.values()),
+            newest_event=None if newest is None else from_micros(newest),
+            checks=results,
+        )
+
+    @cached_property
+    def _counts(self) -> _Counts:
+        phases, names = range(self.inputs.window.phases), self.inputs.experiment.spec.names
+        return {(phase, name): self.online.enrolment.users(name, phase) for phase in phases for name in names}
+
+    def _splits(self, counts: _Counts) -> list[Split]:
+        experiment = self.inputs.experiment
+        phases = experiment.phases[-1:] if self.inputs.outcomes else experiment.phases
+        names = experiment.spec.names
+        return [
+            Split(
+                [counts.get((place, name), 0) for name in names],
+                [phase.shares.get(name, 0) for name in names],
+            )
+            for place, phase in enumerate(phases)
+        ]
+
+    def _ratio(self, counts: _Counts) -> SampleRatio:
+        return sample_ratio(self._splits(counts))
+
+    def _uneven(self, groups: Mapping[str, _Counts], *, running: bool) -> list[str] | None:
+        """The groups whose split raises the alarm, allowing for their number. None if none is large enough."""
+        p_values = {}
+        for name, counts in groups.items():
+            splits = [split for split in self._splits(counts) if _is_large(split)]
+            if (p := sample_ratio(splits).deciding_p(running=running)) is not None:
+                p_values[name] = p
+        return [name for name, p in p_values.items() if p * len(p_values) < ALARM] if p_values else None
+
+    def _sample_ratio(self) -> _Seen | str:
+        p = self._ratio(self._counts).deciding_p(running=self.inputs.is_running)
+        if p is None:
+            return "No users have entered a split yet."
+        if p >= ALARM:
+            return _Seen(f"Users are split as registered (p {phrasing.p_value(p)}).")
+        splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
+        due = [sum(sum(s.users) * s.weights[place] for s in splits) for place in range(len(names))]
+        seen = [self.online.enrolment.users(name) for name in names]
+        worst = min(
+            range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5
+        )
+        return _Seen(
+            f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
+            f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
+            "Something is dropping or misassigning users, and those who remain are not comparable. Check the "
+            "weights in the file, then assignment and logging. Mend the fault and run the experiment again.",
+            "alarm",
+        )
+
+    def _sample_ratio_by_day(self) -> _Seen | str:
+        days: dict[str, dict[tuple[int, str], int]] = {}
+        for (phase, day, variant), users in sorted(self.online.enrolment.entries.items()):
+            days.setdefault(f"{from_micros(day * DAY):%Y-%m-%d}", {})[phase, variant] = users
+        uneven = None if self.inputs.outcomes else self._uneven(days, running=False)
+        if uneven is None:
+            return "Needs days with enough new users."
+        if not uneven:
+            return _Seen("Each day's new users are split as registered.")
+        return _Seen(
+            f"New users are not split as registered on {_some(uneven)}.",
+            "Look for a release or an outage then. If the weights changed, apply the file with --phase-start.",
+        )
+
+    def _sample_ratio_by_segment(self) -> _Seen | str:
+        groups = {
+            f"{attribute} = {value}": counts for (attribute, value), counts in self.segmented.sizes.items()
+        }
+        uneven = self._uneven(groups, running=self.inputs.is_running)
+        if uneven is None:
+            return "Needs segments with enough users."
+        if not uneven:
+            return _Seen("Each segment is split as registered.")
+        return _Seen(
+            f"Users are not split as registered where {_some(uneven)}.",
+            "Check whether a variant fails for these users, or whether the attribute was set after exposure.",
+        )
+
+    def _multi_variant(self) -> _Seen | str:
+        several = self.online.enrolment.multi_variant
+        everyone = several + self.online.enrolment.entries.total()
+        if not several:
+            return (
+                _Seen("Nobody was seen in more than one variant.")
+                if everyone
+                else "No users have entered yet."
+            )
+        share = several / everyone
+        return _Seen(
+            f"{phrasing.count(several, 'user')} ({phrasing.percent(share)}) appeared in several variants.",
+            "They are left out. Assignment must give a user the same variant every time: check the id that it hashes."
+            if share >= _MULTI_VARIANT_WARNING
+            else None,
+            "alarm" if share >= _MULTI_VARIANT_ALARM else "warning",
+        )
+
+    def _unknown_variants(self) -> _Seen:
+        unknown = self.online.enrolment.unknown_variants
+        if not unknown:
+            return _Seen("Every variant in the data is registered.")
+        return _Seen(
+            f"{phrasing.count(sum(unknown.values()), 'user')} had a variant that is not registered: {_some(unknown)}.",
+            "They are left out. Names are compared as text, so check the spelling, or add the variant to the file.",
+        )
+
+    def _imbalance(self) -> _Seen | str:
+        primary = self.online.primary
+        control, *treatments = primary.arms
+        procedure = Procedure(
+            ALARM, self.inputs.experiment.spec.sequential_users if self.inputs.is_running else None
+        )
+        before = {}
+        for variant in treatments:
+            base, other = pool_phases(primary.arms[control], primary.arms[variant])
+            if (
+                difference := compare_arms(base.earlier(), other.earlier(), procedure, cuped=False)
+            ).p is not None:
+                before[variant] = difference
+        if not before:
+            return f"Needs {primary.rules.metric} from the 14 days before exposure."
+        variant, worst = min(before.items(), key=lambda item: item[1].p or 0)
+        if (worst.p or 0) * len(before) >= ALARM:
+            return _Seen(f"The variants' users had a similar {primary.rules.metric} before exposure.")
+        return _Seen(
+            f'Before exposure, {primary.rules.metric} was already {phrasing.number(worst.value)} in "{variant}" '
+            f"against {phrasing.number(worst.control_value)} in the control (p {phrasing.p_value(worst.p)}).",
+            "Assignment may reuse an earlier experiment's split, or exposure may be logged after the variant "
+            "took effect. Use a new seed, and check the start date.",
+        )
+
+    def _clicks_without_impression(self) -> _Seen | str:
+        clicks = self.online.clicks
+        if clicks is None or not clicks.clicks:
+            return "Needs clicks that name an item."
+        return _share_seen(
+            clicks.without_impression,
+            clicks.clicks,
+            "clicks are on an item that was not logged as shown to that user",
+            "They count, and raise click-through. Check that every list is logged, with the same item ids.",
+        )
+
+    def _events_before_exposure(self) -> _Seen | str:
+        if self.strays is None or not self.strays.events:
+            return "Needs clicks or other events that name the experiment and a variant."
+        return _share_seen(
+            self.strays.before_exposure,
+            self.strays.events,
+            "clicks and other events that name a variant came before the user's first exposure, or without one",
+            "They do not count. Log the exposure when the variant is first served, or raise allowance_seconds.",
+        )
+
+    def _outliers(self) -> _Seen | str:
+        primary = self.online.primary
+        everyone = total([moments for phases in primary.arms.values() for moments in phases])
+        value, share = everyone.ratio(), None
+        if value is not None and everyone.nonzero >= _OUTLIER_USERS:
+            share = self.online.tallied.population.largest_variance_share(self.online.primary_columns, value)
+        if share is None:
+            return f"Needs {_OUTLIER_USERS} users with a non-zero {primary.rules.metric} that varies."
+        return _Seen(
+            f"The most extreme user accounts for {phrasing.percent(share)} of the variance in {primary.rules.metric}.",
+            "One user can sway this result. If it is a bot, define the metric with a cap, such as cap: 99.9."
+            if share > _OUTLIER_VARIANCE
+            else None,
+        )
+
+    def _freshness(self) -> _Seen | str:
+        window, newest = self.inputs.window, self.online.tallied.newest
+        if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
+            return "Applies once events are due."
+        advice = "Check that events still arrive, and that they name this experiment and a variant."
+        if newest is None:
+            return _Seen("No exposure or impression has named this experiment since its start.", advice)
+        horizon = max(window.phase_starts, default=0)
+        last = f"The newest event is from {phrasing.moment(from_micros(newest))}"
+        if window.end - newest <= DAY or newest < horizon <= newest + DAY:
+            return _Seen(f"{last}.")
+        hours = (window.end - newest) // HOUR
+        gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"
+        return _Seen(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
+
+
+def invalidating_fault(health: Health) -> str | None:
+    """The first alarm, worded to follow a colon."""
+    alarm = next((check.explanation for check in health.checks if check.status == "alarm"), None)
+    return alarm and alarm[0].lower() + alarm[1:].rstrip(".").replace(":", ";", 1)
+
+
+def _is_large(split: Split) -> bool:
+    """χ² needs a handful of users due in every arm."""
+    return (
+        sum(split.users) * min((weight for weight in split.weights if weight), default=0) >= _FEWEST_EXPECTED
+    )
+
+
+def _share_seen(count: int, of: int, fact: str, advice: str) -> _Seen:
+    share = count / of
+    return _Seen(
+        f"{count:,} of {of:,} {fact} ({phrasing.percent(share)}).", advice if share > _STRAY_SHARE else None
+    )
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return phrasing.listing(listed if len(listed) <= 5 else [*listed[:4], f"{len(listed) - 4} more"])

@@ -1,0 +1,141 @@
+"""Everything that an analysis depends on, as it stands at one moment."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from importlib.metadata import version
+
+import sqlalchemy as sa
+
+from pusula.analysis.offline_sources import OfflineSources, find_sources
+from pusula.analysis.result import DataVersion, Provenance
+from pusula.engine.cohort import HISTORY, Window
+from pusula.experiments.lifecycle import Experiment
+from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.stats.procedure import Procedure
+from pusula.store import datasets, experiments, imports, properties
+from pusula.store.datasets import Dataset, Label
+from pusula.store.imports import Extent
+from pusula.times import SECOND, to_micros
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    experiment: Experiment
+    as_of: datetime
+    defined: dict[str, OnlineMetric]
+    offline: OfflineSources
+    outcomes: Dataset | None
+    events: Extent
+    users: Extent
+    simulated: bool
+
+    @property
+    def is_running(self) -> bool:
+        return not self.experiment.has_ended(self.as_of)
+
+    @property
+    def stopped_early(self) -> bool:
+        """Stopping a fixed test ahead of its plan is a look at the data, which that test does not allow."""
+        planned = self.experiment.spec.end
+        return not self.is_running and not self.outcomes and planned is not None and self.as_of < planned
+
+    @property
+    def procedure(self) -> Procedure:
+        spec = self.experiment.spec
+        is_sequential = spec.test == "sequential" or self.stopped_early
+        return Procedure(spec.alpha, spec.sequential_users if is_sequential else None)
+
+    @property
+    def window(self) -> Window:
+        spec = self.experiment.spec
+        starts = [
+            to_micros(phase.start) for phase in self.experiment.phases if phase.start and not self.outcomes
+        ]
+        start, end = to_micros(spec.start or self.as_of), to_micros(self.as_of)
+        return Window(spec.key, spec.names, start, end, spec.allowance_seconds * SECOND, starts)
+
+    def metrics(self) -> dict[str, OnlineMetric]:
+        """The online metrics in use, the primary first. An unknown name is an InputError."""
+        return {name: find_metric(name, self.defined) for name in self.experiment.spec.online.roles}
+
+    @property
+    def used(self) -> list[Dataset]:
+        return [*self.offline.used, *([self.outcomes] if self.outcomes else [])]
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the result could. A running experiment's also changes with the date."""
+        experiment, spec = self.experiment, self.experiment.spec
+        parts = (
+            pusula_version(),
+            spec.model_dump_json(),
+            [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
+            experiment.end and to_micros(experiment.end),
+            [self.defined[name].model_dump_json() for name in spec.online.roles if name in self.defined],
+            [dataset.id for dataset in self.used],
+            self.offline.notes,
+            self.offline.error,
+            self.events,
+            self.users,
+            experiment.has_started(self.as_of),
+            self.is_running and self.as_of.date().isoformat(),
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+    def provenance(self) -> Provenance:
+        return Provenance(
+            pusula_version=pusula_version(),
+            fingerprint=self.fingerprint,
+            spec=self.experiment.spec,
+            phases=self.experiment.phases,
+            end=self.experiment.end,
+            metrics=self.metrics(),
+            datasets=[data_version(dataset) for dataset in self.used],
+            event_imports=self.events.imports,
+            events=self.events.rows,
+            last_event_import=self.events.newest_import,
+            last_users_import=self.users.newest_import,
+        )
+
+
+def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datetime | None = None) -> Inputs:
+    experiment = experiments.get(connection, key)
+    spec = experiment.spec
+    as_of = min(moment for moment in (now, as_of, experiment.end) if moment)
+    outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
+    nothing = Extent(0, 0, None, 0)
+    events = nothing
+    if spec.start and not outcomes:
+        earliest = to_micros(spec.start) - spec.allowance_seconds * SECOND - HISTORY
+        events = imports.extent(connection, "events", (earliest, to_micros(as_of)))
+    return Inputs(
+        experiment=experiment,
+        as_of=as_of,
+        defined=experiments.shared_metrics(connection)
+        | spec.metrics
+        | outcome_metrics(outcomes, spec.metrics),
+        offline=find_sources(connection, spec),
+        outcomes=outcomes,
+        events=events,
+        users=imports.extent(connection, "users") if spec.segments and not outcomes else nothing,
+        simulated=properties.is_simulated(connection),
+    )
+
+
+def outcome_metrics(outcomes: Dataset | None, own: dict[str, OnlineMetric]) -> dict[str, OnlineMetric]:
+    """Each numeric column is a mean under its own name, unless the experiment defines that name."""
+    columns = outcomes.details.columns if outcomes else ()
+    means = (name for name, kind in columns if kind == "metric" and name not in own)
+    return {name: OnlineMetric.model_construct(type="mean", of=name) for name in means}
+
+
+def data_version(dataset: Dataset) -> DataVersion:
+    name = f"{dataset.model or dataset.name} {dataset.metric}".strip()
+    return DataVersion(dataset.kind, name, dataset.version, dataset.digest, dataset.rows)
+
+
+@cache
+def pusula_version() -> str:
+    return version("pusula")

@@ -1,0 +1,175 @@
+"""Every model's newest run on a ground truth, scored, compared with the leader, and audited."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from pusula.analysis.inputs import data_version, pusula_version
+from pusula.analysis.result import DataVersion
+from pusula.analysis.stored_lists import stored_run, stored_scores, stored_truth
+from pusula.errors import NotFoundError, suggestion
+from pusula.offline.audit import Agreement, Audit, Auditor, order_agreement
+from pusula.offline.evaluation import summarise_runs
+from pusula.offline.findings import Contest
+from pusula.offline.results import Conventions, Score, Summary
+from pusula.offline.scoring import ScoredRun, score_run, summarise
+from pusula.ranking.catalogue import build_catalogue
+from pusula.ranking.judged import judge_run
+from pusula.ranking.lists import build_interactions
+from pusula.ranking.names import CORE, parse_metric, parse_metrics
+from pusula.ranking.splits import Protocol
+from pusula.stats.procedure import ALPHA
+from pusula.store import datasets, properties, results
+from pusula.store.datasets import Dataset
+from pusula.store.results import Stamp
+from pusula.workspace import Workspace
+
+RANKED_BY = "nDCG@10"
+_METRICS = (*CORE, "Coverage@10", "Novelty@10", "AvgPopularity@10", "Gini@10")
+# The order of runs is compared with this many other ground truths, the newest first.
+_MOST_PEERS = 3
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    run: str
+    metric: str
+    k: int
+    score: Score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leaderboard:
+    truth: str
+    computed_at: datetime
+    simulated: bool
+    protocol: Protocol | None
+    ranked_by: str
+    # Runs are listed best first, and each is compared with the first. None until there is a run.
+    evaluation: Summary | None
+    curve: list[CurvePoint]
+    audit: Audit | None
+    # Scores computed elsewhere, by model and metric.
+    reported: dict[str, dict[str, Score]]
+    datasets: list[DataVersion]
+
+
+LEADERBOARD = TypeAdapter(Leaderboard)
+
+
+@dataclass(frozen=True)
+class Board:
+    """The newest version of everything filed under one ground truth's name."""
+
+    name: str
+    newest: list[Dataset]
+
+    def one(self, kind: str) -> Dataset | None:
+        return next((dataset for dataset in self.newest if dataset.kind == kind), None)
+
+    @property
+    def runs(self) -> dict[str, Dataset]:
+        """None without a ground truth to score them on."""
+        return {d.model: d for d in self.newest if d.kind == "run"} if self.one("truth") else {}
+
+
+@dataclass(frozen=True)
+class BoardInputs:
+    board: Board
+    peers: list[Board]
+
+    @property
+    def fingerprint(self) -> str:
+        ids = [dataset.id for board in (self.board, *self.peers) for dataset in board.newest]
+        return hashlib.sha256(repr((pusula_version(), ids)).encode()).hexdigest()[:20]
+
+
+def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
+    boards = []
+    for name in datasets.truth_names(connection):
+        newest = datasets.newest(datasets.named(connection, name)).values()
+        boards.append(Board(name, [dataset for dataset in newest if dataset.kind != "outcomes"]))
+    boards.sort(key=lambda board: -max(dataset.id for dataset in board.newest))
+    models = {board.name: set(board.runs) for board in boards}
+
+    def peers(board: Board) -> list[Board]:
+        return [b for b in boards if b is not board and len(models[b.name] & models[board.name]) > 1][
+            :_MOST_PEERS
+        ]
+
+    return {board.name: BoardInputs(board, peers(board)) for board in boards}
+
+
+def update_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leaderboard:
+    with workspace.database.read() as connection:
+        boards, simulated = read_boards(connection), properties.is_simulated(connection)
+    if name not in boards:
+        raise NotFoundError(f'There is no ground truth "{name}".{suggestion(name, boards)}')
+    leaderboard = _compute(workspace, boards[name], now, simulated)
+    with workspace.database.write("leaderboards") as connection:
+        document = LEADERBOARD.dump_python(leaderboard, mode="json")
+        results.save_leaderboard(connection, name, Stamp(boards[name].fingerprint, now), document)
+    return leaderboard
+
+
+def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated: bool) -> Leaderboard:
+    board, stored = inputs.board, inputs.board.one("truth")
+    evaluation = audit = None
+    scored: dict[str, ScoredRun] = {}
+    if stored:
+        truth, side = stored_truth(workspace, stored), board.one("training")
+        training = build_interactions(workspace.copy.rows(side)) if side and stored.details.training else None
+        metrics, catalogue = parse_metrics(_METRICS), build_catalogue(truth, training)
+        auditor = Auditor(truth, training, None)
+        for model, dataset in board.runs.items():
+            lists = judge_run(truth, stored_run(workspace, dataset))
+            scored[model] = score_run(lists, metrics, catalogue, curves=True)
+            auditor.add(model, lists, dataset.details.trained_until)
+        scored = dict(sorted(scored.items(), key=lambda item: (-item[1].values[RANKED_BY].mean(), item[0])))
+        if scored:
+            conventions = Conventions(min_grade=truth.min_grade, judged_only=False, test="t", alpha=ALPHA)
+            evaluation = summarise_runs(scored, metrics, conventions, catalogue, baseline_is_leader=True)
+        audit = auditor.report(
+            now, [_agreement(workspace, board.name, scored, peer) for peer in inputs.peers]
+        )
+
+    reported: dict[str, dict[str, Score]] = {}
+    for dataset in (dataset for dataset in board.newest if dataset.kind == "scores"):
+        scores = stored_scores(workspace, dataset)
+        score = Score(scores, None) if isinstance(scores, float) else summarise(scores.values)
+        reported.setdefault(dataset.model, {})[dataset.metric] = score
+    return Leaderboard(
+        truth=board.name,
+        computed_at=now,
+        simulated=simulated,
+        protocol=stored.details.protocol if stored else None,
+        ranked_by=RANKED_BY,
+        evaluation=evaluation,
+        curve=[
+            CurvePoint(model, family, k, summarise(values))
+            for model, run in scored.items()
+            for family, curve in run.curves.items()
+            for k, values in curve.items()
+        ],
+        audit=audit,
+        reported=reported,
+        datasets=[data_version(dataset) for dataset in board.newest],
+    )
+
+
+def _agreement(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun], peer: Board) -> Agreement:
+    truth = stored_truth(workspace, next(dataset for dataset in peer.newest if dataset.kind == "truth"))
+    shared = [model for model in scored if model in peer.runs]
+    metric = [parse_metric(RANKED_BY)]
+    theirs = {
+        model: score_run(judge_run(truth, stored_run(workspace, peer.runs[model])), metric)
+        for model in shared
+    }
+    contests = (
+        Contest({model: runs[model].values[RANKED_BY] for model in shared}) for runs in (scored, theirs)
+    )
+    return order_agreement((name, peer.name), (RANKED_BY, RANKED_BY), *contests)

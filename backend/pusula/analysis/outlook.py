@@ -1,0 +1,74 @@
+"""What a running experiment can detect, and when it is likely to be decided."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+
+from pusula import phrasing
+from pusula.agreement.pairs import State
+from pusula.agreement.sides import Hold, Outcome
+from pusula.agreement.verdict import Verdict
+from pusula.analysis.inputs import Inputs
+from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.result import Outlook
+from pusula.stats.power import Sensitivity
+from pusula.times import DAY
+
+FURTHEST_DAYS = 730
+_RECENT_DAYS = 7
+
+
+def entry_rate(by_day: Mapping[int, int], start: int, end: int) -> float | None:
+    """New users a day over the last week of a period. Early days overstate it: the regulars come first."""
+    first_day = max(end // DAY - _RECENT_DAYS, start // DAY)
+    days = (end - max(first_day * DAY, start)) / DAY
+    return sum(users for day, users in by_day.items() if day >= first_day) / days if days >= 0.25 else None
+
+
+def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
+    spec, side = inputs.experiment.spec, verdict.pairs[0].online
+    if not side.se or not side.control_value or side.hold is Hold.TOO_LITTLE_DATA:
+        return Outlook(
+            detectable_lift=None, summary="There is too little data to say what lift could be detected."
+        )
+    sensitivity = Sensitivity(side.se**2 * side.observations, inputs.procedure, len(verdict.pairs))
+    detectable = sensitivity.detectable(side.observations) / abs(side.control_value)
+    summary = f"With these users, a true lift of {phrasing.percent(detectable)} in {spec.online.metric} would show 4 times in 5."
+    outlook = Outlook(detectable_lift=detectable, summary=summary)
+    if not inputs.is_running or verdict.state is State.INVALID or online.tallied.newest is None:
+        return outlook
+
+    rate = entry_rate(online.enrolment.by_day(), inputs.window.start, online.tallied.newest)
+    outlook = replace(outlook, new_users_per_day=rate)
+    if side.outcome is not Outcome.UNCLEAR:
+        return replace(outlook, summary=f"{summary} The online side is decided already.")
+    if spec.test == "fixed":
+        if spec.end is None:
+            return replace(outlook, summary=f"{summary} A fixed test is read after its end, and none is set.")
+        days = math.ceil((spec.end - inputs.as_of) / timedelta(days=1))
+        ending = f"A fixed test is read after its end, {phrasing.moment(spec.end)}."
+        return replace(outlook, days_left=days, decision_date=spec.end.date(), summary=f"{summary} {ending}")
+
+    more, basis = side.more_needed, "If the lift stays as it is"
+    if spec.online.expected_lift:
+        needed = sensitivity.needed(spec.online.expected_lift * side.control_value)
+        if needed and needed > side.observations:
+            more, basis = (
+                needed - side.observations,
+                f"For the hoped-for {phrasing.percent(spec.online.expected_lift)}",
+            )
+    if not more:
+        return outlook
+    # The two variants compared hold only their share of the users.
+    users = online.enrolment.entries.total()
+    more = math.ceil(more * users / side.observations)
+    outlook = replace(outlook, users_needed=users + more)
+    need = f"{summary} {basis}, it takes about {phrasing.roughly(more):,} more users"
+    if not rate or more / rate > FURTHEST_DAYS:
+        return replace(outlook, summary=f"{need}, which the recent traffic will not bring within two years.")
+    days = math.ceil(more / rate)
+    due = inputs.as_of + timedelta(days=days)
+    late = ", after the planned end" if spec.end and due > spec.end else ""
+    summary = f"{need}: {phrasing.count(days, 'day')}, until about {due:%Y-%m-%d}{late}."
+    return replace(outlook, days_left=days, decision_date=due.date(), summary=summary)

@@ -1,0 +1,120 @@
+"""Register experiments and shared metrics, and record what becomes of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from pusula.analysis.inputs import read_inputs
+from pusula.errors import ConflictError, InputError
+from pusula.experiments import lifecycle
+from pusula.experiments.lifecycle import Change, Experiment
+from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.experiments.spec import ExperimentSpec
+from pusula.store import experiments
+from pusula.store.database import Database
+
+
+@dataclass(frozen=True)
+class Applied:
+    key: str
+    result: Literal["registered", "updated", "unchanged"]
+    changes: list[Change]
+    warnings: list[str]
+
+
+def apply_experiment(
+    database: Database,
+    spec: ExperimentSpec,
+    now: datetime,
+    *,
+    amend: str | None = None,
+    phase_start: datetime | None = None,
+    dry_run: bool = False,
+) -> Applied:
+    with database.write(experiments.LOCK) as connection:
+        before = experiments.find(connection, spec.key)
+        if before is None:
+            after = lifecycle.register(spec, now)
+        else:
+            after = lifecycle.revise(before, spec, now, amend=amend, phase_start=phase_start)
+        if after != before:
+            experiments.save(connection, after)
+        warnings = _warnings(connection, spec, now)
+        if dry_run:
+            connection.rollback()
+    if before is None:
+        return Applied(spec.key, "registered", [], warnings)
+    return Applied(
+        spec.key,
+        "unchanged" if after == before else "updated",
+        after.history[len(before.history) :],
+        warnings,
+    )
+
+
+def change_experiment(database: Database, key: str, change: Callable[[Experiment], Experiment]) -> Experiment:
+    with database.write(experiments.LOCK) as connection:
+        experiment = change(experiments.get(connection, key))
+        experiments.save(connection, experiment)
+    return experiment
+
+
+def apply_metrics(
+    database: Database,
+    metrics: Mapping[str, OnlineMetric],
+    now: datetime,
+    *,
+    amend: str | None = None,
+    dry_run: bool = False,
+) -> list[str]:
+    """Returns the names that are new or changed. Redefining a started experiment's primary metric amends it."""
+    with database.write(experiments.LOCK) as connection:
+        stored = experiments.shared_metrics(connection)
+        changed = {name: metric for name, metric in metrics.items() if stored.get(name) != metric}
+        for experiment in experiments.every(connection):
+            spec, name = experiment.spec, experiment.spec.online.metric
+            if (
+                name not in changed
+                or name not in stored
+                or name in spec.metrics
+                or not experiment.has_started(now)
+            ):
+                continue
+            old, new = (
+                m.model_dump_json(exclude={"description"}, exclude_defaults=True)
+                for m in (stored[name], changed[name])
+            )
+            if old == new:
+                continue
+            if not (amend and amend.strip()):
+                raise ConflictError(
+                    f"{name} is the primary metric of {spec.key}, which has started. Give the new definition "
+                    'another name, or give a reason with --amend "..." (the amend parameter in the API).'
+                )
+            experiments.save(
+                connection, experiment.noting(Change("amended", now, [f"{name}: {old} → {new}"], amend))
+            )
+        experiments.save_shared_metrics(connection, changed)
+        if dry_run:
+            connection.rollback()
+    return list(changed)
+
+
+def _warnings(connection: sa.Connection, spec: ExperimentSpec, now: datetime) -> list[str]:
+    """An experiment may come before its data, so what an analysis would refuse is only a warning here."""
+    inputs = read_inputs(connection, spec.key, now)
+    warnings = [*inputs.offline.notes, *([inputs.offline.error] if inputs.offline.error else [])]
+    for name in spec.online.roles:
+        try:
+            find_metric(name, inputs.defined)
+        except InputError as error:
+            brief = (
+                f'The online metric "{name}" is not known yet. It can be a column of the imported outcomes.'
+            )
+            warnings.append(str(error) if spec.start else brief)
+    if spec.test == "fixed" and spec.start and not spec.end:
+        warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")
+    return warnings

@@ -1,0 +1,190 @@
+"""An analysis, as `pusula analyze --json` and the API give it and as it is stored.
+
+Stored analyses must keep opening, so a field that is added here needs a default.
+"""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from pusula.agreement.sides import Side
+from pusula.agreement.verdict import Verdict
+from pusula.experiments.lifecycle import Phase
+from pusula.experiments.metrics import OnlineMetric
+from pusula.experiments.spec import ExperimentSpec, Role
+from pusula.stats.difference import Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row(Side):
+    """One variant against the control on one metric."""
+
+    metric: str
+    variant: str
+    role: Role = "primary"
+
+
+@dataclass(frozen=True)
+class Arm:
+    users: int
+    model: str | None
+
+
+@dataclass(frozen=True)
+class HealthCheck:
+    code: str
+    # An alarm makes the experiment invalid. A warning asks for a look.
+    status: Literal["ok", "warning", "alarm", "not_checked"]
+    title: str
+    explanation: str
+    advice: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Health:
+    srm_p: float | None
+    srm_sequential_p: float | None
+    multi_variant_users: int
+    unknown_variant_users: int
+    newest_event: datetime | None
+    checks: list[HealthCheck]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """One variant against the control on the primary metric, at one step of a series."""
+
+    variant: str
+    users: int
+    control_value: float | None
+    value: float | None
+    diff: float | None
+    diff_ci: Interval | None
+    lift: float | None
+    lift_ci: Interval | None
+    p: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DayPoint(Point):
+    """Everything up to the end of a UTC day."""
+
+    day: date
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgePoint(Point):
+    """Only the 24 hours that begin this many days after each user's first exposure."""
+
+    days_since_exposure: int
+
+
+@dataclass(frozen=True)
+class PositionRate:
+    position: int
+    variant: str
+    impressions: int
+    ctr: float | None
+    ci: Interval | None
+
+
+@dataclass(frozen=True)
+class SegmentValue:
+    value: str
+    users: int
+    online: list[Row]
+    offline: list[Row]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentTest:
+    """Does a variant's lift differ between an attribute's values?"""
+
+    side: Literal["online", "offline"]
+    variant: str
+    p: float | None
+    p_adjusted: float | None = None
+    differs: bool = False
+
+
+@dataclass(frozen=True)
+class Segment:
+    attribute: str
+    values: list[SegmentValue]
+    tests: list[SegmentTest]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outlook:
+    """What the primary metric can show now, and when the experiment is likely to be decided."""
+
+    detectable_lift: float | None
+    new_users_per_day: float | None = None
+    users_needed: int | None = None
+    days_left: int | None = None
+    decision_date: date | None = None
+    summary: str
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: str
+    status: Literal["found", "clear", "not_checked"]
+    evidence: str
+    next_step: str
+
+
+@dataclass(frozen=True)
+class DataVersion:
+    kind: str
+    name: str
+    version: int
+    digest: str
+    rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """The data and the settings that an analysis came from."""
+
+    pusula_version: str
+    fingerprint: str
+    spec: ExperimentSpec
+    phases: list[Phase]
+    end: datetime | None
+    metrics: dict[str, OnlineMetric]
+    datasets: list[DataVersion]
+    # Imports with events in the experiment's period: how many, the events in them, and the last one's id.
+    event_imports: int
+    events: int
+    last_event_import: int | None
+    last_users_import: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    experiment: str
+    as_of: datetime
+    computed_at: datetime
+    simulated: bool
+    # The test that was applied; a fixed test that was stopped early is read sequentially.
+    test: Literal["sequential", "fixed"]
+    verdict: Verdict
+    health: Health
+    variants: dict[str, Arm]
+    online: list[Row]
+    offline: list[Row]
+    causes: list[Cause] = field(default_factory=list)
+    segments: list[Segment]
+    by_day: list[DayPoint]
+    by_days_since_exposure: list[AgePoint]
+    by_position: list[PositionRate]
+    outlook: Outlook
+    notes: list[str]
+    provenance: Provenance
+
+
+ANALYSIS = TypeAdapter(Analysis)
+VERDICT = TypeAdapter(Verdict)

@@ -1,0 +1,112 @@
+"""Analyse one experiment and store the result."""
+
+from datetime import datetime
+
+from pusula.agreement.verdict import judge
+from pusula.analysis.health import Examination, invalidating_fault
+from pusula.analysis.inputs import Inputs, read_inputs
+from pusula.analysis.offline_side import measure_offline
+from pusula.analysis.online_side import measure_online
+from pusula.analysis.outlook import look_ahead
+from pusula.analysis.result import ANALYSIS, Analysis, Arm
+from pusula.analysis.rows import harmed_guardrails, metric_rows, online_rows
+from pusula.analysis.segments import measure_segments
+from pusula.analysis.series import over_time, position_rates
+from pusula.engine import traffic
+from pusula.engine.sql import Session
+from pusula.errors import InputError
+from pusula.store import datasets, experiments, results
+from pusula.store.results import Origin, Stamp
+from pusula.times import utc_now
+from pusula.workspace import Workspace
+
+
+def analyze(
+    workspace: Workspace,
+    key: str,
+    *,
+    as_of: datetime | None = None,
+    origin: Origin = "request",
+    now: datetime | None = None,
+) -> Analysis:
+    """With `as_of`, the result for the events before that time; it does not replace the current one."""
+    while True:
+        with workspace.session() as session:
+            with workspace.copy.snapshot(session) as connection:
+                moment = now or utc_now()
+                inputs = read_inputs(connection, key, moment, as_of)
+            analysis = _compute(workspace, session, inputs, moment)
+        with workspace.database.write(experiments.LOCK) as connection:
+            if inputs.experiment.has_started(moment) and len(inputs.offline.results) > 1:
+                used = {dataset.id for dataset in inputs.offline.used}
+                datasets.pin(connection, key, used)
+                # Another analysis may have pinned other versions in the meantime, and the first pins hold.
+                if not used <= {dataset.id for dataset in read_inputs(connection, key, moment).offline.used}:
+                    connection.rollback()
+                    continue
+            document = ANALYSIS.dump_python(analysis, mode="json")
+            results.save_analysis(
+                connection, key, Stamp(inputs.fingerprint, moment), "past" if as_of else origin, document
+            )
+        return analysis
+
+
+def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: datetime) -> Analysis:
+    spec, window = inputs.experiment.spec, inputs.window
+    if inputs.offline.error:
+        raise InputError(inputs.offline.error)
+    online = measure_online(workspace, session, inputs)
+    offline = measure_offline(workspace, inputs)
+    segmented = measure_segments(session, inputs, online, offline)
+    strays = None if inputs.outcomes else traffic.strays(session, window)
+    health = Examination(inputs, online, segmented, strays).health()
+    rows = online_rows(online.evidence, spec.online.roles, spec.names)
+    verdict = judge(
+        spec.labels,
+        offline and offline.evidence,
+        online.primary,
+        invalid=invalidating_fault(health),
+        harmed=harmed_guardrails(rows, online.evidence, spec.online.guardrails),
+    )
+    by_day, by_age = over_time(online, window)
+    return Analysis(
+        experiment=spec.key,
+        as_of=inputs.as_of,
+        computed_at=now,
+        simulated=inputs.simulated,
+        test="fixed" if inputs.procedure.sequential_users is None else "sequential",
+        verdict=verdict,
+        health=health,
+        variants={v.name: Arm(online.enrolment.users(v.name), v.model) for v in spec.variants},
+        online=rows,
+        offline=metric_rows(offline.evidence, spec.names) if offline else [],
+        segments=segmented.segments,
+        by_day=by_day,
+        by_days_since_exposure=by_age,
+        by_position=position_rates(online, window, spec.alpha),
+        outlook=look_ahead(inputs, online, verdict),
+        notes=[
+            *_notes(inputs),
+            *inputs.offline.notes,
+            *(offline.notes if offline else []),
+            *online.notes(),
+            *segmented.notes,
+        ],
+        provenance=inputs.provenance(),
+    )
+
+
+def _notes(inputs: Inputs) -> list[str]:
+    experiment = inputs.experiment
+    notes = [change.describe() for change in experiment.history if change.kind == "amended"]
+    if experiment.spec.start is None and not inputs.outcomes:
+        notes.append("No events count yet. Give the experiment a start, or import its outcomes.")
+    if inputs.stopped_early and experiment.spec.test == "fixed":
+        notes.append(
+            "This fixed test was stopped before its planned end, so it is read with the sequential test."
+        )
+    if inputs.window.phases > 1:
+        notes.append(
+            "The weights changed. Variants are compared within each phase, and the phases are then pooled."
+        )
+    return notes

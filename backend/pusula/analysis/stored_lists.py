@@ -1,0 +1,52 @@
+"""Stored ground truths, runs and scores, loaded for the metrics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+
+from pusula.ranking.lists import Fault, Floats, GroundTruth, Run, build_truth, encode, places
+from pusula.store.datasets import Dataset
+from pusula.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class QueryValues:
+    queries: pa.Array
+    values: Floats
+
+
+def stored_truth(workspace: Workspace, dataset: Dataset) -> GroundTruth:
+    def damaged(fault: Fault) -> NoReturn:
+        raise RuntimeError(f"The stored ground truth {dataset.reference} is damaged: {fault.cause}.")
+
+    return build_truth(workspace.copy.rows(dataset), dataset.details.min_grade, damaged)
+
+
+def stored_run(workspace: Workspace, dataset: Dataset) -> Run:
+    table = workspace.copy.rows(dataset)
+    (queries, query), (items, item) = encode(table["query_id"]), encode(table["item_id"])
+    rank = table["rank"].to_numpy()
+    order = np.argsort((query.astype(np.int64) << 32) + rank, kind="stable")
+    return Run(queries, items, query[order], item[order], rank[order], table["tied"].to_numpy()[order])
+
+
+def stored_scores(workspace: Workspace, dataset: Dataset) -> QueryValues | float:
+    """The values for each query where there are any, else the reported mean."""
+    table = workspace.copy.rows(dataset)
+    each = table.drop_null()
+    if not each.num_rows:
+        return float(table["value"][0].as_py())
+    return QueryValues(each["query_id"].combine_chunks(), each["value"].to_numpy())
+
+
+def on_shared_queries(scores: Mapping[str, QueryValues]) -> tuple[pa.Array, dict[str, Floats]]:
+    """Every query that any of them has. As with a run, a query that one lacks scores 0 for it."""
+    queries, _ = encode(
+        pa.chunked_array([each.queries for each in scores.values()], pa.string()), ordered=True
+    )
+    return queries, {
+        name: np.append(each.values, 0.0)[places(queries, each.queries)] for name, each in scores.items()
+    }

@@ -1,0 +1,83 @@
+"""Events in; imports, leaderboards and job runs out."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from pusula.analysis import stored
+from pusula.analysis.leaderboard import Leaderboard
+from pusula.api.shapes import Home, Page, Paged
+from pusula.experiments.fields import Name
+from pusula.imports.events import DEFAULT_SOURCE, receive_events
+from pusula.store import imports, job_runs, results
+from pusula.store.properties import is_simulated
+
+router = APIRouter(tags=["data"])
+
+MOST_EVENTS = 50_000
+
+
+class EventBatch(BaseModel):
+    events: Annotated[
+        list[Any], Field(max_length=MOST_EVENTS, description="Objects with the events file's columns.")
+    ]
+    source: Name = DEFAULT_SOURCE
+
+
+@dataclass(frozen=True)
+class Rejected:
+    index: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Receipt:
+    accepted: int
+    duplicates: int
+    rejected: list[Rejected]
+
+
+@router.post("/events")
+def post_events(batch: EventBatch, home: Home) -> Receipt:
+    """Store a batch. A bad event is set aside with its reason, and never costs the others."""
+    report, problems = receive_events(home, batch.events, batch.source)
+    rejected = [Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems]
+    return Receipt(report.added, report.duplicates, rejected)
+
+
+@router.get("/imports")
+def list_imports(home: Home, paging: Paged) -> Page[imports.Import]:
+    with home.database.read() as connection:
+        return paging.page(
+            imports.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection)
+        )
+
+
+@router.get("/imports/{import_id}/set-aside")
+def list_set_aside_rows(import_id: int, home: Home, paging: Paged) -> Page[imports.SetAsideRow]:
+    with home.database.read() as connection:
+        rows = list(imports.set_aside(connection, import_id, paging.limit + 1, paging.offset))
+        return paging.page(rows, is_simulated(connection))
+
+
+@router.get("/leaderboards")
+def list_leaderboards(home: Home, paging: Paged) -> Page[str]:
+    """The names of the ground truths that have a leaderboard."""
+    with home.database.read() as connection:
+        return paging.page(results.leaderboard_names(connection)[paging.offset :], is_simulated(connection))
+
+
+@router.get("/leaderboards/{truth:path}")
+def get_leaderboard(truth: str, home: Home) -> Leaderboard:
+    with home.database.read() as connection:
+        return stored.get_leaderboard(connection, truth)
+
+
+@router.get("/job-runs")
+def list_job_runs(home: Home, paging: Paged) -> Page[job_runs.JobRun]:
+    with home.database.read() as connection:
+        return paging.page(
+            job_runs.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection)
+        )

@@ -1,0 +1,124 @@
+"""Experiments, their analyses, and shared online metrics."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from pusula.analysis import registry, stored
+from pusula.analysis.result import Analysis
+from pusula.api.shapes import Home, Page, Paged
+from pusula.errors import NotFoundError
+from pusula.experiments import lifecycle
+from pusula.experiments.fields import Definition, Instant, Name, Text
+from pusula.experiments.lifecycle import Action, Experiment, Status
+from pusula.experiments.metrics import OnlineMetric, listed_metrics
+from pusula.experiments.spec import ExperimentSpec, MetricsFile
+from pusula.store import experiments
+from pusula.store.properties import is_simulated
+from pusula.times import utc_now
+
+router = APIRouter(tags=["experiments"])
+
+Amend = Annotated[Text | None, Query(description="Why something that was fixed at the start is changing.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentReply(Experiment):
+    key: str
+    status: Status
+
+
+class StopRequest(Definition):
+    at: Instant | None = None
+    reason: Text | None = None
+
+
+class DecisionRequest(Definition):
+    action: Action
+    variant: Name | None = None
+    reason: Text
+
+
+@dataclass(frozen=True)
+class MetricsApplied:
+    changed: list[str]
+
+
+@router.get("/experiments")
+def list_experiments(home: Home, paging: Paged) -> Page[stored.Listing]:
+    """Every experiment with its verdict, disagreements first."""
+    with home.database.read() as connection:
+        return paging.page(stored.listings(connection, utc_now())[paging.offset :], is_simulated(connection))
+
+
+@router.post("/experiments", responses={201: {"model": registry.Applied, "description": "Newly registered."}})
+def apply_experiment(
+    spec: ExperimentSpec,
+    home: Home,
+    response: Response,
+    amend: Amend = None,
+    phase_start: Annotated[
+        Instant | None, Query(description="When new weights began; by default now.")
+    ] = None,
+    dry_run: bool = False,
+) -> registry.Applied:
+    """Register an experiment, or update it. The same body again changes nothing."""
+    applied = registry.apply_experiment(
+        home.database, spec, utc_now(), amend=amend, phase_start=phase_start, dry_run=dry_run
+    )
+    response.status_code = 201 if applied.result == "registered" and not dry_run else 200
+    return applied
+
+
+@router.get("/experiments/{key}")
+def get_experiment(key: str, home: Home) -> ExperimentReply:
+    with home.database.read() as connection:
+        return _reply(experiments.get(connection, key))
+
+
+@router.get("/experiments/{key}/analysis")
+def get_analysis(key: str, home: Home) -> Analysis:
+    """The current stored analysis. The worker makes a new one when there is new data."""
+    with home.database.read() as connection:
+        analysis = stored.find_analysis(connection, key)
+        if analysis is None:
+            failure = stored.analysis_errors(connection).get(key)
+            raise NotFoundError(
+                f"{key} has no analysis yet. {failure or 'The worker makes one, as does pusula analyze.'}"
+            )
+    return analysis
+
+
+@router.post("/experiments/{key}/stop")
+def stop_experiment(key: str, home: Home, body: StopRequest | None = None) -> ExperimentReply:
+    now, asked = utc_now(), body or StopRequest()
+    return _reply(
+        registry.change_experiment(
+            home.database, key, lambda e: lifecycle.stop(e, asked.at or now, now, asked.reason)
+        )
+    )
+
+
+@router.post("/experiments/{key}/decision")
+def record_decision(key: str, body: DecisionRequest, home: Home) -> ExperimentReply:
+    """Record what was decided and why. A running experiment stops."""
+    decision = lifecycle.Decision(body.action, body.variant, body.reason, utc_now())
+    return _reply(registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision)))
+
+
+@router.get("/metrics")
+def list_metrics(home: Home) -> dict[str, OnlineMetric]:
+    """The built-in online metrics, and the shared ones."""
+    with home.database.read() as connection:
+        return listed_metrics(experiments.shared_metrics(connection))
+
+
+@router.post("/metrics")
+def apply_metrics(body: MetricsFile, home: Home, amend: Amend = None) -> MetricsApplied:
+    """Define online metrics that every experiment can name."""
+    return MetricsApplied(registry.apply_metrics(home.database, body.metrics, utc_now(), amend=amend))
+
+
+def _reply(experiment: Experiment) -> ExperimentReply:
+    return ExperimentReply(**vars(experiment), key=experiment.spec.key, status=experiment.status(utc_now()))

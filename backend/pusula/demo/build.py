@@ -1,0 +1,56 @@
+"""Load the shop's files through the same importers as anyone's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from pusula.analysis.registry import apply_experiment
+from pusula.demo.files import TRUTH, write_files
+from pusula.demo.models import MODELS
+from pusula.errors import InputError
+from pusula.experiments.files import read_definition
+from pusula.experiments.spec import ExperimentSpec
+from pusula.imports.events import EventOptions, import_events
+from pusula.imports.offline import import_run, import_split
+from pusula.imports.transaction import ImportOptions
+from pusula.imports.users import import_users
+from pusula.settings import Settings
+from pusula.store import experiments, imports, properties
+from pusula.times import utc_now
+from pusula.workspace import Workspace
+
+
+@contextmanager
+def demo_workspace(settings: Settings, say: Callable[[str], None]) -> Iterator[Workspace]:
+    """The demo's own home, always on SQLite. A build that was cut short carries on where it stopped."""
+    with Workspace(
+        settings.model_copy(update={"home": settings.home / "demo", "database_url": None})
+    ) as workspace:
+        with workspace.database.write() as connection:
+            stage = properties.demo_stage(connection)
+            if stage is None:
+                if imports.recent(connection, 1) or experiments.keys(connection):
+                    raise InputError(f"{workspace.home} holds real data. Set PUSULA_HOME to another folder.")
+                stage = properties.DemoStage(
+                    utc_now().replace(hour=0, minute=0, second=0, microsecond=0), built=False
+                )
+                properties.set_demo_stage(connection, stage)
+        if not stage.built:
+            _build(workspace, stage.today, say)
+            with workspace.database.write() as connection:
+                properties.set_demo_stage(connection, properties.DemoStage(stage.today, built=True))
+        yield workspace
+
+
+def _build(workspace: Workspace, today: datetime, say: Callable[[str], None]) -> None:
+    folder, options = workspace.home / "simulated-files", ImportOptions()
+    say("Simulating a shop and fitting its recommenders...")
+    holdout = write_files(folder, today)
+    say("Importing and analysing...")
+    import_split(workspace, TRUTH, holdout, "events.csv", options)
+    for model in MODELS:
+        import_run(workspace, model, folder / f"run-{model}.csv", TRUTH, holdout.protocol.test_from, options)
+    import_users(workspace, folder / "users.csv", options)
+    import_events(workspace, [folder / "events.csv"], EventOptions(), options)
+    for path in sorted(folder.glob("*.yaml")):
+        apply_experiment(workspace.database, read_definition(path, ExperimentSpec), utc_now())

@@ -1,0 +1,151 @@
+"""Play out the shop's history, and write it as the files that a real team would have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import yaml
+from pyarrow import csv
+
+from pusula.demo.models import MODELS
+from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop
+from pusula.offline.split_files import write_split
+from pusula.ranking.lists import Interactions
+from pusula.ranking.splits import Protocol, Split, split
+from pusula.times import DAY, to_micros
+
+TRUTH = "holdout"
+_SEED = 2026
+# Days before today.
+_LOG_STARTS, _HOLDOUT_STARTS, _TESTS_START = 49, 28, 21
+_RUN_DEPTH = 20
+
+
+@dataclass(frozen=True)
+class _Test:
+    key: str
+    title: str
+    models: tuple[str, ...]
+    starts: int
+    # None while it runs.
+    ends: int | None
+
+
+_TESTS = (
+    _Test(
+        "best-sellers",
+        "Best-sellers on the home page",
+        ("matrix-factorisation", "popularity"),
+        _TESTS_START,
+        7,
+    ),
+    _Test(
+        "similar-items", "Similar items in place of best-sellers", ("popularity", "item-knn"), _TESTS_START, 7
+    ),
+    _Test(
+        "three-way",
+        "Three models on the home page",
+        ("item-knn", "matrix-factorisation", "popularity"),
+        3,
+        None,
+    ),
+)
+
+
+def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
+    """Write events.csv, users.csv, the split, a run for each model and a file for each experiment."""
+    rng = np.random.default_rng(seed)
+    shop, midnight = Shop(rng), to_micros(today)
+    log = pa.concat_tables(
+        shop.day(midnight - ago * DAY, np.arange(USERS), shop.browse)
+        for ago in range(_LOG_STARTS, _TESTS_START, -1)
+    )
+    interactions = _with_ids(log).rename_columns({"user_id": "query_id"})
+    holdout = split(interactions, Protocol(test_from=today - timedelta(days=_HOLDOUT_STARTS)))
+    write_split(holdout, folder)
+
+    seen = _matrix(holdout.training)
+    # Rounding, then a trace of popularity, orders the lists alike on every machine and serves new shoppers.
+    fallback = 1e-9 * seen.sum(axis=0) + 1e-12 * np.arange(ITEMS)
+    scores = {name: fit(seen).round(5) + fallback for name, fit in MODELS.items()}
+    for name, each in scores.items():
+        top = np.argsort(-np.where(seen > 0, -np.inf, each), axis=1, kind="stable")[:, :_RUN_DEPTH]
+        user, rank = np.indices(top.shape)
+        run = pa.table({"user": user.ravel(), "item": top.ravel(), "rank": rank.ravel() + 1})
+        csv.write_csv(_with_ids(run), folder / f"run-{name}.csv")
+
+    # Each experiment has shoppers of its own, so that one's lists do not show up in another's results.
+    crowds = np.array_split(rng.permutation(USERS), len(_TESTS))
+    tests = [
+        _run_test(test, shop, np.sort(crowd), scores, midnight, rng)
+        for test, crowd in zip(_TESTS, crowds, strict=True)
+    ]
+    events = _with_ids(pa.concat_tables([log, *tests], promote_options="default")).sort_by("timestamp")
+    times = events["timestamp"].cast(pa.timestamp("us")).cast(pa.timestamp("s"))
+    csv.write_csv(events.set_column(0, "timestamp", times), folder / "events.csv")
+    habit = np.where(shop.visits_a_day > 0.25, "frequent", "occasional")
+    csv.write_csv(_with_ids(pa.table({"user": np.arange(USERS), "habit": habit})), folder / "users.csv")
+    for test in _TESTS:
+        (folder / f"{test.key}.yaml").write_text(yaml.safe_dump(_definition(test, today), sort_keys=False))
+    return holdout
+
+
+def _run_test(
+    test: _Test,
+    shop: Shop,
+    crowd: Ints,
+    scores: Mapping[str, Scores],
+    midnight: int,
+    rng: np.random.Generator,
+) -> pa.Table:
+    arm = rng.integers(len(test.models), size=len(crowd))
+    days = []
+    for ago in range(test.starts, test.ends or 0, -1):
+        for place, model in enumerate(test.models):
+            events = shop.day(midnight - ago * DAY, crowd[arm == place], scores[model].__getitem__)
+            for column, value in (("experiment", test.key), ("variant", _variant(place)), ("model", model)):
+                events = events.append_column(column, pa.repeat(value, len(events)))
+            days.append(events)
+    return pa.concat_tables(days)
+
+
+def _definition(test: _Test, today: datetime) -> dict[str, object]:
+    return {
+        "key": test.key,
+        "title": f"{test.title} (simulated)",
+        "start": (today - timedelta(days=test.starts)).date(),
+        **({"end": (today - timedelta(days=test.ends)).date()} if test.ends else {}),
+        "variants": [{"name": _variant(place), "model": model} for place, model in enumerate(test.models)],
+        "offline": {"truth": TRUTH, "metric": "nDCG@10"},
+        "online": {
+            "metric": "ctr",
+            "guardrails": ["saves_per_user"],
+            "secondary": ["click_mrr", "return_7d"],
+        },
+        "segments": ["habit"],
+    }
+
+
+def _variant(place: int) -> str:
+    return ("control", "treatment", "second-treatment")[place]
+
+
+def _with_ids(table: pa.Table) -> pa.Table:
+    """Shopper 7 becomes u7, and item 7 becomes i7."""
+    for name in {"user", "item"} & set(table.column_names):
+        ids = pc.binary_join_element_wise(name[0], table[name].cast(pa.string()), "")
+        table = table.set_column(table.column_names.index(name), f"{name}_id", ids)
+    return table
+
+
+def _matrix(training: Interactions) -> Scores:
+    users, items = (
+        pc.utf8_slice_codeunits(ids, 1).cast(pa.int64()).to_numpy() for ids in training.ids().values()
+    )
+    matrix = np.zeros((USERS, ITEMS))
+    matrix[users, items] = 1
+    return matrix

@@ -1,0 +1,47 @@
+"""A DuckDB session, and values written into its SQL."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+Session = duckdb.DuckDBPyConnection
+
+
+@contextmanager
+def open_session(scratch: Path, memory_mb: int) -> Iterator[Session]:
+    with tempfile.TemporaryDirectory(dir=scratch) as spill:
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "memory_limit": f"{memory_mb}MiB",
+            "temp_directory": spill,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+        }
+        with duckdb.connect(config=config) as session:
+            # Each thread needs room of its own, so a small limit on a large machine needs fewer of them.
+            (cores,) = session.sql("SELECT current_setting('threads')").fetchall()[0]
+            session.execute(f"SET threads = {max(min(cores, memory_mb // 128), 1)}")
+            session.execute("SET enable_progress_bar = false")
+            yield session
+
+
+def text(value: str) -> str:
+    """A string literal. Names come from users, and none may reach a query any other way."""
+    return "'" + value.replace("'", "''") + "'"
+
+
+def texts(values: Iterable[str]) -> str:
+    return ", ".join(map(text, values))
+
+
+def parquet(paths: Iterable[Path]) -> str:
+    """DuckDB reads a path as a pattern and `a=b` folders as columns; a home's name is neither."""
+    patterns = ("".join(f"[{c}]" if c in "[*?" else c for c in str(path)) for path in paths)
+    return f"read_parquet([{texts(patterns)}], hive_partitioning = false)"
+
+
+def user_key(column: str) -> str:
+    """Joins and groups on 63-bit integers take half the time that they take on text."""
+    return f"CAST(md5_number_lower({column}) >> 1 AS BIGINT)"

@@ -1,0 +1,110 @@
+"""A finished test, held as one row for each user."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from pusula.engine.spool import Spool
+from pusula.errors import InputError
+from pusula.experiments.lifecycle import Change
+from pusula.imports.repeats import firsts
+from pusula.imports.transaction import Importing, ImportOptions, Report
+from pusula.imports.versions import Content
+from pusula.offline.inputs import rejecting
+from pusula.ranking.lists import Fault
+from pusula.readers.layouts import OUTCOMES
+from pusula.readers.table import OTHER, Reader
+from pusula.readers.values import parse_numbers
+from pusula.store import experiments
+from pusula.store.datasets import Details, Label
+from pusula.times import utc_now
+from pusula.workspace import Workspace
+
+# A column that is mostly numbers is a metric with some bad cells, not a segment.
+_MOSTLY = 0.8
+
+_Kinds = dict[str, Literal["metric", "segment"]]
+
+
+def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportOptions) -> Report:
+    with workspace.database.read() as connection:
+        variants = experiments.get(connection, key).spec.names
+    with Importing(workspace, "outcomes", options) as importing:
+        reader, rows = importing.load(OUTCOMES, path)
+        kinds = _kinds(rows, reader)
+        typed = importing.spool()
+        for table in rows:
+            typed.add(_typed(table, kinds, reader))
+        importing.problems.check()
+        importing.require_rows(typed)
+
+        content, found = Content(importing), set()
+        has_users = "user_id" in reader.theirs
+        for table in typed.grouped(["user_id"], ["variant", "line"]) if has_users else typed:
+            if has_users:
+                reject = rejecting(table, reader.name, importing.problems)
+                table = firsts(
+                    table, ["user_id", "variant"], ["cells"], reject, "this user has other outcomes"
+                )
+            content.add(table.drop_columns("line"))
+            found.update(table["variant"].unique().to_pylist())
+        if found.isdisjoint(variants):
+            raise InputError(
+                f"{path.name} has the variants {', '.join(sorted(found)[:10])}, but {key} has {', '.join(variants)}."
+            )
+
+        with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
+            if content.store(
+                connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))
+            ):
+                ended = replace(experiments.get(connection, key), has_outcomes=True)
+                change = Change("stopped", utc_now(), [f"outcomes imported from {path.name}"])
+                experiments.save(connection, ended.noting(change))
+        for kind in ("metric", "segment"):
+            if names := [name for name in kinds if kinds[name] == kind]:
+                importing.report.notes.append(f"{kind.capitalize()}s: {', '.join(names)}.")
+        return importing.report
+
+
+def _kinds(rows: Spool, reader: Reader) -> _Kinds:
+    numbers: Counter[str] = Counter()
+    words: Counter[str] = Counter()
+    for table in rows:
+        for name in table.column_names:
+            if name.startswith(OTHER):
+                parsed = parse_numbers(table[name].combine_chunks(), decimal_comma=reader.decimal_comma)
+                numbers[name] += len(table) - parsed.values.null_count
+                words[name] += len(parsed.causes)
+    kinds: _Kinds = {
+        name.removeprefix(OTHER): "metric"
+        if count and count >= _MOSTLY * (count + words[name])
+        else "segment"
+        for name, count in numbers.items()
+    }
+    if "metric" not in kinds.values():
+        raise InputError(f"{reader.name} has no column of numbers or of true and false to use as a metric.")
+    return kinds
+
+
+def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
+    columns, faults = [], dict[int, Fault]()
+    for name, kind in kinds.items():
+        column = table[OTHER + name].combine_chunks()
+        if kind == "metric":
+            parsed = parse_numbers(column, decimal_comma=reader.decimal_comma)
+            faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
+            column = parsed.values
+        columns.append(column.to_pylist())
+    as_read = table.rename_columns(
+        [name.removeprefix(OTHER) if name != OTHER + "line" else name for name in table.column_names]
+    )
+    for fault in faults.values():
+        rejecting(as_read, reader.name, reader.problems)(fault)
+    cells = pa.array([json.dumps(row, ensure_ascii=False) for row in zip(*columns, strict=True)])
+    kept = table.select([name for name in table.column_names if not name.startswith(OTHER)])
+    return kept.append_column("cells", cells).filter(~np.isin(np.arange(len(table)), list(faults)))

@@ -1,0 +1,147 @@
+"""What every import shares: reading, rows set aside, one transaction, and the report."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from pusula.engine.spool import Spool
+from pusula.errors import InputError
+from pusula.readers.layouts import Layout
+from pusula.readers.problems import Problem, Problems
+from pusula.readers.raw import ReadOptions
+from pusula.readers.table import Reader
+from pusula.store import bulk, imports, tables
+from pusula.times import utc_now
+from pusula.workspace import Workspace
+
+_ADVICE = "Nothing was stored. Mend the file, or pass --skip-bad to set bad rows aside."
+_PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
+_PROBLEM_SCHEMA = pa.schema(
+    (name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS
+)
+_PROBLEMS_AT_ONCE = 10_000
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    read: ReadOptions = field(default_factory=ReadOptions)
+    dry_run: bool = False
+    skip_bad: bool = False
+    # Told the current step, and the share of it that is done.
+    progress: Callable[[str, float], None] = lambda step, share: None
+
+
+@dataclass
+class Report:
+    kind: str
+    dry_run: bool
+    # None when nothing was recorded: a dry run, or a repeat with no rows to set aside.
+    import_id: int | None = None
+    added: int = 0
+    duplicates: int = 0
+    set_aside: int = 0
+    # What now holds the content, such as "october@2".
+    versions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    first_problems: list[Problem] = field(default_factory=list)
+
+
+class Importing:
+    """One import. Files are read and checked into spools first, so the database is held only to store."""
+
+    def __init__(self, workspace: Workspace, kind: str, options: ImportOptions) -> None:
+        self.workspace, self.options = workspace, options
+        self.report = Report(kind, options.dry_run)
+        self.problems = Problems(self._set_aside if options.skip_bad else None, advice=_ADVICE)
+        self.files: list[str] = []
+        # The first and last timestamp of the events added.
+        self.period: tuple[int, int] | None = None
+        self._resources = ExitStack()
+        self._bad_rows = self.spool()
+        self._recent: list[Problem] = []
+        self._digest = hashlib.sha256()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def spool(self) -> Spool:
+        return self._resources.enter_context(Spool(self.workspace.scratch))
+
+    def reader(self, layout: Layout, name: str) -> Reader:
+        self.files.append(name)
+        return Reader(layout, name, self.options.read, self.problems)
+
+    def read(self, reader: Reader, path: Path) -> Iterator[pa.Table]:
+        return reader.file(path, lambda share: self.options.progress(f"Reading {reader.name}", share))
+
+    def load(self, layout: Layout, path: Path) -> tuple[Reader, Spool]:
+        reader, spool = self.reader(layout, path.name), self.spool()
+        for table in self.read(reader, path):
+            spool.add(table)
+        self.require_rows(spool)
+        return reader, spool
+
+    def require_rows(self, spool: Spool) -> None:
+        if spool.rows:
+            return
+        if not self.report.first_problems:
+            raise InputError(f"{', '.join(self.files)} has no rows.")
+        first = self.report.first_problems[0]
+        raise InputError(
+            f"Every row is bad, so nothing was stored. The first: {first.file}, "
+            f"{self.problems.place(first.file, first.line)}: {first.cause}"
+        )
+
+    @contextmanager
+    def transaction(
+        self, settings: dict[str, Any], lock: str | None = None
+    ) -> Iterator[tuple[sa.Connection, int]]:
+        """Yields the connection and the import's id. The block adds rows and counts them in the report."""
+        self.problems.check()
+        report, read = self.report, self.options.read
+        settings = {"map": dict(read.renames), "timezone": read.timezone, **settings}
+        with self.workspace.database.write(lock) as connection:
+            import_id = imports.begin(connection, report.kind, self.files, settings, utc_now())
+            yield connection, import_id
+            self.problems.check()
+            self._flush()
+            report.set_aside = self._bad_rows.rows
+            digest = self._digest.hexdigest()
+            repeated = imports.with_digest(connection, report.kind, digest) if report.set_aside else None
+            if report.dry_run or not (report.added or (report.set_aside and not repeated)):
+                connection.rollback()
+                report.import_id = None if report.dry_run else repeated
+                return
+            for rows in self._bad_rows:
+                bulk.insert(connection, tables.set_aside_rows, rows, import_id=import_id)
+            earliest, latest = self.period or (None, None)
+            counts = {"added": report.added, "duplicates": report.duplicates, "set_aside": report.set_aside}
+            imports.finish(connection, import_id, **counts, digest=digest, earliest=earliest, latest=latest)
+            report.import_id = import_id
+
+    def _set_aside(self, problem: Problem) -> None:
+        self._digest.update(repr(problem).encode())
+        self._recent.append(problem)
+        if len(self.report.first_problems) < 3:
+            self.report.first_problems.append(problem)
+        if len(self._recent) >= _PROBLEMS_AT_ONCE:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._recent:
+            columns = zip(*(vars(problem).values() for problem in self._recent), strict=True)
+            self._bad_rows.add(pa.table([list(cells) for cells in columns], schema=_PROBLEM_SCHEMA))
+            self._recent = []
+
+    def bad_rows(self) -> Iterator[Problem]:
+        self._flush()
+        return (Problem(*row.values()) for table in self._bad_rows for row in table.to_pylist())

@@ -1,0 +1,54 @@
+"""User attributes, which segments are made from."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from pusula.errors import InputError
+from pusula.imports.repeats import firsts
+from pusula.imports.transaction import Importing, ImportOptions, Report
+from pusula.imports.versions import Content
+from pusula.offline.inputs import rejecting
+from pusula.readers.layouts import USERS
+from pusula.readers.table import OTHER
+from pusula.store import bulk, imports, tables
+from pusula.workspace import Workspace
+
+
+def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Report:
+    """A later import overrides an earlier one for the same user, attribute and `valid_from`."""
+    with Importing(workspace, "users", options) as importing:
+        reader, rows = importing.reader(USERS, path.name), importing.spool()
+        for table in importing.read(reader, path):
+            dated = "valid_from" in table.column_names
+            table = table if dated else table.append_column("valid_from", pa.nulls(len(table), pa.int64()))
+            for name in table.column_names:
+                if name.startswith(OTHER):
+                    attribute = pa.repeat(name.removeprefix(OTHER), len(table))
+                    keys = {key: table[key] for key in ("user_id", "valid_from")}
+                    rows.add(
+                        pa.table(
+                            {**keys, "attribute": attribute, "value": table[name], "line": table["line"]}
+                        )
+                    )
+        if reader.theirs and not reader.ignored:
+            raise InputError(
+                f"{path.name} has no attribute column beside {', '.join(reader.theirs.values())}."
+            )
+        importing.require_rows(rows)
+
+        content, key = Content(importing), ["user_id", "attribute", "valid_from"]
+        for table in rows.grouped(key[:1], [*key[1:], "line"]):
+            reject = rejecting(table, reader.name, importing.problems)
+            cause = "this user has another value for the same attribute and time"
+            content.add(firsts(table, key, ["value"], reject, cause).drop_columns("line"))
+        with importing.transaction({"content": content.digest}, "users") as (connection, import_id):
+            if imports.latest_options(connection, "users").get("content") == content.digest:
+                importing.report.duplicates = content.spool.rows
+            else:
+                for table in content.spool:
+                    importing.report.added += bulk.insert(
+                        connection, tables.user_attributes, table, import_id=import_id
+                    )
+        importing.report.notes.append(f"Attributes: {', '.join(reader.ignored)}.")
+        return importing.report

@@ -1,0 +1,58 @@
+"""Content that is stored as a numbered version, unless it is what the newest version already holds."""
+
+import hashlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from pusula.imports.transaction import Importing
+from pusula.store import bulk, datasets
+from pusula.store.datasets import Details, Label
+from pusula.times import utc_now
+
+LOCK = "datasets"
+
+
+class Content:
+    """Checked rows in a canonical order, with a digest that does not depend on how they were cut up."""
+
+    def __init__(self, importing: Importing) -> None:
+        self._importing = importing
+        self.spool = importing.spool()
+        self._hashes: dict[str, hashlib._Hash] = {}
+
+    def add(self, table: pa.Table) -> None:
+        self.spool.add(table)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # A NUL ends each cell, and no text that has been read can hold one.
+            cells = pc.binary_join_element_wise(column.cast(pa.string()), "\x00", "", null_handling="replace")
+            for chunk in cells.chunks:
+                offsets = np.frombuffer(chunk.buffers()[1], np.int32)[chunk.offset :]
+                data = memoryview(chunk.buffers()[2])[offsets[0] : offsets[len(chunk)]] if len(chunk) else b""
+                self._hashes.setdefault(name, hashlib.sha256()).update(data)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(b"".join(each.digest() for each in self._hashes.values())).hexdigest()
+
+    def store(self, connection: sa.Connection, import_id: int, label: Label, details: Details) -> bool:
+        """Returns whether it made a new version. Hold LOCK."""
+        report = self._importing.report
+        newest = datasets.newest(datasets.named(connection, label.name)).get(label)
+        is_new = newest is None or (newest.digest, newest.details) != (self.digest, details)
+        version = (newest.version if newest else 0) + is_new
+        if label.kind != "training":
+            report.versions.append(f"{label.model or label.name}@{version} {label.metric}".strip())
+        if not is_new:
+            report.duplicates += self.spool.rows
+            return False
+        columns = {"import_id": import_id, "digest": self.digest, "rows": self.spool.rows}
+        dataset_id = datasets.add(connection, label, version, details, created_at=utc_now(), **columns)  # type: ignore[arg-type]
+        done = 0
+        for table in self.spool:
+            done += bulk.insert(connection, datasets.ROW_TABLES[label.kind], table, dataset_id=dataset_id)
+            self._importing.options.progress("Storing", done / self.spool.rows)
+        report.added += done
+        return True

@@ -1,0 +1,62 @@
+"""Create and upgrade the database, through Alembic."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from pusula.errors import InputError
+from pusula.store.database import Database
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+# The newest migration. Knowing it here spares each start the loading of Alembic.
+HEAD = "0001"
+
+
+def ensure_current(database: Database) -> None:
+    """Create the tables in an empty database; refuse one that belongs to another version."""
+    with database.read() as connection:
+        found = revision(connection)
+    if found is None:
+        upgrade(database)
+    elif found != HEAD:
+        _refuse_newer(found)
+        raise InputError(
+            f"The database is at revision {found}, and this Pusula needs {HEAD}. Run: pusula db upgrade"
+        )
+
+
+def upgrade(database: Database) -> None:
+    from alembic import command
+
+    with database.write(lock="schema") as connection:
+        _refuse_newer(revision(connection))
+        command.upgrade(alembic_config(connection), "head")
+
+
+def revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+
+
+def alembic_config(connection: sa.Connection) -> "Config":
+    from alembic.config import Config
+
+    package = Path(__file__).parents[1]
+    # A wheel carries the migrations inside the package; a checkout keeps them at its root.
+    folder = (
+        package / "migrations" if (package / "migrations").is_dir() else package.parents[1] / "migrations"
+    )
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    return config
+
+
+def _refuse_newer(found: str | None) -> None:
+    if found is not None and found > HEAD:
+        raise InputError(
+            f"The database is at revision {found}, newer than this Pusula's {HEAD}. Upgrade Pusula."
+        )

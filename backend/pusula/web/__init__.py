@@ -1,0 +1,1 @@
+"""The dashboard, and the application that serves it with the API."""

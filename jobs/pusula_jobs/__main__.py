@@ -1,0 +1,3 @@
+from pusula_jobs.cli import main
+
+main()

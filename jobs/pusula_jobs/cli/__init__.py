@@ -1,0 +1,68 @@
+"""The `pusula` command. Each command loads what it needs when it runs, so that starting stays quick."""
+
+import os
+import sys
+from importlib.abc import MetaPathFinder
+
+import typer
+
+from pusula.errors import InputError
+from pusula_jobs.cli import experiments, imports, offline, services, split
+
+app = typer.Typer(
+    help="Evaluate recommender and search systems offline and online together.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (services.app, offline.app, split.app, experiments.app):
+    app.add_typer(commands)
+app.add_typer(imports.app, name="import")
+app.add_typer(imports.history_app, name="imports")
+app.add_typer(experiments.experiment_app, name="experiment")
+app.add_typer(experiments.metrics_app, name="metrics")
+app.add_typer(services.database_app, name="db")
+
+
+class _WithoutPandas(MetaPathFinder):
+    """Arrow and DuckDB load pandas whenever it is installed, which takes half a second. No command uses it."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError(name=fullname)
+
+
+def main() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status: 2 for bad input, 1 when the database or the disk fails."""
+    try:
+        app(arguments, prog_name="pusula")
+    except SystemExit as exit_:
+        return int(exit_.code or 0)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        return _fail(f"{error.filename or 'The disk'}: {error.strerror or error}.", 1)
+    except Exception as error:
+        from sqlalchemy.exc import DBAPIError
+
+        if not isinstance(error, DBAPIError):
+            raise
+        return _fail(f"The database failed: {error.orig}", 1)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    from pusula_jobs.cli.terminal import plain
+
+    print(f"Error: {plain(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,94 @@
+"""An analysis and a plan, written for the terminal: the answer first, then the numbers."""
+
+from collections.abc import Sequence
+
+from pusula import phrasing
+from pusula.analysis.planning import Basis, Plan
+from pusula.analysis.result import Analysis, Row
+from pusula_jobs.cli import terminal
+
+_NUMBERS = ["control", "value", "lift", "interval", "p (adjusted)", "reading"]
+
+
+def show_analysis(analysis: Analysis) -> None:
+    spec, verdict = analysis.provenance.spec, analysis.verdict
+    if analysis.simulated:
+        terminal.say(terminal.SIMULATED)
+    terminal.say(
+        f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {verdict.state.replace('_', ' ')}"
+    )
+    terminal.say(verdict.summary)
+    terminal.say()
+    terminal.table(
+        ["variant", "model", "users"],
+        ([name, arm.model or "", f"{arm.users:,}"] for name, arm in analysis.variants.items()),
+        left=2,
+    )
+    for title, rows in (("Offline", analysis.offline), (f"Online ({analysis.test} test)", analysis.online)):
+        if rows:
+            terminal.say(f'{title}, against "{spec.names[0]}", with {1 - spec.alpha:.0%} intervals:')
+            terminal.table(
+                ["metric", "variant", *_NUMBERS],
+                ([_metric(r), r.variant, *_numbers(r)] for r in rows),
+                left=2,
+            )
+    for segment in analysis.segments:
+        differing = [f'{test.side} for "{test.variant}"' for test in segment.tests if test.differs]
+        finding = (
+            f"the lift differs {phrasing.listing(differing)}" if differing else "no clear difference in lift"
+        )
+        terminal.say(f"By {segment.attribute} ({finding}):")
+        lines = (
+            [v.value, row.metric, row.variant, *_numbers(row)]
+            for v in segment.values
+            for row in (*v.offline, *v.online)
+        )
+        terminal.table([segment.attribute, "metric", "variant", *_NUMBERS], lines, left=3)
+
+    troubles = [check for check in analysis.health.checks if check.advice]
+    passed = sum(check.status == "ok" for check in analysis.health.checks)
+    terminal.say(f"Health: {phrasing.count(passed, 'check')} passed, {len(troubles)} to look at.")
+    terminal.bullets(f"{check.status.capitalize()}: {check.explanation} {check.advice}" for check in troubles)
+    terminal.say(analysis.outlook.summary)
+    terminal.bullets([*_reasons([*analysis.offline, *analysis.online]), *analysis.notes])
+
+
+def show_plan(plan: Plan) -> None:
+    show_basis(plan)
+    if plan.extrapolated:
+        terminal.say(
+            "That lies beyond the stored traffic, so last week's rate of new users is carried forward."
+        )
+    terminal.say()
+    sizes = [size for size in plan.sizes if size.days % 7 == 0 or size in (plan.sizes[0], plan.sizes[-1])]
+    rows = ([str(size.days), f"{size.users:,}", phrasing.percent(size.detectable_lift)] for size in sizes)
+    terminal.table(["days", "users", f"lift detectable with {plan.power:.0%} power"], rows, left=0)
+
+
+def show_basis(result: Basis) -> None:
+    if result.simulated:
+        terminal.say(terminal.SIMULATED)
+    terminal.say(result.summary)
+    terminal.say(
+        f"Based on {result.users:,} users from {phrasing.moment(result.start)} to {phrasing.moment(result.end)}, "
+        f"whose {result.metric} was {phrasing.number(result.value)}."
+    )
+
+
+def _metric(row: Row) -> str:
+    return row.metric + (" (guardrail)" if row.role == "guardrail" else "")
+
+
+def _numbers(row: Row) -> list[str]:
+    values = [phrasing.number(row.control_value), phrasing.number(row.value)]
+    return [
+        *values,
+        phrasing.lift(row.lift),
+        phrasing.lift_interval(row.lift_ci),
+        phrasing.p_value(row.p_adjusted),
+        row.outcome,
+    ]
+
+
+def _reasons(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(f"{row.metric}: {row.reason.text}." for row in rows if row.reason))

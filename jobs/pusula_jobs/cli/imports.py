@@ -1,0 +1,245 @@
+"""`pusula import ...` and `pusula imports ...`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pusula import phrasing
+from pusula.times import utc_now
+from pusula_jobs.cli import options, terminal
+from pusula_jobs.cli.options import DryRun, Encoding, MinGrade, Renames, SkipBad, Timezone, open_workspace
+
+if TYPE_CHECKING:
+    from pusula.imports.transaction import ImportOptions, Report
+    from pusula.workspace import Workspace
+
+app = typer.Typer(
+    help="Load files. An import is all or nothing, and repeating it adds nothing.", no_args_is_help=True
+)
+history_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read; - is standard input.")]
+Truth = Annotated[str, typer.Option(metavar="NAME", help="The ground truth that this belongs to.")]
+ImportId = Annotated[int, typer.Argument(metavar="ID")]
+
+
+@app.command()
+def truth(
+    name: str,
+    file: File,
+    min_grade: MinGrade = None,
+    train: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The training side, for the audit.")
+    ] = None,
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """A ground truth: query_id, item_id, [grade], [timestamp]; or TREC qrels."""
+    from pusula.imports.offline import import_truth
+
+    _run(
+        lambda w, o: import_truth(w, name, file, min_grade, train, o),
+        renames,
+        encoding,
+        dry_run,
+        skip_bad,
+        timezone,
+    )
+
+
+@app.command()
+def run(
+    model: str,
+    file: File,
+    truth: Truth,
+    trained_until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The end of the training data.")
+    ] = None,
+    renames: Renames = None,
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """A model's ranked lists: query_id, item_id, and rank or score; or a TREC run."""
+    from pusula.imports.offline import import_run
+
+    until = options.time_or_none(trained_until, "--trained-until")
+    _run(lambda w, o: import_run(w, model, file, truth, until, o), renames, encoding, dry_run, skip_bad)
+
+
+@app.command()
+def scores(
+    file: File,
+    truth: Truth,
+    renames: Renames = None,
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Offline results computed elsewhere: model, metric, value, [query_id]."""
+    from pusula.imports.offline import import_scores
+
+    _run(lambda w, o: import_scores(w, file, truth, o), renames, encoding, dry_run, skip_bad)
+
+
+@app.command()
+def events(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    experiment: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The experiment of rows that name none.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS."),
+    ] = None,
+    source: Annotated[
+        str, typer.Option(metavar="NAME", help="The system that gave the events their ids.")
+    ] = "default",
+    first_position: Annotated[int, typer.Option(min=0, max=1, help="The position of a list's top item.")] = 1,
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Exposures, impressions, clicks, saves, visits and your own types: timestamp, user_id, type, ..."""
+    from pusula.imports.events import EventOptions, import_events
+
+    ours = options.mapping("--type", [(theirs, ours) for ours, theirs in options.pairs("--type", types)])
+    naming = EventOptions(experiment, ours, source)
+    _run(
+        lambda w, o: import_events(w, files, naming, o),
+        renames,
+        encoding,
+        dry_run,
+        skip_bad,
+        timezone,
+        first_position,
+    )
+
+
+@app.command()
+def outcomes(
+    key: str,
+    file: File,
+    renames: Renames = None,
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """A finished test as one row for each user: variant, [user_id], metrics and segments. It ends the experiment."""
+    from pusula.imports.outcomes import import_outcomes
+
+    _run(lambda w, o: import_outcomes(w, key, file, o), renames, encoding, dry_run, skip_bad)
+
+
+@app.command()
+def users(
+    file: File,
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Attributes for segments: user_id, [valid_from], and a column for each attribute."""
+    from pusula.imports.users import import_users
+
+    _run(lambda w, o: import_users(w, file, o), renames, encoding, dry_run, skip_bad, timezone)
+
+
+@history_app.command("list")
+def list_imports(
+    limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: options.AsJson = False
+) -> None:
+    """The latest imports."""
+    from pusula.store import imports
+
+    with open_workspace() as workspace, workspace.database.read() as connection:
+        found = imports.recent(connection, limit)
+    if as_json:
+        terminal.print_typed(found)
+        return
+    rows = [
+        [
+            str(i.id),
+            phrasing.moment(i.created_at),
+            i.kind + (" (undone)" if i.undone_at else ""),
+            ", ".join(i.files),
+        ]
+        + [f"{count:,}" for count in (i.added, i.duplicates, i.set_aside)]
+        for i in found
+    ]
+    terminal.table(["id", "when", "kind", "files", "added", "known", "set aside"], rows, left=4)
+
+
+@history_app.command("set-aside")
+def set_aside(import_id: ImportId) -> None:
+    """The rows that an import set aside, as CSV."""
+    from pusula.exports import write_csv
+    from pusula.store import imports
+
+    with open_workspace() as workspace, workspace.database.read() as connection:
+        rows = (tuple(vars(row).values()) for row in imports.set_aside(connection, import_id))
+        write_csv(sys.stdout, ["file", "line", "column", "cause", "content"], rows)
+
+
+@history_app.command()
+def undo(import_id: ImportId) -> None:
+    """Remove the events or user attributes that an import added."""
+    from pusula.store import imports
+
+    with open_workspace() as workspace, workspace.database.write() as connection:
+        imports.undo(connection, import_id, utc_now())
+    terminal.say(
+        f"Import {import_id} is undone. If another file held some of the same rows, import it again."
+    )
+
+
+def show_report(report: "Report") -> None:
+    unit = {"events": "event", "users": "attribute value"}.get(report.kind, "row")
+    text = f"{'Dry run: would add' if report.dry_run else 'Added'} {phrasing.count(report.added, unit)}"
+    if report.duplicates:
+        text += f"; {report.duplicates:,} already stored or repeated"
+    if report.versions:
+        shown = (
+            report.versions
+            if len(report.versions) <= 4
+            else [*report.versions[:3], f"{len(report.versions) - 3} more"]
+        )
+        text += f" ({phrasing.listing(shown)})"
+    terminal.say(f"{text}.")
+    terminal.bullets(report.notes)
+    if report.set_aside:
+        where = "" if report.dry_run else f" Read them with: pusula imports set-aside {report.import_id}"
+        terminal.say(
+            f"{'Would set' if report.dry_run else 'Set'} aside {phrasing.count(report.set_aside, 'bad row')}.{where}"
+        )
+        terminal.bullets(
+            f"{p.file}, line {p.line}" + (f', column "{p.column}"' if p.column else "") + f": {p.cause}"
+            for p in report.first_problems
+        )
+
+
+def _run(
+    load: Callable[["Workspace", "ImportOptions"], "Report"],
+    renames: list[str] | None,
+    encoding: str | None,
+    dry_run: bool,
+    skip_bad: bool,
+    timezone: str = "UTC",
+    first_position: int = 1,
+) -> None:
+    from pusula.imports.transaction import ImportOptions
+    from pusula.readers.raw import ReadOptions
+
+    read = ReadOptions(options.renamed(renames), timezone, encoding, first_position)
+    with open_workspace() as workspace, terminal.progress() as progress:
+        report = load(workspace, ImportOptions(read, dry_run, skip_bad, progress))
+    show_report(report)

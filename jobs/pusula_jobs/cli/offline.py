@@ -1,0 +1,186 @@
+"""`pusula eval`, `split`, `audit` and `leaderboard`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pusula.errors import InputError
+from pusula.times import parse_time, utc_now
+from pusula_jobs.cli import options, terminal
+from pusula_jobs.cli.options import AsJson, Encoding, MinGrade, Renames, Timezone, open_workspace
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+
+
+class Test(StrEnum):
+    T = "t"
+    RANDOMISATION = "randomisation"
+
+
+TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
+Train = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")
+]
+_RUNS_HELP = "Runs, each as PATH or NAME=PATH."
+
+
+@app.command("eval")
+def evaluate(
+    truth: TruthFile,
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help=f"{_RUNS_HELP} The first is the baseline.")
+    ],
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", "-m", help="Repeat for more. By default P, R, MRR, MAP and nDCG at 10."),
+    ] = None,
+    min_grade: MinGrade = None,
+    judged_only: Annotated[
+        bool, typer.Option("--judged-only", help="Take unjudged items out of the lists.")
+    ] = False,
+    per_query: Annotated[bool, typer.Option("--per-query", help="Give each query's values.")] = False,
+    explain: Annotated[
+        str | None, typer.Option(metavar="QUERY", help="Walk through one list, rank by rank.")
+    ] = None,
+    test: Annotated[Test, typer.Option(help="The paired test between runs.")] = Test.T,
+    seed: Annotated[int, typer.Option(min=0, help="For the randomisation test.")] = 0,
+    train: Train = None,
+    output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+    as_json: AsJson = False,
+    renames: Renames = None,
+    encoding: Encoding = None,
+) -> None:
+    """Score runs against a ground truth, and compare them. It needs no database."""
+    from pusula.offline import formats, inputs
+    from pusula.offline.evaluation import evaluate_runs
+    from pusula.ranking.names import CORE, parse_metrics
+    from pusula.readers.raw import ReadOptions
+    from pusula_jobs.cli import offline_text
+
+    parsed, paths = parse_metrics(metrics or CORE), named_runs(runs)
+    read = ReadOptions(options.renamed(renames), encoding=encoding, shared=True)
+    ground_truth, notes = inputs.load_truth(truth, min_grade, read)
+    loaded = ((name, inputs.load_run(path, name, read)) for name, path in paths.items())
+    output = Format.JSON if as_json else output
+    if explain is not None:
+        from pusula.ranking.explain import explain as walk_through
+        from pusula.ranking.judged import judge_run
+
+        if output not in (Format.TABLE, Format.JSON):
+            raise InputError("--explain prints a table or JSON.")
+        judged = ((name, judge_run(ground_truth, run)) for name, run in loaded)
+        walks = {
+            name: walk_through(lists.condensed if judged_only else lists, explain, parsed)
+            for name, lists in judged
+        }
+        (terminal.print_typed if output is Format.JSON else offline_text.show_explanations)(walks)
+        return
+
+    evaluation = evaluate_runs(
+        ground_truth,
+        loaded,
+        parsed,
+        training=inputs.load_training(train, read) if train else None,
+        judged_only=judged_only,
+        test=test.value,
+        seed=seed,
+        curves=len(paths) > 1,
+        notes=notes,
+    )
+    if output is Format.TABLE:
+        offline_text.show_evaluation(evaluation, per_query=per_query)
+    elif output is Format.JSON:
+        terminal.print_json(formats.as_document(evaluation, per_query=per_query))
+    elif output is Format.CSV:
+        formats.write_csv(evaluation, sys.stdout, per_query=per_query)
+        for note in evaluation.notes:
+            terminal.warn(note)
+    else:
+        print(
+            formats.typeset(
+                evaluation, "latex" if output is Format.LATEX else "markdown", per_query=per_query
+            )
+        )
+
+
+@app.command()
+def audit(
+    truth: TruthFile,
+    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help=_RUNS_HELP)] = None,
+    train: Train = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Release dates: item_id, released.")
+    ] = None,
+    trained_until: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[RUN=]TIME", help="The end of one run's training data, or of all."),
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="TRUTH", help="A second ground truth to order the runs by.")
+    ] = None,
+    metric: Annotated[
+        str, typer.Option("--metric", "-m", help="The metric that orders the runs.")
+    ] = "nDCG@10",
+    against_metric: Annotated[
+        str | None, typer.Option(help="The metric on the second ground truth, if another.")
+    ] = None,
+    min_grade: MinGrade = None,
+    as_json: AsJson = False,
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+) -> None:
+    """Check for leakage, and report on a ground truth's quality. It needs no database."""
+    from pusula.offline.audit_files import AuditRequest, audit_files
+    from pusula.readers.raw import ReadOptions
+    from pusula_jobs.cli.offline_text import show_audit
+
+    paths, ends = named_runs(runs or []), {}
+    for text in sorted(trained_until or [], key=lambda each: "=" in each):
+        name, _, time = text.rpartition("=")
+        if name and name not in paths:
+            raise InputError(f'--trained-until: no run is named "{name}". The runs are: {", ".join(paths)}.')
+        ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until"))
+    request = AuditRequest(
+        truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric)
+    )
+    report = audit_files(
+        request, ReadOptions(options.renamed(renames), timezone, encoding, shared=True), utc_now()
+    )
+    (terminal.print_typed if as_json else show_audit)(report)
+
+
+@app.command()
+def leaderboard(
+    name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False
+) -> None:
+    """Score every stored run on a ground truth, best first, with the audit."""
+    from pusula.analysis.leaderboard import update_leaderboard
+    from pusula_jobs.cli.offline_text import show_leaderboard
+
+    with open_workspace() as workspace:
+        board = update_leaderboard(workspace, name, utc_now())
+    (terminal.print_typed if as_json else show_leaderboard)(board)
+
+
+def named_runs(arguments: list[str]) -> dict[str, Path]:
+    runs: dict[str, Path] = {}
+    for argument in arguments:
+        name, equals, rest = argument.partition("=")
+        is_named = equals and name and not Path(argument).exists()
+        name, path = (name, Path(rest)) if is_named else (Path(argument).name, Path(argument))
+        if name in runs:
+            raise InputError(f'Two runs are named "{name}". Tell them apart with NAME=PATH.')
+        runs[name] = path
+    return runs

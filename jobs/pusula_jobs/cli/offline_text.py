@@ -1,0 +1,170 @@
+"""Offline results, written for the terminal."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pusula import phrasing
+from pusula.offline import formats
+from pusula.offline.evaluation import Evaluation
+from pusula.offline.formats import decimal
+from pusula.offline.results import Summary
+from pusula_jobs.cli import terminal
+
+if TYPE_CHECKING:
+    from pusula.analysis.leaderboard import Leaderboard
+    from pusula.offline.audit import Audit
+    from pusula.ranking.explain import Explanation
+
+_MARKS = ("  ", " ▲", " ▼")
+_MISSED_SHOWN = 10
+
+
+def show_evaluation(evaluation: Evaluation, *, per_query: bool) -> None:
+    if per_query:
+        rows = (
+            [run, query, *map(decimal, values)] for run, query, *values in formats.per_query_rows(evaluation)
+        )
+        terminal.table(evaluation.per_query.column_names, rows, left=2)
+    show_summary(evaluation)
+
+
+def show_summary(summary: Summary) -> None:
+    comparisons, rows = formats.by_cell(summary), []
+    for metric in formats.metric_names(summary):
+        for place, (name, run) in enumerate(summary.runs.items()):
+            score, versus = run.metrics[metric], comparisons.get((name, metric))
+            mark = _MARKS[formats.significance(versus, summary.conventions.alpha)]
+            row = ["" if place else metric, name, decimal(score.mean) + mark, _interval(score.ci)]
+            if versus:
+                record = (
+                    f"{versus.wins}/{versus.ties}/{versus.losses}"
+                    if versus.wins + versus.ties + versus.losses
+                    else ""
+                )
+                row += [
+                    decimal(versus.diff, "+"),
+                    _interval(versus.diff_ci, "+"),
+                    phrasing.p_value(versus.p_adjusted),
+                    record,
+                ]
+            elif comparisons:
+                row += [""] * 4
+            rows.append(row)
+    header = ["metric", "run", "mean  ", "95% interval"]
+    terminal.table(
+        [*header, "difference", "95% interval", "p", "wins/ties/losses"] if comparisons else header,
+        rows,
+        left=2,
+    )
+    terminal.table(
+        ["run", "queries", "missing", "none relevant", "only in run", "unjudged items", "tied lists"],
+        (
+            [name, *(f"{n:,}" for n in (r.queries, r.missing, r.without_relevant, r.ignored))]
+            + [f"{r.unjudged:,} of {r.listed:,}", f"{r.tied:,}"]
+            for name, r in summary.runs.items()
+        ),
+    )
+    terminal.say(formats.method(summary))
+    terminal.bullets([*(finding.message for finding in summary.findings), *summary.notes])
+
+
+def show_explanations(explanations: Mapping[str, "Explanation"]) -> None:
+    for name, walk in explanations.items():
+        terminal.say(f'{name}, query "{walk.query}", with {phrasing.count(walk.relevant, "relevant item")}')
+        if walk.steps:
+            terminal.say("Under each metric is what that rank adds to its sum.")
+            terminal.table(
+                [
+                    "rank",
+                    "item",
+                    "grade",
+                    "hit",
+                    "precision",
+                    "discount",
+                    "gain",
+                    *(w.metric for w in walk.workings),
+                ],
+                (
+                    [f"{step.rank}{' (tie)' if step.tied else ''}", step.item]
+                    + ["unjudged" if step.grade is None else f"{step.grade:g}", "yes" if step.hit else ""]
+                    + [decimal(step.precision), decimal(step.discount), f"{step.gain:g}"]
+                    + [decimal(term) if term else "" for term in step.terms.values()]
+                    for step in walk.steps
+                ),
+                left=2,
+            )
+        else:
+            terminal.say("This run has no list for the query, so it scores 0.")
+        terminal.bullets(
+            f"{w.metric} = {w.total:.6g} / {w.divisor:.6g} = {decimal(w.value)}. {w.definition}"
+            if w.divisor
+            else f"{w.metric} = 0, as there is nothing to divide by. {w.definition}"
+            for w in walk.workings
+        )
+        if walk.missed:
+            rest = len(walk.missed) - _MISSED_SHOWN
+            terminal.say(
+                f"Relevant, and not above: {', '.join(walk.missed[:_MISSED_SHOWN])}{f' and {rest} more' if rest > 0 else ''}."
+            )
+        terminal.say()
+
+
+def show_audit(audit: "Audit") -> None:
+    for agreement in audit.agreements:
+        tau = (
+            ""
+            if agreement.kendall_tau is None
+            else f" Kendall's τ between the orders is {agreement.kendall_tau:.2f}."
+        )
+        terminal.say(agreement.message + tau)
+        terminal.say()
+    terminal.say("Leakage")
+    checks = sorted(audit.leakage, key=lambda check: ("found", "clear", "not_checked").index(check.status))
+    terminal.bullets(
+        f"{check.status.replace('_', ' ').capitalize()}, {check.code.replace('_', ' ')}"
+        f"{f' ({check.run})' if check.run else ''}: {check.message}"
+        for check in checks
+    )
+    terminal.say()
+    terminal.say("Ground truth")
+    facts = [
+        f"{phrasing.percent(share)} of {run}'s top 10 is judged." for run, share in audit.judged_share.items()
+    ]
+    facts.append(
+        f"The most popular tenth of the items holds {phrasing.percent(audit.popular_share)} of the relevant "
+        f"judgments (Gini {phrasing.number(audit.gini, 2)})."
+    )
+    if audit.age_days is None:
+        facts.append("It has no timestamps, so its age is unknown.")
+    else:
+        facts.append(
+            f"It runs from {phrasing.moment(audit.first)} to {phrasing.moment(audit.last)}, {audit.age_days:,.0f} days ago."
+        )
+    terminal.bullets([*facts, *audit.notes])
+
+
+def show_leaderboard(board: "Leaderboard") -> None:
+    if board.simulated:
+        terminal.say(terminal.SIMULATED)
+    terminal.say(
+        f"{board.truth}, ordered by {board.ranked_by}. {board.protocol.describe() if board.protocol else ''}"
+    )
+    terminal.say()
+    if board.evaluation:
+        show_summary(board.evaluation)
+        terminal.say()
+    elif not board.reported:
+        terminal.say("It needs a ground truth and a run: see pusula import truth and pusula import run.")
+    if board.reported:
+        metrics = list(dict.fromkeys(metric for scores in board.reported.values() for metric in scores))
+        rows = (
+            [model, *(decimal(scores[m].mean if m in scores else None) for m in metrics)]
+            for model, scores in board.reported.items()
+        )
+        terminal.table(["reported", *metrics], rows)
+    if board.audit:
+        show_audit(board.audit)
+
+
+def _interval(bounds: tuple[float, float] | None, sign: str = "") -> str:
+    return phrasing.MISSING if bounds is None else f"{decimal(bounds[0], sign)} to {decimal(bounds[1], sign)}"

@@ -1,0 +1,73 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pusula.errors import InputError
+from pusula.times import parse_time
+
+if TYPE_CHECKING:
+    from pusula.workspace import Workspace
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and store nothing.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Set bad rows aside instead of refusing the file.")]
+Renames = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="OURS=THEIRS", help="Read the file's column THEIRS as OURS."),
+]
+Encoding = Annotated[str | None, typer.Option(help="The text encoding, when it is not UTF-8 or UTF-16.")]
+Timezone = Annotated[str, typer.Option(metavar="TZ", help="The zone of times that name none.")]
+MinGrade = Annotated[
+    float | None,
+    typer.Option(metavar="G", help="The lowest grade that is relevant. By default, any above 0."),
+]
+Amend = Annotated[
+    str | None, typer.Option(metavar="REASON", help="Why something that was fixed at the start is changing.")
+]
+
+
+def pairs(flag: str, given: list[str] | None, form: str = "OURS=THEIRS") -> list[tuple[str, str]]:
+    found = []
+    for text in given or []:
+        left, _, right = (part.strip() for part in text.partition("="))
+        if not left or not right:
+            raise InputError(f'{flag} "{text}": write it as {form}.')
+        found.append((left, right))
+    return found
+
+
+def mapping(flag: str, found: list[tuple[str, str]]) -> dict[str, str]:
+    result: dict[str, str] = {}
+    for key, value in found:
+        if result.setdefault(key, value) != value:
+            raise InputError(f'{flag} gives "{key}" as both "{result[key]}" and "{value}".')
+    return result
+
+
+def renamed(given: list[str] | None) -> dict[str, str]:
+    return mapping("--map", pairs("--map", given))
+
+
+def time_or_none(text: str | None, flag: str) -> datetime | None:
+    return None if text is None else parse_time(text, flag)
+
+
+def fraction(text: str, flag: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f'{flag} "{text}": write it as 0.02 or 2%.') from None
+
+
+@contextmanager
+def open_workspace() -> Iterator["Workspace"]:
+    from pusula.settings import load_settings
+    from pusula.workspace import Workspace
+
+    with Workspace(load_settings()) as workspace:
+        yield workspace

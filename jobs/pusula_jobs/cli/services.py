@@ -1,0 +1,80 @@
+"""`pusula demo`, `serve`, `worker` and `db`."""
+
+from contextlib import nullcontext
+from typing import Annotated
+
+import typer
+
+from pusula.times import utc_now
+from pusula_jobs.cli import terminal
+from pusula_jobs.cli.options import open_workspace
+
+app = typer.Typer()
+database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
+
+LOOPBACK = "127.0.0.1"
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")]
+
+
+@app.command()
+def demo(
+    port: Port = 8000,
+    no_serve: Annotated[bool, typer.Option("--no-serve", help="Build the data, then stop.")] = False,
+) -> None:
+    """Build a simulated shop in PUSULA_HOME/demo, analyse its experiments and serve the dashboard."""
+    from pusula.analysis.stored import listings
+    from pusula.demo.build import demo_workspace
+    from pusula.settings import load_settings
+    from pusula_jobs import server
+    from pusula_jobs.worker import Worker
+
+    with (
+        nullcontext() if no_serve else server.listen(LOOPBACK, port) as listener,
+        demo_workspace(load_settings(), terminal.say) as workspace,
+    ):
+        Worker(workspace).tick()
+        with workspace.database.read() as connection:
+            verdicts = [(listing.key, listing.verdict) for listing in listings(connection, utc_now())]
+        terminal.say(f"{terminal.SIMULATED} To use other commands on it, set PUSULA_HOME={workspace.home}")
+        terminal.bullets(f"{key}: {verdict.state}. {verdict.summary}" for key, verdict in verdicts if verdict)
+        if listener:
+            server.serve(workspace, listener, with_worker=True, say=terminal.say)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = LOOPBACK,
+    port: Port = 8000,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Do not start a worker alongside.")] = False,
+) -> None:
+    """Serve the dashboard and the API."""
+    from pusula_jobs import server
+
+    with server.listen(host, port) as listener, open_workspace() as workspace:
+        server.serve(workspace, listener, with_worker=not no_worker, say=terminal.say)
+
+
+@app.command()
+def worker(
+    once: Annotated[bool, typer.Option("--once", help="Do what is due, then stop.")] = False,
+    parent: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Analyse experiments and update leaderboards whenever they have new data."""
+    from pusula_jobs.worker import Worker, run_until_stopped
+
+    with open_workspace() as workspace:
+        if once:
+            terminal.say(f"Jobs run: {Worker(workspace).tick()}.")
+        else:
+            run_until_stopped(workspace, parent)
+
+
+@database_app.command()
+def upgrade() -> None:
+    """Create the tables, or bring them up to this version of Pusula."""
+    from pusula.settings import load_settings
+    from pusula.store.schema import HEAD
+    from pusula.workspace import Workspace
+
+    with Workspace(load_settings(), upgrade=True):
+        terminal.say(f"The database is at revision {HEAD}.")

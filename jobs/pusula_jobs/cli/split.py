@@ -1,0 +1,139 @@
+"""`pusula split`."""
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pusula.errors import InputError
+from pusula_jobs.cli import options, terminal
+from pusula_jobs.cli.options import Encoding, MinGrade, Renames, Timezone, open_workspace
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+app = typer.Typer()
+
+
+class Method(StrEnum):
+    TIME = "time"
+    LEAVE_LAST_OUT = "leave-last-out"
+    RANDOM = "random"
+
+
+class Query(StrEnum):
+    USER = "user_id"
+    QUERY = "query_id"
+
+
+@app.command()
+def split(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Interactions; by default the stored events.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write train.csv, truth.csv and protocol.json here.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Store the ground truth, with its training side, under this name.")
+    ] = None,
+    method: Method = Method.TIME,
+    test_from: Annotated[str | None, typer.Option(metavar="TIME", help="Where a time split cuts.")] = None,
+    test_share: Annotated[str, typer.Option(help="The share to hold out, without --test-from.")] = "0.2",
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out earlier interactions.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Leave out interactions from this time on.")
+    ] = None,
+    grades: Annotated[
+        list[str] | None,
+        typer.Option("--grade", metavar="TYPE=GRADE", help="Replaces the default, click=1 and save=2."),
+    ] = None,
+    min_grade: MinGrade = None,
+    query: Annotated[
+        Query, typer.Option(help="The column of the stored events that is the query.")
+    ] = Query.USER,
+    keep_repeats: Annotated[
+        bool, typer.Option("--keep-repeats", help="Keep test pairs that training has too.")
+    ] = False,
+    drop_cold_users: Annotated[
+        bool, typer.Option("--drop-cold-users", help="Test only users with training rows.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="For a random split.")] = 0,
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+) -> None:
+    """Make a ground truth and its training side from interactions."""
+    from pusula.offline import inputs, split_files
+    from pusula.ranking import splits
+    from pusula.readers.raw import ReadOptions
+
+    if out is None and name is None:
+        raise InputError("Say where the split goes: --out FOLDER, --name NAME, or both.")
+    if test_from and method is not Method.TIME:
+        raise InputError("--test-from belongs to --method time.")
+    protocol = splits.Protocol(
+        method=method.value,
+        test_from=options.time_or_none(test_from, "--test-from"),
+        test_share=options.fraction(test_share, "--test-share"),
+        seed=seed,
+        grades=_grades(grades) or splits.DEFAULT_GRADES,
+        min_grade=min_grade,
+        keep_repeats=keep_repeats,
+        drop_cold_users=drop_cold_users,
+        since=options.time_or_none(since, "--since"),
+        until=options.time_or_none(until, "--until"),
+    )
+    if file:
+        table = inputs.load_interactions(
+            file, min_grade, ReadOptions(options.renamed(renames), timezone, encoding)
+        )
+    else:
+        table = _stored_interactions(list(protocol.grades), query)
+    result = splits.split(table, protocol)
+
+    terminal.say(result.protocol.describe())
+    terminal.say(
+        f"Training: {len(result.training):,} rows. "
+        f"Ground truth: {len(result.truth):,} pairs for {len(result.truth.queries):,} queries."
+    )
+    if out:
+        split_files.write_split(result, out)
+        terminal.say(f"Wrote train.csv, truth.csv and protocol.json in {out}.")
+    if name is not None:
+        from pusula.imports.offline import import_split
+        from pusula.imports.transaction import ImportOptions
+        from pusula_jobs.cli.imports import show_report
+
+        with open_workspace() as workspace:
+            show_report(
+                import_split(workspace, name, result, file.name if file else "stored events", ImportOptions())
+            )
+
+
+def _grades(given: list[str] | None) -> dict[str, float]:
+    grades = {}
+    for kind, text in options.mapping("--grade", options.pairs("--grade", given, "TYPE=GRADE")).items():
+        try:
+            grades[kind] = float(text)
+        except ValueError:
+            grades[kind] = math.nan
+        if not math.isfinite(grades[kind]):
+            raise InputError(f'--grade {kind}: "{text}" is not a number.')
+    return grades
+
+
+def _stored_interactions(types: list[str], query: Query) -> "pa.Table":
+    from pusula.engine.traffic import interactions
+    from pusula.store.properties import is_simulated
+
+    with open_workspace() as workspace, workspace.session() as session:
+        with workspace.copy.snapshot(session) as connection:
+            if is_simulated(connection):
+                terminal.say(terminal.SIMULATED)
+        table = interactions(session, types, query.value)
+    if not table.num_rows:
+        raise InputError(f"No stored event of type {' or '.join(types)} has an item_id and a {query.value}.")
+    return table

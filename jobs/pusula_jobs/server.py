@@ -1,0 +1,63 @@
+"""Serve the dashboard and the API, with a worker in a process of its own."""
+
+import ipaddress
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+import uvicorn
+
+from pusula.errors import InputError
+from pusula.web.app import create_app
+from pusula.workspace import Workspace
+
+_WORKER_GRACE_SECONDS = 10
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another with --port."
+        ) from None
+
+
+def serve(
+    workspace: Workspace, listener: socket.socket, *, with_worker: bool, say: Callable[[str], None]
+) -> None:
+    host, port = listener.getsockname()[:2]
+    on_loopback = ipaddress.ip_address(host).is_loopback
+    if not on_loopback:
+        say(f"Warning: Pusula has no accounts, so anyone who can reach {host} can read and change its data.")
+    app = create_app(workspace, loopback_only=on_loopback)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    # Uvicorn raises the signal again once it has shut down; this lets the worker be stopped after that.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), _worker_process(workspace) if with_worker else nullcontext():
+        say(f"Pusula is at http://{f'[{host}]' if ':' in host else host}:{port}  (Ctrl+C stops it)")
+        server.run(sockets=[listener])
+
+
+@contextmanager
+def _worker_process(workspace: Workspace) -> Iterator[None]:
+    url = workspace.settings.database_url
+    settings = {
+        "PUSULA_HOME": str(workspace.home),
+        "PUSULA_DATABASE_URL": url.get_secret_value() if url else "",
+    }
+    command = [sys.executable, "-P", "-m", "pusula_jobs", "worker", "--parent", str(os.getpid())]
+    with subprocess.Popen(command, env=os.environ | settings, stdin=subprocess.DEVNULL) as worker:
+        try:
+            yield
+        finally:
+            worker.terminate()
+            try:
+                worker.wait(_WORKER_GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                worker.kill()
