@@ -1,7 +1,7 @@
 """Numbers as they are written for people, the same in the terminal, in sentences and on pages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 MISSING = "n/a"
@@ -50,6 +50,11 @@ def roughly(n: int) -> int:
 
 def listing(words: Sequence[str]) -> str:
     return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def some(words: Iterable[str], most: int = 5) -> str:
+    listed = list(words)
+    return listing(listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"])
 
 
 def moment(when: datetime | None) -> str:

@@ -21,7 +21,7 @@ class Workspace:
         self.settings = settings
         self.home = settings.home.expanduser().resolve()
         self.scratch = self.home / "scratch"
-        url = database_url(self.home, settings.database_url and settings.database_url.get_secret_value())
+        url = database_url(self.home, settings.database_url.get_secret_value() if settings.database_url else None)
         try:
             self.scratch.mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -23,14 +23,10 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-        raise InputError(
-            f"Cannot listen on {host}, port {port}: {cause}. Choose another with --port."
-        ) from None
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another with --port.") from None
 
 
-def serve(
-    workspace: Workspace, listener: socket.socket, *, with_worker: bool, say: Callable[[str], None]
-) -> None:
+def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, say: Callable[[str], None]) -> None:
     host, port = listener.getsockname()[:2]
     on_loopback = ipaddress.ip_address(host).is_loopback
     if not on_loopback:

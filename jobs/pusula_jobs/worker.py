@@ -79,9 +79,7 @@ def run_until_stopped(workspace: Workspace, parent: int | None = None) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: worker.stopping.set())
     scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
-    scheduler.add_job(
-        worker.tick, "interval", seconds=workspace.settings.worker_seconds, next_run_time=utc_now()
-    )
+    scheduler.add_job(worker.tick, "interval", seconds=workspace.settings.worker_seconds, next_run_time=utc_now())
     scheduler.add_job(worker.renew, "interval", seconds=job_runs.LEASE.total_seconds() / 4)
     scheduler.start()
     log.info("looking for new data every %g s", workspace.settings.worker_seconds)

@@ -154,9 +154,7 @@ def upgrade() -> None:
         sa.Column("computed_at", sa.DateTime(), nullable=False),
         sa.Column("verdict", sa.JSON(), nullable=False),
         sa.Column("result", sa.JSON(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["experiment_key"], ["experiments.key"], name=op.f("fk_analyses_experiment_key")
-        ),
+        sa.ForeignKeyConstraint(["experiment_key"], ["experiments.key"], name=op.f("fk_analyses_experiment_key")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_analyses")),
         sqlite_autoincrement=True,
     )

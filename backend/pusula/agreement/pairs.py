@@ -47,14 +47,12 @@ def deciding_pairs(variants: Sequence[str], offline: Evidence | None, online: Ev
     if offline:
         # The leader was picked from these same queries, so every pair counts as a test.
         others = [pair for pair in combinations(variants, 2) if pair not in names and pair[::-1] not in names]
-        offline_sides = _family(offline, names + others)
+        offline_sides = _family(offline, names, others)
 
     pairs = []
     for pair in names:
         offline_side, online_side = offline_sides.get(pair), online_sides[pair]
-        pairs.append(
-            Pair(*pair, pair_state(offline_side, online_side, online.rules), offline_side, online_side)
-        )
+        pairs.append(Pair(*pair, pair_state(offline_side, online_side, online.rules), offline_side, online_side))
 
     def precedence(pair: Pair) -> tuple[bool, bool, float]:
         is_rival = rival in (pair.variant, pair.against)
@@ -86,6 +84,6 @@ def _rules_out_gain(online: Side, promised: Outcome, rules: Rules) -> bool:
     return max(toward_winner * bound for bound in online.lift_ci) < (rules.expected_lift or rules.margin)
 
 
-def _family(evidence: Evidence, names: Sequence[_Names]) -> dict[_Names, Side]:
-    sides = adjusted({pair: evidence.compare(*pair) for pair in names}, holm)
-    return {pair: decide(side, evidence.rules, len(names)) for pair, side in sides.items()}
+def _family(evidence: Evidence, names: Sequence[_Names], also_tested: Sequence[_Names] = ()) -> dict[_Names, Side]:
+    sides = adjusted({pair: evidence.compare(*pair) for pair in (*names, *also_tested)}, holm)
+    return {pair: decide(sides[pair], evidence.rules, len(sides)) for pair in names}

@@ -35,17 +35,10 @@ class Narrator:
                 offline_doubt = f"the offline side is unclear{_doubt(pair.offline, self.offline, 'queries')}"
             if pair.online.outcome is Outcome.UNCLEAR:
                 doubt = _doubt(pair.online, self.online, "users")
-                return (
-                    f"Between {variant} and {against} the online side is unclear{doubt}, and {offline_doubt}."
-                )
-            return (
-                f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online}), but {offline_doubt}."
-            )
+                return f"Between {variant} and {against} the online side is unclear{doubt}, and {offline_doubt}."
+            return f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online}), but {offline_doubt}."
 
-        opening = (
-            f"{variant} {_VERBS[pair.offline.outcome]} {against} offline "
-            f"({_figure(pair.offline, self.offline)})"
-        )
+        opening = f"{variant} {_VERBS[pair.offline.outcome]} {against} offline ({_figure(pair.offline, self.offline)})"
         if pair.state is State.AGREE:
             return f"{opening} and online ({online})."
         if pair.state is State.INCONCLUSIVE:

@@ -50,8 +50,7 @@ def judge(
         state=first.state,
         offline_leader=named_leader(offline),
         online_leader=named_leader(online),
-        offline_interval=first.offline is not None
-        and first.offline.reason not in (Reason.MEANS_ONLY, Reason.NO_DATA),
+        offline_interval=first.offline is not None and first.offline.reason not in (Reason.MEANS_ONLY, Reason.NO_DATA),
         harmed_guardrails=list(harmed or {}),
         summary=narrator.summary(first, invalid, harmed or {}),
         pairs=pairs,

@@ -1,6 +1,6 @@
 """Checks on the experiment itself. Each says what it saw and what to do about it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -64,9 +64,7 @@ class Examination:
                 results.append(HealthCheck(code, "not_checked", title, seen))
             else:
                 results.append(
-                    HealthCheck(
-                        code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice
-                    )
+                    HealthCheck(code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice)
                 )
         enrolment, newest = self.online.enrolment, self.online.tallied.newest
         overall = self._ratio(self._counts)
@@ -117,9 +115,7 @@ class Examination:
         splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
         due = [sum(sum(s.users) * s.weights[place] for s in splits) for place in range(len(names))]
         seen = [self.online.enrolment.users(name) for name in names]
-        worst = min(
-            range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5
-        )
+        worst = min(range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5)
         return _Seen(
             f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
             f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
@@ -138,21 +134,19 @@ class Examination:
         if not uneven:
             return _Seen("Each day's new users are split as registered.")
         return _Seen(
-            f"New users are not split as registered on {_some(uneven)}.",
+            f"New users are not split as registered on {phrasing.some(uneven)}.",
             "Look for a release or an outage then. If the weights changed, apply the file with --phase-start.",
         )
 
     def _sample_ratio_by_segment(self) -> _Seen | str:
-        groups = {
-            f"{attribute} = {value}": counts for (attribute, value), counts in self.segmented.sizes.items()
-        }
+        groups = {f"{attribute} = {value}": counts for (attribute, value), counts in self.segmented.sizes.items()}
         uneven = self._uneven(groups, running=self.inputs.is_running)
         if uneven is None:
             return "Needs segments with enough users."
         if not uneven:
             return _Seen("Each segment is split as registered.")
         return _Seen(
-            f"Users are not split as registered where {_some(uneven)}.",
+            f"Users are not split as registered where {phrasing.some(uneven)}.",
             "Check whether a variant fails for these users, or whether the attribute was set after exposure.",
         )
 
@@ -160,11 +154,7 @@ class Examination:
         several = self.online.enrolment.multi_variant
         everyone = several + self.online.enrolment.entries.total()
         if not several:
-            return (
-                _Seen("Nobody was seen in more than one variant.")
-                if everyone
-                else "No users have entered yet."
-            )
+            return _Seen("Nobody was seen in more than one variant.") if everyone else "No users have entered yet."
         share = several / everyone
         return _Seen(
             f"{phrasing.count(several, 'user')} ({phrasing.percent(share)}) appeared in several variants.",
@@ -179,22 +169,19 @@ class Examination:
         if not unknown:
             return _Seen("Every variant in the data is registered.")
         return _Seen(
-            f"{phrasing.count(sum(unknown.values()), 'user')} had a variant that is not registered: {_some(unknown)}.",
+            f"{phrasing.count(sum(unknown.values()), 'user')} had a variant that is not registered: "
+            f"{phrasing.some(unknown)}.",
             "They are left out. Names are compared as text, so check the spelling, or add the variant to the file.",
         )
 
     def _imbalance(self) -> _Seen | str:
         primary = self.online.primary
         control, *treatments = primary.arms
-        procedure = Procedure(
-            ALARM, self.inputs.experiment.spec.sequential_users if self.inputs.is_running else None
-        )
+        procedure = Procedure(ALARM, self.inputs.experiment.spec.sequential_users if self.inputs.is_running else None)
         before = {}
         for variant in treatments:
             base, other = pool_phases(primary.arms[control], primary.arms[variant])
-            if (
-                difference := compare_arms(base.earlier(), other.earlier(), procedure, cuped=False)
-            ).p is not None:
+            if (difference := compare_arms(base.earlier(), other.earlier(), procedure, cuped=False)).p is not None:
                 before[variant] = difference
         if not before:
             return f"Needs {primary.rules.metric} from the 14 days before exposure."
@@ -268,18 +255,9 @@ def invalidating_fault(health: Health) -> str | None:
 
 def _is_large(split: Split) -> bool:
     """χ² needs a handful of users due in every arm."""
-    return (
-        sum(split.users) * min((weight for weight in split.weights if weight), default=0) >= _FEWEST_EXPECTED
-    )
+    return sum(split.users) * min((weight for weight in split.weights if weight), default=0) >= _FEWEST_EXPECTED
 
 
 def _share_seen(count: int, of: int, fact: str, advice: str) -> _Seen:
     share = count / of
-    return _Seen(
-        f"{count:,} of {of:,} {fact} ({phrasing.percent(share)}).", advice if share > _STRAY_SHARE else None
-    )
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return phrasing.listing(listed if len(listed) <= 5 else [*listed[:4], f"{len(listed) - 4} more"])
+    return _Seen(f"{count:,} of {of:,} {fact} ({phrasing.percent(share)}).", advice if share > _STRAY_SHARE else None)

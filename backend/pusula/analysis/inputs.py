@@ -50,9 +50,7 @@ class Inputs:
     @property
     def window(self) -> Window:
         spec = self.experiment.spec
-        starts = [
-            to_micros(phase.start) for phase in self.experiment.phases if phase.start and not self.outcomes
-        ]
+        starts = [to_micros(phase.start) for phase in self.experiment.phases if phase.start and not self.outcomes]
         start, end = to_micros(spec.start or self.as_of), to_micros(self.as_of)
         return Window(spec.key, spec.names, start, end, spec.allowance_seconds * SECOND, starts)
 
@@ -113,9 +111,7 @@ def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datet
     return Inputs(
         experiment=experiment,
         as_of=as_of,
-        defined=experiments.shared_metrics(connection)
-        | spec.metrics
-        | outcome_metrics(outcomes, spec.metrics),
+        defined=experiments.shared_metrics(connection) | spec.metrics | outcome_metrics(outcomes, spec.metrics),
         offline=find_sources(connection, spec),
         outcomes=outcomes,
         events=events,

@@ -97,9 +97,7 @@ def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
     models = {board.name: set(board.runs) for board in boards}
 
     def peers(board: Board) -> list[Board]:
-        return [b for b in boards if b is not board and len(models[b.name] & models[board.name]) > 1][
-            :_MOST_PEERS
-        ]
+        return [b for b in boards if b is not board and len(models[b.name] & models[board.name]) > 1][:_MOST_PEERS]
 
     return {board.name: BoardInputs(board, peers(board)) for board in boards}
 
@@ -133,9 +131,7 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
         if scored:
             conventions = Conventions(min_grade=truth.min_grade, judged_only=False, test="t", alpha=ALPHA)
             evaluation = summarise_runs(scored, metrics, conventions, catalogue, baseline_is_leader=True)
-        audit = auditor.report(
-            now, [_agreement(workspace, board.name, scored, peer) for peer in inputs.peers]
-        )
+        audit = auditor.report(now, [_agreement(workspace, board.name, scored, peer) for peer in inputs.peers])
 
     reported: dict[str, dict[str, Score]] = {}
     for dataset in (dataset for dataset in board.newest if dataset.kind == "scores"):
@@ -165,11 +161,6 @@ def _agreement(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun],
     truth = stored_truth(workspace, next(dataset for dataset in peer.newest if dataset.kind == "truth"))
     shared = [model for model in scored if model in peer.runs]
     metric = [parse_metric(RANKED_BY)]
-    theirs = {
-        model: score_run(judge_run(truth, stored_run(workspace, peer.runs[model])), metric)
-        for model in shared
-    }
-    contests = (
-        Contest({model: runs[model].values[RANKED_BY] for model in shared}) for runs in (scored, theirs)
-    )
+    theirs = {model: score_run(judge_run(truth, stored_run(workspace, peer.runs[model])), metric) for model in shared}
+    contests = (Contest({model: runs[model].values[RANKED_BY] for model in shared}) for runs in (scored, theirs))
     return order_agreement((name, peer.name), (RANKED_BY, RANKED_BY), *contests)

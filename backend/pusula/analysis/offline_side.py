@@ -48,18 +48,14 @@ def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
                 f"{dataset.model} has no list for {missing:,} of {len(truth.queries):,} queries; they score 0."
             )
         if tied := scored.result.tied:
-            notes.append(
-                f"{dataset.model} has ties that reach the cut-off in {phrasing.count(tied, 'list')}."
-            )
+            notes.append(f"{dataset.model} has ties that reach the cut-off in {phrasing.count(tied, 'list')}.")
 
     detailed = {variant: each for variant, each in scores.items() if isinstance(each, QueryValues)}
     queries, per_query = on_shared_queries(detailed)
     for variant, each in detailed.items():
         if lacking := len(queries) - len(each.queries):
             model = sources.results[variant].model
-            notes.append(
-                f"{model} has no score for {lacking:,} of {len(queries):,} queries; they count as 0."
-            )
+            notes.append(f"{model} has no score for {lacking:,} of {len(queries):,} queries; they count as 0.")
     means = {v: each if isinstance(each, float) else float(per_query[v].mean()) for v, each in scores.items()}
     rules = Rules(name, Procedure(spec.alpha), spec.offline.margin, spec.offline.lower_is_better)
     return OfflineSide(OfflineEvidence(rules, means, per_query), queries, list(dict.fromkeys(notes)))

@@ -24,9 +24,7 @@ class OfflineSources:
 
     @property
     def used(self) -> list[Dataset]:
-        return list(
-            {dataset.id: dataset for dataset in (self.truth, *self.results.values()) if dataset}.values()
-        )
+        return list({dataset.id: dataset for dataset in (self.truth, *self.results.values()) if dataset}.values())
 
 
 def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSources:
@@ -39,10 +37,7 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
 
     def choose(labels: list[Label], version: int | None) -> Dataset | None:
         candidates = [
-            d
-            for label in labels
-            for d in reversed(stored)
-            if d.label == label and version in (None, d.version)
+            d for label in labels for d in reversed(stored) if d.label == label and version in (None, d.version)
         ]
         return min(
             (d for d in candidates if d.id in pinned),
@@ -53,20 +48,11 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     reported = sorted({dataset.metric for dataset in stored if dataset.kind == "scores"})
     fault = _why_not_computable(metric)
     if fault and metric not in reported:
-        known = (
-            f" Reported for {name}: {', '.join(reported)}.{suggestion(metric, reported)}" if reported else ""
-        )
-        return OfflineSources(
-            error=f"{fault} A metric computed elsewhere comes in with pusula import scores.{known}"
-        )
+        known = f" Reported for {name}: {', '.join(reported)}.{suggestion(metric, reported)}" if reported else ""
+        return OfflineSources(error=f"{fault} A metric computed elsewhere comes in with pusula import scores.{known}")
 
     truth = None if fault else choose([Label("truth", name)], truth_version)
-    if (
-        truth_version is not None
-        and truth is None
-        and any(dataset.kind == "truth" for dataset in stored)
-        and not fault
-    ):
+    if truth_version is not None and truth is None and any(dataset.kind == "truth" for dataset in stored) and not fault:
         return OfflineSources(error=f'The ground truth "{name}" has no version {truth_version}.')
     results, waiting = {}, []
     for variant in spec.variants:
@@ -84,12 +70,8 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     if waiting and truth is None and not reported:
         sources.notes.append(f'No ground truth "{name}" is stored yet, so there is no offline result.')
     elif waiting:
-        lacking = (
-            "no run" if truth and not reported else f"no run with a ground truth, and no {metric} score,"
-        )
-        sources.notes.append(
-            f'There is {lacking} under "{name}" for {phrasing.listing(list(dict.fromkeys(waiting)))}.'
-        )
+        lacking = "no run" if truth and not reported else f"no run with a ground truth, and no {metric} score,"
+        sources.notes.append(f'There is {lacking} under "{name}" for {phrasing.listing(list(dict.fromkeys(waiting)))}.')
     newest = datasets.newest(stored)
     for dataset in sources.used:
         if (latest := newest[dataset.label]) != dataset:

@@ -63,9 +63,7 @@ def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> On
         tallied = tally_users(session, inputs.window, metrics)
     evidence = {
         name: OnlineEvidence(
-            Rules(
-                name, inputs.procedure, spec.online.margin, metric.lower_is_better, spec.online.expected_lift
-            ),
+            Rules(name, inputs.procedure, spec.online.margin, metric.lower_is_better, spec.online.expected_lift),
             tallied.population.arms(tallied.columns[name]),
             cuped=spec.cuped,
             awaits_end=spec.test == "fixed" and inputs.is_running,

@@ -29,12 +29,10 @@ def entry_rate(by_day: Mapping[int, int], start: int, end: int) -> float | None:
 def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
     spec, side = inputs.experiment.spec, verdict.pairs[0].online
     if not side.se or not side.control_value or side.hold is Hold.TOO_LITTLE_DATA:
-        return Outlook(
-            detectable_lift=None, summary="There is too little data to say what lift could be detected."
-        )
+        return Outlook(detectable_lift=None, summary="There is too little data to say what lift could be detected.")
     sensitivity = Sensitivity(side.se**2 * side.observations, inputs.procedure, len(verdict.pairs))
     detectable = sensitivity.detectable(side.observations) / abs(side.control_value)
-    summary = f"With these users, a true lift of {phrasing.percent(detectable)} in {spec.online.metric} would show 4 times in 5."
+    summary = f"With these users, a true lift of {phrasing.percent(detectable)} would be detected 4 times in 5."
     outlook = Outlook(detectable_lift=detectable, summary=summary)
     if not inputs.is_running or verdict.state is State.INVALID or online.tallied.newest is None:
         return outlook

@@ -94,9 +94,7 @@ class _Replay:
         )
 
 
-def plan(
-    workspace: Workspace, spec: ExperimentSpec, lift: float, power: float, days: int, now: datetime
-) -> Plan:
+def plan(workspace: Workspace, spec: ExperimentSpec, lift: float, power: float, days: int, now: datetime) -> Plan:
     """Replay the last `days` of traffic as if the experiment had started then.
 
     Users return, so their number does not grow in step with the days, and each one's variance changes
@@ -121,17 +119,13 @@ def plan(
 
     with _replay(workspace, spec, days, now) as replay:
         window, tallied = replay.window, replay.tallied
-        daily = timeline.by_day(
-            tallied.population, window, replay.metric, tallied.columns[name], window.end - 1
-        )
+        daily = timeline.by_day(tallied.population, window, replay.metric, tallied.columns[name], window.end - 1)
     entered = replay.enrolment.by_day()
     sizes, last = [], None
     for day, arms in daily.items():
         if found := sensitivity(arms[_EVERYONE][0]):
             last, users = found, sum(count for entry, count in entered.items() if entry <= day)
-            sizes.append(
-                Size(day - window.start // DAY + 1, users, found.detectable(arms[_EVERYONE][0].users * pair))
-            )
+            sizes.append(Size(day - window.start // DAY + 1, users, found.detectable(arms[_EVERYONE][0].users * pair)))
     if last is None:
         raise InputError(f"{name} does not vary in the stored traffic, so no size can be worked out from it.")
 
@@ -158,9 +152,7 @@ def plan(
     )
 
 
-def check_aa(
-    workspace: Workspace, spec: ExperimentSpec, splits: int, days: int, seed: int, now: datetime
-) -> AACheck:
+def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int, seed: int, now: datetime) -> AACheck:
     """Split the same users at random again and again. Any difference that the test then finds is false."""
     name = spec.online.metric
     with _replay(workspace, spec, days, now) as replay:
@@ -203,9 +195,7 @@ def _replay(workspace: Workspace, spec: ExperimentSpec, days: int, now: datetime
             simulated = properties.is_simulated(connection)
         period = traffic.period(session, to_micros(now))
         if period is None:
-            raise InputError(
-                "No exposures or impressions are stored. Load some with: pusula import events FILE"
-            )
+            raise InputError("No exposures or impressions are stored. Load some with: pusula import events FILE")
         start = max(period[0] // DAY, period[1] // DAY - days + 1) * DAY
         window = Window(
             None,

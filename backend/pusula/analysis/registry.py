@@ -76,16 +76,10 @@ def apply_metrics(
         changed = {name: metric for name, metric in metrics.items() if stored.get(name) != metric}
         for experiment in experiments.every(connection):
             spec, name = experiment.spec, experiment.spec.online.metric
-            if (
-                name not in changed
-                or name not in stored
-                or name in spec.metrics
-                or not experiment.has_started(now)
-            ):
+            if name not in changed or name not in stored or name in spec.metrics or not experiment.has_started(now):
                 continue
             old, new = (
-                m.model_dump_json(exclude={"description"}, exclude_defaults=True)
-                for m in (stored[name], changed[name])
+                m.model_dump_json(exclude={"description"}, exclude_defaults=True) for m in (stored[name], changed[name])
             )
             if old == new:
                 continue
@@ -94,9 +88,7 @@ def apply_metrics(
                     f"{name} is the primary metric of {spec.key}, which has started. Give the new definition "
                     'another name, or give a reason with --amend "..." (the amend parameter in the API).'
                 )
-            experiments.save(
-                connection, experiment.noting(Change("amended", now, [f"{name}: {old} → {new}"], amend))
-            )
+            experiments.save(connection, experiment.noting(Change("amended", now, [f"{name}: {old} → {new}"], amend)))
         experiments.save_shared_metrics(connection, changed)
         if dry_run:
             connection.rollback()
@@ -111,9 +103,7 @@ def _warnings(connection: sa.Connection, spec: ExperimentSpec, now: datetime) ->
         try:
             find_metric(name, inputs.defined)
         except InputError as error:
-            brief = (
-                f'The online metric "{name}" is not known yet. It can be a column of the imported outcomes.'
-            )
+            brief = f'The online metric "{name}" is not known yet. It can be a column of the imported outcomes.'
             warnings.append(str(error) if spec.start else brief)
     if spec.test == "fixed" and spec.start and not spec.end:
         warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from pusula.agreement.sides import Side
+from pusula.agreement.sides import Hold, Side
 from pusula.agreement.verdict import Verdict
 from pusula.experiments.lifecycle import Phase
 from pusula.experiments.metrics import OnlineMetric
@@ -65,6 +65,7 @@ class Point:
     lift: float | None
     lift_ci: Interval | None
     p: float | None
+    hold: Hold | None
 
 
 @dataclass(frozen=True, kw_only=True)

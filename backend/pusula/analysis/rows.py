@@ -21,9 +21,7 @@ def family_rows(
     rows: dict[K, list[Row]] = {key: [] for key in family}
     for (key, variant), side in adjusted(sides, correction).items():
         rules = family[key].rules
-        rows[key].append(
-            Row(**vars(decide(side, rules, len(sides))), metric=rules.metric, variant=variant, role=role)
-        )
+        rows[key].append(Row(**vars(decide(side, rules, len(sides))), metric=rules.metric, variant=variant, role=role))
     return rows
 
 
@@ -37,9 +35,7 @@ def online_rows(
     secondary = {name: evidence[name] for name, role in roles.items() if role == "secondary"}
     rows = family_rows(secondary, variants, benjamini_hochberg, "secondary")
     return [
-        row
-        for name, role in roles.items()
-        for row in rows.get(name) or metric_rows(evidence[name], variants, role)
+        row for name, role in roles.items() for row in rows.get(name) or metric_rows(evidence[name], variants, role)
     ]
 
 

@@ -63,7 +63,7 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
     rows = online_rows(online.evidence, spec.online.roles, spec.names)
     verdict = judge(
         spec.labels,
-        offline and offline.evidence,
+        offline.evidence if offline else None,
         online.primary,
         invalid=invalidating_fault(health),
         harmed=harmed_guardrails(rows, online.evidence, spec.online.guardrails),
@@ -102,11 +102,7 @@ def _notes(inputs: Inputs) -> list[str]:
     if experiment.spec.start is None and not inputs.outcomes:
         notes.append("No events count yet. Give the experiment a start, or import its outcomes.")
     if inputs.stopped_early and experiment.spec.test == "fixed":
-        notes.append(
-            "This fixed test was stopped before its planned end, so it is read with the sequential test."
-        )
+        notes.append("This fixed test was stopped before its planned end, so it is read with the sequential test.")
     if inputs.window.phases > 1:
-        notes.append(
-            "The weights changed. Variants are compared within each phase, and the phases are then pooled."
-        )
+        notes.append("The weights changed. Variants are compared within each phase, and the phases are then pooled.")
     return notes

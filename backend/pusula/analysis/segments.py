@@ -31,19 +31,13 @@ class Segmented:
     notes: list[str]
 
 
-def measure_segments(
-    session: Session, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None
-) -> Segmented:
+def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None) -> Segmented:
     spec, table = inputs.experiment.spec, inputs.outcomes
     if not spec.segments:
         return Segmented([], {}, [])
     known = [name for name, _ in table.details.columns] if table else segments.attribute_names(session)
     remedy = "The outcomes have no such column." if table else "Load it with: pusula import users FILE"
-    notes = [
-        f'The segment "{a}" is not known.{suggestion(a, known)} {remedy}'
-        for a in spec.segments
-        if a not in known
-    ]
+    notes = [f'The segment "{a}" is not known.{suggestion(a, known)} {remedy}' for a in spec.segments if a not in known]
 
     sizes: dict[_Cell, dict[tuple[int, str], int]] = {}
     online_cells: dict[_Cell, Evidence] = {}
@@ -72,23 +66,15 @@ def measure_segments(
         "offline": family_rows(offline_cells, spec.names, benjamini_hochberg),
     }
     procedures = {"online": inputs.procedure, "offline": Procedure(spec.alpha)}
-    tests = [
-        test for side, rows in sides.items() for test in _tests(side, rows, spec.names[1:], procedures[side])
-    ]
+    tests = [test for side, rows in sides.items() for test in _tests(side, rows, spec.names[1:], procedures[side])]
     users_in = {cell: sum(sizes.get(cell, {}).values()) for cell in (*sizes, *offline_cells)}
-    cells = sorted(
-        users_in, key=lambda cell: (cell[1] in (segments.OTHER, segments.UNKNOWN), -users_in[cell], cell)
-    )
+    cells = sorted(users_in, key=lambda cell: (cell[1] in (segments.OTHER, segments.UNKNOWN), -users_in[cell], cell))
     values_of = {
-        cell: SegmentValue(
-            cell[1], users_in[cell], sides["online"].get(cell, []), sides["offline"].get(cell, [])
-        )
+        cell: SegmentValue(cell[1], users_in[cell], sides["online"].get(cell, []), sides["offline"].get(cell, []))
         for cell in cells
     }
     found = [
-        Segment(
-            a, [value for cell, value in values_of.items() if cell[0] == a], [t for of, t in tests if of == a]
-        )
+        Segment(a, [value for cell, value in values_of.items() if cell[0] == a], [t for of, t in tests if of == a])
         for a in attributes
     ]
     return Segmented(found, sizes, notes)
@@ -101,9 +87,7 @@ def _parts(evidence: OfflineEvidence, values: Sequence[str]) -> Iterator[tuple[s
         per_query = {variant: each[labels == value] for variant, each in evidence.per_query.items()}
         yield (
             value,
-            OfflineEvidence(
-                evidence.rules, {v: float(each.mean()) for v, each in per_query.items()}, per_query
-            ),
+            OfflineEvidence(evidence.rules, {v: float(each.mean()) for v, each in per_query.items()}, per_query),
         )
 
 
@@ -113,30 +97,15 @@ def _tests(
     treatments: Sequence[str],
     procedure: Procedure,
 ) -> list[tuple[str, SegmentTest]]:
-    subjects = [
-        (attribute, v) for attribute in dict.fromkeys(attribute for attribute, _ in rows) for v in treatments
-    ]
+    subjects = [(attribute, v) for attribute in dict.fromkeys(attribute for attribute, _ in rows) for v in treatments]
     p_values = []
     for attribute, variant in subjects:
-        groups = [
-            row
-            for cell, each in rows.items()
-            for row in each
-            if (cell[0], row.variant) == (attribute, variant)
-        ]
-        large = [
-            row
-            for row in groups
-            if row.hold is not Hold.TOO_LITTLE_DATA and row.observations >= FEWEST_NONZERO
-        ]
+        groups = [row for cell, each in rows.items() for row in each if (cell[0], row.variant) == (attribute, variant)]
+        large = [row for row in groups if row.hold is not Hold.TOO_LITTLE_DATA and row.observations >= FEWEST_NONZERO]
         p_values.append(heterogeneity_p(large, procedure))
     awaits_end = any(row.hold is Hold.FIXED_TEST_RUNNING for each in rows.values() for row in each)
     tests = []
-    for (attribute, variant), p, adjusted in zip(
-        subjects, p_values, benjamini_hochberg(p_values), strict=True
-    ):
+    for (attribute, variant), p, adjusted in zip(subjects, p_values, benjamini_hochberg(p_values), strict=True):
         differs = adjusted is not None and adjusted < procedure.alpha and not awaits_end
-        tests.append(
-            (attribute, SegmentTest(side=side, variant=variant, p=p, p_adjusted=adjusted, differs=differs))
-        )
+        tests.append((attribute, SegmentTest(side=side, variant=variant, p=p, p_adjusted=adjusted, differs=differs)))
     return tests

@@ -36,16 +36,12 @@ def over_time(online: OnlineSide, window: Window) -> tuple[list[DayPoint], list[
 
 def position_rates(online: OnlineSide, window: Window, alpha: float) -> list[PositionRate]:
     rates = []
-    for position, arms in (
-        clicks.by_position(online.tallied.population, window).items() if online.clicks else ()
-    ):
+    for position, arms in clicks.by_position(online.tallied.population, window).items() if online.clicks else ():
         for variant, phases in arms.items():
             users = total(phases)
             impressions = round(users.users * users.mean[DENOMINATOR])
             rates.append(
-                PositionRate(
-                    position, variant, impressions, users.ratio(), arm_interval(users, Procedure(alpha))
-                )
+                PositionRate(position, variant, impressions, users.ratio(), arm_interval(users, Procedure(alpha)))
             )
     return rates
 

@@ -44,9 +44,5 @@ def stored_scores(workspace: Workspace, dataset: Dataset) -> QueryValues | float
 
 def on_shared_queries(scores: Mapping[str, QueryValues]) -> tuple[pa.Array, dict[str, Floats]]:
     """Every query that any of them has. As with a run, a query that one lacks scores 0 for it."""
-    queries, _ = encode(
-        pa.chunked_array([each.queries for each in scores.values()], pa.string()), ordered=True
-    )
-    return queries, {
-        name: np.append(each.values, 0.0)[places(queries, each.queries)] for name, each in scores.items()
-    }
+    queries, _ = encode(pa.chunked_array([each.queries for each in scores.values()], pa.string()), ordered=True)
+    return queries, {name: np.append(each.values, 0.0)[places(queries, each.queries)] for name, each in scores.items()}

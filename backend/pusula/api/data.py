@@ -20,9 +20,7 @@ MOST_EVENTS = 50_000
 
 
 class EventBatch(BaseModel):
-    events: Annotated[
-        list[Any], Field(max_length=MOST_EVENTS, description="Objects with the events file's columns.")
-    ]
+    events: Annotated[list[Any], Field(max_length=MOST_EVENTS, description="Objects with the events file's columns.")]
     source: Name = DEFAULT_SOURCE
 
 
@@ -50,9 +48,7 @@ def post_events(batch: EventBatch, home: Home) -> Receipt:
 @router.get("/imports")
 def list_imports(home: Home, paging: Paged) -> Page[imports.Import]:
     with home.database.read() as connection:
-        return paging.page(
-            imports.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection)
-        )
+        return paging.page(imports.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection))
 
 
 @router.get("/imports/{import_id}/set-aside")
@@ -78,6 +74,4 @@ def get_leaderboard(truth: str, home: Home) -> Leaderboard:
 @router.get("/job-runs")
 def list_job_runs(home: Home, paging: Paged) -> Page[job_runs.JobRun]:
     with home.database.read() as connection:
-        return paging.page(
-            job_runs.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection)
-        )
+        return paging.page(job_runs.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection))

@@ -1,6 +1,7 @@
 """Experiments, their analyses, and shared online metrics."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -11,7 +12,7 @@ from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments import lifecycle
 from pusula.experiments.fields import Definition, Instant, Name, Text
-from pusula.experiments.lifecycle import Action, Experiment, Status
+from pusula.experiments.lifecycle import Action, Change, Decision, Experiment, Phase, Status
 from pusula.experiments.metrics import OnlineMetric, listed_metrics
 from pusula.experiments.spec import ExperimentSpec, MetricsFile
 from pusula.store import experiments
@@ -24,9 +25,15 @@ Amend = Annotated[Text | None, Query(description="Why something that was fixed a
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExperimentReply(Experiment):
+class ExperimentReply:
     key: str
     status: Status
+    spec: ExperimentSpec
+    phases: list[Phase]
+    history: list[Change]
+    stopped_at: datetime | None
+    decision: Decision | None
+    has_outcomes: bool
 
 
 class StopRequest(Definition):
@@ -58,9 +65,7 @@ def apply_experiment(
     home: Home,
     response: Response,
     amend: Amend = None,
-    phase_start: Annotated[
-        Instant | None, Query(description="When new weights began; by default now.")
-    ] = None,
+    phase_start: Annotated[Instant | None, Query(description="When new weights began; by default now.")] = None,
     dry_run: bool = False,
 ) -> registry.Applied:
     """Register an experiment, or update it. The same body again changes nothing."""
@@ -94,16 +99,14 @@ def get_analysis(key: str, home: Home) -> Analysis:
 def stop_experiment(key: str, home: Home, body: StopRequest | None = None) -> ExperimentReply:
     now, asked = utc_now(), body or StopRequest()
     return _reply(
-        registry.change_experiment(
-            home.database, key, lambda e: lifecycle.stop(e, asked.at or now, now, asked.reason)
-        )
+        registry.change_experiment(home.database, key, lambda e: lifecycle.stop(e, asked.at or now, now, asked.reason))
     )
 
 
 @router.post("/experiments/{key}/decision")
 def record_decision(key: str, body: DecisionRequest, home: Home) -> ExperimentReply:
     """Record what was decided and why. A running experiment stops."""
-    decision = lifecycle.Decision(body.action, body.variant, body.reason, utc_now())
+    decision = Decision(body.action, body.variant, body.reason, utc_now())
     return _reply(registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision)))
 
 

@@ -27,9 +27,7 @@ class ErrorReply(BaseModel):
     error: ErrorDetail
 
 
-ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": ErrorReply, "description": "The request was refused."}
-}
+ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply, "description": "The request was refused."}}
 
 
 @dataclass(frozen=True)

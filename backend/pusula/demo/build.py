@@ -23,17 +23,13 @@ from pusula.workspace import Workspace
 @contextmanager
 def demo_workspace(settings: Settings, say: Callable[[str], None]) -> Iterator[Workspace]:
     """The demo's own home, always on SQLite. A build that was cut short carries on where it stopped."""
-    with Workspace(
-        settings.model_copy(update={"home": settings.home / "demo", "database_url": None})
-    ) as workspace:
+    with Workspace(settings.model_copy(update={"home": settings.home / "demo", "database_url": None})) as workspace:
         with workspace.database.write() as connection:
             stage = properties.demo_stage(connection)
             if stage is None:
                 if imports.recent(connection, 1) or experiments.keys(connection):
                     raise InputError(f"{workspace.home} holds real data. Set PUSULA_HOME to another folder.")
-                stage = properties.DemoStage(
-                    utc_now().replace(hour=0, minute=0, second=0, microsecond=0), built=False
-                )
+                stage = properties.DemoStage(utc_now().replace(hour=0, minute=0, second=0, microsecond=0), built=False)
                 properties.set_demo_stage(connection, stage)
         if not stage.built:
             _build(workspace, stage.today, say)

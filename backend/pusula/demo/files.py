@@ -29,7 +29,7 @@ _RUN_DEPTH = 20
 class _Test:
     key: str
     title: str
-    models: tuple[str, ...]
+    models: tuple[str, str]
     starts: int
     # None while it runs.
     ends: int | None
@@ -39,18 +39,14 @@ _TESTS = (
     _Test(
         "best-sellers",
         "Best-sellers on the home page",
-        ("matrix-factorisation", "popularity"),
+        ("item-knn", "popularity"),
         _TESTS_START,
         7,
     ),
+    _Test("similar-items", "Similar items in place of new arrivals", ("newest-first", "item-knn"), _TESTS_START, 7),
     _Test(
-        "similar-items", "Similar items in place of best-sellers", ("popularity", "item-knn"), _TESTS_START, 7
-    ),
-    _Test(
-        "three-way",
-        "Three models on the home page",
-        ("item-knn", "matrix-factorisation", "popularity"),
-        3,
+        "simpler-model", "Similar items in place of matrix factorisation", ("matrix-factorisation", "item-knn"),
+        6,
         None,
     ),
 )
@@ -61,8 +57,7 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
     rng = np.random.default_rng(seed)
     shop, midnight = Shop(rng), to_micros(today)
     log = pa.concat_tables(
-        shop.day(midnight - ago * DAY, np.arange(USERS), shop.browse)
-        for ago in range(_LOG_STARTS, _TESTS_START, -1)
+        shop.day(midnight - ago * DAY, np.arange(USERS), shop.browse) for ago in range(_LOG_STARTS, _TESTS_START, -1)
     )
     interactions = _with_ids(log).rename_columns({"user_id": "query_id"})
     holdout = split(interactions, Protocol(test_from=today - timedelta(days=_HOLDOUT_STARTS)))
@@ -81,8 +76,7 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
     # Each experiment has shoppers of its own, so that one's lists do not show up in another's results.
     crowds = np.array_split(rng.permutation(USERS), len(_TESTS))
     tests = [
-        _run_test(test, shop, np.sort(crowd), scores, midnight, rng)
-        for test, crowd in zip(_TESTS, crowds, strict=True)
+        _run_test(test, shop, np.sort(crowd), scores, midnight, rng) for test, crowd in zip(_TESTS, crowds, strict=True)
     ]
     events = _with_ids(pa.concat_tables([log, *tests], promote_options="default")).sort_by("timestamp")
     times = events["timestamp"].cast(pa.timestamp("us")).cast(pa.timestamp("s"))
@@ -131,7 +125,7 @@ def _definition(test: _Test, today: datetime) -> dict[str, object]:
 
 
 def _variant(place: int) -> str:
-    return ("control", "treatment", "second-treatment")[place]
+    return "treatment" if place else "control"
 
 
 def _with_ids(table: pa.Table) -> pa.Table:
@@ -143,9 +137,7 @@ def _with_ids(table: pa.Table) -> pa.Table:
 
 
 def _matrix(training: Interactions) -> Scores:
-    users, items = (
-        pc.utf8_slice_codeunits(ids, 1).cast(pa.int64()).to_numpy() for ids in training.ids().values()
-    )
+    users, items = (pc.utf8_slice_codeunits(ids, 1).cast(pa.int64()).to_numpy() for ids in training.ids().values())
     matrix = np.zeros((USERS, ITEMS))
     matrix[users, items] = 1
     return matrix

@@ -1,8 +1,13 @@
-"""Three small recommenders. Each takes a users by items matrix of interactions and scores every pair."""
+"""Small recommenders. Each takes a users by items matrix of interactions and scores every pair."""
 
 import numpy as np
 
 from pusula.demo.shop import Scores
+
+
+def newest_first(interactions: Scores) -> Scores:
+    """Items are numbered as they arrive."""
+    return np.broadcast_to(np.arange(interactions.shape[1], dtype=np.float64), interactions.shape)
 
 
 def popularity(interactions: Scores) -> Scores:
@@ -26,4 +31,9 @@ def matrix_factorisation(interactions: Scores, factors: int = 9) -> Scores:
     return np.asarray(scaled @ item_factors @ item_factors.T, np.float64)
 
 
-MODELS = {"popularity": popularity, "item-knn": item_knn, "matrix-factorisation": matrix_factorisation}
+MODELS = {
+    "newest-first": newest_first,
+    "popularity": popularity,
+    "item-knn": item_knn,
+    "matrix-factorisation": matrix_factorisation,
+}

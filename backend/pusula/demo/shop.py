@@ -21,17 +21,17 @@ class Shop:
         self._rng = rng
         tastes = rng.dirichlet(np.full(_STYLES, 0.12), USERS)
         style = rng.integers(_STYLES, size=ITEMS)
-        appeal = 3.8 * tastes[:, style] + rng.normal(0, 0.3, ITEMS) - 2.4
+        appeal = 2.0 * tastes[:, style] + rng.normal(0, 0.3, ITEMS) - 1.4
         self._interest = 1 / (1 + np.exp(-appeal))
         self._style, self._favourite = style, tastes.argmax(axis=1)
         # What the shop's front page pushes has nothing to do with anyone's taste.
-        self._promotion = -1.1 * np.log(rng.permutation(ITEMS) + 3.0)
+        self._promotion = -0.9 * np.log(rng.permutation(ITEMS) + 3.0)
         self.visits_a_day = np.minimum(rng.gamma(3, 0.075, USERS), 0.9)
         self.clicked = np.zeros((USERS, ITEMS), np.bool_)
 
     def browse(self, users: Ints) -> Scores:
         """Before any recommender: some visits go to the shopper's favourite aisle, the rest to the front page."""
-        in_aisle = self._rng.random(len(users)) < 0.3
+        in_aisle = self._rng.random(len(users)) < 0.25
         aisle = np.where(self._style == self._favourite[users, None], 0.0, -50.0)
         pull = np.where(in_aisle[:, None], aisle, self._promotion)
         return np.asarray(pull + self._rng.gumbel(size=pull.shape), np.float64)
@@ -40,9 +40,7 @@ class Shop:
         """One day's events, for those in `crowd` who visit. A list leaves out what its shopper has clicked."""
         rng = self._rng
         users = crowd[rng.random(len(crowd)) < self.visits_a_day[crowd]]
-        items = np.argsort(-np.where(self.clicked[users], -np.inf, rank(users)), axis=1, kind="stable")[
-            :, :SLOTS
-        ]
+        items = np.argsort(-np.where(self.clicked[users], -np.inf, rank(users)), axis=1, kind="stable")[:, :SLOTS]
         user, slot = np.broadcast_arrays(users[:, None], np.arange(SLOTS))
         shown_at = np.broadcast_to(
             midnight + rng.integers(DAY - HOUR, size=(len(users), 1)) // SECOND * SECOND, items.shape

@@ -47,11 +47,10 @@ def attribute_clicks(session: Session, window: Window) -> ClickCounts:
         SELECT row_number() OVER () AS click, user_key, timestamp, item_id, request_id, position,
                timestamp >= t0 - {window.allowance} AS counts
         FROM events JOIN cohort USING (user_key)
-        WHERE type = 'click' AND {window.reach} AND timestamp >= t0 - {window.allowance + HISTORY} AND timestamp < horizon
+        WHERE type = 'click' AND {window.reach}
+          AND timestamp >= t0 - {window.allowance + HISTORY} AND timestamp < horizon
     """)
-    distance = (
-        f"CASE WHEN i.timestamp <= c.timestamp THEN c.timestamp - i.timestamp ELSE {2**60} + i.timestamp END"
-    )
+    distance = f"CASE WHEN i.timestamp <= c.timestamp THEN c.timestamp - i.timestamp ELSE {2**60} + i.timestamp END"
     session.execute(f"""
         CREATE OR REPLACE TEMP TABLE clicks AS
         SELECT c.user_key, c.item_id, c.counts, m.click IS NOT NULL AS was_shown,
@@ -65,9 +64,7 @@ def attribute_clicks(session: Session, window: Window) -> ClickCounts:
             GROUP BY 1
         ) m USING (click)
     """)
-    counts = (
-        "SELECT count(*), count(*) FILTER (NOT was_shown) FROM clicks WHERE counts AND item_id IS NOT NULL"
-    )
+    counts = "SELECT count(*), count(*) FILTER (NOT was_shown) FROM clicks WHERE counts AND item_id IS NOT NULL"
     return ClickCounts(*session.sql(counts).fetchall()[0])
 
 
@@ -77,7 +74,8 @@ def by_position(population: Population, window: Window) -> dict[int, Arms]:
         SELECT user_key, position, sum(clicked) AS clicked, sum(1 - clicked) AS shown
         FROM (
             SELECT user_key, position, 0 AS clicked FROM events JOIN cohort USING (user_key)
-            WHERE type = 'impression' AND {window.reach} AND timestamp >= t0 - {window.allowance} AND timestamp < horizon
+            WHERE type = 'impression' AND {window.reach}
+              AND timestamp >= t0 - {window.allowance} AND timestamp < horizon
             UNION ALL SELECT user_key, position, 1 FROM clicks WHERE counts
         ) WHERE position <= {DEEPEST_POSITION} GROUP BY 1, 2
     ) JOIN cohort USING (user_key)"""

@@ -100,9 +100,7 @@ def tally_entrants(counts: Sequence[tuple[int, int, str, bool, int]], variants: 
             entries[phase, day, variant] += users
         else:
             unknown[variant] += users
-    return Enrolment(
-        entries, multi_variant, dict(sorted(unknown.items(), key=lambda item: (-item[1], item[0])))
-    )
+    return Enrolment(entries, multi_variant, dict(sorted(unknown.items(), key=lambda item: (-item[1], item[0]))))
 
 
 def _horizons(session: Session, window: Window) -> list[int]:
@@ -112,9 +110,7 @@ def _horizons(session: Session, window: Window) -> list[int]:
     """
     if not window.phase_starts:
         return [window.end]
-    moves = session.sql(
-        f"SELECT phase, {window.phase_of('switched')}, count(*) FROM entrants GROUP BY 1, 2"
-    ).fetchall()
+    moves = session.sql(f"SELECT phase, {window.phase_of('switched')}, count(*) FROM entrants GROUP BY 1, 2").fetchall()
     horizons = []
     for phase in range(window.phases):
         own = {moved_in: users for entered, moved_in, users in moves if entered == phase}

@@ -82,16 +82,12 @@ class ColumnarCopy:
         folder = self._folder / kind
         stored = imports.tokens(connection, kind)
         listed = _read_manifest(folder)
-        segments = [
-            s for s in listed if all(t in stored for t in s.tokens) and _size(folder / s.file) == s.size
-        ]
+        segments = [s for s in listed if all(t in stored for t in s.tokens) and _size(folder / s.file) == s.size]
         copied = {token for segment in segments for token in segment.tokens}
         missing = sorted((token for token in stored if token not in copied), key=stored.__getitem__)
         # With nothing stored, one empty file gives the view its columns.
         if missing or not segments:
-            session.register(
-                "incoming", _rows(connection, _FEEDS[kind], [stored[token] for token in missing])
-            )
+            session.register("incoming", _rows(connection, _FEEDS[kind], [stored[token] for token in missing]))
             keyed = f"SELECT {user_key('user_id')} AS user_key, * FROM incoming"
             segments.append(_write_segment(session, folder, keyed, missing))
             session.unregister("incoming")
@@ -109,12 +105,8 @@ class ColumnarCopy:
 
 def _rows(connection: sa.Connection, table: sa.Table, import_ids: list[int]) -> pa.RecordBatchReader:
     query: sa.Select[Any] = sa.select(*(column for column in table.c if column.name not in _NOT_COPIED))
-    parts = (
-        import_ids[start : start + _IMPORTS_AT_ONCE] for start in range(0, len(import_ids), _IMPORTS_AT_ONCE)
-    )
-    batches = (
-        batch for part in parts for batch in bulk.select(connection, query.where(table.c.import_id.in_(part)))
-    )
+    parts = (import_ids[start : start + _IMPORTS_AT_ONCE] for start in range(0, len(import_ids), _IMPORTS_AT_ONCE))
+    batches = (batch for part in parts for batch in bulk.select(connection, query.where(table.c.import_id.in_(part))))
     return pa.RecordBatchReader.from_batches(bulk.schema_of(query), batches)
 
 

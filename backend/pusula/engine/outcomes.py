@@ -49,9 +49,7 @@ def assign_segment(session: Session, details: Details, attribute: str) -> None:
     value = f"CAST(cell_{place} AS VARCHAR)"
     if details.columns[place][1] == "metric":
         value = f"regexp_replace({value}, '\\.0$', '')"
-    session.execute(
-        f"CREATE OR REPLACE TEMP TABLE segment AS SELECT user_key, {value} AS value FROM per_user"
-    )
+    session.execute(f"CREATE OR REPLACE TEMP TABLE segment AS SELECT user_key, {value} AS value FROM per_user")
 
 
 def segment_of_queries(session: Session, queries: pa.Array) -> list[str]:
@@ -68,9 +66,7 @@ def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
     places = {column: place for place, (column, kind) in enumerate(details.columns) if kind == "metric"}
     known = f"The outcomes have the metric columns: {', '.join(places)}."
     if metric.of is None or metric.closes or metric.surface:
-        raise InputError(
-            f'The metric "{name}" needs events, and this experiment has imported outcomes. {known}'
-        )
+        raise InputError(f'The metric "{name}" needs events, and this experiment has imported outcomes. {known}')
 
     def column(tally: Tally) -> str:
         # The plural lets ctr work on columns named clicks and impressions.
@@ -80,7 +76,7 @@ def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
         hint = suggestion(tally.event or "", places)
         raise InputError(f'The metric "{name}" needs a column "{tally.event}".{hint} {known}')
 
-    top, bottom = column(metric.numerator), metric.denominator and column(metric.denominator)
+    top, bottom = column(metric.numerator), column(metric.denominator) if metric.denominator else None
     # An empty cell is unknown, not zero, so that user is left out of this metric.
     eligible = " AND ".join(f"{cell} IS NOT NULL" for cell in (top, bottom) if cell)
     return Columns(Part(top, bottom, metric.numerator.measure == "any"), None, eligible)

@@ -81,9 +81,7 @@ class Population:
             return columns
 
         def cap(part: Part) -> Part:
-            top, bottom = (
-                self._threshold(c, columns.eligible, percentile) for c in (part.numerator, part.denominator)
-            )
+            top, bottom = (self._threshold(c, columns.eligible, percentile) for c in (part.numerator, part.denominator))
             return replace(part, caps=(top, bottom))
 
         return replace(columns, during=cap(columns.during), earlier=columns.earlier and cap(columns.earlier))

@@ -32,15 +32,11 @@ def bound(session: Session) -> list[str]:
 
 def sizes(session: Session) -> dict[tuple[str, int, str], int]:
     """Users by segment value, phase and variant."""
-    query = (
-        "SELECT value, phase, variant, count(*) FROM segment JOIN per_user USING (user_key) GROUP BY 1, 2, 3"
-    )
+    query = "SELECT value, phase, variant, count(*) FROM segment JOIN per_user USING (user_key) GROUP BY 1, 2, 3"
     return {(value, phase, variant): users for value, phase, variant, users in session.sql(query).fetchall()}
 
 
-def of_queries(
-    session: Session, attribute: str, queries: pa.Array, start: int, kept: Sequence[str]
-) -> list[str]:
+def of_queries(session: Session, attribute: str, queries: pa.Array, start: int, kept: Sequence[str]) -> list[str]:
     """The segment of each offline query, read as a user: at their exposure, or else at the start."""
     session.register("asked", pa.table({"place": range(len(queries)), "query_id": queries}))
     subjects = f"""(

@@ -58,9 +58,7 @@ class Spool:
         source = parquet(self._files).removesuffix(")") + ", union_by_name = true)"
         order = ", ".join(f'"{name}"' for name in (*by, *then))
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
-            batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(
-                _ROWS_AT_ONCE
-            )
+            batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(_ROWS_AT_ONCE)
             yield from _whole_groups(batches, by)
 
     def _widened(self, tables: list[pa.Table]) -> pa.Table:
@@ -70,9 +68,7 @@ class Spool:
         if self._buffer:
             self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch)
             self._files.append(Path(self._folder.name) / f"{len(self._files)}.parquet")
-            pq.write_table(
-                self._widened(self._buffer), self._files[-1], row_group_size=50_000, use_dictionary=False
-            )
+            pq.write_table(self._widened(self._buffer), self._files[-1], row_group_size=50_000, use_dictionary=False)
             self._buffer = []
 
 

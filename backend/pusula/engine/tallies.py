@@ -58,7 +58,7 @@ def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMe
         def column(tally: Tally) -> str:
             return names.setdefault(aggregate(tally, period), f"tally_{len(names)}")
 
-        return Part(column(numerator), denominator and column(denominator), numerator.measure == "any")
+        return Part(column(numerator), column(denominator) if denominator else None, numerator.measure == "any")
 
     parts = {}
     for name, metric in metrics.items():

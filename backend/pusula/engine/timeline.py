@@ -32,7 +32,9 @@ def by_day(
     A user's running totals change only on days when they are active. So each such day contributes
     the change in that user's terms, and adding up the days gives every day's sums in one pass.
     """
-    entry = f"(u.t0 + {metric.closes or 0}) // {DAY}"
+    # With a window, a user counts from the day on which it closes.
+    counted_on = f"greatest(e.timestamp, u.t0 + {metric.closes or 0}) // {DAY}"
+    activity = _activity(window, metric.numerator, metric.denominator, counted_on)
     terms = ", ".join(
         f"sum({term.format(y='y', d='d', x='x', z='z')} - seen * {term.format(y='old_y', d='old_d', x='x', z='z')})"
         for term in _TERMS
@@ -41,7 +43,7 @@ def by_day(
     old_y, old_d = columns.during.expressions("top_before", "bottom_before")
     x, z = columns.earlier_expressions
     rows = population.session.sql(f"""
-        WITH days AS ({_activity(window, metric.numerator, metric.denominator, f"greatest(e.timestamp // {DAY}, {entry})")}),
+        WITH days AS ({activity}),
         running AS (
             SELECT user_key, step, CAST(row_number() OVER so_far > 1 AS INT) AS seen,
                    sum(top) OVER so_far AS top_so_far, sum(bottom) OVER so_far AS bottom_so_far, top, bottom
@@ -49,7 +51,8 @@ def by_day(
         )
         SELECT step, variant, phase, {terms}
         FROM (
-            SELECT step, variant, phase, seen, {y} AS y, {d} AS d, {old_y} AS old_y, {old_d} AS old_d, {x} AS x, {z} AS z
+            SELECT step, variant, phase, seen, {y} AS y, {d} AS d, {old_y} AS old_y, {old_d} AS old_d,
+                   {x} AS x, {z} AS z
             FROM (SELECT *, top_so_far - top AS top_before, bottom_so_far - bottom AS bottom_before FROM running)
             JOIN per_user USING (user_key) WHERE {columns.eligible}
         ) GROUP BY 1, 2, 3
@@ -73,9 +76,7 @@ def by_age(
     y, d = columns.during.expressions("top", "bottom")
     terms = ", ".join(f"sum({term.format(y='y', d='d', x=0, z=0)})" for term in _TERMS)
     age = f"greatest(e.timestamp - u.t0, 0) // {DAY}"
-    activity = _activity(
-        window, unbounded(metric.numerator), metric.denominator and unbounded(metric.denominator), age
-    )
+    activity = _activity(window, unbounded(metric.numerator), metric.denominator and unbounded(metric.denominator), age)
     active = _sums(
         population.session.sql(f"""
             SELECT step, variant, phase, {terms}

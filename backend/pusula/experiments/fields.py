@@ -32,9 +32,7 @@ def _instant(value: object) -> object:
         try:
             value = datetime.fromisoformat(value.strip())
         except ValueError:
-            raise ValueError(
-                f'"{value}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00'
-            ) from None
+            raise ValueError(f'"{value}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00') from None
     elif isinstance(value, date) and not isinstance(value, datetime):
         value = datetime.combine(value, time())
     if not isinstance(value, datetime):
@@ -50,9 +48,7 @@ def _fraction(value: object) -> object:
     return value
 
 
-Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_one_line)
-]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_one_line)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=5000), AfterValidator(_storable)]
 Instant = Annotated[datetime, BeforeValidator(_instant)]
 # 0.01 or "1%".

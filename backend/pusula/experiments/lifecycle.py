@@ -146,9 +146,7 @@ def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None
         raise ConflictError(f"{key} had not started by {phrasing.moment(at)}, so it cannot stop then.")
     if at > now:
         raise InputError("A stop cannot lie in the future. Set `end` in the experiment file instead.")
-    return replace(experiment, stopped_at=at).noting(
-        Change("stopped", now, [f"at {phrasing.moment(at)}"], reason)
-    )
+    return replace(experiment, stopped_at=at).noting(Change("stopped", now, [f"at {phrasing.moment(at)}"], reason))
 
 
 def decide(experiment: Experiment, decision: Decision) -> Experiment:
@@ -159,9 +157,7 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
     if (decision.action == "ship") != (decision.variant is not None):
         raise InputError('Name a variant with the action "ship", and with no other action.')
     if decision.variant is not None and decision.variant not in spec.names:
-        raise InputError(
-            f'{spec.key} has no variant "{decision.variant}".{suggestion(decision.variant, spec.names)}'
-        )
+        raise InputError(f'{spec.key} has no variant "{decision.variant}".{suggestion(decision.variant, spec.names)}')
     if not experiment.has_started(now) and decision.action != "abandon":
         raise ConflictError(f"{spec.key} has not started; it can only be abandoned.")
     if experiment.has_started(now) and not experiment.has_ended(now):

@@ -105,17 +105,11 @@ def _split_value(text: str) -> tuple[str, Measure]:
 
 BUILT_IN = {
     "ctr": OnlineMetric(type="ratio", of="click", per="impression", description="Clicks over impressions."),
-    "save_rate": OnlineMetric(
-        type="ratio", of="save", per="impression", description="Saves over impressions."
-    ),
+    "save_rate": OnlineMetric(type="ratio", of="save", per="impression", description="Saves over impressions."),
     "clicks_per_user": OnlineMetric(type="mean", of="click", description="Mean clicks for each user."),
     "saves_per_user": OnlineMetric(type="mean", of="save", description="Mean saves for each user."),
-    "click_mrr": OnlineMetric(
-        type="mrr", description="Mean over lists shown of 1 / the best clicked position."
-    ),
-    "click_ndcg": OnlineMetric(
-        type="ndcg", description="Mean nDCG of the lists shown, with clicks as gains."
-    ),
+    "click_mrr": OnlineMetric(type="mrr", description="Mean over lists shown of 1 / the best clicked position."),
+    "click_ndcg": OnlineMetric(type="ndcg", description="Mean nDCG of the lists shown, with clicks as gains."),
 }
 
 
@@ -137,9 +131,7 @@ def find_metric(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetric:
     if metric:
         return metric
     if re.fullmatch(r"return_\d+d", name):
-        raise InputError(
-            f'"{name}": a return starts after 24 hours, so its days run from 2 to {_LONGEST_DAYS}.'
-        )
+        raise InputError(f'"{name}": a return starts after 24 hours, so its days run from 2 to {_LONGEST_DAYS}.')
     known = listed_metrics(defined)
     raise InputError(
         f'Unknown online metric "{name}".{suggestion(name, known)} Known metrics: {", ".join(known)}. '

@@ -35,9 +35,7 @@ class EventOptions:
     source: str = DEFAULT_SOURCE
 
 
-def import_events(
-    workspace: Workspace, paths: Sequence[Path], naming: EventOptions, options: ImportOptions
-) -> Report:
+def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOptions, options: ImportOptions) -> Report:
     with Importing(workspace, "events", options) as importing:
         load = _Load(importing, naming)
         same_names = len({path.name for path in paths}) < len(paths)
@@ -51,9 +49,7 @@ def import_events(
         return importing.report
 
 
-def receive_events(
-    workspace: Workspace, records: Iterable[object], source: str
-) -> tuple[Report, list[Problem]]:
+def receive_events(workspace: Workspace, records: Iterable[object], source: str) -> tuple[Report, list[Problem]]:
     """A bad record never costs the others. Its problem's `line` is its index."""
     with Importing(workspace, "events", ImportOptions(skip_bad=True)) as importing:
         load = _Load(importing, EventOptions(source=source))
@@ -93,9 +89,7 @@ class _Load:
         table = identify(pa.table(columns), self._naming.source)
         if self._naming.experiment:
             place = table.column_names.index("experiment")
-            table = table.set_column(
-                place, "experiment", table["experiment"].fill_null(self._naming.experiment)
-            )
+            table = table.set_column(place, "experiment", table["experiment"].fill_null(self._naming.experiment))
         enrolling = table.select(["experiment", "variant"]).filter(
             pc.is_in(table["type"], pa.array(_BUILT_IN_TYPES[:2]))
         )
@@ -110,14 +104,13 @@ class _Load:
         with importing.transaction(settings) as (connection, import_id):
             has_earlier, done = events.any_stored(connection), 0
             for table in self.spool.grouped(["identity"], ["file", "line"]):
-                bad_before = importing.problems.count
-                stored = (
-                    events.known(connection, table["identity"].to_numpy().tolist()) if has_earlier else {}
-                )
-                new = keep_new(table, stored, lambda row, known, table=table: self._clash(table, row, known))  # type: ignore[misc]
+                stored = events.known(connection, table["identity"].to_numpy().tolist()) if has_earlier else {}
+                new, clashes = keep_new(table, stored)
+                for row, known in clashes.items():
+                    self._clash(table, row, known)
                 added = bulk.insert(connection, tables.events, new, import_id=import_id)
                 report.added += added
-                report.duplicates += table.num_rows - added - (importing.problems.count - bad_before)
+                report.duplicates += table.num_rows - added - len(clashes)
                 if new.num_rows:
                     times = [*pc.min_max(new["timestamp"]).as_py().values(), *(importing.period or ())]
                     importing.period = min(times), max(times)
@@ -132,13 +125,9 @@ class _Load:
             if period[1] > to_micros(utc_now()):
                 notes.append("Some events are in the future, and count only once their time has come.")
         if unused := [theirs for theirs in self._naming.types if theirs not in self._their_types]:
-            notes.append(
-                f"No row has the type {phrasing.listing([quoted(name) for name in unused])} given in --type."
-            )
+            notes.append(f"No row has the type {phrasing.listing([quoted(name) for name in unused])} given in --type.")
         if self._types.keys().isdisjoint(_BUILT_IN_TYPES):
-            notes.append(
-                "None of these is a built-in type. Name yours with, for example, --type click=THEIR_NAME."
-            )
+            notes.append("None of these is a built-in type. Name yours with, for example, --type click=THEIR_NAME.")
         if self._without_experiment:
             notes.append(
                 f"{self._without_experiment:,} exposures and impressions name a variant but no experiment, so they "
@@ -146,16 +135,15 @@ class _Load:
             )
         if self._without_variant:
             notes.append(
-                f"{self._without_variant:,} exposures and impressions name an experiment but no variant, so they enrol nobody."
+                f"{self._without_variant:,} exposures and impressions name an experiment but no variant, "
+                "so they enrol nobody."
             )
         return notes
 
     def _our_types(self, theirs: pa.ChunkedArray) -> pa.ChunkedArray:
         counts = pc.value_counts(theirs)
         ours = []
-        for name, count in zip(
-            counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True
-        ):
+        for name, count in zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True):
             self._their_types.add(name)
             mapped = self._naming.types.get(name, name)
             ours.append(mapped.lower() if mapped.lower() in _BUILT_IN_TYPES else mapped)
@@ -170,9 +158,7 @@ class _Load:
             f"{quoted(known.user_id)}. If the ids come from another system, name it with --source."
         )
         content = {**event, "timestamp": from_micros(event["timestamp"]).isoformat()}
-        self._importing.problems.add(
-            file, line, "event_id", cause, {k: v for k, v in content.items() if v is not None}
-        )
+        self._importing.problems.add(file, line, "event_id", cause, {k: v for k, v in content.items() if v is not None})
 
 
 def _others(table: pa.Table) -> pa.ChunkedArray:

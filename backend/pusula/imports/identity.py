@@ -7,7 +7,7 @@ while true repeats within a file are all kept.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from hashlib import blake2b
 
 import numpy as np
@@ -41,12 +41,10 @@ def identify(events: pa.Table, source: str) -> pa.Table:
     return events.append_column("identity", pa.array(identity, pa.binary())).append_column("part", part)
 
 
-def keep_new(
-    events: pa.Table, stored: Mapping[bytes, Known], clash: Callable[[int, Known], None]
-) -> pa.Table:
+def keep_new(events: pa.Table, stored: Mapping[bytes, Known]) -> tuple[pa.Table, dict[int, Known]]:
     """Drop what is already stored or repeated. Rows are sorted by identity, then as they were read.
 
-    `clash` is told of each row whose id is known with another user or type.
+    Also returns the rows whose id is known with another user or type.
     """
     identity = events["identity"].combine_chunks()
     repeats = pc.equal(identity[1:], identity[:-1]).to_numpy(zero_copy_only=False)
@@ -54,18 +52,18 @@ def keep_new(
     if stored:
         doubtful |= pc.is_in(identity, pa.array(list(stored), pa.binary())).to_numpy(zero_copy_only=False)
     if not doubtful.any():
-        return events
+        return events, {}
 
     rows = np.flatnonzero(doubtful)
     keep, parts = ~doubtful, events["part"].to_numpy().copy()
-    seen = dict(stored)
+    seen, clashes = dict(stored), {}
     occurrences: Counter[tuple[bytes, int]] = Counter()
     names = ("identity", "part", "user_id", "type", "event_id", "file")
     cells = (events[name].take(rows).to_numpy().tolist() for name in names)
     for row, key, part, user_id, kind, event_id, file in zip(rows.tolist(), *cells, strict=True):
         known = seen.setdefault(key, Known(user_id, kind, set()))
         if (known.user_id, known.type) != (user_id, kind):
-            clash(row, known)
+            clashes[row] = known
             continue
         if event_id is None:
             part = parts[row] = occurrences[key, file]
@@ -74,7 +72,7 @@ def keep_new(
             continue
         keep[row] = part not in known.parts
         known.parts.add(part)
-    return events.set_column(events.column_names.index("part"), "part", pa.array(parts)).filter(keep)
+    return events.set_column(events.column_names.index("part"), "part", pa.array(parts)).filter(keep), clashes
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -18,6 +18,4 @@ def check_name(what: str, name: str) -> None:
 def check_versioned_name(what: str, name: str) -> None:
     check_name(what, name)
     if split_reference(name)[1] is not None:
-        raise InputError(
-            f'The {what} "{name}" ends like a version. Versions are numbered for you: leave out the @.'
-        )
+        raise InputError(f'The {what} "{name}" ends like a version. Versions are numbered for you: leave out the @.')

@@ -41,22 +41,16 @@ def import_truth(
             relevant += int(truth.relevant_counts.sum())
         importing.report.notes += grade_note(reader)
         if not relevant:
-            importing.report.notes.append(
-                "No item is relevant, so every run will score 0. Check --min-grade."
-            )
+            importing.report.notes.append("No item is relevant, so every run will score 0. Check --min-grade.")
         training_side = None
         if training:
             training_side = Content(importing)
-            for table in importing.load(layouts.TRUTH, training)[1].grouped(
-                ["query_id"], ["item_id", "line"]
-            ):
+            for table in importing.load(layouts.TRUTH, training)[1].grouped(["query_id"], ["item_id", "line"]):
                 training_side.add(build_interactions(table).table())
         return _store_truth(importing, name, content, training_side, Details(min_grade=min_grade))
 
 
-def import_split(
-    workspace: Workspace, name: str, split: Split, origin: str, options: ImportOptions
-) -> Report:
+def import_split(workspace: Workspace, name: str, split: Split, origin: str, options: ImportOptions) -> Report:
     check_versioned_name("ground truth", name)
     with Importing(workspace, "truth", options) as importing:
         importing.files.append(origin)
@@ -87,12 +81,8 @@ def import_run(
         with importing.transaction({"truth": truth, "model": model}, LOCK) as (connection, import_id):
             if Label("truth", truth) not in datasets.newest(datasets.named(connection, truth)):
                 hint = suggestion(truth, set(datasets.truth_names(connection)) - {truth})
-                importing.report.notes.append(
-                    f'No ground truth "{truth}" is stored yet; the run waits for it.{hint}'
-                )
-            content.store(
-                connection, import_id, Label("run", truth, model), Details(trained_until=trained_until)
-            )
+                importing.report.notes.append(f'No ground truth "{truth}" is stored yet; the run waits for it.{hint}')
+            content.store(connection, import_id, Label("run", truth, model), Details(trained_until=trained_until))
         return importing.report
 
 
@@ -106,9 +96,7 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
             names = pa.array([canonical_name(spelling) for spelling in spellings.to_pylist()])
             table = table.set_column(1, "metric", names.take(pc.index_in(table["metric"], spellings)))
             has_queries = "query_id" in table.column_names
-            rows.add(
-                table if has_queries else table.append_column("query_id", pa.nulls(len(table), pa.string()))
-            )
+            rows.add(table if has_queries else table.append_column("query_id", pa.nulls(len(table), pa.string())))
         importing.require_rows(rows)
         with importing.transaction({"truth": truth}, LOCK) as (connection, import_id):
             for table in rows.grouped(["model", "metric"], ["query_id", "line"]):
@@ -125,9 +113,7 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
         return importing.report
 
 
-def _store_truth(
-    importing: Importing, name: str, truth: Content, training: Content | None, details: Details
-) -> Report:
+def _store_truth(importing: Importing, name: str, truth: Content, training: Content | None, details: Details) -> Report:
     details = Details(details.min_grade, details.protocol, training.digest if training else None)
     with importing.transaction({"truth": name}, LOCK) as (connection, import_id):
         if truth.store(connection, import_id, Label("truth", name), details) and training:

@@ -48,9 +48,7 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
         for table in typed.grouped(["user_id"], ["variant", "line"]) if has_users else typed:
             if has_users:
                 reject = rejecting(table, reader.name, importing.problems)
-                table = firsts(
-                    table, ["user_id", "variant"], ["cells"], reject, "this user has other outcomes"
-                )
+                table = firsts(table, ["user_id", "variant"], ["cells"], reject, "this user has other outcomes")
             content.add(table.drop_columns("line"))
             found.update(table["variant"].unique().to_pylist())
         if found.isdisjoint(variants):
@@ -59,9 +57,7 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
             )
 
         with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
-            if content.store(
-                connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))
-            ):
+            if content.store(connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))):
                 ended = replace(experiments.get(connection, key), has_outcomes=True)
                 change = Change("stopped", utc_now(), [f"outcomes imported from {path.name}"])
                 experiments.save(connection, ended.noting(change))
@@ -81,9 +77,7 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
                 numbers[name] += len(table) - parsed.values.null_count
                 words[name] += len(parsed.causes)
     kinds: _Kinds = {
-        name.removeprefix(OTHER): "metric"
-        if count and count >= _MOSTLY * (count + words[name])
-        else "segment"
+        name.removeprefix(OTHER): "metric" if count and count >= _MOSTLY * (count + words[name]) else "segment"
         for name, count in numbers.items()
     }
     if "metric" not in kinds.values():

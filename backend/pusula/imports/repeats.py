@@ -13,9 +13,7 @@ def repeats_previous(table: pa.Table, key: Sequence[str]) -> Mask:
     return np.append(False, _alike(table[1:], table[:-1], key))
 
 
-def firsts(
-    table: pa.Table, key: Sequence[str], values: Sequence[str], reject: Reject, cause: str
-) -> pa.Table:
+def firsts(table: pa.Table, key: Sequence[str], values: Sequence[str], reject: Reject, cause: str) -> pa.Table:
     """The first row of each key. A later one that differs in `values` is rejected for `cause`."""
     repeated = repeats_previous(table, key)
     rows = np.flatnonzero(repeated)

@@ -22,9 +22,7 @@ from pusula.workspace import Workspace
 
 _ADVICE = "Nothing was stored. Mend the file, or pass --skip-bad to set bad rows aside."
 _PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
-_PROBLEM_SCHEMA = pa.schema(
-    (name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS
-)
+_PROBLEM_SCHEMA = pa.schema((name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS)
 _PROBLEMS_AT_ONCE = 10_000
 
 
@@ -102,9 +100,7 @@ class Importing:
         )
 
     @contextmanager
-    def transaction(
-        self, settings: dict[str, Any], lock: str | None = None
-    ) -> Iterator[tuple[sa.Connection, int]]:
+    def transaction(self, settings: dict[str, Any], lock: str | None = None) -> Iterator[tuple[sa.Connection, int]]:
         """Yields the connection and the import's id. The block adds rows and counts them in the report."""
         self.problems.check()
         report, read = self.report, self.options.read

@@ -26,15 +26,9 @@ def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Re
                 if name.startswith(OTHER):
                     attribute = pa.repeat(name.removeprefix(OTHER), len(table))
                     keys = {key: table[key] for key in ("user_id", "valid_from")}
-                    rows.add(
-                        pa.table(
-                            {**keys, "attribute": attribute, "value": table[name], "line": table["line"]}
-                        )
-                    )
+                    rows.add(pa.table({**keys, "attribute": attribute, "value": table[name], "line": table["line"]}))
         if reader.theirs and not reader.ignored:
-            raise InputError(
-                f"{path.name} has no attribute column beside {', '.join(reader.theirs.values())}."
-            )
+            raise InputError(f"{path.name} has no attribute column beside {', '.join(reader.theirs.values())}.")
         importing.require_rows(rows)
 
         content, key = Content(importing), ["user_id", "attribute", "valid_from"]

@@ -48,8 +48,16 @@ class Content:
         if not is_new:
             report.duplicates += self.spool.rows
             return False
-        columns = {"import_id": import_id, "digest": self.digest, "rows": self.spool.rows}
-        dataset_id = datasets.add(connection, label, version, details, created_at=utc_now(), **columns)  # type: ignore[arg-type]
+        dataset_id = datasets.add(
+            connection,
+            label,
+            version,
+            details,
+            import_id=import_id,
+            digest=self.digest,
+            rows=self.spool.rows,
+            created_at=utc_now(),
+        )
         done = 0
         for table in self.spool:
             done += bulk.insert(connection, datasets.ROW_TABLES[label.kind], table, dataset_id=dataset_id)

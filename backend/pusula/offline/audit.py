@@ -62,9 +62,7 @@ class Auditor:
         self._checks.append(leakage.trained_past_start(self._truth, name, trained_until))
         self._checks.append(leakage.unreleased_items(lists, name, self._releases, DEPTH))
         listed = int(np.minimum(lists.lengths, DEPTH).sum())
-        self._judged[name] = (
-            int(((lists.grade >= 0) & (lists.rank <= DEPTH)).sum()) / listed if listed else None
-        )
+        self._judged[name] = int(((lists.grade >= 0) & (lists.rank <= DEPTH)).sum()) / listed if listed else None
 
     def report(self, now: datetime, agreements: Sequence[Agreement]) -> Audit:
         truth = self._truth
@@ -103,20 +101,14 @@ class Auditor:
                 "judgments, which favours models that recommend popular items."
             )
         if age is not None and age > _OLD_DAYS:
-            notes.append(
-                f"The newest judgment is {age:,.0f} days old. Tastes and the catalogue may have moved."
-            )
+            notes.append(f"The newest judgment is {age:,.0f} days old. Tastes and the catalogue may have moved.")
         return notes
 
 
-def order_agreement(
-    truths: tuple[str, str], metrics: tuple[str, str], one: Contest, other: Contest
-) -> Agreement:
+def order_agreement(truths: tuple[str, str], metrics: tuple[str, str], one: Contest, other: Contest) -> Agreement:
     from scipy.stats import kendalltau  # Slow to load, and `pusula eval` never needs it.
 
-    means: list[Mapping[str, float]] = [
-        {run: float(c.values[run].mean()) for run in one.values} for c in (one, other)
-    ]
+    means: list[Mapping[str, float]] = [{run: float(c.values[run].mean()) for run in one.values} for c in (one, other)]
     orders = [sorted(each, key=each.__getitem__, reverse=True) for each in means]
     varies = all(len(set(each.values())) > 1 for each in means)
     tau = float(kendalltau(*(list(each.values()) for each in means)).statistic) if varies else None

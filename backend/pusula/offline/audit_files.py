@@ -32,9 +32,7 @@ class AuditRequest:
 def audit_files(request: AuditRequest, options: ReadOptions, now: datetime) -> Audit:
     metrics = [parse_metric(name) for name in request.metrics]
     if request.against and (len(request.runs) < 2 or not all(metric.measure.accuracy for metric in metrics)):
-        raise InputError(
-            "--against orders runs by accuracy, so it needs two runs and a metric such as nDCG@10."
-        )
+        raise InputError("--against orders runs by accuracy, so it needs two runs and a metric such as nDCG@10.")
     truth, notes = load_truth(request.truth, request.min_grade, options, timed=True)
     other = load_truth(request.against, request.min_grade, options)[0] if request.against else None
     training = load_training(request.training, options) if request.training else None
@@ -52,11 +50,7 @@ def audit_files(request: AuditRequest, options: ReadOptions, now: datetime) -> A
     agreements = []
     if request.against:
         same_name = request.truth.name == request.against.name
-        names = (
-            (str(request.truth), str(request.against))
-            if same_name
-            else (request.truth.name, request.against.name)
-        )
+        names = (str(request.truth), str(request.against)) if same_name else (request.truth.name, request.against.name)
         agreements.append(order_agreement(names, (metrics[0].name, metrics[1].name), *map(Contest, values)))
     report = auditor.report(now, agreements)
     return replace(report, notes=[*notes, *report.notes])

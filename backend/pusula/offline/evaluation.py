@@ -61,9 +61,7 @@ def evaluate_runs(
         )
         for name, run in scored.items()
     ]
-    return Evaluation(
-        **vars(replace(summary, notes=[*notes, *summary.notes])), per_query=pa.concat_tables(tables)
-    )
+    return Evaluation(**vars(replace(summary, notes=[*notes, *summary.notes])), per_query=pa.concat_tables(tables))
 
 
 def summarise_runs(
@@ -143,7 +141,5 @@ def _notes(runs: Mapping[str, ScoredRun], catalogue: Catalogue | None) -> list[s
     if all(run.result.without_relevant == run.result.queries for run in runs.values()):
         notes.append("The ground truth has no relevant item. Check its grades and --min-grade.")
     if catalogue and not catalogue.from_training:
-        notes.append(
-            "With no training side (--train), popularity and the catalogue come from the ground truth."
-        )
+        notes.append("With no training side (--train), popularity and the catalogue come from the ground truth.")
     return notes

@@ -71,9 +71,7 @@ def write_csv(evaluation: Evaluation, out: TextIO, *, per_query: bool) -> None:
                 low, high = c.diff_ci or (None, None)
                 versus = [c.baseline, c.diff, low, high, c.lift, c.p, c.p_adjusted, c.wins, c.ties, c.losses]
             conventions = [evaluation.conventions.min_grade, evaluation.conventions.judged_only]
-            rows.append(
-                [name, metric, score.mean, *(score.ci or (None, None)), *versus, run.queries, *conventions]
-            )
+            rows.append([name, metric, score.mean, *(score.ci or (None, None)), *versus, run.queries, *conventions])
     header = [
         "run",
         "metric",
@@ -95,8 +93,7 @@ def typeset(evaluation: Evaluation, style: Literal["markdown", "latex"], *, per_
     if per_query:
         header = evaluation.per_query.column_names
         rows = [
-            [escape(run), escape(query), *map(decimal, values)]
-            for run, query, *values in per_query_rows(evaluation)
+            [escape(run), escape(query), *map(decimal, values)] for run, query, *values in per_query_rows(evaluation)
         ]
     else:
         marks = {"markdown": ("", " ▲", " ▼"), "latex": ("", r"$^{\uparrow}$", r"$^{\downarrow}$")}[style]
@@ -111,9 +108,7 @@ def typeset(evaluation: Evaluation, style: Literal["markdown", "latex"], *, per_
             for name, run in evaluation.runs.items()
         ]
     header = [escape(name) for name in header]
-    remarks = [
-        escape(text) for text in (*(finding.message for finding in evaluation.findings), *evaluation.notes)
-    ]
+    remarks = [escape(text) for text in (*(finding.message for finding in evaluation.findings), *evaluation.notes)]
     caption = escape(method(evaluation))
     if style == "markdown":
         return "\n\n".join(["\n".join(exports.markdown_table(header, rows)), caption, *remarks])

@@ -41,9 +41,7 @@ def evaluate(
     `{query: {item: score}}` or `{query: [items, best first]}` for the run. `training` supplies
     the popularity and catalogue for the metrics beyond accuracy. Bad input raises `InputError`.
     """
-    result = compare(
-        truth, {"the run": run}, metrics, min_grade=min_grade, judged_only=judged_only, training=training
-    )
+    result = compare(truth, {"the run": run}, metrics, min_grade=min_grade, judged_only=judged_only, training=training)
     return RunEvaluation(
         **vars(result.runs["the run"]), notes=result.notes, per_query=result.per_query.drop_columns("run")
     )

@@ -69,9 +69,7 @@ def load_run(source: Source, name: str = "the run", options: ReadOptions | None 
 
 
 def load_training(source: Source, options: ReadOptions | None = None) -> Interactions:
-    return build_interactions(
-        read_whole(Reader(layouts.TRUTH, _name(source, "the training side"), options), source)
-    )
+    return build_interactions(read_whole(Reader(layouts.TRUTH, _name(source, "the training side"), options), source))
 
 
 def load_interactions(path: Path, min_grade: float | None, options: ReadOptions) -> pa.Table:
@@ -157,11 +155,7 @@ def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> p
     for query, items in source.items():
         if isinstance(items, Mapping):
             values.append(items.values())
-        elif (
-            isinstance(items, str | bytes)
-            or not isinstance(items, Collection)
-            or (is_run and isinstance(items, Set))
-        ):
+        elif isinstance(items, str | bytes) or not isinstance(items, Collection) or (is_run and isinstance(items, Set)):
             raise InputError(
                 f'{reader.name}: query "{query}" needs a list or a dictionary of items, not {type(items).__name__}.'
             )

@@ -66,9 +66,7 @@ def _curves(lists: Judged, metrics: Sequence[Metric]) -> dict[str, dict[int, Flo
     families = {m.family: m for m in metrics if m.measure.accuracy and m.measure.cutoff != "never"}
     return {
         family: {
-            k: values
-            for k in cutoffs
-            if (values := per_query(Metric(m.measure, k, m.settings), lists)) is not None
+            k: values for k in cutoffs if (values := per_query(Metric(m.measure, k, m.settings), lists)) is not None
         }
         for family, m in families.items()
     }

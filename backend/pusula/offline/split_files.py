@@ -19,9 +19,7 @@ def write_split(split: Split, folder: Path) -> None:
             table = side.table()
             times, table = table["timestamp"].cast(pa.timestamp("us", "UTC")), table.drop_columns("timestamp")
             csv.write_csv(table.append_column("timestamp", times) if side.period else table, partial[name])
-        partial["protocol.json"].write_bytes(
-            TypeAdapter(Protocol).dump_json(split.protocol, indent=2) + b"\n"
-        )
+        partial["protocol.json"].write_bytes(TypeAdapter(Protocol).dump_json(split.protocol, indent=2) + b"\n")
     except OSError as error:
         raise InputError(f"{folder} cannot be written to: {error.strerror or error}.") from None
     for name, path in partial.items():

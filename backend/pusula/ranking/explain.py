@@ -60,9 +60,7 @@ def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanat
             own = lists_for(metric, lists)
             each, divisors = metric.measure.parts(own, metric)
             mine = own.query == query
-            terms[metric.name] = dict(
-                zip(own.run.item[own.row[mine]].tolist(), each[mine].tolist(), strict=True)
-            )
+            terms[metric.name] = dict(zip(own.run.item[own.row[mine]].tolist(), each[mine].tolist(), strict=True))
             total, divisor = float(each[mine].sum()), float(divisors[query])
             value = total / divisor if divisor else 0.0
             workings.append(Working(metric.name, metric.measure.description, total, divisor, value))
@@ -73,9 +71,7 @@ def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanat
     rows = np.flatnonzero((lists.truth_query[run.query] == query) & (run.rank <= depth))
     grade = np.array([grades.get(row, np.nan) for row in rows.tolist()])
     hit = truth.is_relevant(grade)
-    gains = gain(
-        np.nan_to_num(grade), next((m for m in metrics if "gain" in m.measure.parameters), metrics[0])
-    )
+    gains = gain(np.nan_to_num(grade), next((m for m in metrics if "gain" in m.measure.parameters), metrics[0]))
     discounts, precisions = discount(run.rank[rows]), np.cumsum(hit) / run.rank[rows]
     steps = [
         Step(

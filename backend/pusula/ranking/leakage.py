@@ -105,9 +105,7 @@ def first_seen(truth: GroundTruth, training: Interactions | None) -> Releases | 
     if training is None or training.period is None:
         return None
     first: Mapping[str, pa.Array] = (
-        pa.concat_tables([truth.table(), training.table()])
-        .group_by("item_id")
-        .aggregate([("timestamp", "min")])
+        pa.concat_tables([truth.table(), training.table()]).group_by("item_id").aggregate([("timestamp", "min")])
     )
     times = first["timestamp_min"].fill_null(NO_TIME).to_numpy()
     return Releases(first["item_id"].combine_chunks(), times, inferred=True)

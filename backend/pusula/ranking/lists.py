@@ -100,7 +100,7 @@ class Run(Pairs):
 
     def keeping(self, rows: Mask) -> "Run":
         """The lists with the other rows taken out and the gaps closed."""
-        tie_group = (np.cumsum(~self.tied) - ~self.tied)[rows]
+        tie_group: Ints = (np.cumsum(~self.tied) - ~self.tied)[rows]
         tied = np.append(tie_group[1:] == tie_group[:-1], False)[: len(tie_group)]
         query = self.query[rows]
         return replace(self, query=query, item=self.item[rows], rank=ranks_within(query), tied=tied)
@@ -187,9 +187,7 @@ def build_run(table: pa.Table, reject: Reject) -> Run:
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
-    faults = [
-        Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()
-    ]
+    faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
     faults += _repeats(pairs, {fault.row for fault in faults})
     if faults:
         for fault in faults:

@@ -46,9 +46,7 @@ class Metric:
     @property
     def family(self) -> str:
         """The name without its cut-off."""
-        named = [
-            f"{key}={v if isinstance(v, str) else format(v, 'g')}" for key, v in sorted(self.settings.items())
-        ]
+        named = [f"{key}={v if isinstance(v, str) else format(v, 'g')}" for key, v in sorted(self.settings.items())]
         return self.measure.name + (f"({','.join(named)})" if named else "")
 
     @property
@@ -97,7 +95,7 @@ def _relevant(lists: Judged, metric: Metric) -> Ints:
 
 def _map_divisor(lists: Judged, metric: Metric) -> Floats:
     limit = metric.depth if metric.settings.get("norm") == "min" else np.inf
-    return np.minimum(lists.truth.relevant_counts, limit, dtype=np.float64)
+    return lists.truth.relevant_counts.astype(np.float64).clip(max=limit)
 
 
 def gain(grade: Floats, metric: Metric) -> Floats:
@@ -106,7 +104,7 @@ def gain(grade: Floats, metric: Metric) -> Floats:
         return positive
     if positive.max(initial=0) > 500:
         raise InputError(f"{metric.name}: a grade of {positive.max():g} is too large for exponential gain.")
-    return np.exp2(positive) - 1
+    return np.asarray(np.exp2(positive) - 1, np.float64)
 
 
 def discount(rank: Codes) -> Floats:
@@ -127,9 +125,7 @@ def _bpref(lists: Judged, metric: Metric) -> Floats:
     relevant = truth.relevant_counts[lists.query]
     rejected = lists.per_query((truth.grade >= 0) & ~truth.is_relevant(truth.grade), truth.query)[lists.query]
     above = lists.running_sum((lists.grade >= 0) & ~lists.hit)
-    return np.where(
-        lists.hit, 1 - np.minimum(above, relevant) / np.maximum(np.minimum(relevant, rejected), 1), 0
-    )
+    return np.where(lists.hit, 1 - np.minimum(above, relevant) / np.maximum(np.minimum(relevant, rejected), 1), 0)
 
 
 def _rbp(lists: Judged, metric: Metric) -> Floats:
@@ -174,8 +170,8 @@ MEASURES: tuple[Measure, ...] = (
         lead_means="balances hits and misses better",
         cutoff="required",
         description="The harmonic mean of a query's P@k and R@k.",
-        term=lambda lists, metric: 2.0 * lists.hit,
-        divisor=lambda lists, metric: metric.depth + lists.truth.relevant_counts,
+        term=lambda lists, metric: lists.hit,
+        divisor=lambda lists, metric: (lists.truth.relevant_counts.astype(np.float64) + metric.depth) / 2,
     ),
     Accumulated(
         name="MRR",
@@ -189,9 +185,7 @@ MEASURES: tuple[Measure, ...] = (
         lead_means="ranks more of the relevant items high",
         aliases=("ap", "map_cut", "average_precision"),
         description="The sum of the precision at each hit, over the query's relevant items.",
-        parameters={
-            "norm": Parameter("`min` divides by k if that is smaller.", "relevant", ("relevant", "min"))
-        },
+        parameters={"norm": Parameter("`min` divides by k if that is smaller.", "relevant", ("relevant", "min"))},
         term=lambda lists, metric: lists.hit * lists.hits_so_far / lists.rank,
         divisor=_map_divisor,
     ),
@@ -247,9 +241,7 @@ MEASURES: tuple[Measure, ...] = (
         name="ERR",
         lead_means="reaches a highly graded item sooner",
         description="The expected 1 / rank at which a user stops, if an item stops (2^grade − 1) / 2^max of them.",
-        parameters={
-            "max": Parameter("The top of the grade scale; by default the highest grade present.", None)
-        },
+        parameters={"max": Parameter("The top of the grade scale; by default the highest grade present.", None)},
         term=_err,
     ),
     Accumulated(
@@ -296,14 +288,11 @@ def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None)
     measure, lists = metric.measure, lists_for(metric, lists)
     if isinstance(measure, Accumulated):
         terms, divisors = measure.parts(lists, metric)
-        return np.divide(lists.per_query(terms), divisors, out=np.zeros(len(divisors)), where=divisors > 0)
+        return _over(lists.per_query(terms), divisors, 0.0)
     if isinstance(measure, ItemMean) and catalogue:
         query, item = lists.top(metric.k)
         values = measure.of_audience(catalogue.audience_of(lists.run.items), catalogue.users)[item]
-        listed = np.minimum(lists.lengths, metric.depth)
-        return np.divide(
-            lists.per_query(values, query), listed, out=np.full(len(listed), np.nan), where=listed > 0
-        )
+        return _over(lists.per_query(values, query), np.minimum(lists.lengths, metric.depth), np.nan)
     return None
 
 
@@ -312,3 +301,9 @@ def whole_run(metric: Metric, lists: Judged, catalogue: Catalogue | None) -> flo
         return None
     item = places(lists.run.items, catalogue.items)[lists.top(metric.k)[1]]
     return metric.measure.of_slots(np.bincount(item[item >= 0], minlength=len(catalogue.items)))
+
+
+def _over(sums: Floats, divisors: Floats, otherwise: float) -> Floats:
+    values = np.full(len(sums), otherwise)
+    np.divide(sums, divisors, out=values, where=divisors > 0)
+    return values

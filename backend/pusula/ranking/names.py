@@ -30,9 +30,7 @@ def parse_metric(text: str) -> Metric:
     spelled = _SPELLING.fullmatch(text.strip())
     measure = _BY_NAME.get(_fold(spelled["name"])) if spelled else None
     if spelled is None or measure is None:
-        raise InputError(
-            f'Unknown metric "{text}".{_nearest(text)} Known: {", ".join(m.name for m in MEASURES)}.'
-        )
+        raise InputError(f'Unknown metric "{text}".{_nearest(text)} Known: {", ".join(m.name for m in MEASURES)}.')
     k = int(spelled["k"]) if spelled["k"] else None
     if k == 0:
         raise InputError(f'"{text}": the cut-off must be at least 1.')

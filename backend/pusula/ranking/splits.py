@@ -73,9 +73,7 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
     table, protocol = _graded(_within(table, protocol), protocol)
     rows = build_interactions(table, ordered=True)
     if protocol.method != "random" and (rows.timestamp == NO_TIME).any():
-        raise InputError(
-            f"A {protocol.method} split needs a timestamp column. Without one, use --method random."
-        )
+        raise InputError(f"A {protocol.method} split needs a timestamp column. Without one, use --method random.")
     relevant = rows.grade > 0 if protocol.min_grade is None else rows.grade >= protocol.min_grade
     pair = np.unique(rows.keys(), return_inverse=True)[1]
 
@@ -84,9 +82,7 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
         protocol = replace(protocol, test_from=from_micros(cut), test_share=None, seed=None)
         held_out = rows.timestamp >= cut
     elif protocol.method == "random":
-        held_out = (np.random.default_rng(protocol.seed).random(pair.max() + 1) < (protocol.test_share or 0))[
-            pair
-        ]
+        held_out = (np.random.default_rng(protocol.seed).random(pair.max() + 1) < (protocol.test_share or 0))[pair]
     else:
         protocol = replace(protocol, test_share=None, seed=None)
         held_out = _last_pairs(rows, pair, relevant)
@@ -149,9 +145,7 @@ def _cut(rows: Interactions, share: float) -> int:
 
 def _last_pairs(rows: Interactions, pair: np.ndarray, relevant: Mask) -> Mask:
     """Every row of each user's last relevant pair, unless that would leave the user nothing to train on."""
-    order = np.flatnonzero(relevant)[
-        np.lexsort((pair[relevant], rows.timestamp[relevant], rows.query[relevant]))
-    ]
+    order = np.flatnonzero(relevant)[np.lexsort((pair[relevant], rows.timestamp[relevant], rows.query[relevant]))]
     last = order[np.diff(rows.query[order], append=-1) != 0]
     held_out = np.isin(pair, pair[last])
     return held_out & np.isin(rows.query, rows.query[relevant & ~held_out])

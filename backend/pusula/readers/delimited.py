@@ -41,9 +41,7 @@ def find_header(block: bytes, layout: Layout, options: ReadOptions) -> Header | 
     )
 
 
-def read_delimited(
-    blocks: Iterator[bytes], header: Header, name: str, problems: Problems
-) -> Iterator[RawRows]:
+def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems: Problems) -> Iterator[RawRows]:
     line = header.line + 1
     block: bytes | None = next(blocks).split(b"\n", header.line)[-1]
     while block is not None:
@@ -62,9 +60,7 @@ def read_delimited(
 
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        ]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:
         return []
 
@@ -110,9 +106,7 @@ def _parse_carefully(
         except csv.Error as error:
             if first_line + reader.line_num > start + 1 or "end of data" in str(error):
                 # The rows that the quote swallowed cannot be told apart, so none can be set aside.
-                raise InputError(
-                    f'{name}, line {start}: a quote (") opens here and is never closed.'
-                ) from None
+                raise InputError(f'{name}, line {start}: a quote (") opens here and is never closed.') from None
             problems.add(name, start, None, f"the row cannot be split into fields ({error}).", text)
             continue
         if not any(cell.strip() for cell in row):

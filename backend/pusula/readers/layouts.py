@@ -50,9 +50,7 @@ class Layout:
             candidates = ([place for place in places(name) if place not in taken] for name in names)
             found = claimed.get(column.name) or next(filter(None, candidates), [])
             if len(found) > 1:
-                raise InputError(
-                    f'the column "{header[found[0]]}" appears {len(found)} times. Remove all but one.'
-                )
+                raise InputError(f'the column "{header[found[0]]}" appears {len(found)} times. Remove all but one.')
             if found:
                 matched[column.name] = found[0]
         return matched
@@ -124,14 +122,10 @@ EVENTS = Layout(
     ),
     keeps_others=True,
 )
-OUTCOMES = Layout(
-    "outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True
-)
+OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
 USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
 INTERACTIONS = Layout(
     "interactions",
     (_QUERY, _ITEM, _GRADE, Column("type", aliases=("event_type",)), Column("timestamp", "time")),
 )
-RELEASES = Layout(
-    "items", (_ITEM, Column("released", "time", required=True, aliases=("release_date",), blanks=True))
-)
+RELEASES = Layout("items", (_ITEM, Column("released", "time", required=True, aliases=("release_date",), blanks=True)))

@@ -31,9 +31,7 @@ class Problems:
         # Formats without lines (Parquet, JSON arrays, in-memory tables) count rows.
         self.units: dict[str, str] = {}
 
-    def add(
-        self, file: str, line: int, column: str | None, cause: str, row: str | Mapping[str, object]
-    ) -> None:
+    def add(self, file: str, line: int, column: str | None, cause: str, row: str | Mapping[str, object]) -> None:
         self.count += 1
         if self._set_aside:
             content = row if isinstance(row, str) else json.dumps(row, default=str, ensure_ascii=False)

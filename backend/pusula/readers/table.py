@@ -145,9 +145,7 @@ class Reader:
             typed[column.name] = parsed.values
             causes = parsed.causes
             if parsed.values.null_count and not column.blanks:
-                causes = {
-                    row: _absent(cells[row].as_py()) for row in rows_where(parsed.values.is_null())
-                } | causes
+                causes = {row: _absent(cells[row].as_py()) for row in rows_where(parsed.values.is_null())} | causes
             for row, cause in causes.items():
                 faults.setdefault(row, (theirs, cause))
 
@@ -199,11 +197,7 @@ def _cell(cells: pa.Array, row: int) -> object:
 
 
 def _absent(cell: object) -> str:
-    return (
-        "a value is needed here."
-        if cell is None or not str(cell).strip()
-        else f"{quoted(cell)} is not a value."
-    )
+    return "a value is needed here." if cell is None or not str(cell).strip() else f"{quoted(cell)} is not a value."
 
 
 def _is_index(name: str) -> bool:
@@ -229,6 +223,4 @@ def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
     try:
         return ZoneInfo(options.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(
-            f'Unknown time zone "{options.timezone}". Use a name such as Europe/Istanbul.'
-        ) from None
+        raise InputError(f'Unknown time zone "{options.timezone}". Use a name such as Europe/Istanbul.') from None

@@ -26,13 +26,9 @@ def parse_times(column: pa.Array, zone: ZoneInfo) -> Parsed:
     else:
         text = parse_text(column).values
         quick = _all_alike(text, zone)
-        parsed = (
-            parse_each(text, lambda cell: _time(cell, zone), pa.int64()) if quick is None else Parsed(quick)
-        )
+        parsed = parse_each(text, lambda cell: _time(cell, zone), pa.int64()) if quick is None else Parsed(quick)
     unlikely = rows_where(pc.or_(pc.less(parsed.values, _YEARS[0]), pc.greater(parsed.values, _YEARS[1])))
-    causes = {
-        row: f"{quoted(column[row].cast(pa.string()))} is not in the years 1800 to 2199." for row in unlikely
-    }
+    causes = {row: f"{quoted(column[row].cast(pa.string()))} is not in the years 1800 to 2199." for row in unlikely}
     return Parsed(parsed.values, parsed.causes | causes)
 
 

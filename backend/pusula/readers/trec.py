@@ -38,9 +38,7 @@ def read_trec(blocks: Iterator[bytes], layout: Layout, name: str, problems: Prob
             yield _parse_carefully(block, layout, wanted, name, line, problems)
             line += block.count(b"\n")
         else:
-            yield RawRows(
-                list(wanted.values()), columns, np.arange(line, line + len(columns[0])), trimmed=True
-            )
+            yield RawRows(list(wanted.values()), columns, np.arange(line, line + len(columns[0])), trimmed=True)
             line += len(columns[0])
 
 
@@ -59,9 +57,7 @@ def _parse_plain(block: bytes, layout: Layout, wanted: dict[int, str]) -> list[p
         table = arrow_csv.read_csv(
             pa.BufferReader(block),
             arrow_csv.ReadOptions(column_names=names),
-            arrow_csv.ParseOptions(
-                delimiter="\t" if tabs else " ", quote_char=False, ignore_empty_lines=False
-            ),
+            arrow_csv.ParseOptions(delimiter="\t" if tabs else " ", quote_char=False, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 column_types=types,
                 include_columns=[str(place) for place in wanted],
@@ -80,9 +76,7 @@ def _parse_plain(block: bytes, layout: Layout, wanted: dict[int, str]) -> list[p
 def _parse_carefully(
     block: bytes, layout: Layout, wanted: dict[int, str], name: str, first_line: int, problems: Problems
 ) -> RawRows:
-    text = pc.ascii_trim_whitespace(
-        pc.split_pattern(pa.array([block[:-1]]).view(pa.string()), "\n").flatten()
-    )
+    text = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([block[:-1]]).view(pa.string()), "\n").flatten())
     fields = pc.ascii_split_whitespace(text)
     widths = pc.list_value_length(fields).to_numpy()
     skipped = pc.or_(pc.equal(text, ""), pc.starts_with(text, "#")).to_numpy(zero_copy_only=False)

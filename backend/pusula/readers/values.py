@@ -41,9 +41,7 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column.cast(pa.float64()))
         for row in rows_where(pc.greater_equal(pc.abs(column), 2.0**53)):
-            causes[row] = (
-                f"{column[row]} is stored as a decimal number and has lost digits. Store ids as text."
-            )
+            causes[row] = f"{column[row]} is stored as a decimal number and has lost digits. Store ids as text."
         if not causes and pc.all(pc.equal(pc.floor(column), column)).as_py():
             column = column.cast(pa.int64())
     text = _as_text(column)
@@ -53,25 +51,17 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
             text = pc.if_else(pc.equal(text, ""), None, text)
     data = text.buffers()[2]
     if data is not None and not np.frombuffer(data, np.uint8).all():
-        causes |= dict.fromkeys(
-            rows_where(pc.match_substring(text, "\x00")), "the text holds a NUL character."
-        )
+        causes |= dict.fromkeys(rows_where(pc.match_substring(text, "\x00")), "the text holds a NUL character.")
     return Parsed(text, causes)
 
 
 def parse_numbers(column: pa.Array, *, decimal_comma: bool = False, infinite: bool = False) -> Parsed:
-    if (
-        pa.types.is_floating(column.type)
-        or pa.types.is_integer(column.type)
-        or pa.types.is_boolean(column.type)
-    ):
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         parsed = Parsed(column.cast(pa.float64(), safe=False))
     else:
         text = parse_text(column).values
         try:
-            parsed = Parsed(
-                (pc.replace_substring(text, ",", ".") if decimal_comma else text).cast(pa.float64())
-            )
+            parsed = Parsed((pc.replace_substring(text, ",", ".") if decimal_comma else text).cast(pa.float64()))
         except pa.ArrowInvalid:
             parsed = parse_each(text, lambda cell: _number(cell, decimal_comma), pa.float64())
     values = parsed.values
@@ -112,6 +102,4 @@ def _as_text(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         cells = column.to_pylist()
-        return pa.array(
-            [None if cell is None else json.dumps(cell, default=str) for cell in cells], pa.string()
-        )
+        return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in cells], pa.string())

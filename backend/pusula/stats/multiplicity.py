@@ -32,8 +32,7 @@ def adjusted(family: Mapping[K, D], correction: Correction) -> dict[K, D]:
     """Set `p_adjusted` across one family of comparisons. Intervals are left as they are."""
     p_values = correction([difference.p for difference in family.values()])
     return {
-        key: replace(difference, p_adjusted=p)
-        for (key, difference), p in zip(family.items(), p_values, strict=True)
+        key: replace(difference, p_adjusted=p) for (key, difference), p in zip(family.items(), p_values, strict=True)
     }
 
 

@@ -34,9 +34,7 @@ def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table, **owner: 
     try:
         if connection.dialect.name == "sqlite":
             marks = ", ".join("?" * len(names))
-            cursor.executemany(
-                f"INSERT INTO {table.name} ({listed}) VALUES ({marks}) ON CONFLICT DO NOTHING", values
-            )
+            cursor.executemany(f"INSERT INTO {table.name} ({listed}) VALUES ({marks}) ON CONFLICT DO NOTHING", values)
             return int(cursor.rowcount)
         # COPY cannot skip a row, so a table with a key is loaded through a temporary twin.
         target = f"incoming_{table.name}" if table.primary_key else table.name
@@ -48,9 +46,7 @@ def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table, **owner: 
                 copy.write_row(row)
         if table.primary_key:
             key = ", ".join(f'"{column.name}"' for column in table.primary_key)
-            cursor.execute(
-                f"INSERT INTO {table.name} SELECT * FROM {target} ORDER BY {key} ON CONFLICT DO NOTHING"
-            )
+            cursor.execute(f"INSERT INTO {table.name} SELECT * FROM {target} ORDER BY {key} ON CONFLICT DO NOTHING")
         return int(cursor.rowcount)
     except connection.dialect.loaded_dbapi.Error as error:
         raise sa.exc.OperationalError(None, None, error) from error
@@ -77,8 +73,6 @@ def _cells(column: pa.Array) -> list[Any]:
     """NumPy converts several times faster, but would turn a missing number into NaN."""
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     cells: list[Any] = (
-        column.to_pylist()
-        if column.null_count and is_number
-        else column.to_numpy(zero_copy_only=False).tolist()
+        column.to_pylist() if column.null_count and is_number else column.to_numpy(zero_copy_only=False).tolist()
     )
     return cells

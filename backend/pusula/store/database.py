@@ -19,18 +19,14 @@ class Database:
     def __init__(self, url: sa.URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            self._engine = sa.create_engine(
-                url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, hide_parameters=True
-            )
+            self._engine = sa.create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, hide_parameters=True)
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
             # Switching a new file to WAL fails at once, with no wait, if another process is doing the same.
             with FileLock(f"{url.database}.lock"), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         else:
             arguments = {"connect_timeout": 10}
-            self._engine = sa.create_engine(
-                url, pool_pre_ping=True, connect_args=arguments, hide_parameters=True
-            )
+            self._engine = sa.create_engine(url, pool_pre_ping=True, connect_args=arguments, hide_parameters=True)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:

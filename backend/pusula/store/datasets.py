@@ -84,9 +84,7 @@ def newest(versions: list[Dataset]) -> dict[Label, Dataset]:
 
 def truth_names(connection: sa.Connection) -> list[str]:
     """Names under which a ground truth, a run or scores are filed."""
-    return sorted(
-        connection.scalars(sa.select(datasets.c.name).where(datasets.c.kind != "outcomes").distinct())
-    )
+    return sorted(connection.scalars(sa.select(datasets.c.name).where(datasets.c.kind != "outcomes").distinct()))
 
 
 def add(
@@ -104,15 +102,11 @@ def rows_query(dataset: Dataset) -> sa.Select[Any]:
 
 def pinned(connection: sa.Connection, experiment: str) -> dict[int, int]:
     """Each data set that the experiment's analyses have used, with the order in which they were pinned."""
-    rows = connection.execute(
-        sa.select(pins.c.dataset_id, pins.c.place).where(pins.c.experiment_key == experiment)
-    )
+    rows = connection.execute(sa.select(pins.c.dataset_id, pins.c.place).where(pins.c.experiment_key == experiment))
     return {row.dataset_id: row.place for row in rows}
 
 
 def pin(connection: sa.Connection, experiment: str, dataset_ids: set[int]) -> None:
     earlier = pinned(connection, experiment)
     for dataset_id in dataset_ids - set(earlier):
-        connection.execute(
-            pins.insert().values(experiment_key=experiment, dataset_id=dataset_id, place=len(earlier))
-        )
+        connection.execute(pins.insert().values(experiment_key=experiment, dataset_id=dataset_id, place=len(earlier)))

@@ -40,9 +40,7 @@ def every(connection: sa.Connection) -> list[Experiment]:
 
 def save(connection: sa.Connection, experiment: Experiment) -> None:
     key, document = experiment.spec.key, _EXPERIMENT.dump_python(experiment, mode="json")
-    if not connection.execute(
-        experiments.update().where(experiments.c.key == key).values(document=document)
-    ).rowcount:
+    if not connection.execute(experiments.update().where(experiments.c.key == key).values(document=document)).rowcount:
         connection.execute(experiments.insert().values(key=key, document=document))
 
 
@@ -54,6 +52,4 @@ def shared_metrics(connection: sa.Connection) -> dict[str, OnlineMetric]:
 def save_shared_metrics(connection: sa.Connection, metrics: Mapping[str, OnlineMetric]) -> None:
     for name, metric in metrics.items():
         connection.execute(online_metrics.delete().where(online_metrics.c.name == name))
-        connection.execute(
-            online_metrics.insert().values(name=name, definition=metric.model_dump(mode="json"))
-        )
+        connection.execute(online_metrics.insert().values(name=name, definition=metric.model_dump(mode="json")))

@@ -47,9 +47,7 @@ class Extent:
     id_sum: int
 
 
-def begin(
-    connection: sa.Connection, kind: str, files: Sequence[str], options: dict[str, Any], now: datetime
-) -> int:
+def begin(connection: sa.Connection, kind: str, files: Sequence[str], options: dict[str, Any], now: datetime) -> int:
     row = {
         "kind": kind,
         "files": list(files),
@@ -67,13 +65,12 @@ def finish(connection: sa.Connection, import_id: int, **totals: int | str | None
 
 def with_digest(connection: sa.Connection, kind: str, digest: str) -> int | None:
     same = sa.and_(imports.c.kind == kind, imports.c.digest == digest, imports.c.undone_at.is_(None))
-    return connection.scalar(sa.select(sa.func.max(imports.c.id)).where(same))
+    query: sa.Select[int] = sa.select(sa.func.max(imports.c.id))
+    return connection.scalar(query.where(same))
 
 
 def latest_options(connection: sa.Connection, kind: str) -> dict[str, Any]:
-    query = (
-        sa.select(imports.c.options).where(imports.c.kind == kind, _IN_FORCE).order_by(imports.c.id.desc())
-    )
+    query = sa.select(imports.c.options).where(imports.c.kind == kind, _IN_FORCE).order_by(imports.c.id.desc())
     return connection.scalar(query.limit(1)) or {}
 
 
@@ -104,11 +101,7 @@ def recent(connection: sa.Connection, limit: int, offset: int = 0) -> list[Impor
 
 
 def get(connection: sa.Connection, import_id: int) -> Import:
-    row = (
-        connection.execute(_select().where(imports.c.id == import_id)).first()
-        if abs(import_id) < 2**63
-        else None
-    )
+    row = connection.execute(_select().where(imports.c.id == import_id)).first() if abs(import_id) < 2**63 else None
     if row is None:
         raise NotFoundError(f"There is no import {import_id}. List them with: pusula imports list")
     return Import(*row)
@@ -128,14 +121,12 @@ def undo(connection: sa.Connection, import_id: int, now: datetime) -> None:
     found = get(connection, import_id)
     table = {"events": tables.events, "users": tables.user_attributes}.get(found.kind)
     if table is None:
-        raise ConflictError(
-            f"Import {import_id} made a version, and versions stay. Import the right file instead."
-        )
+        raise ConflictError(f"Import {import_id} made a version, and versions stay. Import the right file instead.")
     if found.undone_at:
         raise ConflictError(f"Import {import_id} is already undone.")
     connection.execute(table.delete().where(table.c.import_id == import_id))
     connection.execute(imports.update().where(imports.c.id == import_id).values(undone_at=now))
 
 
-def _select() -> sa.Select[Any]:
+def _select() -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(imports.c[field.name] for field in fields(Import)))

@@ -90,13 +90,11 @@ def failures(connection: sa.Connection, job: str) -> dict[str, JobRun]:
 
 
 def _find(connection: sa.Connection, task: Task) -> JobRun | None:
-    row = connection.execute(
-        _select().where(*(job_runs.c[name] == v for name, v in vars(task).items()))
-    ).first()
+    row = connection.execute(_select().where(*(job_runs.c[name] == v for name, v in vars(task).items()))).first()
     return JobRun(*row) if row else None
 
 
-def _select() -> sa.Select[Any]:
+def _select() -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(job_runs.c[field.name] for field in fields(JobRun)))
 
 

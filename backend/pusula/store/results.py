@@ -23,14 +23,10 @@ class Stamp:
     computed_at: datetime
 
 
-def save_analysis(
-    connection: sa.Connection, key: str, stamp: Stamp, origin: Origin, result: Document
-) -> None:
+def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Origin, result: Document) -> None:
     """Under steady traffic the worker analyses all day, so only its last of a day with one verdict is kept."""
     columns = (analyses.c.id, analyses.c.origin, analyses.c.computed_at, analyses.c.verdict)
-    current = connection.execute(
-        sa.select(*columns).select_from(_CURRENT).where(experiments.c.key == key)
-    ).first()
+    current = connection.execute(sa.select(*columns).select_from(_CURRENT).where(experiments.c.key == key)).first()
     row = {
         "experiment_key": key,
         **vars(stamp),
@@ -52,9 +48,8 @@ def save_analysis(
 
 
 def current_analysis(connection: sa.Connection, key: str) -> Document | None:
-    return connection.scalar(
-        sa.select(analyses.c.result).select_from(_CURRENT).where(experiments.c.key == key)
-    )
+    query: sa.Select[Document] = sa.select(analyses.c.result).select_from(_CURRENT)
+    return connection.scalar(query.where(experiments.c.key == key))
 
 
 def current_verdicts(connection: sa.Connection) -> dict[str, Document]:
@@ -78,7 +73,8 @@ def save_leaderboard(connection: sa.Connection, truth: str, stamp: Stamp, result
 def leaderboard(connection: sa.Connection, truth: str) -> Document | None:
     if "\x00" in truth:
         return None
-    return connection.scalar(sa.select(leaderboards.c.result).where(leaderboards.c.truth == truth))
+    query: sa.Select[Document] = sa.select(leaderboards.c.result)
+    return connection.scalar(query.where(leaderboards.c.truth == truth))
 
 
 def leaderboard_names(connection: sa.Connection) -> list[str]:
@@ -86,8 +82,6 @@ def leaderboard_names(connection: sa.Connection) -> list[str]:
 
 
 def leaderboard_stamp(connection: sa.Connection, truth: str) -> Stamp | None:
-    query = sa.select(leaderboards.c.fingerprint, leaderboards.c.computed_at).where(
-        leaderboards.c.truth == truth
-    )
+    query = sa.select(leaderboards.c.fingerprint, leaderboards.c.computed_at).where(leaderboards.c.truth == truth)
     row = connection.execute(query).first()
     return Stamp(*row) if row else None

@@ -23,9 +23,7 @@ def ensure_current(database: Database) -> None:
         upgrade(database)
     elif found != HEAD:
         _refuse_newer(found)
-        raise InputError(
-            f"The database is at revision {found}, and this Pusula needs {HEAD}. Run: pusula db upgrade"
-        )
+        raise InputError(f"The database is at revision {found}, and this Pusula needs {HEAD}. Run: pusula db upgrade")
 
 
 def upgrade(database: Database) -> None:
@@ -39,7 +37,8 @@ def upgrade(database: Database) -> None:
 def revision(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table("alembic_version"):
         return None
-    return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+    found: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    return found
 
 
 def alembic_config(connection: sa.Connection) -> "Config":
@@ -47,9 +46,7 @@ def alembic_config(connection: sa.Connection) -> "Config":
 
     package = Path(__file__).parents[1]
     # A wheel carries the migrations inside the package; a checkout keeps them at its root.
-    folder = (
-        package / "migrations" if (package / "migrations").is_dir() else package.parents[1] / "migrations"
-    )
+    folder = package / "migrations" if (package / "migrations").is_dir() else package.parents[1] / "migrations"
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     return config
@@ -57,6 +54,4 @@ def alembic_config(connection: sa.Connection) -> "Config":
 
 def _refuse_newer(found: str | None) -> None:
     if found is not None and found > HEAD:
-        raise InputError(
-            f"The database is at revision {found}, newer than this Pusula's {HEAD}. Upgrade Pusula."
-        )
+        raise InputError(f"The database is at revision {found}, newer than this Pusula's {HEAD}. Upgrade Pusula.")

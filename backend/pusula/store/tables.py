@@ -1,6 +1,7 @@
 """The schema. A change here needs a migration."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -34,7 +35,7 @@ def _id() -> sa.Column[int]:
     return sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
 
 
-def _required(name: str, kind: sa.types.TypeEngine | type[sa.types.TypeEngine] = sa.Text) -> sa.Column:  # type: ignore[type-arg]
+def _required(name: str, kind: type[sa.types.TypeEngine[Any]] = sa.Text) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False)
 
 
@@ -43,9 +44,7 @@ def _owner(name: str) -> sa.Column[int]:
     return sa.Column(name, sa.BigInteger, nullable=False, index=True)
 
 
-properties = sa.Table(
-    "properties", metadata, sa.Column("name", sa.Text, primary_key=True), _required("value")
-)
+properties = sa.Table("properties", metadata, sa.Column("name", sa.Text, primary_key=True), _required("value"))
 
 imports = sa.Table(
     "imports",

@@ -64,9 +64,7 @@ def overview(home: Home) -> HTMLResponse:
         listings, simulated = stored.listings(connection, utc_now()), is_simulated(connection)
     counts = Counter(_kind(listing.verdict) for listing in listings)
     disagreements = sum(counts[state] for state in (State.REVERSAL, State.OFFLINE_ONLY, State.ONLINE_ONLY))
-    return render(
-        "overview.html", listings=listings, counts=counts, disagreements=disagreements, simulated=simulated
-    )
+    return render("overview.html", listings=listings, counts=counts, disagreements=disagreements, simulated=simulated)
 
 
 @router.get("/experiments/{key}")

@@ -1,5 +1,6 @@
 """The `pusula` command. Each command loads what it needs when it runs, so that starting stays quick."""
 
+import io
 import os
 import sys
 from importlib.abc import MetaPathFinder
@@ -36,7 +37,8 @@ class _WithoutPandas(MetaPathFinder):
 def main() -> None:
     sys.meta_path.insert(0, _WithoutPandas())
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     sys.exit(run(sys.argv[1:]))
 
 

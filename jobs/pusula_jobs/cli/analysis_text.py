@@ -14,9 +14,7 @@ def show_analysis(analysis: Analysis) -> None:
     spec, verdict = analysis.provenance.spec, analysis.verdict
     if analysis.simulated:
         terminal.say(terminal.SIMULATED)
-    terminal.say(
-        f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {verdict.state.replace('_', ' ')}"
-    )
+    terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {verdict.state.replace('_', ' ')}")
     terminal.say(verdict.summary)
     terminal.say()
     terminal.table(
@@ -34,9 +32,7 @@ def show_analysis(analysis: Analysis) -> None:
             )
     for segment in analysis.segments:
         differing = [f'{test.side} for "{test.variant}"' for test in segment.tests if test.differs]
-        finding = (
-            f"the lift differs {phrasing.listing(differing)}" if differing else "no clear difference in lift"
-        )
+        finding = f"the lift differs {phrasing.listing(differing)}" if differing else "no clear difference in lift"
         terminal.say(f"By {segment.attribute} ({finding}):")
         lines = (
             [v.value, row.metric, row.variant, *_numbers(row)]
@@ -56,9 +52,7 @@ def show_analysis(analysis: Analysis) -> None:
 def show_plan(plan: Plan) -> None:
     show_basis(plan)
     if plan.extrapolated:
-        terminal.say(
-            "That lies beyond the stored traffic, so last week's rate of new users is carried forward."
-        )
+        terminal.say("That lies beyond the stored traffic, so last week's rate of new users is carried forward.")
     terminal.say()
     sizes = [size for size in plan.sizes if size.days % 7 == 0 or size in (plan.sizes[0], plan.sizes[-1])]
     rows = ([str(size.days), f"{size.users:,}", phrasing.percent(size.detectable_lift)] for size in sizes)

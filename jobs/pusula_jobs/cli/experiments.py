@@ -15,17 +15,13 @@ if TYPE_CHECKING:
     from pusula.experiments.spec import ExperimentSpec
 
 app = typer.Typer()
-experiment_app = typer.Typer(
-    help="Register experiments, stop them and record decisions.", no_args_is_help=True
-)
+experiment_app = typer.Typer(help="Register experiments, stop them and record decisions.", no_args_is_help=True)
 metrics_app = typer.Typer(help="Online metrics that every experiment can name.", no_args_is_help=True)
 
 Draft = Annotated[
     Path | None, typer.Argument(metavar="[FILE]", help="An experiment file; by default an even split of two.")
 ]
-Metric = Annotated[
-    str | None, typer.Option("--metric", "-m", help="An online metric; by default the file's, or ctr.")
-]
+Metric = Annotated[str | None, typer.Option("--metric", "-m", help="An online metric; by default the file's, or ctr.")]
 Days = Annotated[int, typer.Option(min=1, max=3650, help="How many of the latest days of traffic to use.")]
 
 
@@ -48,9 +44,7 @@ def apply_experiment(
         applied = registry.apply_experiment(
             workspace.database, spec, utc_now(), amend=amend, phase_start=start, dry_run=dry_run
         )
-    terminal.say(
-        f"Dry run: {spec.key} would be {applied.result}." if dry_run else f"{spec.key} is {applied.result}."
-    )
+    terminal.say(f"Dry run: {spec.key} would be {applied.result}." if dry_run else f"{spec.key} is {applied.result}.")
     terminal.bullets(change.describe() for change in applied.changes)
     for warning in applied.warnings:
         terminal.warn(warning)
@@ -69,10 +63,7 @@ def list_experiments(as_json: AsJson = False) -> None:
         return
     if simulated:
         terminal.say(terminal.SIMULATED)
-    rows = (
-        [each.key, each.status, each.verdict.state if each.verdict else "", each.title or ""]
-        for each in found
-    )
+    rows = ([each.key, each.status, each.verdict.state if each.verdict else "", each.title or ""] for each in found)
     terminal.table(["key", "status", "verdict", "title"], rows, left=4)
 
 
@@ -103,9 +94,7 @@ def stop(
     now = utc_now()
     when = options.time_or_none(at, "--at") or now
     with open_workspace() as workspace:
-        change_experiment(
-            workspace.database, key, lambda experiment: lifecycle.stop(experiment, when, now, reason)
-        )
+        change_experiment(workspace.database, key, lambda experiment: lifecycle.stop(experiment, when, now, reason))
     terminal.say(f"{key} stopped at {phrasing.moment(when)}.")
 
 
@@ -127,9 +116,7 @@ def decide(
         "keep_control" if keep_control else "abandon" if abandon else "ship", ship, reason, utc_now()
     )
     with open_workspace() as workspace:
-        experiment = change_experiment(
-            workspace.database, key, lambda before: lifecycle.decide(before, decision)
-        )
+        experiment = change_experiment(workspace.database, key, lambda before: lifecycle.decide(before, decision))
     terminal.say(f"{key}: {experiment.history[-1].describe()}")
 
 
@@ -144,9 +131,7 @@ def apply_metrics(file: Path, amend: Amend = None, dry_run: DryRun = False) -> N
     with open_workspace() as workspace:
         changed = registry.apply_metrics(workspace.database, metrics, utc_now(), amend=amend, dry_run=dry_run)
     terminal.say(
-        f"{'Dry run: would define' if dry_run else 'Defined'} {', '.join(changed)}."
-        if changed
-        else "Unchanged."
+        f"{'Dry run: would define' if dry_run else 'Defined'} {', '.join(changed)}." if changed else "Unchanged."
     )
 
 
@@ -171,9 +156,7 @@ def list_metrics(as_json: AsJson = False) -> None:
 @app.command()
 def analyze(
     key: str,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Count only the events before this time.")
-    ] = None,
+    as_of: Annotated[str | None, typer.Option(metavar="TIME", help="Count only the events before this time.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compute both sides of an experiment, store the result and give the verdict."""
@@ -189,9 +172,7 @@ def analyze(
 @app.command()
 def plan(
     file: Draft = None,
-    lift: Annotated[
-        str | None, typer.Option(help="The lift to detect, such as 2%; by default expected_lift.")
-    ] = None,
+    lift: Annotated[str | None, typer.Option(help="The lift to detect, such as 2%; by default expected_lift.")] = None,
     metric: Metric = None,
     power: Annotated[float, typer.Option(help="The chance of detecting that lift.")] = 0.8,
     days: Days = 28,
@@ -235,8 +216,4 @@ def _draft(file: Path | None, metric: str | None) -> "ExperimentSpec":
 
     even = [Variant(name="control"), Variant(name="treatment")]
     spec = read_definition(file, ExperimentSpec) if file else ExperimentSpec(key="plan", variants=even)
-    return (
-        spec.model_copy(update={"online": spec.online.model_copy(update={"metric": metric})})
-        if metric
-        else spec
-    )
+    return spec.model_copy(update={"online": spec.online.model_copy(update={"metric": metric})}) if metric else spec

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
     from pusula.imports.transaction import ImportOptions, Report
     from pusula.workspace import Workspace
 
-app = typer.Typer(
-    help="Load files. An import is all or nothing, and repeating it adds nothing.", no_args_is_help=True
-)
+app = typer.Typer(help="Load files. An import is all or nothing, and repeating it adds nothing.", no_args_is_help=True)
 history_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read; - is standard input.")]
@@ -31,9 +29,7 @@ def truth(
     name: str,
     file: File,
     min_grade: MinGrade = None,
-    train: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The training side, for the audit.")
-    ] = None,
+    train: Annotated[Path | None, typer.Option(metavar="FILE", help="The training side, for the audit.")] = None,
     renames: Renames = None,
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
@@ -58,9 +54,7 @@ def run(
     model: str,
     file: File,
     truth: Truth,
-    trained_until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The end of the training data.")
-    ] = None,
+    trained_until: Annotated[str | None, typer.Option(metavar="TIME", help="The end of the training data.")] = None,
     renames: Renames = None,
     encoding: Encoding = None,
     dry_run: DryRun = False,
@@ -98,9 +92,7 @@ def events(
         list[str] | None,
         typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS."),
     ] = None,
-    source: Annotated[
-        str, typer.Option(metavar="NAME", help="The system that gave the events their ids.")
-    ] = "default",
+    source: Annotated[str, typer.Option(metavar="NAME", help="The system that gave the events their ids.")] = "default",
     first_position: Annotated[int, typer.Option(min=0, max=1, help="The position of a list's top item.")] = 1,
     renames: Renames = None,
     timezone: Timezone = "UTC",
@@ -155,9 +147,7 @@ def users(
 
 
 @history_app.command("list")
-def list_imports(
-    limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: options.AsJson = False
-) -> None:
+def list_imports(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: options.AsJson = False) -> None:
     """The latest imports."""
     from pusula.store import imports
 
@@ -197,9 +187,7 @@ def undo(import_id: ImportId) -> None:
 
     with open_workspace() as workspace, workspace.database.write() as connection:
         imports.undo(connection, import_id, utc_now())
-    terminal.say(
-        f"Import {import_id} is undone. If another file held some of the same rows, import it again."
-    )
+    terminal.say(f"Import {import_id} is undone. If another file held some of the same rows, import it again.")
 
 
 def show_report(report: "Report") -> None:
@@ -208,12 +196,7 @@ def show_report(report: "Report") -> None:
     if report.duplicates:
         text += f"; {report.duplicates:,} already stored or repeated"
     if report.versions:
-        shown = (
-            report.versions
-            if len(report.versions) <= 4
-            else [*report.versions[:3], f"{len(report.versions) - 3} more"]
-        )
-        text += f" ({phrasing.listing(shown)})"
+        text += f" ({phrasing.some(report.versions, 4)})"
     terminal.say(f"{text}.")
     terminal.bullets(report.notes)
     if report.set_aside:

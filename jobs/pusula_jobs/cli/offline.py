@@ -1,6 +1,7 @@
 """`pusula eval`, `split`, `audit` and `leaderboard`."""
 
 import sys
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -29,30 +30,22 @@ class Test(StrEnum):
 
 
 TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
-Train = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")
-]
+Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
 _RUNS_HELP = "Runs, each as PATH or NAME=PATH."
 
 
 @app.command("eval")
 def evaluate(
     truth: TruthFile,
-    runs: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help=f"{_RUNS_HELP} The first is the baseline.")
-    ],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help=f"{_RUNS_HELP} The first is the baseline.")],
     metrics: Annotated[
         list[str] | None,
         typer.Option("--metric", "-m", help="Repeat for more. By default P, R, MRR, MAP and nDCG at 10."),
     ] = None,
     min_grade: MinGrade = None,
-    judged_only: Annotated[
-        bool, typer.Option("--judged-only", help="Take unjudged items out of the lists.")
-    ] = False,
+    judged_only: Annotated[bool, typer.Option("--judged-only", help="Take unjudged items out of the lists.")] = False,
     per_query: Annotated[bool, typer.Option("--per-query", help="Give each query's values.")] = False,
-    explain: Annotated[
-        str | None, typer.Option(metavar="QUERY", help="Walk through one list, rank by rank.")
-    ] = None,
+    explain: Annotated[str | None, typer.Option(metavar="QUERY", help="Walk through one list, rank by rank.")] = None,
     test: Annotated[Test, typer.Option(help="The paired test between runs.")] = Test.T,
     seed: Annotated[int, typer.Option(min=0, help="For the randomisation test.")] = 0,
     train: Train = None,
@@ -81,8 +74,7 @@ def evaluate(
             raise InputError("--explain prints a table or JSON.")
         judged = ((name, judge_run(ground_truth, run)) for name, run in loaded)
         walks = {
-            name: walk_through(lists.condensed if judged_only else lists, explain, parsed)
-            for name, lists in judged
+            name: walk_through(lists.condensed if judged_only else lists, explain, parsed) for name, lists in judged
         }
         (terminal.print_typed if output is Format.JSON else offline_text.show_explanations)(walks)
         return
@@ -107,11 +99,7 @@ def evaluate(
         for note in evaluation.notes:
             terminal.warn(note)
     else:
-        print(
-            formats.typeset(
-                evaluation, "latex" if output is Format.LATEX else "markdown", per_query=per_query
-            )
-        )
+        print(formats.typeset(evaluation, "latex" if output is Format.LATEX else "markdown", per_query=per_query))
 
 
 @app.command()
@@ -119,9 +107,7 @@ def audit(
     truth: TruthFile,
     runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help=_RUNS_HELP)] = None,
     train: Train = None,
-    items: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Release dates: item_id, released.")
-    ] = None,
+    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Release dates: item_id, released.")] = None,
     trained_until: Annotated[
         list[str] | None,
         typer.Option(metavar="[RUN=]TIME", help="The end of one run's training data, or of all."),
@@ -129,9 +115,7 @@ def audit(
     against: Annotated[
         Path | None, typer.Option(metavar="TRUTH", help="A second ground truth to order the runs by.")
     ] = None,
-    metric: Annotated[
-        str, typer.Option("--metric", "-m", help="The metric that orders the runs.")
-    ] = "nDCG@10",
+    metric: Annotated[str, typer.Option("--metric", "-m", help="The metric that orders the runs.")] = "nDCG@10",
     against_metric: Annotated[
         str | None, typer.Option(help="The metric on the second ground truth, if another.")
     ] = None,
@@ -146,25 +130,20 @@ def audit(
     from pusula.readers.raw import ReadOptions
     from pusula_jobs.cli.offline_text import show_audit
 
-    paths, ends = named_runs(runs or []), {}
+    paths = named_runs(runs or [])
+    ends: dict[str, datetime] = {}
     for text in sorted(trained_until or [], key=lambda each: "=" in each):
         name, _, time = text.rpartition("=")
         if name and name not in paths:
             raise InputError(f'--trained-until: no run is named "{name}". The runs are: {", ".join(paths)}.')
         ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until"))
-    request = AuditRequest(
-        truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric)
-    )
-    report = audit_files(
-        request, ReadOptions(options.renamed(renames), timezone, encoding, shared=True), utc_now()
-    )
+    request = AuditRequest(truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric))
+    report = audit_files(request, ReadOptions(options.renamed(renames), timezone, encoding, shared=True), utc_now())
     (terminal.print_typed if as_json else show_audit)(report)
 
 
 @app.command()
-def leaderboard(
-    name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False
-) -> None:
+def leaderboard(name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False) -> None:
     """Score every stored run on a ground truth, best first, with the audit."""
     from pusula.analysis.leaderboard import update_leaderboard
     from pusula_jobs.cli.offline_text import show_leaderboard

@@ -21,9 +21,7 @@ _MISSED_SHOWN = 10
 
 def show_evaluation(evaluation: Evaluation, *, per_query: bool) -> None:
     if per_query:
-        rows = (
-            [run, query, *map(decimal, values)] for run, query, *values in formats.per_query_rows(evaluation)
-        )
+        rows = ([run, query, *map(decimal, values)] for run, query, *values in formats.per_query_rows(evaluation))
         terminal.table(evaluation.per_query.column_names, rows, left=2)
     show_summary(evaluation)
 
@@ -37,9 +35,7 @@ def show_summary(summary: Summary) -> None:
             row = ["" if place else metric, name, decimal(score.mean) + mark, _interval(score.ci)]
             if versus:
                 record = (
-                    f"{versus.wins}/{versus.ties}/{versus.losses}"
-                    if versus.wins + versus.ties + versus.losses
-                    else ""
+                    f"{versus.wins}/{versus.ties}/{versus.losses}" if versus.wins + versus.ties + versus.losses else ""
                 )
                 row += [
                     decimal(versus.diff, "+"),
@@ -59,8 +55,12 @@ def show_summary(summary: Summary) -> None:
     terminal.table(
         ["run", "queries", "missing", "none relevant", "only in run", "unjudged items", "tied lists"],
         (
-            [name, *(f"{n:,}" for n in (r.queries, r.missing, r.without_relevant, r.ignored))]
-            + [f"{r.unjudged:,} of {r.listed:,}", f"{r.tied:,}"]
+            [
+                name,
+                *(f"{n:,}" for n in (r.queries, r.missing, r.without_relevant, r.ignored)),
+                f"{r.unjudged:,} of {r.listed:,}",
+                f"{r.tied:,}",
+            ]
             for name, r in summary.runs.items()
         ),
     )
@@ -102,19 +102,14 @@ def show_explanations(explanations: Mapping[str, "Explanation"]) -> None:
             for w in walk.workings
         )
         if walk.missed:
-            rest = len(walk.missed) - _MISSED_SHOWN
-            terminal.say(
-                f"Relevant, and not above: {', '.join(walk.missed[:_MISSED_SHOWN])}{f' and {rest} more' if rest > 0 else ''}."
-            )
+            terminal.say(f"Relevant, and not above: {phrasing.some(walk.missed, _MISSED_SHOWN)}.")
         terminal.say()
 
 
 def show_audit(audit: "Audit") -> None:
     for agreement in audit.agreements:
         tau = (
-            ""
-            if agreement.kendall_tau is None
-            else f" Kendall's τ between the orders is {agreement.kendall_tau:.2f}."
+            "" if agreement.kendall_tau is None else f" Kendall's τ between the orders is {agreement.kendall_tau:.2f}."
         )
         terminal.say(agreement.message + tau)
         terminal.say()
@@ -127,9 +122,7 @@ def show_audit(audit: "Audit") -> None:
     )
     terminal.say()
     terminal.say("Ground truth")
-    facts = [
-        f"{phrasing.percent(share)} of {run}'s top 10 is judged." for run, share in audit.judged_share.items()
-    ]
+    facts = [f"{phrasing.percent(share)} of {run}'s top 10 is judged." for run, share in audit.judged_share.items()]
     facts.append(
         f"The most popular tenth of the items holds {phrasing.percent(audit.popular_share)} of the relevant "
         f"judgments (Gini {phrasing.number(audit.gini, 2)})."
@@ -138,7 +131,8 @@ def show_audit(audit: "Audit") -> None:
         facts.append("It has no timestamps, so its age is unknown.")
     else:
         facts.append(
-            f"It runs from {phrasing.moment(audit.first)} to {phrasing.moment(audit.last)}, {audit.age_days:,.0f} days ago."
+            f"It runs from {phrasing.moment(audit.first)} to {phrasing.moment(audit.last)}, "
+            f"{audit.age_days:,.0f} days ago."
         )
     terminal.bullets([*facts, *audit.notes])
 
@@ -146,9 +140,7 @@ def show_audit(audit: "Audit") -> None:
 def show_leaderboard(board: "Leaderboard") -> None:
     if board.simulated:
         terminal.say(terminal.SIMULATED)
-    terminal.say(
-        f"{board.truth}, ordered by {board.ranked_by}. {board.protocol.describe() if board.protocol else ''}"
-    )
+    terminal.say(f"{board.truth}, ordered by {board.ranked_by}. {board.protocol.describe() if board.protocol else ''}")
     terminal.say()
     if board.evaluation:
         show_summary(board.evaluation)

@@ -43,17 +43,13 @@ def split(
     test_from: Annotated[str | None, typer.Option(metavar="TIME", help="Where a time split cuts.")] = None,
     test_share: Annotated[str, typer.Option(help="The share to hold out, without --test-from.")] = "0.2",
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out earlier interactions.")] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Leave out interactions from this time on.")
-    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out interactions from this time on.")] = None,
     grades: Annotated[
         list[str] | None,
         typer.Option("--grade", metavar="TYPE=GRADE", help="Replaces the default, click=1 and save=2."),
     ] = None,
     min_grade: MinGrade = None,
-    query: Annotated[
-        Query, typer.Option(help="The column of the stored events that is the query.")
-    ] = Query.USER,
+    query: Annotated[Query, typer.Option(help="The column of the stored events that is the query.")] = Query.USER,
     keep_repeats: Annotated[
         bool, typer.Option("--keep-repeats", help="Keep test pairs that training has too.")
     ] = False,
@@ -87,9 +83,7 @@ def split(
         until=options.time_or_none(until, "--until"),
     )
     if file:
-        table = inputs.load_interactions(
-            file, min_grade, ReadOptions(options.renamed(renames), timezone, encoding)
-        )
+        table = inputs.load_interactions(file, min_grade, ReadOptions(options.renamed(renames), timezone, encoding))
     else:
         table = _stored_interactions(list(protocol.grades), query)
     result = splits.split(table, protocol)
@@ -108,9 +102,7 @@ def split(
         from pusula_jobs.cli.imports import show_report
 
         with open_workspace() as workspace:
-            show_report(
-                import_split(workspace, name, result, file.name if file else "stored events", ImportOptions())
-            )
+            show_report(import_split(workspace, name, result, file.name if file else "stored events", ImportOptions()))
 
 
 def _grades(given: list[str] | None) -> dict[str, float]:

@@ -21,9 +21,7 @@ def say(text: str = "", *, indent: str = "") -> None:
     """Wrapped on a terminal, and left on one line for a pipe."""
     if sys.stdout.isatty():
         width = min(shutil.get_terminal_size().columns, 110)
-        text = textwrap.fill(
-            text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-        )
+        text = textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
     print(plain(text), flush=True)
 
 
@@ -46,8 +44,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1
     for row in cells:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         padded = (
-            cell + gap if place < left else gap + cell
-            for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+            cell + gap if place < left else gap + cell for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
         )
         print("  ".join(padded).rstrip())
     print()

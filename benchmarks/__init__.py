@@ -1,0 +1,1 @@
+"""Measurements that take minutes. docs/benchmarks.md gives their commands and results."""
