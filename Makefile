@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV_VERSION := 0.13.15
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint check-install
 
 setup: .venv/.synced
 
@@ -25,3 +25,6 @@ lint: setup
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+check-install: setup
+	bash .ci/check-install $(UV)

@@ -61,7 +61,9 @@ def write_inputs(folder: Path, queries: int) -> None:
 
     def table(item: np.ndarray, marker: str, *rest: object) -> pa.Table:
         query = np.repeat(np.arange(queries), item.shape[1])
-        q, d = (pc.binary_join_element_wise(p, pa.array(n).cast("str"), "") for p, n in (("q", query), ("d", item.ravel())))
+        q, d = (
+            pc.binary_join_element_wise(p, pa.array(n).cast("str"), "") for p, n in (("q", query), ("d", item.ravel()))
+        )
         return pa.table([q, pa.repeat(marker, len(q)), d, *rest], list("abcdef")[: 3 + len(rest)])
 
     ranks = np.tile(np.arange(1, DEPTH + 1), queries)
@@ -105,18 +107,34 @@ def main() -> None:
         cases = {
             "TREC files, in rank order": ("sorted", evaluate, ["-c", PEER_FILES]),
             "TREC files, rows shuffled": ("shuffled", evaluate, ["-c", PEER_FILES]),
-            "pandas tables": ("sorted", ["-c", FRAMES + START + OUR_MEANS + STOP], ["-c", FRAMES + START + NEST + PYTREC_MEANS + STOP]),
-            "dictionaries": ("sorted", ["-c", FRAMES + NEST + START + OUR_MEANS + STOP], ["-c", FRAMES + NEST + START + PYTREC_MEANS + STOP]),
+            "pandas tables": (
+                "sorted",
+                ["-c", FRAMES + START + OUR_MEANS + STOP],
+                ["-c", FRAMES + START + NEST + PYTREC_MEANS + STOP],
+            ),
+            "dictionaries": (
+                "sorted",
+                ["-c", FRAMES + NEST + START + OUR_MEANS + STOP],
+                ["-c", FRAMES + NEST + START + PYTREC_MEANS + STOP],
+            ),
         }
         print("| input | Pusula | pytrec_eval | time ratio | memory ratio |\n|:--|--:|--:|--:|--:|")
         for name, (run, *commands) in cases.items():
             files = [f"{folder}/qrels", f"{folder}/{run}"]
-            ours, theirs = zip(*([measure([*c, *files]) for c in commands] for _ in range(arguments.repeats)), strict=True)
+            ours, theirs = zip(
+                *([measure([*c, *files]) for c in commands] for _ in range(arguments.repeats)), strict=True
+            )
             if max(abs(a - b) for a, b in zip(ours[0][2], theirs[0][2], strict=True)) > 1e-9:
                 sys.exit(f"The two disagree on {name}: {ours[0][2]} and {theirs[0][2]}")
-            (t1, m1), (t2, m2) = ([statistics.median(each[i] for each in side) for i in (0, 1)] for side in (ours, theirs))
+            (t1, m1), (t2, m2) = (
+                [statistics.median(each[i] for each in side) for i in (0, 1)] for side in (ours, theirs)
+            )
             if "files" in name:
-                print(f"| {name} | {t1:.1f} s, {m1:,.0f} MiB | {t2:.1f} s, {m2:,.0f} MiB | {t1 / t2:.2f} | {m1 / m2:.2f} |", flush=True)
+                print(
+                    f"| {name} | {t1:.1f} s, {m1:,.0f} MiB | {t2:.1f} s, {m2:,.0f} MiB "
+                    f"| {t1 / t2:.2f} | {m1 / m2:.2f} |",
+                    flush=True,
+                )
             else:
                 print(f"| {name} | {t1:.1f} s | {t2:.1f} s | {t1 / t2:.2f} | |", flush=True)
 

@@ -134,11 +134,8 @@ def _outcome(side: Side, rules: Rules) -> Outcome:
     pointed = Outcome.BETTER if rules.direction * side.diff > 0 else Outcome.WORSE
     if side.reason is Reason.MEANS_ONLY:
         return pointed if side.diff else Outcome.UNCLEAR
-    if side.reason is Reason.NO_VARIANCE:
-        # No t test exists, but so many identical observations leave no doubt: two variants that
-        # share one model are flat offline.
-        if side.observations < FEWEST_NONZERO:
-            return Outcome.UNCLEAR
+    if side.is_unanimous:
+        # Two variants that share one model are flat offline.
         if side.lift is not None and abs(side.lift) < rules.margin:
             return Outcome.FLAT
         return pointed if side.diff else Outcome.UNCLEAR

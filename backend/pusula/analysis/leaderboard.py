@@ -12,11 +12,11 @@ from pusula.analysis.inputs import data_version, pusula_version
 from pusula.analysis.result import DataVersion
 from pusula.analysis.stored_lists import stored_run, stored_scores, stored_truth
 from pusula.errors import NotFoundError, suggestion
-from pusula.offline.audit import Agreement, Audit, Auditor, order_agreement
+from pusula.offline.audit import Audit, Auditor
 from pusula.offline.evaluation import summarise_runs
-from pusula.offline.findings import Contest
 from pusula.offline.results import Conventions, Score, Summary
 from pusula.offline.scoring import ScoredRun, score_run, summarise
+from pusula.offline.second_truth import Agreement, SecondTruth
 from pusula.ranking.catalogue import build_catalogue
 from pusula.ranking.judged import judge_run
 from pusula.ranking.lists import build_interactions
@@ -131,7 +131,9 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
         if scored:
             conventions = Conventions(min_grade=truth.min_grade, judged_only=False, test="t", alpha=ALPHA)
             evaluation = summarise_runs(scored, metrics, conventions, catalogue, baseline_is_leader=True)
-        audit = auditor.report(now, [_agreement(workspace, board.name, scored, peer) for peer in inputs.peers])
+        audit = auditor.report(
+            now, [a for peer in inputs.peers for a in _agreements(workspace, board.name, scored, peer)]
+        )
 
     reported: dict[str, dict[str, Score]] = {}
     for dataset in (dataset for dataset in board.newest if dataset.kind == "scores"):
@@ -157,10 +159,9 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
     )
 
 
-def _agreement(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun], peer: Board) -> Agreement:
+def _agreements(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun], peer: Board) -> list[Agreement]:
     truth = stored_truth(workspace, next(dataset for dataset in peer.newest if dataset.kind == "truth"))
-    shared = [model for model in scored if model in peer.runs]
-    metric = [parse_metric(RANKED_BY)]
-    theirs = {model: score_run(judge_run(truth, stored_run(workspace, peer.runs[model])), metric) for model in shared}
-    contests = (Contest({model: runs[model].values[RANKED_BY] for model in shared}) for runs in (scored, theirs))
-    return order_agreement((name, peer.name), (RANKED_BY, RANKED_BY), *contests)
+    second = SecondTruth(peer.name, truth, parse_metric(RANKED_BY))
+    for model in (model for model in scored if model in peer.runs):
+        second.add(model, stored_run(workspace, peer.runs[model]))
+    return second.agreements(name, RANKED_BY, {model: run.values[RANKED_BY] for model, run in scored.items()})

@@ -45,7 +45,9 @@ _TESTS = (
     ),
     _Test("similar-items", "Similar items in place of new arrivals", ("newest-first", "item-knn"), _TESTS_START, 7),
     _Test(
-        "simpler-model", "Similar items in place of matrix factorisation", ("matrix-factorisation", "item-knn"),
+        "simpler-model",
+        "Similar items in place of matrix factorisation",
+        ("matrix-factorisation", "item-knn"),
         6,
         None,
     ),

@@ -1,13 +1,13 @@
 """How far an offline result can be trusted: leakage, and the quality of the ground truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
 from pusula import phrasing
-from pusula.offline.findings import Contest
+from pusula.offline.second_truth import Agreement
 from pusula.ranking import leakage
 from pusula.ranking.catalogue import build_catalogue, gini
 from pusula.ranking.judged import Judged
@@ -20,18 +20,6 @@ _HEAD = 0.1
 _CONCENTRATED = 0.5
 _OLD_DAYS = 90
 _JUDGED_GAP = 0.1
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """Whether two ground truths order the same runs alike. Each pair holds this one's, then the other's."""
-
-    truths: tuple[str, str]
-    metrics: tuple[str, str]
-    orders: tuple[list[str], list[str]]
-    kendall_tau: float | None
-    opposite_winners: bool
-    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +75,7 @@ class Auditor:
         notes = []
         judged = {name: share for name, share in self._judged.items() if share is not None}
         # Where only relevant items are listed, the judged share is just precision again.
-        has_rejections = not self._truth.is_relevant(self._truth.grade).all()
-        if has_rejections and judged and max(judged.values()) - min(judged.values()) > _JUDGED_GAP:
+        if self._truth.has_rejections and judged and max(judged.values()) - min(judged.values()) > _JUDGED_GAP:
             most, least = max(judged, key=judged.__getitem__), min(judged, key=judged.__getitem__)
             notes.append(
                 f"{phrasing.percent(judged[least])} of {least}'s top {DEPTH} is judged, against "
@@ -103,31 +90,3 @@ class Auditor:
         if age is not None and age > _OLD_DAYS:
             notes.append(f"The newest judgment is {age:,.0f} days old. Tastes and the catalogue may have moved.")
         return notes
-
-
-def order_agreement(truths: tuple[str, str], metrics: tuple[str, str], one: Contest, other: Contest) -> Agreement:
-    from scipy.stats import kendalltau  # Slow to load, and `pusula eval` never needs it.
-
-    means: list[Mapping[str, float]] = [{run: float(c.values[run].mean()) for run in one.values} for c in (one, other)]
-    orders = [sorted(each, key=each.__getitem__, reverse=True) for each in means]
-    varies = all(len(set(each.values())) > 1 for each in means)
-    tau = float(kendalltau(*(list(each.values()) for each in means)).statistic) if varies else None
-    first, second = one.leader, other.leader
-    opposite = bool(first and second and one.beats(first, second) and other.beats(second, first))
-    sides = [f"{truth} ({metric})" for truth, metric in zip(truths, metrics, strict=True)]
-    if opposite:
-        message = (
-            f"The two ground truths pick opposite winners: {first} wins on {sides[0]}, "
-            f"and {second} wins on {sides[1]}. Both leads are significant."
-        )
-    elif first is None or second is None:
-        message = f"First place is shared on {sides[0] if first is None else sides[1]}."
-    elif first != second:
-        message = (
-            f"The two ground truths put different runs first: {first} leads on {sides[0]}, "
-            f"and {second} on {sides[1]}. At least one of the leads could be chance."
-        )
-    else:
-        rest = "in the same order" if orders[0] == orders[1] else "though the order below it differs"
-        message = f"Both {sides[0]} and {sides[1]} put {first} first, {rest}."
-    return Agreement(truths, metrics, (orders[0], orders[1]), tau, opposite, message)

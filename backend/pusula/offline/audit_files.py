@@ -6,10 +6,10 @@ from datetime import datetime
 from pathlib import Path
 
 from pusula.errors import InputError
-from pusula.offline.audit import Audit, Auditor, order_agreement
-from pusula.offline.findings import Contest
+from pusula.offline.audit import Audit, Auditor
 from pusula.offline.inputs import load_releases, load_run, load_training, load_truth
 from pusula.offline.scoring import score_run
+from pusula.offline.second_truth import SecondTruth
 from pusula.ranking.judged import judge_run
 from pusula.ranking.lists import Floats
 from pusula.ranking.names import parse_metric
@@ -34,23 +34,22 @@ def audit_files(request: AuditRequest, options: ReadOptions, now: datetime) -> A
     if request.against and (len(request.runs) < 2 or not all(metric.measure.accuracy for metric in metrics)):
         raise InputError("--against orders runs by accuracy, so it needs two runs and a metric such as nDCG@10.")
     truth, notes = load_truth(request.truth, request.min_grade, options, timed=True)
-    other = load_truth(request.against, request.min_grade, options)[0] if request.against else None
     training = load_training(request.training, options) if request.training else None
     auditor = Auditor(truth, training, load_releases(request.releases, options) if request.releases else None)
+    second = None
+    if against := request.against:
+        name = str(against) if against.name == request.truth.name else against.name
+        second = SecondTruth(name, load_truth(against, request.min_grade, options)[0], metrics[1])
 
-    values: tuple[dict[str, Floats], dict[str, Floats]] = ({}, {})
+    values: dict[str, Floats] = {}
     for name, path in request.runs.items():
         run = load_run(path, name, options)
         lists = judge_run(truth, run)
         auditor.add(name, lists, request.trained_until.get(name))
-        if other:
-            for side, judged, metric in zip(values, (lists, judge_run(other, run)), metrics, strict=True):
-                side[name] = score_run(judged, [metric]).values[metric.name]
+        if second:
+            values[name] = score_run(lists, metrics[:1]).values[metrics[0].name]
+            second.add(name, run)
 
-    agreements = []
-    if request.against:
-        same_name = request.truth.name == request.against.name
-        names = (str(request.truth), str(request.against)) if same_name else (request.truth.name, request.against.name)
-        agreements.append(order_agreement(names, (metrics[0].name, metrics[1].name), *map(Contest, values)))
+    agreements = second.agreements(request.truth.name, metrics[0].name, values) if second else []
     report = auditor.report(now, agreements)
     return replace(report, notes=[*notes, *report.notes])

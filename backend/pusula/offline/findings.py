@@ -31,7 +31,8 @@ class Contest:
         """A leader was picked from the data, so the test allows for every pair of runs."""
         difference = compare_paired(self.values[rival], self.values[run])
         pairs = len(self.values) * (len(self.values) - 1) // 2
-        return difference.p is not None and difference.p * pairs < ALPHA and (difference.diff or 0) > 0
+        is_significant = difference.p is not None and difference.p * pairs < ALPHA
+        return (is_significant or difference.is_unanimous) and (difference.diff or 0) > 0
 
 
 def find_conflicts(runs: Mapping[str, ScoredRun], metrics: Sequence[Metric]) -> list[Finding]:
@@ -71,7 +72,7 @@ def _meaning(one: str, ours: Sequence[Metric], other: str, theirs: Sequence[Metr
 
 
 def _between_cutoffs(runs: Mapping[str, ScoredRun]) -> list[Finding]:
-    findings = []
+    findings, doubtful = [], {}
     for family, curve in next(iter(runs.values())).curves.items():
         shared = [k for k in curve if all(k in run.curves[family] for run in runs.values())]
         contests = {k: Contest({name: run.curves[family][k] for name, run in runs.items()}) for k in shared}
@@ -79,12 +80,20 @@ def _between_cutoffs(runs: Mapping[str, ScoredRun]) -> list[Finding]:
         stretches = [(leader, list(ks)) for leader, ks in groupby(leaders, leaders.__getitem__)]
         if len(stretches) < 2:
             continue
-        decided = any(
+        told = ", then ".join(f"{run} at k = {', '.join(map(str, ks))}" for run, ks in stretches)
+        if any(
             any(contests[k].beats(a, b) for k in a_ks) and any(contests[k].beats(b, a) for k in b_ks)
             for (a, a_ks), (b, b_ks) in combinations(stretches, 2)
             if a != b
-        )
-        told = ", then ".join(f"{run} at k = {', '.join(map(str, ks))}" for run, ks in stretches)
-        message = f"The {'winner' if decided else 'leader'} on {family} changes with k: {told}."
-        findings.append(Finding("cutoff", decided, f"{message} {_CERTAINTY[decided]}"))
+        ):
+            message = f"The winner on {family} changes with k: {told}. {_CERTAINTY[True]}"
+            findings.append(Finding("cutoff", True, message))
+        else:
+            doubtful[family] = told
+    if doubtful:
+        # Close runs trade places on every metric, so one example stands for them all.
+        family, told = list(doubtful.items())[-1]
+        example = f"on {family}, {told}" if len(doubtful) > 1 else told
+        message = f"The leader on {phrasing.listing(list(doubtful))} changes with k: {example}. {_CERTAINTY[False]}"
+        findings.append(Finding("cutoff", False, message))
     return findings

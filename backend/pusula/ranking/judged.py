@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pusula.ranking.lists import Codes, Floats, GroundTruth, Ints, Mask, Run, pair_keys, places, ranks_within
 
-_ROWS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,22 @@ class Judged:
 def judge_run(truth: GroundTruth, run: Run) -> Judged:
     truth_query, truth_item = places(run.queries, truth.queries), places(run.items, truth.items)
     truth_keys = truth.keys()
+    # Most listed items are unjudged. A 64-bit sketch of each query's items rules out most of them
+    # for far less than a search costs. The last sketch, for unknown queries, is empty.
+    sketches = np.zeros(len(truth.queries) + 1, np.uint64)
+    np.bitwise_or.at(sketches, truth.query, _bit(truth.item))
+    sketch_of, bit_of = sketches[truth_query], np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
     rows, grades = [np.zeros(0, np.int64)], [np.zeros(0)]
-    for start in range(0, len(run) if len(truth) else 0, _ROWS_AT_ONCE):
-        query = truth_query[run.query[start : start + _ROWS_AT_ONCE]]
-        item = truth_item[run.item[start : start + _ROWS_AT_ONCE]]
-        known = np.flatnonzero((query >= 0) & (item >= 0))
-        keys = pair_keys(query[known], item[known], len(truth.items))
+    for start in range(0, len(run), _ROWS_AT_ONCE):
+        query, item = run.query[start : start + _ROWS_AT_ONCE], run.item[start : start + _ROWS_AT_ONCE]
+        likely = np.flatnonzero((sketch_of.take(query) & bit_of.take(item)) != 0)
+        keys = pair_keys(truth_query[query[likely]], truth_item[item[likely]], len(truth.items))
         place = np.minimum(np.searchsorted(truth_keys, keys), len(truth_keys) - 1)
         found = truth_keys[place] == keys
-        rows.append(start + known[found])
+        rows.append(start + likely[found])
         grades.append(truth.grade[place[found]])
     return Judged(truth, run, truth_query, np.concatenate(rows), np.concatenate(grades))
+
+
+def _bit(item: Codes) -> NDArray[np.uint64]:
+    return np.uint64(1) << (item & 63).astype(np.uint64)

@@ -79,6 +79,11 @@ class GroundTruth(Interactions):
     def is_relevant(self, grade: Floats) -> Mask:
         return grade > 0 if self.min_grade is None else grade >= self.min_grade
 
+    @property
+    def has_rejections(self) -> bool:
+        """Whether it lists items that are not relevant, and not only those that are."""
+        return not self.is_relevant(self.grade).all()
+
     @cached_property
     def relevant_counts(self) -> Ints:
         return np.bincount(self.query[self.is_relevant(self.grade)], minlength=len(self.queries))
@@ -113,8 +118,9 @@ def encode(ids: pa.ChunkedArray, *, ordered: bool = False) -> tuple[pa.Array, Co
     """The distinct ids, in byte order or as first seen, and each row's place among them."""
     if not len(ids):
         return pa.array([], pa.string()), np.zeros(0, np.int32)
-    encoded = ids.dictionary_encode().unify_dictionaries()
-    distinct = encoded.chunk(0).dictionary
+    # Arrow numbers all chunks from one table, so the last chunk's dictionary serves them all.
+    encoded = ids.dictionary_encode()
+    distinct = encoded.chunks[-1].dictionary
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
     if not ordered:
         return distinct, codes

@@ -108,7 +108,7 @@ def gain(grade: Floats, metric: Metric) -> Floats:
 
 
 def discount(rank: Codes) -> Floats:
-    return 1 / np.log2(rank + 1.0)
+    return np.asarray(1 / np.log2(rank + 1.0), np.float64)
 
 
 def _discounted_gain(lists: Judged, metric: Metric) -> Floats:

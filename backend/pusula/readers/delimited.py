@@ -13,6 +13,7 @@ from pusula.errors import InputError
 from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problems
 from pusula.readers.raw import RawRows, ReadOptions, one_array
+from pusula.readers.streams import count_lines
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
@@ -45,7 +46,7 @@ def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems:
     line = header.line + 1
     block: bytes | None = next(blocks).split(b"\n", header.line)[-1]
     while block is not None:
-        count = block.count(b"\n")
+        count = count_lines(block)
         columns = _parse_plain(block, header, count)
         if columns is not None:
             lines = np.arange(line, line + count)

@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
+import numpy as np
+
 from pusula.errors import InputError
 
 BLOCK_BYTES = 8 << 20
@@ -19,19 +21,24 @@ _MARKS = (
 )
 
 
+def count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
 def text_blocks(file: io.BufferedReader, name: str, encoding: str | None) -> Iterator[bytes]:
     """Each block ends with a newline, and every line ending is a plain newline."""
     line, rest = 1, b""
     try:
         for piece in _utf8_pieces(file, encoding):
-            piece = rest + piece
             # A final carriage return waits, in case its newline opens the next piece.
-            cut = max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1
-            block, rest = _newlines(piece[:cut]), piece[cut:]
-            if block:
-                _require_utf8(block, name, line)
-                line += block.count(b"\n")
-                yield block
+            cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            if not cut:
+                rest += piece
+                continue
+            block, rest = _newlines(rest + memoryview(piece)[:cut]), piece[cut:]
+            _require_utf8(block, name, line)
+            line += count_lines(block)
+            yield block
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{name}: the gzip data is cut short or damaged. Copy or export it again.") from None
     except UnicodeError as error:

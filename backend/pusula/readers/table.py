@@ -44,6 +44,7 @@ class Reader:
         self.theirs: dict[str, str] = {}
         self.ignored: list[str] = []
         self.decimal_comma = False
+        self._is_file = True
         self._zone = _checked_zone(self.options, layout)
 
     def file(self, path: Path, progress: Callable[[float], None] | None = None) -> Iterator[pa.Table]:
@@ -63,6 +64,7 @@ class Reader:
 
     def records(self, parsed: Iterable[object]) -> pa.Table:
         """Each record stands alone, so one that lacks a field is a bad row; `line` is its index."""
+        self._is_file = False
         table = self._typed(records.from_records(enumerate(parsed), self.name, self.problems))
         self.problems.check()
         return table
@@ -177,13 +179,18 @@ class Reader:
         parsed = parse_numbers(cells, decimal_comma=raw.decimal_comma, infinite=column.kind == "score")
         if column.kind != "position":
             return parsed
+        if self.options.first_position and self._is_file and (zeros := rows_where(pc.equal(parsed.values, 0))):
+            # Setting these rows aside would drop every list's top item and shift the rest.
+            raise InputError(
+                f"{self.name}, {self.problems.place(self.name, raw.lines[zeros[0]])}: a position of 0. "
+                "Positions count from 1; if yours count from 0, pass --first-position 0."
+            )
         values = pc.add(parsed.values, 1 - self.options.first_position)
         whole = pc.equal(pc.floor(values), values)
         valid = pc.and_(whole, pc.and_(pc.greater_equal(values, 1), pc.less(values, _DEEPEST_POSITION)))
         causes = {
             row: f"{quoted(cells[row])} is not a position: they are whole numbers that count from "
             f"{self.options.first_position}."
-            + (" If yours count from 0, pass --first-position 0." if values[row].as_py() == 0 else "")
             for row in rows_where(pc.invert(valid))
         }
         return Parsed(pc.if_else(valid, values, None).cast(pa.int32()), causes | parsed.causes)

@@ -1,7 +1,10 @@
 """TREC qrels and runs: fields apart by white space, `#` comment lines, and no header."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +15,9 @@ from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problems
 from pusula.readers.raw import RawRows, one_array
 
+T = TypeVar("T")
+
+_AHEAD = 2
 _NUMERIC = ("grade", "score")
 # trec_eval reserves what follows a run's sixth field; a qrels line has exactly four.
 _RUN_FIELDS = 6
@@ -32,14 +38,25 @@ def looks_like_trec(block: bytes, layout: Layout) -> bool:
 def read_trec(blocks: Iterator[bytes], layout: Layout, name: str, problems: Problems) -> Iterator[RawRows]:
     wanted = {place: field for place, field in enumerate(layout.trec) if field}
     line = 1
-    for block in blocks:
-        columns = _parse_plain(block, layout, wanted)
+    for block, columns in _parsed_ahead(blocks, lambda block: _parse_plain(block, layout, wanted)):
         if columns is None:
             yield _parse_carefully(block, layout, wanted, name, line, problems)
             line += block.count(b"\n")
         else:
             yield RawRows(list(wanted.values()), columns, np.arange(line, line + len(columns[0])), trimmed=True)
             line += len(columns[0])
+
+
+def _parsed_ahead(blocks: Iterator[bytes], parse: Callable[[bytes], T]) -> Iterator[tuple[bytes, T]]:
+    """Arrow lets go of the interpreter, so the next blocks are read while these are parsed."""
+    waiting: deque[tuple[bytes, Future[T]]] = deque()
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        for block in blocks:
+            waiting.append((block, pool.submit(parse, block)))
+            if len(waiting) > _AHEAD:
+                oldest, parsed = waiting.popleft()
+                yield oldest, parsed.result()
+        yield from ((block, parsed.result()) for block, parsed in waiting)
 
 
 def _has_width(fields: int, layout: Layout) -> bool:
@@ -56,7 +73,7 @@ def _parse_plain(block: bytes, layout: Layout, wanted: dict[int, str]) -> list[p
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(block),
-            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block)),
             arrow_csv.ParseOptions(delimiter="\t" if tabs else " ", quote_char=False, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 column_types=types,

@@ -8,6 +8,8 @@ from pusula.stats.procedure import Procedure
 
 Interval = tuple[float, float]
 
+_UNANIMOUS = 25
+
 
 class Reason(StrEnum):
     """Why a number is missing."""
@@ -55,6 +57,11 @@ class Difference:
     reason: Reason | None = None
     # Users in both arms, or paired queries.
     observations: int = 0
+
+    @property
+    def is_unanimous(self) -> bool:
+        """No t test exists when every observation says the same, but with enough of them there is no doubt."""
+        return self.reason is Reason.NO_VARIANCE and self.observations >= _UNANIMOUS
 
 
 @dataclass(frozen=True)

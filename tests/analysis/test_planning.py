@@ -1,0 +1,61 @@
+from datetime import UTC, date, datetime
+
+import pandas as pd
+from pytest import approx
+from scipy import stats
+
+from pusula.analysis.run import analyze
+from tests.samples import START, analyse, event, load_events, spec_file, traffic
+
+Z = stats.norm.ppf(0.975) + stats.norm.ppf(0.8)
+
+
+def test_a_plan_follows_the_textbook_formula_on_the_stored_users(pusula):
+    log = traffic(users=2000, days=(0, 14))
+    log = log[log.timestamp < START + pd.Timedelta(days=14)]
+    load_events(pusula, log)
+    draft = spec_file(cuped=False, online={"metric": "clicks_per_user"})
+    clicks = (log.type == "click").groupby(log.user_id).sum()
+
+    plan = pusula.json("plan", draft, "--lift", "10%")
+    assert plan["users_needed"] == approx(4 * (Z * clicks.std() / (0.1 * clicks.mean())) ** 2, rel=0.005)
+    assert plan["extrapolated"]
+    new_users = (log.groupby("user_id").timestamp.min() >= START + pd.Timedelta(days=7)).sum() / 7
+    assert plan["days_needed"] == approx(14 + (plan["users_needed"] - 2000) / new_users, abs=1)
+
+    easy = pusula.json("plan", draft, "--lift", plan["sizes"][6]["detectable_lift"])
+    assert (easy["days_needed"], easy["extrapolated"]) == (7, False)
+    assert pusula.json("plan", "-m", "clicks_per_user", "--lift", 0.1)["users_needed"] > plan["users_needed"]
+    assert "days" in pusula("plan", "--lift", "10%")
+
+
+def test_aa_finds_the_nominal_rate_on_sound_data(pusula):
+    load_events(pusula, traffic(users=2000))
+    result = pusula.json("aa")
+    assert (result["passed"], result["splits"]) == (True, 2000)
+    assert result["false_positive_rate"] == approx(0.05, abs=0.015)
+
+
+def test_aa_fails_a_skewed_metric_on_a_lopsided_split(pusula):
+    orders = [event(f"u{n}", "order", value=1.05**n) for n in range(200)]
+    load_events(pusula, [event(f"u{n}", "exposure") for n in range(1000)] + orders)
+    variants = [{"name": "a", "weight": 95}, {"name": "b", "weight": 5}]
+    draft = spec_file(
+        variants=variants, online={"metric": "spend"}, metrics={"spend": {"type": "mean", "of": "value(order)"}}
+    )
+    assert "That is too many" in pusula("aa", draft)
+
+
+def test_without_traffic_there_is_no_plan(pusula):
+    assert "No exposures or impressions" in pusula.refuses("plan", "--lift", "2%")
+    assert "--lift" in pusula.refuses("plan")
+
+
+def test_a_running_experiment_says_when_it_is_likely_to_be_decided(pusula, workspace):
+    analyse(pusula, traffic(users=2000), end=None, test="sequential", online={"expected_lift": 0.12})
+    analysis = analyze(workspace, "feed", now=datetime(2025, 3, 8, tzinfo=UTC))
+    outlook, users = analysis.outlook, sum(arm.users for arm in analysis.variants.values())
+    assert outlook.detectable_lift > 0.12
+    assert outlook.new_users_per_day == approx(users / 5, rel=0.01)
+    assert outlook.days_left == approx((outlook.users_needed - users) / outlook.new_users_per_day, abs=1)
+    assert (outlook.decision_date - date(2025, 3, 8)).days == outlook.days_left

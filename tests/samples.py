@@ -1,0 +1,104 @@
+"""Small inputs, written into the test's own folder. All of them are simulated."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+START = pd.Timestamp("2025-03-03")
+TWO = [{"name": "a", "model": "old"}, {"name": "b", "model": "new"}]
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, pd.DataFrame):
+        content.to_csv(path, index=False)
+    else:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def spec(**fields):
+    return {"key": "feed", "start": "2025-03-03", "end": "2025-03-17", "variants": TWO, "test": "fixed", **fields}
+
+
+def spec_file(**fields):
+    return write("experiment.json", json.dumps(spec(**fields)))
+
+
+def event(user, kind, variant=None, **after):
+    """`after` holds the time since START, in days, hours and seconds, and any other columns."""
+    offset = pd.Timedelta(**{unit: after.pop(unit, 0) for unit in ("days", "hours", "seconds")})
+    named = {"experiment": "feed", "variant": variant} if variant else {}
+    return {"timestamp": START + offset, "user_id": user, "type": kind, **named, **after}
+
+
+def exposed(variant, users, prefix=None, **after):
+    return [event(f"{prefix or variant}{n}", "exposure", variant, **after) for n in range(users)]
+
+
+def traffic(seed=0, users=600, rates=(0.2, 0.2), days=(-16, 15)):
+    """Skewed users who get lists of three before, during and after the experiment's two weeks."""
+    rng = np.random.default_rng(seed)
+    user = np.repeat(np.arange(users), 1 + rng.poisson(4 * rng.lognormal(0, 0.7, users)))
+    arm = rng.integers(len(rates), size=users)[user]
+    seconds = rng.integers(days[0] * 86_400, days[1] * 86_400, len(user))
+    during = seconds >= 0
+    visits = pd.DataFrame(
+        {
+            "timestamp": START + pd.to_timedelta(seconds, "s"),
+            "user_id": [f"u{n}" for n in user],
+            "request_id": np.arange(len(user)),
+            "surface": rng.choice(["home", "search"], len(user)),
+            "experiment": np.where(during, "feed", None),
+            "variant": np.where(during, np.array(list("abcdefghijkl"))[arm], None),
+            "chance": np.where(during, np.array(rates)[arm], 0.2) * rng.gamma(4, 0.25, users)[user],
+        }
+    )
+    shown = visits.merge(pd.DataFrame({"position": [1, 2, 3]}), how="cross").assign(type="impression")
+    shown["item_id"] = (shown.request_id * 3 + shown.position) % 50
+    clicks = shown[rng.random(len(shown)) < shown.chance].assign(type="click")
+    clicks["timestamp"] += pd.Timedelta(seconds=7)
+    saves = clicks[rng.random(len(clicks)) < 0.4].assign(type="save")
+    saves["value"] = rng.lognormal(2, 1, len(saves)).round(2)
+    return pd.concat([shown, clicks, saves], ignore_index=True).drop(columns="chance")
+
+
+def ranked(seed, hit_rate, queries=200):
+    """A run for `TRUTH`, which has the one relevant item first with chance `hit_rate`, and else third."""
+    first = np.random.default_rng(seed).random(queries) < hit_rate
+    lists = [["hit", "x", "y"] if hit else ["x", "y", "hit"] for hit in first]
+    rows = [(f"u{q}", item, rank) for q, items in enumerate(lists) for rank, item in enumerate(items, 1)]
+    return pd.DataFrame(rows, columns=["query_id", "item_id", "rank"])
+
+
+TRUTH = pd.DataFrame({"query_id": [f"u{q}" for q in range(200)], "item_id": "hit"})
+OFFLINE = {"truth": "march", "metric": "MRR"}
+
+
+def load_offline(pusula, **hit_rates):
+    pusula("import", "truth", "march", write("truth.csv", TRUTH))
+    for seed, (model, hit_rate) in enumerate(hit_rates.items()):
+        pusula("import", "run", model, write("run.csv", ranked(seed, hit_rate)), "--truth", "march")
+
+
+def load_events(pusula, events, *options):
+    return pusula("import", "events", write("events.csv", pd.DataFrame(events)), *options)
+
+
+def analyse(pusula, events, **fields):
+    pusula("experiment", "apply", spec_file(**fields))
+    load_events(pusula, events)
+    return pusula.json("analyze", "feed")
+
+
+def row(analysis, metric, variant="b"):
+    (found,) = (r for r in analysis["online"] if (r["metric"], r["variant"]) == (metric, variant))
+    return found
+
+
+def check(analysis, code):
+    (found,) = (each for each in analysis["health"]["checks"] if each["code"] == code)
+    return found
