@@ -6,6 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from pusula.analysis import track_record
 from pusula.analysis.inputs import read_inputs
 from pusula.analysis.leaderboard import read_boards, update_leaderboard
 from pusula.analysis.run import analyze
@@ -40,7 +41,16 @@ def _due_analyses(connection: sa.Connection, now: datetime) -> Iterator[tuple[st
 
 def _due_leaderboards(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
     for name, inputs in read_boards(connection).items():
-        yield from _outdated(name, results.leaderboard_stamp(connection, name), inputs.fingerprint)
+        yield from _outdated(name, results.summary_stamp(connection, "leaderboard", name), inputs.fingerprint)
+
+
+def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    observations, stamp = (
+        track_record.read_observations(connection),
+        results.summary_stamp(connection, "track record", ""),
+    )
+    if observations or stamp:
+        yield from _outdated("all experiments", stamp, track_record.fingerprint(observations))
 
 
 JOBS = (
@@ -50,4 +60,9 @@ JOBS = (
         lambda workspace, key, now: analyze(workspace, key, origin="worker", now=now),
     ),
     Job("leaderboard", _due_leaderboards, update_leaderboard),
+    Job(
+        "track record",
+        _due_track_record,
+        lambda workspace, _, now: track_record.update_track_record(workspace.database, now),
+    ),
 )

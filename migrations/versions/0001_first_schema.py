@@ -38,6 +38,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("pk_experiments")),
     )
     op.create_table(
+        "history",
+        sa.Column("import_id", sa.BigInteger(), nullable=False),
+        sa.Column("experiment", sa.Text(), nullable=False),
+        sa.Column("side", sa.Text(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("lift", sa.Double(), nullable=False),
+        sa.Column("low", sa.Double(), nullable=True),
+        sa.Column("high", sa.Double(), nullable=True),
+    )
+    op.create_index(op.f("ix_history_import_id"), "history", ["import_id"], unique=False)
+    op.create_table(
         "imports",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("token", sa.Text(), nullable=False),
@@ -56,6 +67,14 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_imports_kind"), "imports", ["kind", "latest"], unique=False)
+    op.create_table(
+        "items",
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("item_id", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("released", sa.BigInteger(), nullable=True),
+    )
+    op.create_index(op.f("ix_items_dataset_id"), "items", ["dataset_id"], unique=False)
     op.create_table(
         "job_runs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -82,14 +101,6 @@ def upgrade() -> None:
         sa.Column("timestamp", sa.BigInteger(), nullable=True),
     )
     op.create_index(op.f("ix_judgments_dataset_id"), "judgments", ["dataset_id"], unique=False)
-    op.create_table(
-        "leaderboards",
-        sa.Column("truth", sa.Text(), nullable=False),
-        sa.Column("fingerprint", sa.Text(), nullable=False),
-        sa.Column("computed_at", sa.DateTime(), nullable=False),
-        sa.Column("result", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("truth", name=op.f("pk_leaderboards")),
-    )
     op.create_table(
         "online_metrics",
         sa.Column("name", sa.Text(), nullable=False),
@@ -137,6 +148,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_set_aside_rows_import_id"), "set_aside_rows", ["import_id"], unique=False)
     op.create_table(
+        "summaries",
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("computed_at", sa.DateTime(), nullable=False),
+        sa.Column("result", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "name", name=op.f("pk_summaries")),
+    )
+    op.create_table(
         "user_attributes",
         sa.Column("import_id", sa.BigInteger(), nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
@@ -153,6 +173,7 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("computed_at", sa.DateTime(), nullable=False),
         sa.Column("verdict", sa.JSON(), nullable=False),
+        sa.Column("observation", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("result", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["experiment_key"], ["experiments.key"], name=op.f("fk_analyses_experiment_key")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_analyses")),
@@ -194,16 +215,18 @@ def downgrade() -> None:
         "datasets",
         "analyses",
         "user_attributes",
+        "summaries",
         "set_aside_rows",
         "run_items",
         "reported_scores",
         "properties",
         "outcomes",
         "online_metrics",
-        "leaderboards",
         "judgments",
         "job_runs",
+        "items",
         "imports",
+        "history",
         "experiments",
         "events",
     ):

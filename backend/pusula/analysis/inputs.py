@@ -27,6 +27,7 @@ class Inputs:
     defined: dict[str, OnlineMetric]
     offline: OfflineSources
     outcomes: Dataset | None
+    items: list[Dataset]
     events: Extent
     users: Extent
     simulated: bool
@@ -60,7 +61,7 @@ class Inputs:
 
     @property
     def used(self) -> list[Dataset]:
-        return [*self.offline.used, *([self.outcomes] if self.outcomes else [])]
+        return [*self.offline.used, *([self.outcomes] if self.outcomes else []), *self.items]
 
     @property
     def fingerprint(self) -> str:
@@ -114,8 +115,9 @@ def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datet
         defined=experiments.shared_metrics(connection) | spec.metrics | outcome_metrics(outcomes, spec.metrics),
         offline=find_sources(connection, spec),
         outcomes=outcomes,
+        items=datasets.item_files(connection) if spec.offline else [],
         events=events,
-        users=imports.extent(connection, "users") if spec.segments and not outcomes else nothing,
+        users=imports.extent(connection, "users") if (spec.segments or spec.offline) and not outcomes else nothing,
         simulated=properties.is_simulated(connection),
     )
 

@@ -21,6 +21,7 @@ from pusula.ranking.catalogue import build_catalogue
 from pusula.ranking.judged import judge_run
 from pusula.ranking.lists import build_interactions
 from pusula.ranking.names import CORE, parse_metric, parse_metrics
+from pusula.ranking.position_bias import ClickSource
 from pusula.ranking.splits import Protocol
 from pusula.stats.procedure import ALPHA
 from pusula.store import datasets, properties, results
@@ -48,6 +49,7 @@ class Leaderboard:
     computed_at: datetime
     simulated: bool
     protocol: Protocol | None
+    from_clicks: ClickSource | None
     ranked_by: str
     # Runs are listed best first, and each is compared with the first. None until there is a run.
     evaluation: Summary | None
@@ -92,7 +94,7 @@ def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
     boards = []
     for name in datasets.truth_names(connection):
         newest = datasets.newest(datasets.named(connection, name)).values()
-        boards.append(Board(name, [dataset for dataset in newest if dataset.kind != "outcomes"]))
+        boards.append(Board(name, [dataset for dataset in newest if dataset.kind in datasets.OFFLINE_KINDS]))
     boards.sort(key=lambda board: -max(dataset.id for dataset in board.newest))
     models = {board.name: set(board.runs) for board in boards}
 
@@ -108,9 +110,9 @@ def update_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leader
     if name not in boards:
         raise NotFoundError(f'There is no ground truth "{name}".{suggestion(name, boards)}')
     leaderboard = _compute(workspace, boards[name], now, simulated)
-    with workspace.database.write("leaderboards") as connection:
+    with workspace.database.write(results.SUMMARIES_LOCK) as connection:
         document = LEADERBOARD.dump_python(leaderboard, mode="json")
-        results.save_leaderboard(connection, name, Stamp(boards[name].fingerprint, now), document)
+        results.save_summary(connection, "leaderboard", name, Stamp(boards[name].fingerprint, now), document)
     return leaderboard
 
 
@@ -145,6 +147,7 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
         computed_at=now,
         simulated=simulated,
         protocol=stored.details.protocol if stored else None,
+        from_clicks=stored.details.clicks if stored else None,
         ranked_by=RANKED_BY,
         evaluation=evaluation,
         curve=[

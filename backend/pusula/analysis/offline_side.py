@@ -1,31 +1,37 @@
-"""The offline side of an experiment."""
+"""The offline side of an experiment: its registered metric, and every other that the data gives."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from pusula import phrasing
 from pusula.agreement.sides import OfflineEvidence, Rules
 from pusula.analysis.inputs import Inputs
-from pusula.analysis.stored_lists import (
-    QueryValues,
-    on_shared_queries,
-    stored_run,
-    stored_scores,
-    stored_truth,
-)
+from pusula.analysis.stored_lists import QueryValues, on_shared_queries, stored_run, stored_scores, stored_truth
 from pusula.offline.scoring import score_run
-from pusula.ranking.judged import judge_run
-from pusula.ranking.names import canonical_name, parse_metric
+from pusula.ranking.judged import Judged, judge_run
+from pusula.ranking.lists import Interactions, build_interactions
+from pusula.ranking.metrics import Metric
+from pusula.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
 from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace
 
+_DEEPEST_IN_GRID = 20
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class OfflineSide:
     evidence: OfflineEvidence
     # In the order of the evidence's per-query values.
     queries: pa.Array
+    # Every metric and cut-off, the registered one first; and the others at its cut-off or as reported.
+    every: dict[str, OfflineEvidence]
+    peers: dict[str, OfflineEvidence]
+    # These three exist only where there are runs.
+    metric: Metric | None = None
+    lists: dict[str, Judged] = field(default_factory=dict)
+    training: Interactions | None = None
     notes: list[str]
 
 
@@ -35,14 +41,28 @@ def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
         return None
     name = canonical_name(spec.offline.metric)
     truth = stored_truth(workspace, sources.truth) if sources.truth else None
-    scores: dict[str, QueryValues | float] = {}
-    notes = []
+    metric = parse_metric(name) if truth else None
+    scores: dict[str, dict[str, QueryValues | float]] = defaultdict(dict, {name: {}})
+    lists, peers, notes = {}, set(), []
     for variant, dataset in sources.results.items():
-        if truth is None or dataset.kind == "scores":
-            scores[variant] = stored_scores(workspace, dataset)
+        if truth is None or metric is None or dataset.kind == "scores":
+            # Which way another reported metric points is known only for those that we know.
+            for reported in (dataset, *(d for d in sources.reported[variant] if is_accuracy(d.metric))):
+                scores[reported.metric][variant] = stored_scores(workspace, reported)
+                peers.add(reported.metric)
             continue
-        scored = score_run(judge_run(truth, stored_run(workspace, dataset)), [parse_metric(name)])
-        scores[variant] = QueryValues(truth.queries, scored.values[name])
+        lists[variant] = judge_run(truth, stored_run(workspace, dataset))
+        core = [Metric(parse_metric(each).measure, metric.k or 10) for each in CORE]
+        peers |= {each.name for each in core if each.measure is not metric.measure}
+        scored = score_run(lists[variant], [metric, *core], curves=True)
+        curves = {
+            f"{family}@{k}": v
+            for family, curve in scored.curves.items()
+            for k, v in curve.items()
+            if k <= _DEEPEST_IN_GRID
+        }
+        for each, values in (curves | scored.values).items():
+            scores[each][variant] = QueryValues(truth.queries, values)
         if missing := scored.result.missing:
             notes.append(
                 f"{dataset.model} has no list for {missing:,} of {len(truth.queries):,} queries; they score 0."
@@ -50,12 +70,24 @@ def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
         if tied := scored.result.tied:
             notes.append(f"{dataset.model} has ties that reach the cut-off in {phrasing.count(tied, 'list')}.")
 
-    detailed = {variant: each for variant, each in scores.items() if isinstance(each, QueryValues)}
-    queries, per_query = on_shared_queries(detailed)
-    for variant, each in detailed.items():
-        if lacking := len(queries) - len(each.queries):
+    every, asked = {}, {}
+    for each, by_variant in scores.items():
+        detailed = {variant: values for variant, values in by_variant.items() if isinstance(values, QueryValues)}
+        asked[each], per_query = on_shared_queries(detailed)
+        means = {v: mean if isinstance(mean, float) else float(per_query[v].mean()) for v, mean in by_variant.items()}
+        rules = Rules(each, Procedure(spec.alpha), spec.offline.margin, spec.offline.lower_is_better and each == name)
+        every[each] = OfflineEvidence(rules, means, per_query)
+    for variant, own in scores[name].items():
+        if isinstance(own, QueryValues) and (lacking := len(asked[name]) - len(own.queries)):
             model = sources.results[variant].model
-            notes.append(f"{model} has no score for {lacking:,} of {len(queries):,} queries; they count as 0.")
-    means = {v: each if isinstance(each, float) else float(per_query[v].mean()) for v, each in scores.items()}
-    rules = Rules(name, Procedure(spec.alpha), spec.offline.margin, spec.offline.lower_is_better)
-    return OfflineSide(OfflineEvidence(rules, means, per_query), queries, list(dict.fromkeys(notes)))
+            notes.append(f"{model} has no score for {lacking:,} of {len(asked[name]):,} queries; they count as 0.")
+    return OfflineSide(
+        evidence=every[name],
+        queries=asked[name],
+        every=every,
+        peers={each: evidence for each, evidence in every.items() if each in peers - {name}},
+        metric=metric,
+        lists=lists,
+        training=build_interactions(workspace.copy.rows(sources.training)) if sources.training else None,
+        notes=list(dict.fromkeys(notes)),
+    )

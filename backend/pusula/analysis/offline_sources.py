@@ -18,13 +18,17 @@ class OfflineSources:
     truth: Dataset | None = None
     # Each variant's run, or else its reported scores.
     results: dict[str, Dataset] = field(default_factory=dict)
+    # Each variant's scores on other metrics, where it has no run; and the ground truth's training side.
+    reported: dict[str, list[Dataset]] = field(default_factory=dict)
+    training: Dataset | None = None
     notes: list[str] = field(default_factory=list)
     # What keeps the experiment from being analysed. At registration it is only a warning.
     error: str | None = None
 
     @property
     def used(self) -> list[Dataset]:
-        return list({dataset.id: dataset for dataset in (self.truth, *self.results.values()) if dataset}.values())
+        others = (dataset for each in self.reported.values() for dataset in each)
+        return list({d.id: d for d in (self.truth, self.training, *self.results.values(), *others) if d}.values())
 
 
 def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSources:
@@ -54,19 +58,25 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     truth = None if fault else choose([Label("truth", name)], truth_version)
     if truth_version is not None and truth is None and any(dataset.kind == "truth" for dataset in stored) and not fault:
         return OfflineSources(error=f'The ground truth "{name}" has no version {truth_version}.')
-    results, waiting = {}, []
+    results, others, waiting = {}, {}, []
     for variant in spec.variants:
         model, version = split_reference(variant.model or variant.name)
         labels = [*([Label("run", name, model)] if truth else []), Label("scores", name, model, metric)]
         if found := choose(labels, version):
             results[variant.name] = found
+            more = (choose([Label("scores", name, model, m)], None) for m in reported if m != metric)
+            others[variant.name] = [dataset for dataset in more if dataset and found.kind == "scores"]
         elif choose(labels, None):
             return OfflineSources(error=f'The model "{model}" has no version {version} on {name}.')
         else:
             waiting.append(model)
 
     uses_runs = any(dataset.kind == "run" for dataset in results.values())
-    sources = OfflineSources(truth if uses_runs else None, results)
+    truth_used = truth if uses_runs else None
+    sides = (d for d in stored if d.kind == "training" and truth_used and d.digest == truth_used.details.training)
+    sources = OfflineSources(truth_used, results, others, next(sides, None))
+    if truth_used and truth_used.details.clicks:
+        sources.notes.extend(truth_used.details.clicks.warnings(spec.key))
     if waiting and truth is None and not reported:
         sources.notes.append(f'No ground truth "{name}" is stored yet, so there is no offline result.')
     elif waiting:
@@ -74,7 +84,7 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
         sources.notes.append(f'There is {lacking} under "{name}" for {phrasing.listing(list(dict.fromkeys(waiting)))}.')
     newest = datasets.newest(stored)
     for dataset in sources.used:
-        if (latest := newest[dataset.label]) != dataset:
+        if dataset in (truth_used, *results.values()) and (latest := newest[dataset.label]) != dataset:
             sources.notes.append(
                 f"This experiment keeps to {dataset.reference}. To use {latest.reference}, name it so in its file."
             )

@@ -10,8 +10,11 @@ from pusula.engine.outcomes import tally_outcomes
 from pusula.engine.population import Arms, Columns
 from pusula.engine.sql import Session
 from pusula.engine.tallies import Tallied, tally_users
-from pusula.experiments.metrics import OnlineMetric
+from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace
+
+_STANDARD = ("ctr", "clicks_per_user", "save_rate", "saves_per_user", "return_7d")
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,24 @@ class OnlineSide:
     enrolment: Enrolment
     tallied: Tallied
     metrics: dict[str, OnlineMetric]
-    evidence: dict[str, OnlineEvidence]
+    # The registered metrics, and then the standard ones on which there is anything to count.
+    every: dict[str, OnlineEvidence]
     # None with outcomes.
     clicks: ClickCounts | None
 
     @property
+    def evidence(self) -> dict[str, OnlineEvidence]:
+        return {name: self.every[name] for name in self.metrics}
+
+    def objectives(self, procedure: Procedure) -> dict[str, OnlineEvidence]:
+        """One metric each for clicks, saves and returns."""
+        choices = (("ctr", "clicks_per_user"), ("save_rate", "saves_per_user"), ("return_7d",))
+        chosen = (next((name for name in names if name in self.every), None) for names in choices)
+        return {n: replace(self.every[n], rules=replace(self.every[n].rules, procedure=procedure)) for n in chosen if n}
+
+    @property
     def primary(self) -> OnlineEvidence:
-        return next(iter(self.evidence.values()))
+        return next(iter(self.every.values()))
 
     @property
     def primary_columns(self) -> Columns:
@@ -38,7 +52,7 @@ class OnlineSide:
     def notes(self) -> list[str]:
         notes = []
         for name, metric in self.metrics.items() if self.enrolment.entries else ():
-            phases = [moments for arm in self.evidence[name].arms.values() for moments in arm]
+            phases = [moments for arm in self.every[name].arms.values() for moments in arm]
             if metric.closes and not any(moments.users for moments in phases):
                 notes.append(f"{name} counts users whose window has closed, and there are none yet.")
             elif not any(moments.nonzero for moments in phases):
@@ -53,14 +67,15 @@ class OnlineSide:
 
 def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> OnlineSide:
     spec, metrics = inputs.experiment.spec, inputs.metrics()
-    clicks = None
+    clicks, tallied_metrics = None, metrics
     if inputs.outcomes:
         rows = workspace.copy.rows(inputs.outcomes)
         enrolment, tallied = tally_outcomes(session, rows, inputs.outcomes.details, spec.names, metrics)
     else:
         enrolment = enrol(session, inputs.window)
         clicks = attribute_clicks(session, inputs.window)
-        tallied = tally_users(session, inputs.window, metrics)
+        tallied_metrics = metrics | {name: find_metric(name, {}) for name in _STANDARD}
+        tallied = tally_users(session, inputs.window, tallied_metrics)
     evidence = {
         name: OnlineEvidence(
             Rules(name, inputs.procedure, spec.online.margin, metric.lower_is_better, spec.online.expected_lift),
@@ -68,6 +83,7 @@ def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> On
             cuped=spec.cuped,
             awaits_end=spec.test == "fixed" and inputs.is_running,
         )
-        for name, metric in metrics.items()
+        for name, metric in tallied_metrics.items()
     }
-    return OnlineSide(enrolment, tallied, metrics, evidence, clicks)
+    every = {name: each for name, each in evidence.items() if name in metrics or any(each.values().values())}
+    return OnlineSide(enrolment, tallied, metrics, every, clicks)

@@ -8,11 +8,13 @@ from typing import Literal
 import sqlalchemy as sa
 
 from pusula.analysis.inputs import read_inputs
+from pusula.analysis.track_record import how_it_has_done
 from pusula.errors import ConflictError, InputError
 from pusula.experiments import lifecycle
 from pusula.experiments.lifecycle import Change, Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
+from pusula.ranking.names import canonical_name
 from pusula.store import experiments
 from pusula.store.database import Database
 
@@ -23,6 +25,8 @@ class Applied:
     result: Literal["registered", "updated", "unchanged"]
     changes: list[Change]
     warnings: list[str]
+    # How its offline metric has done against its online metric in earlier experiments.
+    track_record: str | None
 
 
 def apply_experiment(
@@ -45,13 +49,18 @@ def apply_experiment(
         warnings = _warnings(connection, spec, now)
         if dry_run:
             connection.rollback()
+    record = None
+    if spec.offline:
+        with database.read() as connection:
+            record = how_it_has_done(connection, canonical_name(spec.offline.metric), spec.online.metric)
     if before is None:
-        return Applied(spec.key, "registered", [], warnings)
+        return Applied(spec.key, "registered", [], warnings, record)
     return Applied(
         spec.key,
         "unchanged" if after == before else "updated",
         after.history[len(before.history) :],
         warnings,
+        record,
     )
 
 

@@ -3,13 +3,17 @@
 Stored analyses must keep opening, so a field that is added here needs a default.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
 from pydantic import TypeAdapter
 
+from pusula.agreement.causes.diagnosis import Cause
+from pusula.agreement.examples import Example
+from pusula.agreement.grid import Grid
 from pusula.agreement.sides import Hold, Side
+from pusula.agreement.track_record import Observation
 from pusula.agreement.verdict import Verdict
 from pusula.experiments.lifecycle import Phase
 from pusula.experiments.metrics import OnlineMetric
@@ -130,14 +134,6 @@ class Outlook:
 
 
 @dataclass(frozen=True)
-class Cause:
-    code: str
-    status: Literal["found", "clear", "not_checked"]
-    evidence: str
-    next_step: str
-
-
-@dataclass(frozen=True)
 class DataVersion:
     kind: str
     name: str
@@ -177,7 +173,11 @@ class Analysis:
     variants: dict[str, Arm]
     online: list[Row]
     offline: list[Row]
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[Cause]
+    grid: Grid | None
+    examples: list[Example]
+    # What this experiment adds to the track record, once it has ended and if it is valid.
+    observation: Observation | None
     segments: list[Segment]
     by_day: list[DayPoint]
     by_days_since_exposure: list[AgePoint]

@@ -1,8 +1,14 @@
 """Analyse one experiment and store the result."""
 
+import math
 from datetime import datetime
 
+from pusula.agreement.causes.diagnosis import diagnose
+from pusula.agreement.examples import find_examples
+from pusula.agreement.grid import agreement_grid
+from pusula.agreement.pairs import State
 from pusula.agreement.verdict import judge
+from pusula.analysis.case import Gathering
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
 from pusula.analysis.offline_side import measure_offline
@@ -12,6 +18,8 @@ from pusula.analysis.result import ANALYSIS, Analysis, Arm
 from pusula.analysis.rows import harmed_guardrails, metric_rows, online_rows
 from pusula.analysis.segments import measure_segments
 from pusula.analysis.series import over_time, position_rates
+from pusula.analysis.stored_lists import stored_items
+from pusula.analysis.track_record import observe
 from pusula.engine import traffic
 from pusula.engine.sql import Session
 from pusula.errors import InputError
@@ -68,6 +76,14 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         invalid=invalidating_fault(health),
         harmed=harmed_guardrails(rows, online.evidence, spec.online.guardrails),
     )
+    first, invalid = verdict.pairs[0], verdict.state is State.INVALID
+    gathering = Gathering(session, inputs, online, offline, stored_items(workspace, inputs.items), first)
+    case = gathering.case()
+    grid = observation = None
+    if offline:
+        pairs = math.comb(len(spec.names), 2)
+        grid = agreement_grid(first.variant, first.against, offline.every, online.every, pairs=pairs, invalid=invalid)
+        observation = None if invalid or inputs.is_running else observe(inputs, offline, online)
     by_day, by_age = over_time(online, window)
     return Analysis(
         experiment=spec.key,
@@ -80,6 +96,10 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         variants={v.name: Arm(online.enrolment.users(v.name), v.model) for v in spec.variants},
         online=rows,
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
+        causes=diagnose(case, invalid=invalid),
+        grid=grid,
+        examples=find_examples(case, gathering.variants, gathering.items.titles),
+        observation=observation,
         segments=segmented.segments,
         by_day=by_day,
         by_days_since_exposure=by_age,

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from pusula.agreement.causes.case import UNKNOWN
 from pusula.agreement.sides import FEWEST_NONZERO, Evidence, Hold, OfflineEvidence
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.offline_side import OfflineSide
@@ -68,7 +69,7 @@ def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offli
     procedures = {"online": inputs.procedure, "offline": Procedure(spec.alpha)}
     tests = [test for side, rows in sides.items() for test in _tests(side, rows, spec.names[1:], procedures[side])]
     users_in = {cell: sum(sizes.get(cell, {}).values()) for cell in (*sizes, *offline_cells)}
-    cells = sorted(users_in, key=lambda cell: (cell[1] in (segments.OTHER, segments.UNKNOWN), -users_in[cell], cell))
+    cells = sorted(users_in, key=lambda cell: (cell[1] in (segments.OTHER, UNKNOWN), -users_in[cell], cell))
     values_of = {
         cell: SegmentValue(cell[1], users_in[cell], sides["online"].get(cell, []), sides["offline"].get(cell, []))
         for cell in cells
@@ -83,7 +84,7 @@ def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offli
 def _parts(evidence: OfflineEvidence, values: Sequence[str]) -> Iterator[tuple[str, OfflineEvidence]]:
     """Nothing when no query is a known user, as in search, where a query is not a user at all."""
     labels = np.array(values, dtype=object)
-    for value in sorted(set(values)) if set(values) != {segments.UNKNOWN} else ():
+    for value in sorted(set(values)) if set(values) != {UNKNOWN} else ():
         per_query = {variant: each[labels == value] for variant, each in evidence.per_query.items()}
         yield (
             value,

@@ -9,6 +9,7 @@ from pusula.agreement.pairs import State
 from pusula.agreement.verdict import Verdict
 from pusula.analysis.leaderboard import LEADERBOARD, Leaderboard
 from pusula.analysis.result import ANALYSIS, VERDICT, Analysis
+from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
 from pusula.errors import NotFoundError
 from pusula.experiments.lifecycle import Status
 from pusula.store import experiments, job_runs, results
@@ -76,8 +77,13 @@ def find_analysis(connection: sa.Connection, key: str) -> Analysis | None:
     return None if document is None else ANALYSIS.validate_python(document)
 
 
+def find_track_record(connection: sa.Connection) -> TrackRecord | None:
+    document = results.summary(connection, "track record", "")
+    return None if document is None else TRACK_RECORD.validate_python(document)
+
+
 def get_leaderboard(connection: sa.Connection, truth: str) -> Leaderboard:
-    document = results.leaderboard(connection, truth)
+    document = results.summary(connection, "leaderboard", truth)
     if document is None:
         raise NotFoundError(f'There is no leaderboard for "{truth}". The worker makes one after an import.')
     return LEADERBOARD.validate_python(document)

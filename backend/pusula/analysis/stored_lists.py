@@ -1,13 +1,13 @@
 """Stored ground truths, runs and scores, loaded for the metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from pusula.ranking.lists import Fault, Floats, GroundTruth, Run, build_truth, encode, places
+from pusula.ranking.lists import Fault, Floats, GroundTruth, Ints, Run, build_truth, encode, places
 from pusula.store.datasets import Dataset
 from pusula.workspace import Workspace
 
@@ -16,6 +16,23 @@ from pusula.workspace import Workspace
 class QueryValues:
     queries: pa.Array
     values: Floats
+
+
+@dataclass(frozen=True)
+class Items:
+    ids: pa.Array
+    released: Ints
+    titles: Mapping[str, str]
+
+
+def stored_items(workspace: Workspace, files: Sequence[Dataset]) -> Items:
+    """A later file overrides an earlier one, wherever it gives a value."""
+    titles: dict[str, str] = {}
+    released: dict[str, int] = {}
+    for table in map(workspace.copy.rows, files):
+        for name, known in (("title", titles), ("released", released)):
+            known.update(zip(*table.select(["item_id", name]).drop_null().to_pydict().values(), strict=True))
+    return Items(pa.array(list(released), pa.string()), np.array(list(released.values()), np.int64), titles)
 
 
 def stored_truth(workspace: Workspace, dataset: Dataset) -> GroundTruth:
@@ -44,5 +61,8 @@ def stored_scores(workspace: Workspace, dataset: Dataset) -> QueryValues | float
 
 def on_shared_queries(scores: Mapping[str, QueryValues]) -> tuple[pa.Array, dict[str, Floats]]:
     """Every query that any of them has. As with a run, a query that one lacks scores 0 for it."""
+    first = next(iter(scores.values()), None)
+    if first and all(each.queries is first.queries for each in scores.values()):
+        return first.queries, {name: each.values for name, each in scores.items()}
     queries, _ = encode(pa.chunked_array([each.queries for each in scores.values()], pa.string()), ordered=True)
     return queries, {name: np.append(each.values, 0.0)[places(queries, each.queries)] for name, each in scores.items()}

@@ -1,4 +1,4 @@
-"""Events in; imports, leaderboards and job runs out."""
+"""Events in; imports, leaderboards, the track record and job runs out."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 
 from pusula.analysis import stored
 from pusula.analysis.leaderboard import Leaderboard
+from pusula.analysis.track_record import TrackRecord
 from pusula.api.shapes import Home, Page, Paged
+from pusula.errors import NotFoundError
 from pusula.experiments.fields import Name
 from pusula.imports.events import DEFAULT_SOURCE, receive_events
 from pusula.store import imports, job_runs, results
@@ -62,13 +64,23 @@ def list_set_aside_rows(import_id: int, home: Home, paging: Paged) -> Page[impor
 def list_leaderboards(home: Home, paging: Paged) -> Page[str]:
     """The names of the ground truths that have a leaderboard."""
     with home.database.read() as connection:
-        return paging.page(results.leaderboard_names(connection)[paging.offset :], is_simulated(connection))
+        return paging.page(results.summary_names(connection, "leaderboard")[paging.offset :], is_simulated(connection))
 
 
 @router.get("/leaderboards/{truth:path}")
 def get_leaderboard(truth: str, home: Home) -> Leaderboard:
     with home.database.read() as connection:
         return stored.get_leaderboard(connection, truth)
+
+
+@router.get("/track-record")
+def get_track_record(home: Home) -> TrackRecord:
+    """How often each offline metric has pointed the way that each online metric went."""
+    with home.database.read() as connection:
+        record = stored.find_track_record(connection)
+    if record is None:
+        raise NotFoundError("There is no track record yet. It needs an ended experiment, or pusula import history.")
+    return record
 
 
 @router.get("/job-runs")

@@ -9,13 +9,13 @@ from pusula.engine.sql import Session
 DEEPEST_POSITION = 20
 
 # Without a request id, the impressions that share a timestamp are taken as one list.
-_LIST_ID = "coalesce(request_id, CAST(timestamp AS VARCHAR))"
+LIST_ID = "coalesce(request_id, CAST(timestamp AS VARCHAR))"
 
 # One row of `stream` for each list shown, marked by a null type. Clicked positions gain 1 in its nDCG.
 LIST_ROWS = f"""
     SELECT user_key, shown.timestamp, NULL, shown.surface, NULL, coalesce(reciprocal_rank, 0), coalesce(ndcg, 0)
     FROM (
-        SELECT user_key, {_LIST_ID} AS list_id, min(timestamp) AS timestamp, min(surface) AS surface
+        SELECT user_key, {LIST_ID} AS list_id, min(timestamp) AS timestamp, min(surface) AS surface
         FROM events WHERE type = 'impression' AND position IS NOT NULL AND {{reach}} GROUP BY 1, 2
     ) shown LEFT JOIN (
         SELECT user_key, list_id, 1 / min(position) AS reciprocal_rank,
@@ -58,7 +58,7 @@ def attribute_clicks(session: Session, window: Window) -> ClickCounts:
         FROM bare_clicks c LEFT JOIN (
             SELECT c.click, arg_min(i.list_id, {distance}) AS list_id, arg_min(i.position, {distance}) AS position
             FROM (
-                SELECT *, {_LIST_ID} AS list_id FROM events WHERE type = 'impression' AND {window.reach}
+                SELECT *, {LIST_ID} AS list_id FROM events WHERE type = 'impression' AND {window.reach}
             ) i JOIN bare_clicks c USING (user_key, item_id)
             WHERE i.timestamp <= c.timestamp + {window.allowance} AND coalesce(i.request_id = c.request_id, true)
             GROUP BY 1

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from pusula.agreement.causes.case import UNKNOWN
 from pusula.engine.cohort import Enrolment, tally_entrants
 from pusula.engine.population import Columns, Part, Population
-from pusula.engine.segments import UNKNOWN
 from pusula.engine.sql import Session, texts
 from pusula.engine.tallies import Tallied
 from pusula.errors import InputError, suggestion

@@ -86,8 +86,8 @@ class Population:
 
         return replace(columns, during=cap(columns.during), earlier=columns.earlier and cap(columns.earlier))
 
-    def arms(self, columns: Columns) -> Arms:
-        return self.arms_by(columns, "0").get(0, self.no_arms())
+    def arms(self, columns: Columns, source: str = "per_user") -> Arms:
+        return self.arms_by(columns, "0", source).get(0, self.no_arms())
 
     def arms_by(self, columns: Columns, group: str, source: str = "per_user") -> dict[Any, Arms]:
         """The arms within each value of the expression `group`."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from pusula.agreement.causes.case import UNKNOWN
 from pusula.engine.sql import Session, text, texts, user_key
 
-UNKNOWN = "(unknown)"
 OTHER = "(other)"
 MOST_VALUES = 20
 

@@ -72,7 +72,8 @@ def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMe
     session.execute(f"""
         CREATE OR REPLACE TEMP TABLE per_user AS
         SELECT * FROM cohort JOIN (
-            SELECT u.user_key, max(e.timestamp) AS newest, {", ".join(f"{sql} AS {n}" for sql, n in names.items())}
+            SELECT u.user_key, max(e.timestamp) AS newest, count(e.type) FILTER ({during(window)}) AS activity,
+                   {", ".join(f"{sql} AS {n}" for sql, n in names.items())}
             FROM stream e JOIN cohort u USING (user_key)
             WHERE e.timestamp >= u.t0 - {window.allowance + HISTORY} AND e.timestamp < u.horizon
             GROUP BY 1

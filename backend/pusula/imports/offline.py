@@ -1,5 +1,6 @@
 """Ground truths, runs, and scores that were computed elsewhere."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -114,7 +115,7 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
 
 
 def _store_truth(importing: Importing, name: str, truth: Content, training: Content | None, details: Details) -> Report:
-    details = Details(details.min_grade, details.protocol, training.digest if training else None)
+    details = replace(details, training=training.digest if training else None)
     with importing.transaction({"truth": name}, LOCK) as (connection, import_id):
         if truth.store(connection, import_id, Label("truth", name), details) and training:
             training.store(connection, import_id, Label("training", name), Details())

@@ -80,7 +80,9 @@ def load_interactions(path: Path, min_grade: float | None, options: ReadOptions)
 
 
 def load_releases(path: Path, options: ReadOptions) -> Releases:
-    table = read_whole(Reader(layouts.RELEASES, path.name, options), path)
+    table = read_whole(Reader(layouts.ITEMS, path.name, options), path)
+    if "released" not in table.column_names:
+        raise InputError(f"{path.name} has no column for released. Name yours with --map released=THEIR_NAME.")
     return Releases(table["item_id"].combine_chunks(), table["released"].fill_null(NO_TIME).to_numpy(), False)
 
 

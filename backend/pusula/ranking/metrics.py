@@ -280,15 +280,21 @@ def lists_for(metric: Metric, lists: Judged) -> Judged:
     return lists.condensed if metric.settings.get("judged") == "only" else lists
 
 
-def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None) -> Floats | None:
-    """A value for each of the ground truth's queries; None for a measure of the whole run.
+def accuracy(metric: Metric, lists: Judged, item_weights: Floats | None = None) -> Floats:
+    """A value for each of the ground truth's queries; 0 without a list. Weights follow the run's items."""
+    if not isinstance(metric.measure, Accumulated):
+        raise TypeError(f"{metric.name} is not a sum over judged items")
+    lists = lists_for(metric, lists)
+    terms, divisors = metric.measure.parts(lists, metric)
+    weighted = terms if item_weights is None else terms * item_weights[lists.run.item[lists.row]]
+    return _over(lists.per_query(weighted), divisors, 0.0)
 
-    Accuracy is 0 without a list. A mean over no items is NaN, since 0 would read as a real popularity.
-    """
-    measure, lists = metric.measure, lists_for(metric, lists)
+
+def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None) -> Floats | None:
+    """None for a measure of the whole run. A mean over no items is NaN, since 0 would read as a popularity."""
+    measure = metric.measure
     if isinstance(measure, Accumulated):
-        terms, divisors = measure.parts(lists, metric)
-        return _over(lists.per_query(terms), divisors, 0.0)
+        return accuracy(metric, lists)
     if isinstance(measure, ItemMean) and catalogue:
         query, item = lists.top(metric.k)
         values = measure.of_audience(catalogue.audience_of(lists.run.items), catalogue.users)[item]

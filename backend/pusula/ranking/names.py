@@ -57,6 +57,14 @@ def canonical_name(text: str) -> str:
         return text
 
 
+def is_accuracy(text: str) -> bool:
+    """Whether higher is known to be better. AUC is not computed here, but is often reported."""
+    try:
+        return parse_metric(text).measure.accuracy
+    except InputError:
+        return text.upper().partition("@")[0] in ("AUC", "GAUC", "ROC_AUC")
+
+
 def _setting(text: str, measure: Measure, part: str) -> tuple[str, str | float]:
     name, _, value = (word.strip().lower() for word in part.partition("="))
     parameters = parameters_of(measure)

@@ -8,7 +8,7 @@ from typing import Literal
 from pusula.errors import InputError, suggestion
 from pusula.readers.raw import ReadOptions
 
-Kind = Literal["text", "number", "score", "position", "time"]
+Kind = Literal["text", "number", "score", "lift", "position", "time"]
 
 
 @dataclass(frozen=True)
@@ -128,4 +128,23 @@ INTERACTIONS = Layout(
     "interactions",
     (_QUERY, _ITEM, _GRADE, Column("type", aliases=("event_type",)), Column("timestamp", "time")),
 )
-RELEASES = Layout("items", (_ITEM, Column("released", "time", required=True, aliases=("release_date",), blanks=True)))
+ITEMS = Layout(
+    "items",
+    (
+        replace(_ITEM, aliases=(*_ITEM.aliases, "id")),
+        Column("title", aliases=("name",), blanks=True),
+        Column("released", "time", aliases=("release_date", "released_at"), blanks=True),
+    ),
+    one_of=("title", "released"),
+)
+HISTORY = Layout(
+    "history",
+    (
+        *(Column(name, required=True) for name in ("experiment", "side", "metric")),
+        Column("lift", "lift", required=True),
+        *(Column(name, "lift", blanks=True) for name in ("low", "high")),
+    ),
+)
+PROPENSITIES = Layout(
+    "propensities", (Column("position", "position", required=True), Column("propensity", "number", required=True))
+)

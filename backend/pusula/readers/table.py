@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
 from pusula.readers import delimited, records, trec
-from pusula.readers.layouts import RELEASES, RUN, TRUTH, Column, Layout
+from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout
 from pusula.readers.problems import Problems, quoted
 from pusula.readers.raw import RawRows, ReadOptions, one_array
 from pusula.readers.streams import text_blocks
 from pusula.readers.timestamps import parse_times
-from pusula.readers.values import Parsed, parse_numbers, parse_text, rows_where
+from pusula.readers.values import Parsed, parse_lifts, parse_numbers, parse_text, rows_where
 
 # Columns beyond the layout's are passed on as text, under their own name behind this prefix.
 OTHER = "other:"
@@ -176,6 +176,8 @@ class Reader:
             return parse_text(cells, trimmed=raw.trimmed)
         if column.kind == "time":
             return parse_times(cells, self._zone)
+        if column.kind == "lift":
+            return parse_lifts(cells, decimal_comma=raw.decimal_comma)
         parsed = parse_numbers(cells, decimal_comma=raw.decimal_comma, infinite=column.kind == "score")
         if column.kind != "position":
             return parsed
@@ -213,7 +215,7 @@ def _is_index(name: str) -> bool:
 
 
 def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
-    layouts = (layout, TRUTH, RUN, RELEASES) if options.shared else (layout,)
+    layouts = (layout, TRUTH, RUN, ITEMS) if options.shared else (layout,)
     known = list(dict.fromkeys(column.name for each in layouts for column in each.columns))
     for ours in options.renames:
         if ours not in known:

@@ -30,11 +30,6 @@ def rows_where(mask: pa.Array) -> list[int]:
     return rows
 
 
-def is_text(column: pa.Array) -> bool:
-    kind = column.type
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
-
-
 def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
     """Surrounding space is dropped, and an empty cell is null."""
     causes: dict[int, str] = {}
@@ -70,6 +65,15 @@ def parse_numbers(column: pa.Array, *, decimal_comma: bool = False, infinite: bo
     endless = [] if infinite else rows_where(pc.is_inf(values))
     causes = {row: f"{quoted(column[row])} is not a finite number." for row in endless}
     return Parsed(pc.if_else(pc.is_nan(values), None, values), parsed.causes | causes)
+
+
+def parse_lifts(column: pa.Array, *, decimal_comma: bool) -> Parsed:
+    """0.05 or 5%."""
+    text = parse_text(column).values
+    parsed = parse_numbers(pc.utf8_trim(text, "% "), decimal_comma=decimal_comma)
+    return Parsed(
+        pc.if_else(pc.match_substring(text, "%"), pc.divide(parsed.values, 100), parsed.values), parsed.causes
+    )
 
 
 def parse_each(text: pa.Array, parse: Callable[[str], T | None], kind: pa.DataType) -> Parsed:

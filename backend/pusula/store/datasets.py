@@ -1,4 +1,4 @@
-"""Versioned data: ground truths, training sides, runs, reported scores and outcomes."""
+"""Versioned data: ground truths, training sides, runs, reported scores, outcomes and items."""
 
 import re
 from dataclasses import dataclass, fields
@@ -8,18 +8,21 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from pusula.ranking.position_bias import ClickSource
 from pusula.ranking.splits import Protocol
 from pusula.store import tables
 from pusula.store.tables import datasets, pins
 
-Kind = Literal["truth", "training", "run", "scores", "outcomes"]
+Kind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
 
+OFFLINE_KINDS = ("truth", "training", "run", "scores")
 ROW_TABLES = {
     "truth": tables.judgments,
     "training": tables.judgments,
     "run": tables.run_items,
     "scores": tables.reported_scores,
     "outcomes": tables.outcomes,
+    "items": tables.items,
 }
 
 
@@ -32,6 +35,8 @@ class Details:
     # The digest of a ground truth's training side.
     training: str | None = None
     trained_until: datetime | None = None
+    # For a ground truth that was built from logged clicks.
+    clicks: ClickSource | None = None
     # For outcomes: each column's name, and whether it is a metric or a segment.
     columns: tuple[tuple[str, Literal["metric", "segment"]], ...] = ()
 
@@ -45,6 +50,9 @@ class Label:
     name: str
     model: str = ""
     metric: str = ""
+
+
+ITEMS_LABEL = Label("items", "items")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,13 +86,17 @@ def named(connection: sa.Connection, name: str) -> list[Dataset]:
     return [Dataset(**{**row, "details": DETAILS.validate_python(row["details"])}) for row in rows]
 
 
+def item_files(connection: sa.Connection) -> list[Dataset]:
+    return [dataset for dataset in named(connection, ITEMS_LABEL.name) if dataset.label == ITEMS_LABEL]
+
+
 def newest(versions: list[Dataset]) -> dict[Label, Dataset]:
     return {dataset.label: dataset for dataset in versions}
 
 
 def truth_names(connection: sa.Connection) -> list[str]:
     """Names under which a ground truth, a run or scores are filed."""
-    return sorted(connection.scalars(sa.select(datasets.c.name).where(datasets.c.kind != "outcomes").distinct()))
+    return sorted(connection.scalars(sa.select(datasets.c.name).where(datasets.c.kind.in_(OFFLINE_KINDS)).distinct()))
 
 
 def add(

@@ -119,7 +119,7 @@ def set_aside(
 
 def undo(connection: sa.Connection, import_id: int, now: datetime) -> None:
     found = get(connection, import_id)
-    table = {"events": tables.events, "users": tables.user_attributes}.get(found.kind)
+    table = {"events": tables.events, "users": tables.user_attributes, "history": tables.history}.get(found.kind)
     if table is None:
         raise ConflictError(f"Import {import_id} made a version, and versions stay. Import the right file instead.")
     if found.undone_at:

@@ -1,4 +1,4 @@
-"""Stored analyses and leaderboards. Their content is JSON that the analysis layer reads and writes."""
+"""Stored analyses, leaderboards and the track record. The analysis layer reads and writes their JSON."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,11 +6,14 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from pusula.store.tables import analyses, experiments, leaderboards
+from pusula.store.tables import analyses, experiments, summaries
 
 # `past` is an analysis asked for as of an earlier time. It is kept, but never shown as the current one.
 Origin = Literal["worker", "request", "past"]
 Document = dict[str, Any]
+SummaryKind = Literal["leaderboard", "track record"]
+
+SUMMARIES_LOCK = "summaries"
 
 _CURRENT = experiments.join(analyses, analyses.c.id == experiments.c.analysis_id)
 
@@ -27,13 +30,8 @@ def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Ori
     """Under steady traffic the worker analyses all day, so only its last of a day with one verdict is kept."""
     columns = (analyses.c.id, analyses.c.origin, analyses.c.computed_at, analyses.c.verdict)
     current = connection.execute(sa.select(*columns).select_from(_CURRENT).where(experiments.c.key == key)).first()
-    row = {
-        "experiment_key": key,
-        **vars(stamp),
-        "origin": origin,
-        "verdict": result["verdict"],
-        "result": result,
-    }
+    row = {"experiment_key": key, **vars(stamp), "origin": origin, "result": result}
+    row |= {part: result[part] for part in ("verdict", "observation")}
     added = connection.execute(analyses.insert().values(row).returning(analyses.c.id)).scalar_one()
     if origin == "past" or (current and current.computed_at > stamp.computed_at):
         return
@@ -63,25 +61,32 @@ def analysis_stamp(connection: sa.Connection, key: str) -> Stamp | None:
     return Stamp(*row) if row else None
 
 
-def save_leaderboard(connection: sa.Connection, truth: str, stamp: Stamp, result: Document) -> None:
-    current = leaderboard_stamp(connection, truth)
+def current_observations(connection: sa.Connection) -> dict[str, Document]:
+    query = sa.select(experiments.c.key, analyses.c.observation).select_from(_CURRENT)
+    return {row.key: row.observation for row in connection.execute(query.where(analyses.c.observation.is_not(None)))}
+
+
+def save_summary(connection: sa.Connection, kind: SummaryKind, name: str, stamp: Stamp, result: Document) -> None:
+    current = summary_stamp(connection, kind, name)
     if current is None or current.computed_at <= stamp.computed_at:
-        connection.execute(leaderboards.delete().where(leaderboards.c.truth == truth))
-        connection.execute(leaderboards.insert().values(truth=truth, **vars(stamp), result=result))
+        connection.execute(summaries.delete().where(_is_summary(kind, name)))
+        connection.execute(summaries.insert().values(kind=kind, name=name, **vars(stamp), result=result))
 
 
-def leaderboard(connection: sa.Connection, truth: str) -> Document | None:
-    if "\x00" in truth:
-        return None
-    query: sa.Select[Document] = sa.select(leaderboards.c.result)
-    return connection.scalar(query.where(leaderboards.c.truth == truth))
+def summary(connection: sa.Connection, kind: SummaryKind, name: str) -> Document | None:
+    query: sa.Select[Document] = sa.select(summaries.c.result)
+    return None if "\x00" in name else connection.scalar(query.where(_is_summary(kind, name)))
 
 
-def leaderboard_names(connection: sa.Connection) -> list[str]:
-    return sorted(connection.scalars(sa.select(leaderboards.c.truth)))
+def summary_names(connection: sa.Connection, kind: SummaryKind) -> list[str]:
+    return sorted(connection.scalars(sa.select(summaries.c.name).where(summaries.c.kind == kind)))
 
 
-def leaderboard_stamp(connection: sa.Connection, truth: str) -> Stamp | None:
-    query = sa.select(leaderboards.c.fingerprint, leaderboards.c.computed_at).where(leaderboards.c.truth == truth)
+def summary_stamp(connection: sa.Connection, kind: SummaryKind, name: str) -> Stamp | None:
+    query = sa.select(summaries.c.fingerprint, summaries.c.computed_at).where(_is_summary(kind, name))
     row = connection.execute(query).first()
     return Stamp(*row) if row else None
+
+
+def _is_summary(kind: SummaryKind, name: str) -> sa.ColumnElement[bool]:
+    return sa.and_(summaries.c.kind == kind, summaries.c.name == name)

@@ -113,7 +113,7 @@ user_attributes = sa.Table(
     sa.Column("value", sa.Text),
 )
 
-# One version of a ground truth, its training side, a run, reported scores or outcomes. Never changed.
+# One version of a ground truth, its training side, a run, reported scores, outcomes or items. Never changed.
 datasets = sa.Table(
     "datasets",
     metadata,
@@ -171,6 +171,27 @@ outcomes = sa.Table(
     _required("cells"),
 )
 
+items = sa.Table(
+    "items",
+    metadata,
+    _owner("dataset_id"),
+    _required("item_id"),
+    sa.Column("title", sa.Text),
+    sa.Column("released", sa.BigInteger),
+)
+
+history = sa.Table(
+    "history",
+    metadata,
+    _owner("import_id"),
+    _required("experiment"),
+    _required("side"),
+    _required("metric"),
+    _required("lift", sa.Double),
+    sa.Column("low", sa.Double),
+    sa.Column("high", sa.Double),
+)
+
 experiments = sa.Table(
     "experiments",
     metadata,
@@ -200,16 +221,19 @@ analyses = sa.Table(
     _required("fingerprint"),
     _required("origin"),
     _required("computed_at", UtcTime),
-    # Repeats a part of the result, so that a list of experiments need not load whole analyses.
+    # These repeat parts of the result, so that the overview and the track record need not load whole analyses.
     _required("verdict", sa.JSON),
+    sa.Column("observation", sa.JSON(none_as_null=True)),
     _required("result", sa.JSON),
     sqlite_autoincrement=True,
 )
 
-leaderboards = sa.Table(
-    "leaderboards",
+# Leaderboards and the track record. Only the current one of each is kept.
+summaries = sa.Table(
+    "summaries",
     metadata,
-    sa.Column("truth", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
     _required("fingerprint"),
     _required("computed_at", UtcTime),
     _required("result", sa.JSON),

@@ -20,7 +20,7 @@ app = typer.Typer(
 for commands in (services.app, offline.app, split.app, experiments.app):
     app.add_typer(commands)
 app.add_typer(imports.app, name="import")
-app.add_typer(imports.history_app, name="imports")
+app.add_typer(imports.record_app, name="imports")
 app.add_typer(experiments.experiment_app, name="experiment")
 app.add_typer(experiments.metrics_app, name="metrics")
 app.add_typer(services.database_app, name="db")

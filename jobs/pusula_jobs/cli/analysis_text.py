@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pusula import phrasing
 from pusula.analysis.planning import Basis, Plan
 from pusula.analysis.result import Analysis, Row
+from pusula.analysis.track_record import TrackRecord
 from pusula_jobs.cli import terminal
 
 _NUMBERS = ["control", "value", "lift", "interval", "p (adjusted)", "reading"]
@@ -16,6 +17,8 @@ def show_analysis(analysis: Analysis) -> None:
         terminal.say(terminal.SIMULATED)
     terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {verdict.state.replace('_', ' ')}")
     terminal.say(verdict.summary)
+    found = [cause for cause in analysis.causes if cause.status == "found"]
+    terminal.bullets(f"Consistent with {c.code.replace('_', ' ')}: {c.evidence} {c.next_step}" for c in found)
     terminal.say()
     terminal.table(
         ["variant", "model", "users"],
@@ -45,8 +48,35 @@ def show_analysis(analysis: Analysis) -> None:
     passed = sum(check.status == "ok" for check in analysis.health.checks)
     terminal.say(f"Health: {phrasing.count(passed, 'check')} passed, {len(troubles)} to look at.")
     terminal.bullets(f"{check.status.capitalize()}: {check.explanation} {check.advice}" for check in troubles)
+    for status, title in (
+        ("clear", "Causes not found"),
+        ("not_checked", "Causes not checked (--json says what each needs)"),
+    ):
+        if codes := [cause.code for cause in analysis.causes if cause.status == status]:
+            terminal.say(f"{title}: {', '.join(codes)}.")
     terminal.say(analysis.outlook.summary)
     terminal.bullets([*_reasons([*analysis.offline, *analysis.online]), *analysis.notes])
+
+
+def show_track_record(track: TrackRecord) -> None:
+    if track.simulated:
+        terminal.say(terminal.SIMULATED)
+    if not track.records:
+        terminal.say("No experiment with both sides has ended yet. Load past ones with: pusula import history FILE")
+    for record in track.records:
+        terminal.say(record.summary)
+        rows = (
+            [
+                each.metric,
+                f"{each.right} of {each.decided}",
+                " to ".join(map(phrasing.percent, each.interval or ())),
+                f"{each.baseline_right} of {each.decided}",
+                "" if each.kendall_tau is None else f"{each.kendall_tau:.2f}",
+                "" if each.lift_lost is None else phrasing.percent(each.lift_lost),
+            ]
+            for each in record.predictors
+        )
+        terminal.table(["offline metric", "right", "95% interval", "always ship", "Kendall's τ", "lift lost"], rows)
 
 
 def show_plan(plan: Plan) -> None:

@@ -1,4 +1,4 @@
-"""`pusula experiment ...`, `metrics ...`, `analyze`, `plan` and `aa`."""
+"""`pusula experiment ...`, `metrics ...`, `analyze`, `track-record`, `plan` and `aa`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,6 +46,8 @@ def apply_experiment(
         )
     terminal.say(f"Dry run: {spec.key} would be {applied.result}." if dry_run else f"{spec.key} is {applied.result}.")
     terminal.bullets(change.describe() for change in applied.changes)
+    if applied.track_record:
+        terminal.say(applied.track_record)
     for warning in applied.warnings:
         terminal.warn(warning)
 
@@ -167,6 +169,17 @@ def analyze(
     with open_workspace() as workspace:
         analysis = run_analysis(workspace, key, as_of=until)
     (terminal.print_typed if as_json else show_analysis)(analysis)
+
+
+@app.command("track-record")
+def track_record(as_json: AsJson = False) -> None:
+    """How often each offline metric has pointed the way that users then went."""
+    from pusula.analysis.track_record import update_track_record
+    from pusula_jobs.cli.analysis_text import show_track_record
+
+    with open_workspace() as workspace:
+        record = update_track_record(workspace.database, utc_now())
+    (terminal.print_typed if as_json else show_track_record)(record)
 
 
 @app.command()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pusula.workspace import Workspace
 
 app = typer.Typer(help="Load files. An import is all or nothing, and repeating it adds nothing.", no_args_is_help=True)
-history_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
+record_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read; - is standard input.")]
 Truth = Annotated[str, typer.Option(metavar="NAME", help="The ground truth that this belongs to.")]
@@ -146,7 +146,32 @@ def users(
     _run(lambda w, o: import_users(w, file, o), renames, encoding, dry_run, skip_bad, timezone)
 
 
-@history_app.command("list")
+@app.command()
+def items(
+    file: File,
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Titles for the examples, and release dates: item_id, [title], [released]."""
+    from pusula.imports.items import import_items
+
+    _run(lambda w, o: import_items(w, file, o), renames, encoding, dry_run, skip_bad, timezone)
+
+
+@app.command()
+def history(
+    file: File, renames: Renames = None, encoding: Encoding = None, dry_run: DryRun = False, skip_bad: SkipBad = False
+) -> None:
+    """Past experiments, for the track record: experiment, side, metric, lift, [low, high]."""
+    from pusula.imports.history import import_history
+
+    _run(lambda w, o: import_history(w, file, o), renames, encoding, dry_run, skip_bad)
+
+
+@record_app.command("list")
 def list_imports(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: options.AsJson = False) -> None:
     """The latest imports."""
     from pusula.store import imports
@@ -169,7 +194,7 @@ def list_imports(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_
     terminal.table(["id", "when", "kind", "files", "added", "known", "set aside"], rows, left=4)
 
 
-@history_app.command("set-aside")
+@record_app.command("set-aside")
 def set_aside(import_id: ImportId) -> None:
     """The rows that an import set aside, as CSV."""
     from pusula.exports import write_csv
@@ -180,9 +205,9 @@ def set_aside(import_id: ImportId) -> None:
         write_csv(sys.stdout, ["file", "line", "column", "cause", "content"], rows)
 
 
-@history_app.command()
+@record_app.command()
 def undo(import_id: ImportId) -> None:
-    """Remove the events or user attributes that an import added."""
+    """Remove the events, user attributes or history that an import added."""
     from pusula.store import imports
 
     with open_workspace() as workspace, workspace.database.write() as connection:

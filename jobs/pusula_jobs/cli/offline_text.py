@@ -141,6 +141,7 @@ def show_leaderboard(board: "Leaderboard") -> None:
     if board.simulated:
         terminal.say(terminal.SIMULATED)
     terminal.say(f"{board.truth}, ordered by {board.ranked_by}. {board.protocol.describe() if board.protocol else ''}")
+    terminal.bullets(board.from_clicks.warnings() if board.from_clicks else ())
     terminal.say()
     if board.evaluation:
         show_summary(board.evaluation)

@@ -1,4 +1,4 @@
-"""`pusula split`."""
+"""`pusula split` and `truth-from-clicks`: two ways to make a ground truth."""
 
 import math
 from enum import StrEnum
@@ -103,6 +103,38 @@ def split(
 
         with open_workspace() as workspace:
             show_report(import_split(workspace, name, result, file.name if file else "stored events", ImportOptions()))
+
+
+@app.command("truth-from-clicks")
+def truth_from_clicks(
+    name: str,
+    rescore: Annotated[
+        str | None, typer.Option(metavar="TRUTH", help="Score this ground truth's runs on the new one.")
+    ] = None,
+    experiment: Annotated[str | None, typer.Option(metavar="KEY", help="Use only this experiment's lists.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out earlier lists.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out lists from this time on.")] = None,
+    propensities: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="position, propensity. By default they are estimated.")
+    ] = None,
+    query: Annotated[Query, typer.Option(help="The column of the stored events that is the query.")] = Query.USER,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Build a ground truth from logged clicks and saves, corrected for position bias."""
+    from pusula.analysis.leaderboard import update_leaderboard
+    from pusula.imports.click_truth import ClickRequest, import_click_truth
+    from pusula.imports.transaction import ImportOptions
+    from pusula.times import utc_now
+    from pusula_jobs.cli.imports import show_report
+    from pusula_jobs.cli.offline_text import show_leaderboard
+
+    period = options.time_or_none(since, "--since"), options.time_or_none(until, "--until")
+    request = ClickRequest(name, experiment, *period, query.value, propensities, rescore)
+    with open_workspace() as workspace:
+        show_report(import_click_truth(workspace, request, ImportOptions(dry_run=dry_run)))
+        if rescore and not dry_run:
+            terminal.say()
+            show_leaderboard(update_leaderboard(workspace, name, utc_now()))
 
 
 def _grades(given: list[str] | None) -> dict[str, float]:

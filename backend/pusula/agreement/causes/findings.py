@@ -1,0 +1,110 @@
+"""What a check returns, and the arithmetic of repeating a comparison with one thing corrected."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from pusula import phrasing
+from pusula.agreement.causes.case import Case
+from pusula.ranking.lists import Floats, Mask
+from pusula.stats.difference import Interval
+from pusula.stats.moments import Moments
+
+# A correction is material when it removes this share of the lead.
+HALF = 0.5
+FEWEST_QUERIES = 25
+
+
+class Needs(Exception):  # noqa: N818
+    """The check cannot run. The message is the data that would allow it."""
+
+
+@dataclass(frozen=True)
+class Lead:
+    value: float
+    ci: Interval | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    evidence: str
+    material: bool
+    # 0 for a plain fact, and None where nothing could be tested.
+    p: float | None
+    share_explained: float | None = None
+    before: Lead | None = None
+    after: Lead | None = None
+
+
+def strongest(findings: Iterable[Finding]) -> Finding:
+    """The best of several ways of asking one question. Its p allows for their number."""
+    asked = list(findings)
+    level = 0.05 / len(asked)
+
+    def strength(finding: Finding) -> tuple[bool, bool, float, float]:
+        p = 1.0 if finding.p is None else finding.p
+        return finding.material and p < level / 10, finding.material, finding.share_explained or 0, -p
+
+    best = max(asked, key=strength)
+    return replace(best, p=None if best.p is None else min(best.p * len(asked), 1.0))
+
+
+def corrected(
+    case: Case, leader: Floats, rival: Floats, how: str, weights: Floats | Mask | None = None, *, plausible: bool = True
+) -> Finding:
+    """Compare the lead with what is left of it. `how` ends the sentence.
+
+    A correction also changes the metric's scale: fewer relevant items, or a shorter list, shrink any
+    lead. So both the difference and the difference relative to the two models' level must shrink.
+    """
+    if case.values is None:
+        raise Needs("offline values for each query")
+    scale = np.ones(len(leader)) if weights is None else weights.astype(np.float64)
+    if np.count_nonzero(scale) < FEWEST_QUERIES:
+        raise Needs(f"at least {FEWEST_QUERIES} queries with a relevant item after the correction")
+    before, after = _leads(*case.values, np.ones(len(leader))), _leads(leader, rival, scale / scale.mean())
+    shares, p_values = [], []
+    for (old, old_influence), (new, new_influence) in zip(before, after, strict=True):
+        shares.append(1 - new / old)
+        p_values.append(two_sided_p(old - new, _standard_error(old_influence - new_influence)))
+    (lead, _), (left, _) = before[0], after[0]
+    q = case.procedure.multiplier(len(leader), len(leader) - 1) if case.procedure.sequential_users is None else 1.96
+    leads = [Lead(v, (v - q * _standard_error(i), v + q * _standard_error(i))) for v, i in (before[0], after[0])]
+    share = min(shares)
+    verb = "trails by" if left * lead < 0 else "by only" if share >= HALF else "by"
+    return Finding(
+        evidence=f"{case.leader} leads by {phrasing.number(abs(lead), 2)} {case.offline_metric}, "
+        f"{'but' if share >= HALF else 'and'} {verb} {phrasing.number(abs(left), 2)} {how}.",
+        material=case.lead_in_doubt and plausible and share >= HALF,
+        p=max(p_values),
+        share_explained=share,
+        before=leads[0],
+        after=leads[1],
+    )
+
+
+def two_sided_p(estimate: float, standard_error: float) -> float:
+    return float(2 * special.ndtr(-abs(estimate) / standard_error)) if standard_error else float(not estimate)
+
+
+def share_above(users: Moments, floor: float) -> tuple[float, float | None]:
+    """A ratio, and the p of its being above a floor. The user is the unit."""
+    share = users.ratio() or 0.0
+    if users.nonzero < FEWEST_QUERIES or share <= floor:
+        return share, None
+    return share, two_sided_p(share - floor, math.sqrt(users.variance(users.influence()) / users.users))
+
+
+def _leads(leader: Floats, rival: Floats, weights: Floats) -> list[tuple[float, Floats]]:
+    """The plain and the relative lead, each with every query's influence on it."""
+    step, level = leader - rival, np.abs(leader + rival) / 2
+    lead, mean_level = float((weights * step).mean()), float((weights * level).mean()) or 1.0
+    relative = lead / mean_level
+    return [(lead, weights * (step - lead)), (relative, weights * (step - relative * level) / mean_level)]
+
+
+def _standard_error(influence: Floats) -> float:
+    return float(influence.std(ddof=1)) / math.sqrt(len(influence))

@@ -1,0 +1,183 @@
+"""Checks that score the two runs again with one thing corrected."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pusula import phrasing
+from pusula.agreement.causes.case import UNKNOWN, Case, Lists
+from pusula.agreement.causes.findings import Finding, Needs, corrected, strongest
+from pusula.agreement.sides import Outcome
+from pusula.ranking.catalogue import build_catalogue
+from pusula.ranking.judged import Judged, judge_run
+from pusula.ranking.lists import Floats, Mask, Pairs, places
+from pusula.ranking.metrics import Metric, accuracy
+from pusula.stats.difference import Reason
+
+# A segment with fewer offline queries cannot stand for its share of the traffic.
+_FEWEST_IN_SEGMENT = 5
+
+
+def require_lists(case: Case) -> Lists:
+    if case.lists is None:
+        raise Needs("a ground truth and a run for both variants (pusula import truth, pusula import run)")
+    return case.lists
+
+
+def require_lead(case: Case) -> Lists:
+    lists = require_lists(case)
+    if not case.has_lead:
+        raise Needs("an offline lead to explain")
+    return lists
+
+
+def population_shift(case: Case) -> Finding:
+    if not case.has_lead or case.values is None:
+        raise Needs("an offline lead with values for each query")
+    findings = []
+    for name, attribute in case.attributes.items():
+        values, group, sizes = np.unique(attribute.of_queries, return_inverse=True, return_counts=True)
+        users = sum(attribute.traffic.values())
+        if values.tolist() == [UNKNOWN] or not users:
+            continue
+        traffic = np.array([attribute.traffic.get(value, 0) / users for value in values])
+        traffic[sizes < _FEWEST_IN_SEGMENT] = 0
+        if (uncovered := 1 - traffic.sum()) >= 0.5:
+            evidence = (
+                f"{phrasing.percent(uncovered)} of the experiment's users have a {name} that the ground truth "
+                "hardly has, so the offline lead says little about them."
+            )
+            findings.append(Finding(evidence=evidence, material=case.lead_in_doubt, p=0.0))
+            continue
+        truth = sizes / sizes.sum()
+        most = int(np.argmax(traffic - truth))
+        how = (
+            f"with its users weighted like the traffic, where {name} = {values[most]} is "
+            f"{phrasing.percent(traffic[most])} of users and not {phrasing.percent(truth[most])}"
+        )
+        findings.append(corrected(case, *case.values, how, (traffic / truth)[group]))
+    if not findings:
+        raise Needs("attributes for the ground truth's users and the experiment's (pusula import users)")
+    return strongest(findings)
+
+
+def popularity_bias(case: Case) -> Finding:
+    lists = require_lead(case)
+    catalogue = build_catalogue(lists.truth, lists.training)
+    descending = np.sort(catalogue.audience)[::-1]
+    listed = [catalogue.audience_of(run.run.items)[run.top(lists.metric.k or 10)[1]] for run in lists.runs]
+    if not all(map(len, listed)):
+        raise Needs("lists for the ground truth's queries")
+    # Popularity can flatter only the model that leans on it more.
+    leans = bool(listed[0].mean() > listed[1].mean())
+
+    findings = []
+    half_of_all = int(np.searchsorted(descending.cumsum(), descending.sum() / 2))
+    for least in {descending[len(descending) // 10], descending[half_of_all]}:
+        if not (head := int((descending > least).sum())):
+            continue
+        how = (
+            f"outside the {phrasing.count(head, 'most popular item')}, which fill "
+            f"{phrasing.percent((listed[0] > least).mean())} of its slots and "
+            f"{phrasing.percent((listed[1] > least).mean())} of {case.rival}'s"
+        )
+        sides = (lists.truth, *(run.run for run in lists.runs))
+        kept = [catalogue.audience_of(side.items)[side.item] <= least for side in sides]
+        try:
+            findings.append(_without(case, lists, kept, how, plausible=leans))
+        except Needs:
+            continue
+
+    rarity = 1 / np.maximum(catalogue.audience_of(lists.truth.items), 1)
+    rarity /= rarity[lists.truth.item[lists.truth.is_relevant(lists.truth.grade)]].mean()
+    leader, rival = (accuracy(lists.metric, r, rarity[places(r.run.items, lists.truth.items)]) for r in lists.runs)
+    findings.append(
+        corrected(case, leader, rival, "when a hit counts for less the more popular its item is", plausible=leans)
+    )
+    return strongest(findings)
+
+
+def judged_only(case: Case) -> Finding:
+    lists = require_lead(case)
+    depth = lists.metric.depth
+    unjudged = [
+        1 - _slots(run, run.grade >= 0, depth) / max(np.minimum(run.lengths, depth).sum(), 1) for run in lists.runs
+    ]
+    how = (
+        f"on judged items only; {phrasing.percent(unjudged[0])} of its items are unjudged, and "
+        f"{phrasing.percent(unjudged[1])} of {case.rival}'s"
+    )
+    # A better model has more judged items just by having more hits. Its misses show who was judged more.
+    misses = [_slots(run, (run.grade >= 0) & ~run.hit, depth) for run in lists.runs]
+    leader, rival = (accuracy(lists.metric, run.condensed) for run in lists.runs)
+    return corrected(case, leader, rival, how, plausible=misses[0] > 1.25 * misses[1] or leader.mean() < rival.mean())
+
+
+def cutoff_mismatch(case: Case) -> Finding:
+    lists, depth = require_lead(case), case.traffic.depth
+    if depth is None:
+        raise Needs("impressions with a position or a request id")
+    if lists.metric.measure.cutoff == "never":
+        raise Needs("an offline metric that has a cut-off")
+    if depth == lists.metric.k:
+        return Finding(
+            evidence=f"A typical list showed {depth} items, the depth that was scored.", material=False, p=None
+        )
+    shown = Metric(lists.metric.measure, depth, lists.metric.settings)
+    leader, rival = (accuracy(shown, run) for run in lists.runs)
+    return corrected(case, leader, rival, f"in the top {depth}, which is what a typical list showed")
+
+
+def seen_items(case: Case) -> Finding:
+    lists = require_lead(case)
+    known = [pairs for pairs in (case.traffic.seen, lists.training) if pairs is not None]
+    if not known:
+        raise Needs("timestamps in the ground truth with clicks or saves from before it, or its training side")
+
+    def is_new(side: Pairs) -> Mask:
+        return ~np.isin(side.keys(), np.concatenate([pairs.keys_in(side) for pairs in known]))
+
+    kept = [is_new(side) for side in (lists.truth, *(run.run for run in lists.runs))]
+    repeats = [
+        1 - new[run.run.rank <= (lists.metric.k or 10)].mean() for new, run in zip(kept[1:], lists.runs, strict=True)
+    ]
+    how = (
+        f"without the items that each user had already clicked or saved, which fill {phrasing.percent(repeats[0])} "
+        f"of its slots and {phrasing.percent(repeats[1])} of {case.rival}'s"
+    )
+    return _without(case, lists, kept, how, plausible=bool(repeats[0] > repeats[1]))
+
+
+def metric_conflict(case: Case) -> Finding:
+    compared = {name: side for name, side in case.other_offline.items() if side.lift is not None}
+    if not compared:
+        raise Needs("ranked lists, or reported scores on a second metric")
+    findings = []
+    for name, side in compared.items():
+        if (side.diff or 0) < 0:
+            is_fact = side.reason is Reason.MEANS_ONLY or side.is_unanimous
+            evidence = (
+                f"{case.leader} leads on {case.offline_metric}, but trails {case.rival} on {name} "
+                f"({phrasing.lift(side.lift)}{', as reported' if side.reason is Reason.MEANS_ONLY else ''})."
+            )
+            material = case.lead_in_doubt and side.outcome is not Outcome.FLAT and abs(side.lift or 0) >= case.margin
+            findings.append(Finding(evidence=evidence, material=material, p=0.0 if is_fact else side.p))
+        else:
+            evidence = f"{case.leader} does not trail on {phrasing.some(compared)} either."
+            findings.append(Finding(evidence=evidence, material=False, p=None))
+    return strongest(findings)
+
+
+def _without(case: Case, lists: Lists, kept: list[Mask], how: str, *, plausible: bool) -> Finding:
+    """`kept` marks rows of the ground truth and of each run. Queries left with nothing to find drop out."""
+    whole, rows = lists.truth, kept[0]
+    columns = {name: getattr(whole, name)[rows] for name in ("query", "item", "grade", "timestamp")}
+    truth = replace(whole, **columns)
+    runs = (judge_run(truth, run.run.keeping(keep)) for run, keep in zip(lists.runs, kept[1:], strict=True))
+    leader, rival = (accuracy(lists.metric, run) for run in runs)
+    counted: Floats = ((truth.relevant_counts > 0) | (whole.relevant_counts == 0)).astype(np.float64)
+    return corrected(case, leader, rival, how, counted, plausible=plausible)
+
+
+def _slots(run: Judged, rows: Mask, depth: float) -> int:
+    return int((rows & (run.rank <= depth)).sum())

@@ -1,0 +1,101 @@
+"""The track record, from ended experiments and from imported history."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from pusula.agreement.sides import Evidence, Outcome, decide, leader
+from pusula.agreement.track_record import Observation, OnlineResult, Record, track_record
+from pusula.analysis.inputs import Inputs, pusula_version
+from pusula.analysis.offline_side import OfflineSide
+from pusula.analysis.online_side import OnlineSide
+from pusula.store import history, properties, results
+from pusula.store.database import Database
+from pusula.store.results import Stamp
+
+# Imported history names no margin, so it takes the default one.
+_MARGIN = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackRecord:
+    computed_at: datetime
+    simulated: bool
+    # One for each online metric, the best attested first.
+    records: list[Record]
+    observations: list[Observation]
+
+
+TRACK_RECORD = TypeAdapter(TrackRecord)
+OBSERVATION = TypeAdapter(Observation)
+
+
+def observe(inputs: Inputs, offline: OfflineSide, online: OnlineSide) -> Observation | None:
+    control, *treatments = inputs.experiment.spec.names
+    best = leader(offline.evidence, treatments)
+    if best is None:
+        return None
+
+    def gain(evidence: Evidence) -> float | None:
+        side = evidence.compare(best, control)
+        return (
+            evidence.rules.direction * side.diff / abs(side.control_value)
+            if side.diff is not None and side.control_value
+            else None
+        )
+
+    offline_gains = {name: lift for name, evidence in offline.every.items() if (lift := gain(evidence)) is not None}
+    online_results = {
+        name: OnlineResult(lift, decide(evidence.compare(best, control), evidence.rules).outcome)
+        for name, evidence in online.every.items()
+        if (lift := gain(evidence)) is not None
+    }
+    return Observation(inputs.experiment.spec.key, offline_gains, online_results)
+
+
+def read_observations(connection: sa.Connection) -> list[Observation]:
+    """An experiment that is both in the history and analysed here counts once, as analysed."""
+    found: dict[str, Observation] = {}
+    for row in history.rows(connection):
+        observation = found.setdefault(row.experiment, Observation(row.experiment, {}, {}))
+        if row.side == "offline":
+            observation.offline[row.metric] = row.lift
+        else:
+            observation.online[row.metric] = OnlineResult(row.lift, _outcome(row.low, row.high))
+    found |= {key: OBSERVATION.validate_python(each) for key, each in results.current_observations(connection).items()}
+    return [found[key] for key in sorted(found)]
+
+
+def fingerprint(observations: list[Observation]) -> str:
+    return hashlib.sha256(repr((pusula_version(), observations)).encode()).hexdigest()[:20]
+
+
+def update_track_record(database: Database, now: datetime) -> TrackRecord:
+    with database.read() as connection:
+        observations, simulated = read_observations(connection), properties.is_simulated(connection)
+    names = sorted({name for observation in observations if observation.offline for name in observation.online})
+    records = sorted((track_record(observations, name) for name in names), key=lambda record: -record.decided)
+    record = TrackRecord(computed_at=now, simulated=simulated, records=records, observations=observations)
+    with database.write(results.SUMMARIES_LOCK) as connection:
+        document = TRACK_RECORD.dump_python(record, mode="json")
+        results.save_summary(connection, "track record", "", Stamp(fingerprint(observations), now), document)
+    return record
+
+
+def how_it_has_done(connection: sa.Connection, offline: str, online: str) -> str:
+    record = track_record(read_observations(connection), online)
+    own = next((each for each in record.predictors if each.metric == offline and each.decided), None)
+    if own is None:
+        return f"{offline} has no track record against {online} yet."
+    return own.describe(online) + (f" {record.best} has done better." if record.best not in (None, offline) else "")
+
+
+def _outcome(low: float | None, high: float | None) -> Outcome:
+    if low is None or high is None:
+        return Outcome.UNCLEAR
+    if low > -_MARGIN and high < _MARGIN:
+        return Outcome.FLAT
+    return Outcome.BETTER if low > 0 else Outcome.WORSE if high < 0 else Outcome.UNCLEAR

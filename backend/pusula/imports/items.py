@@ -1,0 +1,30 @@
+"""Items' titles and release dates."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from pusula.imports.repeats import firsts
+from pusula.imports.transaction import Importing, ImportOptions, Report
+from pusula.imports.versions import LOCK, Content
+from pusula.offline.inputs import rejecting
+from pusula.readers.layouts import ITEMS
+from pusula.store.datasets import ITEMS_LABEL, Details
+from pusula.workspace import Workspace
+
+
+def import_items(workspace: Workspace, path: Path, options: ImportOptions) -> Report:
+    """Each file adds to the earlier ones, and overrides what they say of the same item."""
+    with Importing(workspace, "items", options) as importing:
+        reader, rows = importing.load(ITEMS, path)
+        content = Content(importing)
+        for table in rows.grouped(["item_id"], ["line"]):
+            for name, kind in (("title", pa.string()), ("released", pa.int64())):
+                if name not in table.column_names:
+                    table = table.append_column(name, pa.nulls(len(table), kind))
+            reject = rejecting(table, reader.name, importing.problems)
+            items = firsts(table, ["item_id"], ["title", "released"], reject, "this item is described differently")
+            content.add(items.select(["item_id", "title", "released"]))
+        with importing.transaction({}, LOCK) as (connection, import_id):
+            content.store(connection, import_id, ITEMS_LABEL, Details())
+        return importing.report
