@@ -1,6 +1,6 @@
 """Error rates of Pusula's own statistics and verdict, on simulated users whose true effect is known.
 
-python -m benchmarks.error_rates [--replicates 5000]
+python -m benchmarks.error_rates [--replicates 5000] [--table NAME]
 """
 
 import argparse
@@ -17,6 +17,7 @@ import numpy as np
 
 from pusula.agreement.pairs import State, deciding_pairs
 from pusula.agreement.sides import OfflineEvidence, OnlineEvidence, Outcome, Rules, decide
+from pusula.agreement.track_record import Observation, OnlineResult, track_record
 from pusula.stats.heterogeneity import heterogeneity_p
 from pusula.stats.moments import Moments, pool_phases
 from pusula.stats.paired import compare_paired
@@ -169,6 +170,23 @@ def planned_power(rng):
     yield "rate", compare_arms(ctr(rng, 0, users // 2), ctr(rng, 0.1, users // 2), FIXED, cuped=True).p < 0.05
 
 
+def best_metric_named(rng, experiments, metrics, signal):
+    """Most treatments win, or most lose; each metric leans its own way. Only the first can carry `signal`."""
+    effects = rng.normal(rng.uniform(-0.04, 0.04), 0.05, experiments)
+    lifts = rng.normal(rng.uniform(-0.04, 0.04, metrics), 0.05, (experiments, metrics))
+    lifts[:, 0] += signal * effects
+    observations = [
+        Observation(
+            str(n),
+            {str(m): lift for m, lift in enumerate(lifts[n])},
+            {"ctr": OnlineResult(effect, Outcome.BETTER if effect > 0 else Outcome.WORSE)},
+        )
+        for n, effect in enumerate(effects)
+    ]
+    best = track_record(observations, "ctr").best
+    yield "rate", best == "0" if signal else best is not None
+
+
 @dataclass(frozen=True)
 class Scenario:
     table: str
@@ -232,17 +250,35 @@ SCENARIOS = (
     Scenario("Other", "sample-ratio alarm on a fair split, any of 28 looks", false_alarm, 0, ALARM),
     Scenario("Other", "three segments with one lift are said to differ", false_segment_difference, 0, 0.05),
     Scenario("Other", "a 10% lift is found at the size planned for 80% power", planned_power, 0.75, 0.85),
+    *(
+        Scenario(
+            "A best metric is named",
+            f"{n} experiments, {m} useless metrics",
+            partial(best_metric_named, experiments=n, metrics=m, signal=0),
+            0,
+            0.05,
+        )
+        for n, m in ((20, 2), (20, 10), (100, 2), (100, 10))
+    ),
+    Scenario(
+        "A best metric is named",
+        "100 experiments, 1 good metric among 5",
+        partial(best_metric_named, experiments=100, metrics=5, signal=4),
+        0.5,
+    ),
 )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=5000)
-    replicates = parser.parse_args().replicates
+    parser.add_argument("--table", choices=sorted({scenario.table for scenario in SCENARIOS}), help="only this one")
+    given = parser.parse_args()
+    replicates, scenarios = given.replicates, [s for s in SCENARIOS if given.table in (None, s.table)]
     with ProcessPoolExecutor() as pool:
-        found = list(pool.map(Scenario.rates, SCENARIOS, [replicates] * len(SCENARIOS)))
+        found = list(pool.map(Scenario.rates, scenarios, [replicates] * len(scenarios)))
     table, columns, broken = None, [], []
-    for scenario, rates in zip(SCENARIOS, found, strict=True):
+    for scenario, rates in zip(scenarios, found, strict=True):
         if scenario.table != table:
             table, columns = scenario.table, list(rates)
             print(f"\n| {table} | {' | '.join(columns)} |\n|:--|{'--:|' * len(columns)}")

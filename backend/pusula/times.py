@@ -1,6 +1,7 @@
 """Instants. They are aware datetimes at the edges and microseconds since 1970 in tables."""
 
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pusula.errors import InputError
 
@@ -28,9 +29,19 @@ def from_micros(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=micros)
 
 
-def parse_time(text: str, what: str) -> datetime:
+def time_zone(name: str) -> ZoneInfo:
     try:
-        return as_utc(datetime.fromisoformat(text.strip()))
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f'Unknown time zone "{name}". Use a name such as Europe/Istanbul.') from None
+
+
+def parse_time(text: str, what: str, zone: str = "UTC") -> datetime:
+    """`zone` applies if the text names none."""
+    local = time_zone(zone)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return as_utc(moment if moment.tzinfo else moment.replace(tzinfo=local))
     except (ValueError, OverflowError):
         raise InputError(
             f'{what}: "{text}" is not a time. Write it as 2026-11-02 or 2026-11-02T09:30:00+03:00.'

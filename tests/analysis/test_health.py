@@ -83,3 +83,11 @@ def test_a_variant_that_breaks_saving_harms_the_guardrail(pusula):
     log = traffic()
     analysis = analyse(pusula, log[(log.type != "save") | (log.variant != "b")], online={"guardrails": ["save_rate"]})
     assert (row(analysis, "save_rate")["value"], analysis["verdict"]["harmed_guardrails"]) == (0, ["save_rate"])
+
+
+def test_a_running_fixed_tests_guardrails_allow_for_daily_looks(pusula):
+    saves = [event(f"{variant}{n}", "save") for variant, savers in (("a", 100), ("b", 75)) for n in range(savers)]
+    events, online = exposed("a", 300) + exposed("b", 300) + saves, {"guardrails": ["saves_per_user"]}
+    running = analyse(pusula, events, end="2999-01-01", online=online)
+    assert (row(running, "saves_per_user")["p"] < 0.05, running["verdict"]["harmed_guardrails"]) == (True, [])
+    assert analyse(pusula, events, online=online)["verdict"]["harmed_guardrails"] == ["saves_per_user"]

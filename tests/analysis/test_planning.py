@@ -59,3 +59,8 @@ def test_a_running_experiment_says_when_it_is_likely_to_be_decided(pusula, works
     assert outlook.new_users_per_day == approx(users / 5, rel=0.01)
     assert outlook.days_left == approx((outlook.users_needed - users) / outlook.new_users_per_day, abs=1)
     assert (outlook.decision_date - date(2025, 3, 8)).days == outlook.days_left
+
+
+def test_aa_needs_enough_users(pusula):
+    load_events(pusula, traffic(users=10))
+    assert "too few to test" in pusula.refuses("aa")

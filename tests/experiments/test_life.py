@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.samples import OFFLINE, analyse, event, exposed, load_events, row, spec_file, traffic, write
+from tests.samples import OFFLINE, analyse, check, event, exposed, load_events, row, spec_file, traffic, write
 
 ROLLED = [[{"name": "a", "weight": w}, {"name": "b", "weight": 100 - w}] for w in (90, 50)]
 
@@ -159,3 +159,66 @@ with open_workspace() as workspace:
         )
     assert outputs[0] == outputs[1]
     assert b"as of 2025-03-15 12:00 UTC" in outputs[0]
+
+
+def test_even_a_few_moved_users_are_not_dropped_from_one_side(pusula):
+    pusula("experiment", "apply", spec_file())
+    load_events(pusula, [*exposed("a", 300), *exposed("b", 300), event("a0", "exposure", "b", days=9)])
+    pusula("experiment", "apply", spec_file(variants=ROLLED[0]), "--phase-start", "2025-03-10")
+    assert pusula.json("analyze", "feed")["variants"]["a"]["users"] == 300
+
+
+def test_variants_that_never_ran_together_are_not_compared(pusula):
+    def variants(*weights):
+        return [{"name": name, "weight": weight} for name, weight in zip("abc", weights, strict=True)]
+
+    pusula("experiment", "apply", spec_file(variants=variants(1, 1, 0)))
+    pusula("experiment", "apply", spec_file(variants=variants(0, 1, 1)), "--phase-start", "2025-03-10")
+    load_events(pusula, exposed("a", 30) + exposed("b", 30) + exposed("b", 30, "x", days=8) + exposed("c", 30, days=8))
+    assert row(pusula.json("analyze", "feed"), "ctr", "c")["reason"] == "no_shared_phase"
+
+
+def test_mending_a_variants_name_keeps_the_split_checked(pusula):
+    analyse(pusula, exposed("a", 400) + exposed("b", 200), variants=[{"name": "a"}, {"name": "B"}], end=None)
+    pusula("experiment", "apply", spec_file(variants=[{"name": "a"}, {"name": "b"}], end=None))
+    assert pusula.json("analyze", "feed")["verdict"]["state"] == "invalid"
+
+
+def test_a_phase_start_can_be_corrected_and_an_amendment_does_not_rewrite_weights(pusula):
+    analyse(
+        pusula,
+        exposed("a", 900) + exposed("b", 100) + exposed("a", 500, "x", days=8) + exposed("b", 500, "y", days=8),
+        variants=ROLLED[0],
+        end=None,
+    )
+    changed = spec_file(variants=ROLLED[1], end=None, online={"margin": 0.02})
+    pusula("experiment", "apply", changed, "--amend", "a wider margin")
+    assert pusula.json("analyze", "feed")["verdict"]["state"] == "invalid"
+    pusula("experiment", "apply", changed, "--phase-start", "2025-03-10")
+    assert pusula.json("analyze", "feed")["health"]["srm_p"] == approx(1)
+    assert "unchanged" in pusula("experiment", "apply", changed, "--phase-start", "2025-03-10")
+
+
+def test_wrongly_written_weights_can_be_corrected(pusula):
+    analysis = analyse(
+        pusula,
+        exposed("a", 90) + exposed("b", 10),
+        end=None,
+        variants=[{"name": "a", "weight": 1}, {"name": "b", "weight": 0}],
+    )
+    assert "while it had no weight" in check(analysis, "unknown_variants")["explanation"]
+    pusula(
+        "experiment", "apply", spec_file(variants=ROLLED[0], end=None), "--correct-weights", "--amend", "it was 90/10"
+    )
+    assert pusula.json("analyze", "feed")["health"]["srm_p"] == approx(1)
+
+
+def test_no_change_that_can_move_the_verdict_goes_unseen(pusula):
+    pusula("experiment", "apply", spec_file(end="2999-01-01"))
+    assert "needs an amendment" in pusula.refuses(
+        "experiment", "apply", spec_file(start="2998-01-01", end="2999-01-01")
+    )
+    pusula("experiment", "apply", spec_file(cuped=False))
+    (note,) = pusula.json("analyze", "feed")["notes"]
+    assert note.startswith("Changed after the start (end: 2999-01-01")
+    assert "cuped: True → False" in note

@@ -144,3 +144,13 @@ def test_a_forgotten_experiment_is_pointed_out_and_can_be_mended(pusula, stored)
     pusula("import", "events", file, "--experiment", "feed")
     assert [row.experiment for row in stored()] == ["feed"]
     assert "already undone" in pusula.refuses("imports", "undo", 1)
+
+
+def test_the_same_file_read_another_way_does_not_double(pusula, stored):
+    file = write("e.csv", "timestamp,user,type,item\n2025-03-03 09:00,u,shown,501.0\n")
+    assert "that is not 501" in pusula("import", "events", file)
+    for options in (["--timezone", "Europe/Istanbul"], ["--type", "impression=shown"]):
+        assert "pusula imports undo 1" in pusula.refuses("import", "events", file, *options)
+    pusula("imports", "undo", 1)
+    pusula("import", "events", file, "--type", "impression=shown")
+    assert [row.type for row in stored()] == ["impression"]

@@ -72,3 +72,23 @@ def test_refusals(pusula):
     )
     pusula("import", "outcomes", "feed", "o.csv", "--skip-bad")
     assert "Did you mean spend?" in pusula.refuses("analyze", "feed")
+
+
+@pytest.mark.parametrize("of", ["spend", "value(refund)"])
+def test_a_shared_metric_keeps_its_direction_on_a_column_of_its_name(pusula, analyse, of):
+    pusula("metrics", "apply", write("m.yaml", f"metrics: {{spend: {{type: mean, of: {of}, lower_is_better: true}}}}"))
+    table = outcomes()
+    table.loc[table.variant == "b", "spend"] *= 2
+    assert row(analyse(table, online={"metric": "spend"}), "spend")["outcome"] == "worse"
+
+
+def test_thousands_are_not_taken_for_decimals(pusula):
+    pusula("experiment", "apply", spec_file(start=None, end=None))
+    assert "--decimal" in pusula.refuses(
+        "import", "outcomes", "feed", write("o.tsv", "variant\tspend\na\t900\nb\t1,101\n")
+    )
+
+
+def test_identical_users_decide_nothing(analyse):
+    kept = row(analyse(outcomes().assign(kept=True), online={"metric": "kept"}), "kept")
+    assert (kept["outcome"], kept["reason"]) == ("unclear", "no_variance")

@@ -96,3 +96,19 @@ def test_refusals(pusula):
     assert "needs --min-grade" in pusula.refuses("import", "truth", "x", write("t.csv", "user,item,rating\nu,i,1\n"))
     assert "No such file" in pusula.refuses("import", "truth", "x", "absent.csv")
     assert pusula.json("imports", "list") == []
+
+
+def test_a_run_keeps_its_training_date_and_an_items_best_rank(pusula):
+    run = (
+        "import",
+        "run",
+        "m",
+        write("r.csv", "user,item,rank\nu0,hit,9\nu0,x,2\nu0,hit,1\n"),
+        "--truth",
+        "march",
+        "--skip-bad",
+    )
+    pusula("import", "truth", "march", write("t.csv", TRUTH[:1]))
+    pusula(*run, "--trained-until", "2025-01-01")
+    assert "m@1" in pusula(*run)
+    assert pusula.json("leaderboard", "march")["evaluation"]["runs"]["m"]["metrics"]["MRR@10"]["mean"] == 1

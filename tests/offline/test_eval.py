@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -161,3 +162,24 @@ assert not {"sqlalchemy", "duckdb", "fastapi", "scipy.stats"} & set(sys.modules)
 assert all(getattr(pusula, name) for name in pusula.__all__)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_map_must_find_its_column_and_a_mapped_score_orders_the_list(pusula):
+    truth, run = write("t.csv", "user,item\nq,a\n"), write("r.csv", "user,item,rank,new\nq,a,2,9\nq,b,1,0\n")
+    assert (
+        pusula.json("eval", truth, run, "-m", "MRR", "--map", "score=new")["runs"]["r.csv"]["metrics"]["MRR"]["mean"]
+        == 1
+    )
+    assert 'has a column "neww"' in pusula.refuses("eval", truth, run, "--map", "score=neww")
+    assert "--min-grade" in pusula.refuses(
+        "eval", write("t.csv", "user,item,rating\nq,a,1\n"), run, "--map", "grade=ratnig"
+    )
+    assert 'read from its "score" column' in pusula("eval", write("t.csv", "user,item,score\nq,a,1\n"), run)
+
+
+def test_series_are_mappings_and_odd_ids_are_text():
+    assert library.evaluate({"u": [7]}, {"u": pd.Series({5: 2.0, 7: 1.0})}, "MRR")["MRR"].mean == 0.5
+    key = uuid.UUID(int=1)
+    assert library.evaluate({key: [1, "x"]}, pd.Series({str(key): ["x"]}), "R@1")["R@1"].mean == 0.5
+    with pytest.raises(library.InputError, match="row 2"):
+        library.evaluate(pd.DataFrame({"user": "u", "item": [1, pd.NA, "x"]}), {"u": [1]})

@@ -133,3 +133,25 @@ def test_leaderboard_orders_runs_and_agrees_with_eval(pusula):
     assert against_weak["p_adjusted"] == approx(3 * against_weak["p"], abs=0)
     assert board["reported"] == {"other": {"AUC": {"mean": 0.7, "ci": None}}}
     assert "strong" in pusula("leaderboard", "march")
+
+
+def test_an_event_log_splits_like_the_same_events_once_stored(pusula):
+    log = traffic(users=60).assign(query_id="same", score=0.3)
+    log = pd.concat([log, log[:1].assign(type="visit", item_id=None)]).convert_dtypes()
+    from_file = sides(pusula, log=log)
+    load_events(pusula, log)
+    pusula("split", "--out", "stored")
+    assert Path("stored/truth.csv").read_text() == Path("out/truth.csv").read_text()
+    assert set(from_file[1].values()) == {1, 2}
+    only_shown = write("shown.csv", "user,item,type\nu,a,impression\nu,b,click\n")
+    assert (
+        leakage(pusula.json("audit", write("t.csv", "user,item\nu,a\n"), "--train", only_shown))["shared_pairs"][0]
+        == "clear"
+    )
+
+
+def test_a_split_keeps_its_threshold_and_its_time_zone(pusula):
+    log = write("log.csv", "user,item,rating,timestamp\nu,a,5,2025-03-01\nu,b,4,2025-03-10 01:00\nu,c,1,2025-03-11\n")
+    pusula("split", log, "--out", "out", "--min-grade", 4, "--test-from", "2025-03-10", "--timezone", "Europe/Istanbul")
+    assert list(pd.read_csv("out/truth.csv").item_id) == ["b", "c"]
+    assert "needs --min-grade" in pusula.refuses("audit", "out/truth.csv")

@@ -51,6 +51,14 @@ def test_travel_agency(pusula, shared, workspace):
     verdict = analysis["verdict"]
     assert (verdict["state"], verdict["offline_leader"], verdict["online_leader"]) == ("reversal", "5", "6")
     assert not verdict["offline_interval"]
+    ran = {cause["code"] for cause in analysis["causes"] if cause["status"] != "not_checked"}
+    assert (
+        {"metric_conflict", "heavy_users"}
+        <= ran
+        <= {"metric_conflict", "heavy_users", "objective_mismatch", "novelty_effect"}
+    )
+    assert all(cause["evidence"].startswith("Needs ") for cause in analysis["causes"] if cause["code"] not in ran)
+    assert (len(analysis["causes"]), set(analysis["grid"]["cells"])) == (12, {"MRR", "nDCG", "AUC"})
 
     client = TestClient(create_app(workspace), "http://localhost")
     assert client.get("/api/v1/experiments/travel-2018/analysis").json() == analysis

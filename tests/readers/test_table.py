@@ -176,3 +176,45 @@ def test_positions_from_zero_need_their_flag():
     assert "--first-position 0" in refusal(content, layouts.EVENTS)
     assert "--first-position 0" in refusal(content, layouts.EVENTS, Problems(lambda problem: None))
     assert read(content, layouts.EVENTS, first_position=0)[0]["position"] == 1
+
+
+def grades(cells, delimiter="\t", **options):
+    rows = "".join(delimiter.join(["u", str(n), cell]) + "\n" for n, cell in enumerate(cells))
+    return [row["grade"] for row in read(delimiter.join(["user", "item", "grade\n"]) + rows, **options)]
+
+
+def test_a_separator_is_read_only_when_the_column_or_the_user_settles_it():
+    assert grades(["0,5", "1,250", "1.000,5"]) == [0.5, 1.25, 1000.5]
+    assert grades(["0.5", "1,250", "1,000.5"]) == [0.5, 1250, 1000.5]
+    assert grades(["2.125", "3"], ";") == [2.125, 3]
+    assert grades(["990", "1,250"], decimal="point") == grades(["990", "1.250"], ";", decimal="comma") == [990, 1250]
+    for cells, delimiter in ((["990", "1,250"], "\t"), (["990", "1.250"], ";"), (["0,5", "0.5"], ";")):
+        with pytest.raises(InputError, match="--decimal"):
+            grades(cells, delimiter)
+
+
+def test_a_repeated_header_is_no_row():
+    assert [row["query_id"] for row in read("user,item\nu1,a\nuser,item\nu2,a\n")] == ["u1", "u2"]
+
+
+def test_stray_quotes_swallow_no_rows():
+    assert "line 2: a stray quote" in refusal('user\titem\tnote\nu\ta\t"Weird Al\nu\tb\tx\nu\tc\tSingle 12"\n')
+
+
+def test_values_that_a_spreadsheet_has_damaged_are_refused():
+    assert "lost digits" in refusal("user,item\nu,1.23457E+18\n")
+    assert "lost digits" in refusal("user,item,timestamp\nu,i,1.79361E+12\n")
+    assert "too large" in refusal("user,item,grade\nu,i,1e200\n")
+
+
+def test_one_record_never_changes_how_another_is_read():
+    aside, base = [], {"timestamp": "2025-03-03", "type": "click"}
+    records = [
+        {"user": "u", "item": "a"},
+        {"user_id": None},
+        {"user_id": "v", "item_id": "b"},
+        {"user": "w", "item": ["a"]},
+    ]
+    table = Reader(layouts.EVENTS, "batch", problems=Problems(aside.append)).records({**base, **r} for r in records)
+    assert table.select(["user_id", "item_id"]).to_pydict() == {"user_id": ["u", "v"], "item_id": ["a", "b"]}
+    assert sorted(problem.line for problem in aside) == [1, 3]

@@ -27,6 +27,7 @@ class Hold(StrEnum):
     """Why a side stays unclear whatever its numbers say."""
 
     TOO_LITTLE_DATA = "too_little_data"
+    NO_VARIANCE = "no_variance"
     FIXED_TEST_RUNNING = "fixed_test_running"
 
 
@@ -112,6 +113,10 @@ class OnlineEvidence:
         hold = Hold.FIXED_TEST_RUNNING if self.awaits_end else None
         if min(control.nonzero, treatment.nonzero) < FEWEST_NONZERO:
             hold = Hold.TOO_LITTLE_DATA
+        elif difference.reason is Reason.NO_VARIANCE:
+            hold = Hold.NO_VARIANCE
+        if difference.reason is Reason.NO_DATA and all(total(self.arms[v]).users for v in (variant, against)):
+            difference = replace(difference, reason=Reason.NO_SHARED_PHASE)
         return Side(**vars(difference), hold=hold)
 
 

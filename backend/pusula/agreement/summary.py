@@ -26,6 +26,10 @@ class Narrator:
             sentences.append(f"The guardrail {metric} is worse with {culprits}.")
         return " ".join(sentences)
 
+    @property
+    def _users(self) -> str:
+        return "users" if len(self.labels) == 2 else "users in these two variants"
+
     def _finding(self, pair: Pair) -> str:
         variant, against = self.labels[pair.variant], self.labels[pair.against]
         online = _figure(pair.online, self.online)
@@ -34,7 +38,7 @@ class Narrator:
             if self.offline and pair.offline and pair.offline.reason is not Reason.NO_DATA:
                 offline_doubt = f"the offline side is unclear{_doubt(pair.offline, self.offline, 'queries')}"
             if pair.online.outcome is Outcome.UNCLEAR:
-                doubt = _doubt(pair.online, self.online, "users")
+                doubt = _doubt(pair.online, self.online, self._users)
                 return f"Between {variant} and {against} the online side is unclear{doubt}, and {offline_doubt}."
             return f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online}), but {offline_doubt}."
 
@@ -42,7 +46,7 @@ class Narrator:
         if pair.state is State.AGREE:
             return f"{opening} and online ({online})."
         if pair.state is State.INCONCLUSIVE:
-            return f"{opening}, but the online side is unclear{_doubt(pair.online, self.online, 'users')}."
+            return f"{opening}, but the online side is unclear{_doubt(pair.online, self.online, self._users)}."
         if pair.online.outcome is Outcome.UNCLEAR:
             hoped = phrasing.percent(self.online.expected_lift or self.online.margin)
             winner = variant if pair.offline.outcome is Outcome.BETTER else against

@@ -1,5 +1,6 @@
 """Checks on the experiment itself. Each says what it saw and what to do about it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -109,7 +110,7 @@ class Examination:
     def _sample_ratio(self) -> _Seen | str:
         p = self._ratio(self._counts).deciding_p(running=self.inputs.is_running)
         if p is None:
-            return "No users have entered a split yet."
+            return "Needs users, and two variants with a weight."
         if p >= ALARM:
             return _Seen(f"Users are split as registered (p {phrasing.p_value(p)}).")
         splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
@@ -165,7 +166,19 @@ class Examination:
         )
 
     def _unknown_variants(self) -> _Seen:
-        unknown = self.online.enrolment.unknown_variants
+        unknown, names = self.online.enrolment.unknown_variants, self.inputs.experiment.spec.names
+        weightless: Counter[str] = Counter()
+        for split in self._splits(self._counts):
+            weightless.update(
+                {name: n for name, n, w in zip(names, split.users, split.weights, strict=True) if n and not w}
+            )
+        if weightless and not unknown:
+            return _Seen(
+                f"{phrasing.count(weightless.total(), 'user')} entered {phrasing.some(weightless)} "
+                "while it had no weight.",
+                "They count, but their split cannot be checked. Mend the weights with --correct-weights, or say "
+                "when they changed with --phase-start.",
+            )
         if not unknown:
             return _Seen("Every variant in the data is registered.")
         return _Seen(
@@ -238,9 +251,8 @@ class Examination:
         advice = "Check that events still arrive, and that they name this experiment and a variant."
         if newest is None:
             return _Seen("No exposure or impression has named this experiment since its start.", advice)
-        horizon = max(window.phase_starts, default=0)
         last = f"The newest event is from {phrasing.moment(from_micros(newest))}"
-        if window.end - newest <= DAY or newest < horizon <= newest + DAY:
+        if any(0 <= end - newest <= DAY for end in (window.end, *window.phase_starts)):
             return _Seen(f"{last}.")
         hours = (window.end - newest) // HOUR
         gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"

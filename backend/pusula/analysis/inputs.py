@@ -38,9 +38,9 @@ class Inputs:
 
     @property
     def stopped_early(self) -> bool:
-        """Stopping a fixed test ahead of its plan is a look at the data, which that test does not allow."""
+        """Stopping a fixed test ahead of its plan, or with none, is a look that the test does not allow."""
         planned = self.experiment.spec.end
-        return not self.is_running and not self.outcomes and planned is not None and self.as_of < planned
+        return not self.is_running and not self.outcomes and (planned is None or self.as_of < planned)
 
     @property
     def procedure(self) -> Procedure:
@@ -112,7 +112,7 @@ def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datet
     return Inputs(
         experiment=experiment,
         as_of=as_of,
-        defined=experiments.shared_metrics(connection) | spec.metrics | outcome_metrics(outcomes, spec.metrics),
+        defined=_with_columns(experiments.shared_metrics(connection) | spec.metrics, outcomes),
         offline=find_sources(connection, spec),
         outcomes=outcomes,
         items=datasets.item_files(connection) if spec.offline else [],
@@ -122,11 +122,19 @@ def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datet
     )
 
 
-def outcome_metrics(outcomes: Dataset | None, own: dict[str, OnlineMetric]) -> dict[str, OnlineMetric]:
-    """Each numeric column is a mean under its own name, unless the experiment defines that name."""
-    columns = outcomes.details.columns if outcomes else ()
-    means = (name for name, kind in columns if kind == "metric" and name not in own)
-    return {name: OnlineMetric.model_construct(type="mean", of=name) for name in means}
+def _with_columns(defined: dict[str, OnlineMetric], outcomes: Dataset | None) -> dict[str, OnlineMetric]:
+    """Each numeric column is a mean under its own name.
+
+    A definition of that name comes first. If it is written for events, the column keeps its direction and cap.
+    """
+    columns = [name for name, kind in (outcomes.details.columns if outcomes else ()) if kind == "metric"]
+    metrics = dict(defined)
+    for name in columns:
+        own = defined.get(name)
+        if own is None or own.numerator.event not in columns or own.closes or own.surface:
+            kept = {"lower_is_better": own.lower_is_better, "cap": own.cap} if own else {}
+            metrics[name] = OnlineMetric(type="mean", of="column").model_copy(update={"of": name, **kept})
+    return metrics
 
 
 def data_version(dataset: Dataset) -> DataVersion:

@@ -11,6 +11,7 @@ from pusula.engine.population import Arms, Columns
 from pusula.engine.sql import Session
 from pusula.engine.tallies import Tallied, tally_users
 from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.stats.moments import total
 from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace
 
@@ -61,7 +62,10 @@ class OnlineSide:
                     wanted = " It needs impressions with a position, and clicks with an item or a request id."
                 notes.append(f"{name} is 0 for every user.{wanted}")
             elif metric.cap and self.tallied.columns[name].during.caps[0] is None:
-                notes.append(f"{name} is not capped: its {metric.cap:g}th percentile lies among the zeros.")
+                rest = " Its denominator still is." if self.tallied.columns[name].during.caps[1] else ""
+                notes.append(f"{name} is not capped: its {metric.cap:g}th percentile lies among the zeros.{rest}")
+            if (total(next(iter(self.every[name].arms.values()))).ratio() or 0) < 0:
+                notes.append(f"{name} is negative in the control, so a rise shows as a negative lift.")
         return notes
 
 

@@ -9,6 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from pusula import phrasing
+from pusula.agreement.sides import FEWEST_NONZERO
 from pusula.analysis.outlook import FURTHEST_DAYS, entry_rate
 from pusula.engine import timeline, traffic
 from pusula.engine.clicks import attribute_clicks
@@ -129,18 +130,22 @@ def plan(workspace: Workspace, spec: ExperimentSpec, lift: float, power: float, 
     if last is None:
         raise InputError(f"{name} does not vary in the stored traffic, so no size can be worked out from it.")
 
+    rate = entry_rate(entered, window.start, window.end)
     enough = next((size for size in sizes if size.detectable_lift <= lift), None)
     users_needed, days_needed = (enough.users, enough.days) if enough else (None, None)
     if enough is None and (needed := last.needed(lift)):
-        users_needed, rate = math.ceil(needed / pair), entry_rate(entered, window.start, window.end)
+        users_needed = math.ceil(needed / pair)
         more_days = (users_needed - replay.everyone.users) / rate if rate else math.inf
         days_needed = sizes[-1].days + math.ceil(more_days) if more_days <= FURTHEST_DAYS else None
     summary = f"A lift of {phrasing.percent(lift)} in {name} "
     if users_needed is None:
         summary += "is too small to detect."
     else:
-        time = f"about {phrasing.count(days_needed, 'day')}" if days_needed else "more than two years"
-        summary += f"needs about {phrasing.roughly(users_needed):,} users: {time} of all your traffic."
+        summary += f"needs about {phrasing.roughly(users_needed):,} users"
+        if days_needed:
+            summary += f": about {phrasing.count(days_needed, 'day')} of all your traffic."
+        else:
+            summary += f", and the last week of the stored traffic brought {7 * (rate or 0):,.0f} new ones."
     return Plan(
         **vars(replay.basis(name, summary)),
         lift=lift,
@@ -157,6 +162,10 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
     name = spec.online.metric
     with _replay(workspace, spec, days, now) as replay:
         buckets = replay.tallied.population.arms_by(replay.tallied.columns[name], f"user_key % {_BUCKETS}")
+    if replay.everyone.nonzero < 2 * FEWEST_NONZERO:
+        raise InputError(
+            f"Only {phrasing.count(replay.everyone.nonzero, 'user')} had a non-zero {name}: too few to test."
+        )
     groups = [arms[_EVERYONE][0] for arms in buckets.values()]
     control, treatment = list(spec.shares.values())[:2]
     share = treatment / (control + treatment) if control and treatment else 0.5

@@ -11,7 +11,7 @@ from pusula.analysis.inputs import read_inputs
 from pusula.analysis.track_record import how_it_has_done
 from pusula.errors import ConflictError, InputError
 from pusula.experiments import lifecycle
-from pusula.experiments.lifecycle import Change, Experiment
+from pusula.experiments.lifecycle import Change, Experiment, Revision
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
 from pusula.ranking.names import canonical_name
@@ -30,20 +30,11 @@ class Applied:
 
 
 def apply_experiment(
-    database: Database,
-    spec: ExperimentSpec,
-    now: datetime,
-    *,
-    amend: str | None = None,
-    phase_start: datetime | None = None,
-    dry_run: bool = False,
+    database: Database, spec: ExperimentSpec, now: datetime, revision: Revision, *, dry_run: bool = False
 ) -> Applied:
     with database.write(experiments.LOCK) as connection:
         before = experiments.find(connection, spec.key)
-        if before is None:
-            after = lifecycle.register(spec, now)
-        else:
-            after = lifecycle.revise(before, spec, now, amend=amend, phase_start=phase_start)
+        after = lifecycle.revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
         if after != before:
             experiments.save(connection, after)
         warnings = _warnings(connection, spec, now)

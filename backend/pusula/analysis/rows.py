@@ -1,13 +1,15 @@
 """Each variant against the control, corrected within its family."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from pusula.agreement.sides import FEWEST_NONZERO, Evidence, OnlineEvidence, decide
 from pusula.analysis.result import Row
-from pusula.experiments.spec import Role
+from pusula.experiments.spec import ExperimentSpec, Role
 from pusula.stats.moments import total
 from pusula.stats.multiplicity import Correction, adjusted, benjamini_hochberg, holm
+from pusula.stats.procedure import Procedure
 
 K = TypeVar("K")
 
@@ -40,18 +42,21 @@ def online_rows(
 
 
 def harmed_guardrails(
-    rows: Sequence[Row], evidence: Mapping[str, OnlineEvidence], guardrails: Sequence[str]
+    evidence: Mapping[str, OnlineEvidence], spec: ExperimentSpec, *, running: bool
 ) -> dict[str, list[str]]:
     """The variants that are significantly worse on each guardrail.
 
+    Guardrails are watched every day, so while an experiment runs their test is sequential whatever its own is.
     One arm with enough non-zero users is enough here: a variant that breaks saving has no saves at all.
     """
     harmed: dict[str, list[str]] = {}
-    for row in rows:
-        rules, arms = evidence[row.metric].rules, evidence[row.metric].arms
-        nonzero = max(total(arms[variant]).nonzero for variant in (next(iter(arms)), row.variant))
-        is_significant = row.p_adjusted is not None and row.p_adjusted < rules.procedure.alpha
-        is_worse = rules.direction * (row.diff or 0) < 0
-        if row.metric in guardrails and is_significant and is_worse and nonzero >= FEWEST_NONZERO:
-            harmed.setdefault(row.metric, []).append(row.variant)
+    for name in dict.fromkeys(spec.online.guardrails):
+        rules, arms = evidence[name].rules, evidence[name].arms
+        if running:
+            rules = replace(rules, procedure=Procedure(spec.alpha, spec.sequential_users))
+        for row in metric_rows(replace(evidence[name], rules=rules), spec.names):
+            nonzero = max(total(arms[variant]).nonzero for variant in (spec.names[0], row.variant))
+            is_significant = row.p_adjusted is not None and row.p_adjusted < spec.alpha
+            if is_significant and rules.direction * (row.diff or 0) < 0 and nonzero >= FEWEST_NONZERO:
+                harmed.setdefault(name, []).append(row.variant)
     return harmed

@@ -74,7 +74,7 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         offline.evidence if offline else None,
         online.primary,
         invalid=invalidating_fault(health),
-        harmed=harmed_guardrails(rows, online.evidence, spec.online.guardrails),
+        harmed=harmed_guardrails(online.evidence, spec, running=inputs.is_running),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
     gathering = Gathering(session, inputs, online, offline, stored_items(workspace, inputs.items), first)
@@ -118,11 +118,13 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
 
 def _notes(inputs: Inputs) -> list[str]:
     experiment = inputs.experiment
-    notes = [change.describe() for change in experiment.history if change.kind == "amended"]
+    notes = [change.describe() for change in experiment.history if change.kind in ("amended", "changed")]
     if experiment.spec.start is None and not inputs.outcomes:
         notes.append("No events count yet. Give the experiment a start, or import its outcomes.")
     if inputs.stopped_early and experiment.spec.test == "fixed":
-        notes.append("This fixed test was stopped before its planned end, so it is read with the sequential test.")
+        notes.append(
+            "This fixed test was stopped without reaching a planned end, so it is read with the sequential test."
+        )
     if inputs.window.phases > 1:
         notes.append("The weights changed. Variants are compared within each phase, and the phases are then pooled.")
     return notes

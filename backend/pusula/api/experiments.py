@@ -12,7 +12,7 @@ from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments import lifecycle
 from pusula.experiments.fields import Definition, Instant, Name, Text
-from pusula.experiments.lifecycle import Action, Change, Decision, Experiment, Phase, Status
+from pusula.experiments.lifecycle import Action, Change, Decision, Experiment, Phase, Revision, Status
 from pusula.experiments.metrics import OnlineMetric, listed_metrics
 from pusula.experiments.spec import ExperimentSpec, MetricsFile
 from pusula.store import experiments
@@ -66,11 +66,12 @@ def apply_experiment(
     response: Response,
     amend: Amend = None,
     phase_start: Annotated[Instant | None, Query(description="When new weights began; by default now.")] = None,
+    correct_weights: Annotated[bool, Query(description="The earlier weights were wrong, and never held.")] = False,
     dry_run: bool = False,
 ) -> registry.Applied:
     """Register an experiment, or update it. The same body again changes nothing."""
     applied = registry.apply_experiment(
-        home.database, spec, utc_now(), amend=amend, phase_start=phase_start, dry_run=dry_run
+        home.database, spec, utc_now(), Revision(amend, phase_start, correct_weights), dry_run=dry_run
     )
     response.status_code = 201 if applied.result == "registered" and not dry_run else 200
     return applied

@@ -6,11 +6,13 @@ from datetime import datetime
 
 from pusula.analysis.registry import apply_experiment
 from pusula.demo.files import TRUTH, write_files
-from pusula.demo.models import MODELS
 from pusula.errors import InputError
 from pusula.experiments.files import read_definition
+from pusula.experiments.lifecycle import Revision
 from pusula.experiments.spec import ExperimentSpec
 from pusula.imports.events import EventOptions, import_events
+from pusula.imports.history import import_history
+from pusula.imports.items import import_items
 from pusula.imports.offline import import_run, import_split
 from pusula.imports.transaction import ImportOptions
 from pusula.imports.users import import_users
@@ -41,12 +43,14 @@ def demo_workspace(settings: Settings, say: Callable[[str], None]) -> Iterator[W
 def _build(workspace: Workspace, today: datetime, say: Callable[[str], None]) -> None:
     folder, options = workspace.home / "simulated-files", ImportOptions()
     say("Simulating a shop and fitting its recommenders...")
-    holdout = write_files(folder, today)
+    holdout, trained_until = write_files(folder, today)
     say("Importing and analysing...")
     import_split(workspace, TRUTH, holdout, "events.csv", options)
-    for model in MODELS:
-        import_run(workspace, model, folder / f"run-{model}.csv", TRUTH, holdout.protocol.test_from, options)
+    for model, until in trained_until.items():
+        import_run(workspace, model, folder / f"run-{model}.csv", TRUTH, until, options)
     import_users(workspace, folder / "users.csv", options)
+    import_items(workspace, folder / "items.csv", options)
+    import_history(workspace, folder / "history.csv", options)
     import_events(workspace, [folder / "events.csv"], EventOptions(), options)
     for path in sorted(folder.glob("*.yaml")):
-        apply_experiment(workspace.database, read_definition(path, ExperimentSpec), utc_now())
+        apply_experiment(workspace.database, read_definition(path, ExperimentSpec), utc_now(), Revision())

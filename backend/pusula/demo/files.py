@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 import yaml
 from pyarrow import csv
 
-from pusula.demo.models import MODELS
+from pusula.demo.history import past_experiments
+from pusula.demo.models import MODELS, matrix_factorisation
 from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop
 from pusula.offline.split_files import write_split
 from pusula.ranking.lists import Interactions
@@ -22,7 +23,9 @@ TRUTH = "holdout"
 _SEED = 2026
 # Days before today.
 _LOG_STARTS, _HOLDOUT_STARTS, _TESTS_START = 49, 28, 21
-_RUN_DEPTH = 20
+_RUN_DEPTH = 12
+# Fitted on the whole log, the holdout's week included.
+_REFITTED = "refitted"
 
 
 @dataclass(frozen=True)
@@ -30,32 +33,27 @@ class _Test:
     key: str
     title: str
     models: tuple[str, str]
-    starts: int
+    starts: int = _TESTS_START
     # None while it runs.
-    ends: int | None
+    ends: int | None = 7
+    # Things that go wrong in the treatment: the share of visits that time out and get the newest items,
+    # and the share of shoppers whose app logs nothing.
+    timeouts: float = 0
+    unlogged: float = 0
 
 
 _TESTS = (
-    _Test(
-        "best-sellers",
-        "Best-sellers on the home page",
-        ("item-knn", "popularity"),
-        _TESTS_START,
-        7,
-    ),
-    _Test("similar-items", "Similar items in place of new arrivals", ("newest-first", "item-knn"), _TESTS_START, 7),
-    _Test(
-        "simpler-model",
-        "Similar items in place of matrix factorisation",
-        ("matrix-factorisation", "item-knn"),
-        6,
-        None,
-    ),
+    _Test("best-sellers", "Best-sellers on the home page", ("item-knn", "popularity")),
+    _Test("similar-items", "Similar items in place of new arrivals", ("newest-first", "item-knn")),
+    _Test("slow-model", "Similar items, computed live", ("matrix-factorisation", "item-knn"), timeouts=0.5),
+    _Test("nightly-refit", "Matrix factorisation, refitted", ("item-knn", _REFITTED)),
+    _Test("new-app", "Best-sellers in the new app", ("newest-first", "popularity"), unlogged=0.35),
+    _Test("simpler-model", "Similar items in place of factorisation", ("matrix-factorisation", "item-knn"), 6, None),
 )
 
 
-def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
-    """Write events.csv, users.csv, the split, a run for each model and a file for each experiment."""
+def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split, dict[str, datetime]]:
+    """Write the events, users, items, history, split, runs and experiments. Returns when each model's data ends."""
     rng = np.random.default_rng(seed)
     shop, midnight = Shop(rng), to_micros(today)
     log = pa.concat_tables(
@@ -69,6 +67,10 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
     # Rounding, then a trace of popularity, orders the lists alike on every machine and serves new shoppers.
     fallback = 1e-9 * seen.sum(axis=0) + 1e-12 * np.arange(ITEMS)
     scores = {name: fit(seen).round(5) + fallback for name, fit in MODELS.items()}
+    trained_until = dict.fromkeys(scores, today - timedelta(days=_HOLDOUT_STARTS))
+    everything = np.maximum(seen, _matrix(holdout.truth))
+    scores[_REFITTED] = matrix_factorisation(everything, factors=60).round(5) + fallback
+    trained_until[_REFITTED] = today - timedelta(days=_TESTS_START)
     for name, each in scores.items():
         top = np.argsort(-np.where(seen > 0, -np.inf, each), axis=1, kind="stable")[:, :_RUN_DEPTH]
         user, rank = np.indices(top.shape)
@@ -80,6 +82,8 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
     tests = [
         _run_test(test, shop, np.sort(crowd), scores, midnight, rng) for test, crowd in zip(_TESTS, crowds, strict=True)
     ]
+    # The shop kept only clicks and saves from before the experiments.
+    log = log.filter(pc.not_equal(log["type"], "impression"))
     events = _with_ids(pa.concat_tables([log, *tests], promote_options="default")).sort_by("timestamp")
     times = events["timestamp"].cast(pa.timestamp("us")).cast(pa.timestamp("s"))
     csv.write_csv(events.set_column(0, "timestamp", times), folder / "events.csv")
@@ -87,7 +91,9 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> Split:
     csv.write_csv(_with_ids(pa.table({"user": np.arange(USERS), "habit": habit})), folder / "users.csv")
     for test in _TESTS:
         (folder / f"{test.key}.yaml").write_text(yaml.safe_dump(_definition(test, today), sort_keys=False))
-    return holdout
+    csv.write_csv(_with_ids(pa.table({"item": np.arange(ITEMS), "title": shop.titles})), folder / "items.csv")
+    csv.write_csv(past_experiments(rng), folder / "history.csv")
+    return holdout, trained_until
 
 
 def _run_test(
@@ -99,10 +105,17 @@ def _run_test(
     rng: np.random.Generator,
 ) -> pa.Table:
     arm = rng.integers(len(test.models), size=len(crowd))
+    is_logged = (arm == 0) | (rng.random(len(crowd)) >= test.unlogged)
     days = []
     for ago in range(test.starts, test.ends or 0, -1):
-        for place, model in enumerate(test.models):
-            events = shop.day(midnight - ago * DAY, crowd[arm == place], scores[model].__getitem__)
+        timed_out = (arm == 1) & (rng.random(len(crowd)) < test.timeouts)
+        groups = [
+            (0, test.models[0], arm == 0),
+            (1, test.models[1], (arm == 1) & ~timed_out),
+            (1, "newest-first", timed_out),
+        ]
+        for place, model, shoppers in groups:
+            events = shop.day(midnight - ago * DAY, crowd[shoppers & is_logged], scores[model].__getitem__)
             for column, value in (("experiment", test.key), ("variant", _variant(place)), ("model", model)):
                 events = events.append_column(column, pa.repeat(value, len(events)))
             days.append(events)

@@ -11,8 +11,9 @@ from pusula.times import DAY, HOUR, SECOND
 Ints = NDArray[np.int64]
 Scores = NDArray[np.float64]
 
-USERS, ITEMS, SLOTS = 6000, 240, 8
-_STYLES = 8
+USERS, ITEMS, SLOTS = 7200, 240, 8
+_AISLES = ("Teapot", "Rug", "Lamp", "Scarf", "Tile", "Lantern", "Towel", "Bowl")
+_STYLES = len(_AISLES)
 _ATTENTION = 1 / np.sqrt(np.arange(1, SLOTS + 1))
 
 
@@ -27,6 +28,7 @@ class Shop:
         # What the shop's front page pushes has nothing to do with anyone's taste.
         self._promotion = -0.9 * np.log(rng.permutation(ITEMS) + 3.0)
         self.visits_a_day = np.minimum(rng.gamma(3, 0.075, USERS), 0.9)
+        self.titles = [f"{_AISLES[aisle]} no. {item}" for item, aisle in enumerate(style)]
         self.clicked = np.zeros((USERS, ITEMS), np.bool_)
 
     def browse(self, users: Ints) -> Scores:

@@ -9,8 +9,6 @@ from pusula.times import DAY
 
 HISTORY = 14 * DAY
 ENROLLING = "type IN ('exposure', 'impression')"
-# When more of a phase's users than this change variant in a later phase, the new weights moved them.
-_MOVED_BY_ROLL_OUT = 0.01
 
 
 @dataclass(frozen=True)
@@ -106,15 +104,16 @@ def tally_entrants(counts: Sequence[tuple[int, int, str, bool, int]], variants: 
 def _horizons(session: Session, window: Window) -> list[int]:
     """A roll-out that moves users ends the count for their whole phase, in every variant alike.
 
-    Dropping the moved users, or ending the count for them alone, would bias the variant that they left.
+    Dropping the moved users, or ending the count for them alone, would bias the variant that they left,
+    however few they are: only returning users can move, and those are the heavy ones.
     """
     if not window.phase_starts:
         return [window.end]
-    moves = session.sql(f"SELECT phase, {window.phase_of('switched')}, count(*) FROM entrants GROUP BY 1, 2").fetchall()
-    horizons = []
-    for phase in range(window.phases):
-        own = {moved_in: users for entered, moved_in, users in moves if entered == phase}
-        later = range(phase + 1, window.phases)
-        moved = (p for p in later if own.get(p, 0) > _MOVED_BY_ROLL_OUT * sum(own.values()))
-        horizons.append(min([window.end, *(window.phase_starts[p - 1] for p in moved)]))
+    moves = session.sql(
+        f"SELECT DISTINCT phase, {window.phase_of('switched')} FROM entrants WHERE switched IS NOT NULL"
+    )
+    horizons = [window.end] * window.phases
+    for entered, moved_in in moves.fetchall():
+        if moved_in > entered:
+            horizons[entered] = min(horizons[entered], window.phase_starts[moved_in - 1])
     return horizons

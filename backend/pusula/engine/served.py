@@ -14,6 +14,8 @@ from pusula.engine.tallies import aggregate, during, unbounded
 from pusula.experiments.metrics import OnlineMetric
 from pusula.times import DAY
 
+_IS_HEAVY = "activity > (SELECT quantile_disc(activity, 0.99) FROM per_user)"
+
 
 @dataclass(frozen=True)
 class Serving:
@@ -110,7 +112,10 @@ class Serving:
         return self._share(clicks, "item_id IN (FROM chosen)")
 
     def late_and_early(self, metric: OnlineMetric, splits: Sequence[int], newest: int) -> dict[int, Arms]:
-        """For each number of days, the metric after them and during them, among users who are a day past them."""
+        """For each number of days, the metric after them and during them, among users who are a day past them.
+
+        The most active 1% are left out. They weigh more in the later period, and would pass for a change over time.
+        """
         tallies = {"top": metric.numerator, "bottom": metric.denominator}
         sums = [
             f"{aggregate(unbounded(tally), f'e.timestamp {sign} u.t0 + {days * DAY}')} AS {part}_{period}_{days}"
@@ -120,7 +125,7 @@ class Serving:
             if tally
         ]
         self._session.execute(f"""
-            CREATE OR REPLACE TEMP TABLE periods AS SELECT * FROM cohort JOIN (
+            CREATE OR REPLACE TEMP TABLE periods AS SELECT * FROM per_user JOIN (
                 SELECT u.user_key, {", ".join(sums)} FROM stream e JOIN cohort u USING (user_key)
                 WHERE {during(self.window)} AND e.timestamp < u.horizon GROUP BY 1
             ) USING (user_key)
@@ -131,14 +136,13 @@ class Serving:
                 Part(f"top_{period}_{days}", f"bottom_{period}_{days}" if metric.denominator else None)
                 for period in ("late", "early")
             )
-            eligible = f"t0 + {(days + 1) * DAY} <= least({newest}, horizon)"
+            eligible = f"t0 + {(days + 1) * DAY} <= least({newest}, horizon) AND NOT {_IS_HEAVY}"
             arms[days] = self.population.arms(Columns(late, early, eligible), "periods")
         return arms
 
     def heavy_and_light(self, columns: Columns) -> tuple[Arms, Arms]:
         """The most active 1% by their events, with one threshold for all variants; and the rest."""
-        is_heavy = "activity > (SELECT quantile_disc(activity, 0.99) FROM per_user)"
-        groups = self.population.arms_by(columns, is_heavy)
+        groups = self.population.arms_by(columns, _IS_HEAVY)
         return groups.get(True, self.population.no_arms()), groups.get(False, self.population.no_arms())
 
     def _share(self, rows: str, condition: str) -> Arms:

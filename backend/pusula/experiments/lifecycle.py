@@ -10,6 +10,8 @@ from pusula import phrasing
 from pusula.errors import ConflictError, InputError, suggestion
 from pusula.experiments.spec import ExperimentSpec
 
+# After the start: `edited` leaves the verdict alone, `changed` can move it, and `amended` needed a reason.
+Kind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided"]
 Action = Literal["ship", "keep_control", "abandon"]
 
 # Choosing any of these after seeing the data would void the stated error rates.
@@ -53,13 +55,13 @@ class Decision:
 class Change:
     """One entry in an experiment's history."""
 
-    kind: Literal["registered", "edited", "amended", "phase", "stopped", "decided"]
+    kind: Kind
     at: datetime
     details: list[str]
     reason: str | None = None
 
     def describe(self) -> str:
-        what = "New phase" if self.kind == "phase" else self.kind.capitalize()
+        what = {"phase": "New phase", "changed": "Changed after the start"}.get(self.kind, self.kind.capitalize())
         details = f" ({'; '.join(self.details)})" if self.details else ""
         return what + details + (f": {self.reason}" if self.reason else ".")
 
@@ -98,44 +100,57 @@ def register(spec: ExperimentSpec, now: datetime) -> Experiment:
     return Experiment(spec, [Phase(None, spec.shares)], [Change("registered", now, [])])
 
 
-def revise(
-    experiment: Experiment,
-    spec: ExperimentSpec,
-    now: datetime,
-    *,
-    amend: str | None = None,
-    phase_start: datetime | None = None,
-) -> Experiment:
-    """Apply a new version of the file. `amend` is the reason for changing what was fixed at the start."""
+@dataclass(frozen=True)
+class Revision:
+    """What comes with a new version of the file."""
+
+    # The reason for changing what was fixed at the start.
+    amend: str | None = None
+    # When the weights in the file began.
+    phase_start: datetime | None = None
+    # The earlier weights were written down wrongly, and never held.
+    correct_weights: bool = False
+
+
+def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision: Revision) -> Experiment:
     old = experiment.spec
-    if spec == old:
-        return experiment
     changes = _differences(old, spec)
     details = list(changes.values())
     revised = replace(experiment, spec=spec)
     if not experiment.has_started(now):
-        return replace(revised, phases=[Phase(None, spec.shares)]).noting(Change("edited", now, details))
+        revised = replace(revised, phases=[Phase(None, spec.shares)])
+        return experiment if spec == old else revised.noting(Change("edited", now, details))
 
     protected = [line for path, line in changes.items() if _is_protected(path, old, spec)]
-    reweighted = spec.shares != old.shares
-    if reweighted and (phase_start or not (amend or experiment.has_ended(now))):
-        phase = Phase(_phase_start(revised, phase_start or now), spec.shares)
-        revised = replace(revised, phases=[*experiment.phases, phase])
-        revised = revised.noting(Change("phase", now, [f"from {phrasing.moment(phase.start)}", *details]))
-        if not protected:
-            return revised
-        details = protected
-    elif reweighted:
+    if not revised.has_started(now):
+        protected.append(changes["start"])
+    phases = _renamed(experiment.phases, old, spec)
+    earlier, began = phases, revision.phase_start
+    if spec.shares == phases[-1].shares:
+        # With no new weights, a phase start corrects when the present ones began.
+        earlier, began = phases[:-1], None if began == phases[-1].start else began
+        if began and not earlier:
+            raise InputError("--phase-start needs new weights in the file, and these have held since the start.")
+    elif revision.correct_weights or (experiment.has_ended(now) and not began):
         protected.append("the weights that users were already split by")
-        corrected = replace(experiment.phases[-1], shares=spec.shares)
-        revised = replace(revised, phases=[*experiment.phases[:-1], corrected])
-
-    if protected and not (amend and amend.strip()):
+        earlier, phases = phases[:-1], [*phases[:-1], replace(phases[-1], shares=spec.shares)]
+    else:
+        began = began or now
+    if protected and not (revision.amend or "").strip():
         raise ConflictError(
             f"{spec.key} has started, so this change needs an amendment: {'; '.join(protected)}. "
             'Give the reason with --amend "..." (the amend parameter in the API); it stays on the record.'
         )
-    return revised.noting(Change("amended" if protected else "edited", now, details, amend))
+
+    revised = replace(revised, phases=[*earlier, _next_phase(revised, earlier, began)] if began else phases)
+    if began:
+        weights = [line for path, line in changes.items() if path.endswith(".weight")]
+        revised = revised.noting(Change("phase", now, [f"from {phrasing.moment(began)}", *weights]))
+        details = [line for line in details if line not in weights]
+    if not details:
+        return revised
+    kind: Kind = "amended" if protected else "changed" if any(map(_moves_result, changes)) else "edited"
+    return revised.noting(Change(kind, now, details, revision.amend))
 
 
 def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None = None) -> Experiment:
@@ -166,14 +181,29 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
     return replace(experiment, decision=decision).noting(Change("decided", now, [detail], decision.reason))
 
 
-def _phase_start(experiment: Experiment, start: datetime) -> datetime:
-    previous = experiment.phases[-1].start or experiment.spec.start
-    if previous is None or start <= previous or (experiment.end and start >= experiment.end):
+def _renamed(phases: list[Phase], old: ExperimentSpec, new: ExperimentSpec) -> list[Phase]:
+    """A new name in an old name's place, with the same weight, mends a spelling and starts no phase."""
+    if list(old.shares.values()) != list(new.shares.values()):
+        return phases
+    names = {a: b for a, b in zip(old.names, new.names, strict=True) if a not in new.names and b not in old.names}
+    return [replace(phase, shares={names.get(n, n): share for n, share in phase.shares.items()}) for phase in phases]
+
+
+def _next_phase(experiment: Experiment, earlier: list[Phase], start: datetime) -> Phase:
+    previous = earlier[-1].start if earlier else None
+    previous = previous or experiment.spec.start
+    if not earlier or previous is None or start <= previous or (experiment.end and start >= experiment.end):
         raise InputError(
-            f"A new phase cannot start at {phrasing.moment(start)}: it must start after the current one "
-            f"({phrasing.moment(previous)}) and before the end."
+            f"A phase cannot start at {phrasing.moment(start)}: it must follow another phase, later than "
+            f"{phrasing.moment(previous)} and before the end."
         )
-    return start
+    return Phase(start, experiment.spec.shares)
+
+
+def _moves_result(path: str) -> bool:
+    return path in ("start", "end", "cuped", "allowance_seconds", "variants", "offline.truth") or path.endswith(
+        ".model"
+    )
 
 
 def _is_protected(path: str, old: ExperimentSpec, new: ExperimentSpec) -> bool:

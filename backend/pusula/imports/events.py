@@ -1,5 +1,6 @@
 """Events, from files and from HTTP batches."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,22 +9,31 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from pusula import phrasing
 from pusula.engine.spool import Spool
+from pusula.errors import ConflictError
 from pusula.imports.identity import identify, keep_new
 from pusula.imports.names import check_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import EVENTS
 from pusula.readers.problems import Problem, quoted
 from pusula.readers.table import OTHER
-from pusula.store import bulk, events, tables
+from pusula.store import bulk, events, imports, tables
 from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
 
 DEFAULT_SOURCE = "default"
 _BUILT_IN_TYPES = ("exposure", "impression", "click", "save", "visit")
-_ARROW_TYPES = {"time": pa.int64(), "position": pa.int32(), "number": pa.float64(), "text": pa.string()}
+_READING = ("map", "timezone", "types", "encoding", "decimal", "first_position")
+_ARROW_TYPES = {
+    "time": pa.int64(),
+    "position": pa.int32(),
+    "number": pa.float64(),
+    "text": pa.string(),
+    "id": pa.string(),
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,9 @@ def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOpti
             reader = importing.reader(EVENTS, str(path) if same_names else path.name)
             for table in importing.read(reader, path):
                 load.add(table)
+            if path.is_file():
+                with path.open("rb") as file:
+                    load.digests[hashlib.file_digest(file, "sha256").hexdigest()] = reader.name
         importing.require_rows(load.spool)
         load.store()
         importing.report.notes += load.notes()
@@ -67,6 +80,8 @@ class _Load:
                 check_name(what, name)
         self._importing, self._naming = importing, naming
         self.spool: Spool = importing.spool()
+        # Each file's name, under the digest of its bytes.
+        self.digests: dict[str, str] = {}
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
         self._without_experiment = self._without_variant = 0
@@ -101,7 +116,7 @@ class _Load:
     def store(self) -> None:
         importing, report, naming = self._importing, self._importing.report, self._naming
         settings = {"source": naming.source, "experiment": naming.experiment, "types": dict(naming.types)}
-        with importing.transaction(settings) as (connection, import_id):
+        with importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id):
             has_earlier, done = events.any_stored(connection), 0
             for table in self.spool.grouped(["identity"], ["file", "line"]):
                 stored = events.known(connection, table["identity"].to_numpy().tolist()) if has_earlier else {}
@@ -116,6 +131,20 @@ class _Load:
                     importing.period = min(times), max(times)
                 done += table.num_rows
                 importing.options.progress("Storing", done / self.spool.rows)
+            if report.added:
+                self._refuse_second_reading(connection, import_id)
+
+    def _refuse_second_reading(self, connection: sa.Connection, import_id: int) -> None:
+        """Read another way, a file's rows look new, and every event in it would count twice."""
+        ours = imports.get(connection, import_id).options
+        for digest, name in self.digests.items():
+            for earlier in imports.of_file(connection, digest):
+                differs = any(earlier.options.get(option) != ours.get(option) for option in _READING)
+                if differs and earlier.options["source"] == ours["source"]:
+                    raise ConflictError(
+                        f"{name} was read with other options in import {earlier.id}, and its events would count "
+                        f"twice. Nothing was stored. First run: pusula imports undo {earlier.id}"
+                    )
 
     def notes(self) -> list[str]:
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in self._types.most_common(12))

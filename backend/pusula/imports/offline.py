@@ -13,7 +13,7 @@ from pusula.imports.names import check_name, check_versioned_name
 from pusula.imports.repeats import firsts, repeats_previous
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
-from pusula.offline.inputs import check_grades, grade_note, rejecting
+from pusula.offline.inputs import acted_on, check_grades, grade_note, rejecting
 from pusula.ranking.lists import build_interactions, build_run, build_truth
 from pusula.ranking.names import canonical_name
 from pusula.ranking.splits import Split
@@ -32,6 +32,7 @@ def import_truth(
     options: ImportOptions,
 ) -> Report:
     check_versioned_name("ground truth", name)
+    options = replace(options, read=replace(options.read, shared=training is not None))
     with Importing(workspace, "truth", options) as importing:
         reader, rows = importing.load(layouts.TRUTH, path)
         check_grades(reader, min_grade)
@@ -46,8 +47,9 @@ def import_truth(
         training_side = None
         if training:
             training_side = Content(importing)
-            for table in importing.load(layouts.TRUTH, training)[1].grouped(["query_id"], ["item_id", "line"]):
-                training_side.add(build_interactions(table).table())
+            for table in importing.load(layouts.INTERACTIONS, training)[1].grouped(["query_id"], ["item_id", "line"]):
+                if (acts := acted_on(table)).num_rows:
+                    training_side.add(build_interactions(acts).table())
         return _store_truth(importing, name, content, training_side, Details(min_grade=min_grade))
 
 
@@ -80,10 +82,13 @@ def import_run(
         importing.problems.check()
         importing.require_rows(content.spool)
         with importing.transaction({"truth": truth, "model": model}, LOCK) as (connection, import_id):
-            if Label("truth", truth) not in datasets.newest(datasets.named(connection, truth)):
+            newest, label = datasets.newest(datasets.named(connection, truth)), Label("run", truth, model)
+            if label in newest and newest[label].digest == content.digest:
+                trained_until = trained_until or newest[label].details.trained_until
+            if Label("truth", truth) not in newest:
                 hint = suggestion(truth, set(datasets.truth_names(connection)) - {truth})
                 importing.report.notes.append(f'No ground truth "{truth}" is stored yet; the run waits for it.{hint}')
-            content.store(connection, import_id, Label("run", truth, model), Details(trained_until=trained_until))
+            content.store(connection, import_id, label, Details(trained_until=trained_until))
         return importing.report
 
 
@@ -96,8 +101,10 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
             spellings = pc.unique(table["metric"])
             names = pa.array([canonical_name(spelling) for spelling in spellings.to_pylist()])
             table = table.set_column(1, "metric", names.take(pc.index_in(table["metric"], spellings)))
-            has_queries = "query_id" in table.column_names
-            rows.add(table if has_queries else table.append_column("query_id", pa.nulls(len(table), pa.string())))
+            queries = table["query_id"] if "query_id" in table.column_names else pa.nulls(len(table), pa.string())
+            # trec_eval gives the mean as one more query, named "all".
+            queries = pc.if_else(pc.equal(queries, "all"), None, queries)
+            rows.add(table.select(["model", "metric", "value", "line"]).append_column("query_id", queries))
         importing.require_rows(rows)
         with importing.transaction({"truth": truth}, LOCK) as (connection, import_id):
             for table in rows.grouped(["model", "metric"], ["query_id", "line"]):

@@ -1,6 +1,7 @@
 """A finished test, held as one row for each user."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from pusula import phrasing
 from pusula.engine.spool import Spool
 from pusula.errors import InputError
 from pusula.experiments.lifecycle import Change
@@ -56,6 +58,10 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
                 f"{path.name} has the variants {', '.join(sorted(found)[:10])}, but {key} has {', '.join(variants)}."
             )
 
+        if unknown := sorted(found - set(variants)):
+            importing.report.notes.append(
+                f"Users in {phrasing.some(unknown)} will be left out: {key} has no such variant."
+            )
         with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
             if content.store(connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))):
                 ended = replace(experiments.get(connection, key), has_outcomes=True)
@@ -73,9 +79,13 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
     for table in rows:
         for name in table.column_names:
             if name.startswith(OTHER):
-                parsed = parse_numbers(table[name].combine_chunks(), decimal_comma=reader.decimal_comma)
+                parsed = parse_numbers(table[name].combine_chunks(), reader.mark)
                 numbers[name] += len(table) - parsed.values.null_count
-                words[name] += len(parsed.causes)
+                # A number that is refused for its separators is still a number, and not a segment's name.
+                cells = table[name].take(pa.array(list(parsed.causes), pa.int64())).to_pylist()
+                named = sum(not re.fullmatch(r"[-+\d.,eE]+", cell) for cell in cells)
+                numbers[name] += len(cells) - named
+                words[name] += named
     kinds: _Kinds = {
         name.removeprefix(OTHER): "metric" if count and count >= _MOSTLY * (count + words[name]) else "segment"
         for name, count in numbers.items()
@@ -90,7 +100,7 @@ def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
     for name, kind in kinds.items():
         column = table[OTHER + name].combine_chunks()
         if kind == "metric":
-            parsed = parse_numbers(column, decimal_comma=reader.decimal_comma)
+            parsed = parse_numbers(column, reader.mark)
             faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
             column = parsed.values
         columns.append(column.to_pylist())

@@ -23,6 +23,7 @@ from pusula.workspace import Workspace
 _ADVICE = "Nothing was stored. Mend the file, or pass --skip-bad to set bad rows aside."
 _PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
 _PROBLEM_SCHEMA = pa.schema((name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS)
+_RECORDED = ("timezone", "encoding", "decimal", "first_position")
 _PROBLEMS_AT_ONCE = 10_000
 
 
@@ -60,6 +61,7 @@ class Importing:
         self.files: list[str] = []
         # The first and last timestamp of the events added.
         self.period: tuple[int, int] | None = None
+        self._readers: list[Reader] = []
         self._resources = ExitStack()
         self._bad_rows = self.spool()
         self._recent: list[Problem] = []
@@ -76,7 +78,8 @@ class Importing:
 
     def reader(self, layout: Layout, name: str) -> Reader:
         self.files.append(name)
-        return Reader(layout, name, self.options.read, self.problems)
+        self._readers.append(Reader(layout, name, self.options.read, self.problems))
+        return self._readers[-1]
 
     def read(self, reader: Reader, path: Path) -> Iterator[pa.Table]:
         return reader.file(path, lambda share: self.options.progress(f"Reading {reader.name}", share))
@@ -104,7 +107,10 @@ class Importing:
         """Yields the connection and the import's id. The block adds rows and counts them in the report."""
         self.problems.check()
         report, read = self.report, self.options.read
-        settings = {"map": dict(read.renames), "timezone": read.timezone, **settings}
+        if read.shared:
+            read.require_renames_applied()
+        report.notes += [note for reader in self._readers for note in reader.notes]
+        settings = {"map": dict(read.renames), **{name: getattr(read, name) for name in _RECORDED}, **settings}
         with self.workspace.database.write(lock) as connection:
             import_id = imports.begin(connection, report.kind, self.files, settings, utc_now())
             yield connection, import_id

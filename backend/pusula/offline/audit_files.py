@@ -50,6 +50,7 @@ def audit_files(request: AuditRequest, options: ReadOptions, now: datetime) -> A
             values[name] = score_run(lists, metrics[:1]).values[metrics[0].name]
             second.add(name, run)
 
+    options.require_renames_applied()
     agreements = second.agreements(request.truth.name, metrics[0].name, values) if second else []
     report = auditor.report(now, agreements)
     return replace(report, notes=[*notes, *report.notes])

@@ -1,14 +1,17 @@
 """Ground truth, runs and interactions from files, tables and dictionaries."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from itertools import chain
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pusula.errors import InputError
 from pusula.ranking.leakage import Releases
@@ -57,7 +60,7 @@ def load_truth(
         ]
         queries, _ = encode(pa.chunked_array(every_query), ordered=True)
         truth = replace(truth, queries=queries, query=places(truth.queries, queries)[truth.query])
-    return truth, grade_note(reader)
+    return truth, [*grade_note(reader), *reader.notes]
 
 
 def load_run(source: Source, name: str = "the run", options: ReadOptions | None = None) -> Run:
@@ -69,14 +72,29 @@ def load_run(source: Source, name: str = "the run", options: ReadOptions | None 
 
 
 def load_training(source: Source, options: ReadOptions | None = None) -> Interactions:
-    return build_interactions(read_whole(Reader(layouts.TRUTH, _name(source, "the training side"), options), source))
+    reader = Reader(layouts.INTERACTIONS, _name(source, "the training side"), options)
+    table = acted_on(read_whole(reader, source))
+    if not table.num_rows:
+        raise InputError(f"{reader.name} has no interaction with an item.")
+    return build_interactions(table)
 
 
-def load_interactions(path: Path, min_grade: float | None, options: ReadOptions) -> pa.Table:
-    reader = Reader(layouts.INTERACTIONS, path.name, options)
+def acted_on(log: pa.Table) -> pa.Table:
+    """The rows that a model learns from. Being shown an item is not one of them."""
+    kept = pc.is_valid(log["item_id"])
+    if "type" in log.column_names:
+        kept = pc.and_not(kept, pc.is_in(pc.utf8_lower(log["type"]), pa.array(["impression", "exposure"])))
+    return log.filter(kept)
+
+
+def load_interactions(path: Path, min_grade: float | None, query: str, options: ReadOptions) -> pa.Table:
+    """`query` is the column to prefer where the file has both user_id and query_id."""
+    column = layouts.INTERACTIONS.columns[0]
+    names = sorted((column.name, *column.aliases), key=lambda name: name not in (query, query.removesuffix("_id")))
+    reader = Reader(layouts.INTERACTIONS.with_column(replace(column, preferred=tuple(names))), path.name, options)
     table = read_whole(reader, path)
     check_grades(reader, min_grade)
-    return table
+    return table.filter(pc.is_valid(table["item_id"]))
 
 
 def load_releases(path: Path, options: ReadOptions) -> Releases:
@@ -87,10 +105,14 @@ def load_releases(path: Path, options: ReadOptions) -> Releases:
 
 
 def check_grades(reader: Reader, min_grade: float | None) -> None:
-    if min_grade is not None and not np.isfinite(min_grade):
+    if min_grade is not None and not (isinstance(min_grade, Real) and math.isfinite(min_grade)):
         raise InputError("The minimum grade must be a finite number.")
     column = reader.theirs.get("grade", "")
-    if min_grade is None and layouts.fold(column) == "rating" and "grade" not in reader.options.renames:
+    if (
+        min_grade is None
+        and layouts.fold(column) == "rating"
+        and layouts.fold(reader.options.renames.get("grade", "")) != "rating"
+    ):
         raise InputError(
             f'{reader.name}: the "{column}" column needs --min-grade (for example --min-grade 4), '
             "or one star would count as relevant."
@@ -100,7 +122,12 @@ def check_grades(reader: Reader, min_grade: float | None) -> None:
 def grade_note(reader: Reader) -> list[str]:
     """A grade under a name that we do not know would otherwise make every row relevant, unseen."""
     others = [name for name in reader.ignored if layouts.fold(name) != "timestamp"]
-    if "grade" in reader.theirs or not others:
+    if (
+        layouts.fold(column := reader.theirs.get("grade", "")) in ("score", "label")
+        and "grade" not in reader.options.renames
+    ):
+        return [f'The grades in {reader.name} were read from its "{column}" column.']
+    if column or not others:
         return []
     return [
         f"{reader.name} has no grade column, so every row counts as relevant. "
@@ -137,8 +164,10 @@ def _tables(reader: Reader, source: Source) -> Iterator[pa.Table]:
         return reader.file(Path(source))
     if isinstance(source, Mapping):
         return reader.table(_from_dictionary(source, reader))
-    if hasattr(source, "reset_index") and hasattr(source, "dtypes"):
+    if hasattr(source, "reset_index") and hasattr(source, "columns"):
         return reader.table(_from_pandas(source))
+    if hasattr(source, "items"):
+        return reader.table(_from_dictionary(dict(source.items()), reader))
     if hasattr(source, "__arrow_c_stream__"):
         return reader.table(pa.table(source))
     raise InputError(f"{reader.name} must be a path, a table or a dictionary, not {type(source).__name__}.")
@@ -153,6 +182,11 @@ def _from_pandas(frame: Any) -> pa.Table:
 def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> pa.Table:
     """{query: {item: grade or score}}, or {query: [items]}: all relevant, or in rank order."""
     is_run = reader.layout is layouts.RUN
+    # A pandas Series is a mapping in all but name, and iterating over it would give its values.
+    source = {
+        q: dict(each.items()) if hasattr(each, "items") and not isinstance(each, Mapping) else each
+        for q, each in source.items()
+    }
     values: list[Iterable[Any]] = []
     for query, items in source.items():
         if isinstance(items, Mapping):
@@ -177,5 +211,13 @@ def _array(cells: Any) -> pa.ChunkedArray:
     try:
         array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        array = pa.array([None if cell is None or cell != cell else str(cell) for cell in cells], pa.string())
+        array = None
+    # Mixed types, and ids such as UUIDs, are read as their text.
+    if array is None or isinstance(array.type, pa.BaseExtensionType):
+        texts = (None if cell is None else cell if isinstance(cell, str) else _text(cell) for cell in cells)
+        array = pa.array(list(texts), pa.string())
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _text(cell: object) -> str | None:
+    return None if str(cell) in ("nan", "<NA>", "NaT") else str(cell)

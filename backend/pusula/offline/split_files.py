@@ -17,6 +17,9 @@ def write_split(split: Split, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, side in (("train.csv", split.training), ("truth.csv", split.truth)):
             table = side.table()
+            # Under this name the grades cannot be read later without their threshold.
+            if split.protocol.min_grade is not None:
+                table = table.rename_columns({"grade": "rating"})
             times, table = table["timestamp"].cast(pa.timestamp("us", "UTC")), table.drop_columns("timestamp")
             csv.write_csv(table.append_column("timestamp", times) if side.period else table, partial[name])
         partial["protocol.json"].write_bytes(TypeAdapter(Protocol).dump_json(split.protocol, indent=2) + b"\n")

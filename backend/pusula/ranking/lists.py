@@ -194,7 +194,7 @@ def build_run(table: pa.Table, reject: Reject) -> Run:
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
     faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
-    faults += _repeats(pairs, {fault.row for fault in faults})
+    faults += _repeats(pairs, lower_first)
     if faults:
         for fault in faults:
             reject(fault)
@@ -212,7 +212,8 @@ def build_run(table: pa.Table, reject: Reject) -> Run:
     return Run(queries, items, query, item, ranks_within(query), tied)
 
 
-def _repeats(pairs: Pairs, rejected: set[int]) -> list[Fault]:
+def _repeats(pairs: Pairs, lower_first: Floats) -> list[Fault]:
+    """Every listing of an item but its best."""
     ascending = pairs.keys()
     ascending.sort()
     repeated = ascending[1:][ascending[1:] == ascending[:-1]]
@@ -221,8 +222,9 @@ def _repeats(pairs: Pairs, rejected: set[int]) -> list[Fault]:
     keys = pairs.keys()
     first_row: dict[int, int] = {}
     faults = []
-    for row in np.flatnonzero(np.isin(keys, repeated)).tolist():
-        if row not in rejected and (earlier := first_row.setdefault(int(keys[row]), row)) != row:
+    rows = np.flatnonzero(np.isin(keys, repeated) & ~np.isnan(lower_first))
+    for row in rows[np.argsort(lower_first[rows], kind="stable")].tolist():
+        if (earlier := first_row.setdefault(int(keys[row]), row)) != row:
             faults.append(Fault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
     return faults
 

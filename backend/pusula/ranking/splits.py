@@ -68,6 +68,8 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
 
     A pair's grade in the ground truth is its highest, and its time the earliest with that grade.
     """
+    if not table.num_rows:
+        raise InputError("There is no interaction with an item to split.")
     if not 0 < (protocol.test_share or 0) < 1:
         raise InputError("The share to hold out must lie between 0 and 1.")
     table, protocol = _graded(_within(table, protocol), protocol)
@@ -126,7 +128,8 @@ def _within(table: pa.Table, protocol: Protocol) -> pa.Table:
 
 def _graded(table: pa.Table, protocol: Protocol) -> tuple[pa.Table, Protocol]:
     if "grade" in table.column_names or "type" not in table.column_names:
-        return table, replace(protocol, grades={})
+        graded = table.filter(pc.is_valid(table["grade"])) if "grade" in table.column_names else table
+        return graded, replace(protocol, grades={})
     kinds = pa.array([kind.lower() for kind in protocol.grades])
     place = places(pc.utf8_lower(table["type"]), kinds)
     if not (place >= 0).any():

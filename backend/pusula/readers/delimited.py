@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pusula.errors import InputError
 from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problems
-from pusula.readers.raw import RawRows, ReadOptions, one_array
+from pusula.readers.raw import DecimalMark, RawRows, ReadOptions, one_array
 from pusula.readers.streams import count_lines
 
-_DELIMITERS = ",;\t|"
+_MARKS: dict[str, DecimalMark] = {",": None, ";": "semicolon", "\t": "tab", "|": "tab"}
 _TITLE_LINES = 20
 
 
@@ -30,7 +31,7 @@ def find_header(block: bytes, layout: Layout, options: ReadOptions) -> Header | 
     """The first line that names the layout's columns, or else the likeliest one, for an error to quote."""
     candidates = []
     for number, line in enumerate(block.split(b"\n", _TITLE_LINES)[:_TITLE_LINES], 1):
-        splits = [Header(_cells(line.decode(), delimiter), delimiter, number) for delimiter in _DELIMITERS]
+        splits = [Header(_cells(line.decode(), delimiter), delimiter, number) for delimiter in _MARKS]
         for header in sorted(splits, key=lambda each: -len(each.names)):
             if not layout.lacks(header.names, options):
                 return header
@@ -54,7 +55,7 @@ def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems:
             rows, starts, count = _parse_carefully(block, blocks, header, name, line, problems)
             columns = [pa.array([row[i] for row in rows], pa.string()) for i in range(len(header.names))]
             lines = np.array(starts, dtype=np.int64)
-        yield RawRows(header.names, columns, lines, decimal_comma=header.delimiter != ",")
+        yield RawRows(header.names, columns, lines, _MARKS[header.delimiter])
         line += count
         block = next(blocks, None)
 
@@ -74,7 +75,8 @@ def _parse_plain(block: bytes, header: Header, count: int) -> list[pa.Array] | N
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(block),
-            arrow_csv.ReadOptions(column_names=names),
+            # Arrow's own threads can still hold the block when Python exits, which aborts the process.
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
             arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in block),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
@@ -82,7 +84,8 @@ def _parse_plain(block: bytes, header: Header, count: int) -> list[pa.Array] | N
         return None
     if table.num_rows != count or table.column(-1)[-1].as_py().endswith("\n"):
         return None
-    return [one_array(column) for column in table.columns]
+    columns = [one_array(column) for column in table.columns]
+    return None if pc.equal(columns[-1], header.names[-1]).true_count else columns
 
 
 def _parse_carefully(
@@ -110,8 +113,13 @@ def _parse_carefully(
                 raise InputError(f'{name}, line {start}: a quote (") opens here and is never closed.') from None
             problems.add(name, start, None, f"the row cannot be split into fields ({error}).", text)
             continue
-        if not any(cell.strip() for cell in row):
+        # Files that were joined end to end repeat their header.
+        if not any(cell.strip() for cell in row) or [cell.strip("\ufeff ") for cell in row] == header.names:
             continue
+        if any(cell.count(header.delimiter) >= cell.count("\n") * (width - 1) for cell in row if "\n" in cell) and (
+            text.count(header.delimiter) == width - 1
+        ):
+            raise InputError(f'{name}, line {start}: a stray quote (") joins this row to the ones below it.')
         if len(row) < width or any(row[width:]):
             problems.add(name, start, None, f"{len(row)} fields where the header has {width}.", text)
             continue

@@ -8,7 +8,7 @@ from typing import Literal
 from pusula.errors import InputError, suggestion
 from pusula.readers.raw import ReadOptions
 
-Kind = Literal["text", "number", "score", "lift", "position", "time"]
+Kind = Literal["text", "id", "number", "score", "lift", "position", "time"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Column:
     aliases: tuple[str, ...] = ()
     # Whether a cell may be empty in a file that has the column.
     blanks: bool = False
+    # The order in which to look for its names, if not its own name first.
+    preferred: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Layout:
     def without(self, name: str) -> "Layout":
         return replace(self, columns=tuple(column for column in self.columns if column.name != name))
 
+    def with_column(self, column: Column) -> "Layout":
+        return replace(self, columns=tuple(column if own.name == column.name else own for own in self.columns))
+
     def match(self, header: Sequence[str], renames: Mapping[str, str]) -> dict[str, int]:
         """The place in `header` of each of our columns that it has. `renames` maps ours to theirs."""
         folded = [fold(name) for name in header]
@@ -46,13 +51,16 @@ class Layout:
         taken = {place for found in claimed.values() for place in found}
         matched = {}
         for column in self.columns:
-            names = (column.name, *column.aliases)
+            names = column.preferred or (column.name, *column.aliases)
             candidates = ([place for place in places(name) if place not in taken] for name in names)
             found = claimed.get(column.name) or next(filter(None, candidates), [])
             if len(found) > 1:
                 raise InputError(f'the column "{header[found[0]]}" appears {len(found)} times. Remove all but one.')
             if found:
                 matched[column.name] = found[0]
+        # Whoever names the scores wants the lists ordered by them.
+        if claimed.get("score") and not claimed.get("rank"):
+            matched.pop("rank", None)
         return matched
 
     def lacks(self, header: Sequence[str], options: ReadOptions) -> str | None:
@@ -67,6 +75,10 @@ class Layout:
             missing.append(" or ".join(self.one_of))
         if not missing:
             return None
+        if len(header) == 1 and " " in header[0]:
+            return (
+                f"no columns were found in its header ({header[0][:80]}). Put commas, semicolons or tabs between them."
+            )
         return (
             f"no column for {', '.join(missing)}. Found: {found}. "
             f"Name yours with --map {missing[0].split()[0]}=THEIR_NAME."
@@ -78,9 +90,9 @@ def fold(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold().replace("ı", "i"))
 
 
-_QUERY = Column("query_id", required=True, aliases=("user_id", "user", "qid", "query"))
-_ITEM = Column("item_id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
-_USER = Column("user_id", required=True, aliases=("user",))
+_QUERY = Column("query_id", "id", required=True, aliases=("user_id", "user", "qid", "query"))
+_ITEM = Column("item_id", "id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
+_USER = Column("user_id", "id", required=True, aliases=("user",))
 _GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"))
 
 TRUTH = Layout(
@@ -109,11 +121,11 @@ EVENTS = Layout(
         Column("timestamp", "time", required=True),
         _USER,
         Column("type", required=True, aliases=("event_type",)),
-        Column("event_id", blanks=True),
+        Column("event_id", "id", blanks=True),
         replace(_ITEM, required=False, blanks=True),
         Column("position", "position", blanks=True),
-        Column("request_id", blanks=True),
-        Column("query_id", blanks=True),
+        Column("request_id", "id", blanks=True),
+        Column("query_id", "id", blanks=True),
         Column("surface", blanks=True),
         Column("experiment", blanks=True),
         Column("variant", blanks=True),
@@ -124,9 +136,17 @@ EVENTS = Layout(
 )
 OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
 USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
+# A log of events may serve as one: rows with no item are then left out.
 INTERACTIONS = Layout(
     "interactions",
-    (_QUERY, _ITEM, _GRADE, Column("type", aliases=("event_type",)), Column("timestamp", "time")),
+    (
+        _QUERY,
+        replace(_ITEM, blanks=True),
+        Column("grade", "number", aliases=("relevance", "rating"), blanks=True),
+        Column("type", aliases=("event_type",)),
+        Column("timestamp", "time", blanks=True),
+    ),
+    trec=TRUTH.trec,
 )
 ITEMS = Layout(
     "items",

@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from pusula.errors import InputError
+
+# A decimal point or comma, as the user gave it; or a delimiter beside which either is usual; or plain numbers.
+DecimalMark = Literal["point", "comma", "tab", "semicolon"] | None
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,14 @@ class ReadOptions:
     first_position: int = 1
     # The same options serve files of several kinds, so each takes only the renames that fit it.
     shared: bool = False
+    decimal: Literal["point", "comma"] | None = None
+    # Filled in as files are read: the renames that found their column.
+    applied: set[str] = field(default_factory=set, compare=False)
+
+    def require_renames_applied(self) -> None:
+        for ours, theirs in self.renames.items():
+            if ours not in self.applied:
+                raise InputError(f'--map {ours}={theirs}: no file that has {ours} has a column "{theirs}".')
 
 
 @dataclass(frozen=True)
@@ -24,8 +38,7 @@ class RawRows:
     header: list[str]
     columns: list[pa.Array]
     lines: NDArray[np.int64]
-    # Where the delimiter is not a comma, "0,5" is a half.
-    decimal_comma: bool = False
+    mark: DecimalMark = None
     # Text is known to be non-empty and free of surrounding space.
     trimmed: bool = False
 

@@ -1,17 +1,20 @@
 """JSON Lines, and records that arrive already parsed."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from pusula.readers.layouts import fold
+from pusula.errors import InputError
 from pusula.readers.problems import Problems
 from pusula.readers.raw import RawRows
 
+# For one record's fields: the column that each goes in, and whether that is one of the layout's.
+Naming = Callable[[Sequence[str]], list[tuple[str, bool]]]
 
-def read_json_lines(blocks: Iterator[bytes], name: str, problems: Problems) -> Iterator[RawRows]:
+
+def read_json_lines(blocks: Iterator[bytes], name: str, problems: Problems, naming: Naming) -> Iterator[RawRows]:
     first_line = 1
     for block in blocks:
         records = []
@@ -22,35 +25,36 @@ def read_json_lines(blocks: Iterator[bytes], name: str, problems: Problems) -> I
             except (ValueError, RecursionError):
                 cause = "not valid JSON. JSON Lines holds one whole object on each line."
                 problems.add(name, line, None, cause, text.decode())
-        yield from_records(records, name, problems)
+        yield from_records(records, name, problems, naming)
         first_line += block.count(b"\n")
 
 
-def from_records(records: Iterable[tuple[int, object]], name: str, problems: Problems) -> RawRows:
-    """Records need not share their fields, nor spell them alike."""
-    spellings: dict[str, str] = {}
-    column_of: dict[str, str] = {}
+def from_records(records: Iterable[tuple[int, object]], name: str, problems: Problems, naming: Naming) -> RawRows:
+    """Records need not share their fields, nor spell them alike, and none affects how another is read."""
+    columns_of: dict[tuple[str, ...], list[tuple[str, bool]]] = {}
     rows, lines = [], []
     for line, record in records:
         if not isinstance(record, dict):
             problems.add(name, line, None, "expected an object with named fields.", json.dumps(record))
             continue
         try:
-            for field in record.keys() - column_of.keys():
-                field.encode()
-                column_of[field] = spellings.setdefault(fold(field), field)
-            row = {column_of[field]: _text(value) for field, value in record.items()}
-        except UnicodeEncodeError:
-            problems.add(name, line, None, "the text is not valid Unicode.", record)
-            continue
-        if len(row) < len(record):
-            problems.add(name, line, None, "two fields differ only in case or spacing.", record)
+            if (fields := tuple(record)) not in columns_of:
+                "".join(fields).encode()
+                columns_of[fields] = naming(fields)
+            row = {}
+            for (column, is_ours), (field, value) in zip(columns_of[fields], record.items(), strict=True):
+                if is_ours and isinstance(value, list | dict):
+                    raise InputError(f'"{field}" takes one value, not a list or an object.')
+                row[column] = _text(value)
+        except (UnicodeEncodeError, InputError) as error:
+            cause = str(error) if isinstance(error, InputError) else "the text is not valid Unicode."
+            problems.add(name, line, None, cause, record)
             continue
         rows.append(row)
         lines.append(line)
-    header = sorted(spellings.values())
-    columns = [pa.array([row.get(field) for row in rows], pa.binary()).view(pa.string()) for field in header]
-    return RawRows(header, columns, np.array(lines, dtype=np.int64))
+    header = sorted({column for columns in columns_of.values() for column, _ in columns})
+    cells = [pa.array([row.get(field) for row in rows], pa.binary()).view(pa.string()) for field in header]
+    return RawRows(header, cells, np.array(lines, dtype=np.int64))
 
 
 def _text(value: object) -> bytes | None:

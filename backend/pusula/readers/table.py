@@ -2,12 +2,13 @@
 
 import codecs
 import io
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import cast
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +16,13 @@ import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
 from pusula.readers import delimited, records, trec
-from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout
+from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold
 from pusula.readers.problems import Problems, quoted
-from pusula.readers.raw import RawRows, ReadOptions, one_array
+from pusula.readers.raw import DecimalMark, RawRows, ReadOptions, one_array
 from pusula.readers.streams import text_blocks
 from pusula.readers.timestamps import parse_times
-from pusula.readers.values import Parsed, parse_lifts, parse_numbers, parse_text, rows_where
+from pusula.readers.values import Parsed, parse_ids, parse_lifts, parse_numbers, parse_text, rows_where
+from pusula.times import time_zone
 
 # Columns beyond the layout's are passed on as text, under their own name behind this prefix.
 OTHER = "other:"
@@ -43,7 +45,8 @@ class Reader:
         # Known once reading has begun: the input's name for each of our columns, and those not read.
         self.theirs: dict[str, str] = {}
         self.ignored: list[str] = []
-        self.decimal_comma = False
+        self.notes: list[str] = []
+        self.mark: DecimalMark = self.options.decimal
         self._is_file = True
         self._zone = _checked_zone(self.options, layout)
 
@@ -65,9 +68,19 @@ class Reader:
     def records(self, parsed: Iterable[object]) -> pa.Table:
         """Each record stands alone, so one that lacks a field is a bad row; `line` is its index."""
         self._is_file = False
-        table = self._typed(records.from_records(enumerate(parsed), self.name, self.problems))
+        table = self._typed(records.from_records(enumerate(parsed), self.name, self.problems, self._naming))
         self.problems.check()
         return table
+
+    def _naming(self, fields: Sequence[str]) -> list[tuple[str, bool]]:
+        ours = {place: name for name, place in self.layout.match(fields, self.options.renames).items()}
+        # A grade keeps its own name, since a rating is not read like the others.
+        return [
+            (self.options.renames.get(ours[n], field if ours[n] == "grade" else ours[n]), True)
+            if n in ours
+            else (field, False)
+            for n, field in enumerate(fields)
+        ]
 
     def _raw_rows(self, file: io.BufferedReader) -> Iterator[RawRows]:
         start = file.peek(4)[:4]
@@ -79,7 +92,7 @@ class Reader:
         first = next(blocks, b"")
         blocks = chain([first], blocks)
         if first[:4096].lstrip().startswith(b"{"):
-            return records.read_json_lines(blocks, self.name, self.problems)
+            return records.read_json_lines(blocks, self.name, self.problems, self._naming)
         try:
             header = delimited.find_header(first, self.layout, self.options)
         except InputError as error:
@@ -99,7 +112,7 @@ class Reader:
 
         try:
             parquet = pq.ParquetFile(file, pre_buffer=False)
-            batches = parquet.iter_batches(_ROWS_AT_ONCE)
+            batches = parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)
             yield from self._arrow_rows(pa.Table.from_batches([batch]) for batch in batches)
         except pa.ArrowException as error:
             raise InputError(f"{self.name}: not a readable Parquet file ({error}).") from None
@@ -118,7 +131,7 @@ class Reader:
             if not self.theirs and raw.header:
                 self.problems.check()
                 self._match(raw.header)
-            self.decimal_comma = raw.decimal_comma
+            self.mark = self.options.decimal or raw.mark
             table = self._typed(raw)
             self.problems.check()
             if table.num_rows:
@@ -133,6 +146,8 @@ class Reader:
             raise InputError(f"{self.name}: {lack}")
         places = self.layout.match(header, self.options.renames)
         self.theirs = {ours: header[place] for ours, place in places.items()}
+        renames = self.options.renames
+        self.options.applied.update(o for o, theirs in self.theirs.items() if fold(renames.get(o, "")) == fold(theirs))
         self.ignored = [
             name for place, name in enumerate(header) if not _is_index(name) and place not in places.values()
         ]
@@ -174,11 +189,18 @@ class Reader:
     def _parse(self, column: Column, cells: pa.Array, raw: RawRows) -> Parsed:
         if column.kind == "text":
             return parse_text(cells, trimmed=raw.trimmed)
+        if column.kind == "id":
+            ids = parse_ids(cells, trimmed=raw.trimmed)
+            first = "".join(ids.values[:100].drop_null()[:1].to_pylist())
+            note = f"{self.name} has ids such as {first} in {column.name}. Ids are text, so that is not {first[:-2]}."
+            if re.fullmatch(r"\d+\.0", first) and not any(column.name in each for each in self.notes):
+                self.notes.append(note)
+            return ids
         if column.kind == "time":
             return parse_times(cells, self._zone)
         if column.kind == "lift":
-            return parse_lifts(cells, decimal_comma=raw.decimal_comma)
-        parsed = parse_numbers(cells, decimal_comma=raw.decimal_comma, infinite=column.kind == "score")
+            return parse_lifts(cells, self.mark)
+        parsed = parse_numbers(cells, self.mark, unbounded=column.kind == "score")
         if column.kind != "position":
             return parsed
         if self.options.first_position and self._is_file and (zeros := rows_where(pc.equal(parsed.values, 0))):
@@ -229,7 +251,4 @@ def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
             codecs.getincrementaldecoder(options.encoding)
     except LookupError:
         raise InputError(f'Unknown encoding "{options.encoding}". Use a name such as cp1252.') from None
-    try:
-        return ZoneInfo(options.timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f'Unknown time zone "{options.timezone}". Use a name such as Europe/Istanbul.') from None
+    return time_zone(options.timezone)

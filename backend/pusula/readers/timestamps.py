@@ -69,6 +69,8 @@ def _localised(values: pa.Array, zone: ZoneInfo) -> pa.Array | None:
 
 
 def _time(cell: str, zone: ZoneInfo) -> int:
+    if re.fullmatch(r"\d(\.\d{0,7})?[eE]\+?\d{1,2}", cell):
+        raise ValueError(f"{quoted(cell)} is a time that has lost digits. Export it in full.")
     if re.fullmatch(r"\d+(\.\d*)?([eE]\+?\d{1,2})?", cell) and not re.fullmatch(r"(19|20)\d{6}", cell):
         for unit in _MICROS_PER_UNIT:
             if _EPOCH_YEARS[0] <= (micros := Decimal(cell) * unit) < _EPOCH_YEARS[1]:

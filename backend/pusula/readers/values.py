@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.readers.problems import quoted
+from pusula.readers.raw import DecimalMark
 
 T = TypeVar("T")
 
 # How tools write "no value". Only numbers and times read them so: an id of NA stays NA.
 NO_VALUE = ("na", "n/a", "nan", "null", "none", "nat", "\\n")
+_LARGEST = 1e50
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}({}\d{{3}})+"
 
 
 @dataclass(frozen=True)
@@ -50,27 +53,69 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
     return Parsed(text, causes)
 
 
-def parse_numbers(column: pa.Array, *, decimal_comma: bool = False, infinite: bool = False) -> Parsed:
+def parse_ids(column: pa.Array, *, trimmed: bool) -> Parsed:
+    parsed = parse_text(column, trimmed=trimmed)
+    for row in () if trimmed else rows_where(pc.match_substring_regex(parsed.values, r"^\d\.\d+[eE]\+\d+$")):
+        parsed.causes.setdefault(row, f"{quoted(column[row])} is a long id that has lost digits. Export ids as text.")
+    return parsed
+
+
+def parse_numbers(column: pa.Array, mark: DecimalMark = None, *, unbounded: bool = False) -> Parsed:
+    """Only an `unbounded` column may hold infinities, or numbers whose squares could not be summed."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         parsed = Parsed(column.cast(pa.float64(), safe=False))
     else:
-        text = parse_text(column).values
+        spelled = with_decimal_points(parse_text(column).values, mark)
         try:
-            parsed = Parsed((pc.replace_substring(text, ",", ".") if decimal_comma else text).cast(pa.float64()))
+            parsed = Parsed(spelled.values.cast(pa.float64()))
         except pa.ArrowInvalid:
-            parsed = parse_each(text, lambda cell: _number(cell, decimal_comma), pa.float64())
+            parsed = parse_each(spelled.values, _number, pa.float64())
+        parsed.causes.update(spelled.causes)
     values = parsed.values
-    if pc.all(pc.is_finite(values)).as_py():
-        return parsed
-    endless = [] if infinite else rows_where(pc.is_inf(values))
-    causes = {row: f"{quoted(column[row])} is not a finite number." for row in endless}
-    return Parsed(pc.if_else(pc.is_nan(values), None, values), parsed.causes | causes)
+    if not unbounded:
+        for row in rows_where(pc.greater(pc.abs(values), _LARGEST)):
+            parsed.causes[row] = f"{quoted(column[row])} is too large to be a real measurement."
+    is_nan = pc.is_nan(values)
+    return Parsed(pc.if_else(is_nan, None, values), parsed.causes) if is_nan.true_count else parsed
 
 
-def parse_lifts(column: pa.Array, *, decimal_comma: bool) -> Parsed:
+def with_decimal_points(text: pa.Array, mark: DecimalMark) -> Parsed:
+    """Drop thousands separators and write the decimal mark as a point.
+
+    Unless the mark was given, it has to show in the column: in 1,250 alone, the comma could be either.
+    """
+
+    def where(pattern: str) -> pa.Array:
+        return pc.match_substring_regex(text, pattern)
+
+    if mark is None:
+        return Parsed(text)
+    if mark in ("tab", "semicolon"):
+        grouped = {sign: where(_GROUPED.format(f"[{sign}]") + "$") for sign in ",."}
+        settled = [
+            sign for sign in ",." if pc.and_not(where(rf"^[-+]?[\d.,]*\d[{sign}]\d+$"), grouped[sign]).true_count
+        ]
+        doubtful = where(",")
+        if not settled and mark == "semicolon" and where(r"^[-+]?\d{3}$").true_count:
+            # Where semicolons are usual so is 1.250 for a thousand and more, and it would stand beside plain hundreds.
+            doubtful = pc.or_(doubtful, grouped["."])
+        if len(settled) != 1:
+            cause = "could have a decimal mark or a thousands separator. Pass --decimal point or --decimal comma."
+            rows = rows_where(pc.and_(doubtful, where(r"^[-+\d.,]+$")))
+            return Parsed(text, {row: f"{quoted(text[row])} {cause}" for row in rows})
+        mark = "comma" if settled == [","] else "point"
+    decimal, thousands = ",." if mark == "comma" else ".,"
+    is_grouped = where(_GROUPED.format(f"[{thousands}]") + rf"([{decimal}]\d*)?$")
+    stray = rows_where(pc.and_not(where(rf"^[-+\d.,]*[{thousands}][\d.,]*$"), is_grouped))
+    causes = {row: f"{quoted(text[row])} does not fit a decimal {mark}." for row in stray}
+    plain = pc.if_else(is_grouped, pc.replace_substring(text, thousands, ""), text)
+    return Parsed(pc.replace_substring(plain, decimal, "."), causes)
+
+
+def parse_lifts(column: pa.Array, mark: DecimalMark) -> Parsed:
     """0.05 or 5%."""
     text = parse_text(column).values
-    parsed = parse_numbers(pc.utf8_trim(text, "% "), decimal_comma=decimal_comma)
+    parsed = parse_numbers(pc.utf8_trim(text, "% "), mark)
     return Parsed(
         pc.if_else(pc.match_substring(text, "%"), pc.divide(parsed.values, 100), parsed.values), parsed.causes
     )
@@ -90,12 +135,12 @@ def parse_each(text: pa.Array, parse: Callable[[str], T | None], kind: pa.DataTy
     return Parsed(pa.array(values, kind), causes)
 
 
-def _number(cell: str, decimal_comma: bool) -> float:
+def _number(cell: str) -> float:
     if cell.lower() in ("true", "false"):
         return float(cell.lower() == "true")
     try:
         if "_" not in cell:
-            return float((cell.replace(",", ".") if decimal_comma else cell).replace("−", "-"))
+            return float(cell.replace("−", "-"))
     except ValueError:
         pass
     raise ValueError(f"{quoted(cell)} is not a number.")

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     UNBOUNDED_LIFT = "unbounded_lift"
     MEANS_ONLY = "means_only"
     WHOLE_RUN = "whole_run"
+    NO_SHARED_PHASE = "no_shared_phase"
 
     @property
     def text(self) -> str:
@@ -36,6 +37,7 @@ _EXPLANATIONS = {
     Reason.ZERO_CONTROL: "the control's value is zero, so there is no relative lift",
     Reason.UNBOUNDED_LIFT: "the control's value could be zero, so the lift has no bounded interval",
     Reason.MEANS_ONLY: "only means were reported, so there is no interval",
+    Reason.NO_SHARED_PHASE: "the two variants never ran at the same time",
     Reason.WHOLE_RUN: "the metric has one value for the whole run, so there is no interval",
 }
 
@@ -60,7 +62,7 @@ class Difference:
 
     @property
     def is_unanimous(self) -> bool:
-        """No t test exists when every observation says the same, but with enough of them there is no doubt."""
+        """For paired queries: no t test exists when every one says the same, but enough of them leave no doubt."""
         return self.reason is Reason.NO_VARIANCE and self.observations >= _UNANIMOUS
 
 

@@ -110,7 +110,7 @@ def pool_phases(control: Sequence[Moments], treatment: Sequence[Moments]) -> tup
     """
     usable = [(a, b) for a, b in zip(control, treatment, strict=True) if min(a.users, b.users) > 1]
     if len(usable) < 2:
-        return usable[0] if usable else (total(control), total(treatment))
+        return max(zip(control, treatment, strict=True), key=lambda arms: sorted(arm.users for arm in arms))
     shares = np.array([a.users * b.users / (a.users + b.users) for a, b in usable])
     shares /= shares.sum()
     return _stratified([a for a, _ in usable], shares), _stratified([b for _, b in usable], shares)

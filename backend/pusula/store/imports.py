@@ -69,6 +69,12 @@ def with_digest(connection: sa.Connection, kind: str, digest: str) -> int | None
     return connection.scalar(query.where(same))
 
 
+def of_file(connection: sa.Connection, digest: str) -> list[Import]:
+    """The imports in force that read a file with this digest."""
+    query = _select().where(_IN_FORCE, sa.cast(imports.c.options, sa.Text).contains(digest))
+    return [Import(*row) for row in connection.execute(query)]
+
+
 def latest_options(connection: sa.Connection, kind: str) -> dict[str, Any]:
     query = sa.select(imports.c.options).where(imports.c.kind == kind, _IN_FORCE).order_by(imports.c.id.desc())
     return connection.scalar(query.limit(1)) or {}

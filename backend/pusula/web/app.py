@@ -76,6 +76,8 @@ def _is_loopback(host: str) -> bool:
 
 def _handle(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
+        if error.errors()[0]["type"] == "json_invalid":
+            return _error(request, 422, "The body is not valid JSON.")
         faults = [{**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()]
         return _error(request, 422, describe_errors(faults))
     if isinstance(error, HTTPException):

@@ -79,3 +79,10 @@ def experiment_page(key: str, home: Home) -> HTMLResponse:
             error=stored.analysis_errors(connection).get(key),
             simulated=is_simulated(connection),
         )
+
+
+@router.get("/track-record")
+def track_record_page(home: Home) -> HTMLResponse:
+    with home.database.read() as connection:
+        record, simulated = stored.find_track_record(connection), is_simulated(connection)
+    return render("track_record.html", records=record.records if record else [], simulated=simulated)

@@ -32,17 +32,21 @@ def apply_experiment(
     phase_start: Annotated[
         str | None, typer.Option(metavar="TIME", help="When new weights began; by default now.")
     ] = None,
+    correct_weights: Annotated[
+        bool, typer.Option("--correct-weights", help="The earlier weights were wrong, and never held. Needs --amend.")
+    ] = False,
     dry_run: DryRun = False,
 ) -> None:
     """Register an experiment from YAML or JSON, or update it. The same file again changes nothing."""
     from pusula.analysis import registry
     from pusula.experiments.files import read_definition
+    from pusula.experiments.lifecycle import Revision
     from pusula.experiments.spec import ExperimentSpec
 
     spec, start = read_definition(file, ExperimentSpec), options.time_or_none(phase_start, "--phase-start")
     with open_workspace() as workspace:
         applied = registry.apply_experiment(
-            workspace.database, spec, utc_now(), amend=amend, phase_start=start, dry_run=dry_run
+            workspace.database, spec, utc_now(), Revision(amend, start, correct_weights), dry_run=dry_run
         )
     terminal.say(f"Dry run: {spec.key} would be {applied.result}." if dry_run else f"{spec.key} is {applied.result}.")
     terminal.bullets(change.describe() for change in applied.changes)

@@ -1,9 +1,11 @@
 """`pusula import ...` and `pusula imports ...`."""
 
+import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,151 +26,128 @@ Truth = Annotated[str, typer.Option(metavar="NAME", help="The ground truth that 
 ImportId = Annotated[int, typer.Argument(metavar="ID")]
 
 
-@app.command()
+def _common_options(
+    renames: Renames = None,
+    timezone: Timezone = "UTC",
+    encoding: Encoding = None,
+    decimal: options.Decimal = None,
+    dry_run: DryRun = False,
+    skip_bad: SkipBad = False,
+) -> "ImportOptions":
+    from pusula.imports.transaction import ImportOptions
+
+    return ImportOptions(options.reading(renames, encoding, decimal, timezone), dry_run, skip_bad)
+
+
+def import_command(load: Callable[..., "Report"]) -> Callable[..., "Report"]:
+    """Register a function of a workspace, the common options and its own parameters as a command."""
+    common = inspect.signature(_common_options).parameters
+    parameters = [*list(inspect.signature(load).parameters.values())[2:], *common.values()]
+
+    def command(**given: Any) -> None:
+        how = _common_options(**{name: given.pop(name) for name in common})
+        with open_workspace() as workspace, terminal.progress() as progress:
+            report = load(workspace, replace(how, progress=progress), **given)
+        show_report(report)
+
+    # Typer reads a command's options from its signature.
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    app.command(load.__name__, help=load.__doc__)(command)
+    return load
+
+
+@import_command
 def truth(
+    workspace: "Workspace",
+    how: "ImportOptions",
     name: str,
     file: File,
     min_grade: MinGrade = None,
     train: Annotated[Path | None, typer.Option(metavar="FILE", help="The training side, for the audit.")] = None,
-    renames: Renames = None,
-    timezone: Timezone = "UTC",
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+) -> "Report":
     """A ground truth: query_id, item_id, [grade], [timestamp]; or TREC qrels."""
     from pusula.imports.offline import import_truth
 
-    _run(
-        lambda w, o: import_truth(w, name, file, min_grade, train, o),
-        renames,
-        encoding,
-        dry_run,
-        skip_bad,
-        timezone,
-    )
+    return import_truth(workspace, name, file, min_grade, train, how)
 
 
-@app.command()
+@import_command
 def run(
+    workspace: "Workspace",
+    how: "ImportOptions",
     model: str,
     file: File,
     truth: Truth,
     trained_until: Annotated[str | None, typer.Option(metavar="TIME", help="The end of the training data.")] = None,
-    renames: Renames = None,
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+) -> "Report":
     """A model's ranked lists: query_id, item_id, and rank or score; or a TREC run."""
     from pusula.imports.offline import import_run
 
-    until = options.time_or_none(trained_until, "--trained-until")
-    _run(lambda w, o: import_run(w, model, file, truth, until, o), renames, encoding, dry_run, skip_bad)
+    until = options.time_or_none(trained_until, "--trained-until", how.read.timezone)
+    return import_run(workspace, model, file, truth, until, how)
 
 
-@app.command()
-def scores(
-    file: File,
-    truth: Truth,
-    renames: Renames = None,
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+@import_command
+def scores(workspace: "Workspace", how: "ImportOptions", file: File, truth: Truth) -> "Report":
     """Offline results computed elsewhere: model, metric, value, [query_id]."""
     from pusula.imports.offline import import_scores
 
-    _run(lambda w, o: import_scores(w, file, truth, o), renames, encoding, dry_run, skip_bad)
+    return import_scores(workspace, file, truth, how)
 
 
-@app.command()
+@import_command
 def events(
+    workspace: "Workspace",
+    how: "ImportOptions",
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     experiment: Annotated[
         str | None, typer.Option(metavar="KEY", help="The experiment of rows that name none.")
     ] = None,
     types: Annotated[
-        list[str] | None,
-        typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS."),
+        list[str] | None, typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS.")
     ] = None,
     source: Annotated[str, typer.Option(metavar="NAME", help="The system that gave the events their ids.")] = "default",
     first_position: Annotated[int, typer.Option(min=0, max=1, help="The position of a list's top item.")] = 1,
-    renames: Renames = None,
-    timezone: Timezone = "UTC",
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+) -> "Report":
     """Exposures, impressions, clicks, saves, visits and your own types: timestamp, user_id, type, ..."""
     from pusula.imports.events import EventOptions, import_events
 
     ours = options.mapping("--type", [(theirs, ours) for ours, theirs in options.pairs("--type", types)])
-    naming = EventOptions(experiment, ours, source)
-    _run(
-        lambda w, o: import_events(w, files, naming, o),
-        renames,
-        encoding,
-        dry_run,
-        skip_bad,
-        timezone,
-        first_position,
-    )
+    how = replace(how, read=replace(how.read, first_position=first_position))
+    return import_events(workspace, files, EventOptions(experiment, ours, source), how)
 
 
-@app.command()
-def outcomes(
-    key: str,
-    file: File,
-    renames: Renames = None,
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+@import_command
+def outcomes(workspace: "Workspace", how: "ImportOptions", key: str, file: File) -> "Report":
     """A finished test as one row for each user: variant, [user_id], metrics and segments. It ends the experiment."""
     from pusula.imports.outcomes import import_outcomes
 
-    _run(lambda w, o: import_outcomes(w, key, file, o), renames, encoding, dry_run, skip_bad)
+    return import_outcomes(workspace, key, file, how)
 
 
-@app.command()
-def users(
-    file: File,
-    renames: Renames = None,
-    timezone: Timezone = "UTC",
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+@import_command
+def users(workspace: "Workspace", how: "ImportOptions", file: File) -> "Report":
     """Attributes for segments: user_id, [valid_from], and a column for each attribute."""
     from pusula.imports.users import import_users
 
-    _run(lambda w, o: import_users(w, file, o), renames, encoding, dry_run, skip_bad, timezone)
+    return import_users(workspace, file, how)
 
 
-@app.command()
-def items(
-    file: File,
-    renames: Renames = None,
-    timezone: Timezone = "UTC",
-    encoding: Encoding = None,
-    dry_run: DryRun = False,
-    skip_bad: SkipBad = False,
-) -> None:
+@import_command
+def items(workspace: "Workspace", how: "ImportOptions", file: File) -> "Report":
     """Titles for the examples, and release dates: item_id, [title], [released]."""
     from pusula.imports.items import import_items
 
-    _run(lambda w, o: import_items(w, file, o), renames, encoding, dry_run, skip_bad, timezone)
+    return import_items(workspace, file, how)
 
 
-@app.command()
-def history(
-    file: File, renames: Renames = None, encoding: Encoding = None, dry_run: DryRun = False, skip_bad: SkipBad = False
-) -> None:
+@import_command
+def history(workspace: "Workspace", how: "ImportOptions", file: File) -> "Report":
     """Past experiments, for the track record: experiment, side, metric, lift, [low, high]."""
     from pusula.imports.history import import_history
 
-    _run(lambda w, o: import_history(w, file, o), renames, encoding, dry_run, skip_bad)
+    return import_history(workspace, file, how)
 
 
 @record_app.command("list")
@@ -233,21 +212,3 @@ def show_report(report: "Report") -> None:
             f"{p.file}, line {p.line}" + (f', column "{p.column}"' if p.column else "") + f": {p.cause}"
             for p in report.first_problems
         )
-
-
-def _run(
-    load: Callable[["Workspace", "ImportOptions"], "Report"],
-    renames: list[str] | None,
-    encoding: str | None,
-    dry_run: bool,
-    skip_bad: bool,
-    timezone: str = "UTC",
-    first_position: int = 1,
-) -> None:
-    from pusula.imports.transaction import ImportOptions
-    from pusula.readers.raw import ReadOptions
-
-    read = ReadOptions(options.renamed(renames), timezone, encoding, first_position)
-    with open_workspace() as workspace, terminal.progress() as progress:
-        report = load(workspace, ImportOptions(read, dry_run, skip_bad, progress))
-    show_report(report)

@@ -53,16 +53,16 @@ def evaluate(
     as_json: AsJson = False,
     renames: Renames = None,
     encoding: Encoding = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Score runs against a ground truth, and compare them. It needs no database."""
     from pusula.offline import formats, inputs
     from pusula.offline.evaluation import evaluate_runs
     from pusula.ranking.names import CORE, parse_metrics
-    from pusula.readers.raw import ReadOptions
     from pusula_jobs.cli import offline_text
 
     parsed, paths = parse_metrics(metrics or CORE), named_runs(runs)
-    read = ReadOptions(options.renamed(renames), encoding=encoding, shared=True)
+    read = options.reading(renames, encoding, decimal, shared=True)
     ground_truth, notes = inputs.load_truth(truth, min_grade, read)
     loaded = ((name, inputs.load_run(path, name, read)) for name, path in paths.items())
     output = Format.JSON if as_json else output
@@ -76,6 +76,7 @@ def evaluate(
         walks = {
             name: walk_through(lists.condensed if judged_only else lists, explain, parsed) for name, lists in judged
         }
+        read.require_renames_applied()
         (terminal.print_typed if output is Format.JSON else offline_text.show_explanations)(walks)
         return
 
@@ -90,6 +91,7 @@ def evaluate(
         curves=len(paths) > 1,
         notes=notes,
     )
+    read.require_renames_applied()
     if output is Format.TABLE:
         offline_text.show_evaluation(evaluation, per_query=per_query)
     elif output is Format.JSON:
@@ -124,10 +126,10 @@ def audit(
     renames: Renames = None,
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Check for leakage, and report on a ground truth's quality. It needs no database."""
     from pusula.offline.audit_files import AuditRequest, audit_files
-    from pusula.readers.raw import ReadOptions
     from pusula_jobs.cli.offline_text import show_audit
 
     paths = named_runs(runs or [])
@@ -136,9 +138,9 @@ def audit(
         name, _, time = text.rpartition("=")
         if name and name not in paths:
             raise InputError(f'--trained-until: no run is named "{name}". The runs are: {", ".join(paths)}.')
-        ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until"))
+        ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until", timezone))
     request = AuditRequest(truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric))
-    report = audit_files(request, ReadOptions(options.renamed(renames), timezone, encoding, shared=True), utc_now())
+    report = audit_files(request, options.reading(renames, encoding, decimal, timezone, shared=True), utc_now())
     (terminal.print_typed if as_json else show_audit)(report)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,8 +12,18 @@ from pusula.errors import InputError
 from pusula.times import parse_time
 
 if TYPE_CHECKING:
+    from pusula.readers.raw import ReadOptions
     from pusula.workspace import Workspace
 
+
+class Mark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+Decimal = Annotated[
+    Mark | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,250 leaves doubt.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and store nothing.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Set bad rows aside instead of refusing the file.")]
@@ -49,12 +60,22 @@ def mapping(flag: str, found: list[tuple[str, str]]) -> dict[str, str]:
     return result
 
 
-def renamed(given: list[str] | None) -> dict[str, str]:
-    return mapping("--map", pairs("--map", given))
+def reading(
+    renames: list[str] | None,
+    encoding: str | None,
+    decimal: Mark | None,
+    timezone: str = "UTC",
+    *,
+    shared: bool = False,
+) -> "ReadOptions":
+    from pusula.readers.raw import ReadOptions
+
+    columns = mapping("--map", pairs("--map", renames))
+    return ReadOptions(columns, timezone, encoding, shared=shared, decimal=decimal.value if decimal else None)
 
 
-def time_or_none(text: str | None, flag: str) -> datetime | None:
-    return None if text is None else parse_time(text, flag)
+def time_or_none(text: str | None, flag: str, zone: str = "UTC") -> datetime | None:
+    return None if text is None else parse_time(text, flag, zone)
 
 
 def fraction(text: str, flag: str) -> float:

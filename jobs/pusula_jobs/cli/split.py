@@ -49,7 +49,7 @@ def split(
         typer.Option("--grade", metavar="TYPE=GRADE", help="Replaces the default, click=1 and save=2."),
     ] = None,
     min_grade: MinGrade = None,
-    query: Annotated[Query, typer.Option(help="The column of the stored events that is the query.")] = Query.USER,
+    query: Annotated[Query, typer.Option(help="The column that is the query, where there are both.")] = Query.USER,
     keep_repeats: Annotated[
         bool, typer.Option("--keep-repeats", help="Keep test pairs that training has too.")
     ] = False,
@@ -60,11 +60,11 @@ def split(
     renames: Renames = None,
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Make a ground truth and its training side from interactions."""
     from pusula.offline import inputs, split_files
     from pusula.ranking import splits
-    from pusula.readers.raw import ReadOptions
 
     if out is None and name is None:
         raise InputError("Say where the split goes: --out FOLDER, --name NAME, or both.")
@@ -72,18 +72,23 @@ def split(
         raise InputError("--test-from belongs to --method time.")
     protocol = splits.Protocol(
         method=method.value,
-        test_from=options.time_or_none(test_from, "--test-from"),
+        test_from=options.time_or_none(test_from, "--test-from", timezone),
         test_share=options.fraction(test_share, "--test-share"),
         seed=seed,
         grades=_grades(grades) or splits.DEFAULT_GRADES,
         min_grade=min_grade,
         keep_repeats=keep_repeats,
         drop_cold_users=drop_cold_users,
-        since=options.time_or_none(since, "--since"),
-        until=options.time_or_none(until, "--until"),
+        since=options.time_or_none(since, "--since", timezone),
+        until=options.time_or_none(until, "--until", timezone),
     )
     if file:
-        table = inputs.load_interactions(file, min_grade, ReadOptions(options.renamed(renames), timezone, encoding))
+        table = inputs.load_interactions(
+            file, min_grade, query.value, options.reading(renames, encoding, decimal, timezone)
+        )
+        if grades and "type" not in table.column_names:
+            raise InputError(f"--grade needs a type column, and {file.name} has none.")
+        table = table.select([name for name in table.column_names if not (grades and name == "grade")])
     else:
         table = _stored_interactions(list(protocol.grades), query)
     result = splits.split(table, protocol)

@@ -1,17 +1,19 @@
 """Checks that hold the runs and the ground truth against what was really shown and clicked."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from pusula import phrasing
-from pusula.agreement.causes.case import Arms, Case, Served
+from pusula.agreement.causes.case import Arms, Case, Lists, Served
 from pusula.agreement.causes.findings import FEWEST_QUERIES, Finding, Needs, share_above, strongest
 from pusula.agreement.causes.rescoring import judged_only, require_lists
 from pusula.ranking.judged import Judged
 from pusula.ranking.leakage import trained_past_start
-from pusula.ranking.lists import Floats, GroundTruth, Ints, places
+from pusula.ranking.lists import Floats, Ints, Mask, places
+from pusula.stats.difference import Difference
 from pusula.stats.moments import Moments
 from pusula.stats.two_sample import compare_arms
 
@@ -69,7 +71,7 @@ def unjudged_items(case: Case) -> Finding:
         with suppress(Needs):
             findings.append(judged_only(case))
     if traffic.served:
-        findings += _clicks_on_unjudged(case, traffic.served, lists.truth)
+        findings += _clicks_on_unjudged(case, traffic.served, lists)
     if traffic.clicks_on_absent:
         shares = [arm.ratio() or 0 for arm in traffic.clicks_on_absent]
         absent = _clicks_elsewhere(case, traffic.clicks_on_absent, "items that the ground truth has for nobody")
@@ -93,30 +95,39 @@ def _clicks_elsewhere(case: Case, arms: Arms, what: str) -> Finding:
     )
 
 
-def _clicks_on_unjudged(case: Case, served: tuple[Served, Served], truth: GroundTruth) -> list[Finding]:
+def _clicks_on_unjudged(case: Case, served: tuple[Served, Served], lists: Lists) -> list[Finding]:
     """Offline, every unjudged item is a miss. If the rival's draw more clicks, they were not equal misses."""
-    unjudged: list[Moments] = []
-    judged: list[Moments] = []
-    for arm in served:
-        asked = places(arm.queries, truth.queries) >= 0
-        has_grade = np.isin(arm.keys_in(truth), truth.keys())
-        for groups, rows in ((unjudged, ~has_grade), (judged, has_grade)):
-            groups.append(
-                Moments.of(arm.per_query(arm.clicks * rows)[asked], arm.per_query(arm.impressions * rows)[asked])
+    truth = lists.truth
+
+    def rivals_advantage(rows: Sequence[Mask]) -> Difference | None:
+        arms = []
+        for arm, kept in zip(served, rows, strict=True):
+            asked = places(arm.queries, truth.queries) >= 0
+            arms.append(
+                Moments.of(arm.per_query(arm.clicks * kept)[asked], arm.per_query(arm.impressions * kept)[asked])
             )
-    gap, known_gap = (compare_arms(groups[0], groups[1], case.procedure, cuped=False) for groups in (unjudged, judged))
-    if gap.lift is None or min(group.nonzero for group in unjudged) < FEWEST_QUERIES:
+        has_enough = min(arm.nonzero for arm in arms) >= FEWEST_QUERIES
+        return compare_arms(arms[0], arms[1], case.procedure, cuped=False) if has_enough else None
+
+    graded = [np.isin(arm.keys_in(truth), truth.keys()) for arm in served]
+    gap = rivals_advantage([~rows for rows in graded])
+    if gap is None or gap.lift is None or gap.lift <= -1:
         return []
-    # An advantage that shows on judged items too has some other source, such as speed or layout.
-    is_general = known_gap.lift is not None and known_gap.lift > math.sqrt(1 + gap.lift) - 1
-    is_general = is_general and min(group.nonzero for group in judged) >= FEWEST_QUERIES
+    # An advantage that also shows on judged items, and on items that both models list, has some other
+    # source, such as speed or layout.
+    others = [run.run.keeping(run.run.rank <= (case.traffic.depth or 10)) for run in reversed(lists.runs)]
+    shared = [np.isin(arm.keys_in(other), other.keys()) for arm, other in zip(served, others, strict=True)]
+    elsewhere = [each.lift or 0 for each in map(rivals_advantage, (graded, shared)) if each]
+    is_general = bool(elsewhere) and min(elsewhere) > math.sqrt(1 + gap.lift) - 1
     evidence = (
         f"Items with no grade for that user or query were clicked {phrasing.percent(gap.value)} of the time with "
         f"{case.rival}, and {phrasing.percent(gap.control_value)} with {case.leader}; "
         "offline all of them count as misses."
     )
     return [
-        Finding(evidence=evidence, material=case.lead_in_doubt and gap.lift >= _MATERIAL and not is_general, p=gap.p)
+        Finding(
+            evidence=evidence, material=case.lead_in_doubt and gap.lift >= _MATERIAL / 2 and not is_general, p=gap.p
+        )
     ]
 
 

@@ -1,0 +1,66 @@
+"""Does the analysis find a planted cause, and none where none was planted?
+
+python -m benchmarks.planted_causes [--repeats 4] [--clean 100] [--verbose]
+"""
+
+import argparse
+import sys
+import tempfile
+import zlib
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.mechanisms import CLEAN, PLANTED
+from benchmarks.worlds import World
+
+
+def run(mechanism, strength, repeat=0):
+    world = World(zlib.crc32(f"{mechanism.__name__} {strength} {repeat}".encode()))
+    mechanism(world, strength)
+    with tempfile.TemporaryDirectory() as folder:
+        return world.analyse(Path(folder))
+
+
+def found(analysis):
+    return [cause.code for cause in analysis.causes if cause.status == "found"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=4, help="for each mechanism and strength")
+    parser.add_argument("--clean", type=int, default=100)
+    parser.add_argument("--first", type=int, default=100, help="the first repeat's number, which seeds it")
+    parser.add_argument("--verbose", action="store_true")
+    given = parser.parse_args()
+    repeats = range(given.first, given.first + given.repeats)
+    plan = [
+        (code, m, s, r) for code, mechanisms in PLANTED.items() for m in mechanisms for s in (0, 1) for r in repeats
+    ]
+    plan += [("none", CLEAN[n % len(CLEAN)], n % 2, given.first + n) for n in range(given.clean)]
+    results = {}
+    with ProcessPoolExecutor() as pool:
+        analyses = pool.map(run, *list(zip(*plan, strict=True))[1:])
+        for (code, mechanism, strength, _), analysis in zip(plan, analyses, strict=True):
+            results.setdefault(code, []).append(found(analysis))
+            if given.verbose:
+                print(code, mechanism.__name__, strength, found(analysis), analysis.verdict.summary, file=sys.stderr)
+
+    print("| planted | experiments | found first | among the first two | other causes found |\n|:--|--:|--:|--:|:--|")
+    for code, lists in results.items():
+        others = Counter(cause for each in lists for cause in each if cause != code)
+        hits = [sum(code in each[:n] for each in lists) if code in PLANTED else "" for n in (1, 2)]
+        also = ", ".join(f"{cause} {count}" for cause, count in others.most_common())
+        print(f"| {code} | {len(lists)} | {hits[0]} | {hits[1]} | {also} |")
+    planted = [code in each[:2] for code in PLANTED for each in results.get(code, [])]
+    alarms = [bool(each) for each in results.get("none", [])]
+    print(
+        f"\nAmong the first two: {sum(planted)} of {len(planted)}. "
+        f"Clean with any cause: {sum(alarms)} of {len(alarms)}."
+    )
+    if sum(planted) < 0.9 * len(planted) or sum(alarms) > 0.05 * len(alarms):
+        sys.exit("That misses the target of 90% and 5%.")
+
+
+if __name__ == "__main__":
+    main()
