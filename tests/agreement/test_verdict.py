@@ -10,10 +10,10 @@ from pusula.stats.procedure import Procedure
 NOISE = np.tile([-1.0, 1.0], 500)
 
 
-def online(means, spread=0.02, awaits_end=False, **rules):
+def online(means, spread=0.02, hold=None, **rules):
     """With 1,000 users an arm, the lift's interval reaches 0.088·spread each way."""
     arms = {name: [Moments.of(mean + spread * NOISE)] for name, mean in zip("abcd", means, strict=False)}
-    return OnlineEvidence(Rules("ctr", Procedure(), **rules), arms, awaits_end=awaits_end)
+    return OnlineEvidence(Rules("ctr", Procedure(), **rules), arms, hold=hold)
 
 
 def offline(means, spread=0.02):
@@ -44,7 +44,7 @@ def verdict(off, on, **options):
         (offline([1, 1.01], 0.5), online([1, 1.1]), "inconclusive", "more queries would likely settle it"),
         (None, online([1, 1.1]), "inconclusive", "there is no offline result"),
         (offline([1, 1.1]), online([1, 0.9], lower_is_better=True), "agree", "and online (ctr -10.0%)"),
-        (offline([1, 1.1]), online([1, 0.9], awaits_end=True), "inconclusive", "only after its end date"),
+        (offline([1, 1.1]), online([1, 0.9], hold=Hold.FIXED_TEST_RUNNING), "inconclusive", "only after its end date"),
         (offline([1, 1], 0), online([1, 1.1]), "online_only", "B matched A offline"),
     ],
 )

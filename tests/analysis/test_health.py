@@ -20,7 +20,8 @@ def test_a_sound_experiment_raises_nothing(pusula):
 
 
 def test_three_arms_registered_and_users_in_only_two(pusula):
-    analysis = analyse(pusula, traffic(), variants=[*TWO, {"name": "c"}])
+    analysis = analyse(pusula, traffic(rates=(0.1, 0.3)), variants=[*TWO, {"name": "c"}])
+    assert row(analysis, "ctr")["outcome"] == "unclear"
     assert (analysis["verdict"]["state"], analysis["verdict"]["online_leader"]) == ("invalid", None)
     assert '"c" has 0' in analysis["verdict"]["summary"]
 

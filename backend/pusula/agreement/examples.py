@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pusula import phrasing
 from pusula.agreement.causes.case import Case, Lists, Served
 from pusula.ranking.lists import Pairs, places
 
@@ -56,7 +57,8 @@ def find_examples(case: Case, variants: tuple[str, str], titles: Mapping[str, st
                 values = [float(side[asked[query]]) for side in case.values]
                 summary = (
                     f"Offline, {case.leader} scored {values[0]:.2f} and {case.rival} {values[1]:.2f}. Online, "
-                    f"{case.names[arm]} got {clicks[query]:.0f} clicks on {shown[query]:.0f} impressions, where "
+                    f"{case.names[arm]} got {phrasing.count(int(clicks[query]), 'click')} on "
+                    f"{phrasing.count(int(shown[query]), 'impression')}, where "
                     f"{expected[query]:.1f} is usual for it."
                 )
                 name = served.queries[query].as_py()

@@ -28,6 +28,7 @@ class Hold(StrEnum):
 
     TOO_LITTLE_DATA = "too_little_data"
     NO_VARIANCE = "no_variance"
+    INVALID_EXPERIMENT = "invalid_experiment"
     FIXED_TEST_RUNNING = "fixed_test_running"
 
 
@@ -94,7 +95,8 @@ class OnlineEvidence:
     rules: Rules
     arms: Mapping[str, Sequence[Moments]]
     cuped: bool = False
-    awaits_end: bool = False
+    # Holds every comparison.
+    hold: Hold | None = None
 
     def values(self) -> dict[str, float]:
         """The control's value plus each tested difference, so the leader agrees with the intervals."""
@@ -110,7 +112,7 @@ class OnlineEvidence:
     def compare(self, variant: str, against: str) -> Side:
         control, treatment = pool_phases(self.arms[against], self.arms[variant])
         difference = compare_arms(control, treatment, self.rules.procedure, cuped=self.cuped)
-        hold = Hold.FIXED_TEST_RUNNING if self.awaits_end else None
+        hold = self.hold
         if min(control.nonzero, treatment.nonzero) < FEWEST_NONZERO:
             hold = Hold.TOO_LITTLE_DATA
         elif difference.reason is Reason.NO_VARIANCE:

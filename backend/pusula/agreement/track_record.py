@@ -84,9 +84,7 @@ def track_record(observations: Sequence[Observation], online: str) -> Record:
     predictors = [_predictor(name, offline[name], lifts, is_decided) for name in names]
     decided = int(is_decided.sum())
     if decided < FEWEST_FOR_RATES:
-        summary = (
-            f"Only {phrasing.count(decided, 'experiment')} decided on {online}: too few to compare offline metrics."
-        )
+        summary = f"On {online}, too few experiments are decided to compare offline metrics ({decided} so far)."
         return Record(
             online_metric=online,
             experiments=len(usable),
@@ -106,7 +104,7 @@ def track_record(observations: Sequence[Observation], online: str) -> Record:
         if first.decided >= FEWEST_FOR_A_BEST and _is_above_all(first.metric, rated, lifts[is_decided]):
             best = first.metric
         summary = (
-            f"{best} is the offline metric to trust for {online}. {first.describe(online)}"
+            f"{best} is the offline metric to trust for {online}: it was right {first.right} times in {first.decided}."
             if best
             else f"Over {decided} experiments decided on {online}, no offline metric is clearly the best."
         )

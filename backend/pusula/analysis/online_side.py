@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from pusula.agreement.sides import OnlineEvidence, Rules
+from pusula.agreement.sides import Hold, OnlineEvidence, Rules
 from pusula.analysis.inputs import Inputs
 from pusula.engine.clicks import ClickCounts, attribute_clicks
 from pusula.engine.cohort import Enrolment, enrol
@@ -50,6 +50,9 @@ class OnlineSide:
         """The primary metric on a part of the users or of the time."""
         return replace(self.primary, arms=arms)
 
+    def invalidated(self) -> "OnlineSide":
+        return replace(self, every={name: replace(e, hold=Hold.INVALID_EXPERIMENT) for name, e in self.every.items()})
+
     def notes(self) -> list[str]:
         notes = []
         for name, metric in self.metrics.items() if self.enrolment.entries else ():
@@ -85,7 +88,7 @@ def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> On
             Rules(name, inputs.procedure, spec.online.margin, metric.lower_is_better, spec.online.expected_lift),
             tallied.population.arms(tallied.columns[name]),
             cuped=spec.cuped,
-            awaits_end=spec.test == "fixed" and inputs.is_running,
+            hold=Hold.FIXED_TEST_RUNNING if spec.test == "fixed" and inputs.is_running else None,
         )
         for name, metric in tallied_metrics.items()
     }

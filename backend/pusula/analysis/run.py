@@ -68,12 +68,14 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
     segmented = measure_segments(session, inputs, online, offline)
     strays = None if inputs.outcomes else traffic.strays(session, window)
     health = Examination(inputs, online, segmented, strays).health()
+    if fault := invalidating_fault(health):
+        online = online.invalidated()
     rows = online_rows(online.evidence, spec.online.roles, spec.names)
     verdict = judge(
         spec.labels,
         offline.evidence if offline else None,
         online.primary,
-        invalid=invalidating_fault(health),
+        invalid=fault,
         harmed=harmed_guardrails(online.evidence, spec, running=inputs.is_running),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
@@ -98,7 +100,7 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
         causes=diagnose(case, invalid=invalid),
         grid=grid,
-        examples=find_examples(case, gathering.variants, gathering.items.titles),
+        examples=[] if invalid else find_examples(case, gathering.variants, gathering.items.titles),
         observation=observation,
         segments=segmented.segments,
         by_day=by_day,

@@ -28,7 +28,11 @@ def leakage(case: Case) -> Finding:
         raise Needs("timestamps in the ground truth, and --trained-until on the leader's run")
     check = trained_past_start(lists.truth, case.leader, lists.trained_until)
     leaked = check.status == "found"
-    return Finding(evidence=f"{case.leader}: {check.message}", material=leaked, p=0.0 if leaked else None)
+    return Finding(
+        evidence=f"{case.leader} was {check.message[0].lower()}{check.message[1:]}",
+        material=leaked,
+        p=0.0 if leaked else None,
+    )
 
 
 def serving_mismatch(case: Case) -> Finding:
@@ -41,8 +45,9 @@ def serving_mismatch(case: Case) -> Finding:
             share, p = share_above(strays, _MATERIAL / 2)
             evidence = (
                 f"{phrasing.percent(1 - share)} of the items shown as {name} were in the top {traffic.depth} "
-                "of the list that was evaluated for that user or query."
+                "of the list that was evaluated for that user or query"
             )
+            evidence += f"; others came from {traffic.other_models[arm]}." if traffic.other_models[arm] else "."
             findings.append(Finding(evidence=evidence, material=share >= _MATERIAL, p=p))
         if traffic.fallback and traffic.fallback[arm].ratio() is not None:
             share, p = share_above(traffic.fallback[arm], _MATERIAL / 2)
