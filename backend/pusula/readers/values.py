@@ -47,16 +47,16 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
         text = pc.utf8_trim_whitespace(text)
         if pc.min(pc.binary_length(text)).as_py() == 0:
             text = pc.if_else(pc.equal(text, ""), None, text)
-    data = text.buffers()[2]
-    if data is not None and not np.frombuffer(data, np.uint8).all():
+    if _may_hold(text, "\x00"):
         causes |= dict.fromkeys(rows_where(pc.match_substring(text, "\x00")), "the text holds a NUL character.")
     return Parsed(text, causes)
 
 
 def parse_ids(column: pa.Array, *, trimmed: bool) -> Parsed:
     parsed = parse_text(column, trimmed=trimmed)
-    for row in () if trimmed else rows_where(pc.match_substring_regex(parsed.values, r"^\d\.\d+[eE]\+\d+$")):
-        parsed.causes.setdefault(row, f"{quoted(column[row])} is a long id that has lost digits. Export ids as text.")
+    if not trimmed and _may_hold(parsed.values, "+"):
+        for row in rows_where(pc.match_substring_regex(parsed.values, r"^\d\.\d+[eE]\+\d+$")):
+            parsed.causes.setdefault(row, f"{quoted(column[row])} is an id that has lost digits. Export ids as text.")
     return parsed
 
 
@@ -144,6 +144,12 @@ def _number(cell: str) -> float:
     except ValueError:
         pass
     raise ValueError(f"{quoted(cell)} is not a number.")
+
+
+def _may_hold(text: pa.Array, character: str) -> bool:
+    """One pass over the bytes, which spares nearly every column a search cell by cell."""
+    data = text.buffers()[2]
+    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
 
 
 def _as_text(column: pa.Array) -> pa.Array:
