@@ -164,6 +164,12 @@ def slight_win_on_a_skewed_catalogue(w, s):
     w.depth = 6
 
 
+def worse_at_everything(w, s):
+    """A true reversal with none of the twelve causes, as when the new model is slow."""
+    w.better(1.0)
+    w.click = lambda user, item, age: np.where(w.arm[user] == NEW, 0.75 - 0.15 * s, 1)
+
+
 PLANTED = {
     "serving_mismatch": (named_fallback, silent_reranker),
     "population_shift": (loyal_users_overweighted, newcomers_absent),
@@ -178,4 +184,4 @@ PLANTED = {
     "novelty_effect": (curiosity, first_visit_only),
     "heavy_users": (idle_bots, devoted_fans),
 }
-CLEAN = (clear_win, equal_models, slight_win_on_a_skewed_catalogue)
+CLEAN = (clear_win, equal_models, slight_win_on_a_skewed_catalogue, worse_at_everything)

@@ -37,7 +37,7 @@ def main() -> None:
     plan = [
         (code, m, s, r) for code, mechanisms in PLANTED.items() for m in mechanisms for s in (0, 1) for r in repeats
     ]
-    plan += [("none", CLEAN[n % len(CLEAN)], n % 2, given.first + n) for n in range(given.clean)]
+    plan += [("none", CLEAN[n % len(CLEAN)], n // len(CLEAN) % 2, given.first + n) for n in range(given.clean)]
     results = {}
     with ProcessPoolExecutor() as pool:
         analyses = pool.map(run, *list(zip(*plan, strict=True))[1:])

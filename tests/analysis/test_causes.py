@@ -97,3 +97,32 @@ def test_leakage_follows_from_times_alone(pusula):
     variants = [{"name": "a", "model": "old"}, {"name": "b", "model": "new@2"}]
     first = analyse(pusula, traffic(users=50), offline=OFFLINE, variants=variants)["causes"][0]
     assert (first["code"], first["status"]) == ("leakage", "found")
+
+
+def test_depth_does_not_depend_on_how_impressions_are_stamped(pusula):
+    deep_hits(pusula)
+    log = traffic().drop(columns="request_id")
+    log["timestamp"] += pd.to_timedelta(50 * log.position, "ms")
+    assert "in the top 3," in cause(analyse(pusula, log, offline=OFFLINE), "cutoff_mismatch")["evidence"]
+
+
+def test_a_long_tail_is_not_taken_for_new_items(pusula):
+    """Every judged item is judged once, so clicks on items that the ground truth lacks are no surprise."""
+    truth = TRUTH.assign(item_id=TRUTH.query_id + "hit", timestamp=START - pd.Timedelta(days=30))
+    pusula("import", "truth", "march", write("t.csv", truth))
+    for model, rate in (("old", 0.3), ("new", 0.6)):
+        run = ranked(0, rate)
+        pusula(
+            "import", "run", model, write("r.csv", run.assign(item_id=run.query_id + run.item_id)), "--truth", "march"
+        )
+    log = traffic(rates=(0.3, 0.2))
+    assert cause(analyse(pusula, log, offline=OFFLINE), "stale_truth")["status"] == "clear"
+    pusula("import", "items", write("i.csv", pd.DataFrame({"item": range(50), "released": "2025-02-10"})))
+    assert cause(pusula.json("analyze", "feed"), "stale_truth")["status"] == "found"
+
+
+def test_a_harm_that_grows_is_not_a_fading_effect(pusula):
+    log = traffic(users=1500, days=(0, 14))
+    age = log.timestamp - log.groupby("user_id").timestamp.transform("min")
+    lost = (log.variant == "b") & (log.type == "click") & (age > pd.Timedelta(days=6)) & (log.position > 1)
+    assert cause(analyse(pusula, log[~lost]), "novelty_effect")["status"] == "clear"

@@ -164,7 +164,10 @@ def test_ranking_metrics_of_the_lists_shown(pusula, with_requests):
     events = exposed("a", 1)
     for request, clicked in enumerate(["y", "xzz", ""]):
         named = {"hours": request, **({"request_id": request} if with_requests else {})}
-        events += [event("u", "impression", "b", item_id=item, position=n, **named) for n, item in enumerate("xyz", 1)]
+        events += [
+            event("u", "impression", "b", item_id=item, position=n, seconds=n / 10, **named)
+            for n, item in enumerate("xyz", 1)
+        ]
         events += [event("u", "click", item_id=item, seconds=n + 1, **named) for n, item in enumerate(clicked)]
     analysis = analyse(pusula, pd.DataFrame(events).convert_dtypes(), online={"secondary": ["click_mrr", "click_ndcg"]})
     second = 1 / math.log2(3)

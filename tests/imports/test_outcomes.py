@@ -92,3 +92,10 @@ def test_thousands_are_not_taken_for_decimals(pusula):
 def test_identical_users_decide_nothing(analyse):
     kept = row(analyse(outcomes().assign(kept=True), online={"metric": "kept"}), "kept")
     assert (kept["outcome"], kept["reason"]) == ("unclear", "no_variance")
+
+
+def test_clicks_and_saves_in_columns_are_checked_for_a_mismatch(analyse):
+    table = outcomes()
+    is_b = table.variant == "b"
+    causes = analyse(table.assign(clicks=table.clicks + 2 * is_b, saves=table.clicks + 2 * ~is_b))["causes"]
+    assert (causes[0]["code"], causes[0]["status"]) == ("objective_mismatch", "found")

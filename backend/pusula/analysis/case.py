@@ -21,9 +21,11 @@ from pusula.ranking.lists import NO_TIME, Pairs, encode, places
 from pusula.stats.moments import pool_phases, total
 from pusula.stats.procedure import Procedure
 from pusula.store.datasets import split_reference
+from pusula.times import to_micros
 
 _EARLY_DAYS = (2, 6)
 _MOST_ATTRIBUTES = 8
+_FEWEST_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -151,17 +153,35 @@ class Gathering:
         traffic = replace(traffic, clicks_on_absent=self._added(serving.clicks_on(items.filter(absent))))
         if truth.period is None:
             return traffic
-        end = truth.period[1]
-        is_new = absent & (clicked["first_seen"].to_numpy() > end)
-        if lists.training:
-            is_new &= places(items, lists.training.items) < 0
-        elif (serving.first_item_event() or end) >= end:
-            # With no log from back then every item looks new, but one that a run lists existed.
-            for run in lists.runs:
-                is_new &= places(items, run.run.items) < 0
+        return self._with_new_items(traffic, serving, lists, clicked, truth.period[1])
+
+    def _with_new_items(self, traffic: Traffic, serving: Serving, lists: Lists, clicked: pa.Table, end: int) -> Traffic:
+        """A release date decides. Without one, an item is new if nothing on record has it by the ground truth's end."""
+        items = clicked["item_id"].combine_chunks()
+        records = [side for side in (lists.truth, lists.training) if side]
+        is_new = clicked["first_seen"].to_numpy() > end
+        for side in records:
+            is_new &= places(items, side.items) < 0
+        earlier = serving.item_counts_before(end)
+        if not len(earlier):
+            for run, variant in zip(lists.runs, self.variants, strict=True):
+                trained_until = self.inputs.offline.results[variant].details.trained_until
+                if trained_until and to_micros(trained_until) <= end:
+                    is_new &= places(items, run.run.items) < 0
         released = np.append(self.items.released, NO_TIME)[places(items, self.items.ids)]
-        is_new = np.where(released == NO_TIME, is_new, released > end)
-        return replace(traffic, clicks_on_new=self._added(serving.clicks_on(items.filter(is_new))))
+        is_dated = released != NO_TIME
+        # Good and Turing: the share of a sample that is seen once estimates the share that it has never seen.
+        samples = [
+            counts
+            for counts in (earlier, *(np.bincount(side.item) for side in records))
+            if counts.sum() >= _FEWEST_ROWS
+        ]
+        unseen = min(((counts == 1).sum() / counts.sum() for counts in samples), default=1.0)
+        return replace(
+            traffic,
+            clicks_on_new=self._added(serving.clicks_on(items.filter(np.where(is_dated, released > end, is_new)))),
+            new_by_chance=None if is_dated.all() else float(unseen * (~is_dated).mean()),
+        )
 
 
 def _pairs(table: pa.Table) -> Pairs:

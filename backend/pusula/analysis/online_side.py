@@ -6,7 +6,7 @@ from pusula.agreement.sides import Hold, OnlineEvidence, Rules
 from pusula.analysis.inputs import Inputs
 from pusula.engine.clicks import ClickCounts, attribute_clicks
 from pusula.engine.cohort import Enrolment, enrol
-from pusula.engine.outcomes import tally_outcomes
+from pusula.engine.outcomes import has_columns_for, tally_outcomes
 from pusula.engine.population import Arms, Columns
 from pusula.engine.sql import Session
 from pusula.engine.tallies import Tallied, tally_users
@@ -61,7 +61,7 @@ class OnlineSide:
                 notes.append(f"{name} counts users whose window has closed, and there are none yet.")
             elif not any(moments.nonzero for moments in phases):
                 wanted = f' Are there "{metric.numerator.event}" events?' if metric.of and self.clicks else ""
-                if metric.type in ("mrr", "ndcg"):
+                if metric.is_of_lists:
                     wanted = " It needs impressions with a position, and clicks with an item or a request id."
                 notes.append(f"{name} is 0 for every user.{wanted}")
             elif metric.cap and self.tallied.columns[name].during.caps[0] is None:
@@ -74,14 +74,16 @@ class OnlineSide:
 
 def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> OnlineSide:
     spec, metrics = inputs.experiment.spec, inputs.metrics()
-    clicks, tallied_metrics = None, metrics
+    clicks, standard = None, {name: find_metric(name, inputs.defined) for name in _STANDARD}
     if inputs.outcomes:
         rows = workspace.copy.rows(inputs.outcomes)
-        enrolment, tallied = tally_outcomes(session, rows, inputs.outcomes.details, spec.names, metrics)
+        details = inputs.outcomes.details
+        tallied_metrics = metrics | {name: m for name, m in standard.items() if has_columns_for(m, details)}
+        enrolment, tallied = tally_outcomes(session, rows, details, spec.names, tallied_metrics)
     else:
         enrolment = enrol(session, inputs.window)
-        clicks = attribute_clicks(session, inputs.window)
-        tallied_metrics = metrics | {name: find_metric(name, {}) for name in _STANDARD}
+        clicks = attribute_clicks(session, inputs.window, metrics.values())
+        tallied_metrics = metrics | standard
         tallied = tally_users(session, inputs.window, tallied_metrics)
     evidence = {
         name: OnlineEvidence(

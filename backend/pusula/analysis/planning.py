@@ -16,7 +16,7 @@ from pusula.engine.clicks import attribute_clicks
 from pusula.engine.cohort import Enrolment, Window, enrol
 from pusula.engine.tallies import Tallied, tally_users
 from pusula.errors import InputError
-from pusula.experiments.metrics import LIST_MEASURES, OnlineMetric, find_metric
+from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
 from pusula.stats.difference import Interval
 from pusula.stats.moments import Moments
@@ -214,8 +214,8 @@ def _replay(workspace: Workspace, spec: ExperimentSpec, days: int, now: datetime
             spec.allowance_seconds * SECOND,
         )
         enrolment = enrol(session, window)
-        if metric.numerator.measure in LIST_MEASURES:
-            attribute_clicks(session, window)
+        if metric.is_of_lists:
+            attribute_clicks(session, window, [metric])
         tallied = tally_users(session, window, {name: metric})
         everyone = tallied.population.arms(tallied.columns[name])[_EVERYONE][0]
         yield _Replay(window, metric, enrolment, tallied, everyone, simulated)

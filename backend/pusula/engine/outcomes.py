@@ -62,6 +62,14 @@ def segment_of_queries(session: Session, queries: pa.Array) -> list[str]:
     return [value or UNKNOWN for (value,) in rows]
 
 
+def has_columns_for(metric: OnlineMetric, details: Details) -> bool:
+    try:
+        _columns("", metric, details)
+    except InputError:
+        return False
+    return True
+
+
 def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
     places = {column: place for place, (column, kind) in enumerate(details.columns) if kind == "metric"}
     known = f"The outcomes have the metric columns: {', '.join(places)}."

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
-from pusula.engine.clicks import LIST_ID
 from pusula.engine.cohort import Window
 from pusula.engine.population import Arms, Columns, Part, Population
 from pusula.engine.sql import Session, text, texts
 from pusula.engine.tallies import aggregate, during, unbounded
 from pusula.experiments.metrics import OnlineMetric
+from pusula.ranking.lists import Ints
 from pusula.times import DAY
 
 _IS_HEAVY = "activity > (SELECT quantile_disc(activity, 0.99) FROM per_user)"
@@ -40,13 +41,17 @@ class Serving:
         return f"({counted} AND (type <> 'impression' OR {own}))" if is_named else f"({counted})"
 
     def depth(self) -> int | None:
-        """The median length of a list, where lists can be told apart."""
+        """The median length of a list: the deepest position that half of them reach, or else their median size."""
+        shown = f"{self._events} WHERE type = 'impression'"
+        counts = self._session.sql(
+            f"SELECT position, count(*) FROM {shown} AND position IS NOT NULL GROUP BY 1"
+        ).fetchall()
+        if counts:
+            lists = max(count for _, count in counts)
+            return int(max(position for position, count in counts if 2 * count >= lists))
         depth: int | None = self._session.sql(f"""
-            SELECT quantile_disc(items, 0.5) FROM (
-                SELECT coalesce(max(position), count(*)) AS items FROM {self._events}
-                WHERE type = 'impression' AND (position IS NOT NULL OR request_id IS NOT NULL)
-                GROUP BY user_key, {LIST_ID}
-            )
+            SELECT quantile_disc(items, 0.5)
+            FROM (SELECT count(*) AS items FROM {shown} AND request_id IS NOT NULL GROUP BY user_key, request_id)
         """).fetchall()[0][0]
         return depth
 
@@ -99,11 +104,13 @@ class Serving:
             WHERE item_id IN (SELECT item_id FROM {self._events} WHERE type = 'click') GROUP BY 1
         """).to_arrow_table()
 
-    def first_item_event(self) -> int | None:
-        first: int | None = self._session.sql("SELECT min(timestamp) FROM events WHERE item_id IS NOT NULL").fetchall()[
-            0
-        ][0]
-        return first
+    def item_counts_before(self, time: int) -> Ints:
+        """For each item in the events up to a time, the users who had anything to do with it."""
+        query = f"""
+            SELECT count(DISTINCT user_key) FROM events
+            WHERE item_id IS NOT NULL AND timestamp <= {time} GROUP BY item_id
+        """
+        return np.array([users for (users,) in self._session.sql(query).fetchall()], np.int64)
 
     def clicks_on(self, items: pa.Array) -> Arms:
         """Clicks on these items, over all clicks that name an item."""

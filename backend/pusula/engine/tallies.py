@@ -45,12 +45,12 @@ def unbounded(tally: Tally) -> Tally:
 
 def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMetric]) -> Tallied:
     """Make the view `stream` and the table `per_user`. List metrics need the table `clicks`."""
-    lists = any(metric.numerator.measure in LIST_MEASURES for metric in metrics.values())
+    lists = any(metric.is_of_lists for metric in metrics.values())
     session.execute(f"""
         CREATE OR REPLACE TEMP VIEW stream AS
         SELECT user_key, timestamp, type, surface, value, NULL::DOUBLE AS reciprocal_rank, NULL::DOUBLE AS ndcg
         FROM events WHERE {window.reach}
-        {f"UNION ALL {LIST_ROWS.format(reach=window.reach)}" if lists else ""}
+        {f"UNION ALL {LIST_ROWS}" if lists else ""}
     """)
     names: dict[str, str] = {}
 

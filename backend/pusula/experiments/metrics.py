@@ -74,6 +74,10 @@ class OnlineMetric(Definition):
         return None
 
     @property
+    def is_of_lists(self) -> bool:
+        return self.type in ("mrr", "ndcg")
+
+    @property
     def takes_cuped(self) -> bool:
         return self.type != "retention"
 
@@ -90,7 +94,7 @@ class OnlineMetric(Definition):
     @property
     def denominator(self) -> Tally | None:
         """None where the denominator is the user."""
-        if self.type in ("mrr", "ndcg"):
+        if self.is_of_lists:
             return self._tally(None, "lists")
         return self._tally(*_split_value(self.per)) if self.per else None
 

@@ -75,7 +75,7 @@ def _time(cell: str, zone: ZoneInfo) -> int:
         for unit in _MICROS_PER_UNIT:
             if _EPOCH_YEARS[0] <= (micros := Decimal(cell) * unit) < _EPOCH_YEARS[1]:
                 return int(micros)
-        raise ValueError(f"{quoted(cell)} is not a time since 1980 in epoch seconds or milliseconds.")
+        raise ValueError(f"{quoted(cell)} is neither a whole date (2026-11-02) nor epoch seconds since 1980.")
     spelled = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", cell)
     spelled = re.sub(r" ?(UTC|GMT|z)$", "Z", spelled)
     try:

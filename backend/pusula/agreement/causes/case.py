@@ -69,6 +69,8 @@ class Traffic:
     # Clicks on items that no ground-truth row has, and on items newer than it; each over all clicks.
     clicks_on_absent: Arms | None = None
     clicks_on_new: Arms | None = None
+    # The share of clicks that old items with no record would draw; None where every item has a release date.
+    new_by_chance: float | None = None
     # By a number of days: the metric after them, with the metric during them as its earlier period.
     late_and_early: Mapping[int, Arms] = field(default_factory=dict)
     fading_metric: str = ""

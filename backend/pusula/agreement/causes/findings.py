@@ -9,9 +9,12 @@ from scipy import special
 
 from pusula import phrasing
 from pusula.agreement.causes.case import Case
+from pusula.agreement.sides import FEWEST_NONZERO
 from pusula.ranking.lists import Floats, Mask
-from pusula.stats.difference import Interval
-from pusula.stats.moments import Moments
+from pusula.stats.difference import Difference, Interval
+from pusula.stats.moments import EARLIER_NUMERATOR, NUMERATOR, Moments
+from pusula.stats.procedure import Procedure
+from pusula.stats.two_sample import compare_arms
 
 # A correction is material when it removes this share of the lead.
 HALF = 0.5
@@ -71,7 +74,7 @@ def corrected(
         shares.append(1 - new / old)
         p_values.append(two_sided_p(old - new, _standard_error(old_influence - new_influence)))
     (lead, _), (left, _) = before[0], after[0]
-    q = case.procedure.multiplier(len(leader), len(leader) - 1) if case.procedure.sequential_users is None else 1.96
+    q = Procedure(case.procedure.alpha).multiplier(len(leader), len(leader) - 1)
     leads = [Lead(v, (v - q * _standard_error(i), v + q * _standard_error(i))) for v, i in (before[0], after[0])]
     share = min(shares)
     verb = "trails by" if left * lead < 0 else "by only" if share >= HALF else "by"
@@ -108,3 +111,37 @@ def _leads(leader: Floats, rival: Floats, weights: Floats) -> list[tuple[float, 
 
 def _standard_error(influence: Floats) -> float:
     return float(influence.std(ddof=1)) / math.sqrt(len(influence))
+
+
+@dataclass(frozen=True)
+class TwoLifts:
+    """The second arm's lift over the first, measured twice on the same users."""
+
+    main: Difference
+    other: Difference
+    # ln(1 + lift) of each, and the p of their being equal.
+    logs: tuple[float, float]
+    p: float | None
+
+
+def two_lifts(base: Moments, arm: Moments, procedure: Procedure) -> TwoLifts | None:
+    """The other lift is that of the moments' earlier period. None unless all four rates are positive."""
+    main = compare_arms(base, arm, procedure, cuped=False)
+    other = compare_arms(base.earlier(), arm.earlier(), procedure, cuped=False)
+    rates = (main.control_value, main.value, other.control_value, other.value)
+    if min(base.nonzero, arm.nonzero) < FEWEST_NONZERO or any(not rate or rate < 0 for rate in rates):
+        return None
+    logs = math.log1p(main.lift or 0), math.log1p(other.lift or 0)
+    variance = sum(
+        each.variance(log_influence(each) - log_influence(each, EARLIER_NUMERATOR)) / each.users for each in (base, arm)
+    )
+    return TwoLifts(main, other, logs, p_of(logs[0] - logs[1], variance, main.observations, procedure))
+
+
+def log_influence(arm: Moments, numerator: int = NUMERATOR) -> Floats:
+    """A user's influence on the logarithm of the arm's value."""
+    return arm.influence(numerator) / (arm.ratio(numerator) or np.inf)
+
+
+def p_of(estimate: float, variance: float, users: int, procedure: Procedure) -> float | None:
+    return procedure.p_value(estimate / math.sqrt(variance), users, users - 2) if variance > 0 else None

@@ -3,13 +3,11 @@
 import math
 from itertools import product
 
-import numpy as np
-
 from pusula import phrasing
 from pusula.agreement.causes.case import Case
-from pusula.agreement.causes.findings import HALF, Finding, Lead, Needs, strongest
+from pusula.agreement.causes.findings import HALF, Finding, Lead, Needs, log_influence, p_of, strongest, two_lifts
 from pusula.agreement.sides import FEWEST_NONZERO, Hold
-from pusula.stats.moments import EARLIER_NUMERATOR, Floats, Moments
+from pusula.stats.moments import Floats, Moments
 from pusula.stats.two_sample import compare_arms
 
 _FEWEST_HEAVY = 5
@@ -39,22 +37,18 @@ def novelty_effect(case: Case) -> Finding:
     old, new = case.incumbent, 1 - case.incumbent
     findings = []
     for days, arms in case.traffic.late_and_early.items():
-        late = compare_arms(arms[old], arms[new], case.procedure, cuped=False)
-        early = compare_arms(arms[old].earlier(), arms[new].earlier(), case.procedure, cuped=False)
-        rates = [late.control_value, late.value, early.control_value, early.value]
-        if min(arm.nonzero for arm in arms) < FEWEST_NONZERO or any(not rate or rate < 0 for rate in rates):
+        lifts = two_lifts(arms[old], arms[new], case.procedure)
+        if lifts is None:
             continue
-        first, later = math.log1p(early.lift or 0), math.log1p(late.lift or 0)
-        # The same users give both periods, so the variance is that of each user's own change.
-        variance = sum(arm.variance(_relative(arm, EARLIER_NUMERATOR) - _relative(arm)) / arm.users for arm in arms)
-        # A new variant's lift may fall as curiosity wears off, or its loss may shrink as users adjust.
-        fades = first > later or abs(first) > abs(later)
+        late, early, (later, first) = lifts.main, lifts.other, lifts.logs
+        # An early effect has to be there to fade: it shrinks by half, or it turns around.
+        fades = early.p is not None and early.p < case.procedure.alpha and later / first <= HALF
         findings.append(
             Finding(
                 evidence=f"With {case.names[new]}, {case.traffic.fading_metric} is {phrasing.lift(early.lift)} in a "
                 f"user's first {days} days and {phrasing.lift(late.lift)} after them.",
-                material=fades and abs(first - later) >= max(HALF * abs(first), HALF * abs(later), case.margin),
-                p=_p(case, first - later, variance, late.observations),
+                material=fades and abs(first - later) >= case.margin,
+                p=lifts.p,
                 before=Lead(early.lift or 0, early.lift_ci),
                 after=Lead(late.lift or 0, late.lift_ci),
             )
@@ -75,29 +69,20 @@ def heavy_users(case: Case) -> Finding:
         raise Needs(f"{FEWEST_NONZERO} users with a positive {case.online_metric} in each variant")
     variance = 0.0
     for few, rest, both in zip(heavy, light, everyone, strict=True):
-        with_all = _relative(both) / both.users
-        variance += _sum_of_squares(few, with_all) + _sum_of_squares(rest, with_all - _relative(rest) / rest.users)
+        with_all = log_influence(both) / both.users
+        variance += _sum_of_squares(few, with_all) + _sum_of_squares(rest, with_all - log_influence(rest) / rest.users)
     lead, left = math.log1p(whole.lift or 0), math.log1p(trimmed.lift or 0)
     share = 1 - left / lead if lead else 0.0
     return Finding(
         evidence=f"{case.leader} has {case.online_metric} {phrasing.lift(whole.lift)} against {case.rival}, and "
         f"{phrasing.lift(trimmed.lift)} without the {sum(arm.users for arm in heavy):,} most active users.",
         material=share >= HALF and abs(lead) >= case.margin,
-        p=_p(case, lead - left, variance, whole.observations),
+        p=p_of(lead - left, variance, whole.observations, case.procedure),
         share_explained=share,
         before=Lead(whole.lift or 0, whole.lift_ci),
         after=Lead(trimmed.lift or 0, trimmed.lift_ci),
     )
 
 
-def _relative(arm: Moments, numerator: int = 0) -> Floats:
-    """A user's influence on the logarithm of the arm's value."""
-    return arm.influence(numerator) / (arm.ratio(numerator) or np.inf)
-
-
 def _sum_of_squares(users: Moments, weights: Floats) -> float:
     return float(weights @ users.scatter @ weights + users.users * (weights @ users.mean) ** 2)
-
-
-def _p(case: Case, estimate: float, variance: float, users: int) -> float | None:
-    return case.procedure.p_value(estimate / math.sqrt(variance), users, users - 2) if variance > 0 else None

@@ -1,25 +1,22 @@
 """Checks that hold the runs and the ground truth against what was really shown and clicked."""
 
-import math
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from pusula import phrasing
 from pusula.agreement.causes.case import Arms, Case, Lists, Served
-from pusula.agreement.causes.findings import FEWEST_QUERIES, Finding, Needs, share_above, strongest
+from pusula.agreement.causes.findings import FEWEST_QUERIES, HALF, Finding, Needs, share_above, strongest, two_lifts
 from pusula.agreement.causes.rescoring import judged_only, require_lists
 from pusula.ranking.judged import Judged
 from pusula.ranking.leakage import trained_past_start
-from pusula.ranking.lists import Floats, Ints, Mask, places
-from pusula.stats.difference import Difference
-from pusula.stats.moments import Moments
-from pusula.stats.two_sample import compare_arms
+from pusula.ranking.lists import Floats, Ints, places
+from pusula.stats.moments import EARLIER_NUMERATOR, Moments
 
 # A share of slots or clicks is material from here, and is tested against half of it:
 # exploration slots, sold-out items and some turnover of the catalogue are normal.
 _MATERIAL = 0.2
+_FEWEST_CLICKS = 15
 
 
 def leakage(case: Case) -> Finding:
@@ -67,7 +64,13 @@ def stale_truth(case: Case) -> Finding:
     require_lists(case)
     if case.traffic.clicks_on_new is None:
         raise Needs("timestamps in the ground truth, and clicks that name an item")
-    return _clicks_elsewhere(case, case.traffic.clicks_on_new, "items that appeared after the ground truth ends")
+    what, by_chance = "items released after the ground truth ends", case.traffic.new_by_chance
+    if by_chance is not None:
+        what = (
+            "items of which there is no record until after the ground truth ends, where a long tail "
+            f"alone would give about {phrasing.percent(by_chance)}"
+        )
+    return _clicks_elsewhere(case, case.traffic.clicks_on_new, what, by_chance or 0)
 
 
 def unjudged_items(case: Case) -> Finding:
@@ -88,52 +91,57 @@ def unjudged_items(case: Case) -> Finding:
     return strongest(findings)
 
 
-def _clicks_elsewhere(case: Case, arms: Arms, what: str) -> Finding:
-    (leader, _), (rival, _) = shares = [share_above(arm, _MATERIAL / 2) for arm in arms]
+def _clicks_elsewhere(case: Case, arms: Arms, what: str, by_chance: float = 0) -> Finding:
+    (leader, _), (rival, _) = shares = [share_above(arm, by_chance + _MATERIAL / 2) for arm in arms]
     share, p = max(shares, key=lambda each: each[0])
     evidence = (
         f"{phrasing.percent(rival)} of the clicks with {case.rival}, and {phrasing.percent(leader)} with "
         f"{case.leader}, went to {what}."
     )
     return Finding(
-        evidence=evidence, material=case.lead_in_doubt and share >= _MATERIAL, p=None if p is None else min(2 * p, 1)
+        evidence=evidence,
+        material=case.lead_in_doubt and share >= by_chance + _MATERIAL,
+        p=None if p is None else min(2 * p, 1),
     )
 
 
 def _clicks_on_unjudged(case: Case, served: tuple[Served, Served], lists: Lists) -> list[Finding]:
-    """Offline, every unjudged item is a miss. If the rival's draw more clicks, they were not equal misses."""
+    """Offline, every unjudged item is a miss. If the rival's draw more clicks, they were not equal misses.
+
+    A variant that is slow or badly laid out loses clicks on everything. So the rival's advantage has to be
+    larger on its own unjudged items than on items that cannot tell the two models apart.
+    """
     truth = lists.truth
-
-    def rivals_advantage(rows: Sequence[Mask]) -> Difference | None:
-        arms = []
-        for arm, kept in zip(served, rows, strict=True):
-            asked = places(arm.queries, truth.queries) >= 0
-            arms.append(
-                Moments.of(arm.per_query(arm.clicks * kept)[asked], arm.per_query(arm.impressions * kept)[asked])
+    tops = [run.run.keeping(run.run.rank <= (case.traffic.depth or 10)) for run in lists.runs]
+    groups: dict[str, list[Moments]] = {"judged items": [], "items that both models list, or neither": []}
+    for arm in served:
+        graded = np.isin(arm.keys_in(truth), truth.keys())
+        in_one, in_other = (np.isin(arm.keys_in(top), top.keys()) for top in tops)
+        asked, own = places(arm.queries, truth.queries) >= 0, in_one != in_other
+        for moments, (rows, others) in zip(groups.values(), ((~graded, graded), (~graded & own, ~own)), strict=True):
+            totals = (
+                arm.per_query(column * kept)[asked]
+                for kept in (rows, others)
+                for column in (arm.clicks, arm.impressions)
             )
-        has_enough = min(arm.nonzero for arm in arms) >= FEWEST_QUERIES
-        return compare_arms(arms[0], arms[1], case.procedure, cuped=False) if has_enough else None
+            moments.append(Moments.of(*totals))
 
-    graded = [np.isin(arm.keys_in(truth), truth.keys()) for arm in served]
-    gap = rivals_advantage([~rows for rows in graded])
-    if gap is None or gap.lift is None or gap.lift <= -1:
-        return []
-    # An advantage that also shows on judged items, and on items that both models list, has some other
-    # source, such as speed or layout.
-    others = [run.run.keeping(run.run.rank <= (case.traffic.depth or 10)) for run in reversed(lists.runs)]
-    shared = [np.isin(arm.keys_in(other), other.keys()) for arm, other in zip(served, others, strict=True)]
-    elsewhere = [each.lift or 0 for each in map(rivals_advantage, (graded, shared)) if each]
-    is_general = bool(elsewhere) and min(elsewhere) > math.sqrt(1 + gap.lift) - 1
-    evidence = (
-        f"Items with no grade for that user or query were clicked {phrasing.percent(gap.value)} of the time with "
-        f"{case.rival}, and {phrasing.percent(gap.control_value)} with {case.leader}; "
-        "offline all of them count as misses."
-    )
-    return [
-        Finding(
-            evidence=evidence, material=case.lead_in_doubt and gap.lift >= _MATERIAL / 2 and not is_general, p=gap.p
+    findings = []
+    for name, (leader, rival) in groups.items():
+        lifts = two_lifts(leader, rival, case.procedure)
+        if lifts is None or min(arm.users * arm.mean[EARLIER_NUMERATOR] for arm in (leader, rival)) < _FEWEST_CLICKS:
+            continue
+        gap, elsewhere = lifts.logs
+        evidence = (
+            f"Items with no grade, which count as misses offline, were clicked {phrasing.percent(lifts.main.value)} "
+            f"of the time with {case.rival} and {phrasing.percent(lifts.main.control_value)} with {case.leader}; "
+            f"on {name}, it was {phrasing.percent(lifts.other.value)} "
+            f"and {phrasing.percent(lifts.other.control_value)}."
         )
-    ]
+        material = case.lead_in_doubt and gap >= _MATERIAL / 2 and elsewhere <= HALF * gap
+        p = None if lifts.p is None else max(lifts.p, lifts.main.p or 0)
+        findings.append(Finding(evidence=evidence, material=material, p=p))
+    return findings
 
 
 def _outside_the_run(served: Served, lists: Judged, depth: int) -> Moments:
