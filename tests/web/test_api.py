@@ -65,6 +65,12 @@ def test_one_bad_event_never_costs_the_others(api):
     assert (len(page["items"]), page["next_offset"]) == (4, 4)
 
 
+def test_a_list_sent_as_one_event_is_an_impression_for_each_item(api):
+    shown = {**CLICK, "type": "impression", "event_id": "1", "items": ["a", "b", {"item_id": "c", "position": 9}]}
+    receipt = api.post("/events", json={"events": [shown, shown, {**shown, "timestamp": "soon"}]}).json()
+    assert (receipt["accepted"], receipt["duplicates"], [each["index"] for each in receipt["rejected"]]) == (3, 3, [2])
+
+
 def test_the_worker_keeps_a_leaderboard_current(api, pusula, workspace):
     for rates, order in (({"old": 0.5, "new": 0.2}, ["old", "new"]), ({"old": 0.5, "new": 0.9}, ["new", "old"])):
         load_offline(pusula, **rates)

@@ -43,8 +43,8 @@ class Receipt:
 def post_events(batch: EventBatch, home: Home) -> Receipt:
     """Store a batch. A bad event is set aside with its reason, and never costs the others."""
     report, problems = receive_events(home, batch.events, batch.source)
-    rejected = [Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems]
-    return Receipt(report.added, report.duplicates, rejected)
+    rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
+    return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
 
 
 @router.get("/imports")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from pusula.experiments.metrics import built_in
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.ranking.names import canonical_name
 from pusula.readers.layouts import HISTORY
@@ -20,7 +21,9 @@ def import_history(workspace: Workspace, path: Path, options: ImportOptions) -> 
         read: dict[tuple[str, str, str], tuple[PastResult, int]] = {}
         for row in (row for table in rows for row in table.to_pylist()):
             line, side = row.pop("line"), row["side"].lower()
-            metric = canonical_name(row["metric"]) if side == "offline" else row["metric"].lower()
+            metric = canonical_name(row["metric"]) if side == "offline" else row["metric"]
+            if side == "online" and built_in(metric.lower()):
+                metric = metric.lower()
             result = PastResult(row["experiment"], side, metric, row["lift"], row.get("low"), row.get("high"))
             key = result.experiment, side, metric
             fault = _fault(result)

@@ -33,7 +33,7 @@ def from_records(records: Iterable[tuple[int, object]], name: str, problems: Pro
     """Records need not share their fields, nor spell them alike, and none affects how another is read."""
     columns_of: dict[tuple[str, ...], list[tuple[str, bool]]] = {}
     rows, lines = [], []
-    for line, record in records:
+    for line, record in ((place, each) for place, sent in records for each in _item_by_item(sent)):
         if not isinstance(record, dict):
             problems.add(name, line, None, "expected an object with named fields.", json.dumps(record))
             continue
@@ -55,6 +55,19 @@ def from_records(records: Iterable[tuple[int, object]], name: str, problems: Pro
     header = sorted({column for columns in columns_of.values() for column, _ in columns})
     cells = [pa.array([row.get(field) for row in rows], pa.binary()).view(pa.string()) for field in header]
     return RawRows(header, cells, np.array(lines, dtype=np.int64))
+
+
+def _item_by_item(record: object) -> list[object]:
+    """A list shown may come as one impression with `items`, in order: ids, or objects with their own fields."""
+    if not isinstance(record, dict) or str(record.get("type")).lower() != "impression":
+        return [record]
+    if not isinstance(items := record.get("items"), list) or not items:
+        return [record]
+    shared = {field: value for field, value in record.items() if field != "items"}
+    return [
+        {**shared, "position": position, **(item if isinstance(item, dict) else {"item_id": item})}
+        for position, item in enumerate(items, 1)
+    ]
 
 
 def _text(value: object) -> bytes | None:
