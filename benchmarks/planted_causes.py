@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=4, help="for each mechanism and strength")
     parser.add_argument("--clean", type=int, default=100)
-    parser.add_argument("--first", type=int, default=100, help="the first repeat's number, which seeds it")
+    parser.add_argument("--first", type=int, default=300, help="the first repeat's number, which seeds it")
     parser.add_argument("--verbose", action="store_true")
     given = parser.parse_args()
     repeats = range(given.first, given.first + given.repeats)

@@ -126,3 +126,9 @@ def test_a_harm_that_grows_is_not_a_fading_effect(pusula):
     age = log.timestamp - log.groupby("user_id").timestamp.transform("min")
     lost = (log.variant == "b") & (log.type == "click") & (age > pd.Timedelta(days=6)) & (log.position > 1)
     assert cause(analyse(pusula, log[~lost]), "novelty_effect")["status"] == "clear"
+
+
+def test_bots_with_the_same_count_are_all_heavy(pusula):
+    bots = [event(f"bot{n}", "impression", "b", seconds=s) for n in range(12) for s in range(300)]
+    heavy = cause(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bots)])), "heavy_users")
+    assert (heavy["status"], "without the 12 most active" in heavy["evidence"]) == ("found", True)

@@ -15,7 +15,8 @@ from pusula.experiments.metrics import OnlineMetric
 from pusula.ranking.lists import Ints
 from pusula.times import DAY
 
-_IS_HEAVY = "activity > (SELECT quantile_disc(activity, 0.99) FROM per_user)"
+# Bots often have the very same count, so ties at the threshold are heavy too, unless they are this share of users.
+_MOST_HEAVY = 0.03
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class Serving:
         """
         is_named = self._session.sql(f"SELECT 1 FROM events WHERE type = 'impression' AND {own} LIMIT 1").fetchall()
         return f"({counted} AND (type <> 'impression' OR {own}))" if is_named else f"({counted})"
+
+    @cached_property
+    def _is_heavy(self) -> str:
+        threshold, share = self._session.sql("""
+            SELECT max(top), avg(CAST(activity >= top AS INT))
+            FROM per_user, (SELECT quantile_disc(activity, 0.99) AS top FROM per_user)
+        """).fetchall()[0]
+        return "false" if threshold is None else f"activity {'>=' if share <= _MOST_HEAVY else '>'} {threshold}"
 
     def depth(self) -> int | None:
         """The median length of a list: the deepest position that half of them reach, or else their median size."""
@@ -143,13 +152,13 @@ class Serving:
                 Part(f"top_{period}_{days}", f"bottom_{period}_{days}" if metric.denominator else None)
                 for period in ("late", "early")
             )
-            eligible = f"t0 + {(days + 1) * DAY} <= least({newest}, horizon) AND NOT {_IS_HEAVY}"
+            eligible = f"t0 + {(days + 1) * DAY} <= least({newest}, horizon) AND NOT {self._is_heavy}"
             arms[days] = self.population.arms(Columns(late, early, eligible), "periods")
         return arms
 
     def heavy_and_light(self, columns: Columns) -> tuple[Arms, Arms]:
         """The most active 1% by their events, with one threshold for all variants; and the rest."""
-        groups = self.population.arms_by(columns, _IS_HEAVY)
+        groups = self.population.arms_by(columns, self._is_heavy)
         return groups.get(True, self.population.no_arms()), groups.get(False, self.population.no_arms())
 
     def _share(self, rows: str, condition: str) -> Arms:
