@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula.analysis import track_record
-from pusula.analysis.inputs import read_inputs
+from pusula.analysis.inputs import fingerprint_of, read_inputs
 from pusula.analysis.leaderboard import read_boards, update_leaderboard
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
@@ -50,7 +50,7 @@ def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tupl
         results.summary_stamp(connection, "track record", ""),
     )
     if observations or stamp:
-        yield from _outdated("all experiments", stamp, track_record.fingerprint(observations))
+        yield from _outdated("all experiments", stamp, fingerprint_of(observations))
 
 
 JOBS = (

@@ -98,6 +98,9 @@ class OnlineEvidence:
     # Holds every comparison.
     hold: Hold | None = None
 
+    def tested_by(self, procedure: Procedure) -> "OnlineEvidence":
+        return replace(self, rules=replace(self.rules, procedure=procedure))
+
     def values(self) -> dict[str, float]:
         """The control's value plus each tested difference, so the leader agrees with the intervals."""
         pooled = {variant: total(phases).ratio() for variant, phases in self.arms.items()}

@@ -17,7 +17,7 @@ from pusula.engine import population, segments
 from pusula.engine.served import Serving
 from pusula.engine.sql import Session
 from pusula.experiments.metrics import BUILT_IN
-from pusula.ranking.lists import NO_TIME, Pairs, encode, places
+from pusula.ranking.lists import NO_TIME, build_pairs, encode, places
 from pusula.stats.moments import pool_phases, total
 from pusula.stats.procedure import Procedure
 from pusula.store.datasets import split_reference
@@ -143,7 +143,7 @@ class Gathering:
             leader, rival = (_served(serving.pairs(column, variant)) for variant in self.variants)
             traffic = replace(traffic, served=(leader, rival))
         if truth.period and column != "query_id" and (seen := serving.seen_before(truth.period[0])):
-            traffic = replace(traffic, seen=_pairs(seen))
+            traffic = replace(traffic, seen=build_pairs(seen))
 
         clicked = serving.clicked_items()
         if not clicked.num_rows:
@@ -184,11 +184,6 @@ class Gathering:
         )
 
 
-def _pairs(table: pa.Table) -> Pairs:
-    (queries, query), (items, item) = encode(table["query_id"]), encode(table["item_id"])
-    return Pairs(queries, items, query, item)
-
-
 def _served(table: pa.Table) -> Served:
     counts = {name: table[name].to_numpy() for name in ("impressions", "clicks", "saves", "position")}
-    return Served(**vars(_pairs(table)), **counts)
+    return Served(**vars(build_pairs(table)), **counts)

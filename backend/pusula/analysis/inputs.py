@@ -67,8 +67,7 @@ class Inputs:
     def fingerprint(self) -> str:
         """Changes whenever the result could. A running experiment's also changes with the date."""
         experiment, spec = self.experiment, self.experiment.spec
-        parts = (
-            pusula_version(),
+        return fingerprint_of(
             spec.model_dump_json(),
             [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
             experiment.end and to_micros(experiment.end),
@@ -81,7 +80,6 @@ class Inputs:
             experiment.has_started(self.as_of),
             self.is_running and self.as_of.date().isoformat(),
         )
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
     def provenance(self) -> Provenance:
         return Provenance(
@@ -140,6 +138,11 @@ def _with_columns(defined: dict[str, OnlineMetric], outcomes: Dataset | None) ->
 def data_version(dataset: Dataset) -> DataVersion:
     name = f"{dataset.model or dataset.name} {dataset.metric}".strip()
     return DataVersion(dataset.kind, name, dataset.version, dataset.digest, dataset.rows)
+
+
+def fingerprint_of(*inputs: object) -> str:
+    """Names what a stored result was computed from. A new version of Pusula makes every result due again."""
+    return hashlib.sha256(repr((pusula_version(), *inputs)).encode()).hexdigest()[:20]
 
 
 @cache

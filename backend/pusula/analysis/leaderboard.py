@@ -1,6 +1,5 @@
 """Every model's newest run on a ground truth, scored, compared with the leader, and audited."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula.analysis.inputs import data_version, pusula_version
+from pusula.analysis.inputs import data_version, fingerprint_of
 from pusula.analysis.result import DataVersion
 from pusula.analysis.stored_lists import stored_run, stored_scores, stored_truth
 from pusula.errors import NotFoundError, suggestion
@@ -87,7 +86,7 @@ class BoardInputs:
     @property
     def fingerprint(self) -> str:
         ids = [dataset.id for board in (self.board, *self.peers) for dataset in board.newest]
-        return hashlib.sha256(repr((pusula_version(), ids)).encode()).hexdigest()[:20]
+        return fingerprint_of(ids)
 
 
 def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:

@@ -28,15 +28,11 @@ class OnlineSide:
     # None with outcomes.
     clicks: ClickCounts | None
 
-    @property
-    def evidence(self) -> dict[str, OnlineEvidence]:
-        return {name: self.every[name] for name in self.metrics}
-
     def objectives(self, procedure: Procedure) -> dict[str, OnlineEvidence]:
         """One metric each for clicks, saves and returns."""
         choices = (("ctr", "clicks_per_user"), ("save_rate", "saves_per_user"), ("return_7d",))
         chosen = (next((name for name in names if name in self.every), None) for names in choices)
-        return {n: replace(self.every[n], rules=replace(self.every[n].rules, procedure=procedure)) for n in chosen if n}
+        return {n: self.every[n].tested_by(procedure) for n in chosen if n}
 
     @property
     def primary(self) -> OnlineEvidence:

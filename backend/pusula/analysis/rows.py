@@ -1,7 +1,6 @@
 """Each variant against the control, corrected within its family."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from pusula.agreement.sides import FEWEST_NONZERO, Evidence, OnlineEvidence, decide
@@ -51,12 +50,12 @@ def harmed_guardrails(
     """
     harmed: dict[str, list[str]] = {}
     for name in dict.fromkeys(spec.online.guardrails):
-        rules, arms = evidence[name].rules, evidence[name].arms
+        guardrail = evidence[name]
         if running:
-            rules = replace(rules, procedure=Procedure(spec.alpha, spec.sequential_users))
-        for row in metric_rows(replace(evidence[name], rules=rules), spec.names):
-            nonzero = max(total(arms[variant]).nonzero for variant in (spec.names[0], row.variant))
+            guardrail = guardrail.tested_by(Procedure(spec.alpha, spec.sequential_users))
+        for row in metric_rows(guardrail, spec.names):
+            nonzero = max(total(guardrail.arms[variant]).nonzero for variant in (spec.names[0], row.variant))
             is_significant = row.p_adjusted is not None and row.p_adjusted < spec.alpha
-            if is_significant and rules.direction * (row.diff or 0) < 0 and nonzero >= FEWEST_NONZERO:
+            if is_significant and guardrail.rules.direction * (row.diff or 0) < 0 and nonzero >= FEWEST_NONZERO:
                 harmed.setdefault(name, []).append(row.variant)
     return harmed

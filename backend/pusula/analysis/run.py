@@ -70,13 +70,13 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
     health = Examination(inputs, online, segmented, strays).health()
     if fault := invalidating_fault(health):
         online = online.invalidated()
-    rows = online_rows(online.evidence, spec.online.roles, spec.names)
+    rows = online_rows(online.every, spec.online.roles, spec.names)
     verdict = judge(
         spec.labels,
         offline.evidence if offline else None,
         online.primary,
         invalid=fault,
-        harmed=harmed_guardrails(online.evidence, spec, running=inputs.is_running),
+        harmed=harmed_guardrails(online.every, spec, running=inputs.is_running),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
     gathering = Gathering(session, inputs, online, offline, stored_items(workspace, inputs.items), first)

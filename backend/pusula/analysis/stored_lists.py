@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 import pyarrow as pa
 
-from pusula.ranking.lists import Fault, Floats, GroundTruth, Ints, Run, build_truth, encode, places
+from pusula.ranking.lists import Fault, Floats, GroundTruth, Ints, Run, build_pairs, build_truth, encode, places
 from pusula.store.datasets import Dataset
 from pusula.workspace import Workspace
 
@@ -44,10 +44,10 @@ def stored_truth(workspace: Workspace, dataset: Dataset) -> GroundTruth:
 
 def stored_run(workspace: Workspace, dataset: Dataset) -> Run:
     table = workspace.copy.rows(dataset)
-    (queries, query), (items, item) = encode(table["query_id"]), encode(table["item_id"])
-    rank = table["rank"].to_numpy()
-    order = np.argsort((query.astype(np.int64) << 32) + rank, kind="stable")
-    return Run(queries, items, query[order], item[order], rank[order], table["tied"].to_numpy()[order])
+    pairs, rank = build_pairs(table), table["rank"].to_numpy()
+    order = np.argsort((pairs.query.astype(np.int64) << 32) + rank, kind="stable")
+    tied = table["tied"].to_numpy()
+    return Run(pairs.queries, pairs.items, pairs.query[order], pairs.item[order], rank[order], tied[order])
 
 
 def stored_scores(workspace: Workspace, dataset: Dataset) -> QueryValues | float:

@@ -1,6 +1,5 @@
 """The track record, from ended experiments and from imported history."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +8,7 @@ from pydantic import TypeAdapter
 
 from pusula.agreement.sides import Evidence, Outcome, decide, leader
 from pusula.agreement.track_record import Observation, OnlineResult, Record, track_record
-from pusula.analysis.inputs import Inputs, pusula_version
+from pusula.analysis.inputs import Inputs, fingerprint_of
 from pusula.analysis.offline_side import OfflineSide
 from pusula.analysis.online_side import OnlineSide
 from pusula.store import history, properties, results
@@ -69,10 +68,6 @@ def read_observations(connection: sa.Connection) -> list[Observation]:
     return [found[key] for key in sorted(found)]
 
 
-def fingerprint(observations: list[Observation]) -> str:
-    return hashlib.sha256(repr((pusula_version(), observations)).encode()).hexdigest()[:20]
-
-
 def update_track_record(database: Database, now: datetime) -> TrackRecord:
     with database.read() as connection:
         observations, simulated = read_observations(connection), properties.is_simulated(connection)
@@ -81,7 +76,7 @@ def update_track_record(database: Database, now: datetime) -> TrackRecord:
     record = TrackRecord(computed_at=now, simulated=simulated, records=records, observations=observations)
     with database.write(results.SUMMARIES_LOCK) as connection:
         document = TRACK_RECORD.dump_python(record, mode="json")
-        results.save_summary(connection, "track record", "", Stamp(fingerprint(observations), now), document)
+        results.save_summary(connection, "track record", "", Stamp(fingerprint_of(observations), now), document)
     return record
 
 

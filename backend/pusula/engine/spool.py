@@ -55,7 +55,7 @@ class Spool:
             yield from (table.sort_by([(name, "ascending") for name in (*by, *then)]) for table in self)
             return
         self._spill()
-        source = parquet(self._files).removesuffix(")") + ", union_by_name = true)"
+        source = parquet(self._files, union_by_name=True)
         order = ", ".join(f'"{name}"' for name in (*by, *then))
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
             batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(_ROWS_AT_ONCE)

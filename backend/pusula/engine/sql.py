@@ -36,10 +36,10 @@ def texts(values: Iterable[str]) -> str:
     return ", ".join(map(text, values))
 
 
-def parquet(paths: Iterable[Path]) -> str:
+def parquet(paths: Iterable[Path], *, union_by_name: bool = False) -> str:
     """DuckDB reads a path as a pattern and `a=b` folders as columns; a home's name is neither."""
     patterns = ("".join(f"[{c}]" if c in "[*?" else c for c in str(path)) for path in paths)
-    return f"read_parquet([{texts(patterns)}], hive_partitioning = false)"
+    return f"read_parquet([{texts(patterns)}], hive_partitioning = false, union_by_name = {union_by_name})"
 
 
 def user_key(column: str) -> str:

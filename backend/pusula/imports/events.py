@@ -27,13 +27,6 @@ from pusula.workspace import Workspace
 DEFAULT_SOURCE = "default"
 _BUILT_IN_TYPES = ("exposure", "impression", "click", "save", "visit")
 _READING = ("map", "timezone", "types", "encoding", "decimal", "first_position")
-_ARROW_TYPES = {
-    "time": pa.int64(),
-    "position": pa.int32(),
-    "number": pa.float64(),
-    "text": pa.string(),
-    "id": pa.string(),
-}
 
 
 @dataclass(frozen=True)
@@ -87,13 +80,8 @@ class _Load:
         self._without_experiment = self._without_variant = 0
 
     def add(self, table: pa.Table) -> None:
-        rows = table.num_rows
-        columns = {
-            column.name: table[column.name]
-            if column.name in table.column_names
-            else pa.nulls(rows, _ARROW_TYPES[column.kind])
-            for column in EVENTS.columns
-        }
+        rows, table = table.num_rows, EVENTS.completed(table)
+        columns = {column.name: table[column.name] for column in EVENTS.columns}
         columns["type"] = self._our_types(table["type"])
         columns |= {
             "other": _others(table),

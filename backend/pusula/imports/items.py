@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pyarrow as pa
-
 from pusula.imports.repeats import firsts
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
@@ -18,10 +16,7 @@ def import_items(workspace: Workspace, path: Path, options: ImportOptions) -> Re
     with Importing(workspace, "items", options) as importing:
         reader, rows = importing.load(ITEMS, path)
         content = Content(importing)
-        for table in rows.grouped(["item_id"], ["line"]):
-            for name, kind in (("title", pa.string()), ("released", pa.int64())):
-                if name not in table.column_names:
-                    table = table.append_column(name, pa.nulls(len(table), kind))
+        for table in map(ITEMS.completed, rows.grouped(["item_id"], ["line"])):
             reject = rejecting(table, reader.name, importing.problems)
             items = firsts(table, ["item_id"], ["title", "released"], reject, "this item is described differently")
             content.add(items.select(["item_id", "title", "released"]))

@@ -97,13 +97,12 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
     check_versioned_name("ground truth", truth)
     with Importing(workspace, "scores", options) as importing:
         reader, rows = importing.reader(layouts.SCORES, path.name), importing.spool()
-        for table in importing.read(reader, path):
+        for table in map(layouts.SCORES.completed, importing.read(reader, path)):
             spellings = pc.unique(table["metric"])
             names = pa.array([canonical_name(spelling) for spelling in spellings.to_pylist()])
             table = table.set_column(1, "metric", names.take(pc.index_in(table["metric"], spellings)))
-            queries = table["query_id"] if "query_id" in table.column_names else pa.nulls(len(table), pa.string())
             # trec_eval gives the mean as one more query, named "all".
-            queries = pc.if_else(pc.equal(queries, "all"), None, queries)
+            queries = pc.if_else(pc.equal(table["query_id"], "all"), None, table["query_id"])
             rows.add(table.select(["model", "metric", "value", "line"]).append_column("query_id", queries))
         importing.require_rows(rows)
         with importing.transaction({"truth": truth}, LOCK) as (connection, import_id):

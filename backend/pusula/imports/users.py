@@ -19,9 +19,7 @@ def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Re
     """A later import overrides an earlier one for the same user, attribute and `valid_from`."""
     with Importing(workspace, "users", options) as importing:
         reader, rows = importing.reader(USERS, path.name), importing.spool()
-        for table in importing.read(reader, path):
-            dated = "valid_from" in table.column_names
-            table = table if dated else table.append_column("valid_from", pa.nulls(len(table), pa.int64()))
+        for table in map(USERS.completed, importing.read(reader, path)):
             for name in table.column_names:
                 if name.startswith(OTHER):
                     attribute = pa.repeat(name.removeprefix(OTHER), len(table))

@@ -148,17 +148,22 @@ def ranks_within(query: Codes) -> Codes:
     return np.cumsum(steps, out=steps)
 
 
+def build_pairs(table: pa.Table, *, ordered: bool = False) -> Pairs:
+    (queries, query), (items, item) = (encode(table[name], ordered=ordered) for name in ("query_id", "item_id"))
+    return Pairs(queries, items, query, item)
+
+
 def build_interactions(table: pa.Table, *, ordered: bool = False) -> Interactions:
     """From `query_id`, `item_id` and, where present, `grade` and `timestamp`."""
-    queries, query = encode(table["query_id"], ordered=ordered)
-    items, item = encode(table["item_id"], ordered=ordered)
 
     def column(name: str, default: float) -> pa.ChunkedArray:
         has_it = name in table.column_names
         return table[name].fill_null(default) if has_it else pa.repeat(default, table.num_rows)
 
     return Interactions(
-        queries, items, query, item, column("grade", 1.0).to_numpy(), column("timestamp", NO_TIME).to_numpy()
+        **vars(build_pairs(table, ordered=ordered)),
+        grade=column("grade", 1.0).to_numpy(),
+        timestamp=column("timestamp", NO_TIME).to_numpy(),
     )
 
 
@@ -187,9 +192,8 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
 
 def build_run(table: pa.Table, reject: Reject) -> Run:
     """Order by `rank` if there is one, else by `score`; ties go by item id, in descending byte order."""
-    queries, query = encode(table["query_id"])
-    items, item = encode(table["item_id"])
-    pairs = Pairs(queries, items, query, item)
+    pairs = build_pairs(table)
+    queries, items, query, item = pairs.queries, pairs.items, pairs.query, pairs.item
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 

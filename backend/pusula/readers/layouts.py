@@ -5,10 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import pyarrow as pa
+
 from pusula.errors import InputError, suggestion
 from pusula.readers.raw import ReadOptions
 
 Kind = Literal["text", "id", "number", "score", "lift", "position", "time"]
+
+_ARROW_TYPES = {
+    **dict.fromkeys(("text", "id"), pa.string()),
+    **dict.fromkeys(("number", "score", "lift"), pa.float64()),
+    "position": pa.int32(),
+    "time": pa.int64(),
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,13 @@ class Layout:
 
     def with_column(self, column: Column) -> "Layout":
         return replace(self, columns=tuple(column if own.name == column.name else own for own in self.columns))
+
+    def completed(self, table: pa.Table) -> pa.Table:
+        """A table that has been read, with an empty column for each of ours that its input lacked."""
+        for column in self.columns:
+            if column.name not in table.column_names:
+                table = table.append_column(column.name, pa.nulls(len(table), _ARROW_TYPES[column.kind]))
+        return table
 
     def match(self, header: Sequence[str], renames: Mapping[str, str]) -> dict[str, int]:
         """The place in `header` of each of our columns that it has. `renames` maps ours to theirs."""
