@@ -16,6 +16,14 @@ class ConflictError(InputError):
     """A change that contradicts what is already stored."""
 
 
+class TooLargeError(InputError):
+    """Input beyond a stated limit."""
+
+
+class BusyError(Exception):
+    """Nothing was stored, and the same request will succeed later."""
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
     by_lower = {name.lower(): name for name in known}
     return next((by_lower[near] for near in get_close_matches(word.lower(), by_lower, n=1)), None)

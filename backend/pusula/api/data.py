@@ -1,50 +1,16 @@
-"""Events in; imports, leaderboards, the track record and job runs out."""
-
-from dataclasses import dataclass
-from typing import Annotated, Any
+"""Imports, leaderboards and the track record."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
 
 from pusula.analysis import stored
 from pusula.analysis.leaderboard import Leaderboard
 from pusula.analysis.track_record import TrackRecord
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
-from pusula.experiments.fields import Name
-from pusula.imports.events import DEFAULT_SOURCE, receive_events
-from pusula.store import imports, job_runs, results
+from pusula.store import imports, results
 from pusula.store.properties import is_simulated
 
 router = APIRouter(tags=["data"])
-
-MOST_EVENTS = 50_000
-
-
-class EventBatch(BaseModel):
-    events: Annotated[list[Any], Field(max_length=MOST_EVENTS, description="Objects with the events file's columns.")]
-    source: Name = DEFAULT_SOURCE
-
-
-@dataclass(frozen=True)
-class Rejected:
-    index: int
-    reason: str
-
-
-@dataclass(frozen=True)
-class Receipt:
-    accepted: int
-    duplicates: int
-    rejected: list[Rejected]
-
-
-@router.post("/events")
-def post_events(batch: EventBatch, home: Home) -> Receipt:
-    """Store a batch. A bad event is set aside with its reason, and never costs the others."""
-    report, problems = receive_events(home, batch.events, batch.source)
-    rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
-    return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
 
 
 @router.get("/imports")
@@ -81,9 +47,3 @@ def get_track_record(home: Home) -> TrackRecord:
     if record is None:
         raise NotFoundError("There is no track record yet. It needs an ended experiment, or pusula import history.")
     return record
-
-
-@router.get("/job-runs")
-def list_job_runs(home: Home, paging: Paged) -> Page[job_runs.JobRun]:
-    with home.database.read() as connection:
-        return paging.page(job_runs.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection))

@@ -15,7 +15,7 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from pusula.analysis.inputs import pusula_version
-from pusula.api import data, experiments
+from pusula.api import data, events, experiments, jobs, sdks, service
 from pusula.api.shapes import ERRORS
 from pusula.errors import ConflictError, InputError, NotFoundError
 from pusula.experiments.files import describe_errors
@@ -35,16 +35,14 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another site.
     app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None)
     app.state.workspace = workspace
-    for router in (experiments.router, data.router):
+    for router in (experiments.router, data.router, events.router, jobs.router):
         app.include_router(router, prefix="/api/v1", responses=ERRORS)
+    app.include_router(sdks.router, responses=ERRORS)
+    app.include_router(service.router)
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (InputError, RequestValidationError, HTTPException, OperationalError):
         app.add_exception_handler(kind, _handle)
-
-    @app.get("/healthz", tags=["service"])
-    def healthz() -> dict[str, str]:
-        return {"status": "ok"}
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:

@@ -1,7 +1,7 @@
-"""`pusula experiment ...`, `metrics ...`, `analyze`, `track-record`, `plan` and `aa`."""
+"""`pusula experiment ...` and `metrics ...`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,18 +11,8 @@ from pusula.times import utc_now
 from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import Amend, AsJson, DryRun, open_workspace
 
-if TYPE_CHECKING:
-    from pusula.experiments.spec import ExperimentSpec
-
-app = typer.Typer()
 experiment_app = typer.Typer(help="Register experiments, stop them and record decisions.", no_args_is_help=True)
 metrics_app = typer.Typer(help="Online metrics that every experiment can name.", no_args_is_help=True)
-
-Draft = Annotated[
-    Path | None, typer.Argument(metavar="[FILE]", help="An experiment file; by default an even split of two.")
-]
-Metric = Annotated[str | None, typer.Option("--metric", "-m", help="An online metric; by default the file's, or ctr.")]
-Days = Annotated[int, typer.Option(min=1, max=3650, help="How many of the latest days of traffic to use.")]
 
 
 @experiment_app.command("apply")
@@ -157,80 +147,3 @@ def list_metrics(as_json: AsJson = False) -> None:
             ([n, m.type, m.description or ""] for n, m in metrics.items()),
             left=3,
         )
-
-
-@app.command()
-def analyze(
-    key: str,
-    as_of: Annotated[str | None, typer.Option(metavar="TIME", help="Count only the events before this time.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compute both sides of an experiment, store the result and give the verdict."""
-    from pusula.analysis.run import analyze as run_analysis
-    from pusula_jobs.cli.analysis_text import show_analysis
-
-    until = options.time_or_none(as_of, "--as-of")
-    with open_workspace() as workspace:
-        analysis = run_analysis(workspace, key, as_of=until)
-    (terminal.print_typed if as_json else show_analysis)(analysis)
-
-
-@app.command("track-record")
-def track_record(as_json: AsJson = False) -> None:
-    """How often each offline metric has pointed the way that users then went."""
-    from pusula.analysis.track_record import update_track_record
-    from pusula_jobs.cli.analysis_text import show_track_record
-
-    with open_workspace() as workspace:
-        record = update_track_record(workspace.database, utc_now())
-    (terminal.print_typed if as_json else show_track_record)(record)
-
-
-@app.command()
-def plan(
-    file: Draft = None,
-    lift: Annotated[str | None, typer.Option(help="The lift to detect, such as 2%; by default expected_lift.")] = None,
-    metric: Metric = None,
-    power: Annotated[float, typer.Option(help="The chance of detecting that lift.")] = 0.8,
-    days: Days = 28,
-    as_json: AsJson = False,
-) -> None:
-    """The users and days that an experiment needs, from the stored traffic."""
-    from pusula.analysis import planning
-    from pusula_jobs.cli.analysis_text import show_plan
-
-    spec = _draft(file, metric)
-    target = spec.online.expected_lift if lift is None else options.fraction(lift, "--lift")
-    if target is None:
-        raise InputError("Say which lift to detect, for example --lift 2%.")
-    with open_workspace() as workspace:
-        result = planning.plan(workspace, spec, target, power, days, utc_now())
-    (terminal.print_typed if as_json else show_plan)(result)
-
-
-@app.command()
-def aa(
-    file: Draft = None,
-    metric: Metric = None,
-    splits: Annotated[int, typer.Option(min=100, max=100_000, help="How many random splits to test.")] = 2000,
-    days: Days = 28,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Split your own users at random many times, and report how often the test finds a false difference."""
-    from pusula.analysis import planning
-    from pusula_jobs.cli.analysis_text import show_basis
-
-    spec = _draft(file, metric)
-    with open_workspace() as workspace:
-        result = planning.check_aa(workspace, spec, splits, days, seed, utc_now())
-    (terminal.print_typed if as_json else show_basis)(result)
-
-
-def _draft(file: Path | None, metric: str | None) -> "ExperimentSpec":
-    from pusula.experiments.files import read_definition
-    from pusula.experiments.spec import ExperimentSpec, Variant
-
-    even = [Variant(name="control"), Variant(name="treatment")]
-    spec = read_definition(file, ExperimentSpec) if file else ExperimentSpec(key="plan", variants=even)
-    return spec.model_copy(update={"online": spec.online.model_copy(update={"metric": metric})}) if metric else spec

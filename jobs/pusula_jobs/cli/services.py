@@ -1,4 +1,4 @@
-"""`pusula demo`, `serve`, `worker` and `db`."""
+"""`pusula demo` and `serve`."""
 
 from contextlib import nullcontext
 from typing import Annotated
@@ -10,7 +10,6 @@ from pusula_jobs.cli import terminal
 from pusula_jobs.cli.options import open_workspace
 
 app = typer.Typer()
-database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")]
@@ -52,29 +51,3 @@ def serve(
 
     with server.listen(host, port) as listener, open_workspace() as workspace:
         server.serve(workspace, listener, with_worker=not no_worker, say=terminal.say)
-
-
-@app.command()
-def worker(
-    once: Annotated[bool, typer.Option("--once", help="Do what is due, then stop.")] = False,
-    parent: Annotated[int | None, typer.Option(hidden=True)] = None,
-) -> None:
-    """Analyse experiments and update leaderboards whenever they have new data."""
-    from pusula_jobs.worker import Worker, run_until_stopped
-
-    with open_workspace() as workspace:
-        if once:
-            terminal.say(f"Jobs run: {Worker(workspace).tick()}.")
-        else:
-            run_until_stopped(workspace, parent)
-
-
-@database_app.command()
-def upgrade() -> None:
-    """Create the tables, or bring them up to this version of Pusula."""
-    from pusula.settings import load_settings
-    from pusula.store.schema import HEAD
-    from pusula.workspace import Workspace
-
-    with Workspace(load_settings(), upgrade=True):
-        terminal.say(f"The database is at revision {HEAD}.")

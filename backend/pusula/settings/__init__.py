@@ -6,15 +6,21 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from pusula.errors import InputError
+from pusula.settings.engine import EngineSettings
+from pusula.settings.jobs import JobSettings
+from pusula.settings.sdks import SdkSettings
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, EngineSettings, JobSettings, SdkSettings):
     model_config = SettingsConfigDict(env_prefix="PUSULA_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(Path("pusula-data"), description="The folder for the SQLite database and the columnar copy.")
     database_url: SecretStr | None = Field(None, description="postgresql://USER:PASSWORD@HOST/NAME selects PostgreSQL.")
-    worker_seconds: float = Field(10, ge=0.1, description="How often the worker looks for new data.")
-    memory_mb: int = Field(1024, ge=256, description="Memory for an analysis's queries; beyond it they use the disk.")
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^/\s]+/?$",
+        description="Where people reach the dashboard, such as https://pusula.example.com.",
+    )
 
 
 def load_settings() -> Settings:

@@ -1,0 +1,1 @@
+"""The weekly report and alerts: what they say, how they look, and their delivery."""
