@@ -12,6 +12,7 @@ from pusula.errors import InputError
 
 # A decimal point or comma, as the user gave it; or a delimiter beside which either is usual; or plain numbers.
 DecimalMark = Literal["point", "comma", "tab", "semicolon"] | None
+DateOrder = Literal["dmy", "mdy"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class ReadOptions:
     # The same options serve files of several kinds, so each takes only the renames that fit it.
     shared: bool = False
     decimal: Literal["point", "comma"] | None = None
+    # Whether 03/04/2026 has the day or the month first, in a file where no date shows it.
+    date_order: DateOrder | None = None
+    # The sheet of a workbook, where more than one has the columns.
+    sheet: str | None = None
     # Filled in as files are read: the renames that found their column.
     applied: set[str] = field(default_factory=set, compare=False)
 

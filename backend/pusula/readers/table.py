@@ -5,7 +5,6 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
@@ -15,18 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
-from pusula.readers import delimited, records, trec
+from pusula.readers import formats, records
 from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold
 from pusula.readers.problems import Problems, quoted
-from pusula.readers.raw import DecimalMark, RawRows, ReadOptions, one_array
-from pusula.readers.streams import text_blocks
+from pusula.readers.raw import DecimalMark, RawRows, ReadOptions
 from pusula.readers.timestamps import parse_times
 from pusula.readers.values import Parsed, parse_ids, parse_lifts, parse_numbers, parse_text, rows_where
 from pusula.times import time_zone
 
 # Columns beyond the layout's are passed on as text, under their own name behind this prefix.
 OTHER = "other:"
-_ROWS_AT_ONCE = 200_000
 _DEEPEST_POSITION = 10**9
 
 
@@ -55,7 +52,9 @@ class Reader:
         try:
             with cast(io.BufferedReader, sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
                 size = path.stat().st_size if path.is_file() else 0
-                for table in self._tables(self._raw_rows(file)):
+                for table in self._tables(
+                    formats.raw_rows(file, self.name, self.layout, self.options, self.problems, self._naming)
+                ):
                     if progress and size:
                         progress(file.tell() / size)
                     yield table
@@ -63,7 +62,7 @@ class Reader:
             raise InputError(f"{path}: {error.strerror or error}.") from None
 
     def table(self, table: pa.Table) -> Iterator[pa.Table]:
-        return self._tables(self._arrow_rows([table]))
+        return self._tables(formats.arrow_rows([table], self.name, self.problems))
 
     def records(self, parsed: Iterable[object]) -> pa.Table:
         """Each record stands alone, so one that lacks a field is a bad row; `line` is its index."""
@@ -81,50 +80,6 @@ class Reader:
             else (field, False)
             for n, field in enumerate(fields)
         ]
-
-    def _raw_rows(self, file: io.BufferedReader) -> Iterator[RawRows]:
-        start = file.peek(4)[:4]
-        if start == b"PAR1":
-            return self._parquet_rows(file)
-        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise InputError(f"{self.name} is a spreadsheet or a zip archive. Save it as CSV.")
-        blocks = text_blocks(file, self.name, self.options.encoding)
-        first = next(blocks, b"")
-        blocks = chain([first], blocks)
-        if first[:4096].lstrip().startswith(b"{"):
-            return records.read_json_lines(blocks, self.name, self.problems, self._naming)
-        try:
-            header = delimited.find_header(first, self.layout, self.options)
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
-        is_table = header and not self.layout.lacks(header.names, self.options)
-        if not is_table and trec.looks_like_trec(first, self.layout):
-            return trec.read_trec(blocks, self.layout, self.name, self.problems)
-        if first[:4096].lstrip().startswith(b"[") and not is_table:
-            raise InputError(f"{self.name} is a JSON array. Save it as JSON Lines, one object on each line.")
-        if header is None:
-            raise InputError(f"{self.name} is empty.")
-        self._match(header.names)
-        return delimited.read_delimited(blocks, header, self.name, self.problems)
-
-    def _parquet_rows(self, file: io.BufferedReader) -> Iterator[RawRows]:
-        import pyarrow.parquet as pq  # Slow to load, and most inputs are text.
-
-        try:
-            parquet = pq.ParquetFile(file, pre_buffer=False)
-            batches = parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-            yield from self._arrow_rows(pa.Table.from_batches([batch]) for batch in batches)
-        except pa.ArrowException as error:
-            raise InputError(f"{self.name}: not a readable Parquet file ({error}).") from None
-
-    def _arrow_rows(self, tables: Iterable[pa.Table]) -> Iterator[RawRows]:
-        self.problems.units[self.name] = "row"
-        row = 1
-        for table in tables:
-            columns = [one_array(column) for column in table.columns]
-            columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
-            yield RawRows(table.column_names, columns, np.arange(row, row + table.num_rows))
-            row += table.num_rows
 
     def _tables(self, raw_rows: Iterator[RawRows]) -> Iterator[pa.Table]:
         for raw in raw_rows:

@@ -1,0 +1,21 @@
+import pytest
+
+from pusula.readers import layouts
+from pusula.readers.preview import Preview, preview
+from pusula.readers.raw import ReadOptions
+from tests.samples import write
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Export\nUser;sku\n" + "".join(f"00{n};{n}\n" for n in range(50)),
+        "".join(f'{{"User": "00{n}", "sku": {n}}}\n' for n in range(50)),
+    ],
+)
+def test_a_file_that_lacks_columns_is_still_shown(content):
+    rows = [[f"00{n}", str(n)] for n in range(8)]
+    shown = preview(write("f", content), layouts.RUN, ReadOptions(), "f")
+    assert shown == Preview(["User", "sku"], rows, {"query_id": "User"}, ["item_id", "rank", "score"])
+    mapped = preview(write("f", content), layouts.TRUTH, ReadOptions({"item_id": "sku"}), "f")
+    assert (mapped.matched, mapped.lacking) == ({"query_id": "User", "item_id": "sku"}, [])
