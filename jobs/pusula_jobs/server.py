@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 import uvicorn
 
+from pusula.access import accounts
 from pusula.errors import InputError
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
@@ -29,8 +30,12 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, say: Callable[[str], None]) -> None:
     host, port = listener.getsockname()[:2]
     on_loopback = ipaddress.ip_address(host).is_loopback
-    if not on_loopback:
-        say(f"Warning: Pusula has no accounts, so anyone who can reach {host} can read and change its data.")
+    with workspace.database.read() as connection:
+        if not on_loopback and not accounts.any_exists(connection):
+            raise InputError(
+                f"With no accounts, anyone who could reach {host} could read and change your data. "
+                "Make one first: pusula account add NAME"
+            )
     app = create_app(workspace, loopback_only=on_loopback)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     # Uvicorn raises the signal again once it has shut down; this lets the worker be stopped after that.

@@ -1,4 +1,7 @@
-"""Register experiments and shared metrics, and record what becomes of them."""
+"""Register experiments and shared metrics, and record what becomes of them.
+
+Each change goes in the audit log under `actor`; with none, it came from the command line.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from pusula.experiments.lifecycle import Change, Experiment, Revision
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
 from pusula.ranking.names import canonical_name
-from pusula.store import experiments
+from pusula.store import audit, experiments
 from pusula.store.database import Database
 
 
@@ -30,13 +33,19 @@ class Applied:
 
 
 def apply_experiment(
-    database: Database, spec: ExperimentSpec, now: datetime, revision: Revision, *, dry_run: bool = False
+    database: Database,
+    spec: ExperimentSpec,
+    now: datetime,
+    revision: Revision,
+    *,
+    actor: str = "",
+    dry_run: bool = False,
 ) -> Applied:
     with database.write(experiments.LOCK) as connection:
         before = experiments.find(connection, spec.key)
         after = lifecycle.revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
         if after != before:
-            experiments.save(connection, after)
+            _save(connection, before, after, actor)
         warnings = _warnings(connection, spec, now)
         if dry_run:
             connection.rollback()
@@ -55,11 +64,14 @@ def apply_experiment(
     )
 
 
-def change_experiment(database: Database, key: str, change: Callable[[Experiment], Experiment]) -> Experiment:
+def change_experiment(
+    database: Database, key: str, change: Callable[[Experiment], Experiment], *, actor: str = ""
+) -> Experiment:
     with database.write(experiments.LOCK) as connection:
-        experiment = change(experiments.get(connection, key))
-        experiments.save(connection, experiment)
-    return experiment
+        before = experiments.get(connection, key)
+        after = change(before)
+        _save(connection, before, after, actor)
+    return after
 
 
 def apply_metrics(
@@ -67,6 +79,7 @@ def apply_metrics(
     metrics: Mapping[str, OnlineMetric],
     now: datetime,
     *,
+    actor: str = "",
     amend: str | None = None,
     dry_run: bool = False,
 ) -> list[str]:
@@ -88,11 +101,22 @@ def apply_metrics(
                     f"{name} is the primary metric of {spec.key}, which has started. Give the new definition "
                     'another name, or give a reason with --amend "..." (the amend parameter in the API).'
                 )
-            experiments.save(connection, experiment.noting(Change("amended", now, [f"{name}: {old} → {new}"], amend)))
+            amended = experiment.noting(Change("amended", now, [f"{name}: {old} → {new}"], amend))
+            _save(connection, experiment, amended, actor)
         experiments.save_shared_metrics(connection, changed)
+        for name, metric in changed.items():
+            audit.record(
+                connection, actor, "metric", name, f"Defined as {metric.model_dump_json(exclude_defaults=True)}", now
+            )
         if dry_run:
             connection.rollback()
     return list(changed)
+
+
+def _save(connection: sa.Connection, before: Experiment | None, after: Experiment, actor: str) -> None:
+    experiments.save(connection, after)
+    for change in after.history[len(before.history) if before else 0 :]:
+        audit.record(connection, actor, "experiment", after.spec.key, change.describe(), change.at)
 
 
 def _warnings(connection: sa.Connection, spec: ExperimentSpec, now: datetime) -> list[str]:

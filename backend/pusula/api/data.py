@@ -5,12 +5,13 @@ from fastapi import APIRouter
 from pusula.analysis import stored
 from pusula.analysis.leaderboard import Leaderboard
 from pusula.analysis.track_record import TrackRecord
+from pusula.api.access import MAY_READ
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.store import imports, results
 from pusula.store.properties import is_simulated
 
-router = APIRouter(tags=["data"])
+router = APIRouter(tags=["data"], dependencies=[MAY_READ])
 
 
 @router.get("/imports")

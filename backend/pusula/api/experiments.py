@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 
 from pusula.analysis import registry, stored
 from pusula.analysis.result import Analysis
+from pusula.api.access import MAY_READ, Writer
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments import lifecycle
@@ -52,7 +53,7 @@ class MetricsApplied:
     changed: list[str]
 
 
-@router.get("/experiments")
+@router.get("/experiments", dependencies=[MAY_READ])
 def list_experiments(home: Home, paging: Paged) -> Page[stored.Listing]:
     """Every experiment with its verdict, disagreements first."""
     with home.database.read() as connection:
@@ -63,6 +64,7 @@ def list_experiments(home: Home, paging: Paged) -> Page[stored.Listing]:
 def apply_experiment(
     spec: ExperimentSpec,
     home: Home,
+    caller: Writer,
     response: Response,
     amend: Amend = None,
     phase_start: Annotated[Instant | None, Query(description="When new weights began; by default now.")] = None,
@@ -71,19 +73,24 @@ def apply_experiment(
 ) -> registry.Applied:
     """Register an experiment, or update it. The same body again changes nothing."""
     applied = registry.apply_experiment(
-        home.database, spec, utc_now(), Revision(amend, phase_start, correct_weights), dry_run=dry_run
+        home.database,
+        spec,
+        utc_now(),
+        Revision(amend, phase_start, correct_weights),
+        actor=caller.name,
+        dry_run=dry_run,
     )
     response.status_code = 201 if applied.result == "registered" and not dry_run else 200
     return applied
 
 
-@router.get("/experiments/{key}")
+@router.get("/experiments/{key}", dependencies=[MAY_READ])
 def get_experiment(key: str, home: Home) -> ExperimentReply:
     with home.database.read() as connection:
         return _reply(experiments.get(connection, key))
 
 
-@router.get("/experiments/{key}/analysis")
+@router.get("/experiments/{key}/analysis", dependencies=[MAY_READ])
 def get_analysis(key: str, home: Home) -> Analysis:
     """The current stored analysis. The worker makes a new one when there is new data."""
     with home.database.read() as connection:
@@ -97,21 +104,25 @@ def get_analysis(key: str, home: Home) -> Analysis:
 
 
 @router.post("/experiments/{key}/stop")
-def stop_experiment(key: str, home: Home, body: StopRequest | None = None) -> ExperimentReply:
+def stop_experiment(key: str, home: Home, caller: Writer, body: StopRequest | None = None) -> ExperimentReply:
     now, asked = utc_now(), body or StopRequest()
     return _reply(
-        registry.change_experiment(home.database, key, lambda e: lifecycle.stop(e, asked.at or now, now, asked.reason))
+        registry.change_experiment(
+            home.database, key, lambda e: lifecycle.stop(e, asked.at or now, now, asked.reason), actor=caller.name
+        )
     )
 
 
 @router.post("/experiments/{key}/decision")
-def record_decision(key: str, body: DecisionRequest, home: Home) -> ExperimentReply:
+def record_decision(key: str, body: DecisionRequest, home: Home, caller: Writer) -> ExperimentReply:
     """Record what was decided and why. A running experiment stops."""
     decision = Decision(body.action, body.variant, body.reason, utc_now())
-    return _reply(registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision)))
+    return _reply(
+        registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision), actor=caller.name)
+    )
 
 
-@router.get("/metrics")
+@router.get("/metrics", dependencies=[MAY_READ])
 def list_metrics(home: Home) -> dict[str, OnlineMetric]:
     """The built-in online metrics, and the shared ones."""
     with home.database.read() as connection:
@@ -119,9 +130,11 @@ def list_metrics(home: Home) -> dict[str, OnlineMetric]:
 
 
 @router.post("/metrics")
-def apply_metrics(body: MetricsFile, home: Home, amend: Amend = None) -> MetricsApplied:
+def apply_metrics(body: MetricsFile, home: Home, caller: Writer, amend: Amend = None) -> MetricsApplied:
     """Define online metrics that every experiment can name."""
-    return MetricsApplied(registry.apply_metrics(home.database, body.metrics, utc_now(), amend=amend))
+    return MetricsApplied(
+        registry.apply_metrics(home.database, body.metrics, utc_now(), actor=caller.name, amend=amend)
+    )
 
 
 def _reply(experiment: Experiment) -> ExperimentReply:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel
+from starlette.types import Scope
 
 from pusula.workspace import Workspace
 
@@ -27,7 +28,10 @@ class ErrorReply(BaseModel):
     error: ErrorDetail
 
 
-ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply, "description": "The request was refused."}}
+ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorReply, "description": "The request was refused."},
+    "503": {"model": ErrorReply, "description": "Nothing was stored. Try again after Retry-After seconds."},
+}
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,15 @@ class Paging:
         )
 
 
-def _workspace(request: Request) -> Workspace:
+def is_for_programs(scope: Scope) -> bool:
+    """Whether a request is for the API, and not for a page."""
+    return bool(scope["path"].startswith(("/api/", "/v1/", "/openapi.json", "/metrics", "/healthz", "/readyz")))
+
+
+def workspace_of(request: Request) -> Workspace:
     workspace: Workspace = request.app.state.workspace
     return workspace
 
 
-Home = Annotated[Workspace, Depends(_workspace)]
+Home = Annotated[Workspace, Depends(workspace_of)]
 Paged = Annotated[Paging, Depends()]

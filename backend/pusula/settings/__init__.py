@@ -16,6 +16,7 @@ class Settings(BaseSettings, EngineSettings, JobSettings, SdkSettings):
 
     home: Path = Field(Path("pusula-data"), description="The folder for the SQLite database and the columnar copy.")
     database_url: SecretStr | None = Field(None, description="postgresql://USER:PASSWORD@HOST/NAME selects PostgreSQL.")
+    upload_mb: int = Field(2048, ge=1, description="The largest file that the API and the upload page take.")
     public_url: str | None = Field(
         None,
         pattern=r"^https?://[^/\s]+/?$",

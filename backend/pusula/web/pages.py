@@ -11,13 +11,14 @@ from pusula import phrasing
 from pusula.agreement.pairs import State
 from pusula.agreement.verdict import Verdict
 from pusula.analysis import stored
+from pusula.api.access import MAY_READ
 from pusula.api.shapes import Home
 from pusula.store import experiments
 from pusula.store.properties import is_simulated
 from pusula.times import utc_now
 from pusula.web import charts
 
-router = APIRouter()
+router = APIRouter(dependencies=[MAY_READ])
 
 _UNCONFIRMED, _WAITING = "unconfirmed", "waiting"
 # Each kind of verdict with its symbol, so that colour is never the only signal.

@@ -8,7 +8,7 @@ from importlib.abc import MetaPathFinder
 import typer
 
 from pusula.errors import InputError
-from pusula_jobs.cli import analysis, database, experiments, imports, jobs, offline, services, split
+from pusula_jobs.cli import access, analysis, database, experiments, imports, jobs, offline, services, split
 
 app = typer.Typer(
     help="Evaluate recommender and search systems offline and online together.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (services.app, offline.app, split.app, analysis.app, jobs.app, database.app):
+for commands in (services.app, offline.app, split.app, analysis.app, jobs.app, database.app, access.app):
     app.add_typer(commands)
 app.add_typer(imports.app, name="import")
 app.add_typer(imports.record_app, name="imports")

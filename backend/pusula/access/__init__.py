@@ -1,0 +1,1 @@
+"""Who may do what: accounts, sessions and API keys. Functions take a connection, and audit their changes."""
