@@ -9,6 +9,14 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "aliases",
+        sa.Column("anonymous_id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("import_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("anonymous_id", "user_id", name=op.f("pk_aliases")),
+    )
+    op.create_index(op.f("ix_aliases_import_id"), "aliases", ["import_id"], unique=False)
+    op.create_table(
         "events",
         sa.Column("identity", sa.LargeBinary(), nullable=False),
         sa.Column("part", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -229,5 +237,6 @@ def downgrade() -> None:
         "history",
         "experiments",
         "events",
+        "aliases",
     ):
         op.drop_table(table)

@@ -16,12 +16,13 @@ import sqlalchemy as sa
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
+from pusula.engine.aliases import joined
 from pusula.engine.sql import Session, parquet, text, user_key
 from pusula.store import bulk, datasets, imports, tables
 from pusula.store.database import Database
 from pusula.store.datasets import Dataset
 
-_FEEDS = {"events": tables.events, "users": tables.user_attributes}
+_FEEDS = {"events": tables.events, "users": tables.user_attributes, "aliases": tables.aliases}
 _NOT_COPIED = ("identity", "part", "event_id", "other")
 # The user key comes from a DuckDB function, so files from another version are not mixed with this one's.
 _FORMAT = f"1 {duckdb.__version__}"
@@ -61,9 +62,12 @@ class ColumnarCopy:
         """
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder.with_suffix(".lock")), self._database.read() as connection:
-            for kind in _FEEDS:
-                files = self._refresh(connection, session, kind)
-                session.execute(f"CREATE OR REPLACE VIEW {kind} AS SELECT * FROM {parquet(files)}")
+            events, users = (parquet(self._refresh(connection, session, kind)) for kind in ("events", "users"))
+            views = f"FROM {events}", f"FROM {users}"
+            if imports.tokens(connection, "aliases"):
+                views = joined(session, events, users, parquet(self._refresh(connection, session, "aliases")))
+            for name, query in zip(("events", "users"), views, strict=True):
+                session.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {query}")
             yield connection
 
     def rows(self, dataset: Dataset) -> pa.Table:
@@ -93,8 +97,8 @@ class ColumnarCopy:
             session.unregister("incoming")
         small = [segment for segment in segments if segment.size < _SMALL_BYTES]
         if len(small) > _MOST_SMALL_FILES:
-            joined = f"SELECT * FROM {parquet(folder / segment.file for segment in small)}"
-            merged = _write_segment(session, folder, joined, [token for s in small for token in s.tokens])
+            together = f"SELECT * FROM {parquet(folder / segment.file for segment in small)}"
+            merged = _write_segment(session, folder, together, [token for s in small for token in s.tokens])
             segments = [*(segment for segment in segments if segment not in small), merged]
         if segments != listed:
             content = _MANIFEST.dump_json(_Manifest(_FORMAT, segments))

@@ -45,6 +45,8 @@ class Extent:
     rows: int
     newest_import: int | None
     id_sum: int
+    # Changes when users are joined or erased, which may touch any import.
+    revision: int = 0
 
 
 def begin(connection: sa.Connection, kind: str, files: Sequence[str], options: dict[str, Any], now: datetime) -> int:
@@ -98,7 +100,8 @@ def extent(connection: sa.Connection, kind: str, period: tuple[int, int] | None 
     if period:
         query = query.where(imports.c.latest >= period[0], imports.c.earliest < period[1])
     count, rows, newest, id_sum = connection.execute(query).one()
-    return Extent(count, int(rows or 0), newest, int(id_sum or 0))
+    joins = connection.scalar(sa.select(sa.func.sum(imports.c.id)).where(imports.c.kind == "aliases", _IN_FORCE))
+    return Extent(count, int(rows or 0), newest, int(id_sum or 0), int(joins or 0))
 
 
 def recent(connection: sa.Connection, limit: int, offset: int = 0) -> list[Import]:

@@ -71,6 +71,15 @@ user_attributes = sa.Table(
     sa.Column("value", sa.Text),
 )
 
+# An anonymous id and a user who was seen behind it; see pusula.engine.aliases.
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    sa.Column("anonymous_id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, primary_key=True),
+    owner("import_id"),
+)
+
 # One version of a ground truth, its training side, a run, reported scores, outcomes or items. Never changed.
 datasets = sa.Table(
     "datasets",

@@ -1,0 +1,73 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pusula.analysis.inputs import read_inputs
+from pusula.engine.aliases import owners
+from pusula.engine.sql import user_key
+from pusula.imports.aliases import join_users
+from pusula.times import utc_now
+from tests.samples import event, exposed, load_events, row, spec_file, write
+
+
+def seen(workspace, query):
+    with workspace.session() as session, workspace.copy.snapshot(session):
+        return session.sql(query).fetchall()
+
+
+@pytest.mark.usefixtures("each_database")
+@pytest.mark.parametrize("joined_first", [True, False])
+def test_a_click_after_signing_in_counts_for_the_anonymous_exposure(pusula, workspace, joined_first):
+    pusula("experiment", "apply", spec_file(online={"metric": "clicks_per_user"}))
+    events = [*exposed("a", 4), *exposed("b", 4), event("ada", "click", hours=1)]
+    if joined_first:
+        assert join_users(workspace, [("b0", "ada")]) == 1
+    load_events(pusula, events)
+    assert join_users(workspace, [(" b0", "ada"), ("x", "x"), ("", "ada"), ("\x00", "ada")]) == (not joined_first)
+    analysis = pusula.json("analyze", "feed")
+    assert (analysis["variants"]["b"]["users"], row(analysis, "clicks_per_user")["value"]) == (4, 0.25)
+    assert "Added 0 events" in load_events(pusula, events)
+
+
+def test_only_a_new_join_makes_an_analysis_stale(pusula, workspace):
+    pusula("experiment", "apply", spec_file())
+    load_events(pusula, exposed("a", 2))
+    fingerprints = []
+    for pairs in ([], [("a0", "ada")], [("a0", "ada")], [("a0", "bob")]):
+        join_users(workspace, pairs)
+        with workspace.database.read() as connection:
+            fingerprints.append(read_inputs(connection, "feed", utc_now()).fingerprint)
+    assert [fingerprints.index(each) for each in fingerprints] == [0, 1, 1, 3]
+
+
+def test_shared_devices_chains_and_loops(pusula, workspace):
+    expected = {"phone": "ada", "shared": "shared", "tab": "bob", "old": "bob", "both": "bob", "y": "x", "x": "x"}
+    load_events(pusula, [event(user, "click", item_id=user) for user in expected])
+    join_users(workspace, [("phone", "ada"), ("shared", "ada"), ("shared", "bob"), ("x", "y"), ("y", "x")])
+    join_users(workspace, [("tab", "old"), ("old", "bob"), ("both", "old"), ("both", "bob")])
+    query = f"SELECT item_id, user_id FROM events WHERE user_key = {user_key('user_id')}"
+    assert dict(seen(workspace, query)) == expected
+
+
+def test_attributes_follow_and_the_users_own_come_first(pusula, workspace):
+    users = pd.DataFrame({"user_id": ["a-phone", "ada", "tablet"], "plan": ["free", "paid", "trial"]})
+    pusula("import", "users", write("users.csv", users))
+    join_users(workspace, [("a-phone", "ada"), ("tablet", "bob")])
+    assert seen(workspace, "SELECT user_id, value FROM users ORDER BY 1") == [("ada", "paid"), ("bob", "trial")]
+
+
+@given(st.lists(st.tuples(*[st.sampled_from("abcdef")] * 2), unique=True, max_size=9))
+def test_owners_agree_with_a_search_from_each_id(pairs):
+    def reach(start):
+        found = {start}
+        for _ in pairs:
+            found |= {user for anonymous, user in pairs if anonymous in found}
+        return found
+
+    expected = {}
+    for start, _ in pairs:
+        ends = {min(reach(end)) for end in reach(start) if all(end in reach(other) for other in reach(end))}
+        if len(ends) == 1 and ends != {start}:
+            expected[start] = ends.pop()
+    assert owners(pairs) == expected
