@@ -11,6 +11,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from pusula.analysis.inputs import read_inputs
+from pusula.analysis.offline_sources import OfflineSources, find_sources
 from pusula.analysis.track_record import how_it_has_done
 from pusula.errors import ConflictError, InputError
 from pusula.experiments import lifecycle
@@ -40,19 +41,21 @@ def apply_experiment(
     *,
     actor: str = "",
     dry_run: bool = False,
+    only_new: bool = False,
 ) -> Applied:
     with database.write(experiments.LOCK) as connection:
+        if only_new:
+            _refuse_taken(connection, spec.key)
         before = experiments.find(connection, spec.key)
         after = lifecycle.revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
         if after != before:
             _save(connection, before, after, actor)
-        warnings = _warnings(connection, spec, now)
+        inputs = read_inputs(connection, spec.key, now)
+        warnings = _warnings(spec, inputs.offline, inputs.defined)
         if dry_run:
             connection.rollback()
-    record = None
-    if spec.offline:
-        with database.read() as connection:
-            record = how_it_has_done(connection, canonical_name(spec.offline.metric), spec.online.metric)
+    with database.read() as connection:
+        record = _track_record(connection, spec)
     if before is None:
         return Applied(spec.key, "registered", [], warnings, record)
     return Applied(
@@ -62,6 +65,13 @@ def apply_experiment(
         warnings,
         record,
     )
+
+
+def check_new(connection: sa.Connection, spec: ExperimentSpec) -> Applied:
+    """What registering it would say. Unlike a dry run, this only reads."""
+    _refuse_taken(connection, spec.key)
+    warnings = _warnings(spec, find_sources(connection, spec), experiments.shared_metrics(connection) | spec.metrics)
+    return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
 
 
 def change_experiment(
@@ -119,13 +129,23 @@ def _save(connection: sa.Connection, before: Experiment | None, after: Experimen
         audit.record(connection, actor, "experiment", after.spec.key, change.describe(), change.at)
 
 
-def _warnings(connection: sa.Connection, spec: ExperimentSpec, now: datetime) -> list[str]:
+def _refuse_taken(connection: sa.Connection, key: str) -> None:
+    if experiments.find(connection, key):
+        raise ConflictError(f'There is already an experiment "{key}". Choose another key.')
+
+
+def _track_record(connection: sa.Connection, spec: ExperimentSpec) -> str | None:
+    if spec.offline is None:
+        return None
+    return how_it_has_done(connection, canonical_name(spec.offline.metric), spec.online.metric)
+
+
+def _warnings(spec: ExperimentSpec, offline: OfflineSources, defined: Mapping[str, OnlineMetric]) -> list[str]:
     """An experiment may come before its data, so what an analysis would refuse is only a warning here."""
-    inputs = read_inputs(connection, spec.key, now)
-    warnings = [*inputs.offline.notes, *([inputs.offline.error] if inputs.offline.error else [])]
+    warnings = [*offline.notes, *([offline.error] if offline.error else [])]
     for name in spec.online.roles:
         try:
-            find_metric(name, inputs.defined)
+            find_metric(name, defined)
         except InputError as error:
             brief = f'The online metric "{name}" is not known yet. It can be a column of the imported outcomes.'
             warnings.append(str(error) if spec.start else brief)

@@ -2,19 +2,31 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import IntEnum
 
 import sqlalchemy as sa
 
-from pusula.agreement.pairs import State
 from pusula.agreement.verdict import Verdict
 from pusula.analysis.leaderboard import LEADERBOARD, Leaderboard
 from pusula.analysis.result import ANALYSIS, VERDICT, Analysis
 from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
+from pusula.analysis.wording import Kind, kind_of, needs_decision
 from pusula.errors import NotFoundError
 from pusula.experiments.lifecycle import Status
 from pusula.store import experiments, job_runs, results
 
 ANALYSIS_JOB = "analysis"
+
+
+class Attention(IntEnum):
+    """The groups in which experiments are listed, in order."""
+
+    DISAGREES = 0
+    UNCONFIRMED = 1
+    NEEDS_DECISION = 2
+    DISAGREED = 3
+    OPEN = 4
+    DECIDED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +44,25 @@ class Listing:
     verdict: Verdict | None
     # Why the latest analysis failed; the verdict is then an older one.
     error: str | None
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.verdict)
+
+    @property
+    def needs_decision(self) -> bool:
+        return needs_decision(self.status, self.verdict)
+
+    @property
+    def attention(self) -> Attention:
+        kind = self.kind
+        if self.status is Status.DECIDED:
+            return Attention.DISAGREED if kind.is_disagreement else Attention.DECIDED
+        if kind.is_disagreement:
+            return Attention.DISAGREES
+        if kind is Kind.UNCONFIRMED:
+            return Attention.UNCONFIRMED
+        return Attention.NEEDS_DECISION if self.needs_decision else Attention.OPEN
 
 
 def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
@@ -54,12 +85,8 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
         for experiment in experiments.every(connection)
     ]
 
-    def urgency(listing: Listing) -> tuple[int, bool, float]:
-        verdict = listing.verdict
-        place = list(State).index(verdict.state) if verdict else len(State)
-        return place, not (verdict and verdict.offline_win_unconfirmed), -(listing.start or now).timestamp()
-
-    return sorted(found, key=urgency)
+    places = {kind: place for place, kind in enumerate(Kind)}
+    return sorted(found, key=lambda each: (each.attention, places[each.kind], -(each.start or now).timestamp()))
 
 
 def analysis_errors(connection: sa.Connection) -> dict[str, str]:

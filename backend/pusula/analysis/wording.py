@@ -1,8 +1,12 @@
 """The words for verdicts and causes, the same on pages and in reports."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
+from pusula.agreement.pairs import State
+from pusula.agreement.sides import Outcome
 from pusula.agreement.verdict import Verdict
+from pusula.experiments.lifecycle import Status
 
 
 class Kind(StrEnum):
@@ -55,6 +59,42 @@ def kind_of(verdict: Verdict | None) -> Kind:
     if verdict is None:
         return Kind.WAITING
     return Kind.UNCONFIRMED if verdict.offline_win_unconfirmed else Kind(verdict.state)
+
+
+def needs_decision(status: Status, verdict: Verdict | None) -> bool:
+    """It has ended with nothing recorded, or running longer would settle nothing or do harm."""
+    if status is not Status.RUNNING or verdict is None:
+        return status is Status.STOPPED
+    is_settled = verdict.state is not State.INCONCLUSIVE or verdict.pairs[0].online.outcome is not Outcome.UNCLEAR
+    return is_settled or bool(verdict.harmed_guardrails)
+
+
+def headline(verdict: Verdict, labels: Mapping[str, str]) -> str:
+    """The deciding pair with no statistics. What users did comes first, since that is what a team acts on."""
+    if verdict.state is State.INVALID:
+        return "Do not act on this experiment"
+    pair = verdict.pairs[0]
+    names = labels[pair.variant], labels[pair.against]
+    order = {Outcome.BETTER: names, Outcome.WORSE: (names[1], names[0])}
+    offline = order.get(pair.offline.outcome) if pair.offline else None
+    if online := order.get(pair.online.outcome):
+        finding = f"Users did better with {online[0]} than with {online[1]}"
+    elif pair.online.outcome is Outcome.FLAT:
+        finding = f"Users did as well with {names[0]} as with {names[1]}"
+    elif offline:
+        rest = "users ruled out the gain" if pair.state is State.OFFLINE_ONLY else "users have not confirmed it"
+        return f"{offline[0]} won offline, but {rest}"
+    else:
+        return (
+            "Neither side has a clear result"
+            if pair.offline and pair.offline.outcome is Outcome.UNCLEAR
+            else ("There is no clear result from users")
+        )
+    if pair.state is State.AGREE:
+        return f"{finding}, as the offline result said"
+    if pair.state is State.ONLINE_ONLY:
+        return f"{finding}, though they were level offline"
+    return f"{finding}, though {offline[0]} won offline" if offline else finding
 
 
 def cause_name(code: str) -> str:
