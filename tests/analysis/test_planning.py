@@ -1,10 +1,15 @@
 from datetime import UTC, date, datetime
 
 import pandas as pd
+import pytest
 from pytest import approx
 from scipy import stats
 
+from pusula.analysis.planning import estimate
 from pusula.analysis.run import analyze
+from pusula.analysis.traffic import refresh_traffic, stored_traffic, traffic_fingerprint
+from pusula.errors import InputError
+from pusula.experiments.spec import ExperimentSpec
 from tests.samples import START, analyse, event, load_events, spec_file, traffic
 
 Z = stats.norm.ppf(0.975) + stats.norm.ppf(0.8)
@@ -27,6 +32,28 @@ def test_a_plan_follows_the_textbook_formula_on_the_stored_users(pusula):
     assert (easy["days_needed"], easy["extrapolated"]) == (7, False)
     assert pusula.json("plan", "-m", "clicks_per_user", "--lift", 0.1)["users_needed"] > plan["users_needed"]
     assert "days" in pusula("plan", "--lift", "10%")
+
+
+def test_a_stored_profile_gives_the_plan_that_the_events_give(pusula, workspace):
+    now = datetime(2025, 6, 1, tzinfo=UTC)
+    spec = ExperimentSpec(key="draft", variants=[{"name": "a"}, {"name": "b"}])
+    empty = refresh_traffic(workspace, now)
+    assert empty.fingerprint == traffic_fingerprint(workspace, now)
+    with pytest.raises(InputError, match="No exposures or impressions"):
+        estimate(empty, spec, 0.1)
+
+    load_events(pusula, traffic(users=500))
+    assert empty.fingerprint != traffic_fingerprint(workspace, now)
+    measured = refresh_traffic(workspace, now)
+    with workspace.database.read() as connection:
+        profile = stored_traffic(connection)
+    assert profile == measured
+    plan, scanned = estimate(profile, spec, 0.1), pusula.json("plan", "--lift", "10%")
+    assert (plan.users_needed, plan.days_needed) == (scanned["users_needed"], scanned["days_needed"])
+
+    own = ExperimentSpec(**spec.model_dump() | {"online": {"metric": "return_3d"}})
+    with pytest.raises(InputError, match="pusula plan FILE"):
+        estimate(profile, own, 0.1)
 
 
 def test_aa_finds_the_nominal_rate_on_sound_data(pusula):

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from pusula.experiments.fields import Definition, Fraction, Instant, Name, Text
 from pusula.experiments.metrics import OnlineMetric, refuse_built_in_names
 
+ALLOWANCE_SECONDS = 60
+
 Role = Literal["primary", "guardrail", "secondary"]
 Metrics = Annotated[dict[Name, OnlineMetric], AfterValidator(refuse_built_in_names)]
 
@@ -61,7 +63,9 @@ class ExperimentSpec(Definition):
     cuped: bool = True
     alpha: float = Field(0.05, ge=1e-6, le=0.2)
     sequential_users: int = Field(5000, ge=1, le=10**10, description="Where the sequential test is tightest.")
-    allowance_seconds: int = Field(60, ge=0, le=86_400, description="Events this long before exposure count.")
+    allowance_seconds: int = Field(
+        ALLOWANCE_SECONDS, ge=0, le=86_400, description="Events this long before exposure count."
+    )
 
     @field_validator("key")
     @classmethod

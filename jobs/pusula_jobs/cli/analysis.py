@@ -59,7 +59,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """The users and days that an experiment needs, from the stored traffic."""
-    from pusula.analysis import planning
+    from pusula.analysis.planning import estimate
+    from pusula.analysis.traffic import measure_traffic
     from pusula_jobs.cli.analysis_text import show_plan
 
     spec = _draft(file, metric)
@@ -67,7 +68,8 @@ def plan(
     if target is None:
         raise InputError("Say which lift to detect, for example --lift 2%.")
     with open_workspace() as workspace:
-        result = planning.plan(workspace, spec, target, power, days, utc_now())
+        profile = measure_traffic(workspace, utc_now(), days=days, spec=spec)
+    result = estimate(profile, spec, target, power)
     (terminal.print_typed if as_json else show_plan)(result)
 
 
@@ -81,12 +83,12 @@ def aa(
     as_json: AsJson = False,
 ) -> None:
     """Split your own users at random many times, and report how often the test finds a false difference."""
-    from pusula.analysis import planning
+    from pusula.analysis.aa_check import check_aa
     from pusula_jobs.cli.analysis_text import show_basis
 
     spec = _draft(file, metric)
     with open_workspace() as workspace:
-        result = planning.check_aa(workspace, spec, splits, days, seed, utc_now())
+        result = check_aa(workspace, spec, splits, days, seed, utc_now())
     (terminal.print_typed if as_json else show_basis)(result)
 
 

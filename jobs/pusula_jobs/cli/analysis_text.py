@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from pusula import phrasing
-from pusula.analysis.planning import Basis, Plan
+from pusula.analysis.planning import Plan
+from pusula.analysis.replay import Basis
 from pusula.analysis.result import Analysis, Row
 from pusula.analysis.track_record import TrackRecord
 from pusula_jobs.cli import terminal

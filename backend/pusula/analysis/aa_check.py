@@ -1,0 +1,77 @@
+"""An A/A check on the team's own users."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from pusula import phrasing
+from pusula.agreement.sides import FEWEST_NONZERO
+from pusula.analysis.replay import NO_TRAFFIC, Basis, replay
+from pusula.errors import InputError
+from pusula.experiments.metrics import find_metric
+from pusula.experiments.spec import ExperimentSpec
+from pusula.stats.difference import Interval
+from pusula.stats.procedure import Procedure
+from pusula.stats.resplit import false_positives, wilson
+from pusula.store import experiments, properties
+from pusula.times import from_micros
+from pusula.workspace import Workspace
+
+_BUCKETS = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class AACheck(Basis):
+    splits: int
+    alpha: float
+    false_positive_rate: float
+    interval: Interval
+    passed: bool
+
+
+def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int, seed: int, now: datetime) -> AACheck:
+    """Split the same users at random again and again. Any difference that the test then finds is false."""
+    name = spec.online.metric
+    with workspace.session() as session:
+        with workspace.copy.snapshot(session) as connection:
+            metric = find_metric(name, experiments.shared_metrics(connection) | spec.metrics)
+            simulated = properties.is_simulated(connection)
+        replayed = replay(session, {name: metric}, days, spec.allowance_seconds, now)
+        if replayed is None:
+            raise InputError(NO_TRAFFIC)
+        everyone, groups = replayed.everyone(name), replayed.in_buckets(name, _BUCKETS)
+    if everyone.nonzero < 2 * FEWEST_NONZERO:
+        raise InputError(f"Only {phrasing.count(everyone.nonzero, 'user')} had a non-zero {name}: too few to test.")
+    control, treatment = list(spec.shares.values())[:2]
+    share = treatment / (control + treatment) if control and treatment else 0.5
+    found, tested = false_positives(
+        groups, share, Procedure(spec.alpha), splits, np.random.default_rng(seed), cuped=spec.cuped
+    )
+    if not tested:
+        raise InputError(f"{name} does not vary in the stored traffic, so it cannot be tested.")
+    # Three standard errors, so that a sound test is very seldom said to fail.
+    passed = wilson(found, tested, z=3)[0] <= spec.alpha
+    summary = (
+        f"{found:,} of {tested:,} random splits ({phrasing.percent(found / tested)}) showed a difference in {name}, "
+        f"where {phrasing.percent(spec.alpha)} is expected of a single look. "
+        + (
+            "The test can be trusted on these users."
+            if passed
+            else "That is too many: cap the metric, or split evenly."
+        )
+    )
+    return AACheck(
+        metric=name,
+        value=everyone.ratio() or 0.0,
+        users=everyone.users,
+        start=from_micros(replayed.window.start),
+        end=from_micros(replayed.window.end),
+        simulated=simulated,
+        summary=summary,
+        splits=tested,
+        alpha=spec.alpha,
+        false_positive_rate=found / tested,
+        interval=wilson(found, tested),
+        passed=passed,
+    )

@@ -1,0 +1,118 @@
+"""A profile of recent traffic: all that sizing an experiment needs, so that a page can do it without the events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from pusula.analysis.inputs import fingerprint_of
+from pusula.analysis.outlook import entry_rate
+from pusula.analysis.replay import Replay, replay
+from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
+from pusula.experiments.spec import ALLOWANCE_SECONDS, ExperimentSpec
+from pusula.stats.two_sample import residual_variance
+from pusula.store import experiments, imports, properties, traffic
+from pusula.times import DAY, from_micros
+from pusula.workspace import Workspace
+
+DAYS = 28
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A metric after so many days. A variance is one user's, over the square of the metric's value."""
+
+    days: int
+    entered: int
+    # Fewer than have entered where the metric waits for a window to close.
+    counted: int
+    variance: float
+    variance_with_cuped: float
+
+
+@dataclass(frozen=True)
+class MetricProfile:
+    definition: OnlineMetric
+    value: float
+    users: int
+    # Only the days on which the metric has a value.
+    by_day: list[Spread]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrafficProfile:
+    """With no traffic, `period` is None and there are no metrics."""
+
+    measured_at: datetime
+    fingerprint: str
+    simulated: bool
+    period: tuple[datetime, datetime] | None = None
+    new_users_per_day: float | None = None
+    metrics: dict[str, MetricProfile] = field(default_factory=dict)
+
+
+_PROFILE = TypeAdapter(TrafficProfile)
+
+
+def measure_traffic(
+    workspace: Workspace, now: datetime, *, days: int = DAYS, spec: ExperimentSpec | None = None
+) -> TrafficProfile:
+    """Scan the last `days` of events, for every built-in and shared metric, or for the primary one of `spec`."""
+    with workspace.session() as session:
+        with workspace.copy.snapshot(session) as connection:
+            shared = experiments.shared_metrics(connection)
+            fingerprint, simulated = _fingerprint(connection, shared, now), properties.is_simulated(connection)
+        metrics, allowance = listed_metrics(shared), ALLOWANCE_SECONDS
+        if spec:
+            name = spec.online.metric
+            metrics, allowance = {name: find_metric(name, shared | spec.metrics)}, spec.allowance_seconds
+        replayed = replay(session, metrics, days, allowance, now)
+        if replayed is None:
+            return TrafficProfile(measured_at=now, fingerprint=fingerprint, simulated=simulated)
+        window = replayed.window
+        return TrafficProfile(
+            measured_at=now,
+            fingerprint=fingerprint,
+            simulated=simulated,
+            period=(from_micros(window.start), from_micros(window.end)),
+            new_users_per_day=entry_rate(replayed.enrolment.by_day(), window.start, window.end),
+            metrics={name: _metric_profile(replayed, name) for name in metrics},
+        )
+
+
+def refresh_traffic(workspace: Workspace, now: datetime) -> TrafficProfile:
+    profile = measure_traffic(workspace, now)
+    with workspace.database.write(traffic.LOCK) as connection:
+        traffic.save(connection, _PROFILE.dump_json(profile).decode())
+    return profile
+
+
+def stored_traffic(connection: sa.Connection) -> TrafficProfile | None:
+    document = traffic.document(connection)
+    return None if document is None else _PROFILE.validate_json(document)
+
+
+def traffic_fingerprint(workspace: Workspace, now: datetime) -> str:
+    """The stored profile is stale when its own fingerprint is another. No event is read."""
+    with workspace.database.read() as connection:
+        return _fingerprint(connection, experiments.shared_metrics(connection), now)
+
+
+def _fingerprint(connection: sa.Connection, shared: Mapping[str, OnlineMetric], now: datetime) -> str:
+    """Sizes move slowly, so new events make a profile stale only the next day, or once they have doubled."""
+    definitions = [(name, metric.model_dump_json()) for name, metric in shared.items()]
+    return fingerprint_of(definitions, imports.extent(connection, "events").rows.bit_length(), now.date().isoformat())
+
+
+def _metric_profile(replayed: Replay, name: str) -> MetricProfile:
+    first_day, entries = replayed.window.start // DAY, replayed.enrolment.by_day()
+    spreads = []
+    for days, users in replayed.by_day(name).items():
+        if (value := users.ratio()) and users.users > 2:
+            entered = sum(count for day, count in entries.items() if day < first_day + days)
+            plain, adjusted = (residual_variance(users, cuped=cuped) / value**2 for cuped in (False, True))
+            spreads.append(Spread(days, entered, users.users, plain, adjusted))
+    everyone = replayed.everyone(name)
+    return MetricProfile(replayed.metrics[name], everyone.ratio() or 0.0, everyone.users, spreads)
