@@ -37,13 +37,18 @@ def test_a_plan_follows_the_textbook_formula_on_the_stored_users(pusula):
 def test_a_stored_profile_gives_the_plan_that_the_events_give(pusula, workspace):
     now = datetime(2025, 6, 1, tzinfo=UTC)
     spec = ExperimentSpec(key="draft", variants=[{"name": "a"}, {"name": "b"}])
+
+    def fingerprint():
+        with workspace.database.read() as connection:
+            return traffic_fingerprint(connection, now)
+
     empty = refresh_traffic(workspace, now)
-    assert empty.fingerprint == traffic_fingerprint(workspace, now)
+    assert empty.fingerprint == fingerprint()
     with pytest.raises(InputError, match="No exposures or impressions"):
         estimate(empty, spec, 0.1)
 
     load_events(pusula, traffic(users=500))
-    assert empty.fingerprint != traffic_fingerprint(workspace, now)
+    assert empty.fingerprint != fingerprint()
     measured = refresh_traffic(workspace, now)
     with workspace.database.read() as connection:
         profile = stored_traffic(connection)

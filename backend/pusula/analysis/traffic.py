@@ -1,6 +1,5 @@
 """A profile of recent traffic: all that sizing an experiment needs, so that a page can do it without the events."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -63,7 +62,7 @@ def measure_traffic(
     with workspace.session() as session:
         with workspace.copy.snapshot(session) as connection:
             shared = experiments.shared_metrics(connection)
-            fingerprint, simulated = _fingerprint(connection, shared, now), properties.is_simulated(connection)
+            fingerprint, simulated = traffic_fingerprint(connection, now), properties.is_simulated(connection)
         metrics, allowance = listed_metrics(shared), ALLOWANCE_SECONDS
         if spec:
             name = spec.online.metric
@@ -94,15 +93,12 @@ def stored_traffic(connection: sa.Connection) -> TrafficProfile | None:
     return None if document is None else _PROFILE.validate_json(document)
 
 
-def traffic_fingerprint(workspace: Workspace, now: datetime) -> str:
-    """The stored profile is stale when its own fingerprint is another. No event is read."""
-    with workspace.database.read() as connection:
-        return _fingerprint(connection, experiments.shared_metrics(connection), now)
+def traffic_fingerprint(connection: sa.Connection, now: datetime) -> str:
+    """The stored profile is stale when its own fingerprint is another. No event is read.
 
-
-def _fingerprint(connection: sa.Connection, shared: Mapping[str, OnlineMetric], now: datetime) -> str:
-    """Sizes move slowly, so new events make a profile stale only the next day, or once they have doubled."""
-    definitions = [(name, metric.model_dump_json()) for name, metric in shared.items()]
+    Sizes move slowly, so new events make it stale only the next day, or once they have doubled.
+    """
+    definitions = [(name, metric.model_dump_json()) for name, metric in experiments.shared_metrics(connection).items()]
     return fingerprint_of(definitions, imports.extent(connection, "events").rows.bit_length(), now.date().isoformat())
 
 
