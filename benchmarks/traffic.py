@@ -1,0 +1,155 @@
+"""Large files of simulated traffic: two weeks of history, then an experiment of two weeks.
+
+python -m benchmarks.traffic FOLDER [--events 10000000] [--users N] [--format csv parquet]
+
+It writes events (in time order, a day at a time, so memory stays small), the latest ones apart as late.csv,
+users.csv, truth.csv, two runs and experiment.json.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+KEY, START, END = "simulated", "2025-03-03", "2025-03-17"
+VARIANTS, MODELS = ("control", "treatment"), ("item-knn", "two-tower")
+EVENTS_PER_USER, LATE_EVENTS = 25, 10_000
+SPEC = {
+    "key": KEY,
+    "title": "Simulated traffic",
+    "start": START,
+    "end": END,
+    "variants": [{"name": name, "model": model} for name, model in zip(VARIANTS, MODELS, strict=True)],
+    "offline": {"truth": "holdout", "metric": "nDCG@10"},
+    "online": {"metric": "ctr", "guardrails": ["saves_per_user"], "secondary": ["return_7d"]},
+    "segments": ["tenure"],
+    "test": "fixed",
+}
+
+_DAYS, _ITEMS, _SHOWN, _LISTED, _JUDGED = 14, 50_000, 5, 20, 5
+_CLICK_RATE, _SAVE_RATE, _LIFT = 0.08, 0.25, -0.03
+_OFFLINE_USERS = 20_000
+_DAY = 86_400_000_000
+_START = int(np.datetime64(START, "us").astype(np.int64))
+_PLAIN = csv.WriteOptions(quoting_style="none", quoting_header="none")
+
+
+def write_traffic(folder: Path, events: int, users: int, formats: list[str]) -> None:
+    """events.parquet has every event. events.csv lacks the last few, which late.csv has."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as files:
+        writers = {}
+        for day, table in enumerate(_days(events, users)):
+            if not writers:
+                for kind in formats:
+                    path = folder / f"events.{kind}"
+                    writer = (
+                        csv.CSVWriter(path, table.schema, write_options=_PLAIN)
+                        if kind == "csv"
+                        else pq.ParquetWriter(path, table.schema)
+                    )
+                    writers[kind] = files.enter_context(writer)
+            kept = max(len(table) - LATE_EVENTS, 0) if day == 2 * _DAYS - 1 else len(table)
+            for kind, writer in writers.items():
+                writer.write_table(table[:kept] if kind == "csv" else table)
+        csv.write_csv(table[kept:], folder / "late.csv", _PLAIN)
+    _write_users(folder, users)
+    _write_offline(folder, min(users, _OFFLINE_USERS))
+    (folder / "experiment.json").write_text(json.dumps(SPEC))
+
+
+def _days(events: int, users: int) -> Iterator[pa.Table]:
+    """Every user comes once during the experiment. Their other visits follow a skewed rate."""
+    rng = np.random.default_rng(0)
+    activity = rng.lognormal(0, 1, users).cumsum()
+    taste, arm, sure_day = rng.gamma(4, 0.25, users), rng.integers(2, size=users), rng.integers(_DAYS, size=users)
+    visits = events / (_SHOWN * (1 + _CLICK_RATE * (1 + _SAVE_RATE)))
+    requests = rows = 0
+    for day in range(-_DAYS, _DAYS):
+        drawn = np.searchsorted(activity, rng.random(max(round((visits - users) / (2 * _DAYS)), 1)) * activity[-1])
+        visitor = np.concatenate([drawn, np.flatnonzero(sure_day == day)])
+        visit, slot = np.divmod(np.arange(len(visitor) * _SHOWN), _SHOWN)
+        time = (_START + day * _DAY + rng.integers(_DAY // 1000, size=len(visitor)) * 1000)[visit]
+        user, treated = visitor[visit], arm[visitor][visit] * (day >= 0)
+        item = _listed(user, treated, slot + _SHOWN * (rng.random(len(visitor)) < 0.1)[visit])
+        chance = _CLICK_RATE * taste[user] * (1 + _LIFT * treated) * (1.4 - 0.2 * slot)
+        clicked = np.flatnonzero(rng.random(len(user)) < chance)
+        saved = clicked[rng.random(len(clicked)) < _SAVE_RATE]
+        row = np.concatenate([np.arange(len(user)), clicked, saved])
+        kind = np.repeat([0, 1, 2], [len(user), len(clicked), len(saved)])
+        time = time[row] + kind * 7_000_000
+        order = np.argsort(time, kind="stable")
+        row, kind, outside = row[order], kind[order], np.full(len(row), day < 0)
+        yield pa.table(
+            {
+                "event_id": _named("e", rows + np.arange(len(row))),
+                "timestamp": pa.array(time[order], pa.timestamp("us", "UTC")),
+                "user_id": _named("u", user[row]),
+                "type": pa.array(["impression", "click", "save"]).take(kind),
+                "item_id": _named("i", item[row]),
+                "position": pa.array(slot[row] + 1, pa.int32(), mask=kind > 0),
+                "request_id": _named("r", requests + visit[row]),
+                "experiment": pa.array([KEY]).take(pa.array(np.zeros(len(row), int), mask=outside)),
+                "variant": pa.array(VARIANTS).take(pa.array(treated[row], mask=outside)),
+                "model": pa.array(MODELS).take(pa.array(treated[row], mask=kind > 0)),
+            }
+        )
+        requests, rows = requests + len(visitor), rows + len(row)
+
+
+def _listed(user: np.ndarray, model: np.ndarray | int, place: np.ndarray) -> np.ndarray:
+    """The item that a model puts at a place in a user's list. Each place draws on items of its own."""
+    drawn = ((user * 2654435761 + (place * 2 + model) * 40503 * (user + 1)) % 1_000_003) / 1_000_003
+    return (drawn**3 * (_ITEMS // _LISTED)).astype(np.int64) * _LISTED + place
+
+
+def _write_users(folder: Path, users: int) -> None:
+    rng = np.random.default_rng(1)
+    columns = {
+        "user_id": _named("u", np.arange(users)),
+        "tenure": pa.array(["new", "casual", "loyal"]).take(rng.integers(3, size=users)),
+        "platform": pa.array(["web", "ios", "android"]).take(rng.integers(3, size=users)),
+    }
+    csv.write_csv(pa.table(columns), folder / "users.csv", _PLAIN)
+
+
+def _write_offline(folder: Path, users: int) -> None:
+    """The ground truth leans to the treatment's lists, so it wins offline and loses online."""
+    rng = np.random.default_rng(2)
+    user, place = np.divmod(np.arange(users * _LISTED), _LISTED)
+    for model, name in enumerate(MODELS):
+        run = {"query_id": _named("u", user), "item_id": _named("i", _listed(user, model, place)), "rank": place + 1}
+        csv.write_csv(pa.table(run), folder / f"{name}.csv", _PLAIN)
+    user = np.repeat(np.arange(users), _JUDGED)
+    place = rng.random((users, _LISTED)).argsort(axis=1)[:, :_JUDGED].ravel()
+    truth = {
+        "query_id": _named("u", user),
+        "item_id": _named("i", _listed(user, rng.random(len(user)) < 0.55, place)),
+        "timestamp": pa.array(_START - rng.integers(1, 7 * _DAY, len(user)), pa.timestamp("us", "UTC")),
+    }
+    csv.write_csv(pa.table(truth), folder / "truth.csv", _PLAIN)
+
+
+def _named(prefix: str, numbers: np.ndarray) -> pa.Array:
+    return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--users", type=int, help=f"by default one for every {EVENTS_PER_USER} events")
+    parser.add_argument("--format", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
+    given = parser.parse_args()
+    write_traffic(given.folder, given.events, given.users or given.events // EVENTS_PER_USER, given.format)
+
+
+if __name__ == "__main__":
+    main()
