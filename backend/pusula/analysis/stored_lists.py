@@ -36,14 +36,21 @@ def stored_items(workspace: Workspace, files: Sequence[Dataset]) -> Items:
 
 
 def stored_truth(workspace: Workspace, dataset: Dataset) -> GroundTruth:
+    return truth_of(workspace.copy.rows(dataset), dataset)
+
+
+def truth_of(table: pa.Table, dataset: Dataset) -> GroundTruth:
     def damaged(fault: Fault) -> NoReturn:
         raise RuntimeError(f"The stored ground truth {dataset.reference} is damaged: {fault.cause}.")
 
-    return build_truth(workspace.copy.rows(dataset), dataset.details.min_grade, damaged)
+    return build_truth(table, dataset.details.min_grade, damaged)
 
 
 def stored_run(workspace: Workspace, dataset: Dataset) -> Run:
-    table = workspace.copy.rows(dataset)
+    return run_of(workspace.copy.rows(dataset))
+
+
+def run_of(table: pa.Table) -> Run:
     pairs, rank = build_pairs(table), table["rank"].to_numpy()
     order = np.argsort((pairs.query.astype(np.int64) << 32) + rank, kind="stable")
     tied = table["tied"].to_numpy()

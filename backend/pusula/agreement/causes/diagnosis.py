@@ -18,6 +18,9 @@ class Check:
     next_step: str
     # It voids the offline result, whatever users did, so it goes first and runs on an invalid experiment too.
     voids: bool = False
+    # What a chart calls a cause's `before` and `after`, and whether they are online lifts or offline differences.
+    leads: tuple[str, str] = ("As measured", "Corrected")
+    online: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,24 +61,28 @@ CHECKS = (
         rescoring.population_shift,
         "Does the lead survive weighting the ground truth's users like the traffic?",
         "Draw the ground truth from the users who will see the model, or serve it only where it leads.",
+        leads=("As measured", "Weighted like the traffic"),
     ),
     Check(
         "popularity_bias",
         rescoring.popularity_bias,
         "Does the lead survive on less popular items?",
         "Score on the long tail as well, or on a ground truth from randomised exposure.",
+        leads=("As measured", "Popularity discounted"),
     ),
     Check(
         "cutoff_mismatch",
         rescoring.cutoff_mismatch,
         "Does the lead survive at the depth that users were shown?",
         "Set the offline metric's cut-off to the number of items that the product shows.",
+        leads=("As measured", "At the depth shown"),
     ),
     Check(
         "seen_items",
         rescoring.seen_items,
         "Does the lead survive without items that the user had already clicked or saved?",
         "Leave a user's earlier items out of both the lists and the ground truth; pusula split does the latter.",
+        leads=("As measured", "Without seen items"),
     ),
     Check(
         "stale_truth",
@@ -88,6 +95,8 @@ CHECKS = (
         online.novelty_effect,
         "Does the online effect fade with days since a user's first exposure?",
         "Judge by users' later days, and run long enough for most users to get there.",
+        leads=("First days", "Later days"),
+        online=True,
     ),
     Check(
         "objective_mismatch",
@@ -100,6 +109,8 @@ CHECKS = (
         online.heavy_users,
         "Does the online result survive without the most active 1% of users?",
         "Look at those users. If they are bots, cap the metric; if not, decide for them apart.",
+        leads=("All users", "Without the top 1%"),
+        online=True,
     ),
     Check(
         "metric_conflict",
@@ -112,6 +123,7 @@ CHECKS = (
         serving.unjudged_items,
         "Does the lead survive on judged items only? Are users clicking what the ground truth lacks?",
         "Judge a sample of both models' lists, or build a ground truth from clicks (pusula truth-from-clicks).",
+        leads=("As measured", "Judged items only"),
     ),
 )
 
