@@ -12,9 +12,11 @@ from contextlib import contextmanager, nullcontext, suppress
 import uvicorn
 
 from pusula.access import accounts
+from pusula.api.monitoring import RequestMonitor
 from pusula.errors import InputError
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
+from pusula_jobs import logs
 
 _WORKER_GRACE_SECONDS = 10
 
@@ -37,10 +39,15 @@ def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, s
                 "Make one first: pusula account add NAME"
             )
     app = create_app(workspace, loopback_only=on_loopback)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    app.add_middleware(RequestMonitor)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
     # Uvicorn raises the signal again once it has shut down; this lets the worker be stopped after that.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _worker_process(workspace) if with_worker else nullcontext():
+    with (
+        logs.written(workspace.settings),
+        suppress(KeyboardInterrupt),
+        _worker_process(workspace) if with_worker else nullcontext(),
+    ):
         say(f"Pusula is at http://{f'[{host}]' if ':' in host else host}:{port}  (Ctrl+C stops it)")
         server.run(sockets=[listener])
 

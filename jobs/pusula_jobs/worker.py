@@ -6,84 +6,175 @@ import secrets
 import signal
 import socket
 import threading
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
+from sqlalchemy.exc import OperationalError
 
-from pusula.errors import InputError
-from pusula.store import job_runs
-from pusula.store.job_runs import Task
+from pusula.errors import BusyError, InputError
+from pusula.reports.job_queue import REPORT_JOB, enqueue
+from pusula.store import job_runs, workers
+from pusula.store.job_runs import JobRun, Task
 from pusula.times import utc_now
 from pusula.workspace import Workspace
-from pusula_jobs.jobs import JOBS, Job
+from pusula_jobs import logs
+from pusula_jobs.jobs import Job, scheduled_jobs
 
 log = logging.getLogger("pusula.worker")
+
+# A job with much to do makes way for the others after this long, so that no backlog delays a report or an alert.
+TURN = timedelta(seconds=30)
+_LONGEST_ERROR = 2000
 
 
 class Worker:
     def __init__(
-        self, workspace: Workspace, jobs: Sequence[Job] = JOBS, clock: Callable[[], datetime] = utc_now
+        self, workspace: Workspace, jobs: Sequence[Job] | None = None, clock: Callable[[], datetime] = utc_now
     ) -> None:
-        self._workspace, self._jobs, self._clock = workspace, jobs, clock
-        self._name = f"{socket.gethostname()} {os.getpid()} {secrets.token_hex(2)}"
+        self._workspace, self._database, self._clock = workspace, workspace.database, clock
+        self._jobs = {job.name: job for job in (scheduled_jobs(workspace.settings) if jobs is None else jobs)}
+        self._host = socket.gethostname()
+        self._name = f"{self._host} {os.getpid()} {secrets.token_hex(2)}"
         self._busy = False
         self.stopping = threading.Event()
 
     def tick(self) -> int:
         """Do everything that is due and that no other worker holds. Returns the number of runs."""
-        runs = 0
-        for job in self._jobs:
-            with self._workspace.database.read() as connection:
-                tasks = [Task(job.name, *due) for due in job.due(connection, self._clock())]
-                tasks = [task for task in tasks if job_runs.is_open(connection, task, self._clock())]
-            runs += sum(self._attempt(job, task) for task in tasks if not self.stopping.is_set())
+        runs, has_more = 0, True
+        while has_more and not self.stopping.is_set():
+            has_more = False
+            for job in self._jobs.values():
+                found_at = self._clock()
+                tasks = self._look(job, found_at)
+                turn_ends = self._clock() + TURN
+                while tasks and self._clock() < turn_ends and not self.stopping.is_set():
+                    runs += self._attempt(tasks.pop(0), found_at)
+                has_more |= bool(tasks)
         return runs
+
+    def run_here(self, task: Task) -> JobRun:
+        """Do a queued task in this process. If a worker has it, or another run of its subject, wait for that."""
+        while True:
+            self._attempt(task, self._clock())
+            with self._database.read() as connection:
+                run = job_runs.find(connection, task)
+            if run and run.status in ("done", "failed"):
+                return run
+            time.sleep(0.2)
 
     def renew(self) -> None:
         if self._busy:
-            with self._workspace.database.write(job_runs.LOCK) as connection:
+            with self._database.write(job_runs.LOCK) as connection:
                 job_runs.renew(connection, self._name, self._clock())
 
-    def _attempt(self, job: Job, task: Task) -> bool:
-        database = self._workspace.database
-        with database.write(job_runs.LOCK) as connection:
-            run = job_runs.claim(connection, task, self._name, self._clock())
+    def sign_in(self, *, stopped: bool = False) -> None:
+        """The first worker ever starts the report's schedule."""
+        with self._database.write(job_runs.LOCK) as connection:
+            now = self._clock()
+            workers.sign_in(connection, self._name, self._host, now, stopped=stopped)
+            job_runs.begin_schedule(connection, REPORT_JOB, now)
+            job_runs.forget_old(connection, now)
+
+    def _look(self, job: Job, now: datetime) -> list[Task]:
+        with self._database.read() as connection:
+            tasks = job_runs.waiting(connection, job.name, now)
+            try:
+                due = [Task(job.name, *each) for each in job.due(connection, now)]
+            except OperationalError:
+                raise
+            except Exception:
+                log.exception("could not find what is due", extra={"job": job.name})
+                return tasks
+            taken = {task.subject for task in tasks}
+            return tasks + [task for task in due if task.subject not in taken and not job_runs.find(connection, task)]
+
+    def _attempt(self, task: Task, found_at: datetime) -> bool:
+        with self._database.write(job_runs.LOCK) as connection:
+            run = job_runs.claim(connection, task, self._name, self._clock(), found_at=found_at)
         if run is None:
             return False
+        facts = {"job": task.job, "subject": task.subject, "run": run.id, "attempt": run.attempts}
         error, retry, self._busy = None, False, True
         try:
-            job.run(self._workspace, task.subject, self._clock())
-            log.info("%s of %r is done", job.name, task.subject)
-        except InputError as refusal:
+            self._jobs[task.job].run(self._workspace, task.subject, self._clock())
+            seconds = round((self._clock() - run.started_at).total_seconds(), 3)
+            log.info("job done", extra=facts | {"seconds": seconds})
+        except (InputError, BusyError) as refusal:
             # The same input would be refused again. Mending it makes a new task.
-            error = str(refusal)
-            log.warning("%s of %r was refused: %s", job.name, task.subject, error)
+            error, retry = str(refusal), isinstance(refusal, BusyError)
+            log.warning("job failed", extra=facts | {"error": error})
         except Exception as failure:
             error, retry = f"{type(failure).__name__}: {failure}", True
-            log.exception("%s of %r failed", job.name, task.subject)
+            log.exception("job failed", extra=facts | {"error": error})
         finally:
             self._busy = False
-        with database.write(job_runs.LOCK) as connection:
-            job_runs.finish(connection, run, self._clock(), error=error, retry=retry)
+        with self._database.write(job_runs.LOCK) as connection:
+            job_runs.finish(connection, run, self._clock(), error=error and self._storable(error), retry=retry)
         return True
+
+    def _storable(self, error: str) -> str:
+        text = logs.without_secrets(error, self._workspace.settings)[:_LONGEST_ERROR]
+        return text.replace("\x00", "").encode(errors="replace").decode()
+
+
+@contextmanager
+def holding_leases(worker: Worker) -> Iterator[BackgroundScheduler]:
+    """Runs the clock, which renews the lease of the job in hand. Leaving waits for whatever it has started."""
+    scheduler = BackgroundScheduler(timezone=UTC)
+    _repeat(scheduler, worker.renew, job_runs.LEASE / 4)
+    scheduler.start()
+    try:
+        yield scheduler
+    finally:
+        scheduler.shutdown()
+
+
+def run_once(workspace: Workspace) -> int:
+    worker = Worker(workspace)
+    worker.sign_in(stopped=True)
+    with holding_leases(worker):
+        return worker.tick()
+
+
+def run_in_place(workspace: Workspace, job: str, subject: str | None) -> Iterator[JobRun]:
+    """Run a job now, on the record and under the same locks as a worker's runs."""
+    worker = Worker(workspace)
+    with logs.written(workspace.settings.model_copy(update={"log_level": "error"})), holding_leases(worker):
+        for task, _ in enqueue(workspace, job, subject, "", utc_now()):
+            yield worker.run_here(task)
 
 
 def run_until_stopped(workspace: Workspace, parent: int | None = None) -> None:
     """Stops on SIGINT or SIGTERM, after the job in hand, or when the process `parent` is gone."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log.setLevel(logging.INFO)
-    # A long job makes APScheduler warn about each tick that it skips, which is the intended behaviour.
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
-    worker = Worker(workspace)
+    worker, seconds = Worker(workspace), workspace.settings.worker_seconds
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: worker.stopping.set())
-    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
-    scheduler.add_job(worker.tick, "interval", seconds=workspace.settings.worker_seconds, next_run_time=utc_now())
-    scheduler.add_job(worker.renew, "interval", seconds=job_runs.LEASE.total_seconds() / 4)
-    scheduler.start()
-    log.info("looking for new data every %g s", workspace.settings.worker_seconds)
-    while not worker.stopping.wait(0.5):
-        if parent is not None and os.getppid() != parent:
-            worker.stopping.set()
-    scheduler.shutdown()
+    worker.sign_in()
+    log.info("worker started", extra={"looks_every_seconds": seconds})
+    # The work has a clock of its own, so that the lease is still renewed while the last job finishes.
+    with holding_leases(worker) as scheduler:
+        _repeat(scheduler, worker.sign_in, job_runs.LEASE / 4)
+        work = BackgroundScheduler(timezone=UTC)
+        _repeat(work, worker.tick, timedelta(seconds=seconds), next_run_time=utc_now())
+        work.start()
+        while not worker.stopping.wait(0.5):
+            if parent is not None and os.getppid() != parent:
+                worker.stopping.set()
+        work.shutdown()
+    worker.sign_in(stopped=True)
+    log.info("worker stopped")
+
+
+def _repeat(scheduler: BackgroundScheduler, step: Callable[[], object], every: timedelta, **options: object) -> None:
+    def surviving_outages() -> None:
+        try:
+            step()
+        except (OperationalError, BusyError) as error:
+            log.error("the database does not answer", extra={"error": getattr(error, "orig", error)})
+
+    scheduler.add_job(
+        surviving_outages, "interval", seconds=every.total_seconds(), coalesce=True, misfire_grace_time=None, **options
+    )

@@ -1,1 +1,1 @@
-"""The weekly report and alerts: what they say, how they look, and their delivery."""
+"""The weekly report and alerts, their delivery, and the jobs as a request sees them."""

@@ -1,0 +1,80 @@
+"""Which experiments to analyse, in a way that stays cheap with many of them and with events that never stop."""
+
+from collections import deque
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from pusula.analysis.inputs import read_inputs
+from pusula.analysis.stored import ANALYSIS_JOB
+from pusula.experiments.lifecycle import Experiment, Status
+from pusula.store import experiments, job_runs, results
+from pusula.store.job_runs import JobRun
+from pusula.store.results import Stamp
+
+# Running experiments rest this many times as long as analysing all of them takes.
+REST = 3
+# Experiments that are not running are checked in turn, this many at each look.
+AT_A_LOOK = 25
+
+
+def outdated(subject: str, stamp: Stamp | None, fingerprint: str) -> Iterator[tuple[str, str]]:
+    """Data can return to an earlier state, so the period also names the result that is being replaced."""
+    if stamp is None:
+        yield subject, fingerprint
+    elif stamp.fingerprint != fingerprint:
+        yield subject, f"{fingerprint} after {stamp.computed_at.isoformat()}"
+
+
+class DueAnalyses:
+    """One worker's looks. The first checks every experiment."""
+
+    def __init__(self) -> None:
+        # The status and the length of the history of each experiment that was up to date when last checked.
+        self._settled: dict[str, tuple[Status, int]] = {}
+        self._turns: deque[str] = deque()
+
+    def __call__(self, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+        """Those that have waited longest come first."""
+        every = {experiment.spec.key: experiment for experiment in experiments.every(connection)}
+        runs = job_runs.latest(connection, ANALYSIS_JOB)
+        running = {key for key, experiment in every.items() if experiment.status(now) is Status.RUNNING}
+        rest = REST * sum((_duration(runs[key]) for key in running & runs.keys()), timedelta())
+        self._turns = self._turns or deque(key for key in every if key not in running)
+        in_turn = {self._turns.popleft() for _ in range(min(AT_A_LOOK, len(self._turns)))}
+        for key in sorted(every, key=lambda key: runs[key].started_at.timestamp() if key in runs else 0):
+            experiment, run = every[key], runs.get(key)
+            state = experiment.status(now), len(experiment.history)
+            if key in running:
+                if run and _is_resting(experiment, run, rest, now):
+                    continue
+            elif key not in in_turn and self._settled.get(key) == state:
+                continue
+            due = list(outdated(key, results.analysis_stamp(connection, key), _fingerprint(connection, key, now)))
+            if due:
+                self._settled.pop(key, None)
+            else:
+                self._settled[key] = state
+            yield from due
+
+
+def _duration(run: JobRun) -> timedelta:
+    return run.finished_at - run.started_at if run.finished_at else timedelta()
+
+
+def _is_resting(experiment: Experiment, run: JobRun, rest: timedelta, now: datetime) -> bool:
+    """New events wait for the rest, and for the back-off after a failure. An edit waits for neither."""
+    if run.finished_at is None or run.started_at < experiment.history[-1].at <= now:
+        return False
+    return now < run.finished_at + rest or (run.available_at is not None and now < run.available_at)
+
+
+def _fingerprint(connection: sa.Connection, key: str, now: datetime) -> str:
+    try:
+        return read_inputs(connection, key, now).fingerprint
+    except sa.exc.SQLAlchemyError:
+        raise
+    except Exception:
+        # Its analysis will meet the same fault and record it, and the other experiments go on.
+        return f"unreadable on {now.date()}"
