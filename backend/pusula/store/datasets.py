@@ -99,6 +99,11 @@ def truth_names(connection: sa.Connection) -> list[str]:
     return sorted(connection.scalars(sa.select(datasets.c.name).where(datasets.c.kind.in_(OFFLINE_KINDS)).distinct()))
 
 
+def model_names(connection: sa.Connection) -> list[str]:
+    """Models that have a run or reported scores."""
+    return sorted(connection.scalars(sa.select(datasets.c.model).where(datasets.c.model != "").distinct()))
+
+
 def add(
     connection: sa.Connection, label: Label, version: int, details: Details, **columns: int | str | datetime
 ) -> int:

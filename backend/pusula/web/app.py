@@ -1,16 +1,15 @@
 """The application: the API, the pages, and what stands before both."""
 
-from pathlib import Path
-
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from pusula.analysis.inputs import pusula_version
-from pusula.api import data, events, experiments, jobs, sdks, service
+from pusula.api import data, events, experiments, jobs, sdks, service, uploads
 from pusula.api.limits import BodyLimits
 from pusula.api.shapes import ERRORS
-from pusula.web import pages, refusals
+from pusula.web import pages, refusals, vega
 from pusula.web.headers import BrowserHeaders
+from pusula.web.rendering import STATIC
 from pusula.workspace import Workspace
 
 
@@ -19,12 +18,13 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another site.
     app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None)
     app.state.workspace, app.state.loopback_only = workspace, loopback_only
-    for router in (experiments.router, data.router, events.router, jobs.router):
+    for router in (experiments.router, data.router, events.router, uploads.router, jobs.router):
         app.include_router(router, prefix="/api/v1", responses=ERRORS)
     app.include_router(sdks.router, responses=ERRORS)
     app.include_router(service.router)
-    app.include_router(pages.router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    for router in (pages.router, vega.router):
+        app.include_router(router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))
     for kind in refusals.HANDLED:
         app.add_exception_handler(kind, refusals.refuse)
     app.add_middleware(BodyLimits, upload_mb=workspace.settings.upload_mb)

@@ -1,71 +1,268 @@
-"""Where lifts and their intervals fall on an axis. The templates draw them as SVG."""
+"""Charts, as Vega-Lite specifications that pusula.js draws.
 
-import math
-from collections.abc import Iterable, Sequence
+Users' text goes only into data and parameters, never into a field name or an expression. A missing value
+stays null, and is not drawn. Colours are the style sheet's, so they follow the light or dark theme.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
+from pusula import phrasing
+from pusula.agreement.sides import Side
+from pusula.analysis.result import Point
 from pusula.stats.difference import Interval
 
-_INSET = 3
+Spec = dict[str, Any]
 
-
-class Lifted(Protocol):
-    @property
-    def lift(self) -> float | None: ...
-    @property
-    def lift_ci(self) -> Interval | None: ...
+_INK, _FAINT, _RULE, _ACCENT = "var(--ink)", "var(--faint)", "var(--rule)", "var(--accent)"
+_TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": _FAINT, "unclear": _FAINT, "plain": _ACCENT}
+_SERIES = [f"var(--series-{n})" for n in range(1, 7)]
+_SHAPES = ["circle", "square", "triangle-up", "diamond", "cross"]
+_LIFT_AXIS = {"labelExpr": "datum.value == 0 ? '0' : format(datum.value, '+,.4~%')", "tickCount": 5}
+_CONFIG = {
+    "font": "inherit",
+    "background": "transparent",
+    "aria": False,
+    "view": {"stroke": None},
+    "axis": {
+        "labelColor": _FAINT,
+        "titleColor": _FAINT,
+        "gridColor": _RULE,
+        "domain": False,
+        "ticks": False,
+        "labelPadding": 8,
+        "labelFontSize": 12,
+        "labelOverlap": True,
+        "labelSeparation": 8,
+        "titleFontSize": 12,
+        "titleFontWeight": 500,
+        "titlePadding": 10,
+        "titleLimit": 280,
+        "title": None,
+    },
+    "legend": {"labelColor": _INK, "labelFontSize": 12, "title": None, "orient": "top", "labelLimit": 150},
+}
 
 
 @dataclass(frozen=True)
-class Axis:
-    low: float
-    high: float
-    step: float
+class Estimate:
+    """One line of an interval chart."""
 
-    def at(self, lift: float) -> float:
-        """A place from 0 to 100. A lift beyond the axis lands on its edge."""
-        share = (lift - self.low) / (self.high - self.low)
-        return round(min(max(_INSET + share * (100 - 2 * _INSET), 0), 100), 2)
-
-    @property
-    def ticks(self) -> list[tuple[float, str]]:
-        steps = range(round(self.low / self.step), round(self.high / self.step) + 1)
-        return [(self.at(n * self.step), f"{100 * n * self.step:+,g}%" if n else "0") for n in steps]
+    label: str
+    value: float | None
+    interval: Interval | None
+    # Better, worse, flat or unclear; with none, the chart passes no judgment.
+    outcome: str | None = None
 
 
-def axis(estimates: Iterable[Lifted | None]) -> Axis:
-    """Round limits that hold zero and every estimate."""
-    lifts = [0.0]
-    for estimate in estimates:
-        if estimate and estimate.lift is not None:
-            lifts += [estimate.lift, *(estimate.lift_ci or ())]
-    span = max(max(lifts) - min(lifts), 0.002)
-    unit = 10 ** math.floor(math.log10(span / 3))
-    step = next(unit * n for n in (1, 2, 5, 10) if unit * n >= span / 3)
-    low, high = math.floor(min(lifts) / step) * step, math.ceil(max(lifts) / step) * step
-    return Axis(low, high, step) if high > low else Axis(-step, step, step)
+def lift_of(label: str, side: Side | None) -> Estimate:
+    return Estimate(label, side.lift, side.lift_ci, side.outcome) if side else Estimate(label, None, None)
 
 
-def centred_axis(estimate: Lifted) -> Axis:
-    """Zero in the middle, for a bar that stands alone."""
-    reach = max(abs(bound) for bound in (estimate.lift or 0, *(estimate.lift_ci or ()), 0.001))
-    return Axis(-reach, reach, reach)
+def bar(side: Side) -> list[float]:
+    """For the overview's small bars: the interval's ends and the lift, from 0 to 100 with zero in the middle."""
+    lift = side.lift or 0.0
+    lifts = (*(side.lift_ci or (lift, lift)), lift)
+    reach = max(*map(abs, lifts), 0.001)
+    return [round(50 + 44 * each / reach, 2) for each in lifts]
 
 
-def trend_axis(points: Sequence[Lifted]) -> Axis:
-    """The first days' intervals are so wide that they would flatten the rest."""
-    return axis(points[len(points) // 4 :])
+def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool = True) -> Spec:
+    """A dot and a bar for each estimate, on one scale, with its label to the left and its reading to the right."""
+    write: Callable[[float | None], str] = phrasing.lift if lifts else lambda value: phrasing.number(value, 3)
+    rows = [
+        {
+            "line": n,
+            "label": each.label,
+            "value": each.value,
+            **dict(zip(("low", "high"), each.interval or (None, None), strict=True)),
+            "tone": _TONES[each.outcome or "plain"],
+            "reading": "no result" if each.value is None else f"{write(each.value)} {each.outcome or ''}".strip(),
+            "interval": " to ".join(map(write, each.interval)) if each.interval else "none",
+        }
+        for n, each in enumerate(estimates)
+    ]
+    lines = {"field": "line", "type": "ordinal", "scale": {"domain": list(range(len(rows)))}}
+    text = {"labelColor": _INK, "labelFontSize": 13, "labelOverlap": False, "labelPadding": 12}
+    left = text | {"labelExpr": "labels[datum.value]", "labelLimit": {"expr": "room"}}
+    right = text | {"labelExpr": "readings[datum.value]", "orient": "right", "labelFontWeight": 600}
+    axis = (_LIFT_AXIS if lifts else {}) | {"tickCount": 4}
+    x = {"type": "quantitative", "scale": {"zero": zero, "nice": False, "padding": 12}, "axis": axis}
+    shared = {
+        "color": {"field": "tone", "type": "nominal", "scale": None},
+        "tooltip": _tooltip(title="label", Estimate="reading", Interval="interval"),
+    }
+    layers: list[Spec] = [
+        {
+            "mark": {"type": "rule", "strokeWidth": 10, "opacity": 0.35},
+            "encoding": {"y": lines | {"axis": left}, "x": x | {"field": "low"}, "x2": {"field": "high"}, **shared},
+        },
+        {
+            "mark": {"type": "circle", "size": 110, "opacity": 1},
+            "encoding": {"y": lines | {"axis": right}, "x": x | {"field": "value"}, **shared},
+        },
+    ]
+    return _chart(
+        rows,
+        [*([_zero("x")] if zero else []), *layers],
+        height={"step": 44 if len(rows) < 4 else 30},
+        resolve={"axis": {"y": "independent"}},
+        params=[{"name": f"{name}s", "value": [row[name] for row in rows]} for name in ("label", "reading")],
+    )
 
 
-def trend(points: Sequence[Lifted], scale: Axis) -> tuple[str, str]:
-    """SVG points of the line and of the band around it, in a box of 100 by 100. Missing days are not drawn."""
-    places = [(100 * n / max(len(points) - 1, 1), point) for n, point in enumerate(points)]
-    line = [(x, point.lift) for x, point in places if point.lift is not None]
-    bounded = [(x, point.lift_ci) for x, point in places if point.lift_ci]
-    band = [*((x, high) for x, (_, high) in bounded), *((x, low) for x, (low, _) in reversed(bounded))]
+def trend(points: Mapping[str, Point]) -> Spec:
+    """The lift and its interval at each named step."""
+    rows = [
+        {
+            "step": step,
+            "value": point.lift,
+            **dict(zip(("low", "high"), point.lift_ci or (None, None), strict=True)),
+            "lift": phrasing.lift(point.lift),
+            "interval": phrasing.lift_interval(point.lift_ci),
+            "users": f"{point.users:,}",
+        }
+        for step, point in points.items()
+    ]
+    # The first steps' intervals are so wide that they would flatten the rest.
+    later = list(points.values())[len(points) // 4 :]
+    reach = [0.0, *(p.lift or 0.0 for p in points.values()), *(end for p in later for end in p.lift_ci or ())]
+    scale = {"domain": [min(reach), max(reach)], "nice": True}
+    y = {"field": "value", "type": "quantitative", "scale": scale, "axis": _LIFT_AXIS}
+    x = {"field": "step", "type": "ordinal", "sort": None, "scale": {"type": "point"}, "axis": {"labelAngle": 0}}
+    tooltip = _tooltip(title="step", Lift="lift", Interval="interval", Users="users")
+    layers = [
+        {
+            "mark": {"type": "area", "color": _ACCENT, "opacity": 0.15, "clip": True},
+            "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}},
+        },
+        _zero("y"),
+        {"mark": {"type": "line", "color": _ACCENT}, "encoding": {"x": x, "y": y}},
+        {
+            "mark": {"type": "circle", "color": _ACCENT, "opacity": 1, "size": 45 if len(rows) < 45 else 12},
+            "encoding": {"x": x, "y": y, "tooltip": tooltip},
+        },
+    ]
+    return _chart(rows, layers, height=200)
 
-    def drawn(shape: Sequence[tuple[float, float]]) -> str:
-        return " ".join(f"{x:.2f},{100 - scale.at(lift):.2f}" for x, lift in shape)
 
-    return drawn(line), drawn(band)
+def curves(
+    series: Mapping[str, Sequence[tuple[int, float | None, Interval | None]]], step: str, *, shares: bool = False
+) -> Spec:
+    """A line for each series over whole-number steps. Shapes tell the series apart as well as colours."""
+    write: Callable[[float | None], str] = phrasing.percent if shares else phrasing.number
+    rows = [
+        {
+            "series": name,
+            "step": at,
+            "value": value,
+            "reading": write(value),
+            "interval": " to ".join(map(write, interval)) if interval else "none",
+        }
+        for name, points in series.items()
+        for at, value, interval in points
+    ]
+    named = {"field": "series", "type": "nominal"}
+    encoding = {
+        "x": {"field": "step", "type": "ordinal", "scale": {"type": "point"}, "axis": {"labelAngle": 0, "title": step}},
+        "y": {
+            "field": "value",
+            "type": "quantitative",
+            "axis": {"tickCount": 5, **({"format": ".3~%"} if shares else {})},
+        },
+        "color": named
+        | {"scale": {"domain": list(series), "range": _SERIES}, "legend": {"columns": {"expr": "across"}}},
+    }
+    marks = {
+        "shape": named | {"scale": {"domain": list(series), "range": _SHAPES}},
+        "tooltip": _tooltip(title="series", **{step: "step"}, Value="reading", Interval="interval"),
+    }
+    layers = [
+        {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": encoding},
+        {"mark": {"type": "point", "filled": True, "size": 55, "opacity": 1}, "encoding": encoding | marks},
+    ]
+    return _chart(rows, layers, height=240)
+
+
+def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, readings: Sequence[str]) -> Spec:
+    """Offline lift against online lift. `readings` are the words for the same way, the opposite way and undecided."""
+    points = [
+        {**row, "offline_text": phrasing.lift(row["offline_lift"]), "online_text": phrasing.lift(row["online_lift"])}
+        for row in rows
+    ]
+    wide, tall = (1.15 * max(0.01, *(abs(row[name]) for row in rows)) for name in ("offline_lift", "online_lift"))
+
+    def axis(field: str, reach: float, title: str) -> Spec:
+        scale = {"domain": [-reach, reach], "nice": False}
+        return {"field": field, "type": "quantitative", "scale": scale, "axis": _LIFT_AXIS | {"title": title}}
+
+    x, y = (
+        axis("offline_lift", wide, f"Offline lift in {offline}"),
+        axis("online_lift", tall, f"Online lift in {online}"),
+    )
+    corners = [
+        {"offline_lift": wide, "online_lift": -tall, "label": "Won offline, lost online", "side": 1},
+        {"offline_lift": -wide, "online_lift": tall, "label": "Lost offline, won online", "side": -1},
+    ]
+    caption = {
+        "type": "text",
+        "color": _FAINT,
+        "fontSize": 12,
+        "align": {"expr": "datum.side > 0 ? 'right' : 'left'"},
+        "dx": {"expr": "-8 * datum.side"},
+        "dy": {"expr": "-14 * datum.side"},
+    }
+    reading = {"field": "reading", "type": "nominal"}
+    layers = [
+        {
+            "data": {"values": corners},
+            "mark": {"type": "rect", "color": _TONES["worse"], "opacity": 0.08},
+            "encoding": {"x": x, "y": y, "x2": {"datum": 0}, "y2": {"datum": 0}},
+        },
+        {"data": {"values": corners}, "mark": caption, "encoding": {"x": x, "y": y, "text": {"field": "label"}}},
+        _zero("x"),
+        _zero("y"),
+        {
+            "mark": {"type": "point", "filled": True, "size": 110 if len(rows) < 150 else 45, "opacity": 0.85},
+            "encoding": {
+                "x": x,
+                "y": y,
+                "color": reading
+                | {
+                    "scale": {"domain": readings, "range": [_TONES["better"], _TONES["worse"], _FAINT]},
+                    "legend": {"columns": {"expr": "across"}},
+                },
+                "shape": reading | {"scale": {"domain": readings, "range": ["circle", "cross", "diamond"]}},
+                "href": {"field": "link"},
+                "tooltip": _tooltip(
+                    title="experiment", Offline="offline_text", Online="online_text", Reading="reading"
+                ),
+            },
+        },
+    ]
+    return _chart(points, layers, height=380)
+
+
+def _chart(rows: Sequence[Mapping[str, Any]], layers: list[Spec], params: Sequence[Spec] = (), **more: object) -> Spec:
+    sizes = [
+        {"name": "room", "expr": "min(containerSize()[0] * 0.28, 240)"},
+        {"name": "across", "expr": "max(floor(containerSize()[0] / 150), 1)"},
+    ]
+    return {
+        "data": {"values": rows},
+        "layer": layers,
+        "params": [*sizes, *params],
+        "width": "container",
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "config": _CONFIG,
+        **more,
+    }
+
+
+def _zero(channel: str) -> Spec:
+    return {"data": {"values": [{}]}, "mark": {"type": "rule", "color": _FAINT}, "encoding": {channel: {"datum": 0}}}
+
+
+def _tooltip(**fields: str) -> list[Spec]:
+    return [{"field": field, "type": "nominal", "title": title} for title, field in fields.items()]

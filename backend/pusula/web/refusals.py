@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from pusula.api.shapes import is_for_programs
 from pusula.errors import BusyError, ConflictError, InputError, NotFoundError, TooLargeError
 from pusula.experiments.files import describe_errors
-from pusula.web.pages import render
+from pusula.web.rendering import render
 
 log = logging.getLogger("pusula.web")
 
@@ -46,7 +46,7 @@ def refuse(request: Request, error: Exception) -> Response:
     if status == 401:
         back = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back if request.method == 'GET' else '/'})}", 303)
-    response = render("error.html", status, title=HTTPStatus(status).phrase, message=message)
+    response = render(request, "error.html", status, title=HTTPStatus(status).phrase, message=message)
     response.headers.update(headers)
     return response
 

@@ -1,0 +1,29 @@
+"""The pages. They show what jobs have stored, and never scan events."""
+
+from fastapi import APIRouter
+
+from pusula.api.access import MAY_READ
+from pusula.web.pages import (
+    api_reference,
+    data,
+    experiment,
+    glossary,
+    jobs,
+    leaderboard,
+    overview,
+    register,
+    reports,
+    settings,
+    sign_in,
+    subscriptions,
+    track_record,
+    upload,
+    why,
+)
+
+router = APIRouter()
+router.include_router(sign_in.router)
+_RESULTS = (overview, experiment, why, track_record, leaderboard, reports, glossary)
+_WORK = (register, data, upload, jobs, settings, subscriptions, api_reference)
+for _page in (*_RESULTS, *_WORK):
+    router.include_router(_page.router, dependencies=[MAY_READ])

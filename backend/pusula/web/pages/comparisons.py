@@ -1,0 +1,74 @@
+"""What the tabs of an experiment share: the experiment itself, and comparisons as rows of a table."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends
+
+from pusula.agreement.sides import FEWEST_NONZERO, Hold, Side
+from pusula.analysis import stored
+from pusula.analysis.result import Analysis
+from pusula.analysis.wording import needs_decision
+from pusula.api.shapes import Home
+from pusula.experiments.lifecycle import Experiment, Status
+from pusula.store import experiments
+from pusula.times import utc_now
+from pusula.web.tables import Column
+
+_HOLDS = {
+    Hold.TOO_LITTLE_DATA: f"under {FEWEST_NONZERO} users with a non-zero value",
+    Hold.NO_VARIANCE: "the values do not vary",
+    Hold.INVALID_EXPERIMENT: "the experiment is invalid",
+    Hold.FIXED_TEST_RUNNING: "a fixed test is read after its end",
+}
+NUMBERS = [
+    Column("control_value", "Control", "number"),
+    Column("value", "Value", "number"),
+    Column("diff"),
+    Column("diff_ci", format="bounds"),
+    Column("lift", "Lift", "lift"),
+    Column("lift_ci", "Interval", "lifts"),
+    Column("p"),
+    Column("p_adjusted", "Adjusted p", "p"),
+    Column("outcome", "Reading", "status", note="note"),
+]
+
+
+@dataclass(frozen=True)
+class Subject:
+    experiment: Experiment
+    status: Status
+    analysis: Analysis | None
+    # Why the latest analysis failed.
+    error: str | None
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """The spec is the analysed one: the registered one may since have gained or lost a variant."""
+        spec = self.analysis.provenance.spec if self.analysis else self.experiment.spec
+        to_decide = needs_decision(self.status, self.analysis.verdict if self.analysis else None)
+        named = {"experiment": self.experiment, "analysis": self.analysis, "error": self.error, "life": self.status}
+        return named | {"spec": spec, "labels": spec.labels, "to_decide": to_decide}
+
+
+def _subject(key: str, home: Home) -> Subject:
+    with home.database.read() as connection:
+        experiment = experiments.get(connection, key)
+        error = stored.analysis_errors(connection).get(key)
+        return Subject(experiment, experiment.status(utc_now()), stored.find_analysis(connection, key), error)
+
+
+Opened = Annotated[Subject, Depends(_subject)]
+
+
+def numbers(side: Side | None, /, **more: object) -> dict[str, Any]:
+    if side is None:
+        return more
+    note = side.reason.text if side.reason else side.hold and _HOLDS[side.hold]
+    return vars(side) | {"note": note} | more
+
+
+def chosen_treatment(analysis: Analysis, asked: str) -> str:
+    """By default, one from the pair that decides the verdict."""
+    treatments, pair = analysis.provenance.spec.names[1:], analysis.verdict.pairs[0]
+    return next(name for name in (asked, pair.variant, pair.against) if name in treatments)

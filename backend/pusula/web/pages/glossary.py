@@ -1,0 +1,70 @@
+"""What the words mean, from the same definitions that compute the numbers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from fastapi import APIRouter, Response
+
+from pusula.agreement.causes.diagnosis import CHECKS
+from pusula.analysis.wording import Kind, cause_name
+from pusula.api.shapes import Home
+from pusula.errors import InputError
+from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
+from pusula.ranking.metrics import MEASURES
+from pusula.ranking.names import parameters_of, parse_metric
+from pusula.store import experiments
+from pusula.web.rendering import View
+
+router = APIRouter()
+
+
+@router.get("/glossary")
+def glossary(view: View, home: Home, metric: str = "", experiment: str = "") -> Response:
+    """`metric` is explained first. An experiment may define that name for itself."""
+    with home.database.read() as connection:
+        defined, own = experiments.shared_metrics(connection), experiments.find(connection, experiment)
+    defined |= own.spec.metrics if own else {}
+    return view.show(
+        "glossary.html",
+        asked=metric,
+        answer=_explain(metric, defined) if metric else None,
+        online={name: _define(each) for name, each in listed_metrics(defined).items()},
+        offline={m.name + ("@k" if m.cutoff == "required" else ""): m.description for m in MEASURES},
+        verdicts={kind.label: kind.meaning for kind in Kind},
+        causes={cause_name(check.code): f"{check.question} If it is found: {check.next_step}" for check in CHECKS},
+    )
+
+
+def _explain(name: str, defined: Mapping[str, OnlineMetric]) -> str:
+    with suppress(InputError):
+        return f"An online metric. {_define(find_metric(name, defined))}"
+    with suppress(InputError):
+        any_cutoff = name.endswith("@k")
+        metric = parse_metric(f"{name[:-1]}1" if any_cutoff else name)
+        measure = metric.measure
+        parts = ["An offline metric.", measure.description]
+        parts += [f"It looks at the top {'k' if any_cutoff else metric.k} of each list."] if metric.k else []
+        parts += [f"{key}: {parameters_of(measure)[key].description}".replace("`", "") for key in metric.settings]
+        parts += [f"A model that leads on it {measure.lead_means}."] if measure.lead_means else []
+        return " ".join(parts)
+    return "Pusula has no definition of it. It came as a reported score, past results or a column of outcomes."
+
+
+def _define(metric: OnlineMetric) -> str:
+    events = metric.of or "any"
+    ways = {
+        "proportion": f"The share of users with at least one {events} event.",
+        "mean": f"The mean of {events} for each user.",
+        "ratio": f"The total of {events} over the total of {metric.per}.",
+        "retention": f"The share of users with {events} event from 1 to {metric.days} days after first exposure.",
+        "mrr": "The mean, over lists shown, of 1 over the best clicked position.",
+        "ndcg": "The mean nDCG of the lists shown, with clicks as gains.",
+    }
+    parts = [
+        metric.description or ways[metric.type],
+        metric.surface and f"Only on {metric.surface}.",
+        metric.window and f"Within {metric.window} of first exposure.",
+        metric.cap and f"Capped at percentile {metric.cap:g}.",
+        metric.lower_is_better and "Lower is better.",
+    ]
+    return " ".join(part for part in parts if isinstance(part, str))

@@ -1,0 +1,69 @@
+"""The jobs, their runs, and running one now."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from fastapi import APIRouter, Form, Response
+
+from pusula.api.access import Writer
+from pusula.api.shapes import Home
+from pusula.reports import job_queue
+from pusula.store import job_runs, workers
+from pusula.times import utc_now
+from pusula.web.rendering import View, address, see
+from pusula.web.tables import Column, Table
+
+router = APIRouter(prefix="/jobs")
+
+_JOBS = [
+    Column("name", "Job", link="runs", note="description"),
+    Column("last_success", "Last success", "time"),
+    Column("failing", "Failing", "count"),
+]
+_RUNS = [
+    Column("id"),
+    Column("job", "Job", note="subject"),
+    Column("started_at", "Started", "time"),
+    Column("seconds", "Seconds", "number"),
+    Column("attempts", "Tries", "count"),
+    Column("status", "Result", "status", note="error"),
+    Column("next_try", "Next try", "time"),
+]
+
+
+@router.get("")
+def jobs(view: View, home: Home, job: str = "", status: job_runs.Status | Literal[""] = "") -> Response:
+    name = job_queue.describe(job).name if job else None
+    with home.database.read() as connection:
+        presence, failing = workers.presence(connection, utc_now()), job_runs.failing(connection)
+        successes = job_runs.last_successes(connection)
+        runs, more = view.paged(job_runs.recent(connection, view.limit, view.offset, job=name, status=status or None))
+    rows = (
+        vars(each)
+        | {
+            "runs": f"{address('/jobs', job=each.name)}#runs",
+            "last_success": successes.get(each.name),
+            "failing": sum(run.job == each.name for run in failing),
+        }
+        for each in job_queue.JOBS
+    )
+    return view.show(
+        "jobs.html",
+        Table("jobs", "Jobs", _JOBS, rows),
+        Table("job-runs", "Job runs", _RUNS, map(_run_row, runs)),
+        presence=presence,
+        failing=failing,
+        more=more,
+        asked={"job": job, "status": status},
+        options={"job": [each.name for each in job_queue.JOBS], "status": get_args(job_runs.Status)},
+    )
+
+
+@router.post("/run")
+def run_now(home: Home, caller: Writer, job: Annotated[str, Form()], subject: Annotated[str, Form()] = "") -> Response:
+    job_queue.request_run(home, job, subject or None, caller.name, utc_now())
+    return see(f"{address('/jobs', job=job)}#runs")
+
+
+def _run_row(run: job_runs.JobRun) -> dict[str, Any]:
+    seconds = round((run.finished_at - run.started_at).total_seconds(), 1) if run.finished_at else None
+    return vars(run) | {"seconds": seconds, "next_try": run.available_at if run.status == "failed" else None}

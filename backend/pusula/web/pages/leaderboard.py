@@ -1,0 +1,175 @@
+"""The runs on one ground truth, and one query's list rank by rank."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from pusula import phrasing
+from pusula.analysis import stored
+from pusula.analysis.explained import explain_query
+from pusula.analysis.leaderboard import Leaderboard
+from pusula.analysis.wording import cause_name
+from pusula.api.shapes import Home
+from pusula.errors import NotFoundError
+from pusula.experiments.fields import Name
+from pusula.offline.results import Score, Summary
+from pusula.ranking.names import is_accuracy
+from pusula.store import results
+from pusula.web import charts
+from pusula.web.rendering import View
+from pusula.web.tables import Column, Table
+
+router = APIRouter(prefix="/leaderboard")
+
+_SCORE = [Column("mean", "Mean", "number"), Column("ci", "95% interval", "bounds")]
+_SCORES = [Column("run"), Column("source"), Column("metric"), *_SCORE]
+_COMPARISONS = [
+    Column("run", "Run"),
+    *map(Column, ("baseline", "metric", "diff")),
+    Column("diff_ci", format="bounds"),
+    Column("lift", "Lift", "lift"),
+    Column("lift_ci", "Interval", "lifts"),
+    Column("p_adjusted", "Adjusted p", "p"),
+    Column("wins", "Queries won", "count"),
+    Column("ties", "Tied", "count"),
+    Column("losses", "Lost", "count"),
+]
+_QUALITY = [
+    Column("run", "Run"),
+    Column("queries", "Queries", "count"),
+    Column("missing", "With no list", "count"),
+    Column("without_relevant", "Nothing relevant", "count"),
+    Column("ignored", "Only in the run", "count"),
+    Column("tied", "With ties", "count"),
+    Column("judged_share", "Top 10 judged", "percent"),
+]
+_LEAKAGE = [Column("name", "Check", note="run"), Column("status", "Result", "status"), Column("message", "Seen")]
+
+
+@router.get("")
+def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve: str = "") -> Response:
+    with home.database.read() as connection:
+        truths = results.summary_names(connection, "leaderboard")
+        if not truths and not truth:
+            return view.show("leaderboard.html", board=None)
+        board = stored.get_leaderboard(connection, truth or truths[0])
+    runs = board.evaluation.runs if board.evaluation else {}
+    sources = {"computed": {name: run.metrics for name, run in runs.items()}, "reported": board.reported}
+    # Reported scores may follow other conventions, so they are never ranked among computed ones.
+    scores = sources["computed"] or board.reported
+    metrics = list(dict.fromkeys(name for each in scores.values() for name in each))
+    metric = next(
+        (name for name in (metric, board.ranked_by, *filter(is_accuracy, metrics), *metrics) if name in metrics), ""
+    )
+    known = {run: each[metric] for run, each in scores.items() if metric in each}
+    ranked = dict(sorted(known.items(), key=lambda item: (item[1].mean is None, -(item[1].mean or 0))))
+    families = list(dict.fromkeys(point.metric for point in board.curve))
+    curve = next((name for name in (curve, metric.partition("@")[0], *families) if name in families), "")
+    lines = {
+        run: [(p.k, p.score.mean, p.score.ci) for p in board.curve if (p.run, p.metric) == (run, curve)] for run in runs
+    }
+    score_rows = (
+        {"run": run, "source": source, "metric": name, **vars(score)}
+        for source, by_run in sources.items()
+        for run, each in by_run.items()
+        for name, score in each.items()
+    )
+    curve_rows = [vars(point) | vars(point.score) for point in board.curve if point.metric == curve]
+    return view.show(
+        "leaderboard.html",
+        Table("scores", "Runs by metrics", _SCORES, score_rows),
+        Table(
+            "curve",
+            "The curve over k",
+            [Column("run", "Run"), Column("metric"), Column("k", "k", "count"), *_SCORE],
+            curve_rows,
+        ),
+        *_evaluation_tables(board, metric),
+        board=board,
+        truths=truths,
+        sources=sources,
+        metric=metric,
+        metrics=metrics,
+        curve=curve,
+        families=families,
+        lead=_lead(ranked, metric, board.evaluation),
+        ranking=charts.intervals(
+            [charts.Estimate(r, s.mean, s.ci) for r, s in ranked.items()], lifts=False, zero=False
+        ),
+        lines=charts.curves(lines, "k"),
+    )
+
+
+@router.get("/query")
+def query_page(view: View, home: Home, truth: Annotated[Name, Query()], run: str = "", query: str = "") -> Response:
+    with home.database.read() as connection:
+        board = stored.get_leaderboard(connection, truth)
+        truths = results.summary_names(connection, "leaderboard")
+    runs = list(board.evaluation.runs) if board.evaluation else []
+    if not runs:
+        raise NotFoundError(f'"{truth}" has no run whose lists could be shown.')
+    context: dict[str, Any] = {"board": board, "truths": truths, "runs": runs, "run": run or runs[0], "query": query}
+    try:
+        found = explain_query(home, truth, run or runs[0], query.strip() or None)
+    except NotFoundError as error:
+        return view.show("query.html", status=404, **context, found=None, refusal=str(error))
+    explanation = found.explanation
+    terms = {working.metric: Column(working.metric, working.metric, "number") for working in explanation.workings}
+    steps = [
+        vars(step)
+        | step.terms
+        | {
+            "title": found.titles.get(step.item),
+            "judgment": "relevant" if step.hit else "unjudged" if step.grade is None else "not_relevant",
+            "tie": "tied with a neighbour" if step.tied else None,
+        }
+        for step in explanation.steps
+    ]
+    columns = [Column("rank", "Rank", "count"), Column("item", "Item", note="title")]
+    columns += [Column("judgment", "Judgment", "status", note="tie"), Column("grade", "Grade", "count")]
+    workings = [Column("metric", "Metric", "metric", note="definition"), Column("total", "Sum", "number")]
+    workings += [Column("divisor", "Divided by", "number"), Column("value", "Value", "number")]
+    return view.show(
+        "query.html",
+        Table("ranks", "The list, rank by rank", [*columns, *terms.values()], steps),
+        Table("workings", "From sums to metrics", workings, map(vars, explanation.workings)),
+        **context,
+        found=found,
+    )
+
+
+def _evaluation_tables(board: Leaderboard, metric: str) -> Iterator[Table]:
+    if board.evaluation:
+        judged = board.audit.judged_share if board.audit else {}
+        runs = (vars(r) | {"run": name, "judged_share": judged.get(name)} for name, r in board.evaluation.runs.items())
+        yield Table("quality", "What the ground truth covers", _QUALITY, runs)
+        comparisons = [vars(each) for each in board.evaluation.comparisons if each.metric == metric]
+        yield Table("comparisons", "Against the first run", _COMPARISONS, comparisons)
+    if board.audit:
+        checks: list[dict[str, Any]] = [vars(each) | {"name": cause_name(each.code)} for each in board.audit.leakage]
+        checks.sort(key=lambda check: ("found", "clear", "not_checked").index(check["status"]))
+        yield Table("leakage", "Leakage checks", _LEAKAGE, checks)
+
+
+def _lead(ranked: Mapping[str, Score], metric: str, evaluation: Summary | None) -> str:
+    """A run wins only if it is significantly above every other."""
+    means = {run: score.mean for run, score in ranked.items() if score.mean is not None}
+    if not means:
+        return "No run has been scored on this ground truth yet."
+    first, *others = means
+    if not others:
+        return f"{first} is the only run with a value for {metric}: {phrasing.number(means[first], 3)}."
+    if level := [run for run in others if means[run] == means[first]]:
+        return f"{phrasing.some([first, *level])} share the highest {metric}."
+    if not is_accuracy(metric):
+        return f"{first} has the highest {metric}. On this metric, higher need not be better."
+    tested = [c for c in (evaluation.comparisons if evaluation else ()) if (c.baseline, c.metric) == (first, metric)]
+    if not evaluation or not tested:
+        return (
+            f"{first} has the highest {metric}, {'but that lead is not tested here' if evaluation else 'as reported'}."
+        )
+    close = [each.run for each in tested if each.p_adjusted is None or each.p_adjusted >= evaluation.conventions.alpha]
+    if close:
+        return f"{first} has the highest {metric}, but is not clearly ahead of {phrasing.some(close)}."
+    return f"{first} wins on {metric}, clearly ahead of {others[0] if len(others) == 1 else 'every other run'}."

@@ -1,0 +1,48 @@
+"""The archive of weekly reports."""
+
+from fastapi import APIRouter, Response
+
+from pusula.api.shapes import Home
+from pusula.errors import NotFoundError
+from pusula.reports.weeks import choose_week, due_at, next_due
+from pusula.store import reports
+from pusula.times import utc_now
+from pusula.web.rendering import View, address
+from pusula.web.tables import Column, Table
+
+router = APIRouter(prefix="/reports")
+
+_REPORTS = [
+    Column("week", "Week", "code", note="owner"),
+    Column("subject", "Finding", link="page"),
+    Column("created_at", "Written", "time"),
+    Column("state", "Delivery", "status"),
+]
+
+
+@router.get("")
+def archive(view: View, home: Home) -> Response:
+    now = utc_now()
+    with home.database.read() as connection:
+        found, more = view.paged(reports.recent(connection, view.limit, view.offset))
+    rows = [
+        vars(each)
+        | {"page": address(f"/reports/{each.week}", owner=each.owner), "state": "sent" if each.sent else "not_sent"}
+        for each in found
+    ]
+    return view.show(
+        "reports.html",
+        Table("reports", "Reports", _REPORTS, rows),
+        more=more,
+        due=due_at(next_due(home.settings, now), home.settings),
+        last_week=choose_week(None, home.settings, now),
+    )
+
+
+@router.get("/{week}")
+def one_report(view: View, home: Home, week: str, owner: str = "") -> Response:
+    with home.database.read() as connection:
+        report = reports.find(connection, week, owner)
+    if report is None:
+        raise NotFoundError(f'The archive has no report for "{week}". Make one with: pusula report --week WEEK')
+    return view.show("report.html", report=report)

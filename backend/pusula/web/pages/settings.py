@@ -1,0 +1,109 @@
+"""What only an admin sets: accounts and API keys; and the audit log."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Form, Response
+
+from pusula.access import accounts, keys
+from pusula.access.roles import LOCK, Role, Scope
+from pusula.api.access import MAY_ADMINISTER, Admin
+from pusula.api.shapes import Home
+from pusula.errors import InputError
+from pusula.store import audit
+from pusula.times import utc_now
+from pusula.web.refusals import status_of
+from pusula.web.rendering import View, see
+from pusula.web.tables import Column, Table
+
+router = APIRouter(prefix="/settings", dependencies=[MAY_ADMINISTER])
+
+_Field = Annotated[str, Form(max_length=2000)]
+_ACCOUNTS = [Column("name", "Name"), Column("role", "Role"), Column("created_at", "Added", "time")]
+_KEYS = [
+    Column("id"),
+    Column("name", "Name"),
+    Column("scope", "Scope"),
+    Column("prefix", "Starts with", "code"),
+    Column("created_at", "Made", "time"),
+    Column("revoked_at"),
+]
+_AUDIT = [
+    Column("at", "When", "time"),
+    Column("actor", "Who"),
+    Column("subject", "What", note="kind"),
+    Column("change", "Change"),
+]
+
+
+@router.get("")
+def settings(view: View, home: Home) -> Response:
+    return _show(view, home)
+
+
+@router.get("/audit-log")
+def audit_log(view: View, home: Home) -> Response:
+    with home.database.read() as connection:
+        entries, more = view.paged(audit.recent(connection, view.limit, view.offset))
+    return view.show(
+        "settings/audit_log.html", Table("audit-log", "Audit log", _AUDIT, [*map(vars, entries)]), more=more
+    )
+
+
+@router.post("/accounts")
+def add_account(
+    view: View, home: Home, admin: Admin, role: Annotated[Role, Form()], name: _Field = "", password: _Field = ""
+) -> Response:
+    return _change(view, home, lambda connection: accounts.add(connection, name, role, password, admin.name, utc_now()))
+
+
+@router.post("/accounts/role")
+def set_role(view: View, home: Home, admin: Admin, name: _Field, role: Annotated[Role, Form()]) -> Response:
+    return _change(view, home, lambda connection: accounts.set_role(connection, name, role, admin.name, utc_now()))
+
+
+@router.post("/accounts/remove")
+def remove_account(view: View, home: Home, admin: Admin, name: _Field) -> Response:
+    return _change(view, home, lambda connection: accounts.remove(connection, name, admin.name, utc_now()))
+
+
+@router.post("/keys")
+def create_key(view: View, home: Home, admin: Admin, scope: Annotated[Scope, Form()], name: _Field = "") -> Response:
+    """The reply is the one place where the key is shown, so it is no redirect."""
+    try:
+        with home.database.write(LOCK) as connection:
+            _, secret = keys.create(connection, name, scope, admin.name, utc_now())
+    except InputError as error:
+        return _show(view, home, status_of(error), refusal=str(error))
+    return _show(view, home, secret=secret)
+
+
+@router.post("/keys/revoke")
+def revoke_key(view: View, home: Home, admin: Admin, key_id: Annotated[int, Form()]) -> Response:
+    return _change(view, home, lambda connection: keys.revoke(connection, key_id, admin.name, utc_now()))
+
+
+def _change(view: View, home: Home, change: Callable[[sa.Connection], object]) -> Response:
+    try:
+        with home.database.write(LOCK) as connection:
+            change(connection)
+    except InputError as error:
+        return _show(view, home, status_of(error), refusal=str(error))
+    return see("/settings")
+
+
+def _show(view: View, home: Home, status: int = 200, refusal: str | None = None, secret: str | None = None) -> Response:
+    with home.database.read() as connection:
+        people, programs = accounts.every(connection), keys.every(connection)
+    return view.show(
+        "settings/access.html",
+        Table("accounts", "Accounts", _ACCOUNTS, [*map(vars, people)]),
+        Table("keys", "API keys", _KEYS, [*map(vars, programs)]),
+        status=status,
+        refusal=refusal,
+        secret=secret,
+        roles=list(Role),
+        scopes=list(Scope),
+        shortest=accounts.SHORTEST_PASSWORD,
+    )

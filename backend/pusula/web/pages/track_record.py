@@ -1,0 +1,83 @@
+"""How often each offline metric has pointed the way that users then went."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from pusula.agreement.sides import Outcome
+from pusula.agreement.track_record import Observation
+from pusula.analysis import stored
+from pusula.api.shapes import Home
+from pusula.store import experiments
+from pusula.web import charts
+from pusula.web.rendering import View, address, experiment_address
+from pusula.web.tables import Column, Table
+
+router = APIRouter()
+
+_SAME, _OPPOSITE, _UNDECIDED = _READINGS = ("Same way", "Missed", "Undecided online")
+_PREDICTORS = [
+    Column("online_metric"),
+    Column("metric", "Offline metric", "metric"),
+    Column("right", "Right", "count"),
+    Column("decided", "Of", "count"),
+    Column("rate", "Rate", "percent"),
+    Column("interval", "95% interval", "shares"),
+    Column("baseline_right", "Always ship", "count"),
+    Column("kendall_tau", "Kendall's τ", "number"),
+    Column("lift_lost", "Lift lost", "percent"),
+]
+_POINTS = [
+    Column("experiment", "Experiment", link="page"),
+    *map(Column, ("offline_metric", "online_metric")),
+    Column("offline_lift", "Offline lift", "lift"),
+    Column("online_lift", "Online lift", "lift"),
+    Column("online_outcome", "Online", "status"),
+    Column("reading", "The offline metric"),
+]
+
+
+@router.get("/track-record")
+def track_record(view: View, home: Home, online: str = "", offline: str = "", experiment: str = "") -> Response:
+    with home.database.read() as connection:
+        whole, registered = stored.find_track_record(connection), set(experiments.keys(connection))
+    if whole is None or not whole.records:
+        return view.show("track_record.html", record=None)
+    record = next((each for each in whole.records if each.online_metric == online), whole.records[0])
+    predictor = next((each for each in record.predictors if each.metric == offline), record.predictors[0])
+    online, offline = record.online_metric, predictor.metric
+    points = []
+    for each in whole.observations:
+        if offline in each.offline and online in each.online:
+            # An experiment from the imported history has no page, so its point leads to its row here.
+            page = experiment_address(each.experiment) if each.experiment in registered else None
+            row = address("/track-record", online=online, offline=offline, experiment=each.experiment)
+            points.append(_point(each, offline, online) | {"page": page, "link": page or f"{row}#experiments"})
+    points.sort(key=lambda point: point["reading"] != _OPPOSITE)
+    listed, more = view.paged([point for point in points if experiment in ("", point["experiment"])][view.offset :])
+    predictors = (vars(each) | {"online_metric": online} for each in record.predictors)
+    return view.show(
+        "track_record.html",
+        Table("metrics", "Offline metrics", _PREDICTORS, predictors),
+        Table("experiments", "Experiments", _POINTS, listed),
+        record=record,
+        predictor=predictor,
+        onlines=[each.online_metric for each in whole.records],
+        plot=charts.quadrants(points, offline, online, _READINGS) if points else None,
+        only=experiment,
+        more=more,
+    )
+
+
+def _point(observation: Observation, offline: str, online: str) -> dict[str, Any]:
+    said, result = observation.offline[offline], observation.online[online]
+    is_decided = result.outcome in (Outcome.BETTER, Outcome.WORSE)
+    return {
+        "experiment": observation.experiment,
+        "offline_metric": offline,
+        "online_metric": online,
+        "offline_lift": said,
+        "online_lift": result.lift,
+        "online_outcome": result.outcome,
+        "reading": _UNDECIDED if not is_decided else _SAME if said * result.lift > 0 else _OPPOSITE,
+    }

@@ -1,0 +1,91 @@
+"""Why the two sides differ: causes, the agreement grid and examples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from pusula.agreement.causes.diagnosis import CHECKS, Cause
+from pusula.agreement.examples import Example
+from pusula.agreement.grid import Grid
+from pusula.analysis.result import Analysis
+from pusula.analysis.wording import cause_name
+from pusula.web import charts
+from pusula.web.pages.comparisons import Opened
+from pusula.web.rendering import View
+from pusula.web.tables import Column, Table
+
+router = APIRouter()
+
+_CAUSES = [
+    Column("code"),
+    Column("name", "Check", note="question"),
+    Column("status", "Result", "status"),
+    Column("evidence", "Seen"),
+    *map(Column, ("next_step", "share_explained", "p_adjusted")),
+    *(column for name in ("before", "after") for column in (Column(name), Column(f"{name}_ci", format="bounds"))),
+]
+_GRID = ("variant", "against", "offline_metric", "offline_lift", "online_metric", "online_lift", "state")
+_EXAMPLES = ("query", "list", "place", "item", "title", "grade", "impressions", "clicks", "saves")
+
+
+@dataclass(frozen=True)
+class _Picture:
+    chart: charts.Spec
+    caption: str
+
+
+@router.get("/experiments/{key}/why")
+def why(view: View, subject: Opened, example: int = 1) -> Response:
+    analysis = subject.analysis
+    if analysis is None:
+        return view.show("experiment/why.html", **subject.context)
+    examples = (row for each in analysis.examples for row in _example_rows(each))
+    return view.show(
+        "experiment/why.html",
+        Table("causes", "Every check", _CAUSES, map(_cause_row, analysis.causes)),
+        Table("grid", "Agreement grid", [*map(Column, _GRID)], _grid_rows(analysis.grid) if analysis.grid else ()),
+        Table("examples", "Examples", [*map(Column, _EXAMPLES)], examples),
+        **subject.context,
+        found=[(cause, _picture(cause, analysis)) for cause in analysis.causes if cause.status == "found"],
+        example=min(max(example, 1), len(analysis.examples)),
+    )
+
+
+def _picture(cause: Cause, analysis: Analysis) -> _Picture:
+    spec, pair, grid = analysis.provenance.spec, analysis.verdict.pairs[0], analysis.grid
+    check = next((check for check in CHECKS if check.code == cause.code), None)
+    if check and cause.before and cause.after:
+        leads = zip(check.leads, (cause.before, cause.after), strict=True)
+        chart = charts.intervals([charts.Estimate(n, lead.value, lead.ci) for n, lead in leads], lifts=check.online)
+        offline = f"The offline lead in {spec.offline.metric}" if spec.offline else ""
+        return _Picture(chart, f"{'The online lift' if check.online else offline}, before and after the correction.")
+    compared = f"{spec.labels[pair.variant]} against {spec.labels[pair.against]}"
+    sides = {"metric_conflict": grid.offline, "objective_mismatch": grid.online}.get(cause.code) if grid else None
+    if sides and grid:
+        chart = charts.intervals([charts.lift_of(name, side) for name, side in sides.items()])
+        return _Picture(chart, f"The lift of {spec.labels[grid.variant]} against {spec.labels[grid.against]}.")
+    chart = charts.intervals([charts.lift_of("Offline", pair.offline), charts.lift_of("Online", pair.online)])
+    return _Picture(chart, f"The stored data allows no correction, so this is the gap itself: {compared}.")
+
+
+def _cause_row(cause: Cause) -> dict[str, Any]:
+    row = vars(cause) | {"name": cause_name(cause.code)}
+    for name, lead in (("before", cause.before), ("after", cause.after)):
+        row |= {name: lead and lead.value, f"{name}_ci": lead and lead.ci}
+    return row
+
+
+def _grid_rows(grid: Grid) -> Iterator[dict[str, Any]]:
+    for offline, states in grid.cells.items():
+        for online, state in states.items():
+            cells = (grid.variant, grid.against, offline, grid.offline[offline].lift, online, grid.online[online].lift)
+            yield dict(zip(_GRID, (*cells, state), strict=True))
+
+
+def _example_rows(example: Example) -> Iterator[dict[str, Any]]:
+    lists = [(f"run of {variant}", items) for variant, items in example.lists.items()]
+    for name, items in (*lists, ("ground truth", example.truth), (f"shown in {example.variant}", example.shown)):
+        for place, item in enumerate(items, 1):
+            yield {"query": example.query, "list": name, "place": place, **vars(item)}

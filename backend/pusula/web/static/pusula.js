@@ -1,0 +1,56 @@
+// Pages work without this script. It draws their charts, and checks the registration form as it is filled in.
+
+async function drawCharts() {
+  const charts = document.querySelectorAll(".chart");
+  if (!charts.length) return;
+  await import(document.body.dataset.vega);
+  // The content security policy allows neither compiled expressions nor style elements.
+  const options = { ast: true, renderer: "svg", actions: false, defaultStyle: false, tooltip: { disableDefaultStyle: true } };
+  const font = getComputedStyle(document.body).fontFamily;
+  for (const chart of charts) {
+    const spec = JSON.parse(chart.firstElementChild.textContent);
+    let view, width;
+    // Drawing again, rather than resizing, lets labels and legends fit the new width.
+    new ResizeObserver(async () => {
+      if (!chart.clientWidth || width === chart.clientWidth) return;
+      width = chart.clientWidth;
+      const before = view;
+      view = Promise.resolve(before).then((old) => {
+        old?.finalize();
+        return vegaEmbed(chart, { ...spec, config: { ...spec.config, font } }, options);
+      });
+      await view;
+      chart.classList.add("drawn");
+    }).observe(chart);
+  }
+}
+
+function checkAsYouGo(form) {
+  const panel = document.getElementById("checks");
+  let timer, asking;
+  async function check() {
+    asking?.abort();
+    asking = new AbortController();
+    const query = new URLSearchParams([...new FormData(form)].filter(([name, value]) => value || name.startsWith("variant_")));
+    query.delete("csrf_token");
+    history.replaceState(null, "", `/register?${query}`);
+    try {
+      const reply = await fetch(`/register/checks?${query}`, { signal: asking.signal, redirect: "error" });
+      if (!reply.ok) throw new Error(reply.statusText);
+      panel.innerHTML = await reply.text();
+    } catch (error) {
+      if (error.name !== "AbortError") panel.textContent = "The checks could not be run. Press Check to try again.";
+    }
+  }
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(check, 300);
+  });
+}
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+document.querySelectorAll("form.register").forEach(checkAsYouGo);
+drawCharts();
