@@ -29,6 +29,7 @@ from pusula.workspace import Workspace
 
 # A column that is mostly numbers is a metric with some bad cells, not a segment.
 _MOSTLY = 0.8
+_NUMERAL = re.compile(r"[-+]?(\d+([.,\s'’]\d{3})*)?([.,]\d+)?([eE][-+]?\d+)?")
 
 _Kinds = dict[str, Literal["metric", "segment"]]
 
@@ -79,11 +80,13 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
     for table in rows:
         for name in table.column_names:
             if name.startswith(OTHER):
-                parsed = parse_numbers(table[name].combine_chunks(), reader.mark)
+                column = table[name].combine_chunks()
+                reader.watch_numbers(name.removeprefix(OTHER), column)
+                parsed = parse_numbers(column)
                 numbers[name] += len(table) - parsed.values.null_count
                 # A number that is refused for its separators is still a number, and not a segment's name.
                 cells = table[name].take(pa.array(list(parsed.causes), pa.int64())).to_pylist()
-                named = sum(not re.fullmatch(r"[-+\d.,eE]+", cell) for cell in cells)
+                named = sum(not _NUMERAL.fullmatch(cell) for cell in cells)
                 numbers[name] += len(cells) - named
                 words[name] += named
     kinds: _Kinds = {
@@ -100,7 +103,7 @@ def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
     for name, kind in kinds.items():
         column = table[OTHER + name].combine_chunks()
         if kind == "metric":
-            parsed = parse_numbers(column, reader.mark)
+            parsed = parse_numbers(column, reader.decimal_mark(name, column, table["line"]))
             faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
             column = parsed.values
         columns.append(column.to_pylist())

@@ -63,11 +63,16 @@ def load_truth(
     return truth, [*grade_note(reader), *reader.notes]
 
 
-def load_run(source: Source, name: str = "the run", options: ReadOptions | None = None) -> Run:
+def load_run(
+    source: Source, name: str = "the run", options: ReadOptions | None = None, notes: list[str] | None = None
+) -> Run:
+    """What the user should know about how it was read is added to `notes`."""
     reader = Reader(layouts.RUN, _name(source, name), options)
     table = read_whole(reader, source)
     run = build_run(table, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
+    if notes is not None:
+        notes += reader.notes
     return run
 
 

@@ -3,7 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pusula.errors import InputError
-from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problems
-from pusula.readers.raw import DecimalMark, RawRows, ReadOptions, one_array
+from pusula.readers.raw import RawRows, one_array
+from pusula.readers.reading import Reading
 from pusula.readers.streams import count_lines
 
-_MARKS: dict[str, DecimalMark] = {",": None, ";": "semicolon", "\t": "tab", "|": "tab"}
-_TITLE_LINES = 20
+_DELIMITERS = ",;\t|"
+TITLE_LINES = 30
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,24 @@ class Header:
     line: int
 
 
-def find_header(block: bytes, layout: Layout, options: ReadOptions) -> Header | None:
+def find_header(block: bytes, reading: Reading) -> Header | None:
     """The first line that names the layout's columns, or else the likeliest one, for an error to quote."""
     candidates = []
-    for number, line in enumerate(block.split(b"\n", _TITLE_LINES)[:_TITLE_LINES], 1):
-        splits = [Header(_cells(line.decode(), delimiter), delimiter, number) for delimiter in _MARKS]
-        for header in sorted(splits, key=lambda each: -len(each.names)):
-            if not layout.lacks(header.names, options):
-                return header
+    lines = [line.decode() for line in block.split(b"\n", TITLE_LINES)[:TITLE_LINES]]
+    for number, line in enumerate(lines, 1):
+        splits = [Header(_cells(line, delimiter), delimiter, number) for delimiter in _DELIMITERS if delimiter in line]
+        for header in sorted(splits or [Header(_cells(line, ","), ",", number)], key=lambda each: -len(each.names)):
+            if reading.has_columns(header.names):
+                return _with_row_numbers(header, lines[number:])
             candidates.append(header)
-    return max(
-        (header for header in candidates if any(header.names)),
-        key=lambda header: (len(layout.match(header.names, options.renames)), len(header.names)),
-        default=None,
-    )
+    return max((each for each in candidates if any(each.names)), key=lambda h: reading.likeness(h.names), default=None)
+
+
+def _with_row_numbers(header: Header, below: list[str]) -> Header:
+    """R numbers its rows from 1, in a column that has no place in the header."""
+    rows = [_cells(line, header.delimiter) for line in below if line]
+    is_numbered = all(len(row) == len(header.names) + 1 and row[0] == str(n) for n, row in enumerate(rows, 1))
+    return replace(header, names=["", *header.names]) if is_numbered and any(row[-1] for row in rows) else header
 
 
 def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems: Problems) -> Iterator[RawRows]:
@@ -55,7 +59,7 @@ def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems:
             rows, starts, count = _parse_carefully(block, blocks, header, name, line, problems)
             columns = [pa.array([row[i] for row in rows], pa.string()) for i in range(len(header.names))]
             lines = np.array(starts, dtype=np.int64)
-        yield RawRows(header.names, columns, lines, _MARKS[header.delimiter])
+        yield RawRows(header.names, columns, lines, "semicolons" if header.delimiter == ";" else "local")
         line += count
         block = next(blocks, None)
 

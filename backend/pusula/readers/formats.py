@@ -1,63 +1,81 @@
 """Which format a file is in, told from its content and never from its name."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.readers import delimited, records, trec
-from pusula.readers.layouts import Layout
-from pusula.readers.problems import Problems
-from pusula.readers.raw import RawRows, ReadOptions, one_array
-from pusula.readers.streams import text_blocks
+from pusula.readers import delimited, documents, streams, trec, workbooks
+from pusula.readers.raw import RawRows, one_array
+from pusula.readers.reading import Reading
 
 _ROWS_AT_ONCE = 200_000
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNREAD = {
+    rb"BZh\d1AY": "bzip2", rb"\xfd7zXZ": "xz", rb"\x28\xb5\x2f\xfd": "zstd", rb"7z\xbc\xaf": "7z", rb"Rar!\x1a": "RAR",
+    rb"(?s).{257}ustar": "tar", rb"%PDF-": "PDF", rb"SQLite format": "SQLite", rb"ARROW1": "Arrow", rb"Obj\x01": "Avro",
+    rb"\x80[\x02-\x05]": "pickle", rb"(?i)\s*<(\?xml|!doctype|html)": "HTML or XML",
+}  # fmt: skip
+# A title may be in brackets too.
+_JSON = re.compile(rb'\s*(\{\s*(["}\'/]|\w+\s*:)|\[\s*[\[{\]/])')
 
 
-def raw_rows(
-    file: io.BufferedReader, name: str, layout: Layout, options: ReadOptions, problems: Problems, naming: records.Naming
-) -> Iterator[RawRows]:
-    start = file.peek(4)[:4]
-    if start == b"PAR1":
-        return _parquet_rows(file, name, problems)
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is a spreadsheet or a zip archive. Save it as CSV.")
-    blocks = text_blocks(file, name, options.encoding)
+def raw_rows(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
+    can_rewind = file.seekable() and not streams.is_gzip(file)
+    later = streams.pieces(file, reading.name)
+    start = next(later, b"")
+    if start.startswith((b"PAR1", *_WORKBOOKS)) and not reading.options.translate:
+        whole = file if can_rewind else io.BytesIO(b"".join([start, *later]))
+        whole.seek(0)
+        return _parquet_rows(whole, reading) if start.startswith(b"PAR1") else workbooks.read_workbook(whole, reading)
+    for signature, kind in _UNREAD.items():
+        if re.match(signature, start):
+            raise InputError(
+                f"{reading.name} is in the {kind} format. "
+                "Pusula reads CSV, JSON, JSON Lines, Parquet, xlsx and TREC files, as they are or gzipped."
+            )
+    return _text_rows(streams.text_blocks(start, later, reading), reading)
+
+
+def _text_rows(blocks: Iterator[bytes], reading: Reading) -> Iterator[RawRows]:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
-    if first[:4096].lstrip().startswith(b"{"):
-        return records.read_json_lines(blocks, name, problems, naming)
-    try:
-        header = delimited.find_header(first, layout, options)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    is_table = header and not layout.lacks(header.names, options)
-    if not is_table and trec.looks_like_trec(first, layout):
-        return trec.read_trec(blocks, layout, name, problems)
-    if first[:4096].lstrip().startswith(b"[") and not is_table:
-        raise InputError(f"{name} is a JSON array. Save it as JSON Lines, one object on each line.")
+    if _JSON.match(first):
+        return documents.read_json(blocks, reading)
+    if reading.options.translate and first.strip():
+        raise InputError(f"{reading.name} is neither JSON nor JSON Lines.")
+    header = delimited.find_header(first, reading)
+    if not (header and reading.has_columns(header.names)):
+        if trec.looks_like_trec(first, reading.layout):
+            return trec.read_trec(blocks, reading.layout, reading.name, reading.problems)
+        if first.lstrip().startswith(b"```"):
+            raise InputError(f"{reading.name} starts with a code fence (```). Remove that line and the last.")
+        if first.lstrip().startswith((b"{", b"[", b"//")):
+            return documents.read_json(blocks, reading)
     if header is None:
-        raise InputError(f"{name} is empty.")
+        raise InputError(f"{reading.name} is empty.")
     bare = RawRows(header.names, [pa.array([], pa.string())] * len(header.names), np.arange(0))
-    return chain([bare], delimited.read_delimited(blocks, header, name, problems))
+    return chain([bare], delimited.read_delimited(blocks, header, reading.name, reading.problems))
 
 
-def _parquet_rows(file: io.BufferedReader, name: str, problems: Problems) -> Iterator[RawRows]:
+def _parquet_rows(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
     import pyarrow.parquet as pq  # Slow to load, and most inputs are text.
 
     try:
         parquet = pq.ParquetFile(file, pre_buffer=False)
         batches = parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-        yield from arrow_rows((pa.Table.from_batches([batch]) for batch in batches), name, problems)
+        yield from arrow_rows((pa.Table.from_batches([batch]) for batch in batches), reading)
     except pa.ArrowException as error:
-        raise InputError(f"{name}: not a readable Parquet file ({error}).") from None
+        raise InputError(f"{reading.name}: not a readable Parquet file ({error}).") from None
 
 
-def arrow_rows(tables: Iterable[pa.Table], name: str, problems: Problems) -> Iterator[RawRows]:
-    problems.units[name] = "row"
+def arrow_rows(tables: Iterable[pa.Table], reading: Reading) -> Iterator[RawRows]:
+    reading.problems.units[reading.name] = "row"
     row = 1
     for table in tables:
         columns = [one_array(column) for column in table.columns]

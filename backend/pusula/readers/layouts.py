@@ -1,8 +1,10 @@
 """The columns of each kind of file, and how a header is matched to them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import pyarrow as pa
@@ -41,6 +43,8 @@ class Layout:
     keeps_others: bool = False
     # The fields of the TREC form, if there is one; None marks a field that is not read.
     trec: tuple[str | None, ...] = ()
+    # Where a record may hold a whole list as `items`: the column that the list fills.
+    listed: Literal["grade", "rank", "position"] | None = None
 
     def without(self, name: str) -> "Layout":
         return replace(self, columns=tuple(column for column in self.columns if column.name != name))
@@ -57,11 +61,13 @@ class Layout:
 
     def match(self, header: Sequence[str], renames: Mapping[str, str]) -> dict[str, int]:
         """The place in `header` of each of our columns that it has. `renames` maps ours to theirs."""
-        folded = [fold(name) for name in header]
+        folded: dict[str, list[int]] = {}
+        for place, name in enumerate(header):
+            folded.setdefault(fold(name), []).append(place)
 
         def places(name: str) -> list[int]:
-            exact = [place for place, theirs in enumerate(header) if theirs == name]
-            return exact or [place for place, theirs in enumerate(folded) if theirs and theirs == fold(name)]
+            alike = folded.get(fold(name), [])
+            return [place for place in alike if header[place] == name] or (alike if fold(name) else [])
 
         claimed = {c.name: places(renames[c.name]) for c in self.columns if c.name in renames}
         taken = {place for found in claimed.values() for place in found}
@@ -101,9 +107,10 @@ class Layout:
         )
 
 
+@lru_cache(4096)
 def fold(name: str) -> str:
     """`User ID`, `userId` and `user-id` are one name."""
-    return re.sub(r"[\W_]", "", name.casefold().replace("ı", "i"))
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("ı", "i"))
 
 
 _QUERY = Column("query_id", "id", required=True, aliases=("user_id", "user", "qid", "query"))
@@ -115,12 +122,14 @@ TRUTH = Layout(
     "ground truth",
     (_QUERY, _ITEM, _GRADE, Column("timestamp", "time", blanks=True)),
     trec=("query_id", None, "item_id", "grade"),
+    listed="grade",
 )
 RUN = Layout(
     "run",
     (_QUERY, _ITEM, Column("rank", "number"), Column("score", "score", blanks=True)),
     one_of=("rank", "score"),
     trec=("query_id", None, "item_id", None, "score", None),
+    listed="rank",
 )
 SCORES = Layout(
     "scores",
@@ -149,6 +158,7 @@ EVENTS = Layout(
         Column("value", "number", blanks=True),
     ),
     keeps_others=True,
+    listed="position",
 )
 OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
 USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)

@@ -8,6 +8,7 @@ from pusula.readers.formats import raw_rows
 from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
+from pusula.readers.reading import Reading
 from pusula.readers.values import parse_text
 
 _ROWS = 8
@@ -27,7 +28,7 @@ def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Prev
     """Bad rows are passed over. A file that cannot be read at all raises InputError."""
     header, rows = list[str](), list[list[str]]()
     with path.open("rb") as file:
-        for raw in raw_rows(file, name, layout, options, Problems(), lambda fields: [(f, False) for f in fields]):
+        for raw in raw_rows(file, Reading(name, layout, options, Problems(), as_written=True)):
             cells = [parse_text(column[:_ROWS]).values.fill_null("").to_pylist() for column in raw.columns]
             header, rows = raw.header, [list(row) for row in zip(*cells, strict=True)]
             if rows:

@@ -1,7 +1,7 @@
 """Rows that cannot be read, and what happens to them."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pusula import phrasing
@@ -9,6 +9,8 @@ from pusula.errors import InputError
 
 _SHOWN = 5
 _LONGEST_QUOTE = 60
+_LONGEST_CONTENT = 100_000
+LINES_APART = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,26 @@ class Problems:
         self._advice = advice
         self._first: list[Problem] = []
         self.count = 0
-        # Formats without lines (Parquet, JSON arrays, in-memory tables) count rows.
+        # Formats without lines (Parquet, workbooks, JSON documents, in-memory tables) count rows or records.
         self.units: dict[str, str] = {}
+        # The files of each input that is a folder. Its lines count on from one multiple of LINES_APART in each.
+        self.parts: dict[str, list[str]] = {}
 
-    def add(self, file: str, line: int, column: str | None, cause: str, row: str | Mapping[str, object]) -> None:
+    def add(self, file: str, line: int, column: str | None, cause: str, row: object) -> None:
         self.count += 1
+        file, line = self._in_part(file, line)
         if self._set_aside:
-            content = row if isinstance(row, str) else json.dumps(row, default=str, ensure_ascii=False)
-            self._set_aside(Problem(file, line, column, _printable(cause), _printable(content)))
-        elif len(self._first) < _SHOWN or line < self._first[-1].line:
+            self._set_aside(Problem(file, line, column and _printable(column), _printable(cause), _content(row)))
+        elif len(self._first) < _SHOWN or (file, line) < (self._first[-1].file, self._first[-1].line):
             problem = Problem(file, line, column, _printable(cause), "")
-            self._first = sorted([*self._first, problem], key=lambda each: each.line)[:_SHOWN]
+            self._first = sorted([*self._first, problem], key=lambda each: (each.file, each.line))[:_SHOWN]
 
     def place(self, file: str, line: int) -> str:
-        return f"{self.units.get(file, 'line')} {line}"
+        part, line = self._in_part(file, line)
+        return f"{self.units.get(part, 'line')} {line}" + (f" of {part}" if part != file else "")
+
+    def _in_part(self, file: str, line: int) -> tuple[str, int]:
+        return (self.parts[file][line // LINES_APART], line % LINES_APART) if file in self.parts else (file, line)
 
     def check(self) -> None:
         if not self._first:
@@ -58,6 +66,14 @@ class Problems:
 def quoted(value: object) -> str:
     text = str(value)
     return f'"{text[:_LONGEST_QUOTE]}…"' if len(text) > _LONGEST_QUOTE else f'"{text}"'
+
+
+def _content(row: object) -> str:
+    try:
+        text = row if isinstance(row, str) else json.dumps(row, default=str, ensure_ascii=False)
+    except RecursionError:
+        text = "…"
+    return _printable(text if len(text) <= _LONGEST_CONTENT else f"{text[:_LONGEST_CONTENT]}…")
 
 
 def _printable(text: str) -> str:

@@ -1,6 +1,6 @@
-"""What every format hands over before its columns are named and typed."""
+"""What every format is given, and what it hands over before its columns are named and typed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,9 +10,20 @@ from numpy.typing import NDArray
 
 from pusula.errors import InputError
 
-# A decimal point or comma, as the user gave it; or a delimiter beside which either is usual; or plain numbers.
-DecimalMark = Literal["point", "comma", "tab", "semicolon"] | None
+DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]
+# Who wrote a file's numbers: a program, which always writes 1250.5; or perhaps a spreadsheet, which
+# follows its owner's country. Where it puts semicolons between fields, even 1.250 is in doubt.
+Numerals = Literal["plain", "local", "semicolons"]
+
+
+@dataclass(frozen=True)
+class Message:
+    """Something sent in another protocol: the records that it stands for, or why it stands for none."""
+
+    sent: object
+    records: list[dict[str, object]] = field(default_factory=list)
+    fault: str | None = None
 
 
 @dataclass(frozen=True)
@@ -22,13 +33,15 @@ class ReadOptions:
     timezone: str = "UTC"
     encoding: str | None = None
     first_position: int = 1
-    # The same options serve files of several kinds, so each takes only the renames that fit it.
+    # The same options serve files of several kinds, so each takes only the renames and the sheet that fit it.
     shared: bool = False
-    decimal: Literal["point", "comma"] | None = None
+    decimal: DecimalMark | None = None
     # Whether 03/04/2026 has the day or the month first, in a file where no date shows it.
     date_order: DateOrder | None = None
     # The sheet of a workbook, where more than one has the columns.
     sheet: str | None = None
+    # For JSON whose objects are in another protocol.
+    translate: Callable[[object], Message] | None = None
     # Filled in as files are read: the renames that found their column.
     applied: set[str] = field(default_factory=set, compare=False)
 
@@ -43,9 +56,11 @@ class RawRows:
     header: list[str]
     columns: list[pa.Array]
     lines: NDArray[np.int64]
-    mark: DecimalMark = None
+    numerals: Numerals = "plain"
     # Text is known to be non-empty and free of surrounding space.
     trimmed: bool = False
+    # For records sent by HTTP: each one's fields beyond the layout's, as a JSON object.
+    others: pa.Array | None = None
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:

@@ -1,78 +1,231 @@
-"""JSON Lines, and records that arrive already parsed."""
+"""Records with named fields, from JSON files and from HTTP, turned into columns of text."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.readers.problems import Problems
-from pusula.readers.raw import RawRows
+from pusula.readers import limits
+from pusula.readers.problems import quoted
+from pusula.readers.raw import Message, RawRows
+from pusula.readers.reading import Reading
 
-# For one record's fields: the column that each goes in, and whether that is one of the layout's.
-Naming = Callable[[Sequence[str]], list[tuple[str, bool]]]
-
-
-def read_json_lines(blocks: Iterator[bytes], name: str, problems: Problems, naming: Naming) -> Iterator[RawRows]:
-    first_line = 1
-    for block in blocks:
-        records = []
-        for line, text in enumerate(block.splitlines(), first_line):
-            try:
-                if text.strip():
-                    records.append((line, json.loads(text)))
-            except (ValueError, RecursionError):
-                cause = "not valid JSON. JSON Lines holds one whole object on each line."
-                problems.add(name, line, None, cause, text.decode())
-        yield from_records(records, name, problems, naming)
-        first_line += block.count(b"\n")
+_MOST_COLUMNS = 2000
+_NOT_UNICODE = "the text is not valid Unicode."
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
 
-def from_records(records: Iterable[tuple[int, object]], name: str, problems: Problems, naming: Naming) -> RawRows:
-    """Records need not share their fields, nor spell them alike, and none affects how another is read."""
-    columns_of: dict[tuple[str, ...], list[tuple[str, bool]]] = {}
-    rows, lines = [], []
-    for line, record in ((place, each) for place, sent in records for each in _item_by_item(sent)):
-        if not isinstance(record, dict):
-            problems.add(name, line, None, "expected an object with named fields.", json.dumps(record))
-            continue
-        try:
-            if (fields := tuple(record)) not in columns_of:
-                "".join(fields).encode()
-                columns_of[fields] = naming(fields)
-            row = {}
-            for (column, is_ours), (field, value) in zip(columns_of[fields], record.items(), strict=True):
-                if is_ours and isinstance(value, list | dict):
-                    raise InputError(f'"{field}" takes one value, not a list or an object.')
-                row[column] = _text(value)
-        except (UnicodeEncodeError, InputError) as error:
-            cause = str(error) if isinstance(error, InputError) else "the text is not valid Unicode."
-            problems.add(name, line, None, cause, record)
-            continue
-        rows.append(row)
+@dataclass
+class _Shape:
+    """The records that have the same fields, and their places among all the rows."""
+
+    rows: list[int] = field(default_factory=list)
+    records: list[dict[str, Any]] = field(default_factory=list)
+
+
+def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, sent: bool = False) -> RawRows:
+    """Records need not share their fields, nor spell them alike, and none affects how another is read.
+
+    Those that were `sent` by HTTP are held to its limits, and their other fields are packed into one column.
+    """
+    shapes: dict[tuple[str, ...], _Shape] = {}
+    lines: list[int] = []
+    for line, record in _rows(numbered, reading, sent):
+        if (shape := shapes.get(fields := tuple(record))) is None:
+            shape = shapes[fields] = _Shape()
+        shape.rows.append(len(lines))
+        shape.records.append(record)
         lines.append(line)
-    header = sorted({column for columns in columns_of.values() for column, _ in columns})
-    cells = [pa.array([row.get(field) for row in rows], pa.binary()).view(pa.string()) for field in header]
-    return RawRows(header, cells, np.array(lines, dtype=np.int64))
+
+    columns: dict[str, list[str | None]] = {}
+    others: list[str | None] = [None] * len(lines)
+    good = np.ones(len(lines), np.bool_)
+    for fields, shape in shapes.items():
+        own, other, faults = _columns(fields, shape.records, reading, sent)
+        for place, cause in faults.items():
+            good[shape.rows[place]] = False
+            reading.problems.add(reading.name, lines[shape.rows[place]], None, cause, shape.records[place])
+        if sent and other:
+            _scatter(_packed(other), shape.rows, others)
+        for name, cells in (own if sent else own | other).items():
+            if name not in columns:
+                columns[name] = [None] * len(lines)
+            _scatter(cells, shape.rows, columns[name])
+        if len(columns) > _MOST_COLUMNS:
+            raise InputError(f"{reading.name}: its records have more than {_MOST_COLUMNS:,} different fields.")
+
+    def array(cells: list[str | None]) -> pa.Array:
+        return pa.array(cells, pa.string()) if good.all() else pa.array(cells, pa.string()).filter(good)
+
+    kept = np.array(lines, dtype=np.int64)[good]
+    return RawRows(list(columns), [array(c) for c in columns.values()], kept, others=array(others) if sent else None)
 
 
-def _item_by_item(record: object) -> list[object]:
-    """A list shown may come as one impression with `items`, in order: ids, or objects with their own fields."""
-    if not isinstance(record, dict) or str(record.get("type")).lower() != "impression":
-        return [record]
-    if not isinstance(items := record.get("items"), list) or not items:
-        return [record]
-    shared = {field: value for field, value in record.items() if field != "items"}
-    return [
-        {**shared, "position": position, **(item if isinstance(item, dict) else {"item_id": item})}
-        for position, item in enumerate(items, 1)
-    ]
+def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+    translate, batch = reading.options.translate, limits.Batch()
+    paths = [theirs for theirs in reading.options.renames.values() if "." in theirs]
+    for line, given in numbered:
+        if type(given) is dict and "items" not in given and not (translate or paths):
+            yield line, given
+            continue
+        given = translate(given) if translate else given
+        try:
+            if isinstance(given, Message) and given.fault:
+                raise InputError(given.fault)
+            rows = []
+            for record in given.records if isinstance(given, Message) else [given]:
+                if not isinstance(record, dict):
+                    raise InputError("expected an object with named fields.")
+                record = _lifted(record, paths)
+                if not _is_list(record, reading):
+                    rows.append(record)
+                    continue
+                if sent:
+                    batch.admit_list(record)
+                rows += _item_by_item(record, reading)
+        except limits.BatchTooLargeError:
+            raise
+        except InputError as error:
+            content = given.sent if isinstance(given, Message) else given
+            reading.problems.add(reading.name, line, None, str(error), content)
+        else:
+            yield from ((line, row) for row in rows)
 
 
-def _text(value: object) -> bytes | None:
-    if value is None:
-        return None
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+def _lifted(record: dict[str, Any], paths: list[str]) -> dict[str, Any]:
+    """With --map item_id=product.sku, a nested field is a column too."""
+    for path in paths:
+        value: object = record
+        for step in path.split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        if value is not None:
+            record = {**record, path: value}
+    return record
+
+
+def _is_list(record: dict[str, Any], reading: Reading) -> bool:
+    if not isinstance(items := record.get("items"), list | dict):
+        return False
+    if reading.layout.listed != "position":
+        return reading.layout.listed is not None
+    kind = record.get(reading.options.renames.get("type", "type"), record.get("event_type"))
+    return isinstance(items, list) and isinstance(kind, str) and kind.strip().lower() == "impression"
+
+
+def _item_by_item(record: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
+    """`items` holds ids or objects, in order; or, in a ground truth or a run, each id's grade or score."""
+    items, counted = record["items"], reading.layout.listed
+    shared = {name: value for name, value in record.items() if name != "items"}
+    item_id = reading.options.renames.get("item_id", "item_id")
+    if isinstance(items, dict):
+        number = "score" if counted == "rank" else "grade"
+        return [{**shared, item_id: item, number: value} for item, value in items.items()]
+    if counted == "position" and not items:
+        # An empty list shows no item, and must not count as an impression. It still enrols its user.
+        return [{name: "exposure" if name in ("type", "event_type") else value for name, value in shared.items()}]
+    first = reading.options.first_position if counted == "position" else 1
+    rows = []
+    for place, item in enumerate(items, first):
+        own = item if isinstance(item, dict) else {item_id: item}
+        is_ordered = counted == "position" or (counted == "rank" and "score" not in own)
+        rows.append({**shared, str(counted): place, **own} if is_ordered else {**shared, **own})
+    return rows
+
+
+def _columns(
+    fields: tuple[str, ...], records: list[dict[str, Any]], reading: Reading, sent: bool
+) -> tuple[dict[str, list[str | None]], dict[str, list[str | None]], dict[int, str]]:
+    """The layout's columns, the others, and what is wrong with each bad record."""
+    try:
+        if not _is_unicode("".join(fields)):
+            raise InputError(_NOT_UNICODE)
+        if sent:
+            limits.check_fields(fields)
+        names = _our_names(fields, reading)
+    except InputError as error:
+        return {}, {}, dict.fromkeys(range(len(records)), str(error))
+    own, other, faults = {}, {}, dict[int, str]()
+    for place, values in enumerate(zip(*(record.values() for record in records), strict=True)):
+        is_ours = place in names
+        longest = (limits.LONGEST_OWN if is_ours else limits.LONGEST_OTHER) if sent else None
+        cells = _texts(values, fields[place], is_ours, longest, faults)
+        if is_ours:
+            own[names[place]] = cells
+        else:
+            other[fields[place]] = cells
+    return own, other, faults
+
+
+def _our_names(fields: Sequence[str], reading: Reading) -> dict[int, str]:
+    if reading.as_written:
+        return {}
+    renames = reading.options.renames
+    # A grade keeps its own name, since a rating is not read like the others.
+    return {
+        place: renames.get(ours, fields[place] if ours == "grade" else ours)
+        for ours, place in reading.layout.match(fields, renames).items()
+    }
+
+
+def _texts(
+    values: tuple[Any, ...], name: str, is_ours: bool, longest: int | None, faults: dict[int, str]
+) -> list[str | None]:
+    kinds = set(map(type, values))
+    if kinds <= {str, int, type(None)}:
+        cells = list(values) if int not in kinds else [None if value is None else str(value) for value in values]
+        present = list(filter(None, cells))
+        if "".join(present).isascii() and (longest is None or max(map(len, present), default=0) <= longest):
+            return cells
+    cells = []
+    for place, value in enumerate(values):
+        try:
+            cells.append(None if value is None else _text(value, name, is_ours, longest))
+        except InputError as error:
+            cells.append(None)
+            faults.setdefault(place, str(error))
+    return cells
+
+
+def _text(value: object, name: str, is_ours: bool, longest: int | None) -> str:
+    if isinstance(value, list | dict):
+        if is_ours:
+            raise InputError(f"{quoted(name)} takes one value, not a list or an object.")
+        if longest:
+            limits.check_nesting(name, value)
+    elif isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).encode()
+    text = value if isinstance(value, str) else _dumps(value)
+    if not _is_unicode(text):
+        raise InputError(_NOT_UNICODE)
+    if longest:
+        limits.check_length(name, text, longest)
+    return text
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _packed(columns: dict[str, list[str | None]]) -> list[str | None]:
+    rows = (
+        {name: text for name, cell in zip(columns, cells, strict=True) if cell and (text := cell.strip())}
+        for cells in zip(*columns.values(), strict=True)
+    )
+    return [_compact(row) if row else None for row in rows]
+
+
+def _scatter(cells: list[str | None], rows: list[int], column: list[str | None]) -> None:
+    if len(cells) == len(column):
+        column[:] = cells
+        return
+    for row, cell in zip(rows, cells, strict=True):
+        column[row] = cell

@@ -5,11 +5,14 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO, cast
 
 import numpy as np
 
 from pusula.errors import InputError
+from pusula.readers.encodings import CodePage
+from pusula.readers.reading import Reading
 
 BLOCK_BYTES = 8 << 20
 
@@ -18,6 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
 )
 
 
@@ -25,41 +29,70 @@ def count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def text_blocks(file: io.BufferedReader, name: str, encoding: str | None) -> Iterator[bytes]:
-    """Each block ends with a newline, and every line ending is a plain newline."""
-    line, rest = 1, b""
+def is_gzip(file: io.BufferedReader) -> bool:
+    return file.peek(2)[:2] == b"\x1f\x8b"
+
+
+def pieces(file: io.BufferedReader, name: str) -> Iterator[bytes]:
+    stream = cast(BinaryIO, gzip.GzipFile(fileobj=file) if is_gzip(file) else file)
     try:
-        for piece in _utf8_pieces(file, encoding):
-            # A final carriage return waits, in case its newline opens the next piece.
-            cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            if not cut:
-                rest += piece
-                continue
-            block, rest = _newlines(rest + memoryview(piece)[:cut]), piece[cut:]
-            _require_utf8(block, name, line)
-            line += count_lines(block)
-            yield block
+        while piece := stream.read(BLOCK_BYTES):
+            yield piece
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{name}: the gzip data is cut short or damaged. Copy or export it again.") from None
-    except UnicodeError as error:
-        raise InputError(f"{name}: not valid {encoding or 'Unicode'} text ({error}).") from None
-    if rest:
-        _require_utf8(rest, name, line)
-        yield _newlines(rest + b"\n")
 
 
-def _utf8_pieces(file: io.BufferedReader, encoding: str | None) -> Iterator[bytes]:
-    stream = cast(BinaryIO, gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file)
-    piece = stream.read(BLOCK_BYTES)
-    encoding = encoding or next((name for mark, name in _MARKS if piece.startswith(mark)), None)
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    first = True
-    while piece:
-        text = decoder.decode(piece).encode() if decoder else piece
-        yield text.removeprefix(codecs.BOM_UTF8) if first else text
-        piece, first = stream.read(BLOCK_BYTES), False
-    if decoder:
-        yield decoder.decode(b"", final=True).encode()
+def text_blocks(start: bytes, later: Iterator[bytes], reading: Reading) -> Iterator[bytes]:
+    """Each block ends with a newline, and every line ending is a plain newline."""
+    # A byte-order mark is surer than an option that may have been meant for another file.
+    encoding = _marked(start) or reading.options.encoding
+    content: Iterator[bytes] = chain([start], later)
+    if encoding and codecs.lookup(encoding).name != "utf-8":
+        content = _decoded(content, encoding, reading.name)
+    code_page, line = CodePage(reading.name, reading.notes), 1
+    for block in _whole_lines(content):
+        if line == 1:
+            block = block.removeprefix(codecs.BOM_UTF8)
+        if encoding:
+            _require_utf8(block, reading.name, line)
+        yield block if encoding else code_page.as_utf8(block, line)
+        line += count_lines(block)
+
+
+def _marked(start: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if start.startswith(mark):
+            return encoding
+    # With no mark, UTF-16 shows in the empty half of every plain letter.
+    even, odd = start[0:16:2], start[1:16:2]
+    if len(odd) > 1 and (any(even), any(odd)) in ((True, False), (False, True)):
+        return "utf-16-le" if any(even) else "utf-16-be"
+    return None
+
+
+def _decoded(content: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+
+    def decode(piece: bytes) -> bytes:
+        try:
+            return decoder.decode(piece, final=not piece).encode()
+        except UnicodeError as error:
+            raise InputError(f"{name}: not valid {encoding} text ({error}).") from None
+
+    return map(decode, chain(content, [b""]))
+
+
+def _whole_lines(content: Iterator[bytes]) -> Iterator[bytes]:
+    rest: list[bytes] = []
+    for piece in content:
+        # A final carriage return waits, in case its newline opens the next piece.
+        if cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
+            yield _newlines(b"".join([*rest, memoryview(piece)[:cut]]))
+            rest = []
+        rest.append(piece[cut:])
+    # Old Windows programs end a file with Ctrl-Z.
+    if last := b"".join(rest).removesuffix(b"\x1a"):
+        yield _newlines(last + b"\n")
 
 
 def _newlines(block: bytes) -> bytes:
@@ -67,13 +100,8 @@ def _newlines(block: bytes) -> bytes:
 
 
 def _require_utf8(block: bytes, name: str, first_line: int) -> None:
-    if block.isascii():
-        return
     try:
-        block.decode()
+        block.isascii() or block.decode()
     except UnicodeDecodeError as error:
         line = first_line + block.count(b"\n", 0, error.start)
-        raise InputError(
-            f"{name}, line {line}: not UTF-8 text. Name its encoding, for example "
-            "--encoding cp1252 (Western European) or --encoding cp1254 (Turkish)."
-        ) from None
+        raise InputError(f"{name}, line {line}: not valid UTF-8 text.") from None

@@ -4,7 +4,10 @@ import codecs
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import unicodedata
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
@@ -14,17 +17,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
-from pusula.readers import formats, records
+from pusula.readers import folders, formats
 from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold
-from pusula.readers.problems import Problems, quoted
-from pusula.readers.raw import DecimalMark, RawRows, ReadOptions
+from pusula.readers.notation import DoubtError, Notation
+from pusula.readers.problems import LINES_APART, Problems, quoted
+from pusula.readers.raw import DateOrder, DecimalMark, Numerals, RawRows, ReadOptions
+from pusula.readers.reading import Reading
+from pusula.readers.records import from_records
 from pusula.readers.timestamps import parse_times
-from pusula.readers.values import Parsed, parse_ids, parse_lifts, parse_numbers, parse_text, rows_where
+from pusula.readers.values import Parsed, parse_ids, parse_lifts, parse_numbers, parse_text, rows_where, without_percent
 from pusula.times import time_zone
 
 # Columns beyond the layout's are passed on as text, under their own name behind this prefix.
 OTHER = "other:"
 _DEEPEST_POSITION = 10**9
+# How many blocks may wait for a later cell to show how their dates or numbers are written.
+_MOST_WAITING = 16
+
+
+class _PlacedDoubtError(InputError):
+    pass
 
 
 class Reader:
@@ -36,61 +48,121 @@ class Reader:
     def __init__(
         self, layout: Layout, name: str, options: ReadOptions | None = None, problems: Problems | None = None
     ) -> None:
-        self.layout, self.name = layout, name
+        self.layout, self.name = layout, {"-": "standard input", "": "the folder"}.get(name, name)
         self.options = options or ReadOptions()
         self.problems = problems or Problems()
         # Known once reading has begun: the input's name for each of our columns, and those not read.
         self.theirs: dict[str, str] = {}
         self.ignored: list[str] = []
         self.notes: list[str] = []
-        self.mark: DecimalMark = self.options.decimal
+        self._notation = Notation(self.options)
+        self._numerals: Numerals = "plain"
         self._is_file = True
         self._zone = _checked_zone(self.options, layout)
 
     def file(self, path: Path, progress: Callable[[float], None] | None = None) -> Iterator[pa.Table]:
-        """`-` is standard input. `progress` is told the share of the file that has been read."""
-        try:
-            with cast(io.BufferedReader, sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-                size = path.stat().st_size if path.is_file() else 0
-                for table in self._tables(
-                    formats.raw_rows(file, self.name, self.layout, self.options, self.problems, self._naming)
-                ):
-                    if progress and size:
-                        progress(file.tell() / size)
-                    yield table
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror or error}.") from None
+        """`path` may be a folder, or `-` for standard input. `progress` is told the share that has been read."""
+        return self._tables(self._raw_files(path, progress or (lambda share: None)))
 
     def table(self, table: pa.Table) -> Iterator[pa.Table]:
-        return self._tables(formats.arrow_rows([table], self.name, self.problems))
+        return self._tables(formats.arrow_rows([table], self._reading(self.name)))
 
     def records(self, parsed: Iterable[object]) -> pa.Table:
-        """Each record stands alone, so one that lacks a field is a bad row; `line` is its index."""
+        """Records sent by HTTP. Each stands alone, so one that lacks a field is a bad row.
+
+        `line` is its index, and `other` holds its fields beyond the layout's as a JSON object.
+        """
         self._is_file = False
-        table = self._typed(records.from_records(enumerate(parsed), self.name, self.problems, self._naming))
+        table = self._typed(from_records(enumerate(parsed), self._reading(self.name), sent=True))
         self.problems.check()
         return table
 
-    def _naming(self, fields: Sequence[str]) -> list[tuple[str, bool]]:
-        ours = {place: name for name, place in self.layout.match(fields, self.options.renames).items()}
-        # A grade keeps its own name, since a rating is not read like the others.
-        return [
-            (self.options.renames.get(ours[n], field if ours[n] == "grade" else ours[n]), True)
-            if n in ours
-            else (field, False)
-            for n, field in enumerate(fields)
-        ]
+    def watch_numbers(self, name: str, cells: pa.Array) -> None:
+        """Learn from a column of numbers how the input writes them."""
+        if self._numerals != "plain":
+            self._notation.watch_numbers(name, parse_text(cells).values)
+
+    def decimal_mark(self, name: str, cells: pa.Array, lines: pa.Array) -> DecimalMark | None:
+        if self._numerals == "plain":
+            return None
+        try:
+            return self._notation.mark(name, parse_text(cells).values, self._numerals)
+        except DoubtError as doubt:
+            raise self._placed(doubt, name, int(np.asarray(lines)[doubt.row])) from None
+
+    def _reading(self, name: str) -> Reading:
+        return Reading(name, self.layout, self.options, self.problems, self.notes)
+
+    def _raw_files(self, path: Path, progress: Callable[[float], None]) -> Iterator[RawRows]:
+        files = folders.data_files([path])
+        names = [self.name] if files == [path] else [str(Path(path.name, file.relative_to(path))) for file in files]
+        if files != [path]:
+            self.problems.parts[self.name] = names
+        for number, (file, name) in enumerate(zip(files, names, strict=True)):
+            is_first_block = True
+            for raw, share in self._raw_file(file, self._reading(name)):
+                if number and is_first_block and raw.header and self.theirs:
+                    self._require_same_columns(raw.header, name, names[0])
+                is_first_block = False
+                progress((number + share) / len(files))
+                yield replace(raw, lines=raw.lines + number * LINES_APART) if number else raw
+
+    def _raw_file(self, path: Path, reading: Reading) -> Iterator[tuple[RawRows, float]]:
+        if str(path) == "-" and (sys.stdin is None or sys.stdin.buffer.closed):
+            raise InputError("Standard input (-) can stand for only one file.")
+        try:
+            with cast(io.BufferedReader, sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+                size = path.stat().st_size if path.is_file() and file.seekable() else 0
+                for raw in formats.raw_rows(file, reading):
+                    yield folders.with_partitions(raw, path, reading), file.tell() / size if size else 0
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror or error}.") from None
+
+    def _require_same_columns(self, header: list[str], name: str, first: str) -> None:
+        self._reading(name).has_columns(header)
+        found = self.layout.match(header, self.options.renames)
+        for column in self.layout.columns:
+            if (column.name in found) != (column.name in self.theirs) and not column.blanks:
+                raise InputError(f"Of {first} and {name}, only one has {column.name}. A folder's files must be alike.")
 
     def _tables(self, raw_rows: Iterator[RawRows]) -> Iterator[pa.Table]:
+        waiting: deque[RawRows] = deque()
         for raw in raw_rows:
             if not self.theirs and raw.header:
                 self.problems.check()
                 self._match(raw.header)
-            self.mark = self.options.decimal or raw.mark
-            table = self._typed(raw)
+            self._watch(raw, dates=bool(waiting))
+            waiting.append(raw)
+            try:
+                yield from self._drained(waiting)
+            except _PlacedDoubtError:
+                if len(waiting) >= _MOST_WAITING:
+                    raise
+        yield from self._drained(waiting)
+
+    def _drained(self, waiting: deque[RawRows]) -> Iterator[pa.Table]:
+        while waiting:
+            table = self._typed(waiting[0])
+            waiting.popleft()
             self.problems.check()
             if table.num_rows:
                 yield table
+
+    def _watch(self, raw: RawRows, *, dates: bool) -> None:
+        if raw.numerals != "plain" and self._numerals != "semicolons":
+            self._numerals = raw.numerals
+        places = self.layout.match(raw.header, self.options.renames)
+        for column in self.layout.columns:
+            if column.name not in places or column.kind in ("text", "id"):
+                continue
+            theirs, cells = raw.header[places[column.name]], raw.columns[places[column.name]]
+            if column.kind != "time" and raw.numerals != "plain":
+                self.watch_numbers(theirs, without_percent(cells) if column.kind == "lift" else cells)
+            elif column.kind == "time" and dates:
+                self._notation.watch_dates(parse_text(cells).values)
+
+    def _placed(self, doubt: DoubtError, column: str, line: int) -> InputError:
+        return _PlacedDoubtError(f'{self.name}, {self.problems.place(self.name, line)}, column "{column}": {doubt}')
 
     def _match(self, header: list[str]) -> None:
         try:
@@ -113,7 +185,7 @@ class Reader:
         faults: dict[int, tuple[str, str]] = {}
 
         def take(column: Column, theirs: str, cells: pa.Array) -> None:
-            parsed = self._parse(column, cells, raw)
+            parsed = self._parse(column, theirs, cells, raw)
             typed[column.name] = parsed.values
             causes = parsed.causes
             if parsed.values.null_count and not column.blanks:
@@ -128,10 +200,11 @@ class Reader:
                 take(column, column.name, pa.nulls(len(raw.lines), pa.string()))
         for place, name in enumerate(raw.header if self.layout.keeps_others else []):
             if place not in places.values() and not _is_index(name):
+                name = unicodedata.normalize("NFC", name.strip())
                 ours = OTHER + (f"{name} ({place + 1})" if OTHER + name in typed else name)
                 take(Column(ours, blanks=True), name, raw.columns[place])
 
-        table = pa.table({**typed, "line": raw.lines})
+        table = pa.table({**typed, **({} if raw.others is None else {"other": raw.others}), "line": raw.lines})
         if not faults:
             return table
         for row, (theirs, cause) in sorted(faults.items()):
@@ -141,7 +214,9 @@ class Reader:
                 self.problems.add(self.name, int(raw.lines[row]), theirs, cause, content)
         return table.filter(~np.isin(np.arange(table.num_rows), list(faults)))
 
-    def _parse(self, column: Column, cells: pa.Array, raw: RawRows) -> Parsed:
+    def _parse(self, column: Column, theirs: str, cells: pa.Array, raw: RawRows) -> Parsed:
+        if pa.types.is_nested(cells.type) and not column.name.startswith(OTHER):
+            raise InputError(f'{self.name}: the column "{theirs}" holds lists or objects. Give one value in each row.')
         if column.kind == "text":
             return parse_text(cells, trimmed=raw.trimmed)
         if column.kind == "id":
@@ -152,12 +227,25 @@ class Reader:
                 self.notes.append(note)
             return ids
         if column.kind == "time":
-            return parse_times(cells, self._zone)
+            return parse_times(cells, self._zone, lambda text: self._date_order(theirs, text, raw))
+        mark = None
+        if raw.numerals != "plain":
+            mark = self.decimal_mark(theirs, without_percent(cells) if column.kind == "lift" else cells, raw.lines)
         if column.kind == "lift":
-            return parse_lifts(cells, self.mark)
-        parsed = parse_numbers(cells, self.mark, unbounded=column.kind == "score")
-        if column.kind != "position":
-            return parsed
+            return parse_lifts(cells, mark)
+        parsed = parse_numbers(cells, mark, unbounded=column.kind == "score")
+        return self._positions(parsed, cells, raw) if column.kind == "position" else parsed
+
+    def _date_order(self, theirs: str, text: pa.Array, raw: RawRows) -> DateOrder | None:
+        if not self._is_file:
+            return None
+        self._notation.watch_dates(text)
+        try:
+            return self._notation.order(text)
+        except DoubtError as doubt:
+            raise self._placed(doubt, theirs, raw.lines[doubt.row]) from None
+
+    def _positions(self, parsed: Parsed, cells: pa.Array, raw: RawRows) -> Parsed:
         if self.options.first_position and self._is_file and (zeros := rows_where(pc.equal(parsed.values, 0))):
             # Setting these rows aside would drop every list's top item and shift the rest.
             raise InputError(

@@ -1,6 +1,7 @@
 """Times, as microseconds since 1970 in UTC."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -8,7 +9,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pusula.readers import dates
 from pusula.readers.problems import quoted
+from pusula.readers.raw import DateOrder
 from pusula.readers.values import Parsed, parse_each, parse_text, rows_where
 from pusula.times import SECOND, to_micros
 
@@ -17,18 +20,26 @@ from pusula.times import SECOND, to_micros
 _EPOCH_YEARS = (to_micros(datetime(1980, 1, 1, tzinfo=UTC)), to_micros(datetime(2200, 1, 1, tzinfo=UTC)))
 _MICROS_PER_UNIT = (Decimal(SECOND), Decimal(1000), Decimal(1), Decimal("0.001"))
 _YEARS = (to_micros(datetime(1800, 1, 1, tzinfo=UTC)), _EPOCH_YEARS[1])
+_OUT_OF_RANGE = "is not in the years 1800 to 2199."
+_DIGITS_ONLY_DATE = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")
+_SERIAL_DAYS = (20_000, 80_000)
 
 
-def parse_times(column: pa.Array, zone: ZoneInfo) -> Parsed:
-    """`zone` applies to times that name none. An hour that the clocks repeat is read as its first pass."""
+def parse_times(column: pa.Array, zone: ZoneInfo, order_of: Callable[[pa.Array], DateOrder | None]) -> Parsed:
+    """`zone` applies to times that name none. An hour that the clocks repeat is read as its first pass.
+
+    `order_of` is asked about text that is not all ISO or all epoch times.
+    """
     if pa.types.is_timestamp(column.type) and (column.type.tz or zone.key == "UTC"):
         parsed = Parsed(column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64()))
     else:
-        text = parse_text(column).values
+        text, order = parse_text(column).values, None
         quick = _all_alike(text, zone)
-        parsed = parse_each(text, lambda cell: _time(cell, zone), pa.int64()) if quick is None else Parsed(quick)
+        if quick is None and (order := order_of(text)):
+            quick = _all_alike(dates.year_first(text, order), zone)
+        parsed = parse_each(text, lambda cell: _time(cell, zone, order), pa.int64()) if quick is None else Parsed(quick)
     unlikely = rows_where(pc.or_(pc.less(parsed.values, _YEARS[0]), pc.greater(parsed.values, _YEARS[1])))
-    causes = {row: f"{quoted(column[row].cast(pa.string()))} is not in the years 1800 to 2199." for row in unlikely}
+    causes = {row: f"{quoted(column[row].cast(pa.string()))} {_OUT_OF_RANGE}" for row in unlikely}
     return Parsed(parsed.values, parsed.causes | causes)
 
 
@@ -68,21 +79,20 @@ def _localised(values: pa.Array, zone: ZoneInfo) -> pa.Array | None:
         return None
 
 
-def _time(cell: str, zone: ZoneInfo) -> int:
-    if re.fullmatch(r"\d(\.\d{0,7})?[eE]\+?\d{1,2}", cell):
+def _time(cell: str, zone: ZoneInfo, order: DateOrder | None) -> int:
+    if re.fullmatch(r"\d([.,]\d{0,7})?[eE]\+?\d{1,2}", cell):
         raise ValueError(f"{quoted(cell)} is a time that has lost digits. Export it in full.")
-    if re.fullmatch(r"\d+(\.\d*)?([eE]\+?\d{1,2})?", cell) and not re.fullmatch(r"(19|20)\d{6}", cell):
+    if re.fullmatch(r"\d+([.,]\d*)?([eE]\+?\d{1,2})?", cell) and not _DIGITS_ONLY_DATE.fullmatch(cell):
+        number = Decimal(cell.replace(",", "."))
         for unit in _MICROS_PER_UNIT:
-            if _EPOCH_YEARS[0] <= (micros := Decimal(cell) * unit) < _EPOCH_YEARS[1]:
+            if _EPOCH_YEARS[0] <= (micros := number * unit) < _EPOCH_YEARS[1]:
                 return int(micros)
+        if _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
+            raise ValueError(f"{quoted(cell)} looks like a spreadsheet's day number. Format the column as dates.")
         raise ValueError(f"{quoted(cell)} is neither a whole date (2026-11-02) nor epoch seconds since 1980.")
-    spelled = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", cell)
-    spelled = re.sub(r" ?(UTC|GMT|z)$", "Z", spelled)
+    moment = dates.read_moment(cell, order)
     try:
-        moment = datetime.fromisoformat(re.sub(r" (?=[-+]\d\d:?(\d\d)?$)", "", spelled))
         offset = moment.utcoffset() if moment.tzinfo else zone.utcoffset(moment)
         return to_micros(moment.replace(tzinfo=UTC) - (offset or timedelta()))
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"{quoted(cell)} is not a time. Write it year first (2026-11-02 09:30:00) or as epoch seconds."
-        ) from None
+    except OverflowError:
+        raise ValueError(f"{quoted(cell)} {_OUT_OF_RANGE}") from None

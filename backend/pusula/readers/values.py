@@ -1,7 +1,9 @@
 """Text and numbers, a column at a time. A cell that cannot be read comes back as null, with a cause."""
 
 import json
+import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
@@ -9,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pusula.readers.problems import quoted
 from pusula.readers.raw import DecimalMark
@@ -16,7 +19,13 @@ from pusula.readers.raw import DecimalMark
 T = TypeVar("T")
 
 # How tools write "no value". Only numbers and times read them so: an id of NA stays NA.
-NO_VALUE = ("na", "n/a", "nan", "null", "none", "nat", "\\n")
+NO_VALUE = ("na", "n/a", "nan", "null", "none", "nat", "\\n", "#n/a", "<na>")
+# As spreadsheets write them in English, Turkish, German and French.
+_TRUTHS = dict.fromkeys(("true", "doğru", "wahr", "vrai"), 1.0) | dict.fromkeys(
+    ("false", "yanlış", "yanliş", "falsch", "faux"), 0.0
+)
+_SPACES = "[ \u00a0\u202f'’]"
+_FIRST_COMBINING_BYTE = 0xCC
 _LARGEST = 1e50
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({}\d{{3}})+"
 
@@ -34,7 +43,7 @@ def rows_where(mask: pa.Array) -> list[int]:
 
 
 def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
-    """Surrounding space is dropped, and an empty cell is null."""
+    """Surrounding space is dropped, an empty cell is null, and an accent is joined to its letter."""
     causes: dict[int, str] = {}
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column.cast(pa.float64()))
@@ -47,30 +56,28 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
         text = pc.utf8_trim_whitespace(text)
         if pc.min(pc.binary_length(text)).as_py() == 0:
             text = pc.if_else(pc.equal(text, ""), None, text)
-    if _may_hold(text, "\x00"):
+    content = _content(text)
+    if content.max(initial=0) >= _FIRST_COMBINING_BYTE:
+        text = _composed(text)
+    if not content.all():
         causes |= dict.fromkeys(rows_where(pc.match_substring(text, "\x00")), "the text holds a NUL character.")
     return Parsed(text, causes)
 
 
 def parse_ids(column: pa.Array, *, trimmed: bool) -> Parsed:
     parsed = parse_text(column, trimmed=trimmed)
-    if not trimmed and _may_hold(parsed.values, "+"):
-        for row in rows_where(pc.match_substring_regex(parsed.values, r"^\d\.\d+[eE]\+\d+$")):
+    if not trimmed and may_hold(parsed.values, "+"):
+        for row in rows_where(pc.match_substring_regex(parsed.values, r"^\d([.,]\d+[eE]\+\d+|[eE]\+\d\d)$")):
             parsed.causes.setdefault(row, f"{quoted(column[row])} is an id that has lost digits. Export ids as text.")
     return parsed
 
 
-def parse_numbers(column: pa.Array, mark: DecimalMark = None, *, unbounded: bool = False) -> Parsed:
+def parse_numbers(column: pa.Array, mark: DecimalMark | None = None, *, unbounded: bool = False) -> Parsed:
     """Only an `unbounded` column may hold infinities, or numbers whose squares could not be summed."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         parsed = Parsed(column.cast(pa.float64(), safe=False))
     else:
-        spelled = with_decimal_points(parse_text(column).values, mark)
-        try:
-            parsed = Parsed(spelled.values.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            parsed = parse_each(spelled.values, _number, pa.float64())
-        parsed.causes.update(spelled.causes)
+        parsed = _spelled_numbers(parse_text(column).values, mark)
     values = parsed.values
     if not unbounded:
         for row in rows_where(pc.greater(pc.abs(values), _LARGEST)):
@@ -79,46 +86,49 @@ def parse_numbers(column: pa.Array, mark: DecimalMark = None, *, unbounded: bool
     return Parsed(pc.if_else(is_nan, None, values), parsed.causes) if is_nan.true_count else parsed
 
 
-def with_decimal_points(text: pa.Array, mark: DecimalMark) -> Parsed:
-    """Drop thousands separators and write the decimal mark as a point.
+def _spelled_numbers(text: pa.Array, mark: DecimalMark | None) -> Parsed:
+    if not (mark == "comma" and (may_hold(text, ",") or may_hold(text, "."))):
+        with suppress(pa.ArrowInvalid):
+            return Parsed(text.cast(pa.float64()))
+    plain = _with_decimal_points(without_spaced_groups(text), mark) if mark else Parsed(text)
+    try:
+        return Parsed(plain.values.cast(pa.float64()), plain.causes)
+    except pa.ArrowInvalid:
+        parsed = parse_each(plain.values, _number, pa.float64())
+    return Parsed(parsed.values, {row: f"{quoted(text[row])} is not a number." for row in parsed.causes} | plain.causes)
 
-    Unless the mark was given, it has to show in the column: in 1,250 alone, the comma could be either.
-    """
 
-    def where(pattern: str) -> pa.Array:
-        return pc.match_substring_regex(text, pattern)
+def without_spaced_groups(text: pa.Array) -> pa.Array:
+    """A space or an apostrophe between thousands leaves no doubt."""
+    is_grouped = pc.match_substring_regex(text, _GROUPED.format(_SPACES) + r"([.,]\d+)?$")
+    return (
+        pc.if_else(is_grouped, pc.replace_substring_regex(text, _SPACES, ""), text) if is_grouped.true_count else text
+    )
 
-    if mark is None:
-        return Parsed(text)
-    if mark in ("tab", "semicolon"):
-        grouped = {sign: where(_GROUPED.format(f"[{sign}]") + "$") for sign in ",."}
-        settled = [
-            sign for sign in ",." if pc.and_not(where(rf"^[-+]?[\d.,]*\d[{sign}]\d+$"), grouped[sign]).true_count
-        ]
-        doubtful = where(",")
-        if not settled and mark == "semicolon" and where(r"^[-+]?\d{3}$").true_count:
-            # Where semicolons are usual so is 1.250 for a thousand and more, and it would stand beside plain hundreds.
-            doubtful = pc.or_(doubtful, grouped["."])
-        if len(settled) != 1:
-            cause = "could have a decimal mark or a thousands separator. Pass --decimal point or --decimal comma."
-            rows = rows_where(pc.and_(doubtful, where(r"^[-+\d.,]+$")))
-            return Parsed(text, {row: f"{quoted(text[row])} {cause}" for row in rows})
-        mark = "comma" if settled == [","] else "point"
+
+def _with_decimal_points(text: pa.Array, mark: DecimalMark) -> Parsed:
+    """Drop thousands separators and write the decimal mark as a point."""
     decimal, thousands = ",." if mark == "comma" else ".,"
-    is_grouped = where(_GROUPED.format(f"[{thousands}]") + rf"([{decimal}]\d*)?$")
-    stray = rows_where(pc.and_not(where(rf"^[-+\d.,]*[{thousands}][\d.,]*$"), is_grouped))
-    causes = {row: f"{quoted(text[row])} does not fit a decimal {mark}." for row in stray}
+    is_grouped = pc.match_substring_regex(text, _GROUPED.format(f"[{thousands}]") + rf"([{decimal}]\d*)?$")
+    has_other_sign = pc.match_substring_regex(text, rf"^[-+\d.,]*[{thousands}][\d.,]*([eE][-+]?\d+)?$")
+    cause = f"does not fit the column's decimal {mark}. Write its numbers one way, or check --decimal."
+    causes = {row: f"{quoted(text[row])} {cause}" for row in rows_where(pc.and_not(has_other_sign, is_grouped))}
     plain = pc.if_else(is_grouped, pc.replace_substring(text, thousands, ""), text)
     return Parsed(pc.replace_substring(plain, decimal, "."), causes)
 
 
-def parse_lifts(column: pa.Array, mark: DecimalMark) -> Parsed:
+def parse_lifts(column: pa.Array, mark: DecimalMark | None) -> Parsed:
     """0.05 or 5%."""
     text = parse_text(column).values
-    parsed = parse_numbers(pc.utf8_trim(text, "% "), mark)
+    parsed = parse_numbers(without_percent(text), mark)
     return Parsed(
         pc.if_else(pc.match_substring(text, "%"), pc.divide(parsed.values, 100), parsed.values), parsed.causes
     )
+
+
+def without_percent(text: pa.Array) -> pa.Array:
+    """Turkish puts the sign first: -%5."""
+    return pc.replace_substring_regex(text, "[ \u00a0]?%[ \u00a0]?", "")
 
 
 def parse_each(text: pa.Array, parse: Callable[[str], T | None], kind: pa.DataType) -> Parsed:
@@ -136,20 +146,29 @@ def parse_each(text: pa.Array, parse: Callable[[str], T | None], kind: pa.DataTy
 
 
 def _number(cell: str) -> float:
-    if cell.lower() in ("true", "false"):
-        return float(cell.lower() == "true")
-    try:
-        if "_" not in cell:
-            return float(cell.replace("−", "-"))
-    except ValueError:
-        pass
-    raise ValueError(f"{quoted(cell)} is not a number.")
+    if (truth := _TRUTHS.get(cell.lower())) is not None:
+        return truth
+    if "_" in cell:
+        raise ValueError(cell)
+    return float(cell.replace("−", "-"))
 
 
-def _may_hold(text: pa.Array, character: str) -> bool:
+def may_hold(text: pa.Array, character: str) -> bool:
     """One pass over the bytes, which spares nearly every column a search cell by cell."""
-    data = text.buffers()[2]
-    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
+    return bool((_content(text) == ord(character)).any())
+
+
+def _content(text: pa.Array) -> NDArray[np.uint8]:
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
+
+
+def _composed(text: pa.Array) -> pa.Array:
+    """macOS writes é as two characters, which would make another id of it."""
+    has_marks = pc.match_substring_regex(text, r"[\p{M}\x{1160}-\x{11FF}]")
+    if not has_marks.true_count:
+        return text
+    cells = [unicodedata.normalize("NFC", cell) for cell in text.filter(has_marks).to_pylist()]
+    return pc.replace_with_mask(text, has_marks.fill_null(False), pa.array(cells, pa.string()))
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Load files. An import is all or nothing, and repeating it adds nothing.", no_args_is_help=True)
 record_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="The file to read; - is standard input.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A file, a folder of them, or - for standard input.")]
 Truth = Annotated[str, typer.Option(metavar="NAME", help="The ground truth that this belongs to.")]
 ImportId = Annotated[int, typer.Argument(metavar="ID")]
 
@@ -31,12 +31,16 @@ def _common_options(
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
     decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    sheet: options.Sheet = None,
     dry_run: DryRun = False,
     skip_bad: SkipBad = False,
 ) -> "ImportOptions":
     from pusula.imports.transaction import ImportOptions
 
-    return ImportOptions(options.reading(renames, encoding, decimal, timezone), dry_run, skip_bad)
+    return ImportOptions(
+        options.reading(renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet), dry_run, skip_bad
+    )
 
 
 def import_command(load: Callable[..., "Report"]) -> Callable[..., "Report"]:
@@ -112,10 +116,11 @@ def events(
 ) -> "Report":
     """Exposures, impressions, clicks, saves, visits and your own types: timestamp, user_id, type, ..."""
     from pusula.imports.events import EventOptions, import_events
+    from pusula.readers.folders import data_files
 
     ours = options.mapping("--type", [(theirs, ours) for ours, theirs in options.pairs("--type", types)])
     how = replace(how, read=replace(how.read, first_position=first_position))
-    return import_events(workspace, files, EventOptions(experiment, ours, source), how)
+    return import_events(workspace, data_files(files), EventOptions(experiment, ours, source), how)
 
 
 @import_command

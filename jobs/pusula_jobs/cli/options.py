@@ -21,6 +21,17 @@ class Mark(StrEnum):
     COMMA = "comma"
 
 
+class Order(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+
+
+DateOrder = Annotated[
+    Order | None, typer.Option(metavar="dmy|mdy", help="Day or month first, where 03/04/2026 leaves doubt.")
+]
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The sheet of a workbook, where several have the columns.")
+]
 Decimal = Annotated[
     Mark | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,250 leaves doubt.")
 ]
@@ -31,7 +42,7 @@ Renames = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="OURS=THEIRS", help="Read the file's column THEIRS as OURS."),
 ]
-Encoding = Annotated[str | None, typer.Option(help="The text encoding, when it is not UTF-8 or UTF-16.")]
+Encoding = Annotated[str | None, typer.Option(help="The text encoding, such as cp1254, where the file leaves doubt.")]
 Timezone = Annotated[str, typer.Option(metavar="TZ", help="The zone of times that name none.")]
 MinGrade = Annotated[
     float | None,
@@ -66,12 +77,22 @@ def reading(
     decimal: Mark | None,
     timezone: str = "UTC",
     *,
+    date_order: Order | None = None,
+    sheet: str | None = None,
     shared: bool = False,
 ) -> "ReadOptions":
     from pusula.readers.raw import ReadOptions
 
     columns = mapping("--map", pairs("--map", renames))
-    return ReadOptions(columns, timezone, encoding, shared=shared, decimal=decimal.value if decimal else None)
+    return ReadOptions(
+        columns,
+        timezone,
+        encoding,
+        shared=shared,
+        decimal=decimal.value if decimal else None,
+        date_order=date_order.value if date_order else None,
+        sheet=sheet,
+    )
 
 
 def time_or_none(text: str | None, flag: str, zone: str = "UTC") -> datetime | None:

@@ -61,6 +61,8 @@ def split(
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
     decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Make a ground truth and its training side from interactions."""
     from pusula.offline import inputs, split_files
@@ -84,7 +86,10 @@ def split(
     )
     if file:
         table = inputs.load_interactions(
-            file, min_grade, query.value, options.reading(renames, encoding, decimal, timezone)
+            file,
+            min_grade,
+            query.value,
+            options.reading(renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet),
         )
         if grades and "type" not in table.column_names:
             raise InputError(f"--grade needs a type column, and {file.name} has none.")

@@ -1,0 +1,111 @@
+"""Spreadsheets. A workbook's table is on the one sheet that has the columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from pusula import phrasing
+from pusula.errors import InputError, suggestion
+from pusula.readers.delimited import TITLE_LINES
+from pusula.readers.layouts import fold
+from pusula.readers.problems import quoted
+from pusula.readers.raw import RawRows
+from pusula.readers.reading import Reading
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
+_ROWS_AT_ONCE = 50_000
+# A spreadsheet keeps 15 digits of a number, and writes zeros for the rest.
+_EXACT_BELOW = 1e15
+
+
+@dataclass(frozen=True)
+class _Table:
+    sheet: "CalamineSheet"
+    header: list[str]
+    # Counted from 1, as the spreadsheet shows it.
+    header_row: int
+    has_columns: bool
+
+
+def read_workbook(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
+    from python_calamine import CalamineError, CalamineWorkbook, PasswordError
+
+    try:
+        table = _choose(CalamineWorkbook.from_filelike(file), reading)
+        rows = _unmerged(table.sheet)
+    except PasswordError:
+        raise InputError(f"{reading.name} is protected by a password. Save a copy without one.") from None
+    except CalamineError as error:
+        raise InputError(
+            f"{reading.name} is not a readable workbook ({error}). If it is a zip archive, unpack it first."
+        ) from None
+    reading.problems.units[reading.name] = "row"
+    # Numbers stand beside text that --decimal applies to, so they are written the same way.
+    point = "," if reading.options.decimal == "comma" else "."
+    for first in range(table.header_row, len(rows) + 1, _ROWS_AT_ONCE):
+        texts = ([_text(cell, point) for cell in row] for row in rows[first : first + _ROWS_AT_ONCE])
+        kept = {number: row for number, row in enumerate(texts, first + 1) if any(row) and row != table.header}
+        columns = [pa.array([row[place] for row in kept.values()], pa.string()) for place in range(len(table.header))]
+        yield RawRows(table.header, columns, np.array(list(kept), np.int64), "local")
+
+
+def _choose(book: "CalamineWorkbook", reading: Reading) -> _Table:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names, wanted = [sheet.name for sheet in sheets], reading.options.sheet
+    if wanted is not None:
+        named = wanted if wanted in names else next((name for name in names if fold(name) == fold(wanted)), None)
+        table = _table(book.get_sheet_by_name(named), reading) if named else None
+        if table and (table.has_columns or not reading.options.shared):
+            return table
+        if not reading.options.shared or (not named and len(names) > 1):
+            lack = f"nothing on its sheet {quoted(named)}." if named else f"no sheet {quoted(wanted)}."
+            hint = "" if named else suggestion(wanted, names)
+            raise InputError(f"{reading.name} has {lack}{hint} Its sheets: {', '.join(names)}.")
+    visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
+    tables = [table for name in visible if (table := _table(book.get_sheet_by_name(name), reading))]
+    fitting = [table for table in tables if table.has_columns]
+    if len(fitting) > 1:
+        listed = phrasing.listing([quoted(table.sheet.name) for table in fitting])
+        raise InputError(f"{reading.name}: the sheets {listed} all have the columns. Choose one with --sheet NAME.")
+    if not tables:
+        raise InputError(f"{reading.name} is empty.")
+    chosen = fitting[0] if fitting else max(tables, key=lambda table: reading.likeness(table.header))
+    if len(tables) > 1:
+        reading.notes.append(f"Of {reading.name}, only the sheet {quoted(chosen.sheet.name)} was read.")
+    return chosen
+
+
+def _table(sheet: "CalamineSheet", reading: Reading) -> _Table | None:
+    if sheet.start is None:
+        return None
+    top = sheet.to_python(skip_empty_area=False, nrows=sheet.start[0] + TITLE_LINES)
+    rows = {number: cells for number, row in enumerate(top, 1) if any(cells := [_text(cell, ".") for cell in row])}
+    found = next((number for number, cells in rows.items() if reading.has_columns(cells)), None)
+    number = found or max(rows, key=lambda each: reading.likeness(rows[each]), default=None)
+    return _Table(sheet, rows[number], number, found is not None) if number else None
+
+
+def _unmerged(sheet: "CalamineSheet") -> list[list[Any]]:
+    """A cell that is merged down over several rows belongs to each of them."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _text(cell: object, point: str) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, int | float):
+        if abs(cell) >= _EXACT_BELOW:
+            return f"{cell:.15e}"
+        return str(int(cell)) if cell == int(cell) else repr(cell).replace(".", point)
+    return str(cell).strip()
