@@ -49,6 +49,7 @@ def refusal(*arguments, **options):
         CLEAN.replace("\n", "\n\n") + ",,\n",
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1254"),
         gzip.compress(CLEAN.encode(), mtime=0),
         SEMICOLONS,
         SEMICOLONS.replace(";", "\t"),
@@ -60,11 +61,6 @@ def refusal(*arguments, **options):
 )
 def test_ways_of_saving_one_table(content):
     assert [(row["query_id"], row["item_id"], row["grade"]) for row in read(content)] == ROWS
-
-
-def test_a_code_page_is_named_and_never_guessed():
-    assert "line 4: not UTF-8" in refusal(CLEAN.encode("cp1254"))
-    assert read(CLEAN.encode("cp1254"), encoding="cp1254")[2]["query_id"] == "ığ"
 
 
 def test_parquet_keeps_its_types():
@@ -105,7 +101,7 @@ def test_bad_rows_can_be_set_aside_with_their_content():
         ("query_id,item_id,Item ID,grade,grade\nq,a,a,1,1\n", '"grade" appears 2 times'),
         ('query_id,item_id\nq,"a\nq,b\nq,c\n', "line 2: a quote"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
-        (b"PK\x03\x04....", "Save it as CSV"),
+        (b"PK\x03\x04....", "not a readable workbook"),
         (b"PAR1 not really", "not a readable Parquet"),
         ("1 0 a 1\n1 0 b\n", "line 2: 3 fields where a TREC ground truth has 4"),
         ("196\t242\t3\t881250949\n", "no column for query_id"),
@@ -142,7 +138,7 @@ NINE = to_micros(datetime(2025, 3, 3, 9, tzinfo=UTC))
 SPELLINGS = [
     "2025-03-03 09:00:00", "2025-03-03T09:00:00Z", "2025-03-03T12:00:00+03:00", "2025-03-03 12:00:00 +0300",
     "2025/03/03 09:00", "2025-03-03 09:00:00 UTC", "2025-03-03T09:00:00.000000000", "1740992400", "1740992400000",
-    "1740992400.0", "1740992400000000000",
+    "1740992400.0", "1740992400000000000", "20250303090000",
 ]  # fmt: skip
 
 
@@ -165,7 +161,7 @@ def test_clock_changes_read_alike_on_the_quick_and_the_slow_path(others):
     assert skipped == to_micros(datetime(2025, 3, 30, 1, 30, tzinfo=UTC))
 
 
-@pytest.mark.parametrize("cell", ["03/04/2026", "45719.5", "20250303090000", "2025-02-30", "0001-01-01"])
+@pytest.mark.parametrize("cell", ["03/04/2026", "45719.5", "2025-02-30", "0001-01-01"])
 def test_doubtful_times_are_refused(cell):
     with pytest.raises(InputError, match='line 2, column "timestamp"'):
         times([cell])
@@ -186,7 +182,7 @@ def grades(cells, delimiter="\t", **options):
 def test_a_separator_is_read_only_when_the_column_or_the_user_settles_it():
     assert grades(["0,5", "1,250", "1.000,5"]) == [0.5, 1.25, 1000.5]
     assert grades(["0.5", "1,250", "1,000.5"]) == [0.5, 1250, 1000.5]
-    assert grades(["2.125", "3"], ";") == [2.125, 3]
+    assert grades(["2.125", "3"]) == [2.125, 3]
     assert grades(["990", "1,250"], decimal="point") == grades(["990", "1.250"], ";", decimal="comma") == [990, 1250]
     for cells, delimiter in ((["990", "1,250"], "\t"), (["990", "1.250"], ";"), (["0,5", "0.5"], ";")):
         with pytest.raises(InputError, match="--decimal"):

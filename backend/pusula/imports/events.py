@@ -26,7 +26,7 @@ from pusula.workspace import Workspace
 
 DEFAULT_SOURCE = "default"
 _BUILT_IN_TYPES = ("exposure", "impression", "click", "save", "visit")
-_READING = ("map", "timezone", "types", "encoding", "decimal", "first_position")
+_READING = ("map", "timezone", "types", "encoding", "decimal", "date_order", "first_position")
 
 
 @dataclass(frozen=True)

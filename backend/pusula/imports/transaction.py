@@ -23,7 +23,7 @@ from pusula.workspace import Workspace
 _ADVICE = "Nothing was stored. Mend the file, or pass --skip-bad to set bad rows aside."
 _PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
 _PROBLEM_SCHEMA = pa.schema((name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS)
-_RECORDED = ("timezone", "encoding", "decimal", "first_position")
+_RECORDED = ("timezone", "encoding", "decimal", "date_order", "sheet", "first_position")
 _PROBLEMS_AT_ONCE = 10_000
 
 

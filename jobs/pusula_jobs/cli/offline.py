@@ -54,6 +54,8 @@ def evaluate(
     renames: Renames = None,
     encoding: Encoding = None,
     decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Score runs against a ground truth, and compare them. It needs no database."""
     from pusula.offline import formats, inputs
@@ -62,9 +64,9 @@ def evaluate(
     from pusula_jobs.cli import offline_text
 
     parsed, paths = parse_metrics(metrics or CORE), named_runs(runs)
-    read = options.reading(renames, encoding, decimal, shared=True)
+    read = options.reading(renames, encoding, decimal, date_order=date_order, sheet=sheet, shared=True)
     ground_truth, notes = inputs.load_truth(truth, min_grade, read)
-    loaded = ((name, inputs.load_run(path, name, read)) for name, path in paths.items())
+    loaded = ((name, inputs.load_run(path, name, read, notes)) for name, path in paths.items())
     output = Format.JSON if as_json else output
     if explain is not None:
         from pusula.ranking.explain import explain as walk_through
@@ -127,6 +129,8 @@ def audit(
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
     decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Check for leakage, and report on a ground truth's quality. It needs no database."""
     from pusula.offline.audit_files import AuditRequest, audit_files
@@ -140,7 +144,8 @@ def audit(
             raise InputError(f'--trained-until: no run is named "{name}". The runs are: {", ".join(paths)}.')
         ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until", timezone))
     request = AuditRequest(truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric))
-    report = audit_files(request, options.reading(renames, encoding, decimal, timezone, shared=True), utc_now())
+    read = options.reading(renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet, shared=True)
+    report = audit_files(request, read, utc_now())
     (terminal.print_typed if as_json else show_audit)(report)
 
 
