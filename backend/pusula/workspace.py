@@ -33,7 +33,7 @@ class Workspace:
         except BaseException:
             self.database.close()
             raise
-        self.copy = ColumnarCopy(self.home / "columnar", self.database)
+        self.copy = ColumnarCopy(self.home / "columnar", self.database, self.scratch)
 
     def __enter__(self) -> Self:
         return self

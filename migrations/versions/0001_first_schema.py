@@ -13,14 +13,49 @@ def upgrade() -> None:
         sa.Column("anonymous_id", sa.Text(), nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("import_id", sa.BigInteger(), nullable=False),
+        sa.Column("batch", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("anonymous_id", "user_id", name=op.f("pk_aliases")),
     )
     op.create_index(op.f("ix_aliases_import_id"), "aliases", ["import_id"], unique=False)
     op.create_table(
-        "events",
-        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        "batches",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_batches")),
+    )
+    op.create_table(
+        "event_days",
+        sa.Column("day", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("import_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("events", sa.BigInteger(), nullable=False),
+        sa.Column("earliest", sa.BigInteger(), nullable=False),
+        sa.Column("latest", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("day", "import_id", name=op.f("pk_event_days")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "event_keys",
+        sa.Column("high", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("low", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("part", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("who", sa.BigInteger(), nullable=False),
+        sa.Column("event", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("high", "low", "part", name=op.f("pk_event_keys")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "repeated_events",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("import_id", sa.BigInteger(), nullable=False),
+        sa.Column("holder_id", sa.BigInteger(), nullable=False),
+        sa.Column("parquet", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_repeated_events")),
+    )
+    op.create_index(op.f("ix_repeated_events_holder_id"), "repeated_events", ["holder_id"], unique=False)
+    op.create_index(op.f("ix_repeated_events_import_id"), "repeated_events", ["import_id"], unique=False)
+    op.create_table(
+        "events",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
         sa.Column("timestamp", sa.BigInteger(), nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("type", sa.Text(), nullable=False),
@@ -35,9 +70,8 @@ def upgrade() -> None:
         sa.Column("model", sa.Text(), nullable=True),
         sa.Column("value", sa.Double(), nullable=True),
         sa.Column("other", sa.Text(), nullable=True),
-        sa.PrimaryKeyConstraint("identity", "part", name=op.f("pk_events")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
     )
-    op.create_index(op.f("ix_events_import_id"), "events", ["import_id"], unique=False)
     op.create_table(
         "experiments",
         sa.Column("key", sa.Text(), nullable=False),
@@ -59,7 +93,6 @@ def upgrade() -> None:
     op.create_table(
         "imports",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("token", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("options", sa.JSON(), nullable=False),
@@ -67,14 +100,14 @@ def upgrade() -> None:
         sa.Column("duplicates", sa.BigInteger(), nullable=False),
         sa.Column("set_aside", sa.BigInteger(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("earliest", sa.BigInteger(), nullable=True),
-        sa.Column("latest", sa.BigInteger(), nullable=True),
+        sa.Column("numbered", sa.BigInteger(), nullable=False),
+        sa.Column("stream", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("undone_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_imports")),
+        sa.UniqueConstraint("stream", name=op.f("uq_imports_stream")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_imports_kind"), "imports", ["kind", "latest"], unique=False)
     op.create_table(
         "items",
         sa.Column("dataset_id", sa.BigInteger(), nullable=False),
@@ -167,6 +200,7 @@ def upgrade() -> None:
     op.create_table(
         "user_attributes",
         sa.Column("import_id", sa.BigInteger(), nullable=False),
+        sa.Column("batch", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("valid_from", sa.BigInteger(), nullable=True),
         sa.Column("attribute", sa.Text(), nullable=False),
@@ -237,6 +271,10 @@ def downgrade() -> None:
         "history",
         "experiments",
         "events",
+        "repeated_events",
+        "event_keys",
+        "event_days",
+        "batches",
         "aliases",
     ):
         op.drop_table(table)

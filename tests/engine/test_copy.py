@@ -10,9 +10,9 @@ from pusula.workspace import Workspace
 
 
 def add(workspace, *users):
-    return receive_events(workspace, [{"timestamp": "2025-03-03", "user_id": u, "type": "click"} for u in users], "x")[
-        0
-    ]
+    return receive_events(
+        workspace, [{"timestamp": "2025-03-03", "user_id": u, "type": "click"} for u in users], users[0]
+    )[0]
 
 
 def copied(workspace):

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 
 import pyarrow as pa
+import sqlalchemy as sa
 
 from pusula.imports.transaction import Importing, ImportOptions
-from pusula.store import bulk, tables
+from pusula.store import batches, bulk, tables
 from pusula.workspace import Workspace
 
+_IDS_AT_ONCE = 5000
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -18,14 +20,21 @@ def join_users(workspace: Workspace, pairs: Iterable[tuple[str, str]]) -> int:
     No event is changed; see pusula.engine.aliases. A pair that no event could match is passed over.
     """
     trimmed = {(anonymous.strip(), user.strip()) for anonymous, user in pairs}
-    usable = sorted(
-        pair for pair in trimmed if all(pair) and pair[0] != pair[1] and not _UNSTORABLE.search("".join(pair))
-    )
+    usable = {pair for pair in trimmed if all(pair) and pair[0] != pair[1] and not _UNSTORABLE.search("".join(pair))}
     if not usable:
         return 0
-    rows = pa.table([list(ids) for ids in zip(*usable, strict=True)], ["anonymous_id", "user_id"])
-    with Importing(workspace, "aliases", ImportOptions()) as importing:
+    with Importing(workspace, "aliases", ImportOptions(), stream="HTTP") as importing:
         importing.files.append("HTTP")
-        with importing.transaction({}) as (connection, import_id):
-            importing.report.added = bulk.insert(connection, tables.aliases, rows, import_id=import_id)
+        with importing.transaction({}, "aliases") as (connection, import_id):
+            if new := sorted(usable - _stored(connection, sorted({anonymous for anonymous, _ in usable}))):
+                rows = pa.table([list(ids) for ids in zip(*new, strict=True)], ["anonymous_id", "user_id"])
+                batch = batches.add(connection, import_id, len(new)).offset
+                importing.report.added = bulk.insert(connection, tables.aliases, rows, import_id=import_id, batch=batch)
         return importing.report.added
+
+
+def _stored(connection: sa.Connection, anonymous_ids: list[str]) -> set[tuple[str, str]]:
+    c = tables.aliases.c
+    parts = (anonymous_ids[start : start + _IDS_AT_ONCE] for start in range(0, len(anonymous_ids), _IDS_AT_ONCE))
+    queries = (sa.select(c.anonymous_id, c.user_id).where(c.anonymous_id.in_(part)) for part in parts)
+    return {(anonymous, user) for query in queries for anonymous, user in connection.execute(query)}

@@ -3,10 +3,12 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
@@ -14,19 +16,24 @@ import sqlalchemy as sa
 from pusula import phrasing
 from pusula.engine.spool import Spool
 from pusula.errors import ConflictError
-from pusula.imports.identity import identify, keep_new
+from pusula.imports.identity import identify, number_repeats
 from pusula.imports.names import check_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import EVENTS
 from pusula.readers.problems import Problem, quoted
+from pusula.readers.raw import Message, ReadOptions, one_array
 from pusula.readers.table import OTHER
-from pusula.store import bulk, events, imports, tables
+from pusula.store import batches, event_keys, events, imports
+from pusula.store.batches import Span
 from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
 
 DEFAULT_SOURCE = "default"
 _BUILT_IN_TYPES = ("exposure", "impression", "click", "save", "visit")
+_ENROLLING = pa.array(_BUILT_IN_TYPES[:2])
 _READING = ("map", "timezone", "types", "encoding", "decimal", "date_order", "first_position")
+# A load of this many rows fills the columnar copy as it goes, which spares reading them back from the database.
+_COPIED_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -55,9 +62,12 @@ def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOpti
         return importing.report
 
 
-def receive_events(workspace: Workspace, records: Iterable[object], source: str) -> tuple[Report, list[Problem]]:
+def receive_events(
+    workspace: Workspace, records: Iterable[object], source: str, translate: Callable[[object], Message] | None = None
+) -> tuple[Report, list[Problem]]:
     """A bad record never costs the others. Its problem's `line` is its index."""
-    with Importing(workspace, "events", ImportOptions(skip_bad=True)) as importing:
+    options = ImportOptions(ReadOptions(translate=translate), skip_bad=True)
+    with Importing(workspace, "events", options, stream=source) as importing:
         load = _Load(importing, EventOptions(source=source))
         table = importing.reader(EVENTS, "HTTP").records(records)
         if table.num_rows:
@@ -73,6 +83,9 @@ class _Load:
                 check_name(what, name)
         self._importing, self._naming = importing, naming
         self.spool: Spool = importing.spool()
+        self._keys = importing.spool()
+        # The first and last timestamp of the events added.
+        self._period: tuple[int, ...] = ()
         # Each file's name, under the digest of its bytes.
         self.digests: dict[str, str] = {}
         self._types: Counter[str] = Counter()
@@ -81,52 +94,77 @@ class _Load:
 
     def add(self, table: pa.Table) -> None:
         rows, table = table.num_rows, EVENTS.completed(table)
-        columns = {column.name: table[column.name] for column in EVENTS.columns}
-        columns["type"] = self._our_types(table["type"])
-        columns |= {
-            "other": _others(table),
-            "line": table["line"],
-            "file": pa.repeat(len(self._importing.files) - 1, rows),
-        }
+        columns = {column.name: one_array(table[column.name]) for column in EVENTS.columns}
+        columns["type"] = self._our_types(columns["type"])
+        file = np.full(rows, len(self._importing.files) - 1, np.int32)
         # The identity comes from the file alone, so that a repeat with another --experiment cannot double it.
-        table = identify(pa.table(columns), self._naming.source)
+        keys = identify(columns, self._naming.source)
+        self._keys.add(pa.table(keys | {"file": file, "place": np.arange(self.spool.rows, self.spool.rows + rows)}))
         if self._naming.experiment:
-            place = table.column_names.index("experiment")
-            table = table.set_column(place, "experiment", table["experiment"].fill_null(self._naming.experiment))
-        enrolling = table.select(["experiment", "variant"]).filter(
-            pc.is_in(table["type"], pa.array(_BUILT_IN_TYPES[:2]))
-        )
-        named = [pc.is_valid(column) for column in enrolling.columns]
-        self._without_variant += pc.sum(pc.and_not(*named), min_count=0).as_py()
-        self._without_experiment += pc.sum(pc.and_not(*named[::-1]), min_count=0).as_py()
-        self.spool.add(table)
+            columns["experiment"] = columns["experiment"].fill_null(self._naming.experiment)
+        enrolling = pc.is_in(columns["type"], _ENROLLING).to_numpy(zero_copy_only=False)
+        experiment, variant = (columns[n].is_valid().to_numpy(zero_copy_only=False) for n in ("experiment", "variant"))
+        self._without_variant += int((enrolling & experiment & ~variant).sum())
+        self._without_experiment += int((enrolling & variant & ~experiment).sum())
+        other = table["other"] if "other" in table.column_names else _others(table)
+        self.spool.add(pa.table(columns | {"other": other, "line": table["line"], "file": file}))
 
     def store(self) -> None:
-        importing, report, naming = self._importing, self._importing.report, self._naming
+        importing, naming = self._importing, self._naming
         settings = {"source": naming.source, "experiment": naming.experiment, "types": dict(naming.types)}
-        with importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id):
-            has_earlier, done = events.any_stored(connection), 0
-            for table in self.spool.grouped(["identity"], ["file", "line"]):
-                stored = events.known(connection, table["identity"].to_numpy().tolist()) if has_earlier else {}
-                new, clashes = keep_new(table, stored)
-                for row, known in clashes.items():
-                    self._clash(table, row, known)
-                added = bulk.insert(connection, tables.events, new, import_id=import_id)
-                report.added += added
-                report.duplicates += table.num_rows - added - len(clashes)
-                if new.num_rows:
-                    times = [*pc.min_max(new["timestamp"]).as_py().values(), *(importing.period or ())]
-                    importing.period = min(times), max(times)
-                done += table.num_rows
-                importing.options.progress("Storing", done / self.spool.rows)
-            if report.added:
+        is_large = self.spool.rows >= _COPIED_AT_ONCE and not importing.options.dry_run
+        with (
+            importing.workspace.copy.early_segment() if is_large else nullcontext() as segment,
+            importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
+        ):
+            span = batches.add(connection, import_id, self.spool.rows)
+            for new in self._add_events(connection, span, self._claim_keys(connection, span)):
+                times = [*pc.min_max(new["timestamp"]).as_py().values(), *self._period]
+                self._period = min(times), max(times)
+                importing.report.added += new.num_rows
+                if segment:
+                    segment.add(new, span)
+            if importing.report.added:
                 self._refuse_second_reading(connection, import_id)
+
+    def _claim_keys(self, connection: sa.Connection, span: Span) -> Spool:
+        """Keys go in in their own order, which keeps the index fast at any size. Returns those already known."""
+        known, look_up, done = self._importing.spool(), event_keys.any_stored(connection), 0
+        for table in self._keys.grouped(["high", "low"], ["place"]):
+            keys = {name: table[name].to_numpy() for name in table.column_names}
+            keys |= {"part": number_repeats(keys), "event": keys["place"] + span.start}
+            if (found := event_keys.claim(connection, keys, look_up=look_up)).num_rows:
+                known.add(found)
+            done += table.num_rows
+            self._importing.options.progress("Finding repeats", done / self.spool.rows)
+        return known
+
+    def _add_events(self, connection: sa.Connection, span: Span, known: Spool) -> Iterator[pa.Table]:
+        """Yields the events that were new."""
+        later, start = known.grouped(["event"]), span.start
+        held = next(later, pa.table({"event": pa.array([], pa.int64())}))
+        for table in self.spool:
+            stop = start + table.num_rows
+            while held.num_rows and held["event"][-1].as_py() < stop and (more := next(later, None)):
+                held = pa.concat_tables([held, more])
+            cut = int(np.searchsorted(held["event"].to_numpy(), stop))
+            repeats, held = held[:cut], held[cut:]
+            table = table.append_column("id", pa.array(np.arange(start, stop)))
+            new = events.add(connection, span.import_id, table, repeats)
+            if cut:
+                clashes = repeats.filter(repeats["clash"])
+                self._importing.report.duplicates += cut - clashes.num_rows
+                self._set_aside(connection, table.take(clashes["event"].to_numpy() - start), clashes["holder"])
+            if new.num_rows:
+                yield new
+            start = stop
+            self._importing.options.progress("Storing", (stop - span.start) / self.spool.rows)
 
     def _refuse_second_reading(self, connection: sa.Connection, import_id: int) -> None:
         """Read another way, a file's rows look new, and every event in it would count twice."""
         ours = imports.get(connection, import_id).options
         for digest, name in self.digests.items():
-            for earlier in imports.of_file(connection, digest):
+            for earlier in imports.mentioning(connection, digest):
                 differs = any(earlier.options.get(option) != ours.get(option) for option in _READING)
                 if differs and earlier.options["source"] == ours["source"]:
                     raise ConflictError(
@@ -137,7 +175,7 @@ class _Load:
     def notes(self) -> list[str]:
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in self._types.most_common(12))
         notes = [f"Types read: {kinds}{', and more' if len(self._types) > 12 else ''}."]
-        if period := self._importing.period:
+        if period := self._period:
             notes.append(f"Added from {' to '.join(phrasing.moment(from_micros(time)) for time in period)}.")
             if period[1] > to_micros(utc_now()):
                 notes.append("Some events are in the future, and count only once their time has come.")
@@ -157,7 +195,7 @@ class _Load:
             )
         return notes
 
-    def _our_types(self, theirs: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _our_types(self, theirs: pa.Array) -> pa.Array:
         counts = pc.value_counts(theirs)
         ours = []
         for name, count in zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True):
@@ -167,15 +205,19 @@ class _Load:
             self._types[ours[-1]] += count
         return pa.array(ours, pa.string()).take(pc.index_in(theirs, counts.field("values")))
 
-    def _clash(self, table: pa.Table, row: int, known: events.Known) -> None:
-        event = table.slice(row, 1).drop_columns(["identity", "part"]).to_pylist()[0]
-        file, line = self._importing.files[event.pop("file")], event.pop("line")
-        cause = (
-            f"the id {quoted(event['event_id'])} already belongs to a {quoted(known.type)} event of user "
-            f"{quoted(known.user_id)}. If the ids come from another system, name it with --source."
-        )
-        content = {**event, "timestamp": from_micros(event["timestamp"]).isoformat()}
-        self._importing.problems.add(file, line, "event_id", cause, {k: v for k, v in content.items() if v is not None})
+    def _set_aside(self, connection: sa.Connection, clashing: pa.Table, holders: pa.ChunkedArray) -> None:
+        stored = events.users_and_types(connection, holders.to_pylist())
+        for event, holder in zip(clashing.drop_columns("id").to_pylist(), holders.to_pylist(), strict=True):
+            file, line = self._importing.files[event.pop("file")], event.pop("line")
+            user_id, kind = stored[holder]
+            cause = (
+                f"the id {quoted(event['event_id'])} already belongs to a {quoted(kind)} event of user "
+                f"{quoted(user_id)}. If the ids come from another system, name it with --source."
+            )
+            event["timestamp"] = from_micros(event["timestamp"]).isoformat()
+            self._importing.problems.add(
+                file, line, "event_id", cause, {k: v for k, v in event.items() if v is not None}
+            )
 
 
 def _others(table: pa.Table) -> pa.ChunkedArray:

@@ -1,87 +1,88 @@
 """What makes an event count once. The hashes are stored, so they are part of the database's format.
 
-An event with an id is identified by its source and id. The impressions of one list may share an id,
-and are told apart by `part`, a hash of the item. An event with no id is identified by its content,
-and `part` numbers its identical rows within one file: an overlapping export then adds nothing,
-while true repeats within a file are all kept.
+`high` and `low` are the halves of an event's identity. An event with an id is identified by its source and id.
+The impressions of one list may share an id, and are told apart by `part`, a hash of the item. An event with no
+id is identified by its content, and `part` numbers its identical rows within one file: an overlapping export
+then adds nothing, while true repeats within a file are all kept. `who` is a hash of the user and the type,
+which shows when a known id comes with others.
+
+The hash is MD5, as both Python and DuckDB have it. Forged collisions could only merge the forger's own events.
 """
 
-from collections import Counter
-from collections.abc import Mapping
-from hashlib import blake2b
+from hashlib import md5
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from pusula.store.events import Known
+from pusula.store.event_keys import Keys
 
 _CONTENT = (
     "timestamp", "user_id", "type", "item_id", "position", "request_id", "query_id", "surface",
     "experiment", "variant", "model", "value",
 )  # fmt: skip
 # No text that has been read can hold a NUL.
-_APART = "\x00"
+_APART, _NOTHING = pa.scalar("\x00"), pa.scalar(None, pa.string())
+_IMPRESSION = pa.scalar("impression")
+_NOT_NUMBERED = -1
+# DuckDB hashes several times faster, and lets other threads run, but takes as long to start as Python takes for these.
+_FEW = 12_000
+_HALVES = """
+    SELECT CAST(n & 18446744073709551615 AS UBIGINT), CAST(n >> 64 AS UBIGINT)
+    FROM (SELECT md5_number(text) AS n FROM texts)
+"""
 
 
-def identify(events: pa.Table, source: str) -> pa.Table:
-    """Add `identity` and `part`. `events` has every column of the layout."""
-    spelled = pc.binary_join_element_wise("id", source, events["event_id"], _APART)
+def identify(events: dict[str, pa.Array], source: str) -> Keys:
+    """The keys of events that have every column of the layout. `number_repeats` completes them."""
+    has_id = events["event_id"].is_valid()
+    spelled = pc.binary_join_element_wise(pa.scalar(f"id\x00{source}", pa.string()), events["event_id"], _APART)
     if spelled.null_count:
-        cells = [_as_text(events[name]) for name in _CONTENT]
-        content = pc.binary_join_element_wise("row", source, *cells, _APART, null_handling="replace")
-        spelled = pc.coalesce(spelled, content)
-    identity = [blake2b(text, digest_size=16).digest() for text in _bytes(spelled)]
+        cells = [pa.scalar(f"row\x00{source}", pa.string()), *(_as_text(events[name]) for name in _CONTENT)]
+        spelled = pc.coalesce(spelled, pc.binary_join_element_wise(*cells, _APART, null_handling="replace"))
+    high, low = _halves(spelled)
 
-    in_list = pc.and_(pc.equal(events["type"], "impression"), pc.is_valid(events["event_id"]))
-    slot = pc.if_else(in_list, pc.coalesce(events["item_id"], _as_text(events["position"])), None)
-    distinct = pc.unique(slot).drop_null()
-    hashes = [int.from_bytes(blake2b(text, digest_size=5).digest()) + 1 for text in _bytes(distinct)]
-    part = pa.array(hashes, pa.int64()).take(pc.index_in(slot, distinct)).fill_null(0)
-    return events.append_column("identity", pa.array(identity, pa.binary())).append_column("part", part)
-
-
-def keep_new(events: pa.Table, stored: Mapping[bytes, Known]) -> tuple[pa.Table, dict[int, Known]]:
-    """Drop what is already stored or repeated. Rows are sorted by identity, then as they were read.
-
-    Also returns the rows whose id is known with another user or type.
-    """
-    identity = events["identity"].combine_chunks()
-    repeats = pc.equal(identity[1:], identity[:-1]).to_numpy(zero_copy_only=False)
-    doubtful = np.append(repeats, False) | np.append(False, repeats)
-    if stored:
-        doubtful |= pc.is_in(identity, pa.array(list(stored), pa.binary())).to_numpy(zero_copy_only=False)
-    if not doubtful.any():
-        return events, {}
-
-    rows = np.flatnonzero(doubtful)
-    keep, parts = ~doubtful, events["part"].to_numpy().copy()
-    seen, clashes = dict(stored), {}
-    occurrences: Counter[tuple[bytes, int]] = Counter()
-    names = ("identity", "part", "user_id", "type", "event_id", "file")
-    cells = (events[name].take(rows).to_numpy().tolist() for name in names)
-    for row, key, part, user_id, kind, event_id, file in zip(rows.tolist(), *cells, strict=True):
-        known = seen.setdefault(key, Known(user_id, kind, set()))
-        if (known.user_id, known.type) != (user_id, kind):
-            clashes[row] = known
-            continue
-        if event_id is None:
-            part = parts[row] = occurrences[key, file]
-            occurrences[key, file] += 1
-        elif known.parts and (part == 0 or 0 in known.parts):
-            continue
-        keep[row] = part not in known.parts
-        known.parts.add(part)
-    return events.set_column(events.column_names.index("part"), "part", pa.array(parts)).filter(keep), clashes
+    slot = events["item_id"]
+    if slot.null_count:
+        slot = pc.coalesce(slot, _as_text(events["position"]))
+    slot = pc.if_else(pc.and_(pc.equal(events["type"], _IMPRESSION), has_id), slot, _NOTHING)
+    part = np.where(has_id.to_numpy(zero_copy_only=False), _short_hashes(slot, 40), _NOT_NUMBERED)
+    who = _short_hashes(events["user_id"], 30) ^ (_short_hashes(events["type"], 30) >> 1)
+    return {"high": high, "low": low, "part": part, "who": who}
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def number_repeats(keys: Keys) -> NDArray[np.int64]:
+    """`part`, counted from 1 for each run of identical rows with no id. Rows are sorted by identity and `file`."""
+    counted = keys["part"] == _NOT_NUMBERED
+    if not counted.any():
+        return keys["part"]
+    changes = np.logical_or.reduce([keys[name][1:] != keys[name][:-1] for name in ("high", "low", "file")])
+    places = np.arange(len(counted))
+    run_starts = np.maximum.accumulate(np.where(np.append(True, changes), places, 0))
+    return np.where(counted, places - run_starts + 1, keys["part"])
+
+
+def _short_hashes(text: pa.Array, bits: int) -> NDArray[np.int64]:
+    """From 1 to 2 ** bits, and 0 for a missing cell."""
+    encoded = text.dictionary_encode()
+    hashes = np.append((_halves(encoded.dictionary)[0] & (2**bits - 1)) + 1, 0)
+    return hashes[(encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()]
+
+
+def _halves(text: pa.Array) -> NDArray[np.int64]:
+    """Two rows: the first and the last eight bytes of each digest, read as little-endian."""
+    if len(text) <= _FEW:
+        cells = text.view(pa.binary()).to_numpy(zero_copy_only=False).tolist()
+        digests = b"".join([md5(cell, usedforsecurity=False).digest() for cell in cells])
+        return np.frombuffer(digests, "<i8").reshape(-1, 2).T
+    with duckdb.connect(config={"threads": 1}) as session:
+        session.register("texts", pa.table({"text": text}))
+        halves = session.sql(_HALVES).to_arrow_table()
+    return np.array([half.to_numpy() for half in halves.columns]).view(np.int64)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
     # A number's bits are the same in every version of Arrow; the way it is printed may not be.
-    if pa.types.is_floating(column.type):
-        column = column.combine_chunks().view(pa.int64())
-    return column.cast(pa.string())
-
-
-def _bytes(text: pa.ChunkedArray) -> list[bytes]:
-    cells: list[bytes] = text.cast(pa.binary()).to_numpy(zero_copy_only=False).tolist()
-    return cells
+    return (column.view(pa.int64()) if pa.types.is_floating(column.type) else column).cast(pa.string())

@@ -54,13 +54,12 @@ class Report:
 class Importing:
     """One import. Files are read and checked into spools first, so the database is held only to store."""
 
-    def __init__(self, workspace: Workspace, kind: str, options: ImportOptions) -> None:
-        self.workspace, self.options = workspace, options
+    def __init__(self, workspace: Workspace, kind: str, options: ImportOptions, stream: str | None = None) -> None:
+        """What arrives over HTTP names its `stream`, and joins that stream's import of the day."""
+        self.workspace, self.options, self._stream = workspace, options, stream
         self.report = Report(kind, options.dry_run)
         self.problems = Problems(self._set_aside if options.skip_bad else None, advice=_ADVICE)
         self.files: list[str] = []
-        # The first and last timestamp of the events added.
-        self.period: tuple[int, int] | None = None
         self._readers: list[Reader] = []
         self._resources = ExitStack()
         self._bad_rows = self.spool()
@@ -112,7 +111,7 @@ class Importing:
         report.notes += [note for reader in self._readers for note in reader.notes]
         settings = {"map": dict(read.renames), **{name: getattr(read, name) for name in _RECORDED}, **settings}
         with self.workspace.database.write(lock) as connection:
-            import_id = imports.begin(connection, report.kind, self.files, settings, utc_now())
+            import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self._stream)
             yield connection, import_id
             self.problems.check()
             self._flush()
@@ -125,9 +124,8 @@ class Importing:
                 return
             for rows in self._bad_rows:
                 bulk.insert(connection, tables.set_aside_rows, rows, import_id=import_id)
-            earliest, latest = self.period or (None, None)
-            counts = {"added": report.added, "duplicates": report.duplicates, "set_aside": report.set_aside}
-            imports.finish(connection, import_id, **counts, digest=digest, earliest=earliest, latest=latest)
+            bad_digest = digest if report.set_aside else None
+            imports.count(connection, import_id, report.added, report.duplicates, report.set_aside, bad_digest)
             report.import_id = import_id
 
     def _set_aside(self, problem: Problem) -> None:

@@ -11,7 +11,7 @@ from pusula.imports.versions import Content
 from pusula.offline.inputs import rejecting
 from pusula.readers.layouts import USERS
 from pusula.readers.table import OTHER
-from pusula.store import bulk, imports, tables
+from pusula.store import batches, bulk, imports, tables
 from pusula.workspace import Workspace
 
 
@@ -38,6 +38,7 @@ def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Re
             if imports.latest_options(connection, "users").get("content") == content.digest:
                 importing.report.duplicates = content.spool.rows
             else:
+                batches.add(connection, import_id, content.spool.rows)
                 for table in content.spool:
                     importing.report.added += bulk.insert(
                         connection, tables.user_attributes, table, import_id=import_id

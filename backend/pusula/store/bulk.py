@@ -1,12 +1,18 @@
 """Move Arrow tables into and out of the database, past the cost of an object for each row."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from contextlib import closing, contextmanager
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
+from numpy.typing import NDArray
+from pyarrow import csv
 
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 20_000
+# SQLite opens its cursors once for each statement, so many rows in one take half the time.
+_ROWS_IN_A_STATEMENT = 50
 _ARROW_TYPES = (
     (sa.BigInteger, pa.int64()),
     (sa.Integer, pa.int32()),
@@ -18,40 +24,17 @@ _ARROW_TYPES = (
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table, **owner: int) -> int:
-    """Add `rows`, each with the same `owner` columns, skipping any whose key is taken. Returns the count."""
-    if not rows.num_rows:
+    """Add `rows`, each with the same `owner` columns. Columns that `table` lacks are ignored. Returns the count."""
+    count: int = rows.num_rows
+    if not count:
         return 0
-    for name, value in owner.items():
-        rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
-    names = [name for name in rows.column_names if name in table.c and rows[name].null_count < rows.num_rows]
-    listed = ", ".join(f'"{name}"' for name in names)
-    values = (
-        row
-        for batch in rows.select(names).to_batches(_ROWS_AT_ONCE)
-        for row in zip(*map(_cells, batch.columns), strict=True)
-    )
-    cursor = cast(Any, connection.connection.cursor())
-    try:
-        if connection.dialect.name == "sqlite":
-            marks = ", ".join("?" * len(names))
-            cursor.executemany(f"INSERT INTO {table.name} ({listed}) VALUES ({marks}) ON CONFLICT DO NOTHING", values)
-            return int(cursor.rowcount)
-        # COPY cannot skip a row, so a table with a key is loaded through a temporary twin.
-        target = f"incoming_{table.name}" if table.primary_key else table.name
-        if table.primary_key:
-            cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS {target} (LIKE {table.name}) ON COMMIT DROP")
-            cursor.execute(f"TRUNCATE {target}")
-        with cursor.copy(f"COPY {target} ({listed}) FROM STDIN") as copy:
-            for row in values:
-                copy.write_row(row)
-        if table.primary_key:
-            key = ", ".join(f'"{column.name}"' for column in table.primary_key)
-            cursor.execute(f"INSERT INTO {table.name} SELECT * FROM {target} ORDER BY {key} ON CONFLICT DO NOTHING")
-        return int(cursor.rowcount)
-    except connection.dialect.loaded_dbapi.Error as error:
-        raise sa.exc.OperationalError(None, None, error) from error
-    finally:
-        cursor.close()
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    columns |= {name: pa.repeat(value, count) for name, value in owner.items()}
+    rows = pa.table({name: cells for name, cells in columns.items() if name in table.c and cells.null_count < count})
+    target = f"{table.name} ({quoted(rows.column_names)})"
+    with driver_cursor(connection) as cursor:
+        (_insert if connection.dialect.name == "sqlite" else _copy)(cursor, target, rows.to_batches(_ROWS_AT_ONCE))
+    return count
 
 
 def schema_of(query: sa.Select[Any]) -> pa.Schema:
@@ -69,10 +52,53 @@ def select(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.Reco
             yield pa.record_batch([pa.array(cells, kind) for cells, kind in columns], schema=schema)
 
 
-def _cells(column: pa.Array) -> list[Any]:
-    """NumPy converts several times faster, but would turn a missing number into NaN."""
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    cells: list[Any] = (
-        column.to_pylist() if column.null_count and is_number else column.to_numpy(zero_copy_only=False).tolist()
-    )
+@contextmanager
+def driver_cursor(connection: sa.Connection) -> Iterator[Any]:
+    """The driver's own cursor, with its errors raised as SQLAlchemy's."""
+    driver_error = connection.dialect.loaded_dbapi.Error
+    try:
+        with closing(connection.connection.cursor()) as cursor:
+            yield cursor
+    except driver_error as error:
+        if connection.dialect.is_disconnect(error, connection.connection, None):
+            connection.invalidate()
+        raise sa.exc.DBAPIError.instance(None, None, error, driver_error) from error
+
+
+def quoted(names: list[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def _insert(cursor: Any, target: str, batches: list[pa.RecordBatch]) -> None:
+    for batch in batches:
+        cells = np.empty(batch.shape, object)
+        for place, column in enumerate(batch.columns):
+            cells[:, place] = _cells(column)
+        marks = f"({', '.join('?' * batch.num_columns)})"
+        whole = len(cells) - len(cells) % _ROWS_IN_A_STATEMENT
+        for some, at_once in ((cells[:whole], _ROWS_IN_A_STATEMENT), (cells[whole:], 1)):
+            # OR FAIL spares SQLite a journal for each statement; a failure ends the whole transaction anyway.
+            statement = f"INSERT OR FAIL INTO {target} VALUES {', '.join([marks] * at_once)}"
+            cursor.executemany(statement, some.reshape(-1, at_once * batch.num_columns).tolist())
+
+
+def _cells(column: pa.Array) -> NDArray[Any]:
+    """A missing value becomes NaN, which SQLite stores as NULL and Python binds several times faster than None."""
+    if pa.types.is_string(column.type):
+        column = column.dictionary_encode()
+        distinct = np.append(column.dictionary.to_numpy(zero_copy_only=False), np.nan)
+        return distinct[column.indices.fill_null(-1).to_numpy() if column.null_count else column.indices.to_numpy()]
+    cells: NDArray[Any] = column.drop_null().to_numpy(zero_copy_only=False)
+    if column.null_count:
+        present, cells = cells, np.full(len(column), np.nan, object)
+        cells[column.is_valid().to_numpy(zero_copy_only=False)] = present
     return cells
+
+
+def _copy(cursor: Any, target: str, batches: list[pa.RecordBatch]) -> None:
+    """Arrow quotes all text and leaves a missing value bare, which is how PostgreSQL tells them apart."""
+    with cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
+        for batch in batches:
+            text = pa.BufferOutputStream()
+            csv.write_csv(batch, text, csv.WriteOptions(include_header=False))
+            copy.write(memoryview(text.getvalue()))

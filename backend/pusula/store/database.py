@@ -1,5 +1,8 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import sqlite3
+import threading
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,24 +12,36 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock
 
-from pusula.errors import InputError
+from pusula.errors import BusyError, InputError
+from pusula.store.bulk import driver_cursor
 
 # SQLite has one writer, and an import of many millions of rows holds that place for minutes.
-_SQLITE_WAIT_SECONDS = 1800
+_LONG_WAIT_SECONDS = 3600.0
+_BRIEF_WAIT_SECONDS = 3.0
+_BUSY = "The database is busy with a long change, such as an import. Nothing was stored. Try again shortly."
+# PostgreSQL's codes for a lock that was not granted in time, and for a deadlock.
+_NOT_GRANTED = ("55P03", "40P01")
 
 
 class Database:
     def __init__(self, url: sa.URL) -> None:
+        self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._wait_seconds = _LONG_WAIT_SECONDS
+        self._writer = threading.Lock()
         if self.is_sqlite:
-            self._engine = sa.create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, hide_parameters=True)
+            self._engine = sa.create_engine(url, connect_args={"timeout": _LONG_WAIT_SECONDS}, hide_parameters=True)
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
             # Switching a new file to WAL fails at once, with no wait, if another process is doing the same.
             with FileLock(f"{url.database}.lock"), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         else:
-            arguments = {"connect_timeout": 10}
+            arguments = {"connect_timeout": 10, "client_encoding": "utf8"}
             self._engine = sa.create_engine(url, pool_pre_ping=True, connect_args=arguments, hide_parameters=True)
+
+    def wait_briefly(self) -> None:
+        """From now on, a writer that cannot have its turn within a few seconds gets a BusyError. For a server."""
+        self._wait_seconds = _BRIEF_WAIT_SECONDS
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -41,17 +56,55 @@ class Database:
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
         """Commits unless an exception leaves it or it is rolled back. Writers naming one `lock` take turns."""
-        with self._engine.connect() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif lock:
-                number = sa.literal(zlib.crc32(f"pusula {lock}".encode()), sa.BigInteger)
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(number)))
-            yield connection
-            connection.commit()
+        try:
+            with self._sqlite_turn() if self.is_sqlite else self._postgres_turn() as connection:
+                if lock:
+                    hold(connection, lock)
+                yield connection
+                connection.commit()
+        except sa.exc.OperationalError as error:
+            is_locked = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            if is_locked or getattr(error.orig, "sqlstate", None) in _NOT_GRANTED:
+                raise BusyError(_BUSY) from None
+            raise
+
+    def empty_log(self) -> None:
+        """SQLite's log holds earlier versions of pages, and so of rows that have been erased."""
+        if self.is_sqlite:
+            with self._engine.connect() as connection:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BRIEF_WAIT_SECONDS * 1000:.0f}")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @contextmanager
+    def _sqlite_turn(self) -> Iterator[sa.Connection]:
+        """A process's writers queue here: SQLite would have them poll, each with a connection that readers need."""
+        deadline = time.monotonic() + self._wait_seconds
+        if not self._writer.acquire(timeout=self._wait_seconds):
+            raise BusyError(_BUSY)
+        try:
+            with self._engine.connect() as connection:
+                with driver_cursor(connection) as cursor:
+                    cursor.execute(f"PRAGMA busy_timeout = {max(deadline - time.monotonic(), 1) * 1000:.0f}")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        finally:
+            self._writer.release()
+
+    @contextmanager
+    def _postgres_turn(self) -> Iterator[sa.Connection]:
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {self._wait_seconds * 1000:.0f}")
+            yield connection
+
+
+def hold(connection: sa.Connection, lock: str, *, shared: bool = False) -> None:
+    """Take a named lock until the transaction ends. SQLite's one writer needs none."""
+    if connection.dialect.name != "sqlite":
+        take = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        connection.exec_driver_sql(f"SELECT {take}({zlib.crc32(f'pusula {lock}'.encode())})")
 
 
 def database_url(home: Path, configured: str | None) -> sa.URL:
@@ -74,6 +127,7 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
     for pragma in (
         "synchronous = FULL",
         "foreign_keys = ON",
+        "secure_delete = ON",
         "cache_size = -65536",
         "journal_size_limit = 67108864",
     ):

@@ -1,35 +1,121 @@
-"""Look up events by their identity."""
+"""Add events and remove them, keeping their keys, their counts by day and their repeats in step."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
-from pusula.store.tables import events
+from pusula.store import batches, bulk, event_keys, tables
+from pusula.store.batches import PER_IMPORT
+from pusula.store.event_keys import KEY
+from pusula.store.tables import event_days, events, repeated_events
+from pusula.times import DAY
 
-_KEYS_AT_ONCE = 10_000
-_LOOK_UP = "SELECT identity, part, user_id, type FROM events WHERE identity"
+_CONTENT = [column.name for column in events.c if column.name != "id"]
+_IDS_AT_ONCE = 10_000
+_COUNT_DAY = sa.text("""
+    INSERT INTO event_days VALUES (:day, :import_id, :events, :earliest, :latest)
+    ON CONFLICT (day, import_id) DO UPDATE SET
+        events = event_days.events + excluded.events,
+        earliest = CASE WHEN excluded.earliest < event_days.earliest
+            THEN excluded.earliest ELSE event_days.earliest END,
+        latest = CASE WHEN excluded.latest > event_days.latest THEN excluded.latest ELSE event_days.latest END
+""")
 
 
-@dataclass(slots=True)
-class Known:
-    user_id: str
-    type: str
-    parts: set[int]
+def add(connection: sa.Connection, import_id: int, rows: pa.Table, known: pa.Table) -> pa.Table:
+    """Store and return the `rows`, in order of `id`, that `event_keys.claim` did not find `known`."""
+    if known.num_rows:
+        places = np.searchsorted(rows["id"].to_numpy(), known["event"].to_numpy())
+        holders = np.where(known["clash"].to_numpy(), import_id, known["holder"].to_numpy() // PER_IMPORT)
+        for holder_id in np.unique(holders[holders != import_id]).tolist():
+            repeats, keys = rows.select(_CONTENT).take(places[holders == holder_id]), known.filter(holders == holder_id)
+            parquet = _packed(pa.table([*repeats.columns, *keys.select(KEY).columns], [*_CONTENT, *KEY]))
+            connection.execute(
+                repeated_events.insert(), {"import_id": import_id, "holder_id": holder_id, "parquet": parquet}
+            )
+        new = np.ones(len(rows), np.bool_)
+        new[places] = False
+        rows = rows.filter(new)
+    if bulk.insert(connection, events, rows):
+        _count_days(connection, import_id, rows["timestamp"].to_numpy(), 1)
+    return rows
 
 
-def any_stored(connection: sa.Connection) -> bool:
-    return connection.scalar(sa.select(events.c.part).limit(1)) is not None
+def users_and_types(connection: sa.Connection, ids: list[int]) -> dict[int, tuple[str, str]]:
+    query = sa.select(events.c.id, events.c.user_id, events.c.type)
+    return {
+        row.id: (row.user_id, row.type)
+        for start in range(0, len(ids), _IDS_AT_ONCE)
+        for row in connection.execute(query.where(_among(events.c.id, ids[start : start + _IDS_AT_ONCE])))
+    }
 
 
-def known(connection: sa.Connection, identities: Sequence[bytes]) -> dict[bytes, Known]:
-    found: dict[bytes, Known] = {}
-    for start in range(0, len(identities), _KEYS_AT_ONCE):
-        some = identities[start : start + _KEYS_AT_ONCE]
-        if connection.dialect.name == "sqlite":
-            rows = connection.exec_driver_sql(f"{_LOOK_UP} IN ({', '.join('?' * len(some))})", tuple(some))
-        else:
-            rows = connection.exec_driver_sql(f"{_LOOK_UP} = ANY(%s)", (list(some),))
-        for identity, part, user_id, kind in rows:
-            found.setdefault(identity, Known(user_id, kind, set())).parts.add(part)
-    return found
+def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
+    """Leave the events as they would be without this import. Returns how many each other import gained."""
+    connection.execute(events.delete().where(batches.of_import(events.c.id, import_id)))
+    connection.execute(tables.event_keys.delete().where(batches.of_import(tables.event_keys.c.event, import_id)))
+    for table in (event_days, repeated_events):
+        connection.execute(table.delete().where(table.c.import_id == import_id))
+    gained: Counter[int] = Counter()
+    for repeat_id, heir_id, rows in _repeats(connection, repeated_events.c.holder_id == import_id):
+        connection.execute(repeated_events.delete().where(repeated_events.c.id == repeat_id))
+        span = batches.add(connection, heir_id, len(rows))
+        rows = rows.append_column("id", pa.array(np.arange(span.start, span.stop)))
+        by_key = rows.select([*KEY, "id"]).sort_by([("high", "ascending"), ("low", "ascending")])
+        keys = {name: by_key[name].to_numpy() for name in KEY} | {"event": by_key["id"].to_numpy()}
+        gained[heir_id] += len(add(connection, heir_id, rows, event_keys.claim(connection, keys)))
+    return gained
+
+
+def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> Counter[int]:
+    """Returns how many events each import lost. No index leads from a user to their events, so this reads all."""
+    deleted = events.delete().where(events.c.user_id.in_(user_ids)).returning(events.c.id, events.c.timestamp)
+    ids, times = np.array([tuple(row) for row in connection.execute(deleted)], np.int64).reshape(-1, 2).T
+    if len(ids):
+        connection.execute(tables.event_keys.delete().where(_among(tables.event_keys.c.event, ids.tolist())))
+    lost = Counter((ids // PER_IMPORT).tolist())
+    for import_id in lost:
+        _count_days(connection, import_id, times[ids // PER_IMPORT == import_id], -1)
+    # A repeat is the same user's as the event that it repeats.
+    for repeat_id, _, rows in _repeats(connection, repeated_events.c.holder_id.in_(lost)):
+        kept = rows.filter(pc.invert(pc.is_in(rows["user_id"], pa.array(user_ids, pa.string()))))
+        if len(kept) < len(rows):
+            change = repeated_events.update().values(parquet=_packed(kept)) if len(kept) else repeated_events.delete()
+            connection.execute(change.where(repeated_events.c.id == repeat_id))
+    return lost
+
+
+def _repeats(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Iterator[tuple[int, int, pa.Table]]:
+    """Each one's id, import and rows, in the order in which they arrived."""
+    c = repeated_events.c
+    for repeat_id, import_id in connection.execute(sa.select(c.id, c.import_id).where(which).order_by(c.id)).all():
+        parquet = connection.scalar(sa.select(c.parquet).where(c.id == repeat_id))
+        yield repeat_id, import_id, pq.ParquetFile(pa.BufferReader(parquet)).read(use_threads=False)
+
+
+def _packed(rows: pa.Table) -> bytes:
+    packed = pa.BufferOutputStream()
+    pq.write_table(rows, packed, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False)
+    return bytes(packed.getvalue())
+
+
+def _count_days(connection: sa.Connection, import_id: int, times: NDArray[np.int64], sign: int) -> None:
+    times = np.sort(times)
+    days = np.split(times, np.flatnonzero(np.diff(times // DAY)) + 1)
+    ends = ((int(day[0]), int(day[-1]), len(day)) for day in days)
+    rows = [
+        {"day": first // DAY, "import_id": import_id, "events": sign * count, "earliest": first, "latest": last}
+        for first, last, count in ends
+    ]
+    connection.execute(_COUNT_DAY, rows)
+
+
+def _among(column: sa.ColumnElement[int], ids: list[int]) -> sa.ColumnElement[bool]:
+    """Written into the statement, the ids can outnumber the parameters that a database takes."""
+    return column.in_(sa.bindparam(None, ids, sa.BigInteger, expanding=True, literal_execute=True))

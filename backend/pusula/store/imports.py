@@ -1,6 +1,5 @@
 """The record of imports, and the rows that they set aside."""
 
-import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -9,10 +8,26 @@ from typing import Any
 import sqlalchemy as sa
 
 from pusula.errors import ConflictError, NotFoundError
-from pusula.store import tables
-from pusula.store.tables import imports
+from pusula.store import batches, events, tables
+from pusula.store.batches import PER_IMPORT, Span
+from pusula.store.database import hold
+from pusula.store.tables import event_days, imports
+from pusula.times import DAY, to_micros, utc_now
 
+# Imports share this lock. Undo and erasure hold it alone, so that no import relies on a row that they remove.
+LOCK = "imports"
 _IN_FORCE = sa.and_(imports.c.added > 0, imports.c.undone_at.is_(None))
+_UNDONE_FROM = {"users": tables.user_attributes, "history": tables.history, "aliases": tables.aliases}
+_COUNTS = ("added", "duplicates", "set_aside")
+_OF_STREAM = sa.select(imports.c.id).where(imports.c.stream == sa.bindparam("name"))
+_COUNT = (
+    imports.update()
+    .where(imports.c.id == sa.bindparam("import_id"))
+    .values({name: imports.c[name] + sa.bindparam(f"more_{name}") for name in _COUNTS})
+    .values(digest=sa.func.coalesce(sa.bindparam("new_digest", type_=sa.Text), imports.c.digest))
+)
+_ERASURES = tables.properties.c.name == "erasures"
+_JOINS_COUNTED = 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,10 @@ class Import:
     created_at: datetime
     undone_at: datetime | None
 
+    @property
+    def can_be_undone(self) -> bool:
+        return self.undone_at is None and self.kind in ("events", *_UNDONE_FROM)
+
 
 @dataclass(frozen=True)
 class SetAsideRow:
@@ -39,30 +58,48 @@ class SetAsideRow:
 
 @dataclass(frozen=True)
 class Extent:
-    """Identifies a set of imports: they are never changed, and their ids are never used again."""
+    """Identifies what a set of imports holds: their ids are never used again, and they only grow."""
 
     imports: int
     rows: int
     newest_import: int | None
     id_sum: int
-    # Changes when users are joined or erased, which may touch any import.
-    revision: int = 0
+    # Joins and erasures may touch any import.
+    joins: tuple[int, ...] = ()
+    erasures: int = 0
 
 
-def begin(connection: sa.Connection, kind: str, files: Sequence[str], options: dict[str, Any], now: datetime) -> int:
-    row = {
-        "kind": kind,
-        "files": list(files),
-        "options": options,
-        "created_at": now,
-        "token": secrets.token_hex(8),
-    }
-    statement = imports.insert().values(**row, added=0, duplicates=0, set_aside=0, digest="")
+def begin(
+    connection: sa.Connection,
+    kind: str,
+    files: Sequence[str],
+    options: dict[str, Any],
+    now: datetime,
+    stream: str | None = None,
+) -> int:
+    """With a `stream`, the import that the stream's batches of this day in UTC add to, one batch at a time."""
+    hold(connection, LOCK, shared=True)
+    name = stream and f"{kind} {now.date()} {stream}"
+    if name:
+        hold(connection, name)
+        if import_id := connection.scalar(_OF_STREAM, {"name": name}):
+            return int(import_id)
+    row = {"kind": kind, "files": list(files), "options": options, "created_at": now, "stream": name, "digest": ""}
+    statement = imports.insert().values(**row, **dict.fromkeys(_COUNTS, 0), numbered=0)
     return int(connection.execute(statement.returning(imports.c.id)).scalar_one())
 
 
-def finish(connection: sa.Connection, import_id: int, **totals: int | str | None) -> None:
-    connection.execute(imports.update().where(imports.c.id == import_id).values(**totals))
+def count(
+    connection: sa.Connection,
+    import_id: int,
+    added: int,
+    duplicates: int,
+    set_aside: int = 0,
+    digest: str | None = None,
+) -> None:
+    """Add to an import's totals. `digest` is that of the rows just set aside."""
+    more = {"more_added": added, "more_duplicates": duplicates, "more_set_aside": set_aside}
+    connection.execute(_COUNT, {"import_id": import_id, **more, "new_digest": digest})
 
 
 def with_digest(connection: sa.Connection, kind: str, digest: str) -> int | None:
@@ -71,9 +108,9 @@ def with_digest(connection: sa.Connection, kind: str, digest: str) -> int | None
     return connection.scalar(query.where(same))
 
 
-def of_file(connection: sa.Connection, digest: str) -> list[Import]:
-    """The imports in force that read a file with this digest."""
-    query = _select().where(_IN_FORCE, sa.cast(imports.c.options, sa.Text).contains(digest))
+def mentioning(connection: sa.Connection, digest: str) -> list[Import]:
+    """The imports, but for those undone, that have this digest among their options."""
+    query = _select().where(imports.c.undone_at.is_(None), sa.cast(imports.c.options, sa.Text).contains(digest))
     return [Import(*row) for row in connection.execute(query)]
 
 
@@ -82,26 +119,39 @@ def latest_options(connection: sa.Connection, kind: str) -> dict[str, Any]:
     return connection.scalar(query.limit(1)) or {}
 
 
-def tokens(connection: sa.Connection, kind: str) -> dict[str, int]:
-    """The token and id of each import whose rows are in force."""
-    query = sa.select(imports.c.token, imports.c.id).where(imports.c.kind == kind, _IN_FORCE)
-    return {row.token: row.id for row in connection.execute(query)}
+def spans(connection: sa.Connection, kind: str) -> list[Span]:
+    """The numbers taken so far by each import whose rows are in force."""
+    last = tables.batches.c
+    query = sa.select(imports.c.id, last.id, last.token).where(imports.c.kind == kind, _IN_FORCE)
+    query = query.join(tables.batches, last.id == imports.c.id * PER_IMPORT + imports.c.numbered)
+    rows = connection.execute(query.order_by(imports.c.id))
+    return [Span(import_id * PER_IMPORT, stop, token) for import_id, stop, token in rows]
 
 
 def extent(connection: sa.Connection, kind: str, period: tuple[int, int] | None = None) -> Extent:
-    """The imports of a kind; with a period, those that have events in it."""
-    totals = (
-        sa.func.count(),
-        sa.func.sum(imports.c.added),
-        sa.func.max(imports.c.id),
-        sa.func.sum(imports.c.id),
-    )
-    query = sa.select(*totals).where(imports.c.kind == kind, _IN_FORCE)
-    if period:
-        query = query.where(imports.c.latest >= period[0], imports.c.earliest < period[1])
-    count, rows, newest, id_sum = connection.execute(query).one()
-    joins = connection.scalar(sa.select(sa.func.sum(imports.c.id)).where(imports.c.kind == "aliases", _IN_FORCE))
-    return Extent(count, int(rows or 0), newest, int(id_sum or 0), int(joins or 0))
+    """The imports of a kind; with a period, their events on its days."""
+    if period is None:
+        held = sa.select(imports.c.id, imports.c.added.label("rows")).where(imports.c.kind == kind, _IN_FORCE)
+    else:
+        c, (start, end) = event_days.c, period
+        held = sa.select(c.import_id.label("id"), sa.func.sum(c.events).label("rows")).group_by(c.import_id)
+        held = held.where(c.day.between(start // DAY, end // DAY), c.latest >= start, c.earliest < end)
+    each = held.subquery().c
+    totals = sa.select(sa.func.count(), sa.func.sum(each.rows), sa.func.max(each.id), sa.func.sum(each.id))
+    number, rows, newest, id_sum = connection.execute(totals).one()
+    joins = _joins(connection, period[1]) if period else ()
+    return Extent(number, int(rows or 0), newest, int(id_sum or 0), joins, erasures(connection))
+
+
+def erasures(connection: sa.Connection) -> int:
+    """Grows with each erasure. A result computed before one must not be stored after it."""
+    return int(connection.scalar(sa.select(tables.properties.c.value).where(_ERASURES)) or 0)
+
+
+def count_erasure(connection: sa.Connection) -> None:
+    so_far = erasures(connection)
+    connection.execute(tables.properties.delete().where(_ERASURES))
+    connection.execute(tables.properties.insert().values(name="erasures", value=str(so_far + 1)))
 
 
 def recent(connection: sa.Connection, limit: int, offset: int = 0) -> list[Import]:
@@ -126,15 +176,35 @@ def set_aside(
     return (SetAsideRow(*row) for row in result)
 
 
-def undo(connection: sa.Connection, import_id: int, now: datetime) -> None:
+def undo(connection: sa.Connection, import_id: int, now: datetime) -> int:
+    """Returns how many of its events stay, as another import's that also held them."""
+    hold(connection, LOCK)
     found = get(connection, import_id)
-    table = {"events": tables.events, "users": tables.user_attributes, "history": tables.history}.get(found.kind)
-    if table is None:
-        raise ConflictError(f"Import {import_id} made a version, and versions stay. Import the right file instead.")
     if found.undone_at:
         raise ConflictError(f"Import {import_id} is already undone.")
-    connection.execute(table.delete().where(table.c.import_id == import_id))
-    connection.execute(imports.update().where(imports.c.id == import_id).values(undone_at=now))
+    if not found.can_be_undone:
+        raise ConflictError(f"Import {import_id} made a version, and versions stay. Import the right file instead.")
+    connection.execute(imports.update().where(imports.c.id == import_id).values(undone_at=now, stream=None))
+    connection.execute(tables.batches.delete().where(batches.of_import(tables.batches.c.id, import_id)))
+    if (table := _UNDONE_FROM.get(found.kind)) is not None:
+        connection.execute(table.delete().where(table.c.import_id == import_id))
+        return 0
+    gained = events.remove_import(connection, import_id)
+    for heir_id, rows in gained.items():
+        count(connection, heir_id, added=rows, duplicates=-rows)
+    return gained.total()
+
+
+def _joins(connection: sa.Connection, end: int) -> tuple[int, ...]:
+    """A live product joins users all day. A period that is long over follows a busy day's joins in ever larger
+    steps, and exactly once the day has ended; or every past experiment would be analysed without pause.
+    """
+    query = sa.select(imports.c.id, imports.c.added, imports.c.created_at).where(imports.c.kind == "aliases", _IN_FORCE)
+    now, rows = utc_now(), connection.execute(query).all()
+    is_over = end < to_micros(now) - DAY
+    today = sum(row.added for row in rows if is_over and row.created_at.date() == now.date())
+    steps = today if today <= _JOINS_COUNTED else _JOINS_COUNTED + today.bit_length()
+    return sum(row.id for row in rows), sum(row.added for row in rows) - today + steps
 
 
 def _select() -> sa.Select[*tuple[Any, ...]]:

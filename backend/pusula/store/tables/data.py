@@ -4,12 +4,20 @@ import sqlalchemy as sa
 
 from pusula.store.tables.columns import UtcTime, metadata, owner, required, serial_id
 
+
+def given_id() -> sa.Column[int]:
+    return sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True, autoincrement=False)
+
+
+def batch_offset() -> sa.Column[int]:
+    """Which of its import's batches a row came in."""
+    return sa.Column("batch", sa.BigInteger, nullable=False, server_default="0")
+
+
 imports = sa.Table(
     "imports",
     metadata,
     serial_id(),
-    # Random, so the columnar copy can tell this import from one with the same id in another database.
-    required("token"),
     required("kind"),
     required("files", sa.JSON),
     required("options", sa.JSON),
@@ -17,13 +25,17 @@ imports = sa.Table(
     required("duplicates", sa.BigInteger),
     required("set_aside", sa.BigInteger),
     required("digest"),
-    sa.Column("earliest", sa.BigInteger),
-    sa.Column("latest", sa.BigInteger),
+    # How many of its numbers its batches have taken; see pusula.store.batches.
+    required("numbered", sa.BigInteger),
+    # Names an import that grows, batch by batch, for a day.
+    sa.Column("stream", sa.Text, unique=True),
     required("created_at", UtcTime),
     sa.Column("undone_at", UtcTime),
-    sa.Index(None, "kind", "latest"),
     sqlite_autoincrement=True,
 )
+
+# A batch's id is the first number after its own.
+batches = sa.Table("batches", metadata, given_id(), required("token"))
 
 set_aside_rows = sa.Table(
     "set_aside_rows",
@@ -40,10 +52,8 @@ set_aside_rows = sa.Table(
 events = sa.Table(
     "events",
     metadata,
-    # What makes an event count once; see pusula.imports.identity.
-    sa.Column("identity", sa.LargeBinary, primary_key=True),
-    sa.Column("part", sa.BigInteger, primary_key=True, autoincrement=False),
-    owner("import_id"),
+    # One of its import's numbers.
+    given_id(),
     required("timestamp", sa.BigInteger),
     required("user_id"),
     required("type"),
@@ -61,10 +71,41 @@ events = sa.Table(
     sa.Column("other", sa.Text),
 )
 
+# What makes an event count once; see pusula.imports.identity. Kept apart from the events, the keys can be
+# written in their own order and the events in the file's.
+event_keys = sa.Table(
+    "event_keys",
+    metadata,
+    *(sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False) for name in ("high", "low", "part")),
+    required("who", sa.BigInteger),
+    required("event", sa.BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# How many events each import has on each day since 1970, which tells an analysis whether an import concerns it.
+event_days = sa.Table(
+    "event_days",
+    metadata,
+    *(sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False) for name in ("day", "import_id")),
+    *(required(name, sa.BigInteger) for name in ("events", "earliest", "latest")),
+    sqlite_with_rowid=False,
+)
+
+# An import's events that another import, the holder, had already stored. They take its place if it is undone.
+repeated_events = sa.Table(
+    "repeated_events",
+    metadata,
+    serial_id(),
+    owner("import_id"),
+    owner("holder_id"),
+    required("parquet", sa.LargeBinary),
+)
+
 user_attributes = sa.Table(
     "user_attributes",
     metadata,
     owner("import_id"),
+    batch_offset(),
     required("user_id"),
     sa.Column("valid_from", sa.BigInteger),
     required("attribute"),
@@ -78,9 +119,11 @@ aliases = sa.Table(
     sa.Column("anonymous_id", sa.Text, primary_key=True),
     sa.Column("user_id", sa.Text, primary_key=True),
     owner("import_id"),
+    batch_offset(),
 )
 
-# One version of a ground truth, its training side, a run, reported scores, outcomes or items. Never changed.
+# One version of a ground truth, its training side, a run, reported scores, outcomes or items.
+# Only the erasure of a user changes it.
 datasets = sa.Table(
     "datasets",
     metadata,
