@@ -1,10 +1,12 @@
 import json
+import struct
 
 import pandas as pd
 import pytest
 import sqlalchemy as sa
 
 from pusula.engine import spool
+from pusula.imports import identity
 from pusula.readers import streams
 from pusula.store import bulk, tables
 from tests.samples import event, load_events, traffic, write
@@ -36,13 +38,23 @@ def test_everything_in_a_row_is_kept(pusula, stored):
     assert json.loads(row.other) == {"Şehir": "İzmir", "note": 'say "hi"'}
 
 
-def test_identities_are_part_of_the_stored_format(pusula, stored):
-    """The expected values are from coreutils: printf 'id\\0default\\0e1' | b2sum -l 128, and so on."""
+def test_identities_are_part_of_the_stored_format(pusula, workspace):
+    """The expected values are from coreutils: printf 'id\\0default\\0e1' | md5sum, and so on."""
     load_events(pusula, [event("u", "impression", event_id="e1", item_id="a"), event("u", "click", seconds=1)])
-    assert [(row.identity.hex(), row.part) for row in stored()] == [
-        ("817ad074e7eda6e7d48ceeb7f55bea74", 0xF4E169F8EE + 1),
-        ("99087ac039b575edc192850a28c15292", 0),
+    with workspace.database.read() as connection:
+        keys = connection.execute(sa.select(tables.event_keys).order_by("event")).all()
+    assert [(struct.pack("<qq", key.high, key.low).hex(), key.part) for key in keys] == [
+        ("ae7ece97d704f2f0bf77ec3363edd496", 0xC0B975C10C + 1),
+        ("aa3bdc4a4f660e33e753ae8fc3c357d4", 1),
     ]
+
+
+def test_few_and_many_events_are_hashed_alike(pusula, stored, monkeypatch):
+    log = traffic(users=20)
+    load_events(pusula, log)
+    monkeypatch.setattr(identity, "_FEW", 0)
+    assert "Added 0 events" in load_events(pusula, log)
+    assert len(stored()) == len(log)
 
 
 def test_without_ids_overlap_adds_nothing_and_repeats_in_a_file_are_kept(pusula, stored):

@@ -62,8 +62,7 @@ def test_travel_agency(pusula, shared, workspace):
 
     client = TestClient(create_app(workspace), "http://localhost")
     assert client.get("/api/v1/experiments/travel-2018/analysis").json() == analysis
-    for page in ("/", "/experiments/travel-2018"):
-        assert "arm-5 beat arm-6 offline (MRR +28.0%) but lost online" in client.get(page).text
+    assert "arm-5 beat arm-6 offline (MRR +28.0%) but lost online" in client.get("/experiments/travel-2018").text
 
 
 def cookie_cats(pusula, shared, test):

@@ -9,6 +9,8 @@ LOCK = "access"
 
 
 class Permission(StrEnum):
+    # To fetch the rules that split users, which an SDK in a browser cannot do without.
+    ASSIGN = "assign"
     INGEST = "ingest"
     READ = "read"
     WRITE = "write"
@@ -47,7 +49,7 @@ class Caller:
     csrf_token: str | None = None
 
     def may(self, permission: str) -> bool:
-        return permission in _ALLOWED[self.standing]
+        return permission == Permission.ASSIGN or permission in _ALLOWED[self.standing]
 
 
 def digest(secret: str) -> str:

@@ -85,7 +85,7 @@ class BoardInputs:
 
     @property
     def fingerprint(self) -> str:
-        ids = [dataset.id for board in (self.board, *self.peers) for dataset in board.newest]
+        ids = [(dataset.id, dataset.rows) for board in (self.board, *self.peers) for dataset in board.newest]
         return fingerprint_of(ids)
 
 

@@ -41,6 +41,11 @@ def authorise(request: Request, permission: Permission, key: str | None = None) 
     return caller
 
 
+def check_csrf(caller: Caller, sent: str | None) -> None:
+    if caller.csrf_token and not hmac.compare_digest((sent or "").encode(errors="replace"), caller.csrf_token.encode()):
+        raise HTTPException(403, "The form was not made for this session. Load its page again.")
+
+
 def refuse_other_sites(request: Request) -> None:
     origin, own = request.headers.get("origin"), workspace_of(request).settings.public_url
     if origin is None or origin == (own or "").rstrip("/") or origin.partition("://")[2] == request.headers.get("host"):
@@ -64,12 +69,15 @@ class _Needs:
             sent = request.headers.get("x-csrf-token")
             if sent is None and not is_for_programs(request.scope):
                 sent = str((await request.form()).get("csrf_token"))
-            if not hmac.compare_digest((sent or "").encode(errors="replace"), caller.csrf_token.encode()):
-                raise HTTPException(403, "The form was not made for this session. Load its page again.")
+            check_csrf(caller, sent)
         return caller
 
 
-MAY_INGEST, MAY_READ, MAY_WRITE, MAY_ADMINISTER = (Depends(_Needs(permission)) for permission in Permission)
+TAKES_KEY = Depends(_BEARER)
+MAY_INGEST = Depends(_Needs(Permission.INGEST))
+MAY_READ = Depends(_Needs(Permission.READ))
+MAY_WRITE = Depends(_Needs(Permission.WRITE))
+MAY_ADMINISTER = Depends(_Needs(Permission.ADMIN))
 Reader = Annotated[Caller, MAY_READ]
 Writer = Annotated[Caller, MAY_WRITE]
 Admin = Annotated[Caller, MAY_ADMINISTER]

@@ -1,13 +1,16 @@
 """Imports, leaderboards and the track record."""
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from pusula.analysis import stored
 from pusula.analysis.leaderboard import Leaderboard
 from pusula.analysis.track_record import TrackRecord
-from pusula.api.access import MAY_READ
+from pusula.api.access import MAY_READ, Writer
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
+from pusula.experiments.fields import Definition, Name
+from pusula.imports import removal
 from pusula.store import imports, results
 from pusula.store.properties import is_simulated
 
@@ -25,6 +28,24 @@ def list_set_aside_rows(import_id: int, home: Home, paging: Paged) -> Page[impor
     with home.database.read() as connection:
         rows = list(imports.set_aside(connection, import_id, paging.limit + 1, paging.offset))
         return paging.page(rows, is_simulated(connection))
+
+
+@router.post("/imports/{import_id}/undo")
+def undo_import(import_id: int, home: Home, caller: Writer) -> removal.Undone:
+    """Remove the events, user attributes or history that an import added."""
+    return removal.undo_import(home, import_id, caller.name)
+
+
+class ErasureRequest(Definition):
+    user_id: Name
+    keep: list[Name] = Field([], description="Ground truths whose queries are not users.")
+    dry_run: bool = False
+
+
+@router.post("/erasures")
+def erase_user(asked: ErasureRequest, home: Home, caller: Writer) -> removal.Erased:
+    """Erase a user for good. The id goes in the body, so that it stays out of a proxy's log."""
+    return removal.erase_user(home, asked.user_id, asked.keep, caller.name, dry_run=asked.dry_run)
 
 
 @router.get("/leaderboards")

@@ -1,41 +1,36 @@
-"""Events in."""
+"""Events in: Pusula's own, and those of User Behavior Insights."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from pusula.api.access import MAY_INGEST
+from pusula.api.intake import IN_TURN, MOST_EVENTS, AnyJson, Receipt, described, receive
 from pusula.api.shapes import Home
 from pusula.experiments.fields import Name
-from pusula.imports.events import DEFAULT_SOURCE, receive_events
+from pusula.imports.events import DEFAULT_SOURCE
+from pusula.imports.protocols import Ubi
+from pusula.times import utc_now
 
-router = APIRouter(tags=["events"])
+router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])
 
-MOST_EVENTS = 50_000
+FirstPosition = Annotated[int, Query(ge=0, le=1, description="The position of a list's top item.")]
 
 
 class EventBatch(BaseModel):
-    events: Annotated[list[Any], Field(max_length=MOST_EVENTS, description="Objects with the events file's columns.")]
-    source: Name = DEFAULT_SOURCE
-
-
-@dataclass(frozen=True)
-class Rejected:
-    index: int
-    reason: str
-
-
-@dataclass(frozen=True)
-class Receipt:
-    accepted: int
-    duplicates: int
-    rejected: list[Rejected]
+    events: list[Any] = Field(description=f"Up to {MOST_EVENTS:,} objects with the events file's columns.")
+    source: Name = Field(DEFAULT_SOURCE, description="The system that gave the events their ids.")
 
 
 @router.post("/events")
-def post_events(batch: EventBatch, home: Home) -> Receipt:
+def post_events(batch: EventBatch, home: Home, first_position: FirstPosition = 1, _: None = IN_TURN) -> Receipt:
     """Store a batch. A bad event is set aside with its reason, and never costs the others."""
-    report, problems = receive_events(home, batch.events, batch.source)
-    rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
-    return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
+    return receive(home, batch.events, batch.source, first_position=first_position)
+
+
+@router.post("/ubi", openapi_extra=described({"type": "array", "items": {"type": "object"}}))
+def post_ubi(sent: AnyJson, home: Home, first_position: FirstPosition = 1, _: None = IN_TURN) -> Receipt:
+    """Store User Behavior Insights queries and events, one or a list of them."""
+    documents = sent if isinstance(sent, list) else [sent]
+    return receive(home, documents, "ubi", Ubi(home.settings.event_names, utc_now()), first_position)

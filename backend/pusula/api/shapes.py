@@ -30,6 +30,7 @@ class ErrorReply(BaseModel):
 
 ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorReply, "description": "The request was refused."},
+    "429": {"model": ErrorReply, "description": "Overloaded. Try again after Retry-After seconds."},
     "503": {"model": ErrorReply, "description": "Nothing was stored. Try again after Retry-After seconds."},
 }
 

@@ -103,8 +103,8 @@ class ColumnarCopy:
                         manifest.replace(folder, listed, [*listed, added])
 
     def rows(self, dataset: Dataset) -> pa.Table:
-        """A data set's rows. Its digest changes with them, and so names the file."""
-        path = self._folder / "datasets" / f"{dataset.kind}-{dataset.digest}.parquet"
+        """A data set's rows. Only an erasure changes them, and with them their count."""
+        path = self._folder / "datasets" / f"{dataset.kind}-{dataset.digest}-{dataset.rows}.parquet"
         try:
             return pq.ParquetFile(path, page_checksum_verification=True).read()
         except (OSError, pa.ArrowException):

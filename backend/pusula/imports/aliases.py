@@ -14,7 +14,7 @@ _IDS_AT_ONCE = 5000
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
-def join_users(workspace: Workspace, pairs: Iterable[tuple[str, str]]) -> int:
+def join_users(workspace: Workspace, pairs: Iterable[tuple[str, str]], origin: str = "HTTP") -> int:
     """Record pairs of an anonymous id and a user id, and return how many are new.
 
     No event is changed; see pusula.engine.aliases. A pair that no event could match is passed over.
@@ -23,8 +23,8 @@ def join_users(workspace: Workspace, pairs: Iterable[tuple[str, str]]) -> int:
     usable = {pair for pair in trimmed if all(pair) and pair[0] != pair[1] and not _UNSTORABLE.search("".join(pair))}
     if not usable:
         return 0
-    with Importing(workspace, "aliases", ImportOptions(), stream="HTTP") as importing:
-        importing.files.append("HTTP")
+    with Importing(workspace, "aliases", ImportOptions(), stream=origin) as importing:
+        importing.files.append(origin)
         with importing.transaction({}, "aliases") as (connection, import_id):
             if new := sorted(usable - _stored(connection, sorted({anonymous for anonymous, _ in usable}))):
                 rows = pa.table([list(ids) for ids in zip(*new, strict=True)], ["anonymous_id", "user_id"])

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ from pusula.imports.names import check_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import EVENTS
 from pusula.readers.problems import Problem, quoted
-from pusula.readers.raw import Message, ReadOptions, one_array
+from pusula.readers.raw import ReadOptions, one_array
 from pusula.readers.table import OTHER
 from pusula.store import batches, event_keys, events, imports
 from pusula.store.batches import Span
@@ -63,16 +63,17 @@ def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOpti
 
 
 def receive_events(
-    workspace: Workspace, records: Iterable[object], source: str, translate: Callable[[object], Message] | None = None
+    workspace: Workspace, records: Iterable[object], source: str, read: ReadOptions | None = None
 ) -> tuple[Report, list[Problem]]:
     """A bad record never costs the others. Its problem's `line` is its index."""
-    options = ImportOptions(ReadOptions(translate=translate), skip_bad=True)
+    options = ImportOptions(read or ReadOptions(), skip_bad=True)
     with Importing(workspace, "events", options, stream=source) as importing:
         load = _Load(importing, EventOptions(source=source))
         table = importing.reader(EVENTS, "HTTP").records(records)
         if table.num_rows:
             load.add(table)
-        load.store()
+        if table.num_rows or importing.report.first_problems:
+            load.store()
         return importing.report, sorted(importing.bad_rows(), key=lambda problem: problem.line)
 
 

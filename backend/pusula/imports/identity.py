@@ -68,7 +68,8 @@ def _short_hashes(text: pa.Array, bits: int) -> NDArray[np.int64]:
     """From 1 to 2 ** bits, and 0 for a missing cell."""
     encoded = text.dictionary_encode()
     hashes = np.append((_halves(encoded.dictionary)[0] & (2**bits - 1)) + 1, 0)
-    return hashes[(encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()]
+    places: NDArray[np.int32] = (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
+    return hashes[places]
 
 
 def _halves(text: pa.Array) -> NDArray[np.int64]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from pusula.errors import InputError
 from pusula.settings.engine import EngineSettings
@@ -30,3 +30,5 @@ def load_settings() -> Settings:
     except ValidationError as error:
         faults = (f"PUSULA_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
         raise InputError(" ".join(faults)) from None
+    except SettingsError:
+        raise InputError('PUSULA_EVENT_NAMES must be JSON, such as {"Song Played": "click"}.') from None

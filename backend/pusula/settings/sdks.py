@@ -1,7 +1,9 @@
 """Settings of the routes that outside SDKs use."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class SdkSettings(BaseModel):
-    pass
+    event_names: dict[str, str] = Field(
+        {}, description='Segment and UBI event names, to event types, as JSON: {"Song Played": "click"}.'
+    )

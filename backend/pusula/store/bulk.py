@@ -86,8 +86,9 @@ def _cells(column: pa.Array) -> NDArray[Any]:
     """A missing value becomes NaN, which SQLite stores as NULL and Python binds several times faster than None."""
     if pa.types.is_string(column.type):
         column = column.dictionary_encode()
-        distinct = np.append(column.dictionary.to_numpy(zero_copy_only=False), np.nan)
-        return distinct[column.indices.fill_null(-1).to_numpy() if column.null_count else column.indices.to_numpy()]
+        distinct: NDArray[Any] = np.append(column.dictionary.to_numpy(zero_copy_only=False), np.nan)
+        places: NDArray[np.int32] = (column.indices.fill_null(-1) if column.null_count else column.indices).to_numpy()
+        return distinct[places]
     cells: NDArray[Any] = column.drop_null().to_numpy(zero_copy_only=False)
     if column.null_count:
         present, cells = cells, np.full(len(column), np.nan, object)

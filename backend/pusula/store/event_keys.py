@@ -51,7 +51,8 @@ def _claim(connection: sa.Connection, keys: Keys, look_up: bool) -> pa.Table:
     holder, clash = keys["event"], np.zeros(len(high), np.bool_)
     if len(stored) or not starts.all():
         together = {name: np.append(stored[:, place], keys[name]) for place, name in enumerate(_COLUMNS)}
-        holder, clash = (each[len(stored) :] for each in _holders(together))
+        holder, clash = _holders(together)
+        holder, clash = holder[len(stored) :], clash[len(stored) :]
     new = holder == keys["event"]
     bulk.insert(connection, event_keys, pa.table({name: keys[name][new] for name in _COLUMNS}))
     return pa.table({name: keys[name][~new] for name in _COLUMNS} | {"holder": holder[~new], "clash": clash[~new]})

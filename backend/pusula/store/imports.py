@@ -144,7 +144,7 @@ def extent(connection: sa.Connection, kind: str, period: tuple[int, int] | None 
 
 
 def erasures(connection: sa.Connection) -> int:
-    """Grows with each erasure. A result computed before one must not be stored after it."""
+    """Grows with each erasure, so that results are computed again."""
     return int(connection.scalar(sa.select(tables.properties.c.value).where(_ERASURES)) or 0)
 
 

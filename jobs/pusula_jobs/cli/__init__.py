@@ -7,7 +7,7 @@ from importlib.abc import MetaPathFinder
 
 import typer
 
-from pusula.errors import InputError
+from pusula.errors import BusyError, InputError
 from pusula_jobs.cli import access, analysis, database, experiments, imports, jobs, offline, services, split
 
 app = typer.Typer(
@@ -17,7 +17,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (services.app, offline.app, split.app, analysis.app, jobs.app, database.app, access.app):
+for commands in (
+    services.app,
+    offline.app,
+    split.app,
+    analysis.app,
+    jobs.app,
+    database.app,
+    access.app,
+    imports.erasure_app,
+):
     app.add_typer(commands)
 app.add_typer(imports.app, name="import")
 app.add_typer(imports.record_app, name="imports")
@@ -49,6 +58,8 @@ def run(arguments: list[str]) -> int:
         return int(exit_.code or 0)
     except InputError as error:
         return _fail(str(error), 2)
+    except BusyError as error:
+        return _fail(str(error), 1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

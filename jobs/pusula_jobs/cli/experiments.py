@@ -26,6 +26,9 @@ def apply_experiment(
         bool, typer.Option("--correct-weights", help="The earlier weights were wrong, and never held. Needs --amend.")
     ] = False,
     dry_run: DryRun = False,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Apply it on this server, with the key in PUSULA_API_KEY.")
+    ] = None,
 ) -> None:
     """Register an experiment from YAML or JSON, or update it. The same file again changes nothing."""
     from pusula.analysis import registry
@@ -34,10 +37,19 @@ def apply_experiment(
     from pusula.experiments.spec import ExperimentSpec
 
     spec, start = read_definition(file, ExperimentSpec), options.time_or_none(phase_start, "--phase-start")
-    with open_workspace() as workspace:
-        applied = registry.apply_experiment(
-            workspace.database, spec, utc_now(), Revision(amend, start, correct_weights), dry_run=dry_run
-        )
+    if server:
+        from pydantic import TypeAdapter
+
+        from pusula_jobs.cli import remote
+
+        query = {"amend": amend, "phase_start": start and start.isoformat(), "correct_weights": correct_weights}
+        body = spec.model_dump_json(exclude_unset=True)
+        reply = remote.post(server, "/api/v1/experiments", body, query | {"dry_run": dry_run})
+        applied = TypeAdapter(registry.Applied).validate_python(reply)
+    else:
+        with open_workspace() as workspace:
+            revision = Revision(amend, start, correct_weights)
+            applied = registry.apply_experiment(workspace.database, spec, utc_now(), revision, dry_run=dry_run)
     terminal.say(f"Dry run: {spec.key} would be {applied.result}." if dry_run else f"{spec.key} is {applied.result}.")
     terminal.bullets(change.describe() for change in applied.changes)
     if applied.track_record:

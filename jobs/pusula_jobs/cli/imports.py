@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pusula import phrasing
-from pusula.times import utc_now
 from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import DryRun, Encoding, MinGrade, Renames, SkipBad, Timezone, open_workspace
 
@@ -20,9 +19,15 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Load files. An import is all or nothing, and repeating it adds nothing.", no_args_is_help=True)
 record_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
+erasure_app = typer.Typer()
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A file, a folder of them, or - for standard input.")]
 Truth = Annotated[str, typer.Option(metavar="NAME", help="The ground truth that this belongs to.")]
+OfExperiment = Annotated[str | None, typer.Option(metavar="KEY", help="The experiment of rows that name none.")]
+Types = Annotated[
+    list[str] | None, typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS.")
+]
+FirstPosition = Annotated[int, typer.Option(min=0, max=1, help="The position of a list's top item.")]
 ImportId = Annotated[int, typer.Argument(metavar="ID")]
 
 
@@ -105,22 +110,44 @@ def events(
     workspace: "Workspace",
     how: "ImportOptions",
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
-    experiment: Annotated[
-        str | None, typer.Option(metavar="KEY", help="The experiment of rows that name none.")
-    ] = None,
-    types: Annotated[
-        list[str] | None, typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS.")
-    ] = None,
+    experiment: OfExperiment = None,
+    types: Types = None,
     source: Annotated[str, typer.Option(metavar="NAME", help="The system that gave the events their ids.")] = "default",
-    first_position: Annotated[int, typer.Option(min=0, max=1, help="The position of a list's top item.")] = 1,
+    first_position: FirstPosition = 1,
 ) -> "Report":
     """Exposures, impressions, clicks, saves, visits and your own types: timestamp, user_id, type, ..."""
     from pusula.imports.events import EventOptions, import_events
     from pusula.readers.folders import data_files
 
-    ours = options.mapping("--type", [(theirs, ours) for ours, theirs in options.pairs("--type", types)])
     how = replace(how, read=replace(how.read, first_position=first_position))
-    return import_events(workspace, data_files(files), EventOptions(experiment, ours, source), how)
+    return import_events(workspace, data_files(files), EventOptions(experiment, _our_types(types), source), how)
+
+
+@import_command
+def ubi(
+    workspace: "Workspace",
+    how: "ImportOptions",
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    experiment: OfExperiment = None,
+    types: Types = None,
+    first_position: FirstPosition = 1,
+) -> "Report":
+    """User Behavior Insights queries and events, as JSON or JSON Lines."""
+    from pusula.imports.aliases import join_users
+    from pusula.imports.events import EventOptions, import_events
+    from pusula.imports.protocols import Ubi
+    from pusula.readers.folders import data_files
+
+    protocol = Ubi(workspace.settings.event_names | _our_types(types))
+    how = replace(how, read=replace(how.read, first_position=first_position, translate=protocol))
+    report = import_events(workspace, data_files(files), EventOptions(experiment, source="ubi"), how)
+    if not how.dry_run and (joined := join_users(workspace, protocol.joins, "UBI files")):
+        report.notes.append(f"Joined {phrasing.count(joined, 'client')} to their users.")
+    return report
+
+
+def _our_types(given: list[str] | None) -> dict[str, str]:
+    return options.mapping("--type", [(theirs, ours) for ours, theirs in options.pairs("--type", given)])
 
 
 @import_command
@@ -192,11 +219,31 @@ def set_aside(import_id: ImportId) -> None:
 @record_app.command()
 def undo(import_id: ImportId) -> None:
     """Remove the events, user attributes or history that an import added."""
-    from pusula.store import imports
+    from pusula.imports.removal import undo_import
 
-    with open_workspace() as workspace, workspace.database.write() as connection:
-        imports.undo(connection, import_id, utc_now())
-    terminal.say(f"Import {import_id} is undone. If another file held some of the same rows, import it again.")
+    with open_workspace() as workspace:
+        kept = undo_import(workspace, import_id).kept
+    also = f" Other imports also hold {phrasing.count(kept, 'event')} of it, and keep them." if kept else ""
+    terminal.say(f"Import {import_id} is undone.{also}")
+
+
+@erasure_app.command("erase-user")
+def erase_user(
+    user_id: str,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="TRUTH", help="A ground truth whose queries are not users.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
+) -> None:
+    """Erase a user for good: events, attributes, joined ids, offline rows, and the columnar copy of them."""
+    from pusula.imports import removal
+
+    with open_workspace() as workspace:
+        removed = removal.erase_user(workspace, user_id, keep or (), dry_run=dry_run).removed
+    terminal.say(
+        ("Dry run: would erase" if dry_run else "Erased") + (":" if removed else " nothing: no row has this id.")
+    )
+    terminal.bullets(f"{what}: {rows:,}" for what, rows in removed.items())
 
 
 def show_report(report: "Report") -> None:

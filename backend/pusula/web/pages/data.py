@@ -3,10 +3,13 @@
 from itertools import islice
 
 from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
 
 from pusula import phrasing
+from pusula.api.access import Writer
 from pusula.api.shapes import Home
 from pusula.api.uploads import KINDS
+from pusula.imports.removal import undo_import
 from pusula.store import imports
 from pusula.web.rendering import PAGE_SIZE, View
 from pusula.web.tables import Column, Table
@@ -53,3 +56,9 @@ def one_import(view: View, home: Home, import_id: int) -> Response:
         rows = map(vars, imports.set_aside(connection, import_id, view.limit, view.offset))
         table = Table("set-aside", "Rows set aside", _SET_ASIDE, rows if view.export else list(islice(rows, PAGE_SIZE)))
         return view.show("import.html", table, found=found, more=view.page * PAGE_SIZE < found.set_aside)
+
+
+@router.post("/imports/{import_id}/undo")
+def undo(home: Home, import_id: int, caller: Writer) -> Response:
+    undo_import(home, import_id, caller.name)
+    return RedirectResponse(f"/data/imports/{import_id}", 303)

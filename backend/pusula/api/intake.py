@@ -1,0 +1,82 @@
+"""What every route that takes events shares: a queue that sheds overload, and the receipt."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+
+from pusula.errors import TooLargeError
+from pusula.imports.aliases import join_users
+from pusula.imports.events import receive_events
+from pusula.imports.protocols import Segment, Ubi
+from pusula.readers.raw import ReadOptions
+from pusula.workspace import Workspace
+
+MOST_EVENTS = 50_000
+# Fewer than the server's threads, so that pages still answer under a flood of batches.
+BATCHES_AT_ONCE = 8
+QUEUE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Rejected:
+    index: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Receipt:
+    accepted: int
+    duplicates: int
+    rejected: list[Rejected]
+
+
+def receive(
+    home: Workspace,
+    records: Sequence[object],
+    source: str,
+    protocol: Segment | Ubi | None = None,
+    first_position: int = 1,
+) -> Receipt:
+    if len(records) > MOST_EVENTS:
+        raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")
+    read = ReadOptions(translate=protocol, first_position=first_position)
+    report, problems = receive_events(home, records, source, read)
+    if protocol:
+        join_users(home, protocol.joins)
+    rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
+    return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
+
+
+async def _turn(request: Request) -> AsyncIterator[None]:
+    turns: asyncio.Semaphore = request.app.state.intake
+    try:
+        async with asyncio.timeout(QUEUE_SECONDS):
+            await turns.acquire()
+    except TimeoutError:
+        message = "Too many batches are waiting. Nothing was stored. Try again shortly."
+        raise HTTPException(429, message, {"Retry-After": "5"}) from None
+    try:
+        yield
+    finally:
+        turns.release()
+
+
+async def _any_json(request: Request) -> Any:
+    """Browsers' SDKs send JSON as text/plain, which spares them a preflight request."""
+    try:
+        return json.loads(await request.body())
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, "The body is not valid JSON.") from error
+
+
+IN_TURN = Depends(_turn, scope="function")
+AnyJson = Annotated[Any, Depends(_any_json)]
+
+
+def described(schema: dict[str, Any]) -> dict[str, Any]:
+    """For OpenAPI, the body of a route that takes AnyJson."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

@@ -1,0 +1,89 @@
+"""Remove one person from every table."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from pusula.store import batches, datasets, events, imports, tables
+
+
+def joins_leading_to(connection: sa.Connection, user_id: str) -> list[tuple[str, str]]:
+    """Every join of every id that leads to this one, in any number of steps."""
+    c, ids, frontier = tables.aliases.c, {user_id}, {user_id}
+    while frontier:
+        frontier = set(connection.scalars(sa.select(c.anonymous_id).where(c.user_id.in_(frontier)))) - ids
+        ids |= frontier
+    rows = connection.execute(sa.select(c.anonymous_id, c.user_id).where(c.anonymous_id.in_(ids - {user_id})))
+    return [(anonymous, user) for anonymous, user in rows]
+
+
+def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> dict[str, int]:
+    """Returns how many rows went, by where they were. Data sets filed under a name in `keep` are left alone."""
+    c = tables.aliases.c
+    lost = {
+        "events": events.remove_users(connection, ids),
+        "attribute values": _delete(connection, tables.user_attributes, tables.user_attributes.c.user_id.in_(ids)),
+        "joined ids": _delete(connection, tables.aliases, c.anonymous_id.in_(ids) | c.user_id.in_(ids)),
+    }
+    for import_id, rows in sum(lost.values(), Counter()).items():
+        imports.count(connection, import_id, added=-rows, duplicates=0)
+        batches.mark_changed(connection, import_id)
+    removed = {what: rows.total() for what, rows in lost.items()}
+    removed["rows set aside"] = _from_set_aside_rows(connection, ids)
+    removed |= _from_datasets(connection, ids, keep)
+    _from_examples(connection, ids)
+    imports.count_erasure(connection)
+    return {what: rows for what, rows in removed.items() if rows}
+
+
+def _delete(connection: sa.Connection, table: sa.Table, which: sa.ColumnElement[bool]) -> Counter[int]:
+    return Counter(connection.scalars(table.delete().where(which).returning(table.c.import_id)))
+
+
+def _from_set_aside_rows(connection: sa.Connection, ids: Collection[str]) -> int:
+    """Their columns are not known, so a row goes if any whole field is one of the ids."""
+    c = tables.set_aside_rows.c
+    spellings = {spelled for each in ids for spelled in (each, json.dumps(each, ensure_ascii=False)[1:-1])}
+    either = "|".join(map(re.escape, spellings))
+    whole = re.compile(rf"""(?:^|["',;|\s])(?:{either})(?:$|[\\"',;|\s}}\]])""")
+    removed = 0
+    for column, pattern in ((c.content, whole), (c.cause, re.compile(f'"(?:{either})"'))):
+        near = sa.or_(*(column.contains(spelled, autoescape=True) for spelled in spellings))
+        for text in connection.scalars(sa.select(column).where(near).distinct()).all():
+            if pattern.search(text):
+                for import_id, rows in _delete(connection, tables.set_aside_rows, column == text).items():
+                    imports.count(connection, import_id, 0, 0, set_aside=-rows)
+                    removed += rows
+    return removed
+
+
+def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> Counter[str]:
+    """A data set keeps its digest, so that importing the same file again does not bring the user back."""
+    removed: Counter[str] = Counter()
+    c = tables.datasets.c
+    for dataset_id, kind, name in connection.execute(sa.select(c.id, c.kind, c.name).where(c.kind != "items")).all():
+        table = datasets.ROW_TABLES[kind]
+        theirs = (table.c.dataset_id == dataset_id) & table.c["user_id" if kind == "outcomes" else "query_id"].in_(ids)
+        if name not in keep and (rows := connection.execute(table.delete().where(theirs)).rowcount):
+            connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
+            removed[f"{'outcomes of' if kind == 'outcomes' else 'offline rows of'} {name}"] += rows
+    return removed
+
+
+def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:
+    def without(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: without(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [without(each) for each in value if not (isinstance(each, dict) and each.get("query") in ids)]
+        return value
+
+    c = tables.analyses.c
+    near = sa.or_(*(sa.cast(c.result, sa.Text).contains(json.dumps(each), autoescape=True) for each in ids))
+    for analysis_id in connection.scalars(sa.select(c.id).where(near)).all():
+        result = connection.scalar(sa.select(c.result).where(c.id == analysis_id))
+        connection.execute(tables.analyses.update().where(c.id == analysis_id).values(result=without(result)))

@@ -1,0 +1,67 @@
+import json
+
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+
+from pusula.imports import events
+from pusula.imports.aliases import join_users
+from pusula.store import tables
+from tests.samples import OFFLINE, analyse, event, load_events, load_offline, traffic, write
+
+pytestmark = pytest.mark.usefixtures("each_database")
+
+
+def results(pusula):
+    analysis = pusula.json("analyze", "feed")
+    return analysis["variants"], [(row["metric"], pytest.approx(row["value"])) for row in analysis["online"]]
+
+
+def test_an_undo_leaves_what_the_other_imports_alone_would_have(pusula, monkeypatch):
+    monkeypatch.setattr(events, "_COPIED_AT_ONCE", 1)
+    log = traffic(users=100).sort_values("timestamp")
+    first, second = log[: len(log) * 2 // 3], log[len(log) // 3 :]
+    analyse(pusula, second)
+    alone = results(pusula)
+    pusula("imports", "undo", 1)
+    load_events(pusula, first)
+    load_events(pusula, second)
+    assert results(pusula) != alone
+    assert "Other imports also hold" in pusula("imports", "undo", 2)
+    assert results(pusula) == alone
+    assert "Added 0 events" in load_events(pusula, second)
+    assert "already undone" in pusula.refuses("imports", "undo", 2)
+
+
+def test_an_erased_user_is_in_no_table_and_no_file(pusula, workspace):
+    user, device = "zeynep-4471", "phone-9902"
+    log = traffic(users=60).replace({"user_id": {"u1": user, "u2": device}})
+    load_offline(pusula, old=0.3, new=0.6)
+    pusula("import", "truth", "other", write("t.csv", f"user,item\n{user},a\nu3,b\n"))
+    pusula("import", "users", write("u.csv", f"user,plan\n{user},free\nu3,paid\n"))
+    join_users(workspace, [(device, user), ("kiosk", user), ("kiosk", "u3")])
+    load_events(pusula, [event("kiosk", "visit"), {**event(user, "click"), "timestamp": "never"}], "--skip-bad")
+    before = analyse(pusula, log, offline=OFFLINE, segments=["plan"])
+    load_events(pusula, pd.concat([log, pd.DataFrame([event("u3", "visit")])]))
+    theirs = int(log.user_id.isin([user, device]).sum())
+
+    assert f"events: {theirs}" in pusula("erase-user", user, "--dry-run")
+    assert "offline rows" not in pusula("erase-user", user, "--dry-run", "--keep", "other")
+    said = pusula("erase-user", user)
+    assert all(part in said for part in (f"events: {theirs}", "rows set aside: 1", "offline rows of other: 1"))
+
+    with workspace.database.read() as connection:
+        everything = repr([connection.execute(sa.select(table)).all() for table in tables.metadata.sorted_tables])
+    assert "kiosk" in everything
+    files = b"".join(path.read_bytes() for path in workspace.home.rglob("*") if path.is_file())
+    copied = "".join(pd.read_parquet(path).to_csv() for path in workspace.home.rglob("*.parquet"))
+    for name in (user, device):
+        assert name not in everything + copied
+        assert name.encode() not in files
+    # Undoing the first import hands its events to the second, which must have lost the user too.
+    pusula("imports", "undo", pusula.json("imports", "list")[1]["id"])
+    with workspace.session() as session, workspace.copy.snapshot(session):
+        assert session.sql("SELECT count(*) FROM events").fetchall() == [(len(log) - theirs + 2,)]
+    assert user not in json.dumps(after := pusula.json("analyze", "feed"))
+    assert after["variants"] != before["variants"]
+    assert "nothing" in pusula("erase-user", user)

@@ -1,0 +1,92 @@
+"""The vendors' own packages, against a server on loopback."""
+
+import json
+import random
+from datetime import UTC, datetime, timedelta
+
+import httpx2
+import pytest
+from growthbook import GrowthBook
+from segment.analytics import Client
+
+from pusula.experiments import assignment
+from tests.processes import eventually, serving
+from tests.samples import OFFLINE, load_offline, spec_file
+
+
+@pytest.fixture(scope="module")
+def vectors(shared):
+    return json.loads((shared / "growthbook" / "hash_vectors.json").read_text())
+
+
+def test_the_hash_matches_growthbooks_vectors(vectors):
+    cases = [case for case in vectors["hash"] if case[2] == 2]
+    assert len(cases) == 7
+    assert [assignment.bucket(seed, value) for seed, value, _, _ in cases] == [case[3] for case in cases]
+
+
+def test_buckets_fall_in_the_variants_of_growthbooks_vectors(vectors):
+    whole = [case for case in vectors["chooseVariation"] if [r[0] for r in case[2][1:]] == [r[1] for r in case[2][:-1]]]
+    assert whole
+    for _, bucket, ranges, expected in whole:
+        assert assignment.choose(bucket, [end - start for start, end in ranges]) == expected
+
+
+def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
+    monkeypatch.setenv("PUSULA_WORKER_SECONDS", "0.5")
+    monkeypatch.setenv("PUSULA_EVENT_NAMES", '{"Song Played": "click"}')
+    monkeypatch.setenv("PUSULA_PASSWORD", "a long enough password")
+    load_offline(pusula, old=0.3, new=0.6)
+    pusula("account", "add", "ada")
+    ingest, write = (pusula.json("key", "create", scope, "--scope", scope)["key"] for scope in ("ingest", "write"))
+    start, chance, errors = datetime.now(UTC) - timedelta(days=3), random.Random(1), []
+    variants = [{"name": "a", "model": "old", "weight": 3}, {"name": "b", "model": "new", "weight": 2}]
+    file = spec_file(start=start.isoformat(), end=None, variants=variants, offline=OFFLINE, test="sequential")
+
+    with serving("serve") as (_, address), httpx2.Client(base_url=f"{address}/api/v1") as api:
+        assert "Set PUSULA_API_KEY" in pusula.refuses("experiment", "apply", file, "--server", address)
+        monkeypatch.setenv("PUSULA_API_KEY", write)
+        assert "feed is registered" in pusula("experiment", "apply", file, "--server", address)
+        api.headers["Authorization"] = f"Bearer {write}"
+        segment = Client(ingest, host=address, gzip=True, on_error=lambda error, _: errors.append(error))
+        given = {}
+        for n in range(1200):
+            user, when = f"müşteri-{n}", start + timedelta(minutes=n + 1)
+
+            def exposed(experiment, result, user_context, user=user, when=when):
+                arm = {"experiment_id": experiment.key, "variation_id": result.key}
+                segment.track(user, "Experiment Viewed", arm, timestamp=when)
+
+            flags = GrowthBook(
+                api_host=address, client_key=ingest, attributes={"id": user}, on_experiment_viewed=exposed
+            )
+            flags.load_features()
+            given[user] = flags.get_feature_value("feed", None)
+            flags.destroy()
+            products = [{"product_id": item} for item in "xyz"]
+            segment.track(user, "Product List Viewed", {"products": products}, timestamp=when)
+            # The click comes from a device that is only later known to be theirs.
+            if chance.random() < {"a": 0.6, "b": 0.3}[given[user]]:
+                segment.track(anonymous_id=f"phone-{n}", event="Song Played", properties={"sku": "x"}, timestamp=when)
+                segment.identify(user, anonymous_id=f"phone-{n}")
+        segment.track("someone", "Product Clicked", {"position": "first"})
+        segment.shutdown()
+        assert errors == []
+        for user in list(given)[:100]:
+            asked = api.get("/experiments/feed/assignment", params={"user_id": user}).json()
+            assert (asked["variant"], asked["model"]) == (given[user], {"a": "old", "b": "new"}[given[user]])
+
+        def settled():
+            analysis = api.get("/experiments/feed/analysis").json()
+            return analysis if analysis.get("online") == expected["online"] else None
+
+        expected = pusula.json("analyze", "feed")
+        analysis = eventually(settled)
+    assert {name: arm["users"] for name, arm in analysis["variants"].items()} == {
+        name: list(given.values()).count(name) for name in "ab"
+    }
+    assert (analysis["verdict"]["state"], analysis["online"][0]["control_value"]) == (
+        "reversal",
+        pytest.approx(0.2, abs=0.02),
+    )
+    assert sum(each["set_aside"] for each in pusula.json("imports", "list")) == 1
