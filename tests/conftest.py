@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +82,9 @@ class Command:
         status, out, err = self._run((*arguments, "--json"))
         assert status == 0, err
         return json.loads(out)
+
+    def key(self, scope):
+        return re.search(r"pusula_\S{30,}", self("key", "create", scope, "--scope", scope))[0]
 
     def refuses(self, *arguments):
         status, out, err = self._run(arguments)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, stderr=None):
     """Yields the process and the address that it prints."""
     command = [sys.executable, "-m", "pusula_jobs", *arguments, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
         try:
             yield process, next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
         finally:

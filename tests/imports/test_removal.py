@@ -19,7 +19,7 @@ def results(pusula):
 
 def test_an_undo_leaves_what_the_other_imports_alone_would_have(pusula, monkeypatch):
     monkeypatch.setattr(events, "_COPIED_AT_ONCE", 1)
-    log = traffic(users=100).sort_values("timestamp")
+    log = traffic(users=100, days=(0, 14)).sort_values("timestamp")
     first, second = log[: len(log) * 2 // 3], log[len(log) // 3 :]
     analyse(pusula, second)
     alone = results(pusula)
@@ -42,7 +42,7 @@ def test_an_erased_user_is_in_no_table_and_no_file(pusula, workspace):
     join_users(workspace, [(device, user), ("kiosk", user), ("kiosk", "u3")])
     load_events(pusula, [event("kiosk", "visit"), {**event(user, "click"), "timestamp": "never"}], "--skip-bad")
     before = analyse(pusula, log, offline=OFFLINE, segments=["plan"])
-    load_events(pusula, pd.concat([log, pd.DataFrame([event("u3", "visit")])]))
+    load_events(pusula, [*log.to_dict("records"), {**log.iloc[0], "user_id": "newcomer"}])
     theirs = int(log.user_id.isin([user, device]).sum())
 
     assert f"events: {theirs}" in pusula("erase-user", user, "--dry-run")

@@ -35,10 +35,10 @@ def test_buckets_fall_in_the_variants_of_growthbooks_vectors(vectors):
 def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
     monkeypatch.setenv("PUSULA_WORKER_SECONDS", "0.5")
     monkeypatch.setenv("PUSULA_EVENT_NAMES", '{"Song Played": "click"}')
-    monkeypatch.setenv("PUSULA_PASSWORD", "a long enough password")
+    monkeypatch.setenv("PUSULA_ADMIN_PASSWORD", "a long enough password")
     load_offline(pusula, old=0.3, new=0.6)
-    pusula("account", "add", "ada")
-    ingest, write = (pusula.json("key", "create", scope, "--scope", scope)["key"] for scope in ("ingest", "write"))
+    pusula("account", "ensure", "ada")
+    ingest, write = (pusula.key(scope) for scope in ("ingest", "write"))
     start, chance, errors = datetime.now(UTC) - timedelta(days=3), random.Random(1), []
     variants = [{"name": "a", "model": "old", "weight": 3}, {"name": "b", "model": "new", "weight": 2}]
     file = spec_file(start=start.isoformat(), end=None, variants=variants, offline=OFFLINE, test="sequential")
