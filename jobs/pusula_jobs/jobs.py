@@ -3,16 +3,22 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 import sqlalchemy as sa
 
-from pusula.analysis import track_record
+from pusula.analysis import track_record, traffic
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.leaderboard import read_boards, update_leaderboard
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
+from pusula.reports.alerts import DueAlerts, raise_alerts
+from pusula.reports.delivery import deliver
+from pusula.reports.issuing import issue_report
+from pusula.reports.job_queue import DELIVERY_JOB, REPORT_JOB
+from pusula.reports.weeks import choose_week, weeks_due
 from pusula.settings import Settings
-from pusula.store import results
+from pusula.store import deliveries, imports, job_runs, reports, results
 from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
 
@@ -36,6 +42,10 @@ def scheduled_jobs(settings: Settings) -> list[Job]:
             _due_track_record,
             lambda workspace, _, now: track_record.update_track_record(workspace.database, now),
         ),
+        Job("traffic", _due_traffic, lambda workspace, _, now: traffic.refresh_traffic(workspace, now)),
+        Job("alerts", DueAlerts(), raise_alerts),
+        Job(REPORT_JOB, partial(_due_reports, settings), _issue_report),
+        Job(DELIVERY_JOB, _due_deliveries, lambda workspace, number, now: deliver(workspace, int(number), now)),
     ]
 
 
@@ -49,3 +59,26 @@ def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tupl
     stamp = results.summary_stamp(connection, "track record", "")
     if observations or stamp:
         yield from outdated("", stamp, fingerprint_of(observations))
+
+
+def _due_traffic(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    profile = traffic.stored_traffic(connection)
+    if profile or imports.extent(connection, "events").rows:
+        stamp = results.Stamp(profile.fingerprint, profile.measured_at) if profile else None
+        yield from outdated("", stamp, traffic.traffic_fingerprint(connection, now))
+
+
+def _due_reports(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    """Every week since the schedule began that has not been issued, the oldest first."""
+    since, issued = job_runs.schedule_start(connection, REPORT_JOB), reports.issued_weeks(connection)
+    weeks = map(str, weeks_due(settings, since, now)) if since else ()
+    return ((week, "scheduled") for week in weeks if week not in issued)
+
+
+def _issue_report(workspace: Workspace, week: str, now: datetime) -> None:
+    issue_report(workspace, choose_week(week, workspace.settings, now, finished=True), now)
+
+
+def _due_deliveries(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    # One that was given up on must not look new once its run is forgotten.
+    return ((str(number), "first") for number in deliveries.owed(connection, since=now - job_runs.KEPT_FOR))

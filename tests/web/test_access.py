@@ -25,10 +25,11 @@ READERS = {"viewer", "read key", *WRITERS}
 KNOWN = {"ingest key", *READERS}
 # The first pattern that fits a route says who may use it, so a new route is held to the last two.
 RULES = {
-    r"\w+ /(healthz|readyz|sign-in|openapi.json|vega.*|favicon.*)$": {"nobody", *KNOWN},
-    r"GET /api/features/": KNOWN,
+    r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
+    # Its key is in the path.
+    r"GET /api/features/": {"ingest key", "read key", "write key"},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
-    r"\w+ /(settings|api/v1/(subscriptions|deliveries))": {"admin"},
+    r"\w+ /(settings|api/v1/(subscriptions|delivery-attempts))": {"admin"},
     r"POST /(sign-out|account)$": READERS,
     r"GET /(register|data/upload)": WRITERS,
     r"GET ": READERS,
@@ -71,7 +72,7 @@ def test_every_route_with_every_role_and_with_none(app, pusula):
             is_refused = (reply.status_code in (401, 403) and path != "/sign-in") or is_sent_away
             if is_refused == (who in allowed) or reply.status_code == 500:
                 wrong.append((route, who, reply.status_code))
-    assert wrong == []
+    assert not wrong, "\n".join(map(str, wrong))
 
 
 @pytest.mark.parametrize("path", ["/api/v1/experiments", "/v1/track", "/jobs/run"])

@@ -59,6 +59,15 @@ def analyze(
         return analysis
 
 
+def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetime) -> Analysis:
+    """A stored analysis of exactly the same data, or else a new one."""
+    with workspace.database.read() as connection:
+        inputs = read_inputs(connection, key, now, as_of)
+        stored = map(ANALYSIS.validate_python, results.analyses_from(connection, key, inputs.fingerprint))
+        same = next((each for each in stored if each.as_of == inputs.as_of or inputs.outcomes), None)
+    return same or analyze(workspace, key, as_of=as_of, now=now)
+
+
 def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: datetime) -> Analysis:
     spec, window = inputs.experiment.spec, inputs.window
     if inputs.offline.error:

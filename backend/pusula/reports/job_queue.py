@@ -28,6 +28,7 @@ JOBS = (
     JobDescription(ANALYSIS_JOB, "Analyse each experiment that has new data or settings.", "experiment"),
     JobDescription("leaderboard", "Score new runs on their ground truth.", "ground truth"),
     JobDescription("track-record", "Update the track record of the offline metrics."),
+    JobDescription("traffic", "Measure recent traffic, from which a new experiment's length is estimated."),
     JobDescription(
         "alerts", "Tell subscribers of a reversal, an invalid test, a harmed guardrail or silence.", "experiment"
     ),

@@ -154,6 +154,12 @@ def count_erasure(connection: sa.Connection) -> None:
     connection.execute(tables.properties.insert().values(name="erasures", value=str(so_far + 1)))
 
 
+def set_aside_between(connection: sa.Connection, start: datetime, end: datetime) -> list[Import]:
+    c = imports.c
+    query = _select().where(c.set_aside > 0, c.undone_at.is_(None), c.created_at >= start, c.created_at < end)
+    return [Import(*row) for row in connection.execute(query.order_by(c.id))]
+
+
 def recent(connection: sa.Connection, limit: int, offset: int = 0) -> list[Import]:
     query = _select().order_by(imports.c.id.desc()).limit(limit).offset(offset)
     return [Import(*row) for row in connection.execute(query)]

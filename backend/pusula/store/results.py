@@ -50,6 +50,12 @@ def current_analysis(connection: sa.Connection, key: str) -> Document | None:
     return connection.scalar(query.where(experiments.c.key == key))
 
 
+def analyses_from(connection: sa.Connection, key: str, fingerprint: str) -> list[Document]:
+    """The newest first."""
+    same = sa.and_(analyses.c.experiment_key == key, analyses.c.fingerprint == fingerprint)
+    return list(connection.scalars(sa.select(analyses.c.result).where(same).order_by(analyses.c.id.desc())))
+
+
 def current_verdicts(connection: sa.Connection) -> dict[str, Document]:
     rows = connection.execute(sa.select(experiments.c.key, analyses.c.verdict).select_from(_CURRENT))
     return {row.key: row.verdict for row in rows}

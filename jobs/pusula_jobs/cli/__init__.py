@@ -8,7 +8,7 @@ from importlib.abc import MetaPathFinder
 import typer
 
 from pusula.errors import BusyError, InputError
-from pusula_jobs.cli import access, analysis, database, experiments, imports, jobs, offline, services, split
+from pusula_jobs.cli import access, analysis, database, experiments, imports, jobs, offline, reports, services, split
 
 app = typer.Typer(
     help="Evaluate recommender and search systems offline and online together.",
@@ -23,6 +23,7 @@ for commands in (
     split.app,
     analysis.app,
     jobs.app,
+    reports.app,
     database.app,
     access.app,
     imports.erasure_app,

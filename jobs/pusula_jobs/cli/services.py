@@ -23,6 +23,8 @@ def demo(
     """Build a simulated shop in PUSULA_HOME/demo, analyse its experiments and serve the dashboard."""
     from pusula.analysis.stored import listings
     from pusula.demo.build import demo_workspace
+    from pusula.reports.issuing import write_report
+    from pusula.reports.weeks import choose_week
     from pusula.settings import load_settings
     from pusula_jobs import server
     from pusula_jobs.worker import Worker
@@ -32,6 +34,7 @@ def demo(
         demo_workspace(load_settings(), terminal.say) as workspace,
     ):
         Worker(workspace).tick()
+        write_report(workspace, choose_week(None, workspace.settings, utc_now()), None, utc_now())
         with workspace.database.read() as connection:
             verdicts = [(listing.key, listing.verdict) for listing in listings(connection, utc_now())]
         terminal.say(f"{terminal.SIMULATED} To use other commands on it, set PUSULA_HOME={workspace.home}")

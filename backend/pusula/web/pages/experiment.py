@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Response
 from pusula.agreement.sides import Hold
 from pusula.analysis import registry
 from pusula.analysis.result import Analysis, Point, Segment
-from pusula.api.access import Writer
+from pusula.api.access import MAY_WRITE, Writer
 from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.experiments import lifecycle
@@ -36,7 +36,7 @@ def result(view: View, subject: Opened, variant: str = "") -> Response:
     return _result(view, subject, variant, choice="", reason="")
 
 
-@router.post("/decision")
+@router.post("/decision", dependencies=[MAY_WRITE])
 def decide(
     key: str,
     view: View,

@@ -1,0 +1,111 @@
+"""Where every experiment stood at the end of a week."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from pusula.agreement.track_record import Record, track_record
+from pusula.analysis import stored
+from pusula.analysis.result import Analysis
+from pusula.analysis.run import analysis_as_of
+from pusula.analysis.track_record import read_observations
+from pusula.analysis.wording import Kind, kind_of, needs_decision
+from pusula.errors import BusyError, InputError
+from pusula.experiments.lifecycle import Experiment, Status
+from pusula.reports.weeks import Week
+from pusula.store import datasets, experiments, imports, properties, reports
+from pusula.workspace import Workspace
+
+# For this long after its end, an experiment with no decision is still reported in full, and raises alerts.
+RECENT = timedelta(weeks=4)
+
+
+@dataclass(frozen=True)
+class Standing:
+    # Without a decision that came later.
+    experiment: Experiment
+    status: Status
+    analysis: Analysis | None
+    # Why there is no analysis.
+    failure: str | None = None
+    # None if it had no verdict a week earlier.
+    before: Kind | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.analysis.verdict if self.analysis else None)
+
+    @property
+    def needs_decision(self) -> bool:
+        return needs_decision(self.status, self.analysis.verdict if self.analysis else None)
+
+
+@dataclass(frozen=True)
+class Gathered:
+    week: Week
+    # The week's end, or the present if that comes first.
+    as_of: datetime
+    simulated: bool
+    standings: list[Standing]
+    # Long over, and never decided.
+    forgotten: list[tuple[Experiment, Kind]]
+    set_aside: list[imports.Import]
+    records: list[Record]
+
+
+def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
+    as_of, standings, forgotten = min(week.end, now), [], []
+    with workspace.database.read() as connection:
+        every = [(each, *_span(connection, each)) for each in experiments.every(connection)]
+        verdicts = {listing.key: listing.verdict for listing in stored.listings(connection, now)}
+        said = reports.standings(connection, str(week.shifted(-1)))
+        observations = {each.experiment: each for each in read_observations(connection)}
+        set_aside = imports.set_aside_between(connection, week.start, as_of)
+        simulated = properties.is_simulated(connection)
+    for experiment, began, ended in every:
+        key = experiment.spec.key
+        if ended is None or ended > as_of:
+            observations.pop(key, None)
+        if experiment.decision and experiment.decision.at >= as_of:
+            experiment = replace(experiment, decision=None)
+        if began is None or began >= as_of or (experiment.decision and experiment.decision.at < week.start):
+            continue
+        is_new = week.start - RECENT <= experiment.history[0].at < as_of
+        if ended and ended < week.start - RECENT and not (is_new or experiment.decision):
+            forgotten.append((experiment, kind_of(verdicts.get(key))))
+            continue
+        standing = _standing(workspace, experiment, as_of, now)
+        if key in said:
+            standing = replace(standing, before=Kind(said[key]))
+        elif began < week.start and standing.analysis:
+            standing = replace(standing, before=_standing(workspace, experiment, week.start, now).kind)
+        if standing.analysis and standing.analysis.observation:
+            observations[key] = standing.analysis.observation
+        standings.append(standing)
+    standings.sort(key=lambda standing: list(Kind).index(standing.kind))
+    seen = list(observations.values())
+    names = sorted({name for observation in seen if observation.offline for name in observation.online})
+    records = sorted((track_record(seen, name) for name in names), key=lambda record: -record.decided)
+    return Gathered(week, as_of, simulated, standings, forgotten, set_aside, records)
+
+
+def _span(connection: sa.Connection, experiment: Experiment) -> tuple[datetime | None, datetime | None]:
+    """Outcomes have no times, so they are known all at once: at the experiment's end, or when first imported."""
+    if not experiment.has_outcomes:
+        return experiment.spec.start, experiment.end
+    imported = [each.created_at for each in datasets.named(connection, experiment.spec.key) if each.kind == "outcomes"]
+    known = min([*imported, *filter(None, [experiment.end])])
+    return known, known
+
+
+def _standing(workspace: Workspace, experiment: Experiment, as_of: datetime, now: datetime) -> Standing:
+    status = experiment.status(as_of)
+    try:
+        return Standing(experiment, status, analysis_as_of(workspace, experiment.spec.key, as_of, now))
+    except (sa.exc.SQLAlchemyError, BusyError, OSError):
+        raise
+    except Exception as error:
+        # One broken experiment must not cost everyone the report.
+        cause = str(error) if isinstance(error, InputError) else f"Pusula failed with {type(error).__name__}."
+        return Standing(experiment, status, None, cause)

@@ -1,0 +1,54 @@
+"""One experiment, as reports and alerts tell of it."""
+
+from typing import Any
+from urllib.parse import quote
+
+from pusula.analysis.result import Analysis
+from pusula.analysis.wording import Kind, cause_name, headline, kind_of
+from pusula.experiments.spec import ExperimentSpec
+from pusula.reports import chart
+from pusula.reports.document import Item, Tone
+
+_TONES: dict[Kind, Tone] = {
+    Kind.REVERSAL: "bad",
+    Kind.OFFLINE_ONLY: "care",
+    Kind.ONLINE_ONLY: "care",
+    Kind.UNCONFIRMED: "care",
+    Kind.INVALID: "bad",
+    Kind.AGREE: "good",
+}
+_LONGEST_SUBJECT = 180
+
+
+def item(spec: ExperimentSpec, kind: Kind, site: str | None, text: str, **more: Any) -> Item:
+    link = site and f"{site.rstrip('/')}/experiments/{quote(spec.key, safe='')}"
+    title = f"{spec.title} ({spec.key})" if spec.title else spec.key
+    return Item(title=title, text=text, link=link, tag=kind.label, tone=_TONES.get(kind, "plain"), **more)
+
+
+def finding(analysis: Analysis) -> str:
+    return headline(analysis.verdict, analysis.provenance.spec.labels)
+
+
+def owner(spec: ExperimentSpec) -> tuple[str, str]:
+    return "Owner", spec.owner or "none is named"
+
+
+def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> Item:
+    """The chart's numbers are also in the text, for readers who see no images."""
+    pair, labels = analysis.verdict.pairs[0], analysis.provenance.spec.labels
+    numbers = "; ".join(f"{name.lower()[0]}{name[1:]} {chart.in_words(side)}" for name, side in chart.sides(analysis))
+    facts = [(f"{labels[pair.variant]} against {labels[pair.against]}", f"{numbers}.")]
+    if cause := next((cause for cause in analysis.causes if cause.status == "found"), None):
+        facts += [("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"), ("Next step", cause.next_step)]
+    else:
+        ran = sum(cause.status == "clear" for cause in analysis.causes)
+        facts.append(("Likeliest cause", f"None found. The data allowed {ran} of {len(analysis.causes)} checks."))
+    text, kind = f"{finding(analysis)}.", kind_of(analysis.verdict)
+    return item(spec, kind, site, text, chart=chart.draw(analysis), facts=[*facts, owner(spec)])
+
+
+def subject_line(text: str, simulated: bool) -> str:
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    line = line if len(line) <= _LONGEST_SUBJECT else f"{line[: _LONGEST_SUBJECT - 1]}…"
+    return f"[Simulated] {line}" if simulated else line

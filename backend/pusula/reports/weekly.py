@@ -1,0 +1,203 @@
+"""What the weekly report says."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from pusula import phrasing
+from pusula.agreement.sides import Outcome
+from pusula.analysis.result import Analysis
+from pusula.analysis.wording import Kind
+from pusula.experiments.lifecycle import Status
+from pusula.reports import items
+from pusula.reports.document import Document, Item, Section
+from pusula.reports.gathering import Gathered, Standing
+from pusula.reports.subscribing import is_same_owner
+
+# A section tells of this many experiments in full, and names the rest.
+_IN_FULL = 25
+_RECORDS = 2
+# Causes that question the online win itself.
+_DOUBTS = ("novelty_effect", "objective_mismatch", "heavy_users")
+
+
+class Weekly:
+    def __init__(self, gathered: Gathered, owner: str | None, site: str | None) -> None:
+        self._gathered, self._owner, self._site = gathered, owner, site
+        self._all = [each for each in gathered.standings if self._is_theirs(each.experiment.spec.owner)]
+        self._analysed = [(each, each.analysis) for each in self._all if each.analysis]
+        self._to_decide = [each for each in self._all if each.needs_decision]
+        self._changed = [
+            (each, analysis)
+            for each, analysis in self._analysed
+            if each.kind is not (Kind.INCONCLUSIVE if each.before in (None, Kind.WAITING) else each.before)
+        ]
+        self._disagreeing = [(each, analysis) for each, analysis in self._analysed if each.kind.is_disagreement]
+        self._running = [each for each in self._all if each.status is Status.RUNNING]
+        self._problems = self._find_problems()
+
+    def document(self) -> Document:
+        gathered, week = self._gathered, self._gathered.week
+        sections = [
+            self._decisions(),
+            _section("Verdicts that changed", [self._change(each) for each, _ in self._changed]),
+            self._disagreements(),
+            _section("Running tests", [self._progress(each) for each in self._running]),
+            _section("Decisions taken", [item for each in self._all if (item := self._decided(each))]),
+            _section("Data problems", self._problems),
+            self._track_record(),
+        ]
+        sunday, finding = week.monday + timedelta(days=6), self._finding()
+        days = f"{_day(week.monday)} to {_day(sunday)} {sunday.year}"
+        whose = f" · experiments of {self._owner}" if self._owner else ""
+        so_far = " so far" if gathered.as_of < week.end else ""
+        needed = len(self._to_decide)
+        also = f"; {phrasing.count(needed, 'decision')} needed" if needed else ""
+        return Document(
+            subject=items.subject_line(f"{finding}{also} (Pusula {week})", gathered.simulated),
+            kicker=f"Pusula weekly report · {week}{so_far} · {days}{whose}",
+            finding=finding,
+            summary=self._summary(),
+            simulated=gathered.simulated,
+            sections=[section for section in sections if section.items or section.note],
+            footer=(
+                f"Events count up to {gathered.as_of.astimezone(week.zone):%Y-%m-%d %H:%M} ({week.zone.key}). "
+                "Offline is a model's score on past data; online is what users did in the test. The range in "
+                "brackets is the confidence interval. A cause is consistent with the data, and not proven."
+            ),
+        )
+
+    def _finding(self) -> str:
+        """News comes before what was known last week, and harm before the rest."""
+        news = [each for each, _ in self._changed]
+        urgent = [pair for pair in self._analysed if pair[0].needs_decision or pair[0] in news]
+        urgent.sort(key=lambda pair: (not pair[1].verdict.harmed_guardrails, pair[0] not in news))
+        for each, analysis in (urgent or self._disagreeing)[:1]:
+            key = each.experiment.spec.key
+            if each.kind is Kind.INVALID:
+                return f"{key} failed a health check and cannot be trusted"
+            if harmed := analysis.verdict.harmed_guardrails:
+                return f"{key} harmed {phrasing.listing(harmed)}"
+            return f"{key}: {items.finding(analysis)}"
+        if self._problems:
+            return f"No new verdict, but {phrasing.count(len(self._problems), 'data problem')}"
+        return "A quiet week: nothing changed, and nothing new needs a decision"
+
+    def _summary(self) -> str:
+        counts = (
+            (len(self._to_decide), "decision is needed", "decisions are needed"),
+            (len(self._changed), "verdict changed", "verdicts changed"),
+            (len(self._disagreeing), "offline result disagrees with users", "offline results disagree with users"),
+            (len(self._running), "test is running", "tests are running"),
+            (len(self._problems), "data problem is open", "data problems are open"),
+        )
+        said = [phrasing.count(*each) for each in counts if each[0]]
+        return f"{phrasing.listing(said)}." if said else "No test was running at the end of the week."
+
+    def _decisions(self) -> Section:
+        section = _section("Decisions needed", [self._decision(each) for each in self._to_decide])
+        old = [(each.spec, kind) for each, kind in self._gathered.forgotten if self._is_theirs(each.spec.owner)]
+        if not old:
+            return section
+        names = phrasing.some(f"{spec.key} ({kind.label.lower()})" for spec, kind in old)
+        note = f"{section.note or ''} Ended over four weeks ago, with no decision on record: {names}."
+        return Section(section.title, section.items, note.strip())
+
+    def _decision(self, each: Standing) -> Item:
+        spec, analysis, end = each.experiment.spec, each.analysis, each.experiment.end
+        state = "It is still running." if each.status is Status.RUNNING else "It has ended."
+        if each.status is not Status.RUNNING and end:
+            state = f"It ended on {_day((end - timedelta(microseconds=1)).date())}."
+        if analysis is None:
+            return self._item(each, f"{state} It could not be analysed.", [items.owner(spec)])
+        facts = [("The numbers", analysis.verdict.summary), ("To do", _advice(each, analysis)), items.owner(spec)]
+        return self._item(each, f"{items.finding(analysis)}. {state}", facts)
+
+    def _change(self, each: Standing) -> Item:
+        if each.before is None or each.before is Kind.WAITING:
+            return self._item(each, f"Its first verdict. {each.kind.meaning}")
+        return self._item(
+            each, f"Last week: {each.before.label.lower()}. Now: {each.kind.label.lower()}. {each.kind.meaning}"
+        )
+
+    def _disagreements(self) -> Section:
+        shown, rest = self._disagreeing[:_IN_FULL], self._disagreeing[_IN_FULL:]
+        told = [items.disagreement(each.experiment.spec, analysis, self._site) for each, analysis in shown]
+        return Section(
+            "Where offline and online disagree", told, _others([each.experiment.spec.key for each, _ in rest])
+        )
+
+    def _progress(self, each: Standing) -> Item:
+        if each.analysis is None:
+            return self._item(each, "It could not be analysed.")
+        users = sum(arm.users for arm in each.analysis.variants.values())
+        outlook, end = each.analysis.outlook, each.experiment.spec.end
+        facts = [("Likely decided by", _day(outlook.decision_date))] if outlook.decision_date else []
+        facts += [("Planned end", _day((end - timedelta(microseconds=1)).date()))] if end else []
+        return self._item(each, f"{phrasing.count(users, 'user')} so far. {outlook.summary}", facts)
+
+    def _decided(self, each: Standing) -> Item | None:
+        if (decision := each.experiment.decision) is None:
+            return None
+        what = " ".join(filter(None, [decision.action.capitalize(), decision.variant]))
+        return self._item(each, f"{what}: {decision.reason}")
+
+    def _find_problems(self) -> list[Item]:
+        found = []
+        for each in self._all:
+            if each.failure:
+                found.append(self._item(each, f"It could not be analysed. {each.failure}"))
+            for check in each.analysis.health.checks if each.analysis and not each.experiment.decision else ():
+                if check.status in ("warning", "alarm"):
+                    found.append(self._item(each, check.explanation, [("To do", check.advice)] if check.advice else []))
+        for bad in [] if self._owner else self._gathered.set_aside:
+            text = f"{phrasing.count(bad.set_aside, 'row')} set aside on {_day(bad.created_at.date())}."
+            link = self._site and f"{self._site.rstrip('/')}/data/imports/{bad.id}"
+            found.append(Item(title=f"Import {bad.id} ({phrasing.some(bad.files, 2)})", text=text, link=link))
+        return found
+
+    def _track_record(self) -> Section:
+        link = self._site and f"{self._site.rstrip('/')}/track-record"
+        told = [
+            Item(title=f"Which offline metric predicts {record.online_metric}?", text=record.summary, link=link)
+            for record in self._gathered.records[:_RECORDS]
+        ]
+        return Section("Track record", told, None if told else "No experiment has ended with both sides measured yet.")
+
+    def _item(self, each: Standing, text: str, facts: Sequence[tuple[str, str]] = ()) -> Item:
+        return items.item(each.experiment.spec, each.kind, self._site, text, facts=list(facts))
+
+    def _is_theirs(self, owner: str | None) -> bool:
+        return self._owner is None or is_same_owner(owner, self._owner)
+
+
+def _advice(each: Standing, analysis: Analysis) -> str:
+    """Only the deciding pair has been tested, so with more variants no one of them is recommended."""
+    pair, spec = analysis.verdict.pairs[0], analysis.provenance.spec
+    if each.kind is Kind.INVALID:
+        return "Mend the fault under Data problems, and run the test again."
+    if harmed := analysis.verdict.harmed_guardrails:
+        return f"Do not ship before the harm to {phrasing.listing(harmed)} is understood."
+    if pair.online.outcome is Outcome.FLAT:
+        return "Users see no difference that matters, so choose on cost and simplicity."
+    if pair.online.outcome is Outcome.UNCLEAR:
+        return "The test gives no ground to ship. Keep the control, or test again with more users."
+    order = [pair.variant, pair.against][:: 1 if pair.online.outcome is Outcome.BETTER else -1]
+    winner, loser = (spec.labels[name] for name in order)
+    if len(spec.names) > 2:
+        return f"Prefer {winner} to {loser}, and compare the other variants before choosing."
+    if order[0] == spec.names[0]:
+        return f"Keep {winner}, and do not ship {loser}."
+    doubts = [cause for cause in analysis.causes if cause.status == "found" and cause.code in _DOUBTS]
+    return f"Ship {winner}" + (f", if you accept this doubt: {doubts[0].evidence}" if doubts else ".")
+
+
+def _section(title: str, told: list[Item]) -> Section:
+    return Section(title, told[:_IN_FULL], _others([item.title for item in told[_IN_FULL:]]))
+
+
+def _others(names: list[str]) -> str | None:
+    return f"Also: {phrasing.some(names, 20)}." if names else None
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%B}"
