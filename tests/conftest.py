@@ -11,6 +11,7 @@ from pusula.settings import load_settings
 from pusula.workspace import Workspace
 from pusula_jobs import cli
 from tests.postgres import Postgres, find_binaries
+from tests.receivers import mail_server, webhook
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -74,12 +75,12 @@ class Command:
     capsys: pytest.CaptureFixture
 
     def __call__(self, *arguments):
-        status, out, err = self._run(arguments)
+        status, out, err = self.run(*arguments)
         assert status == 0, err
         return out + err
 
     def json(self, *arguments):
-        status, out, err = self._run((*arguments, "--json"))
+        status, out, err = self.run(*arguments, "--json")
         assert status == 0, err
         return json.loads(out)
 
@@ -87,11 +88,11 @@ class Command:
         return re.search(r"pusula_\S{30,}", self("key", "create", scope, "--scope", scope))[0]
 
     def refuses(self, *arguments):
-        status, out, err = self._run(arguments)
+        status, out, err = self.run(*arguments)
         assert (status, out) == (2, ""), out + err
         return err
 
-    def _run(self, arguments):
+    def run(self, *arguments):
         status = cli.run([str(argument) for argument in arguments])
         return status, *self.capsys.readouterr()
 
@@ -99,3 +100,15 @@ class Command:
 @pytest.fixture
 def pusula(capsys):
     return Command(capsys)
+
+
+@pytest.fixture
+def mailbox():
+    with mail_server() as opened:
+        yield opened
+
+
+@pytest.fixture
+def hook():
+    with webhook() as opened:
+        yield opened

@@ -17,6 +17,8 @@ class Chart:
 class Item:
     title: str
     text: str
+    # Small print under the title.
+    about: str | None = None
     link: str | None = None
     tag: str | None = None
     tone: Tone = "plain"

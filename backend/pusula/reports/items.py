@@ -22,22 +22,22 @@ _LONGEST_SUBJECT = 180
 
 def item(spec: ExperimentSpec, kind: Kind, site: str | None, text: str, **more: Any) -> Item:
     link = site and f"{site.rstrip('/')}/experiments/{quote(spec.key, safe='')}"
-    title = f"{spec.title} ({spec.key})" if spec.title else spec.key
-    return Item(title=title, text=text, link=link, tag=kind.label, tone=_TONES.get(kind, "plain"), **more)
+    about = " · ".join(filter(None, [spec.title and spec.key, f"Owner: {spec.owner}" if spec.owner else "No owner"]))
+    tone = _TONES.get(kind, "plain")
+    return Item(title=spec.title or spec.key, about=about, text=text, link=link, tag=kind.label, tone=tone, **more)
 
 
 def finding(analysis: Analysis) -> str:
     return headline(analysis.verdict, analysis.provenance.spec.labels)
 
 
-def owner(spec: ExperimentSpec) -> tuple[str, str]:
-    return "Owner", spec.owner or "none is named"
-
-
 def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> Item:
     """The chart's numbers are also in the text, for readers who see no images."""
     pair, labels = analysis.verdict.pairs[0], analysis.provenance.spec.labels
-    numbers = "; ".join(f"{name.lower()[0]}{name[1:]} {chart.in_words(side)}" for name, side in chart.sides(analysis))
+    numbers = "; ".join(
+        f"{name[0].lower()}{name[1:].replace(', ', ' ', 1)} {chart.in_words(side)}"
+        for name, side in chart.sides(analysis)
+    )
     facts = [(f"{labels[pair.variant]} against {labels[pair.against]}", f"{numbers}.")]
     if cause := next((cause for cause in analysis.causes if cause.status == "found"), None):
         facts += [("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"), ("Next step", cause.next_step)]
@@ -45,7 +45,7 @@ def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> 
         ran = sum(cause.status == "clear" for cause in analysis.causes)
         facts.append(("Likeliest cause", f"None found. The data allowed {ran} of {len(analysis.causes)} checks."))
     text, kind = f"{finding(analysis)}.", kind_of(analysis.verdict)
-    return item(spec, kind, site, text, chart=chart.draw(analysis), facts=[*facts, owner(spec)])
+    return item(spec, kind, site, text, chart=chart.draw(analysis), facts=facts)
 
 
 def subject_line(text: str, simulated: bool) -> str:

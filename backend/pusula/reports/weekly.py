@@ -71,8 +71,12 @@ class Weekly:
         news = [each for each, _ in self._changed]
         urgent = [pair for pair in self._analysed if pair[0].needs_decision or pair[0] in news]
         urgent.sort(key=lambda pair: (not pair[1].verdict.harmed_guardrails, pair[0] not in news))
+        reversals = [each for each, _ in urgent if each.kind is Kind.REVERSAL]
         for each, analysis in (urgent or self._disagreeing)[:1]:
             key = each.experiment.spec.key
+            if each.kind is Kind.REVERSAL:
+                keys = phrasing.some((other.experiment.spec.key for other in reversals), 3) or key
+                return f"The offline winner lost with users in {keys}"
             if each.kind is Kind.INVALID:
                 return f"{key} failed a health check and cannot be trusted"
             if harmed := analysis.verdict.harmed_guardrails:
@@ -103,14 +107,13 @@ class Weekly:
         return Section(section.title, section.items, note.strip())
 
     def _decision(self, each: Standing) -> Item:
-        spec, analysis, end = each.experiment.spec, each.analysis, each.experiment.end
+        analysis, end = each.analysis, each.experiment.end
         state = "It is still running." if each.status is Status.RUNNING else "It has ended."
         if each.status is not Status.RUNNING and end:
             state = f"It ended on {_day((end - timedelta(microseconds=1)).date())}."
         if analysis is None:
-            return self._item(each, f"{state} It could not be analysed.", [items.owner(spec)])
-        facts = [("The numbers", analysis.verdict.summary), ("To do", _advice(each, analysis)), items.owner(spec)]
-        return self._item(each, f"{items.finding(analysis)}. {state}", facts)
+            return self._item(each, f"{state} It could not be analysed.")
+        return self._item(each, f"{_advice(each, analysis)} {state}", [("Why", analysis.verdict.summary)])
 
     def _change(self, each: Standing) -> Item:
         if each.before is None or each.before is Kind.WAITING:
@@ -131,8 +134,7 @@ class Weekly:
             return self._item(each, "It could not be analysed.")
         users = sum(arm.users for arm in each.analysis.variants.values())
         outlook, end = each.analysis.outlook, each.experiment.spec.end
-        facts = [("Likely decided by", _day(outlook.decision_date))] if outlook.decision_date else []
-        facts += [("Planned end", _day((end - timedelta(microseconds=1)).date()))] if end else []
+        facts = [("Planned end", _day((end - timedelta(microseconds=1)).date()))] if end else []
         return self._item(each, f"{phrasing.count(users, 'user')} so far. {outlook.summary}", facts)
 
     def _decided(self, each: Standing) -> Item | None:
@@ -146,9 +148,11 @@ class Weekly:
         for each in self._all:
             if each.failure:
                 found.append(self._item(each, f"It could not be analysed. {each.failure}"))
-            for check in each.analysis.health.checks if each.analysis and not each.experiment.decision else ():
-                if check.status in ("warning", "alarm"):
-                    found.append(self._item(each, check.explanation, [("To do", check.advice)] if check.advice else []))
+            checks = each.analysis.health.checks if each.analysis and not each.experiment.decision else []
+            if faults := [check for check in checks if check.status in ("warning", "alarm")]:
+                first, *others = sorted(faults, key=lambda check: check.status != "alarm")
+                facts = [("To do", first.advice or ""), *(("Also", check.explanation) for check in others)]
+                found.append(self._item(each, first.explanation, facts))
         for bad in [] if self._owner else self._gathered.set_aside:
             text = f"{phrasing.count(bad.set_aside, 'row')} set aside on {_day(bad.created_at.date())}."
             link = self._site and f"{self._site.rstrip('/')}/data/imports/{bad.id}"
@@ -159,7 +163,8 @@ class Weekly:
         link = self._site and f"{self._site.rstrip('/')}/track-record"
         told = [
             Item(title=f"Which offline metric predicts {record.online_metric}?", text=record.summary, link=link)
-            for record in self._gathered.records[:_RECORDS]
+            for place, record in enumerate(self._gathered.records[:_RECORDS])
+            if place == 0 or record.standing != "counts_only"
         ]
         return Section("Track record", told, None if told else "No experiment has ended with both sides measured yet.")
 
@@ -174,19 +179,19 @@ def _advice(each: Standing, analysis: Analysis) -> str:
     """Only the deciding pair has been tested, so with more variants no one of them is recommended."""
     pair, spec = analysis.verdict.pairs[0], analysis.provenance.spec
     if each.kind is Kind.INVALID:
-        return "Mend the fault under Data problems, and run the test again."
+        return "Do not act on it. Mend the fault under Data problems, and run the test again."
+    order = [pair.variant, pair.against][:: 1 if pair.online.outcome is Outcome.BETTER else -1]
+    winner, loser = (spec.labels[name] for name in order)
+    if len(spec.names) == 2 and order[0] == spec.names[0] and pair.online.outcome in (Outcome.BETTER, Outcome.WORSE):
+        return f"Keep {winner}, and do not ship {loser}."
     if harmed := analysis.verdict.harmed_guardrails:
         return f"Do not ship before the harm to {phrasing.listing(harmed)} is understood."
     if pair.online.outcome is Outcome.FLAT:
         return "Users see no difference that matters, so choose on cost and simplicity."
     if pair.online.outcome is Outcome.UNCLEAR:
         return "The test gives no ground to ship. Keep the control, or test again with more users."
-    order = [pair.variant, pair.against][:: 1 if pair.online.outcome is Outcome.BETTER else -1]
-    winner, loser = (spec.labels[name] for name in order)
     if len(spec.names) > 2:
         return f"Prefer {winner} to {loser}, and compare the other variants before choosing."
-    if order[0] == spec.names[0]:
-        return f"Keep {winner}, and do not ship {loser}."
     doubts = [cause for cause in analysis.causes if cause.status == "found" and cause.code in _DOUBTS]
     return f"Ship {winner}" + (f", if you accept this doubt: {doubts[0].evidence}" if doubts else ".")
 

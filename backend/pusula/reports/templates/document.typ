@@ -37,6 +37,7 @@
         if item.link == none { title } else { link(item.link, text(fill: rgb("#2456c4"), title)) }
         if item.tag != none { h(6pt); tag(item.tone, item.tag) }
       })
+      if item.about != none { par(text(8pt, fill: faint, item.about)) }
       par(item.text)
       if item.chart != none { image(bytes(item.chart.png), alt: item.chart.description, width: 85%) }
       for (label, fact) in item.facts { par(text(9pt)[#text(weight: 600, label + ":") #fact]) }
