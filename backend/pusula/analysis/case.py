@@ -12,10 +12,11 @@ from pusula.agreement.sides import Evidence, Outcome, Side, decide
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.offline_side import OfflineSide
 from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.segments import attribute_of
 from pusula.analysis.stored_lists import Items
 from pusula.engine import population, segments
 from pusula.engine.served import Serving
-from pusula.engine.sql import Session
+from pusula.engine.timeline import Steps
 from pusula.experiments.metrics import BUILT_IN
 from pusula.ranking.lists import NO_TIME, build_pairs, encode, places
 from pusula.stats.moments import pool_phases, total
@@ -30,7 +31,9 @@ _FEWEST_ROWS = 100
 
 @dataclass(frozen=True)
 class Gathering:
-    session: Session
+    steps: Steps
+    # The attributes that segments have already measured.
+    known: Mapping[str, Attribute]
     inputs: Inputs
     online: OnlineSide
     offline: OfflineSide | None
@@ -52,9 +55,7 @@ class Gathering:
         procedure = Procedure(spec.alpha, spec.sequential_users if self.inputs.is_running else None)
         per_query = offline.evidence.per_query if offline else {}
         lists = self._lists()
-        serving = (
-            None if self.inputs.outcomes else Serving(self.online.tallied.population, self.inputs.window, self.variants)
-        )
+        serving = None if self.inputs.outcomes else Serving(self.steps, self.variants)
         heavy_and_light = None
         if serving:
             heavy, light = serving.heavy_and_light(self.online.primary_columns)
@@ -99,18 +100,19 @@ class Gathering:
     def _attributes(self) -> dict[str, Attribute]:
         if self.offline is None or not len(self.offline.queries):
             return {}
-        named = self.inputs.experiment.spec.segments
+        named, session = self.inputs.experiment.spec.segments, self.steps.population.session
         found = {}
-        for name in sorted(segments.attribute_names(self.session), key=lambda each: each not in named)[
-            :_MOST_ATTRIBUTES
-        ]:
-            segments.assign(self.session, name)
-            kept, traffic = segments.bound(self.session), dict[str, int]()
-            for (value, _, _), users in segments.sizes(self.session).items():
-                traffic[value] = traffic.get(value, 0) + users
-            values = segments.of_queries(self.session, name, self.offline.queries, self.inputs.window.start, kept)
-            found[name] = Attribute(values, traffic)
+        for name in sorted(segments.attribute_names(session), key=lambda each: each not in named)[:_MOST_ATTRIBUTES]:
+            found[name] = self.known.get(name) or self._attribute(name, self.offline.queries)
         return found
+
+    def _attribute(self, name: str, queries: pa.Array) -> Attribute:
+        session = self.steps.population.session
+        segments.assign(session, name)
+        kept = segments.bound(session)
+        return attribute_of(
+            segments.of_queries(session, name, queries, self.inputs.window.start, kept), segments.sizes(session)
+        )
 
     def _traffic(self, serving: Serving, lists: Lists | None) -> Traffic:
         spec, newest = self.inputs.experiment.spec, self.online.tallied.newest
@@ -140,7 +142,7 @@ class Gathering:
             encode(pa.chunked_array([truth.queries, *(run.run.queries for run in lists.runs)]))[0]
         )
         if column:
-            leader, rival = (_served(serving.pairs(column, variant)) for variant in self.variants)
+            leader, rival = map(_served, serving.pairs(column))
             traffic = replace(traffic, served=(leader, rival))
         if truth.period and column != "query_id" and (seen := serving.seen_before(truth.period[0])):
             traffic = replace(traffic, seen=build_pairs(seen))

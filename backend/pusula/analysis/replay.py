@@ -43,7 +43,9 @@ class Replay:
     def by_day(self, name: str) -> dict[int, Moments]:
         """Everyone as they stood at the end of each day, counted from 1."""
         window, tallied = self.window, self.tallied
-        days = timeline.by_day(tallied.population, window, self.metrics[name], tallied.columns[name], window.end - 1)
+        days = timeline.by_day(
+            timeline.Steps(tallied.population, window), self.metrics[name], tallied.columns[name], window.end - 1
+        )
         return {day - window.start // DAY + 1: arms[_EVERYONE][0] for day, arms in days.items()}
 
     def in_buckets(self, name: str, buckets: int) -> list[Moments]:

@@ -22,6 +22,7 @@ from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
 from pusula.engine import traffic
 from pusula.engine.sql import Session
+from pusula.engine.timeline import Steps
 from pusula.errors import InputError
 from pusula.store import datasets, experiments, results
 from pusula.store.results import Origin, Stamp
@@ -88,14 +89,16 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         harmed=harmed_guardrails(online.every, spec, running=inputs.is_running),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
-    gathering = Gathering(session, inputs, online, offline, stored_items(workspace, inputs.items), first)
+    by_position, steps = position_rates(online, window, spec.alpha), Steps(online.tallied.population, window)
+    items = stored_items(workspace, inputs.items)
+    gathering = Gathering(steps, segmented.attributes, inputs, online, offline, items, first)
     case = gathering.case()
     grid = observation = None
     if offline:
         pairs = math.comb(len(spec.names), 2)
         grid = agreement_grid(first.variant, first.against, offline.every, online.every, pairs=pairs, invalid=invalid)
         observation = None if invalid or inputs.is_running else observe(inputs, offline, online)
-    by_day, by_age = over_time(online, window)
+    by_day, by_age = over_time(online, steps)
     return Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
@@ -114,7 +117,7 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         segments=segmented.segments,
         by_day=by_day,
         by_days_since_exposure=by_age,
-        by_position=position_rates(online, window, spec.alpha),
+        by_position=by_position,
         outlook=look_ahead(inputs, online, verdict),
         notes=[
             *_notes(inputs),

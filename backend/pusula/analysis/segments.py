@@ -1,12 +1,12 @@
 """Both sides within each value of a user attribute, and whether the effect differs between the values."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from pusula.agreement.causes.case import UNKNOWN
+from pusula.agreement.causes.case import UNKNOWN, Attribute
 from pusula.agreement.sides import FEWEST_NONZERO, Evidence, Hold, OfflineEvidence
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.offline_side import OfflineSide
@@ -30,6 +30,14 @@ class Segmented:
     # Users by attribute and value, then by phase and variant.
     sizes: dict[_Cell, dict[tuple[int, str], int]]
     notes: list[str]
+    attributes: dict[str, Attribute] = field(default_factory=dict)
+
+
+def attribute_of(values: list[str], sizes: Mapping[tuple[str, int, str], int]) -> Attribute:
+    traffic: dict[str, int] = {}
+    for (value, _, _), users in sorted(sizes.items()):
+        traffic[value] = traffic.get(value, 0) + users
+    return Attribute(values, traffic)
 
 
 def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None) -> Segmented:
@@ -43,14 +51,15 @@ def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offli
     sizes: dict[_Cell, dict[tuple[int, str], int]] = {}
     online_cells: dict[_Cell, Evidence] = {}
     offline_cells: dict[_Cell, Evidence] = {}
+    measured = {}
     attributes = [attribute for attribute in spec.segments if attribute in known]
     for attribute in attributes:
         if table:
             outcomes.assign_segment(session, table.details, attribute)
         else:
             segments.assign(session, attribute)
-        kept = segments.bound(session)
-        for (value, phase, variant), users in segments.sizes(session).items():
+        kept, counted = segments.bound(session), segments.sizes(session)
+        for (value, phase, variant), users in sorted(counted.items()):
             sizes.setdefault((attribute, value), {})[phase, variant] = users
         source = "per_user JOIN segment USING (user_key)"
         for value, arms in online.tallied.population.arms_by(online.primary_columns, "value", source).items():
@@ -60,6 +69,7 @@ def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offli
                 values = outcomes.segment_of_queries(session, offline.queries)
             else:
                 values = segments.of_queries(session, attribute, offline.queries, inputs.window.start, kept)
+            measured[attribute] = attribute_of(values, counted)
             offline_cells |= {(attribute, value): part for value, part in _parts(offline.evidence, values)}
 
     sides: dict[Literal["online", "offline"], dict[_Cell, list[Row]]] = {
@@ -78,7 +88,7 @@ def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offli
         Segment(a, [value for cell, value in values_of.items() if cell[0] == a], [t for of, t in tests if of == a])
         for a in attributes
     ]
-    return Segmented(found, sizes, notes)
+    return Segmented(found, sizes, notes, measured)
 
 
 def _parts(evidence: OfflineEvidence, values: Sequence[str]) -> Iterator[tuple[str, OfflineEvidence]]:

@@ -15,12 +15,12 @@ from pusula.stats.two_sample import arm_interval
 from pusula.times import DAY, from_micros
 
 
-def over_time(online: OnlineSide, window: Window) -> tuple[list[DayPoint], list[AgePoint]]:
+def over_time(online: OnlineSide, steps: timeline.Steps) -> tuple[list[DayPoint], list[AgePoint]]:
     tallied = online.tallied
     if tallied.newest is None:
         return [], []
     metric = online.metrics[online.primary.rules.metric]
-    query = (tallied.population, window, metric, online.primary_columns, tallied.newest)
+    query = (steps, metric, online.primary_columns, tallied.newest)
     by_day = [
         DayPoint(**point, day=from_micros(day * DAY).date())
         for day, arms in timeline.by_day(*query).items()

@@ -126,6 +126,7 @@ def _definition(test: _Test, today: datetime) -> dict[str, object]:
     return {
         "key": test.key,
         "title": f"{test.title} (simulated)",
+        "owner": "Home page team" if "popularity" in test.models else "Recommendations team",
         "start": (today - timedelta(days=test.starts)).date(),
         **({"end": (today - timedelta(days=test.ends)).date()} if test.ends else {}),
         "variants": [{"name": _variant(place), "model": model} for place, model in enumerate(test.models)],

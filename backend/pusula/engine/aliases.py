@@ -9,11 +9,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
-from pusula.engine.sql import user_key
+from pusula.engine.sql import Session, user_key
 
 _JOINED = """
     SELECT own.* REPLACE (coalesce(owner_key, user_key) AS user_key, coalesce(owner_id, user_id) AS user_id)
@@ -21,7 +20,7 @@ _JOINED = """
 """
 
 
-def joined(session: duckdb.DuckDBPyConnection, events: str, users: str, aliases: str) -> tuple[str, str]:
+def joined(session: Session, events: str, users: str, aliases: str) -> tuple[str, str]:
     """Queries for the sources `events` and `users`, with each joined id replaced by its user's."""
     # Nearly every id leads straight to a user. Only the others are followed in Python.
     chained = f"""anonymous_id IN (

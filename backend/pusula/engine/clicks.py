@@ -46,7 +46,7 @@ def attribute_clicks(session: Session, window: Window, metrics: Iterable[OnlineM
     latest such impression before the click, or failing that the first within the allowance after it.
     """
     impressions = f"SELECT *, request_id AS list_id FROM events WHERE type = 'impression' AND {window.reach}"
-    if any(metric.is_of_lists for metric in metrics):
+    if has_lists := any(metric.is_of_lists for metric in metrics):
         # Without a request id, a new list begins where the positions start again, or after a pause.
         impressions = f"""
             SELECT * EXCLUDE (list_id, opens),
@@ -68,31 +68,52 @@ def attribute_clicks(session: Session, window: Window, metrics: Iterable[OnlineM
         WHERE type = 'click' AND {window.reach}
           AND timestamp >= t0 - {window.allowance + HISTORY} AND timestamp < horizon
     """)
-    distance = f"CASE WHEN i.timestamp <= c.timestamp THEN c.timestamp - i.timestamp ELSE {2**60} + i.timestamp END"
+    list_id = "coalesce(m.list_id, c.request_id)" if has_lists else "NULL::VARCHAR"
     session.execute(f"""
         CREATE OR REPLACE TEMP TABLE clicks AS
         SELECT c.user_key, c.item_id, c.counts, m.click IS NOT NULL AS was_shown,
-               coalesce(m.list_id, c.request_id) AS list_id, coalesce(c.position, m.position) AS position
+               {list_id} AS list_id, coalesce(c.position, m.position) AS position
         FROM bare_clicks c LEFT JOIN (
-            SELECT c.click, arg_min(i.list_id, {distance}) AS list_id, arg_min(i.position, {distance}) AS position
+            SELECT c.click, i.list_id, i.position, row_number() OVER (
+                PARTITION BY c.click
+                ORDER BY i.timestamp > c.timestamp, abs(c.timestamp - i.timestamp), i.position
+                         {", i.list_id" if has_lists else ""}
+            ) AS turn
             FROM impressions i JOIN bare_clicks c USING (user_key, item_id)
             WHERE i.timestamp <= c.timestamp + {window.allowance} AND coalesce(i.request_id = c.request_id, true)
-            GROUP BY 1
-        ) m USING (click)
+        ) m ON m.click = c.click AND m.turn = 1
     """)
+    session.execute("DROP TABLE bare_clicks")
     counts = "SELECT count(*), count(*) FILTER (NOT was_shown) FROM clicks WHERE counts AND item_id IS NOT NULL"
     return ClickCounts(*session.sql(counts).fetchall()[0])
 
 
 def by_position(population: Population, window: Window) -> dict[int, Arms]:
-    """Clicks over impressions at each position, among the users who had either there."""
-    source = f"""(
-        SELECT user_key, position, sum(clicked) AS clicked, sum(1 - clicked) AS shown
-        FROM (
-            SELECT user_key, position, 0 AS clicked FROM events JOIN cohort USING (user_key)
-            WHERE type = 'impression' AND {window.reach}
-              AND timestamp >= t0 - {window.allowance} AND timestamp < horizon
-            UNION ALL SELECT user_key, position, 1 FROM clicks WHERE counts
-        ) WHERE position <= {DEEPEST_POSITION} GROUP BY 1, 2
-    ) JOIN cohort USING (user_key)"""
-    return population.arms_by(Columns(Part("clicked", "shown")), "position", source)
+    """Clicks over impressions at each position, among the users who had either there.
+
+    A column for each position takes half the time and a third of the memory that a row for each does.
+    """
+    session, shown = population.session, f"events WHERE type = 'impression' AND {window.reach}"
+    deepest = f"SELECT max(position) AS deepest FROM {shown} UNION ALL SELECT max(position) FROM clicks"
+    positions = range(1, min(max(each or 0 for (each,) in session.sql(deepest).fetchall()), DEEPEST_POSITION) + 1)
+    if not positions:
+        return {}
+
+    def counts(name: str) -> str:
+        return ", ".join(f"CAST(count(CASE WHEN position = {n} THEN 1 END) AS INT) AS {name}_{n}" for n in positions)
+
+    session.execute(f"""
+        CREATE OR REPLACE TEMP TABLE at_positions AS
+        SELECT * FROM (SELECT user_key, variant, phase FROM cohort) LEFT JOIN (
+            SELECT user_key, {counts("shown")} FROM (SELECT * FROM {shown}) JOIN cohort USING (user_key)
+            WHERE timestamp >= t0 - {window.allowance} AND timestamp < horizon GROUP BY 1
+        ) USING (user_key) LEFT JOIN (
+            SELECT user_key, {counts("clicked")} FROM clicks WHERE counts GROUP BY 1
+        ) USING (user_key)
+    """)
+    found: dict[int, Arms] = {}
+    for n in positions:
+        rate = Part(f"coalesce(clicked_{n}, 0)", f"coalesce(shown_{n}, 0)")
+        found |= population.arms_by(Columns(rate, None, f"clicked_{n} > 0 OR shown_{n} > 0"), str(n), "at_positions")
+    session.execute("DROP TABLE at_positions")
+    return found

@@ -66,10 +66,10 @@ def enrol(session: Session, window: Window) -> Enrolment:
             WHERE {ENROLLING} AND {named} AND timestamp >= {window.start} AND timestamp < {window.end}
             GROUP BY 1, 2
         )
-        SELECT user_key, variant, t0, {window.phase_of("t0")} AS phase, lead(t0) OVER by_time AS switched
-        FROM sightings
-        WINDOW by_time AS (PARTITION BY user_key ORDER BY t0, variant)
-        QUALIFY row_number() OVER by_time = 1
+        SELECT user_key, variant, t0, {window.phase_of("t0")} AS phase, switched FROM (
+            SELECT *, lead(t0) OVER by_time AS switched, row_number() OVER by_time AS turn
+            FROM sightings WINDOW by_time AS (PARTITION BY user_key ORDER BY t0, variant)
+        ) WHERE turn = 1
     """)
     horizons = " ".join(f"WHEN {phase} THEN {end}" for phase, end in enumerate(_horizons(session, window)))
     horizon = f"CASE phase {horizons} END"

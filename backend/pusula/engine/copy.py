@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 from filelock import FileLock
@@ -60,7 +61,11 @@ class EarlySegment:
         self._session.register("incoming", rows.select(schema.names).cast(schema))
         keyed = self._session.sql(_KEYED).to_arrow_table()
         self._writer = self._writer or pq.ParquetWriter(self.path, keyed.schema)
-        self._writer.write_table(keyed, row_group_size=120_000)
+        # Kept apart, the many impressions need not be read by a query about clicks.
+        is_shown = pc.equal(keyed["type"], "impression")
+        for part in (keyed.filter(is_shown), keyed.filter(pc.invert(is_shown))):
+            if part.num_rows:
+                self._writer.write_table(part, row_group_size=250_000)
 
 
 class ColumnarCopy:

@@ -26,7 +26,7 @@ def bound(session: Session) -> list[str]:
         SELECT value FROM segment WHERE value IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_VALUES}
     """).fetchall()
     kept = [value for (value,) in rows]
-    session.execute(f"UPDATE segment SET value = {_bounded(kept)}")
+    session.execute(f"CREATE OR REPLACE TEMP TABLE segment AS SELECT user_key, {_bounded(kept)} AS value FROM segment")
     return kept
 
 
@@ -50,11 +50,14 @@ def of_queries(session: Session, attribute: str, queries: pa.Array, start: int, 
 
 def _values_at(subjects: str, attribute: str) -> str:
     """The latest dated row wins, then an undated one; among equals, the latest import."""
+    latest = "a.valid_from DESC NULLS LAST, a.import_id DESC"
     return f"""
-        SELECT s.user_key, a.value
-        FROM {subjects} s LEFT JOIN (SELECT * FROM users WHERE attribute = {text(attribute)}) a
-          ON a.user_key = s.user_key AND coalesce(a.valid_from, {-(2**62)}) <= s.t0
-        QUALIFY row_number() OVER (PARTITION BY s.user_key ORDER BY a.valid_from DESC NULLS LAST, a.import_id DESC) = 1
+        SELECT user_key, value FROM (
+            SELECT s.user_key, a.value,
+                   row_number() OVER (PARTITION BY s.user_key ORDER BY {latest}) AS turn
+            FROM {subjects} s LEFT JOIN (SELECT * FROM users WHERE attribute = {text(attribute)}) a
+              ON a.user_key = s.user_key AND coalesce(a.valid_from, {-(2**62)}) <= s.t0
+        ) WHERE turn = 1
     """
 
 

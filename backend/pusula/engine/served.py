@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pusula.engine.cohort import Window
 from pusula.engine.population import Arms, Columns, Part, Population
-from pusula.engine.sql import Session, text, texts
-from pusula.engine.tallies import aggregate, during, unbounded
+from pusula.engine.sql import Session, text, texts, user_key
+from pusula.engine.tallies import during
+from pusula.engine.timeline import Steps
 from pusula.experiments.metrics import OnlineMetric
 from pusula.ranking.lists import Ints
 from pusula.times import DAY
@@ -21,9 +23,16 @@ _MOST_HEAVY = 0.03
 
 @dataclass(frozen=True)
 class Serving:
-    population: Population
-    window: Window
+    steps: Steps
     variants: Sequence[str]
+
+    @property
+    def population(self) -> Population:
+        return self.steps.population
+
+    @property
+    def window(self) -> Window:
+        return self.steps.window
 
     @property
     def _session(self) -> Session:
@@ -38,8 +47,15 @@ class Serving:
             WHERE {self.window.reach} AND {during(self.window)} AND e.timestamp < u.horizon
               AND u.variant IN ({texts(self.variants)})
         """
-        is_named = self._session.sql(f"SELECT 1 FROM events WHERE type = 'impression' AND {own} LIMIT 1").fetchall()
+        is_named = self._any(f"events WHERE type = 'impression' AND {own}")
         return f"({counted} AND (type <> 'impression' OR {own}))" if is_named else f"({counted})"
+
+    @property
+    def _clicks(self) -> str:
+        return f"""(
+            SELECT user_key, variant, phase, item_id FROM clicks JOIN cohort USING (user_key)
+            WHERE counts AND item_id IS NOT NULL AND variant IN ({texts(self.variants)})
+        )"""
 
     @cached_property
     def _is_heavy(self) -> str:
@@ -67,50 +83,64 @@ class Serving:
     def query_column(self, queries: pa.Array) -> str | None:
         """Whether the offline queries are the events' users or their queries. Makes the table `asked`."""
         self._session.register("asked", pa.table({"id": queries}))
-        users, searches = self._session.sql(f"""
-            SELECT count(*) FILTER (user_id IN (FROM asked)), count(*) FILTER (query_id IN (FROM asked))
-            FROM {self._events} WHERE type = 'impression'
-        """).fetchall()[0]
-        return "query_id" if searches > users or (searches and searches == users) else "user_id" if users else None
 
-    def pairs(self, column: str, variant: str) -> pa.Table:
+        def shown(column: str) -> str:
+            return f"{self._events} WHERE type = 'impression' AND {_is_asked(column)}"
+
+        def count(column: str) -> int:
+            return int(self._session.sql(f"SELECT count(*) FROM {shown(column)}").fetchall()[0][0])
+
+        if self._any("events WHERE query_id IS NOT NULL") and (searches := count("query_id")):
+            return "query_id" if searches >= count("user_id") else "user_id"
+        return "user_id" if self._any(shown("user_id")) else None
+
+    def pairs(self, column: str) -> list[pa.Table]:
+        """For each variant, what was done with each item by each asked query."""
         counts = ", ".join(
-            f"CAST(count(*) FILTER (type = '{kind}') AS DOUBLE) AS {kind}s" for kind in ("impression", "click", "save")
+            f"CAST(count(CASE WHEN type = '{kind}' THEN 1 END) AS DOUBLE) AS {kind}s"
+            for kind in ("impression", "click", "save")
         )
-        return self._session.sql(f"""
-            SELECT {column} AS query_id, item_id, {counts},
-                   CAST(min(position) FILTER (type = 'impression') AS DOUBLE) AS position
+        both = self._session.sql(f"""
+            SELECT {column} AS query_id, item_id, variant, {counts},
+                   CAST(min(CASE WHEN type = 'impression' THEN position END) AS DOUBLE) AS position
             FROM {self._events}
-            WHERE variant = {text(variant)} AND item_id IS NOT NULL AND {column} IN (FROM asked)
-              AND type IN ('impression', 'click', 'save')
-            GROUP BY 1, 2 ORDER BY 1, 2
+            WHERE item_id IS NOT NULL AND {_is_asked(column)} AND type IN ('impression', 'click', 'save')
+            GROUP BY 1, 2, 3 ORDER BY 1, 2
         """).to_arrow_table()
+        return [both.filter(pc.equal(both["variant"], variant)) for variant in self.variants]
 
     def seen_before(self, time: int) -> pa.Table | None:
         """The asked users' clicks and saves before a time; None if the events do not reach back so far."""
         pairs = self._session.sql(f"""
             SELECT DISTINCT user_id AS query_id, item_id FROM events
-            WHERE type IN ('click', 'save') AND item_id IS NOT NULL AND timestamp < {time} AND user_id IN (FROM asked)
+            WHERE type IN ('click', 'save') AND item_id IS NOT NULL AND timestamp < {time} AND {_is_asked("user_id")}
         """).to_arrow_table()
         return pairs if pairs.num_rows else None
 
     def other_models(self, models: Sequence[str]) -> tuple[Arms, dict[str, str]]:
         """Impressions from another model than the variant's own, over those that name one; and the commonest."""
         own = " ".join(f"WHEN {text(v)} THEN {text(model)}" for v, model in zip(self.variants, models, strict=True))
-        named = f"""(
-            SELECT *, regexp_replace(model, '@v?[0-9]+$', '') <> CASE variant {own} END AS is_other
-            FROM {self._events} WHERE type = 'impression' AND model IS NOT NULL
-        )"""
-        commonest = self._session.sql(f"""
-            SELECT variant, model FROM {named} WHERE is_other GROUP BY 1, 2 ORDER BY count(*), 2
+        self._session.execute(f"""
+            CREATE OR REPLACE TEMP TABLE by_model AS
+            SELECT user_key, variant, phase, model, shown,
+                   regexp_replace(model, '@v?[0-9]+$', '') <> CASE variant {own} END AS is_other
+            FROM (
+                SELECT user_key, model, count(*) AS shown FROM {self._events}
+                WHERE type = 'impression' AND model IS NOT NULL GROUP BY 1, 2
+            ) JOIN cohort USING (user_key)
+        """)
+        commonest = self._session.sql("""
+            SELECT variant, model FROM by_model WHERE is_other GROUP BY 1, 2 ORDER BY sum(shown), 2
         """).fetchall()
-        return self._share(named, "is_other"), dict(commonest)
+        share = self._share("by_model", "is_other", "shown")
+        self._session.execute("DROP TABLE by_model")
+        return share, dict(commonest)
 
     def clicked_items(self) -> pa.Table:
         """Each item clicked in the experiment, with the first time that any event names it."""
         return self._session.sql(f"""
             SELECT item_id, min(timestamp) AS first_seen FROM events
-            WHERE item_id IN (SELECT item_id FROM {self._events} WHERE type = 'click') GROUP BY 1
+            WHERE item_id IN (SELECT item_id FROM {self._clicks}) GROUP BY 1
         """).to_arrow_table()
 
     def item_counts_before(self, time: int) -> Ints:
@@ -124,26 +154,24 @@ class Serving:
     def clicks_on(self, items: pa.Array) -> Arms:
         """Clicks on these items, over all clicks that name an item."""
         self._session.register("chosen", pa.table({"id": items}))
-        clicks = f"(FROM {self._events} WHERE type = 'click' AND item_id IS NOT NULL)"
-        return self._share(clicks, "item_id IN (FROM chosen)")
+        marked = f"(SELECT * FROM {self._clicks} LEFT JOIN chosen ON id = item_id)"
+        return self._share(marked, "id IS NOT NULL")
 
     def late_and_early(self, metric: OnlineMetric, splits: Sequence[int], newest: int) -> dict[int, Arms]:
         """For each number of days, the metric after them and during them, among users who are a day past them.
 
         The most active 1% are left out. They weigh more in the later period, and would pass for a change over time.
         """
-        tallies = {"top": metric.numerator, "bottom": metric.denominator}
         sums = [
-            f"{aggregate(unbounded(tally), f'e.timestamp {sign} u.t0 + {days * DAY}')} AS {part}_{period}_{days}"
+            f"sum(CASE WHEN age {sign} {days} THEN {part} ELSE 0 END) AS {part}_{period}_{days}"
             for days in splits
             for period, sign in (("late", ">="), ("early", "<"))
-            for part, tally in tallies.items()
-            if tally
+            for part in ("top", "bottom")
         ]
         self._session.execute(f"""
-            CREATE OR REPLACE TEMP TABLE periods AS SELECT * FROM per_user JOIN (
-                SELECT u.user_key, {", ".join(sums)} FROM stream e JOIN cohort u USING (user_key)
-                WHERE {during(self.window)} AND e.timestamp < u.horizon GROUP BY 1
+            CREATE OR REPLACE TEMP TABLE periods AS
+            SELECT * FROM (SELECT user_key, variant, phase, t0, horizon, activity FROM per_user) JOIN (
+                SELECT user_key, {", ".join(sums)} FROM {self.steps.without_window(metric)} GROUP BY 1
             ) USING (user_key)
         """)
         arms = {}
@@ -154,6 +182,7 @@ class Serving:
             )
             eligible = f"t0 + {(days + 1) * DAY} <= least({newest}, horizon) AND NOT {self._is_heavy}"
             arms[days] = self.population.arms(Columns(late, early, eligible), "periods")
+        self._session.execute("DROP TABLE periods")
         return arms
 
     def heavy_and_light(self, columns: Columns) -> tuple[Arms, Arms]:
@@ -161,9 +190,19 @@ class Serving:
         groups = self.population.arms_by(columns, self._is_heavy)
         return groups.get(True, self.population.no_arms()), groups.get(False, self.population.no_arms())
 
-    def _share(self, rows: str, condition: str) -> Arms:
+    def _share(self, rows: str, condition: str, weight: str = "1") -> Arms:
         users = f"""(
-            SELECT variant, phase, count(*) FILTER ({condition}) AS some_rows, count(*) AS all_rows
+            SELECT variant, phase, sum(CASE WHEN {condition} THEN {weight} ELSE 0 END) AS some_rows,
+                   sum({weight}) AS all_rows
             FROM {rows} GROUP BY user_key, variant, phase
         )"""
         return self.population.arms(Columns(Part("some_rows", "all_rows")), users)
+
+    def _any(self, rows: str) -> bool:
+        return bool(self._session.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+
+
+def _is_asked(column: str) -> str:
+    if column == "user_id":
+        return f"user_key IN (SELECT {user_key('id')} FROM asked)"
+    return f"{column} IN (SELECT id FROM asked)"

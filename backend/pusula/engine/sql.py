@@ -1,22 +1,40 @@
-"""A DuckDB session, and values written into its SQL."""
+"""A session of either engine, and values written into its SQL. Queries are written in DuckDB's dialect."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Protocol
 
 import duckdb
+import pyarrow as pa
 
-Session = duckdb.DuckDBPyConnection
+
+class Rows(Protocol):
+    def fetchall(self) -> list[tuple[Any, ...]]: ...
+    def to_arrow_table(self) -> pa.Table: ...
+
+
+class Session(Protocol):
+    """The part of DuckDB's connection that pusula.engine.spark also has."""
+
+    def execute(self, statement: str, /) -> object: ...
+    def sql(self, query: str, /) -> Rows: ...
+    def register(self, name: str, table: pa.Table, /) -> object: ...
+    def unregister(self, name: str, /) -> object: ...
 
 
 @contextmanager
-def open_session(scratch: Path, memory_mb: int) -> Iterator[Session]:
+def open_session(scratch: Path, memory_mb: int) -> Iterator[duckdb.DuckDBPyConnection]:
     with tempfile.TemporaryDirectory(dir=scratch) as spill:
         config: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": f"{memory_mb}MiB",
             "temp_directory": spill,
             "preserve_insertion_order": False,
+            # The operating system already caches the files, and freed memory should go back to it.
+            "enable_external_file_cache": False,
+            "allocator_flush_threshold": "8MiB",
+            "allocator_bulk_deallocation_flush_threshold": "16MiB",
             "autoinstall_known_extensions": False,
         }
         with duckdb.connect(config=config) as session:

@@ -31,8 +31,10 @@ def aggregate(tally: Tally, period: str) -> str:
         conditions.append(f"e.timestamp >= u.t0 + {tally.opens}")
     if tally.closes:
         conditions.append(f"e.timestamp < u.t0 + {tally.closes}")
-    amount = f"e.{tally.measure}" if tally.measure in ("value", "reciprocal_rank", "ndcg") else "1"
-    return f"coalesce(sum(CASE WHEN {' AND '.join(conditions)} THEN CAST({amount} AS DOUBLE) END), 0)"
+    condition = " AND ".join(conditions)
+    if tally.measure in ("value", "reciprocal_rank", "ndcg"):
+        return f"coalesce(sum(CASE WHEN {condition} THEN CAST(e.{tally.measure} AS DOUBLE) END), 0)"
+    return f"CAST(count(CASE WHEN {condition} THEN 1 END) AS DOUBLE)"
 
 
 def during(window: Window) -> str:
@@ -72,7 +74,8 @@ def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMe
     session.execute(f"""
         CREATE OR REPLACE TEMP TABLE per_user AS
         SELECT * FROM cohort JOIN (
-            SELECT u.user_key, max(e.timestamp) AS newest, count(e.type) FILTER ({during(window)}) AS activity,
+            SELECT u.user_key, max(e.timestamp) AS newest,
+                   count(CASE WHEN {during(window)} THEN e.type END) AS activity,
                    {", ".join(f"{sql} AS {n}" for sql, n in names.items())}
             FROM stream e JOIN cohort u USING (user_key)
             WHERE e.timestamp >= u.t0 - {window.allowance + HISTORY} AND e.timestamp < u.horizon

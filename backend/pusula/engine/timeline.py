@@ -1,6 +1,7 @@
 """One metric over time: cumulative by calendar day, and by days since each user's first exposure."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -24,17 +25,43 @@ _TERMS = [
 ]
 
 
-def by_day(
-    population: Population, window: Window, metric: OnlineMetric, columns: Columns, newest: int
-) -> dict[int, Arms]:
+@dataclass
+class Steps:
+    """Tables of user_key, day, age, top and bottom. Every view of a metric over time reads one, and not the events."""
+
+    population: Population
+    window: Window
+    _tables: dict[tuple[Tally, Tally | None, int], str] = field(default_factory=dict)
+
+    def of(self, metric: OnlineMetric) -> str:
+        """With a window, a user counts from the day on which it closes."""
+        return self._table(metric.numerator, metric.denominator, metric.closes or 0)
+
+    def without_window(self, metric: OnlineMetric) -> str:
+        return self._table(unbounded(metric.numerator), metric.denominator and unbounded(metric.denominator), 0)
+
+    def _table(self, top: Tally, bottom: Tally | None, closes: int) -> str:
+        if (top, bottom, closes) not in self._tables:
+            name = self._tables[top, bottom, closes] = f"steps_{len(self._tables)}"
+            self.population.session.execute(f"""
+                CREATE OR REPLACE TEMP TABLE {name} AS
+                SELECT u.user_key, CAST(greatest(e.timestamp, u.t0 + {closes}) // {DAY} AS INT) AS day,
+                       CAST(greatest(e.timestamp - u.t0, 0) // {DAY} AS INT) AS age,
+                       {aggregate(top, "true")} AS top, {aggregate(bottom, "true") if bottom else 0} AS bottom
+                FROM stream e JOIN cohort u USING (user_key)
+                WHERE {during(self.window)} AND e.timestamp < u.horizon
+                GROUP BY 1, 2, 3
+            """)
+        return self._tables[top, bottom, closes]
+
+
+def by_day(steps: Steps, metric: OnlineMetric, columns: Columns, newest: int) -> dict[int, Arms]:
     """The arms as they stood at the end of each UTC day, keyed by days since 1970.
 
     A user's running totals change only on days when they are active. So each such day contributes
     the change in that user's terms, and adding up the days gives every day's sums in one pass.
     """
-    # With a window, a user counts from the day on which it closes.
-    counted_on = f"greatest(e.timestamp, u.t0 + {metric.closes or 0}) // {DAY}"
-    activity = _activity(window, metric.numerator, metric.denominator, counted_on)
+    population = steps.population
     terms = ", ".join(
         f"sum({term.format(y='y', d='d', x='x', z='z')} - seen * {term.format(y='old_y', d='old_d', x='x', z='z')})"
         for term in _TERMS
@@ -43,11 +70,10 @@ def by_day(
     old_y, old_d = columns.during.expressions("top_before", "bottom_before")
     x, z = columns.earlier_expressions
     rows = population.session.sql(f"""
-        WITH days AS ({activity}),
-        running AS (
-            SELECT user_key, step, CAST(row_number() OVER so_far > 1 AS INT) AS seen,
+        WITH running AS (
+            SELECT user_key, day AS step, CAST(row_number() OVER so_far > 1 AS INT) AS seen,
                    sum(top) OVER so_far AS top_so_far, sum(bottom) OVER so_far AS bottom_so_far, top, bottom
-            FROM days WINDOW so_far AS (PARTITION BY user_key ORDER BY step ROWS UNBOUNDED PRECEDING)
+            FROM {steps.of(metric)} WINDOW so_far AS (PARTITION BY user_key ORDER BY day, age ROWS UNBOUNDED PRECEDING)
         )
         SELECT step, variant, phase, {terms}
         FROM (
@@ -68,15 +94,13 @@ def by_day(
     return days
 
 
-def by_age(
-    population: Population, window: Window, metric: OnlineMetric, columns: Columns, newest: int
-) -> dict[int, Arms]:
+def by_age(steps: Steps, metric: OnlineMetric, columns: Columns, newest: int) -> dict[int, Arms]:
     """The arms within each 24 hours after first exposure, among users who have lived through all of them."""
     lived = f"(least({newest}, horizon) - t0) // {DAY}"
     y, d = columns.during.expressions("top", "bottom")
     terms = ", ".join(f"sum({term.format(y='y', d='d', x=0, z=0)})" for term in _TERMS)
-    age = f"greatest(e.timestamp - u.t0, 0) // {DAY}"
-    activity = _activity(window, unbounded(metric.numerator), metric.denominator and unbounded(metric.denominator), age)
+    population, table = steps.population, steps.without_window(metric)
+    activity = f"SELECT user_key, age AS step, sum(top) AS top, sum(bottom) AS bottom FROM {table} GROUP BY 1, 2"
     active = _sums(
         population.session.sql(f"""
             SELECT step, variant, phase, {terms}
@@ -101,16 +125,6 @@ def by_age(
         )
         ages.setdefault(day, population.no_arms())[variant][phase] = _moments(sums) + idle
     return ages
-
-
-def _activity(window: Window, top: Tally, bottom: Tally | None, step: str) -> str:
-    return f"""
-        SELECT u.user_key, {step} AS step, {aggregate(top, "true")} AS top,
-               {aggregate(bottom, "true") if bottom else 0} AS bottom
-        FROM stream e JOIN cohort u USING (user_key)
-        WHERE {during(window)} AND e.timestamp < u.horizon
-        GROUP BY 1, 2
-    """
 
 
 def _sums(rows: Iterable[tuple[Any, ...]]) -> dict[tuple[int, str, int], Floats]:
