@@ -18,7 +18,7 @@ demo: setup
 	.venv/bin/pusula demo $(if $(PORT),--port $(PORT))
 
 test: setup
-	.venv/bin/pytest -n 2
+	.venv/bin/pytest -n 2 --dist loadgroup
 
 lint: setup
 	.venv/bin/ruff check .

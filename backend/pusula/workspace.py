@@ -2,16 +2,24 @@
 
 import shutil
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
+import sqlalchemy as sa
+
+from pusula.engine import lake
+from pusula.engine.aliases import join_elsewhere
 from pusula.engine.copy import ColumnarCopy
-from pusula.engine.sql import Session, open_session
+from pusula.engine.sources import open_engine
+from pusula.engine.sql import Session, user_key
 from pusula.errors import InputError
 from pusula.settings import Settings
-from pusula.store import schema
+from pusula.store import imports, properties, schema
 from pusula.store.database import Database, database_url
+from pusula.times import utc_now
 
 _ABANDONED_SECONDS = 2 * 24 * 3600
 
@@ -41,8 +49,39 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def session(self) -> AbstractContextManager[Session]:
-        return open_session(self.scratch, self.settings.memory_mb)
+    def session(self, *, local: bool = False) -> AbstractContextManager[Session]:
+        """Spark only ever reads a lake. Work that it cannot do asks for a `local` session."""
+        if self.settings.engine == "spark" and not self.settings.lake:
+            raise InputError("PUSULA_ENGINE=spark reads events from a lake. Set PUSULA_LAKE to their Parquet folder.")
+        return open_engine("duckdb" if local else self.settings.engine, self.settings, self.scratch)
+
+    @contextmanager
+    def snapshot(self, session: Session, notes: list[str] | None = None) -> Iterator[sa.Connection]:
+        """As ColumnarCopy.snapshot, with the lake's events if there is one. `notes` is told what that held."""
+        self.look_at_lake(utc_now())
+        if not self.settings.lake:
+            with self.copy.snapshot(session) as connection:
+                yield connection
+            return
+        note = lake.attach(session, self.settings, self.settings.lake)
+        if notes is not None:
+            notes.append(note)
+        with self.session(local=True) as local, self.copy.snapshot(local) as connection:
+            session.register("sent_users", local.sql("SELECT * EXCLUDE (user_key) FROM users").to_arrow_table())
+            keyed = f"SELECT {user_key('user_id')} AS user_key, * FROM sent_users"
+            session.execute(f"CREATE OR REPLACE TEMP TABLE users AS {keyed}")
+            has_joins = imports.spans(connection, "aliases")
+            events = join_elsewhere(local, session, "lake") if has_joins else "SELECT * FROM lake"
+            session.execute(f"CREATE OR REPLACE TEMP VIEW events AS {events}")
+            yield connection
+
+    def look_at_lake(self, now: datetime) -> None:
+        """Record how the lake stands, which is how the worker learns that an analysis is due."""
+        with self.database.read() as connection:
+            recorded = properties.lake_signature(connection)
+        if (signature := lake.signature(self.settings, now)) != recorded:
+            with self.database.write("lake") as connection:
+                properties.set_lake_signature(connection, signature)
 
 
 def _clear_abandoned(scratch: Path) -> None:

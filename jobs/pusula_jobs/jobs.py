@@ -18,9 +18,11 @@ from pusula.reports.issuing import issue_report
 from pusula.reports.job_queue import DELIVERY_JOB, REPORT_JOB
 from pusula.reports.weeks import choose_week, weeks_due
 from pusula.settings import Settings
-from pusula.store import deliveries, imports, job_runs, reports, results
+from pusula.store import deliveries, imports, job_runs, properties, reports, results
 from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
+
+_LAKE_MINUTES = 15
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Job:
 def scheduled_jobs(settings: Settings) -> list[Job]:
     """One worker's jobs, in an order in which each can use what the earlier ones stored."""
     return [
+        Job("lake", partial(_due_lake, settings), lambda workspace, _, now: workspace.look_at_lake(now)),
         Job(ANALYSIS_JOB, DueAnalyses(), lambda workspace, key, now: analyze(workspace, key, origin="worker", now=now)),
         Job("leaderboard", _due_leaderboards, update_leaderboard),
         Job(
@@ -47,6 +50,11 @@ def scheduled_jobs(settings: Settings) -> list[Job]:
         Job(REPORT_JOB, partial(_due_reports, settings), _issue_report),
         Job(DELIVERY_JOB, _due_deliveries, lambda workspace, number, now: deliver(workspace, int(number), now)),
     ]
+
+
+def _due_lake(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    if settings.lake:
+        yield "", f"{now:%F %H}:{now.minute // _LAKE_MINUTES * _LAKE_MINUTES:02}"
 
 
 def _due_leaderboards(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
@@ -63,7 +71,7 @@ def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tupl
 
 def _due_traffic(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
     profile = traffic.stored_traffic(connection)
-    if profile or imports.extent(connection, "events").rows:
+    if profile or imports.extent(connection, "events").rows or properties.lake_signature(connection):
         stamp = results.Stamp(profile.fingerprint, profile.measured_at) if profile else None
         yield from outdated("", stamp, traffic.traffic_fingerprint(connection, now))
 

@@ -58,6 +58,8 @@ def _worker_process(workspace: Workspace) -> Iterator[None]:
     settings = {
         "PUSULA_HOME": str(workspace.home),
         "PUSULA_DATABASE_URL": url.get_secret_value() if url else "",
+        "PUSULA_LAKE": workspace.settings.lake or "",
+        "PUSULA_ENGINE": workspace.settings.engine,
     }
     command = [sys.executable, "-P", "-m", "pusula_jobs", "worker", "--parent", str(os.getpid())]
     with subprocess.Popen(command, env=os.environ | settings, stdin=subprocess.DEVNULL) as worker:

@@ -34,7 +34,7 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
     """Split the same users at random again and again. Any difference that the test then finds is false."""
     name = spec.online.metric
     with workspace.session() as session:
-        with workspace.copy.snapshot(session) as connection:
+        with workspace.snapshot(session) as connection:
             metric = find_metric(name, experiments.shared_metrics(connection) | spec.metrics)
             simulated = properties.is_simulated(connection)
         replayed = replay(session, {name: metric}, days, spec.allowance_seconds, now)

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from importlib.metadata import version
 
@@ -19,6 +19,9 @@ from pusula.store.datasets import Dataset, Label
 from pusula.store.imports import Extent
 from pusula.times import SECOND, to_micros
 
+# A lake grows every day. This long after an experiment ends, that no longer has it analysed again.
+_LAKE_SETTLES = timedelta(days=7)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
@@ -31,6 +34,8 @@ class Inputs:
     events: Extent
     users: Extent
     simulated: bool
+    # How the lake stands, while that still matters to this experiment.
+    lake: str
 
     @property
     def is_running(self) -> bool:
@@ -77,6 +82,7 @@ class Inputs:
             self.offline.error,
             self.events,
             self.users,
+            self.lake,
             experiment.has_started(self.as_of),
             self.is_running and self.as_of.date().isoformat(),
         )
@@ -103,7 +109,7 @@ def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datet
     as_of = min(moment for moment in (now, as_of, experiment.end) if moment)
     outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
     nothing = Extent(0, 0, None, 0)
-    events = nothing
+    events, lake = nothing, "" if outcomes else properties.lake_signature(connection)
     if spec.start and not outcomes:
         earliest = to_micros(spec.start) - spec.allowance_seconds * SECOND - HISTORY
         events = imports.extent(connection, "events", (earliest, to_micros(as_of)))
@@ -117,6 +123,7 @@ def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datet
         events=events,
         users=imports.extent(connection, "users") if (spec.segments or spec.offline) and not outcomes else nothing,
         simulated=properties.is_simulated(connection),
+        lake=lake if now < as_of + _LAKE_SETTLES else lake and "settled",
     )
 
 

@@ -68,9 +68,11 @@ class OnlineSide:
         return notes
 
 
-def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> OnlineSide:
+def measure_online(
+    workspace: Workspace, session: Session, inputs: Inputs, *, registered_only: bool = False
+) -> OnlineSide:
     spec, metrics = inputs.experiment.spec, inputs.metrics()
-    clicks, standard = None, {name: find_metric(name, inputs.defined) for name in _STANDARD}
+    clicks, standard = None, {name: find_metric(name, inputs.defined) for name in _STANDARD if not registered_only}
     if inputs.outcomes:
         rows = workspace.copy.rows(inputs.outcomes)
         details = inputs.outcomes.details
@@ -78,7 +80,8 @@ def measure_online(workspace: Workspace, session: Session, inputs: Inputs) -> On
         enrolment, tallied = tally_outcomes(session, rows, details, spec.names, tallied_metrics)
     else:
         enrolment = enrol(session, inputs.window)
-        clicks = attribute_clicks(session, inputs.window, metrics.values())
+        if not registered_only or any(metric.is_of_lists for metric in metrics.values()):
+            clicks = attribute_clicks(session, inputs.window, metrics.values())
         tallied_metrics = metrics | standard
         tallied = tally_users(session, inputs.window, tallied_metrics)
     evidence = {

@@ -13,6 +13,7 @@ from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
 from pusula.analysis.offline_side import measure_offline
 from pusula.analysis.online_side import measure_online
+from pusula.analysis.opening import opened
 from pusula.analysis.outlook import look_ahead
 from pusula.analysis.result import ANALYSIS, Analysis, Arm
 from pusula.analysis.rows import harmed_guardrails, metric_rows, online_rows
@@ -26,7 +27,6 @@ from pusula.engine.timeline import Steps
 from pusula.errors import InputError
 from pusula.store import datasets, experiments, results
 from pusula.store.results import Origin, Stamp
-from pusula.times import utc_now
 from pusula.workspace import Workspace
 
 
@@ -40,11 +40,8 @@ def analyze(
 ) -> Analysis:
     """With `as_of`, the result for the events before that time; it does not replace the current one."""
     while True:
-        with workspace.session() as session:
-            with workspace.copy.snapshot(session) as connection:
-                moment = now or utc_now()
-                inputs = read_inputs(connection, key, moment, as_of)
-            analysis = _compute(workspace, session, inputs, moment)
+        with opened(workspace, key, as_of, now) as (session, inputs, moment, notes):
+            analysis = _compute(workspace, session, inputs, moment, notes)
         with workspace.database.write(experiments.LOCK) as connection:
             if inputs.experiment.has_started(moment) and len(inputs.offline.results) > 1:
                 used = {dataset.id for dataset in inputs.offline.used}
@@ -69,7 +66,7 @@ def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetim
     return same or analyze(workspace, key, as_of=as_of, now=now)
 
 
-def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: datetime) -> Analysis:
+def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: datetime, notes: list[str]) -> Analysis:
     spec, window = inputs.experiment.spec, inputs.window
     if inputs.offline.error:
         raise InputError(inputs.offline.error)
@@ -121,6 +118,7 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         outlook=look_ahead(inputs, online, verdict),
         notes=[
             *_notes(inputs),
+            *notes,
             *inputs.offline.notes,
             *(offline.notes if offline else []),
             *online.notes(),

@@ -60,7 +60,7 @@ def measure_traffic(
 ) -> TrafficProfile:
     """Scan the last `days` of events, for every built-in and shared metric, or for the primary one of `spec`."""
     with workspace.session() as session:
-        with workspace.copy.snapshot(session) as connection:
+        with workspace.snapshot(session) as connection:
             shared = experiments.shared_metrics(connection)
             fingerprint, simulated = traffic_fingerprint(connection, now), properties.is_simulated(connection)
         metrics, allowance = listed_metrics(shared), ALLOWANCE_SECONDS

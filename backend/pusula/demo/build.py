@@ -25,7 +25,11 @@ from pusula.workspace import Workspace
 @contextmanager
 def demo_workspace(settings: Settings, say: Callable[[str], None]) -> Iterator[Workspace]:
     """The demo's own home, always on SQLite. A build that was cut short carries on where it stopped."""
-    with Workspace(settings.model_copy(update={"home": settings.home / "demo", "database_url": None})) as workspace:
+    with Workspace(
+        settings.model_copy(
+            update={"home": settings.home / "demo", "database_url": None, "lake": None, "engine": "duckdb"}
+        )
+    ) as workspace:
         with workspace.database.write() as connection:
             stage = properties.demo_stage(connection)
             if stage is None:

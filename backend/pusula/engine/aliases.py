@@ -14,8 +14,10 @@ import pyarrow as pa
 
 from pusula.engine.sql import Session, user_key
 
+_KEYS = f"{user_key('anonymous_id')} AS anonymous_key, {user_key('owner_id')} AS owner_key"
 _JOINED = """
-    SELECT own.* REPLACE (coalesce(owner_key, user_key) AS user_key, coalesce(owner_id, user_id) AS user_id)
+    SELECT coalesce(owner_key, user_key) AS user_key, coalesce(owner_id, user_id) AS user_id,
+           own.* EXCLUDE (user_key, user_id)
     FROM {} own LEFT JOIN owners ON anonymous_key = user_key
 """
 
@@ -31,7 +33,7 @@ def joined(session: Session, events: str, users: str, aliases: str) -> tuple[str
     session.register("followed", pa.table(ids, ["anonymous_id", "owner_id"]))
     session.execute(f"""
         CREATE OR REPLACE TEMP TABLE owners AS
-        SELECT {user_key("anonymous_id")} AS anonymous_key, {user_key("owner_id")} AS owner_key, owner_id FROM (
+        SELECT {_KEYS}, anonymous_id, owner_id FROM (
             FROM followed UNION ALL
             SELECT anonymous_id, min(user_id) FROM {aliases} WHERE NOT {chained} GROUP BY 1 HAVING count(*) = 1
         )
@@ -43,6 +45,13 @@ def joined(session: Session, events: str, users: str, aliases: str) -> tuple[str
         ORDER BY owner_key IS NOT NULL, own.user_id
     ) = 1"""
     return _JOINED.format(events), _JOINED.format(users) + one_value
+
+
+def join_elsewhere(local: Session, session: Session, events: str) -> str:
+    """A query for `events` in another session, under the joins that `joined` has found in `local`."""
+    session.register("sent_owners", local.sql("SELECT anonymous_id, owner_id FROM owners").to_arrow_table())
+    session.execute(f"CREATE OR REPLACE TEMP TABLE owners AS SELECT {_KEYS}, owner_id FROM sent_owners")
+    return _JOINED.format(events)
 
 
 def owners(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:

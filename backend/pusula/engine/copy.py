@@ -81,7 +81,8 @@ class ColumnarCopy:
         that commits out of order is missed. Other processes wait for the copy until the block ends.
         """
         with FileLock(self._lock), self._database.read() as connection:
-            events, users = (parquet(self._refresh(connection, session, kind)) for kind in ("events", "users"))
+            users = parquet(self._refresh(connection, session, "users"))
+            events = parquet(self._refresh(connection, session, "events"))
             views = f"FROM {events}", f"FROM {users}"
             if imports.spans(connection, "aliases"):
                 views = joined(session, events, users, parquet(self._refresh(connection, session, "aliases")))

@@ -54,10 +54,11 @@ def texts(values: Iterable[str]) -> str:
     return ", ".join(map(text, values))
 
 
-def parquet(paths: Iterable[Path], *, union_by_name: bool = False) -> str:
-    """DuckDB reads a path as a pattern and `a=b` folders as columns; a home's name is neither."""
+def parquet(paths: Iterable[Path], *, union_by_name: bool = False, foreign: bool = False) -> str:
+    """DuckDB reads a path as a pattern, and `a=b` folders as columns, which only `foreign` files mean."""
     patterns = ("".join(f"[{c}]" if c in "[*?" else c for c in str(path)) for path in paths)
-    return f"read_parquet([{texts(patterns)}], hive_partitioning = false, union_by_name = {union_by_name})"
+    folders = "hive_types_autocast = false" if foreign else "hive_partitioning = false"
+    return f"read_parquet([{texts(patterns)}], {folders}, union_by_name = {union_by_name or foreign})"
 
 
 def user_key(column: str) -> str:

@@ -37,8 +37,8 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
     check_versioned_name("ground truth", request.name)
     period = (to_micros(time) if time else None for time in (request.since, request.until))
     condition = traffic.chosen_lists(request.experiment, *period)
-    with workspace.session() as session:
-        with workspace.copy.snapshot(session) as connection:
+    with workspace.session(local=True) as session:
+        with workspace.snapshot(session) as connection:
             runs = [
                 d
                 for d in datasets.newest(datasets.named(connection, request.rescore or "")).values()

@@ -19,7 +19,7 @@ from pusula.errors import ConflictError
 from pusula.imports.identity import identify, number_repeats
 from pusula.imports.names import check_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
-from pusula.readers.layouts import EVENTS
+from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.problems import Problem, quoted
 from pusula.readers.raw import ReadOptions, one_array
 from pusula.readers.table import OTHER
@@ -29,8 +29,7 @@ from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
 
 DEFAULT_SOURCE = "default"
-_BUILT_IN_TYPES = ("exposure", "impression", "click", "save", "visit")
-_ENROLLING = pa.array(_BUILT_IN_TYPES[:2])
+_ENROLLING = pa.array(BUILT_IN_TYPES[:2])
 _READING = ("map", "timezone", "types", "encoding", "decimal", "date_order", "first_position")
 # A load of this many rows fills the columnar copy as it goes, which spares reading them back from the database.
 _COPIED_AT_ONCE = 100_000
@@ -182,7 +181,7 @@ class _Load:
                 notes.append("Some events are in the future, and count only once their time has come.")
         if unused := [theirs for theirs in self._naming.types if theirs not in self._their_types]:
             notes.append(f"No row has the type {phrasing.listing([quoted(name) for name in unused])} given in --type.")
-        if self._types.keys().isdisjoint(_BUILT_IN_TYPES):
+        if self._types.keys().isdisjoint(BUILT_IN_TYPES):
             notes.append("None of these is a built-in type. Name yours with, for example, --type click=THEIR_NAME.")
         if self._without_experiment:
             notes.append(
@@ -202,7 +201,7 @@ class _Load:
         for name, count in zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True):
             self._their_types.add(name)
             mapped = self._naming.types.get(name, name)
-            ours.append(mapped.lower() if mapped.lower() in _BUILT_IN_TYPES else mapped)
+            ours.append(mapped.lower() if mapped.lower() in BUILT_IN_TYPES else mapped)
             self._types[ours[-1]] += count
         return pa.array(ours, pa.string()).take(pc.index_in(theirs, counts.field("values")))
 

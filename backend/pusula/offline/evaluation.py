@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pusula import phrasing
 from pusula.offline.findings import find_conflicts
-from pusula.offline.results import Comparison, Conventions, Summary
+from pusula.offline.results import Comparison, Conventions, RunResult, Summary
 from pusula.offline.scoring import ScoredRun, score_run
 from pusula.ranking.catalogue import Catalogue, build_catalogue
 from pusula.ranking.judged import judge_run
@@ -81,12 +81,13 @@ def summarise_runs(
         family = [_compare(runs, baseline, other, metric.name, conventions.test, seed) for other in others]
         p_values = holm([*(comparison.p for comparison in family), *[1.0] * unlisted_pairs])
         comparisons += [replace(each, p_adjusted=p) for each, p in zip(family, p_values, strict=False)]
+    results = {name: run.result for name, run in runs.items()}
     return Summary(
-        runs={name: run.result for name, run in runs.items()},
+        runs=results,
         comparisons=comparisons,
         findings=find_conflicts(runs, metrics),
         conventions=conventions,
-        notes=_notes(runs, catalogue),
+        notes=run_notes(results, catalogue),
     )
 
 
@@ -103,6 +104,13 @@ def _compare(
     else:
         means = [runs[name].result.metrics[metric].mean for name in (baseline, other)]
         difference = untested(means[0], means[1], 0, Reason.WHOLE_RUN)
+    return comparison_of(baseline, other, metric, difference, record)
+
+
+def comparison_of(
+    baseline: str, other: str, metric: str, difference: Difference, record: tuple[int, int, int]
+) -> Comparison:
+    """`record` is the wins, ties and losses."""
     return Comparison(
         baseline=baseline,
         run=other,
@@ -125,10 +133,9 @@ def _both_known(one: Floats, other: Floats) -> tuple[Floats, Floats]:
     return one[known], other[known]
 
 
-def _notes(runs: Mapping[str, ScoredRun], catalogue: Catalogue | None) -> list[str]:
+def run_notes(runs: Mapping[str, RunResult], catalogue: Catalogue | None = None) -> list[str]:
     notes = []
-    for name, run in runs.items():
-        result = run.result
+    for name, result in runs.items():
         if result.missing == result.queries:
             notes.append(f"{name} shares no query with the ground truth. Ids are text, so 007 is not 7.")
         elif result.unjudged == result.listed:
@@ -138,7 +145,7 @@ def _notes(runs: Mapping[str, ScoredRun], catalogue: Catalogue | None) -> list[s
                 f"{name} has ties that reach the cut-off in {phrasing.count(result.tied, 'list')}. "
                 "Tied items are ordered by id, descending, as in trec_eval."
             )
-    if all(run.result.without_relevant == run.result.queries for run in runs.values()):
+    if all(run.without_relevant == run.queries for run in runs.values()):
         notes.append("The ground truth has no relevant item. Check its grades and --min-grade.")
     if catalogue and not catalogue.from_training:
         notes.append("With no training side (--train), popularity and the catalogue come from the ground truth.")

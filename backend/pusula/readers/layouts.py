@@ -140,6 +140,7 @@ SCORES = Layout(
         replace(_QUERY, required=False, blanks=True),
     ),
 )
+BUILT_IN_TYPES = ("exposure", "impression", "click", "save", "visit")
 EVENTS = Layout(
     "events",
     (

@@ -25,6 +25,7 @@ class JobDescription:
 
 
 JOBS = (
+    JobDescription("lake", "Look for new files in the lake, if there is one."),
     JobDescription(ANALYSIS_JOB, "Analyse each experiment that has new data or settings.", "experiment"),
     JobDescription("leaderboard", "Score new runs on their ground truth.", "ground truth"),
     JobDescription("track-record", "Update the track record of the offline metrics."),

@@ -30,5 +30,6 @@ def load_settings() -> Settings:
     except ValidationError as error:
         faults = (f"PUSULA_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
         raise InputError(" ".join(faults)) from None
-    except SettingsError:
-        raise InputError('PUSULA_EVENT_NAMES must be JSON, such as {"Song Played": "click"}.') from None
+    except SettingsError as error:
+        name = str(error).split('"')[1].upper()
+        raise InputError(f'PUSULA_{name} must be a JSON object, such as {{"name": "value"}}.') from None

@@ -5,5 +5,5 @@ from pydantic import BaseModel, Field
 
 class SdkSettings(BaseModel):
     event_names: dict[str, str] = Field(
-        {}, description='Segment and UBI event names, to event types, as JSON: {"Song Played": "click"}.'
+        {}, description='Event names of Segment, UBI or the lake, to event types, as JSON: {"Song Played": "click"}.'
     )

@@ -1,6 +1,7 @@
 """Compare two runs on the same queries."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,40 +10,56 @@ from pusula.stats.moments import Floats
 from pusula.stats.procedure import ALPHA, Procedure
 
 # Values closer than this, relative to their size, differ only by rounding.
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 _SIGNS_AT_ONCE = 4_000_000
 
 
+@dataclass(frozen=True)
+class Sample:
+    """All that a t test needs of some values, so that they can stay where they are."""
+
+    n: int
+    mean: float
+    # The sum of squared distances from the mean.
+    squares: float
+    varies: bool
+
+    @classmethod
+    def of(cls, values: Floats, scale: Floats | None = None) -> "Sample":
+        if not len(values):
+            return cls(0, math.nan, 0, False)
+        mean, size = float(values.mean()), np.abs(values if scale is None else scale).max()
+        return cls(len(values), mean, float(((values - mean) ** 2).sum()), bool(np.ptp(values) > ROUNDING * size))
+
+    def interval(self, alpha: float = ALPHA) -> Interval | None:
+        """Student's interval for the mean; None for one value, or for values that do not vary."""
+        if not self.varies:
+            return None
+        half_width = Procedure(alpha).multiplier(self.n, self.n - 1) * math.sqrt(self.squares / (self.n - 1) / self.n)
+        return self.mean - half_width, self.mean + half_width
+
+
 def mean_interval(values: Floats, alpha: float = ALPHA) -> Interval | None:
-    """Student's interval for a mean; None for one value, or for values that do not vary."""
-    if len(values) < 2 or _constant(values, values):
-        return None
-    n = len(values)
-    half_width = Procedure(alpha).multiplier(n, n - 1) * float(values.std(ddof=1)) / math.sqrt(n)
-    mean = float(values.mean())
-    return mean - half_width, mean + half_width
+    return Sample.of(values).interval(alpha)
 
 
 def compare_paired(baseline: Floats, other: Floats, alpha: float = ALPHA) -> Difference:
-    """The paired t test, with Fieller's interval for the lift."""
-    n = len(baseline)
-    if n == 0:
+    base, steps = Sample.of(baseline), Sample.of(other - baseline, other)
+    products = float(((other - baseline - steps.mean) * (baseline - base.mean)).sum())
+    return compare_samples(base, Sample.of(other).mean, steps, products, alpha)
+
+
+def compare_samples(base: Sample, value: float, steps: Sample, products: float, alpha: float = ALPHA) -> Difference:
+    """The paired t test, with Fieller's interval for the lift. `products` is like `squares`, of steps and base."""
+    if (n := base.n) == 0:
         return untested(None, None, 0, Reason.NO_DATA)
-    base, value = float(baseline.mean()), float(other.mean())
-    if n == 1:
-        return untested(base, value, n, Reason.ONE_OBSERVATION)
-    steps = other - baseline
-    if _constant(steps, other):
-        return untested(base, value, n, Reason.NO_VARIANCE)
-    centred_steps, centred_base = steps - (value - base), baseline - base
+    if not steps.varies:
+        return untested(base.mean, value, n, Reason.ONE_OBSERVATION if n == 1 else Reason.NO_VARIANCE)
     scale = n * (n - 1)
     spread = Uncertainty(
-        diff=float((centred_steps**2).sum()) / scale,
-        control=float((centred_base**2).sum()) / scale,
-        covariance=float((centred_steps * centred_base).sum()) / scale,
-        freedom=n - 1,
+        diff=steps.squares / scale, control=base.squares / scale, covariance=products / scale, freedom=n - 1
     )
-    return tested(base, value, value - base, spread, n, Procedure(alpha))
+    return tested(base.mean, value, value - base.mean, spread, n, Procedure(alpha))
 
 
 def wins_ties_losses(baseline: Floats, other: Floats) -> tuple[int, int, int]:
@@ -57,7 +74,7 @@ def randomisation_p(baseline: Floats, other: Floats, resamples: int, seed: int) 
     n = len(steps)
     if n == 0:
         return None
-    observed = abs(steps.sum()) - _ROUNDING * np.abs(steps).sum()
+    observed = abs(steps.sum()) - ROUNDING * np.abs(steps).sum()
     if n <= math.log2(resamples):
         sums = np.zeros(1)
         for step in steps:
@@ -75,8 +92,4 @@ def randomisation_p(baseline: Floats, other: Floats, resamples: int, seed: int) 
 
 def _untied_steps(baseline: Floats, other: Floats) -> Floats:
     steps = other - baseline
-    return steps[np.abs(steps) > _ROUNDING * np.maximum(np.abs(baseline), np.abs(other))]
-
-
-def _constant(values: Floats, scale: Floats) -> bool:
-    return bool(np.ptp(values) <= _ROUNDING * np.abs(scale).max())
+    return steps[np.abs(steps) > ROUNDING * np.maximum(np.abs(baseline), np.abs(other))]

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from pusula.store.tables import properties
 
 _DEMO = properties.c.name == "demo"
+_LAKE = properties.c.name == "lake"
 
 
 @dataclass(frozen=True)
@@ -33,3 +34,13 @@ def demo_stage(connection: sa.Connection) -> DemoStage | None:
 def set_demo_stage(connection: sa.Connection, stage: DemoStage) -> None:
     connection.execute(properties.delete().where(_DEMO))
     connection.execute(properties.insert().values(name="demo", value=_STAGE.dump_json(stage).decode()))
+
+
+def lake_signature(connection: sa.Connection) -> str:
+    """What the lake last looked like; empty where there is none."""
+    return connection.scalar(sa.select(properties.c.value).where(_LAKE)) or ""
+
+
+def set_lake_signature(connection: sa.Connection, signature: str) -> None:
+    connection.execute(properties.delete().where(_LAKE))
+    connection.execute(properties.insert().values(name="lake", value=signature))

@@ -36,10 +36,10 @@ app.add_typer(experiments.metrics_app, name="metrics")
 
 
 class _WithoutPandas(MetaPathFinder):
-    """Arrow and DuckDB load pandas whenever it is installed, which takes half a second. No command uses it."""
+    """Arrow and DuckDB load pandas whenever it is installed, which takes half a second. Only Spark uses it."""
 
     def find_spec(self, fullname: str, path: object, target: object = None) -> None:
-        if fullname == "pandas":
+        if fullname == "pandas" and "pyspark" not in sys.modules:
             raise ModuleNotFoundError(name=fullname)
 
 

@@ -27,15 +27,23 @@ def analyze(
     key: str,
     as_of: Annotated[str | None, typer.Option(metavar="TIME", help="Count only the events before this time.")] = None,
     as_json: AsJson = False,
+    headline: Annotated[
+        bool, typer.Option("--headline", help="Only the registered online metrics: quicker, and not stored.")
+    ] = False,
 ) -> None:
     """Compute both sides of an experiment, store the result and give the verdict."""
-    from pusula.analysis.run import analyze as run_analysis
-    from pusula_jobs.cli.analysis_text import show_analysis
+    from pusula_jobs.cli.analysis_text import show_analysis, show_headline
 
     until = options.time_or_none(as_of, "--as-of")
     with open_workspace() as workspace:
-        analysis = run_analysis(workspace, key, as_of=until)
-    (terminal.print_typed if as_json else show_analysis)(analysis)
+        if headline:
+            from pusula.analysis.headline import headline as measure
+
+            (terminal.print_typed if as_json else show_headline)(measure(workspace, key, until))
+        else:
+            from pusula.analysis.run import analyze as run_analysis
+
+            (terminal.print_typed if as_json else show_analysis)(run_analysis(workspace, key, as_of=until))
 
 
 @app.command("track-record")

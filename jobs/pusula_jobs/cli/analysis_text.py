@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pusula import phrasing
+from pusula.analysis.headline import Headline
 from pusula.analysis.planning import Plan
 from pusula.analysis.replay import Basis
 from pusula.analysis.result import Analysis, Row
@@ -57,6 +58,18 @@ def show_analysis(analysis: Analysis) -> None:
             terminal.say(f"{title}: {', '.join(codes)}.")
     terminal.say(analysis.outlook.summary)
     terminal.bullets([*_reasons([*analysis.offline, *analysis.online]), *analysis.notes])
+
+
+def show_headline(headline: Headline) -> None:
+    if headline.simulated:
+        terminal.say(terminal.SIMULATED)
+    users = ", ".join(f"{arm.users:,} in {name}" for name, arm in headline.variants.items())
+    terminal.say(f"{headline.experiment}, as of {phrasing.moment(headline.as_of)}. Users: {users}.")
+    terminal.table(
+        ["metric", "variant", *_NUMBERS], ([_metric(r), r.variant, *_numbers(r)] for r in headline.online), left=2
+    )
+    terminal.bullets(f"{c.status.capitalize()}: {c.explanation} {c.advice}" for c in headline.health.checks if c.advice)
+    terminal.bullets([*_reasons(headline.online), *headline.notes])
 
 
 def show_track_record(track: TrackRecord) -> None:

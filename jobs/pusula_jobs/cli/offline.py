@@ -1,10 +1,11 @@
 """`pusula eval`, `split`, `audit` and `leaderboard`."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,10 @@ from pusula.errors import InputError
 from pusula.times import parse_time, utc_now
 from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import AsJson, Encoding, MinGrade, Renames, Timezone, open_workspace
+
+if TYPE_CHECKING:
+    from pusula.offline.results import Summary
+    from pusula.ranking.metrics import Metric
 
 app = typer.Typer()
 
@@ -32,6 +37,11 @@ class Test(StrEnum):
 TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
 Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
 _RUNS_HELP = "Runs, each as PATH or NAME=PATH."
+
+
+class Engine(StrEnum):
+    DUCKDB = "duckdb"
+    SPARK = "spark"
 
 
 @app.command("eval")
@@ -56,6 +66,9 @@ def evaluate(
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     sheet: options.Sheet = None,
+    engine: Annotated[
+        Engine | None, typer.Option(help="Score Parquet files or folders in place, without holding them in memory.")
+    ] = None,
 ) -> None:
     """Score runs against a ground truth, and compare them. It needs no database."""
     from pusula.offline import formats, inputs
@@ -64,6 +77,21 @@ def evaluate(
     from pusula_jobs.cli import offline_text
 
     parsed, paths = parse_metrics(metrics or CORE), named_runs(runs)
+    if engine:
+        if (
+            judged_only
+            or per_query
+            or explain
+            or train
+            or test is not Test.T
+            or output not in (Format.TABLE, Format.JSON)
+        ):
+            raise InputError(
+                "--engine gives means and t tests, as a table or JSON. It takes --metric, --min-grade and --map."
+            )
+        summary = _in_place(engine, truth, paths, parsed, min_grade, options.reading(renames, None, None).renames)
+        (terminal.print_typed if as_json or output is Format.JSON else offline_text.show_summary)(summary)
+        return
     read = options.reading(renames, encoding, decimal, date_order=date_order, sheet=sheet, shared=True)
     ground_truth, notes = inputs.load_truth(truth, min_grade, read)
     loaded = ((name, inputs.load_run(path, name, read, notes)) for name, path in paths.items())
@@ -170,3 +198,27 @@ def named_runs(arguments: list[str]) -> dict[str, Path]:
             raise InputError(f'Two runs are named "{name}". Tell them apart with NAME=PATH.')
         runs[name] = path
     return runs
+
+
+def _in_place(
+    engine: Engine,
+    truth: Path,
+    runs: Mapping[str, Path],
+    metrics: "Sequence[Metric]",
+    min_grade: float | None,
+    renames: Mapping[str, str],
+) -> "Summary":
+    import re
+    import tempfile
+
+    from pusula.engine.runs import evaluate_in_place
+    from pusula.engine.sources import open_engine
+    from pusula.settings import load_settings
+
+    def location(path: Path) -> str:
+        """Read as a path, s3://bucket lost a slash."""
+        return re.sub(r"^(\w{2,}):/", r"\1://", str(path))
+
+    with open_engine(engine.value, load_settings(), Path(tempfile.gettempdir())) as session:
+        located = {name: location(path) for name, path in runs.items()}
+        return evaluate_in_place(session, location(truth), located, metrics, min_grade, renames)

@@ -163,8 +163,8 @@ def _stored_interactions(types: list[str], query: Query) -> "pa.Table":
     from pusula.engine.traffic import interactions
     from pusula.store.properties import is_simulated
 
-    with open_workspace() as workspace, workspace.session() as session:
-        with workspace.copy.snapshot(session) as connection:
+    with open_workspace() as workspace, workspace.session(local=True) as session:
+        with workspace.snapshot(session) as connection:
             if is_simulated(connection):
                 terminal.say(terminal.SIMULATED)
         table = interactions(session, types, query.value)

@@ -1,0 +1,99 @@
+"""Parquet files that are not ours, read in place by either engine."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import duckdb
+
+from pusula.engine.sql import Session, open_session, parquet
+from pusula.errors import InputError
+from pusula.readers.layouts import Layout
+from pusula.settings.engine import Engine, EngineSettings
+
+if TYPE_CHECKING:
+    from pusula.engine.spark import SparkEngine
+
+_FRACTIONAL = ("double", "float", "decimal")
+
+
+def open_engine(engine: Engine, settings: EngineSettings, scratch: Path) -> AbstractContextManager[Session]:
+    if engine == "duckdb":
+        return open_session(scratch, settings.memory_mb)
+    try:
+        from pusula.engine.spark import open_spark
+    except ModuleNotFoundError:
+        raise InputError("Spark needs the spark extra. Install Pusula as pusula[spark].") from None
+    return open_spark(settings.spark_master, settings.spark_config)
+
+
+def files_under(location: str) -> list[Path]:
+    """As in Spark, a name that starts with `_` or `.` is not data: a write may be under way there."""
+
+    def walk(path: Path) -> Iterator[Path]:
+        if not path.is_dir():
+            yield from [path] if path.exists() else []
+            return
+        for child in sorted(path.iterdir()):
+            yield from () if child.name.startswith(("_", ".")) else walk(child)
+
+    return list(walk(Path(location).expanduser().resolve()))
+
+
+class Source:
+    """A view of the files, and SQL for each of a layout's columns in it."""
+
+    def __init__(self, session: Session, view: str, location: str, layout: Layout, renames: Mapping[str, str]) -> None:
+        self.view, self.location = view, location
+        if isinstance(session, duckdb.DuckDBPyConnection):
+            _attach(session, view, location)
+        else:
+            cast("SparkEngine", session).attach(view, location)
+        described = [(name, kind.lower()) for name, kind, *_ in session.sql(f"DESCRIBE {view}").fetchall()]
+        header = [name for name, _ in described]
+        self.columns = {ours: described[place] for ours, place in layout.match(header, renames).items()}
+        for column in layout.columns:
+            if column.required and column.name not in self.columns:
+                wanted = renames.get(column.name, column.name)
+                raise InputError(f'{location} has no column "{wanted}". It has: {", ".join(header)}.')
+
+    def text(self, name: str) -> str:
+        """pandas stores whole numbers as fractions once one is missing, and 7.0 is then the id 7."""
+        if name not in self.columns:
+            return "NULL::VARCHAR"
+        column = self._quoted(name)
+        whole = f"CASE WHEN {column} = floor({column}) THEN CAST(CAST({column} AS BIGINT) AS VARCHAR) END"
+        if self.columns[name][1].startswith(_FRACTIONAL):
+            return f"coalesce({whole}, CAST({self.number(name)} AS VARCHAR))"
+        return f"nullif(trim(CAST({column} AS VARCHAR)), '')"
+
+    def number(self, name: str) -> str:
+        """Null where it is missing, or is no finite number."""
+        value = f"TRY_CAST({self._quoted(name)} AS DOUBLE)" if name in self.columns else "NULL::DOUBLE"
+        return f"CASE WHEN abs({value}) < 1e308 THEN {value} END"
+
+    def time(self, name: str) -> str:
+        """Microseconds. A whole number's size tells its unit, and a time with no zone is in UTC."""
+        column, kind = self._quoted(name), self.columns[name][1]
+        if "int" not in kind and not kind.startswith(_FRACTIONAL):
+            return f"epoch_us(TRY_CAST({column} AS TIMESTAMPTZ))"
+        column = f"CAST({column} AS BIGINT)" if "int" in kind else self.number(name)
+        units = f"WHEN {column} < {10**11} THEN {column} * 1000000 WHEN {column} < {10**14} THEN {column} * 1000"
+        nanoseconds = f"CAST({column} AS BIGINT) // 1000"
+        return f"CAST(CASE {units} WHEN {column} < {10**17} THEN {column} ELSE {nanoseconds} END AS BIGINT)"
+
+    def _quoted(self, name: str) -> str:
+        return '"{}"'.format(self.columns[name][0].replace('"', '""'))
+
+
+def _attach(session: duckdb.DuckDBPyConnection, view: str, location: str) -> None:
+    if "://" in location:
+        raise InputError(f"DuckDB reads local and mounted folders. To read {location}, mount it or use Spark.")
+    if not (files := files_under(location)):
+        raise InputError(f"There is no Parquet file at {location}.")
+    session.execute("SET TimeZone = 'UTC'")
+    try:
+        session.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM {parquet(files, foreign=True)}")
+    except duckdb.Error as error:
+        raise InputError(f"{location} cannot be read as Parquet: {str(error).splitlines()[0]}") from None

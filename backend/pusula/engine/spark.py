@@ -1,0 +1,123 @@
+"""A session on Spark. Each query is translated from DuckDB's dialect, so both engines run one definition of it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyspark
+import sqlglot
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from sqlglot import exp
+
+from pusula.errors import InputError
+
+# What makes Spark read SQL and Parquet as DuckDB does.
+_SEMANTICS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "false",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+}
+_QUIET = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
+
+
+@dataclass(frozen=True)
+class _Rows:
+    frame: DataFrame
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return [tuple(row) for row in self.frame.collect()]
+
+    def to_arrow_table(self) -> pa.Table:
+        return self.frame.toArrow()
+
+
+class SparkEngine:
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+
+    def execute(self, statement: str) -> None:
+        """Takes CREATE TEMP TABLE or VIEW with a query, and DROP TABLE. A table's rows stay on the executors."""
+        parsed = sqlglot.parse_one(statement, read="duckdb")
+        name = next(parsed.find_all(exp.Table)).name
+        if isinstance(parsed, exp.Drop):
+            self.unregister(name)
+            return
+        frame = self._spark.sql(_translated(parsed.expression))
+        (frame.localCheckpoint() if parsed.args["kind"] == "TABLE" else frame).createOrReplaceTempView(name)
+
+    def sql(self, query: str) -> _Rows:
+        return _Rows(self._spark.sql(_translated(sqlglot.parse_one(query, read="duckdb"))))
+
+    def register(self, name: str, table: pa.Table) -> None:
+        self._spark.createDataFrame(table).createOrReplaceTempView(name)
+
+    def unregister(self, name: str) -> None:
+        self._spark.catalog.dropTempView(name)
+
+    def attach(self, name: str, location: str) -> None:
+        """The files are listed once, so every query sees the same ones."""
+        # The executors' working folder is not ours.
+        address = location if "://" in location else str(Path(location).expanduser().resolve())
+        try:
+            self._spark.read.option("mergeSchema", "true").parquet(address).createOrReplaceTempView(name)
+        except PySparkException as error:
+            raise InputError(f"Spark cannot read {location} as Parquet: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def open_spark(master: str | None, config: Mapping[str, str]) -> Iterator[SparkEngine]:
+    """A process has one Spark application, and each session has its own names within it."""
+    if master and master.startswith("local-cluster"):
+        os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
+        os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
+    builder = SparkSession.Builder().appName("Pusula").config(map={**_QUIET, **config})
+    try:
+        spark = (builder.master(master) if master else builder).getOrCreate().newSession()
+    except PySparkException as error:
+        raise InputError(f"Spark did not start: {error} It needs Java 17 or later.") from None
+    for name, value in _SEMANTICS.items():
+        spark.conf.set(name, value)
+    yield SparkEngine(spark)
+
+
+def _translated(query: Any) -> str:
+    """Inner parts come first, so each rule sees its arguments as they will be sent."""
+    for node in reversed(list(query.walk())):
+        if (mended := _mended(node)) is not None:
+            node.replace(mended)
+    return str(query.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE))
+
+
+def _mended(node: Any) -> Any:
+    """Where sqlglot's own translation would be approximate, or would not run."""
+
+    def call(name: str, *arguments: Any) -> exp.Anonymous:
+        return exp.Anonymous(this=name, expressions=list(arguments))
+
+    if isinstance(node, exp.IntDiv):
+        return call("div", node.this, node.expression)
+    if isinstance(node, exp.Literal) and node.is_number and not node.is_int:
+        # Spark would take it for a decimal.
+        return exp.cast(exp.Literal.string(node.name), "DOUBLE")
+    if isinstance(node, exp.PercentileCont):
+        return call("percentile", node.this, node.expression)
+    if isinstance(node, exp.PercentileDisc):
+        order = exp.Order(expressions=[exp.Ordered(this=node.this, nulls_first=True)])
+        return exp.WithinGroup(this=call("percentile_disc", node.expression), expression=order)
+    if isinstance(node, exp.Window) and isinstance(node.this, exp.RowNumber) and node.sql() == "ROW_NUMBER() OVER ()":
+        # Only distinct numbers are wanted, and counting them off would bring every row to one executor.
+        return call("monotonically_increasing_id")
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "md5_number_lower":
+        # Keys never leave a session, so any good hash will do.
+        return call("abs", call("xxhash64", *node.expressions))
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "epoch_us":
+        return call("unix_micros", *node.expressions)
+    return None
