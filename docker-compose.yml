@@ -1,16 +1,20 @@
-# Pusula has no accounts, so its port is published on loopback only.
-name: pusula
+# Put POSTGRES_PASSWORD and PUSULA_ADMIN_PASSWORD in a .env file, then: docker compose up --detach
+x-settings: &settings
+  PUSULA_DATABASE_URL: postgresql://pusula@database/pusula
+  PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD, for example in a .env file}
+  PUSULA_PUBLIC_URL: ${PUSULA_PUBLIC_URL:-}
+  PUSULA_REPORT_TIMEZONE: ${PUSULA_REPORT_TIMEZONE:-UTC}
+  PUSULA_EVENT_NAMES: ${PUSULA_EVENT_NAMES:-}
 
 x-pusula: &pusula
   build: .
-  environment:
-    PUSULA_DATABASE_URL: postgresql://pusula@database/pusula
-    PGPASSWORD: &password ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD, for example in a .env file}
+  environment: *settings
   volumes:
     - home:/data
   depends_on:
-    migrate:
+    admin:
       condition: service_completed_successfully
+  init: true
   restart: unless-stopped
 
 services:
@@ -18,7 +22,7 @@ services:
     image: postgres:17
     environment:
       POSTGRES_USER: pusula
-      POSTGRES_PASSWORD: *password
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD, for example in a .env file}
     volumes:
       - database:/var/lib/postgresql/data
     healthcheck:
@@ -35,15 +39,39 @@ services:
         condition: service_healthy
     restart: "no"
 
+  # Makes the account "admin" while there is no account, and otherwise does nothing.
+  admin:
+    <<: *pusula
+    command: [account, ensure, admin]
+    environment:
+      <<: *settings
+      PUSULA_ADMIN_PASSWORD: ${PUSULA_ADMIN_PASSWORD:-}
+    depends_on:
+      migrate:
+        condition: service_completed_successfully
+    restart: "no"
+
   api:
     <<: *pusula
     command: [serve, --host, 0.0.0.0, --no-worker]
+    # Pusula speaks plain HTTP, so by default only a proxy on this machine can reach it.
     ports:
-      - 127.0.0.1:8000:8000
+      - ${PUSULA_PUBLISH:-127.0.0.1:8000}:8000
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz?worker=false')"]
+      interval: 15s
+      timeout: 10s
+      start_period: 30s
 
   worker:
     <<: *pusula
     command: [worker]
+    healthcheck:
+      test: [CMD, pusula, worker, --check]
+      interval: 60s
+      timeout: 20s
+      start_period: 30s
+    stop_grace_period: 2m
 
 volumes:
   database:

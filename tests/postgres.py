@@ -40,6 +40,9 @@ class Postgres:
         self._run("pg_ctl", "stop", "--wait", "--mode", "immediate")
         shutil.rmtree(self._folder)
 
+    def crash_and_restart(self):
+        self._run("pg_ctl", "restart", "--wait", "--mode", "immediate", "--log", str(self._folder / "log"))
+
     def new_database(self):
         name, server = f"test_{next(self._names)}", f"postgresql://pusula@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:

@@ -6,11 +6,25 @@ import sys
 import time
 from contextlib import contextmanager
 
+# The command line, killed outright the first time that the function named first returns.
+DYING = """
+import os, pkgutil, signal, sys
+from pusula.imports import events
+from pusula_jobs import cli
+
+owner, name = sys.argv[1].rsplit(".", 1)
+function = getattr(owner := pkgutil.resolve_name(owner), name)
+setattr(owner, name, lambda *a, **k: (function(*a, **k), os.kill(os.getpid(), signal.SIGKILL)))
+events._COPIED_AT_ONCE = 1000
+cli.run(sys.argv[2:])
+"""
+
 
 @contextmanager
-def serving(*arguments, stderr=None):
+def serving(*arguments, stderr=None, dying_after=None):
     """Yields the process and the address that it prints."""
-    command = [sys.executable, "-m", "pusula_jobs", *arguments, "--port", "0"]
+    program = ["-c", DYING, dying_after] if dying_after else ["-m", "pusula_jobs"]
+    command = [sys.executable, *program, *arguments, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
         try:
             yield process, next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))

@@ -14,7 +14,7 @@ DEEPEST_POSITION = 20
 _LIST_PAUSE = HOUR // 2
 _IN_TURN = "in_turn AS (PARTITION BY user_key, surface ORDER BY timestamp, position)"
 
-# One row of `stream` for each list shown, marked by a null type. Clicked positions gain 1 in its nDCG.
+# One row of `tallied` for each list shown, marked by a null type. Clicked positions gain 1 in its nDCG.
 LIST_ROWS = """
     SELECT user_key, shown.timestamp, NULL, shown.surface, NULL, coalesce(reciprocal_rank, 0), coalesce(ndcg, 0)
     FROM (

@@ -42,7 +42,7 @@ class Part:
         ]
         if not limits:
             return top, bottom
-        scale = f"least({', '.join(limits)})"
+        scale = f"least(1, {', '.join(limits)})"
         return f"{top} * {scale}", f"{bottom} * {scale}" if self.denominator else bottom
 
 

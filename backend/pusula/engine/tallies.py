@@ -19,7 +19,7 @@ class Tallied:
 
 
 def aggregate(tally: Tally, period: str) -> str:
-    """SQL for a tally over rows `e` of `stream`, joined to their user `u`, within a period."""
+    """SQL for a tally over rows `e` of `tallied`, joined to their user `u`, within a period."""
     conditions = [period]
     if tally.measure in LIST_MEASURES:
         conditions.append("e.type IS NULL")
@@ -46,10 +46,10 @@ def unbounded(tally: Tally) -> Tally:
 
 
 def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMetric]) -> Tallied:
-    """Make the view `stream` and the table `per_user`. List metrics need the table `clicks`."""
+    """Make the view `tallied` and the table `per_user`. List metrics need the table `clicks`."""
     lists = any(metric.is_of_lists for metric in metrics.values())
     session.execute(f"""
-        CREATE OR REPLACE TEMP VIEW stream AS
+        CREATE OR REPLACE TEMP VIEW tallied AS
         SELECT user_key, timestamp, type, surface, value, NULL::DOUBLE AS reciprocal_rank, NULL::DOUBLE AS ndcg
         FROM events WHERE {window.reach}
         {f"UNION ALL {LIST_ROWS}" if lists else ""}
@@ -77,7 +77,7 @@ def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMe
             SELECT u.user_key, max(e.timestamp) AS newest,
                    count(CASE WHEN {during(window)} THEN e.type END) AS activity,
                    {", ".join(f"{sql} AS {n}" for sql, n in names.items())}
-            FROM stream e JOIN cohort u USING (user_key)
+            FROM tallied e JOIN cohort u USING (user_key)
             WHERE e.timestamp >= u.t0 - {window.allowance + HISTORY} AND e.timestamp < u.horizon
             GROUP BY 1
         ) USING (user_key)

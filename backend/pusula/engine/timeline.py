@@ -48,7 +48,7 @@ class Steps:
                 SELECT u.user_key, CAST(greatest(e.timestamp, u.t0 + {closes}) // {DAY} AS INT) AS day,
                        CAST(greatest(e.timestamp - u.t0, 0) // {DAY} AS INT) AS age,
                        {aggregate(top, "true")} AS top, {aggregate(bottom, "true") if bottom else 0} AS bottom
-                FROM stream e JOIN cohort u USING (user_key)
+                FROM tallied e JOIN cohort u USING (user_key)
                 WHERE {during(self.window)} AND e.timestamp < u.horizon
                 GROUP BY 1, 2, 3
             """)

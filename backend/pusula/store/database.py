@@ -75,6 +75,11 @@ class Database:
                 connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BRIEF_WAIT_SECONDS * 1000:.0f}")
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def write_copy(self, path: Path) -> None:
+        """For SQLite, the whole database at one moment, while others go on writing."""
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+
     def close(self) -> None:
         self._engine.dispose()
 

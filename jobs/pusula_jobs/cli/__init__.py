@@ -66,11 +66,16 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         return _fail(f"{error.filename or 'The disk'}: {error.strerror or error}.", 1)
     except Exception as error:
+        import duckdb
         from sqlalchemy.exc import DBAPIError
 
-        if not isinstance(error, DBAPIError):
-            raise
-        return _fail(f"The database failed: {error.orig}", 1)
+        if isinstance(error, DBAPIError):
+            return _fail(f"The database failed: {error.orig}", 1)
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return _fail("A query ran out of memory or of disk. Raise PUSULA_MEMORY_MB, or make room.", 1)
+        if isinstance(error, duckdb.IOException):
+            return _fail(str(error).splitlines()[0], 1)
+        raise
     return 0
 
 

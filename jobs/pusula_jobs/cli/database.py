@@ -1,8 +1,14 @@
 """`pusula db ...`."""
 
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from pusula.errors import InputError
 from pusula_jobs.cli import terminal
+from pusula_jobs.cli.options import open_workspace
 
 app = typer.Typer()
 database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
@@ -18,3 +24,38 @@ def upgrade() -> None:
 
     with Workspace(load_settings(), upgrade=True):
         terminal.say(f"The database is at revision {HEAD}.")
+
+
+@database_app.command()
+def backup(file: Path) -> None:
+    """Write everything to one new file, while Pusula keeps running."""
+    from pusula.store.transfer import back_up
+
+    with open_workspace() as workspace:
+        back_up(workspace.database, file)
+    terminal.say(f"Wrote {file}. It holds events and the addresses of subscriptions, so keep it private.")
+
+
+@database_app.command()
+def restore(file: Path) -> None:
+    """Fill an empty database, SQLite or PostgreSQL, from a backup of this or an earlier version."""
+    from pusula.store import transfer
+
+    with open_workspace() as workspace:
+        terminal.say(f"Restored {transfer.restore(file, workspace.database, workspace.scratch):,} rows.")
+
+
+@database_app.command()
+def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOST/NAME")]) -> None:
+    """Copy everything into an empty PostgreSQL database. Stop the server and the worker first."""
+    from pusula.store import schema, transfer
+    from pusula.store.database import Database, database_url
+
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise InputError("The address must look like postgresql://USER:PASSWORD@HOST:PORT/NAME.")
+    with open_workspace() as workspace, closing(Database(database_url(workspace.home, url))) as target:
+        schema.ensure_current(target)
+        rows = transfer.copy(workspace.database, target)
+    terminal.say(
+        f"Copied {rows:,} rows, and left the old database as it was. Now set PUSULA_DATABASE_URL to the new one."
+    )

@@ -1,0 +1,75 @@
+"""The compose file's own commands and health checks, as processes. No container is built or run."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+import yaml
+
+from tests.processes import eventually, serving
+from tests.samples import write
+
+COMPOSE = Path(__file__).parents[2] / "docker-compose.yml"
+PASSWORD = "a long enough password"
+
+
+def configured(**variables):
+    if not shutil.which("docker-compose"):
+        pytest.skip("docker-compose is not installed")
+    command = ["docker-compose", "--file", COMPOSE, "--env-file", Path(write("empty.env", "")).resolve(), "config"]
+    return subprocess.run(
+        command, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True, check=False
+    )
+
+
+def test_there_is_no_default_password(pusula):
+    refused = configured()
+    assert (refused.returncode != 0, "set POSTGRES_PASSWORD" in refused.stderr) == (True, True)
+    services = yaml.safe_load(configured(POSTGRES_PASSWORD="x").stdout)["services"]
+    assert not services["admin"]["environment"]["PUSULA_ADMIN_PASSWORD"]
+    assert "PUSULA_ADMIN_PASSWORD" in pusula.refuses(*services["admin"]["command"])
+
+
+def test_the_services_start_in_order_and_become_healthy(postgres, monkeypatch, pusula):
+    services = yaml.safe_load(configured(POSTGRES_PASSWORD="x", PUSULA_ADMIN_PASSWORD=PASSWORD).stdout)["services"]
+    after = {name: list(service.get("depends_on", ())) for name, service in services.items()}
+    assert after == {
+        "database": [],
+        "migrate": ["database"],
+        "admin": ["migrate"],
+        "api": ["admin"],
+        "worker": ["admin"],
+    }
+    for name, value in (services["admin"]["environment"] | {"PUSULA_DATABASE_URL": postgres.new_database()}).items():
+        monkeypatch.setenv(name, value)
+    for name in ("migrate", "admin", "admin"):
+        pusula(*services[name]["command"])
+
+    def is_healthy(name):
+        _, program, *words = services[name]["healthcheck"]["test"]
+        words = [word.replace("http://127.0.0.1:8000", address) for word in words]
+        return (
+            subprocess.run(
+                [Path(sys.executable).with_name(program), *words], capture_output=True, check=False
+            ).returncode
+            == 0
+        )
+
+    with serving(*(word.replace("0.0.0.0", "127.0.0.1") for word in services["api"]["command"])) as (_, address):
+        assert (is_healthy("api"), is_healthy("worker"), httpx2.get(f"{address}/readyz").status_code) == (
+            True,
+            False,
+            503,
+        )
+        with subprocess.Popen([sys.executable, "-m", "pusula_jobs", *services["worker"]["command"]]) as worker:
+            try:
+                eventually(lambda: is_healthy("worker"))
+                assert httpx2.get(f"{address}/readyz").status_code == 200
+            finally:
+                worker.terminate()
+        assert httpx2.get(f"{address}/api/v1/experiments").status_code == 401
+        assert httpx2.post(f"{address}/sign-in", data={"name": "admin", "password": PASSWORD}).status_code == 303
