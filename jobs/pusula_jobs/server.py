@@ -23,10 +23,13 @@ _WORKER_GRACE_SECONDS = 10
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another with --port.") from None
+    # asyncio sets this only on sockets of its own making. Without it, each reply on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, say: Callable[[str], None]) -> None:

@@ -106,9 +106,7 @@ def test_two_servers_two_workers_and_an_import_outlive_a_crash_of_postgresql(pos
     def send(address, numbers):
         for number in numbers:
             while True:
-                statuses.add(
-                    status := client.post(f"{address}/api/v1/events", json=batch(number)).status_code
-                )
+                statuses.add(status := client.post(f"{address}/api/v1/events", json=batch(number)).status_code)
                 if status == 200:
                     break
             acknowledged.append(number)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,8 +46,8 @@ class EventOptions:
 
 
 def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOptions, options: ImportOptions) -> Report:
-    with Importing(workspace, "events", options) as importing:
-        load = _Load(importing, naming)
+    with Importing(workspace, "events", options) as importing, ThreadPoolExecutor(1) as helper:
+        load = _Load(importing, naming, helper)
         same_names = len({path.name for path in paths}) < len(paths)
         for path in paths:
             reader = importing.reader(EVENTS, str(path) if same_names else path.name)
@@ -77,13 +78,16 @@ def receive_events(
 
 
 class _Load:
-    def __init__(self, importing: Importing, naming: EventOptions) -> None:
+    def __init__(self, importing: Importing, naming: EventOptions, helper: ThreadPoolExecutor | None = None) -> None:
+        """A `helper` hashes one part of a file while the next is read."""
         for what, name in (("source", naming.source), ("experiment", naming.experiment)):
             if name is not None:
                 check_name(what, name)
         self._importing, self._naming = importing, naming
         self.spool: Spool = importing.spool()
         self._keys = importing.spool()
+        self._helper = helper
+        self._hashing: Future[None] | None = None
         # The first and last timestamp of the events added.
         self._period: tuple[int, ...] = ()
         # Each file's name, under the digest of its bytes.
@@ -98,8 +102,12 @@ class _Load:
         columns["type"] = self._our_types(columns["type"])
         file = np.full(rows, len(self._importing.files) - 1, np.int32)
         # The identity comes from the file alone, so that a repeat with another --experiment cannot double it.
-        keys = identify(columns, self._naming.source)
-        self._keys.add(pa.table(keys | {"file": file, "place": np.arange(self.spool.rows, self.spool.rows + rows)}))
+        order = {"file": file, "place": np.arange(self.spool.rows, self.spool.rows + rows)}
+        if self._helper:
+            self._await_keys()
+            self._hashing = self._helper.submit(self._add_keys, dict(columns), order)
+        else:
+            self._add_keys(columns, order)
         if self._naming.experiment:
             columns["experiment"] = columns["experiment"].fill_null(self._naming.experiment)
         enrolling = pc.is_in(columns["type"], _ENROLLING).to_numpy(zero_copy_only=False)
@@ -109,7 +117,15 @@ class _Load:
         other = table["other"] if "other" in table.column_names else _others(table)
         self.spool.add(pa.table(columns | {"other": other, "line": table["line"], "file": file}))
 
+    def _add_keys(self, columns: dict[str, pa.Array], order: Mapping[str, object]) -> None:
+        self._keys.add(pa.table({**identify(columns, self._naming.source), **order}))
+
+    def _await_keys(self) -> None:
+        if self._hashing:
+            self._hashing.result()
+
     def store(self) -> None:
+        self._await_keys()
         importing, naming = self._importing, self._naming
         settings = {"source": naming.source, "experiment": naming.experiment, "types": dict(naming.types)}
         is_large = self.spool.rows >= _COPIED_AT_ONCE and not importing.options.dry_run
@@ -124,7 +140,7 @@ class _Load:
                 importing.report.added += new.num_rows
                 if segment:
                     segment.add(new, span)
-            if importing.report.added:
+            if importing.report.added and self.digests:
                 self._refuse_second_reading(connection, import_id)
 
     def _claim_keys(self, connection: sa.Connection, span: Span) -> Spool:

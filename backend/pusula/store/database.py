@@ -134,6 +134,8 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
         "foreign_keys = ON",
         "secure_delete = ON",
         "cache_size = -65536",
+        # Pages that many small batches touch are then written back once, and not after every other batch.
+        "wal_autocheckpoint = 10000",
         "journal_size_limit = 67108864",
     ):
         connection.execute(f"PRAGMA {pragma}")
