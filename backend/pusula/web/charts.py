@@ -6,6 +6,7 @@ stays null, and is not drawn. Colours are the style sheet's, so they follow the 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 from pusula import phrasing
@@ -20,6 +21,7 @@ _TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": _FAINT, "uncle
 _SERIES = [f"var(--series-{n})" for n in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross"]
 _LIFT_AXIS = {"labelExpr": "datum.value == 0 ? '0' : format(datum.value, '+,.4~%')", "tickCount": 5}
+_STEP_AXIS = {"labelAngle": 0, "labelFlush": True, "labelPadding": 12}
 _CONFIG = {
     "font": "inherit",
     "background": "transparent",
@@ -106,7 +108,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     return _chart(
         rows,
         [*([_zero("x")] if zero else []), *layers],
-        height={"step": 44 if len(rows) < 4 else 30},
+        height=len(rows) * (44 if len(rows) < 4 else 30),
         resolve={"axis": {"y": "independent"}},
         params=[{"name": f"{name}s", "value": [row[name] for row in rows]} for name in ("label", "reading")],
     )
@@ -130,7 +132,7 @@ def trend(points: Mapping[str, Point]) -> Spec:
     reach = [0.0, *(p.lift or 0.0 for p in points.values()), *(end for p in later for end in p.lift_ci or ())]
     scale = {"domain": [min(reach), max(reach)], "nice": True}
     y = {"field": "value", "type": "quantitative", "scale": scale, "axis": _LIFT_AXIS}
-    x = {"field": "step", "type": "ordinal", "sort": None, "scale": {"type": "point"}, "axis": {"labelAngle": 0}}
+    x = {"field": "step", "type": "ordinal", "sort": None, "scale": {"type": "point"}, "axis": _STEP_AXIS}
     tooltip = _tooltip(title="step", Lift="lift", Interval="interval", Users="users")
     layers = [
         {
@@ -194,8 +196,15 @@ def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, read
     wide, tall = (1.15 * max(0.01, *(abs(row[name]) for row in rows)) for name in ("offline_lift", "online_lift"))
 
     def axis(field: str, reach: float, title: str) -> Spec:
-        scale = {"domain": [-reach, reach], "nice": False}
-        return {"field": field, "type": "quantitative", "scale": scale, "axis": _LIFT_AXIS | {"title": title}}
+        scale: Spec = {"domain": [-reach, reach], "nice": False}
+        labels: Spec = _LIFT_AXIS | {"title": title}
+        # A few huge lifts would press all the others into one dot.
+        if reach > 10 * (usual := max(median(abs(row[field]) for row in rows), 0.005)):
+            ticks = [tick for tick in (0.01, 0.05, 0.2, 1, 5, 50) if usual / 2 <= tick <= reach]
+            scale |= {"type": "symlog", "constant": usual}
+            labels |= {"values": sorted([0, *ticks, *(-tick for tick in ticks)]), "tickCount": 20}
+            labels["title"] = f"{title} (log scale)"
+        return {"field": field, "type": "quantitative", "scale": scale, "axis": labels}
 
     x, y = (
         axis("offline_lift", wide, f"Offline lift in {offline}"),

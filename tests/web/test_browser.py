@@ -1,0 +1,144 @@
+"""People's paths through the dashboard, in Chromium."""
+
+import csv
+import io
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.processes import eventually, serving
+from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic, write
+
+
+class Visit:
+    def __init__(self, page, address):
+        self.page, self.address = page, address
+
+    def click(self, name, role="link"):
+        self.page.get_by_role(role, name=name).first.click()
+
+    def look(self, path=None):
+        """Every chart is drawn, nothing runs off a phone or a desktop, and axe finds nothing serious."""
+        page = self.page
+        assert path is None or page.goto(self.address + path).ok
+        page.wait_for_load_state()
+        for width, scheme in ((375, "dark"), (1280, "light")):
+            page.set_viewport_size({"width": width, "height": 900})
+            page.emulate_media(color_scheme=scheme)
+            expect(page.locator(".chart:visible:not(.drawn)")).to_have_count(0, timeout=30_000)
+            eventually(lambda width=width: page.evaluate("document.documentElement.scrollWidth") == width, 10)
+            found = Axe().run(page, options={"resultTypes": ["violations"], "iframes": False, "preload": False})
+            serious = [each for each in found.response["violations"] if each["impact"] in ("serious", "critical")]
+            assert [(page.url, each["id"], each["nodes"][0]["html"][:200]) for each in serious] == []
+
+
+@contextmanager
+def visiting(*command):
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with serving(*command) as (_, address), sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        complaints, requests = [], []
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("dialog", lambda dialog: complaints.append(dialog.message))
+        page.on("request", lambda request: requests.append(request.url))
+        yield Visit(page, address)
+    assert complaints == []
+    assert [url for url in requests if not url.startswith((address, "data:"))] == []
+
+
+def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export():
+    with visiting("demo") as visit:
+        page = visit.page
+        visit.look("/")
+        expect(page.get_by_text("Simulated data")).to_be_visible()
+        page.locator(".listings a").first.click()
+        expect(page.locator(".verdict")).to_contain_text("popularity beat item-knn offline")
+        visit.look()
+        offline, online = (page.locator(".columns .card").nth(n).bounding_box() for n in (0, 1))
+        assert (offline["y"], offline["x"] < online["x"]) == (online["y"], True)
+        visit.click("popularity bias")
+        expect(page.get_by_text("Popularity bias is the likeliest cause")).to_be_visible()
+        expect(page.locator(".lists").first).to_contain_text("Ground truth")
+        visit.look()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="CSV").last.click()
+        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 12
+        for name in ("Segments", "Health and data", "Track record", "Leaderboard", "One query", "Glossary", "Reports"):
+            visit.click(name)
+            visit.look()
+        visit.click("The offline winner lost")
+        expect(page.frame_locator("iframe").get_by_role("img")).to_have_count(3)
+        for path in ("/jobs", "/docs", "/settings", "/settings/subscriptions", "/settings/audit-log"):
+            visit.look(path)
+
+
+def test_an_engineer_registers_uploads_and_reads_the_result(pusula, monkeypatch):
+    monkeypatch.setenv("PUSULA_WORKER_SECONDS", "0.3")
+    load_offline(pusula, old=0.3, new=0.6)
+    log = traffic(rates=(0.3, 0.15)).rename(columns={"user_id": "Müşteri"})
+    file = write("events.csv", log.to_csv(sep=";", index=False) + "never;u1;1;home;feed;a;1;click;1;\n")
+    with visiting("serve") as visit:
+        page = visit.page
+        visit.look("/")
+        visit.click("Register an experiment")
+        fields = {"Key": "feed", "Start": "2025-03-03", "End": "2025-03-17", "Ground truth": "march"}
+        fields |= {"Control name": "a", "Control model": "old", "Variant 2 name": "b", "Variant 2 model": "new"}
+        for label, value in (fields | {"Offline metric": OFFLINE["metric"], "Online metric": "ctrr"}).items():
+            page.locator("label", has_text=label).first.locator("input").fill(value)
+        expect(page.locator("#checks")).to_contain_text("Did you mean ctr?")
+        page.get_by_label("Online metric").fill("ctr")
+        expect(page.locator("#checks")).to_contain_text("truth: march")
+        visit.look()
+        visit.click("Register", "button")
+
+        visit.look("/data")
+        page.get_by_label("File").set_input_files(file)
+        visit.click("Preview", "button")
+        page.get_by_label("user_id").select_option(label="Müşteri")
+        page.get_by_label("Set bad rows aside").check()
+        visit.look()
+        visit.click("Import", "button")
+        expect(page.locator("main")).to_contain_text(f"{len(log):,}")
+        visit.look()
+        visit.look(f"/data/imports/{pusula.json('imports', 'list')[0]['id']}")
+        expect(page.locator("table")).to_contain_text("never")
+
+        eventually(lambda: "but lost online" in page.goto(f"{visit.address}/experiments/feed").text())
+        page.get_by_label("Decision").select_option(index=1)
+        page.get_by_label("Reason").fill("Users clicked less.")
+        visit.click("Record the decision", "button")
+        expect(page.locator("main")).to_contain_text("Users clicked less.")
+
+
+def test_odd_names_and_twelve_variants_break_no_page(pusula):
+    key, long = '<img src=x onerror="alert(1)"> İğüş?#%', "W" * 200
+    names = [long, "<script>alert(1)<\\script>", "çÇğĞıİöÖşŞüÜ", "'; datum.x", *"efghijkl"]
+    load_offline(pusula, **{long: 0.3, names[1]: 0.6})
+    variants = [{"name": name, "model": name} for name in names]
+    pusula(
+        "import", "users", write("u.csv", f"user,{long}\n" + "".join(f"u{n},{'xy'[n % 2] * 200}\n" for n in range(900)))
+    )
+    pusula(
+        "experiment",
+        "apply",
+        spec_file(key=key, title=long, owner=long, variants=variants, offline=OFFLINE, segments=[long]),
+    )
+    log = traffic(users=1500, rates=(0.3, 0.1, *[0.2] * 10), days=(0, 14))
+    load_events(
+        pusula, log.assign(experiment=key, variant=log.variant.map(dict(zip("abcdefghijkl", names, strict=True))))
+    )
+    pusula("worker", "--once")
+    with visiting("serve", "--no-worker") as visit:
+        visit.look("/")
+        visit.click(long)
+        expect(visit.page.locator("main")).to_contain_text(key)
+        visit.look()
+        for name in ("Why", "Segments", "Health and data", "Leaderboard", "Jobs"):
+            visit.click(name)
+            visit.look()
