@@ -40,7 +40,7 @@ def test_disagreements_come_first_and_every_kind_of_experiment_has_a_page(site, 
     Worker(workspace).tick()
 
     order = re.findall(r'href="/experiments/(\d)', site.get("/").text)
-    assert order == list("4236175")
+    assert order == list("4235176")
     pages = {key: site.get(f"/experiments/{key}").raise_for_status().text for key in kinds}
     assert "Did you mean ctr?" in pages["7-broken"]
     assert "do not act on these numbers" in pages["3-invalid"]

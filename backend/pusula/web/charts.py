@@ -90,7 +90,13 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     left = text | {"labelExpr": "labels[datum.value]", "labelLimit": {"expr": "room"}}
     right = text | {"labelExpr": "readings[datum.value]", "orient": "right", "labelFontWeight": 600}
     axis = (_LIFT_AXIS if lifts else {}) | {"tickCount": 4}
-    x = {"type": "quantitative", "scale": {"zero": zero, "nice": False, "padding": 12}, "axis": axis}
+    known = [end for each in estimates for end in (each.value, *(each.interval or ())) if end is not None]
+    reach = [*known, 0.0] if zero or not known else known
+    x = {
+        "type": "quantitative",
+        "scale": {"domain": [min(reach), max(reach)], "nice": False, "zero": False, "padding": 12},
+        "axis": axis,
+    }
     shared = {
         "color": {"field": "tone", "type": "nominal", "scale": None},
         "tooltip": _tooltip(title="label", Estimate="reading", Interval="interval"),

@@ -1,5 +1,6 @@
 """The jobs, their runs, and running one now."""
 
+import math
 from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Form, Response
@@ -23,7 +24,7 @@ _RUNS = [
     Column("id"),
     Column("job", "Job", note="subject"),
     Column("started_at", "Started", "time"),
-    Column("seconds", "Seconds", "number"),
+    Column("seconds", "Seconds", "count"),
     Column("attempts", "Tries", "count"),
     Column("status", "Result", "status", note="error"),
     Column("next_try", "Next try", "time"),
@@ -65,5 +66,5 @@ def run_now(home: Home, caller: Writer, job: Annotated[str, Form()], subject: An
 
 
 def _run_row(run: job_runs.JobRun) -> dict[str, Any]:
-    seconds = round((run.finished_at - run.started_at).total_seconds(), 1) if run.finished_at else None
+    seconds = math.ceil((run.finished_at - run.started_at).total_seconds()) if run.finished_at else None
     return vars(run) | {"seconds": seconds, "next_try": run.available_at if run.status == "failed" else None}

@@ -13,7 +13,7 @@ from pusula.analysis.wording import cause_name
 from pusula.api.shapes import Home
 from pusula.errors import NotFoundError
 from pusula.experiments.fields import Name
-from pusula.offline.results import Score, Summary
+from pusula.offline.results import Score
 from pusula.ranking.names import is_accuracy
 from pusula.store import results
 from pusula.web import charts
@@ -93,7 +93,7 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         metrics=metrics,
         curve=curve,
         families=families,
-        lead=_lead(ranked, metric, board.evaluation),
+        lead=_lead(ranked, metric, board),
         ranking=charts.intervals(
             [charts.Estimate(r, s.mean, s.ci) for r, s in ranked.items()], lifts=False, zero=False
         ),
@@ -152,14 +152,17 @@ def _evaluation_tables(board: Leaderboard, metric: str) -> Iterator[Table]:
         yield Table("leakage", "Leakage checks", _LEAKAGE, checks)
 
 
-def _lead(ranked: Mapping[str, Score], metric: str, evaluation: Summary | None) -> str:
-    """A run wins only if it is significantly above every other."""
+def _lead(ranked: Mapping[str, Score], metric: str, board: Leaderboard) -> str:
+    """A run wins only if it is significantly above every other, and cannot have seen the answers."""
+    evaluation, checks = board.evaluation, board.audit.leakage if board.audit else []
     means = {run: score.mean for run, score in ranked.items() if score.mean is not None}
     if not means:
         return "No run has been scored on this ground truth yet."
     first, *others = means
     if not others:
         return f"{first} is the only run with a value for {metric}: {phrasing.number(means[first], 3)}."
+    if any(check.run == first and check.status == "found" for check in checks):
+        return f"{first} has the highest {metric}, but it may have seen the answers."
     if level := [run for run in others if means[run] == means[first]]:
         return f"{phrasing.some([first, *level])} share the highest {metric}."
     if not is_accuracy(metric):

@@ -20,6 +20,8 @@ async function drawCharts() {
         return vegaEmbed(chart, { ...spec, config: { ...spec.config, font } }, options);
       });
       await view;
+      // The chart as a whole has a description, and its numbers are in a table.
+      chart.querySelector("svg")?.setAttribute("aria-hidden", "true");
       chart.classList.add("drawn");
     }).observe(chart);
   }
