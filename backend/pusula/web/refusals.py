@@ -34,6 +34,7 @@ CODES = {
     503: "unavailable",
 }
 _STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413}
+_TITLES = {403: "Not allowed", 404: "Not found", 409: "Not possible now", 422: "Something in the request is wrong"}
 _RETRY = {"Retry-After": "5"}
 _MOST_FAULTS = 10
 
@@ -46,7 +47,9 @@ def refuse(request: Request, error: Exception) -> Response:
     if status == 401:
         back = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back if request.method == 'GET' else '/'})}", 303)
-    response = render(request, "error.html", status, title=HTTPStatus(status).phrase, message=message)
+    response = render(
+        request, "error.html", status, title=_TITLES.get(status, HTTPStatus(status).phrase), message=message
+    )
     response.headers.update(headers)
     return response
 
