@@ -24,8 +24,8 @@ from tests.processes import serving
 EXPERIMENTS, REPEATS = 1000, 15
 PAGES = (
     "/", "/?q=best&page=2", "/experiments/best-sellers", "/experiments/best-sellers/why",
-    "/experiments/best-sellers/segments", "/track-record", "/leaderboard", "/leaderboard/query?truth=holdout", "/register", "/data",
-    "/jobs", "/glossary",
+    "/experiments/best-sellers/segments", "/track-record", "/leaderboard", "/leaderboard/query?truth=holdout",
+    "/register", "/data", "/jobs", "/glossary",
 )  # fmt: skip
 
 

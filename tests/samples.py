@@ -102,3 +102,11 @@ def row(analysis, metric, variant="b"):
 def check(analysis, code):
     (found,) = (each for each in analysis["health"]["checks"] if each["code"] == code)
     return found
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict | list):
+        for name, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(each, f"{path}/{name}")
+    else:
+        yield path, value

@@ -13,7 +13,7 @@ from pusula.imports.aliases import join_users
 from pusula.settings import load_settings
 from pusula.workspace import Workspace
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, exposed, load_events, load_offline, spec_file, traffic, write
+from tests.samples import OFFLINE, exposed, leaves, load_events, load_offline, spec_file, traffic, write
 
 ODD = "it's \\ ${b} ş"
 ENGINES = ["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
@@ -33,14 +33,6 @@ def engine(request, monkeypatch):
         monkeypatch.setenv("PUSULA_SPARK_MASTER", "local-cluster[2,1,1024]")
         monkeypatch.setenv("PUSULA_SPARK_CONFIG", json.dumps(config))
     return request.param
-
-
-def leaves(value, path=""):
-    if isinstance(value, dict | list):
-        for name, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(each, f"{path}/{name}")
-    else:
-        yield path, value
 
 
 def assert_same(found, expected, *apart):
