@@ -28,7 +28,7 @@ def blocks(page, language):
 def commands(page):
     """A command goes on while a line ends in a backslash or the next is indented."""
     text = re.sub(r"\\?\n +", " ", "".join(blocks(page, "sh")))
-    return [line for line in text.splitlines() if not line.startswith(NOT_RUN)]
+    return [line for line in text.splitlines() if line and not line.startswith(NOT_RUN)]
 
 
 def write_examples():

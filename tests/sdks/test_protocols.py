@@ -102,3 +102,16 @@ def test_overload_asks_for_a_retry_and_stores_nothing(workspace, monkeypatch):
     assert [(each.status_code, each.headers["retry-after"]) for each in (busy, full)] == [(503, "5"), (429, "5")]
     app.state.intake = turns
     assert api.post("/api/v1/events", json=batch).json()["accepted"] == 1
+
+
+@pytest.mark.parametrize(
+    "odd", [b"[" * 100_000 + b"]" * 100_000, b'"\xff"', b"9" * 70_000], ids=["deep", "bytes", "digits"]
+)
+@pytest.mark.parametrize("route", ["/api/v1/events", "/v1/batch"])
+def test_what_would_stop_a_json_parser_costs_one_event(api, route, odd):
+    event = {"timestamp": WHEN, "user_id": "u", "type": "click", "properties": {"x": "ODD"}}
+    if route == "/v1/batch":
+        event |= {"type": "track", "event": "click", "userId": "u"}
+    body = json.dumps({route.rpartition("/")[2]: [event, event]}).encode()
+    receipt = api.post(route, content=body.replace(b'"ODD"', odd, 1)).json()
+    assert (receipt["accepted"], [each["index"] for each in receipt["rejected"]]) == (1, [0])

@@ -3,12 +3,14 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from pusula.api.access import MAY_INGEST
 from pusula.api.intake import IN_TURN, MOST_EVENTS, AnyJson, Receipt, described, receive
 from pusula.api.shapes import Home
+from pusula.errors import InputError
 from pusula.experiments.fields import Name
+from pusula.experiments.files import describe_errors
 from pusula.imports.events import DEFAULT_SOURCE
 from pusula.imports.protocols import Ubi
 from pusula.times import utc_now
@@ -23,9 +25,15 @@ class EventBatch(BaseModel):
     source: Name = Field(DEFAULT_SOURCE, description="The system that gave the events their ids.")
 
 
-@router.post("/events")
-def post_events(batch: EventBatch, home: Home, first_position: FirstPosition = 1, _: None = IN_TURN) -> Receipt:
+@router.post("/events", openapi_extra=described(EventBatch.model_json_schema()))
+def post_events(sent: AnyJson, home: Home, first_position: FirstPosition = 1, _: None = IN_TURN) -> Receipt:
     """Store a batch. A bad event is set aside with its reason, and never costs the others."""
+    if not isinstance(sent, dict):
+        raise InputError('The body must be an object with a list under "events".')
+    try:
+        batch = EventBatch.model_validate(sent)
+    except ValidationError as error:
+        raise InputError(describe_errors(error.errors(include_input=False))) from None
     return receive(home, batch.events, batch.source, first_position=first_position)
 
 

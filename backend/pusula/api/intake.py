@@ -1,7 +1,6 @@
 """What every route that takes events shares: a queue that sheds overload, and the receipt."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ from pusula.errors import TooLargeError
 from pusula.imports.aliases import join_users
 from pusula.imports.events import receive_events
 from pusula.imports.protocols import Segment, Ubi
+from pusula.readers.limits import parse_body
 from pusula.readers.raw import ReadOptions
 from pusula.workspace import Workspace
 
@@ -67,10 +67,7 @@ async def _turn(request: Request) -> AsyncIterator[None]:
 
 async def _any_json(request: Request) -> Any:
     """Browsers' SDKs send JSON as text/plain, which spares them a preflight request."""
-    try:
-        return json.loads(await request.body())
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, "The body is not valid JSON.") from error
+    return parse_body(await request.body())
 
 
 IN_TURN = Depends(_turn, scope="function")
