@@ -166,3 +166,12 @@ def test_the_same_file_read_another_way_does_not_double(pusula, stored):
     pusula("imports", "undo", 1)
     pusula("import", "events", file, "--type", "impression=shown")
     assert [row.type for row in stored()] == ["impression"]
+
+
+def test_a_list_under_their_own_type_name_is_an_impression_for_each_item(pusula, stored):
+    line = '{"timestamp": "2025-03-03", "user": "u", "type": "shown", "items": ["a", "b"]}'
+    pusula("import", "events", write("e.jsonl", line), "--type", "impression=shown")
+    assert [(row.type, row.item_id, row.position) for row in stored()] == [
+        ("impression", "a", 1),
+        ("impression", "b", 2),
+    ]

@@ -62,6 +62,15 @@ def test_an_erased_user_is_in_no_table_and_no_file(pusula, workspace):
     pusula("imports", "undo", pusula.json("imports", "list")[1]["id"])
     with workspace.session() as session, workspace.copy.snapshot(session):
         assert session.sql("SELECT count(*) FROM events").fetchall() == [(len(log) - theirs + 2,)]
+        assert session.sql("SELECT count(*) FROM events WHERE user_id = 'kiosk'").fetchall() == [(1,)]
     assert user not in json.dumps(after := pusula.json("analyze", "feed"))
     assert after["variants"] != before["variants"]
     assert "nothing" in pusula("erase-user", user)
+
+
+def test_an_import_of_nothing_new_still_keeps_its_events_through_anothers_undo(pusula):
+    clicks = [event("u", "click", seconds=s) for s in range(3)]
+    for rows in (clicks, clicks[:2], clicks[:2]):
+        load_events(pusula, rows)
+    assert [each["added"] for each in pusula.json("imports", "list")] == [0, 3]
+    assert "also hold 2 events" in pusula("imports", "undo", 1)

@@ -106,3 +106,19 @@ def test_each_alert_is_sent_once_and_only_to_its_owners_readers(pusula, workspac
     first, second = (each["title"] for each in hook.received)
     assert first.startswith("Pusula alert: feed harmed saves_per_user and is a reversal")
     assert second.startswith("Pusula alert: feed has had no events since 2025-03-1")
+
+
+def test_two_equal_variants_that_beat_the_control_are_not_advised_against(pusula):
+    load_offline(pusula, old=0.3, new=0.7, third=0.5)
+    variants = [{"name": name, "model": model} for name, model in zip("abc", ("old", "new", "third"), strict=True)]
+    pusula("experiment", "apply", spec_file(offline=OFFLINE, variants=variants))
+    load_events(pusula, traffic(users=900, rates=(0.1, 0.3, 0.3), days=(0, 14)))
+    assert "new and third beat the control, old, with users. Choose among them." in written(pusula, "2025-W11")[1]
+
+
+def test_events_that_stop_at_a_change_of_weights_are_a_data_problem(pusula):
+    pusula("experiment", "apply", spec_file(end=None))
+    ramped = [{"name": "a", "model": "old", "weight": 1}, {"name": "b", "model": "new", "weight": 3}]
+    pusula("experiment", "apply", spec_file(end=None, variants=ramped), "--phase-start", "2025-03-10")
+    load_events(pusula, traffic(users=100, days=(0, 7)))
+    assert "Check that events still arrive" in written(pusula, "2025-W11")[1]

@@ -49,6 +49,7 @@ def test_ubi_hits_are_impressions_and_count_once(way, api, pusula, workspace):
             pusula("import", "ubi", write("ubi.json", text))
     assert copied(workspace, "type, item_id, position, user_id, request_id, query_id, variant") == [
         ("click", "8", 2, "u1", "s1", None, None),
+        ("exposure", None, None, "u1", "s1", "red shoes", "a"),
         ("impression", "007", 1, "u1", "s1", "red shoes", "a"),
         ("impression", "8", 2, "u1", "s1", "red shoes", "a"),
     ]
@@ -115,3 +116,17 @@ def test_what_would_stop_a_json_parser_costs_one_event(api, route, odd):
     body = json.dumps({route.rpartition("/")[2]: [event, event]}).encode()
     receipt = api.post(route, content=body.replace(b'"ODD"', odd, 1)).json()
     assert (receipt["accepted"], [each["index"] for each in receipt["rejected"]]) == (1, [0])
+
+
+def test_a_ubi_query_enrols_even_if_its_impressions_came_first(api, workspace):
+    api.post("/api/v1/ubi", json=[action("impression", "007", 1), action("impression", 8, 2)])
+    assert api.post("/api/v1/ubi", json=QUERY).json()["duplicates"] == 2
+    assert ("exposure", "a") in copied(workspace, "type, variant")
+
+
+def test_a_click_is_kept_whatever_its_value_and_position_mean(workspace):
+    workspace.settings = workspace.settings.model_copy(update={"first_position": 0})
+    click = {"type": "track", "event": "Product Clicked", "userId": "u"}
+    batch = [click | {"properties": each} for each in ({"position": "top", "value": "red"}, {"position": 0})]
+    TestClient(create_app(workspace), "http://localhost").post("/v1/batch", json={"batch": batch})
+    assert copied(workspace, "position, value") == [(1, None), (None, None)]

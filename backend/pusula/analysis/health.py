@@ -252,7 +252,7 @@ class Examination:
         if newest is None:
             return _Seen("No exposure or impression has named this experiment since its start.", advice)
         last = f"The newest event is from {phrasing.moment(from_micros(newest))}"
-        if any(0 <= end - newest <= DAY for end in (window.end, *window.phase_starts)):
+        if any(0 <= end - newest <= DAY for end in (window.end, *self.online.enrolment.horizons)):
             return _Seen(f"{last}.")
         hours = (window.end - newest) // HOUR
         gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"

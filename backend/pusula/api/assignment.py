@@ -59,7 +59,7 @@ def get_features(client_key: str, request: Request, home: Home) -> Response:
     authorise(request, Permission.ASSIGN, client_key)
     with home.database.read() as connection:
         every, now = experiments.every(connection), utc_now()
-    live = (each for each in every if each.has_started(now) and not each.has_outcomes)
+    live = (each for each in every if each.spec.start and each.has_started(now))
     body = Features(features={each.spec.key: _feature(each, now) for each in live}).model_dump_json().encode()
     headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "Cache-Control": "no-cache"}
     if headers["ETag"] in request.headers.get("if-none-match", ""):

@@ -1,8 +1,8 @@
 """Events in: Pusula's own, and those of User Behavior Insights."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import BaseModel, Field, ValidationError
 
 from pusula.api.access import MAY_INGEST
@@ -17,8 +17,6 @@ from pusula.times import utc_now
 
 router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])
 
-FirstPosition = Annotated[int, Query(ge=0, le=1, description="The position of a list's top item.")]
-
 
 class EventBatch(BaseModel):
     events: list[Any] = Field(description=f"Up to {MOST_EVENTS:,} objects with the events file's columns.")
@@ -26,7 +24,7 @@ class EventBatch(BaseModel):
 
 
 @router.post("/events", openapi_extra=described(EventBatch.model_json_schema()))
-def post_events(sent: AnyJson, home: Home, first_position: FirstPosition = 1, _: None = IN_TURN) -> Receipt:
+def post_events(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     """Store a batch. A bad event is set aside with its reason, and never costs the others."""
     if not isinstance(sent, dict):
         raise InputError('The body must be an object with a list under "events".')
@@ -34,11 +32,11 @@ def post_events(sent: AnyJson, home: Home, first_position: FirstPosition = 1, _:
         batch = EventBatch.model_validate(sent)
     except ValidationError as error:
         raise InputError(describe_errors(error.errors(include_input=False))) from None
-    return receive(home, batch.events, batch.source, first_position=first_position)
+    return receive(home, batch.events, batch.source)
 
 
 @router.post("/ubi", openapi_extra=described({"type": "array", "items": {"type": "object"}}))
-def post_ubi(sent: AnyJson, home: Home, first_position: FirstPosition = 1, _: None = IN_TURN) -> Receipt:
+def post_ubi(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     """Store User Behavior Insights queries and events, one or a list of them."""
     documents = sent if isinstance(sent, list) else [sent]
-    return receive(home, documents, "ubi", Ubi(home.settings.event_names, utc_now()), first_position)
+    return receive(home, documents, "ubi", Ubi(home.settings.event_names, utc_now()))

@@ -39,11 +39,10 @@ def receive(
     records: Sequence[object],
     source: str,
     protocol: Segment | Ubi | None = None,
-    first_position: int = 1,
 ) -> Receipt:
     if len(records) > MOST_EVENTS:
         raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")
-    read = ReadOptions(translate=protocol, first_position=first_position)
+    read = ReadOptions(translate=protocol, first_position=home.settings.first_position)
     report, problems = receive_events(home, records, source, read)
     if protocol:
         join_users(home, protocol.joins)

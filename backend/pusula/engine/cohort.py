@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pusula.engine.sql import Session, text, texts
 from pusula.times import DAY
@@ -42,6 +42,8 @@ class Enrolment:
     entries: Counter[tuple[int, int, str]]
     multi_variant: int
     unknown_variants: dict[str, int]
+    # For each phase, the time before which its users' events count.
+    horizons: Sequence[int] = ()
 
     def users(self, variant: str, phase: int | None = None) -> int:
         return sum(n for (p, _, v), n in self.entries.items() if v == variant and phase in (None, p))
@@ -71,7 +73,8 @@ def enrol(session: Session, window: Window) -> Enrolment:
             FROM sightings WINDOW by_time AS (PARTITION BY user_key ORDER BY t0, variant)
         ) WHERE turn = 1
     """)
-    horizons = " ".join(f"WHEN {phase} THEN {end}" for phase, end in enumerate(_horizons(session, window)))
+    ends = _horizons(session, window)
+    horizons = " ".join(f"WHEN {phase} THEN {end}" for phase, end in enumerate(ends))
     horizon = f"CASE phase {horizons} END"
     session.execute(f"""
         CREATE OR REPLACE TEMP TABLE cohort AS
@@ -83,7 +86,7 @@ def enrol(session: Session, window: Window) -> Enrolment:
         SELECT phase, t0 // {DAY}, variant, coalesce(switched < {horizon}, false), count(*)
         FROM entrants GROUP BY 1, 2, 3, 4
     """).fetchall()
-    return tally_entrants(counts, window.variants)
+    return replace(tally_entrants(counts, window.variants), horizons=ends)
 
 
 def tally_entrants(counts: Sequence[tuple[int, int, str, bool, int]], variants: Sequence[str]) -> Enrolment:

@@ -15,6 +15,7 @@ from pusula.settings.engine import Engine, EngineSettings
 if TYPE_CHECKING:
     from pusula.engine.spark import SparkEngine
 
+_TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json", "../metadata/*.metadata.json")
 _FRACTIONAL = ("double", "float", "decimal")
 
 
@@ -46,6 +47,11 @@ class Source:
 
     def __init__(self, session: Session, view: str, location: str, layout: Layout, renames: Mapping[str, str]) -> None:
         self.view, self.location = view, location
+        if any(any(Path(location).expanduser().glob(mark)) for mark in _TABLE_LOGS):
+            raise InputError(
+                f"{location} is a Delta, Hudi or Iceberg table, whose folder also holds replaced and deleted rows. "
+                "Export it as plain Parquet."
+            )
         if isinstance(session, duckdb.DuckDBPyConnection):
             _attach(session, view, location)
         else:

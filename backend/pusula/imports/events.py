@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +46,7 @@ class EventOptions:
 
 
 def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOptions, options: ImportOptions) -> Report:
+    options = replace(options, read=replace(options.read, types=naming.types))
     with Importing(workspace, "events", options) as importing, ThreadPoolExecutor(1) as helper:
         load = _Load(importing, naming, helper)
         same_names = len({path.name for path in paths}) < len(paths)
@@ -86,6 +87,7 @@ class _Load:
         self._importing, self._naming = importing, naming
         self.spool: Spool = importing.spool()
         self._keys = importing.spool()
+        self._repeats_others = False
         self._helper = helper
         self._hashing: Future[None] | None = None
         # The first and last timestamp of the events added.
@@ -142,6 +144,10 @@ class _Load:
                     segment.add(new, span)
             if importing.report.added and self.digests:
                 self._refuse_second_reading(connection, import_id)
+            # Another import's events must outlive its undo if they came here too, unless in the very same files.
+            importing.must_be_kept = self._repeats_others and not (
+                self.digests and all(len(imports.mentioning(connection, digest)) > 1 for digest in self.digests)
+            )
 
     def _claim_keys(self, connection: sa.Connection, span: Span) -> Spool:
         """Keys go in in their own order, which keeps the index fast at any size. Returns those already known."""
@@ -169,6 +175,8 @@ class _Load:
             new = events.add(connection, span.import_id, table, repeats)
             if cut:
                 clashes = repeats.filter(repeats["clash"])
+                holders = repeats.filter(pc.invert(repeats["clash"]))["holder"].to_numpy() // batches.PER_IMPORT
+                self._repeats_others |= bool((holders != span.import_id).any())
                 self._importing.report.duplicates += cut - clashes.num_rows
                 self._set_aside(connection, table.take(clashes["event"].to_numpy() - start), clashes["holder"])
             if new.num_rows:

@@ -1,5 +1,6 @@
 """Messages of Segment's tracking API and of User Behavior Insights, as Pusula's events."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -69,6 +70,8 @@ class Segment(Translator):
         if kind == "track" and not sent.get("event"):
             return Message(sent, fault="a track message needs an event name.")
         record = {ours: _first(properties, *theirs) for ours, theirs in _PROPERTIES.items()}
+        # These two names are common, and a click must not be lost because they mean something else.
+        record |= {name: None for name in ("position", "value") if not _is_number(record[name])}
         # In a shop's events, `variant` and `model` describe the product unless an experiment is named.
         record |= arm if (arm := _arm(properties))["experiment"] is not None else {}
         record |= {
@@ -124,10 +127,17 @@ class Ubi(Translator):
             record |= {"type": "exposure" if record["variant"] is not None else "search", "event_id": f"query {search}"}
         else:
             return Message(sent, fault="query_response_hit_ids must be a list.")
-        if _is_impression(record["type"]) and search is not None:
-            # With one id, an item that is both among a query's hits and an impression event counts once.
-            record["event_id"] = f"hits {search}"
-        return Message(sent, [record])
+        if (
+            not _is_impression(record["type"])
+            or search is None
+            or ("items" not in record and record["item_id"] is None)
+        ):
+            return Message(sent, [record])
+        # With one id, an item that is both among a query's hits and an impression event counts once. Whichever
+        # came first is kept, so the variant goes in an exposure too.
+        shared = {name: value for name, value in record.items() if name not in ("items", "item_id", "position")}
+        exposure = [] if record["variant"] is None else [shared | {"type": "exposure", "event_id": f"query {search}"}]
+        return Message(sent, [record | {"event_id": f"hits {search}"}, *exposure])
 
 
 def _arm(fields: Fields) -> dict[str, Any]:
@@ -140,11 +150,15 @@ def _listed(item: object) -> object:
     if not isinstance(item, dict):
         return item
     position = _first(item, "position")
-    return {"item_id": _first(item, *_ITEM, "id")} | ({} if position is None else {"position": position})
+    return {"item_id": _first(item, *_ITEM, "id")} | ({} if not _is_number(position) else {"position": position})
 
 
 def _is_impression(kind: object) -> bool:
     return isinstance(kind, str) and kind.strip().lower() == "impression"
+
+
+def _is_number(value: object) -> bool:
+    return bool(re.fullmatch(r"\s*-?\d+(\.\d+)?(e[-+]?\d+)?\s*", str(value)))
 
 
 def _first(fields: Fields, *names: str) -> Any:

@@ -45,9 +45,9 @@ def erase_user(
         joined = owners(erasure.joins_leading_to(connection, user_id))
         ids = {user_id, *(anonymous for anonymous, owner in joined.items() if owner == user_id)}
         removed = erasure.remove(connection, ids, keep)
-        if dry_run or not removed:
+        if dry_run:
             connection.rollback()
-        else:
+        elif removed:
             audit.record(connection, actor, "user", "(erased)", f"Erased {sum(removed.values()):,} rows.", utc_now())
     if not dry_run:
         workspace.copy.purge()

@@ -60,6 +60,8 @@ class Importing:
         self.report = Report(kind, options.dry_run)
         self.problems = Problems(self._set_aside if options.skip_bad else None, advice=_ADVICE)
         self.files: list[str] = []
+        # Set by an import that is worth recording even if it adds no row.
+        self.must_be_kept = False
         self._readers: list[Reader] = []
         self._resources = ExitStack()
         self._bad_rows = self.spool()
@@ -118,7 +120,7 @@ class Importing:
             report.set_aside = self._bad_rows.rows
             digest = self._digest.hexdigest()
             repeated = imports.with_digest(connection, report.kind, digest) if report.set_aside else None
-            if report.dry_run or not (report.added or (report.set_aside and not repeated)):
+            if report.dry_run or not (report.added or self.must_be_kept or (report.set_aside and not repeated)):
                 connection.rollback()
                 report.import_id = None if report.dry_run else repeated
                 return

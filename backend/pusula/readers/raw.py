@@ -40,6 +40,8 @@ class ReadOptions:
     date_order: DateOrder | None = None
     # The sheet of a workbook, where more than one has the columns.
     sheet: str | None = None
+    # The file's name for an event type, to ours. It tells which records are lists of impressions.
+    types: Mapping[str, str] = field(default_factory=dict)
     # For JSON whose objects are in another protocol.
     translate: Callable[[object], Message] | None = None
     # Filled in as files are read: the renames that found their column.

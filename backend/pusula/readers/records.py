@@ -114,7 +114,8 @@ def _is_list(record: dict[str, Any], reading: Reading) -> bool:
     if reading.layout.listed != "position":
         return reading.layout.listed is not None
     kind = record.get(reading.options.renames.get("type", "type"), record.get("event_type"))
-    return isinstance(items, list) and isinstance(kind, str) and kind.strip().lower() == "impression"
+    theirs = str(kind).strip()
+    return isinstance(items, list) and reading.options.types.get(theirs, theirs).lower() == "impression"
 
 
 def _item_by_item(record: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
@@ -127,7 +128,8 @@ def _item_by_item(record: dict[str, Any], reading: Reading) -> list[dict[str, An
         return [{**shared, item_id: item, number: value} for item, value in items.items()]
     if counted == "position" and not items:
         # An empty list shows no item, and must not count as an impression. It still enrols its user.
-        return [{name: "exposure" if name in ("type", "event_type") else value for name, value in shared.items()}]
+        kinds = (reading.options.renames.get("type", "type"), "event_type")
+        return [{name: "exposure" if name in kinds else value for name, value in shared.items()}]
     first = reading.options.first_position if counted == "position" else 1
     rows = []
     for place, item in enumerate(items, first):

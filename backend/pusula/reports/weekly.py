@@ -1,7 +1,7 @@
 """What the weekly report says."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from pusula import phrasing
 from pusula.agreement.sides import Outcome
@@ -109,8 +109,8 @@ class Weekly:
     def _decision(self, each: Standing) -> Item:
         analysis, end = each.analysis, each.experiment.end
         state = "It is still running." if each.status is Status.RUNNING else "It has ended."
-        if each.status is not Status.RUNNING and end:
-            state = f"It ended on {_day((end - timedelta(microseconds=1)).date())}."
+        if end and end <= self._gathered.as_of:
+            state = f"It ended on {self._day_before(end)}."
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
         return self._item(each, f"{_advice(each, analysis)} {state}", [("Why", analysis.verdict.summary)])
@@ -134,7 +134,7 @@ class Weekly:
             return self._item(each, "It could not be analysed.")
         users = sum(arm.users for arm in each.analysis.variants.values())
         outlook, end = each.analysis.outlook, each.experiment.spec.end
-        facts = [("Planned end", _day((end - timedelta(microseconds=1)).date()))] if end else []
+        facts = [("Planned end", self._day_before(end))] if end else []
         return self._item(each, f"{phrasing.count(users, 'user')} so far. {outlook.summary}", facts)
 
     def _decided(self, each: Standing) -> Item | None:
@@ -154,7 +154,7 @@ class Weekly:
                 facts = [("To do", first.advice or ""), *(("Also", check.explanation) for check in others)]
                 found.append(self._item(each, first.explanation, facts))
         for bad in [] if self._owner else self._gathered.set_aside:
-            text = f"{phrasing.count(bad.set_aside, 'row')} set aside on {_day(bad.created_at.date())}."
+            text = f"{phrasing.count(bad.set_aside, 'row')} set aside on {self._day_before(bad.created_at)}."
             link = self._site and f"{self._site.rstrip('/')}/data/imports/{bad.id}"
             found.append(Item(title=f"Import {bad.id} ({phrasing.some(bad.files, 2)})", text=text, link=link))
         return found
@@ -171,29 +171,44 @@ class Weekly:
     def _item(self, each: Standing, text: str, facts: Sequence[tuple[str, str]] = ()) -> Item:
         return items.item(each.experiment.spec, each.kind, self._site, text, facts=list(facts))
 
+    def _day_before(self, end: datetime) -> str:
+        """The local day of the last moment before `end`."""
+        return _day((end - timedelta(microseconds=1)).astimezone(self._gathered.week.zone).date())
+
     def _is_theirs(self, owner: str | None) -> bool:
         return self._owner is None or is_same_owner(owner, self._owner)
 
 
 def _advice(each: Standing, analysis: Analysis) -> str:
-    """Only the deciding pair has been tested, so with more variants no one of them is recommended."""
     pair, spec = analysis.verdict.pairs[0], analysis.provenance.spec
+    control, treatment = (spec.labels[name] for name in spec.names[:2])
     if each.kind is Kind.INVALID:
         return "Do not act on it. Mend the fault under Data problems, and run the test again."
-    order = [pair.variant, pair.against][:: 1 if pair.online.outcome is Outcome.BETTER else -1]
-    winner, loser = (spec.labels[name] for name in order)
-    if len(spec.names) == 2 and order[0] == spec.names[0] and pair.online.outcome in (Outcome.BETTER, Outcome.WORSE):
-        return f"Keep {winner}, and do not ship {loser}."
+    winner = {Outcome.BETTER: pair.variant, Outcome.WORSE: pair.against}.get(pair.online.outcome)
+    if len(spec.names) == 2 and winner == spec.names[0]:
+        return f"Keep {control}, and do not ship {treatment}."
     if harmed := analysis.verdict.harmed_guardrails:
         return f"Do not ship before the harm to {phrasing.listing(harmed)} is understood."
+    if len(spec.names) > 2:
+        return _advice_among_many(analysis)
     if pair.online.outcome is Outcome.FLAT:
         return "Users see no difference that matters, so choose on cost and simplicity."
-    if pair.online.outcome is Outcome.UNCLEAR:
+    if winner is None:
         return "The test gives no ground to ship. Keep the control, or test again with more users."
-    if len(spec.names) > 2:
-        return f"Prefer {winner} to {loser}, and compare the other variants before choosing."
     doubts = [cause for cause in analysis.causes if cause.status == "found" and cause.code in _DOUBTS]
-    return f"Ship {winner}" + (f", if you accept this doubt: {doubts[0].evidence}" if doubts else ".")
+    return f"Ship {treatment}" + (f", if you accept this doubt: {doubts[0].evidence}" if doubts else ".")
+
+
+def _advice_among_many(analysis: Analysis) -> str:
+    """The deciding pair may leave the control out, so what to ship rests on each variant against the control."""
+    spec = analysis.provenance.spec
+    primary = (row for row in analysis.online if row.role == "primary")
+    better = [spec.labels[row.variant] for row in primary if row.outcome is Outcome.BETTER]
+    control = spec.labels[spec.names[0]]
+    if not better:
+        return f"No variant clearly beat the control, {control}, with users."
+    choice = "Choose among them." if len(better) > 1 else "It is the one to ship."
+    return f"{phrasing.some(better)} beat the control, {control}, with users. {choice}"
 
 
 def _section(title: str, told: list[Item]) -> Section:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
@@ -24,10 +25,16 @@ def joins_leading_to(connection: sa.Connection, user_id: str) -> list[tuple[str,
 def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> dict[str, int]:
     """Returns how many rows went, by where they were. Data sets filed under a name in `keep` are left alone."""
     c = tables.aliases.c
+    # A shared device must stay shared, or all its events would become the remaining user's.
+    shared = tables.aliases.update().where(c.user_id.in_(ids), c.anonymous_id.not_in(ids))
+    for each in ids:
+        unnamed = shared.where(c.user_id == each).values(user_id=f"erased {secrets.token_hex(8)}")
+        for import_id in set(connection.scalars(unnamed.returning(c.import_id))):
+            batches.mark_changed(connection, import_id)
     lost = {
         "events": events.remove_users(connection, ids),
         "attribute values": _delete(connection, tables.user_attributes, tables.user_attributes.c.user_id.in_(ids)),
-        "joined ids": _delete(connection, tables.aliases, c.anonymous_id.in_(ids) | c.user_id.in_(ids)),
+        "joined ids": _delete(connection, tables.aliases, c.anonymous_id.in_(ids)),
     }
     for import_id, rows in sum(lost.values(), Counter()).items():
         imports.count(connection, import_id, added=-rows, duplicates=0)
@@ -36,7 +43,8 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
     removed["rows set aside"] = _from_set_aside_rows(connection, ids)
     removed |= _from_datasets(connection, ids, keep)
     _from_examples(connection, ids)
-    imports.count_erasure(connection)
+    if any(removed.values()):
+        imports.count_erasure(connection)
     return {what: rows for what, rows in removed.items() if rows}
 
 
