@@ -1,5 +1,6 @@
 """A session on Spark. Each query is translated from DuckDB's dialect, so both engines run one definition of it."""
 
+import atexit
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -83,9 +84,17 @@ def open_spark(master: str | None, config: Mapping[str, str]) -> Iterator[SparkE
         spark = (builder.master(master) if master else builder).getOrCreate().newSession()
     except PySparkException as error:
         raise InputError(f"Spark did not start: {error} It needs Java 17 or later.") from None
+    # Left to the JVM's own exit, executors that are still connected fill the terminal with errors.
+    atexit.unregister(_stop)
+    atexit.register(_stop, spark)
     for name, value in _SEMANTICS.items():
         spark.conf.set(name, value)
     yield SparkEngine(spark)
+
+
+def _stop(spark: SparkSession) -> None:
+    spark.sparkContext.setLogLevel("OFF")
+    spark.stop()
 
 
 def _translated(query: Any) -> str:

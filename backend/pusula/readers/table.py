@@ -257,7 +257,7 @@ class Reader:
         valid = pc.and_(whole, pc.and_(pc.greater_equal(values, 1), pc.less(values, _DEEPEST_POSITION)))
         causes = {
             row: f"{quoted(cells[row])} is not a position: they are whole numbers that count from "
-            f"{self.options.first_position}."
+            f"{self.options.first_position}.{'' if self._is_file else ' PUSULA_FIRST_POSITION sets that.'}"
             for row in rows_where(pc.invert(valid))
         }
         return Parsed(pc.if_else(valid, values, None).cast(pa.int32()), causes | parsed.causes)
