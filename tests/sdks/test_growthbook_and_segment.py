@@ -69,7 +69,7 @@ def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
             if chance.random() < {"a": 0.6, "b": 0.3}[given[user]]:
                 segment.track(anonymous_id=f"phone-{n}", event="Song Played", properties={"sku": "x"}, timestamp=when)
                 segment.identify(user, anonymous_id=f"phone-{n}")
-        segment.track("someone", "Product Clicked", {"position": "first"})
+        segment.track("someone", "Product Clicked", {"position": -1})
         segment.shutdown()
         assert errors == []
         for user in list(given)[:100]:

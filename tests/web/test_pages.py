@@ -16,7 +16,7 @@ def site(workspace):
 def test_an_empty_installation_shows_the_next_command_and_errors_are_pages(site):
     assert "pusula experiment apply" in site.get("/").text
     reply = site.get("/experiments/nothing")
-    assert (reply.status_code, "<h1>Not Found</h1>" in reply.text) == (404, True)
+    assert (reply.status_code, "<h1>Not found</h1>" in reply.text) == (404, True)
 
 
 def test_disagreements_come_first_and_every_kind_of_experiment_has_a_page(site, pusula, workspace):
