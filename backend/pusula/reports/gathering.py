@@ -86,7 +86,9 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     standings.sort(key=lambda standing: list(Kind).index(standing.kind))
     seen = list(observations.values())
     names = sorted({name for observation in seen if observation.offline for name in observation.online})
-    records = sorted((track_record(seen, name) for name in names), key=lambda record: -record.decided)
+    primary = {experiment.spec.online.metric for experiment, _, _ in every}
+    records = [track_record(seen, name) for name in names]
+    records.sort(key=lambda record: (record.online_metric not in primary, -record.decided))
     return Gathered(week, as_of, simulated, standings, forgotten, set_aside, records)
 
 
