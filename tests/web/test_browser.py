@@ -142,3 +142,44 @@ def test_odd_names_and_twelve_variants_break_no_page(pusula):
         for name in ("Why", "Segments", "Health and data", "Leaderboard", "Jobs"):
             visit.click(name)
             visit.look()
+
+
+def test_an_admin_sets_up_access_subscribes_and_runs_a_job(pusula, hook):
+    password = "a long enough password"
+    load_events(pusula, traffic(users=5))
+    with visiting("serve", "--no-worker") as visit:
+        page = visit.page
+        visit.look("/settings")
+        page.get_by_label("Account name").fill("ada")
+        page.get_by_label("Password").fill(password)
+        visit.click("Add the account", "button")
+        page.get_by_label("Name").fill("ada")
+        page.get_by_label("Password").fill(password)
+        visit.look()
+        visit.click("Sign in", "button")
+
+        visit.click("Settings")
+        page.get_by_label("What will use the key").fill("web-app")
+        visit.click("Make the key", "button")
+        expect(page.locator("main")).to_contain_text("pusula_")
+        visit.look()
+        visit.click("Subscriptions")
+        page.get_by_label("Where to").fill(hook.url)
+        visit.click("Subscribe", "button")
+        expect(page.locator("main")).to_contain_text("webhook at 127.0.0.1")
+        assert "secret-token" not in page.content()
+
+        visit.click("Jobs")
+        page.get_by_role("row", name="Archive a finished week").get_by_role("button", name="Run now").click()
+        expect(page.locator("main")).to_contain_text("queued")
+        pusula("worker", "--once")
+        assert [each["title"].startswith("A quiet week") for each in hook.received] == [True]
+        assert "pusula_" in page.request.get(f"{visit.address}/metrics").text()
+
+        visit.look("/data/imports/1")
+        page.get_by_text("Undo this import").click()
+        visit.click("Remove its rows", "button")
+        expect(page.locator("main")).to_contain_text("was undone")
+        visit.look("/account")
+        visit.click("Sign out", "button")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
