@@ -5,13 +5,12 @@ python -m benchmarks.offline_speed [--queries 100000] [--repeats 3]
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks import measuring
 
 DEPTH, JUDGMENTS, ITEMS = 100, 10, 200_000
 OURS = ("P@10", "R@10", "MRR", "MAP", "nDCG@10")
@@ -79,16 +78,10 @@ def write_inputs(folder: Path, queries: int) -> None:
 
 def measure(command: list[str]) -> tuple[float, float, list[float]]:
     """Seconds, peak MiB and the five means."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"{command} failed")
-    result = json.loads(output)
+    cost = measuring.measure(sys.executable, *command)
+    result = json.loads(cost.output)
     means = result.get("means") or [s["mean"] for run in result["runs"].values() for s in run["metrics"].values()]
-    return result.get("seconds", seconds), usage.ru_maxrss / 1024, means
+    return result.get("seconds", cost.seconds), cost.mebibytes, means
 
 
 def main() -> None:
@@ -102,7 +95,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         # A child inherits its parent's peak memory, so the inputs are made in a process of their own.
-        subprocess.run([sys.executable, __file__, "--queries", str(arguments.queries), "--write", folder], check=True)
+        measuring.measure(sys.executable, "-m", __spec__.name, "--queries", arguments.queries, "--write", folder)
         evaluate = ["-m", "pusula_jobs", "eval", "--json", *(f"--metric={name}" for name in OURS)]
         cases = {
             "TREC files, in rank order": ("sorted", evaluate, ["-c", PEER_FILES]),

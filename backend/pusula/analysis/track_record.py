@@ -68,11 +68,16 @@ def read_observations(connection: sa.Connection) -> list[Observation]:
     return [found[key] for key in sorted(found)]
 
 
+def records_of(observations: list[Observation]) -> list[Record]:
+    """One for each online metric, the best attested first."""
+    names = sorted({name for observation in observations if observation.offline for name in observation.online})
+    return sorted((track_record(observations, name) for name in names), key=lambda record: -record.decided)
+
+
 def update_track_record(database: Database, now: datetime) -> TrackRecord:
     with database.read() as connection:
         observations, simulated = read_observations(connection), properties.is_simulated(connection)
-    names = sorted({name for observation in observations if observation.offline for name in observation.online})
-    records = sorted((track_record(observations, name) for name in names), key=lambda record: -record.decided)
+    records = records_of(observations)
     record = TrackRecord(computed_at=now, simulated=simulated, records=records, observations=observations)
     with database.write(results.SUMMARIES_LOCK) as connection:
         document = TRACK_RECORD.dump_python(record, mode="json")

@@ -12,7 +12,7 @@ from pusula.analysis.replay import Replay, replay
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
 from pusula.experiments.spec import ALLOWANCE_SECONDS, ExperimentSpec
 from pusula.stats.two_sample import residual_variance
-from pusula.store import experiments, imports, properties, traffic
+from pusula.store import experiments, imports, properties
 from pusula.times import DAY, from_micros
 from pusula.workspace import Workspace
 
@@ -52,6 +52,7 @@ class TrafficProfile:
     metrics: dict[str, MetricProfile] = field(default_factory=dict)
 
 
+_PROPERTY = "traffic"
 _PROFILE = TypeAdapter(TrafficProfile)
 
 
@@ -83,13 +84,13 @@ def measure_traffic(
 
 def refresh_traffic(workspace: Workspace, now: datetime) -> TrafficProfile:
     profile = measure_traffic(workspace, now)
-    with workspace.database.write(traffic.LOCK) as connection:
-        traffic.save(connection, _PROFILE.dump_json(profile).decode())
+    with workspace.database.write(_PROPERTY) as connection:
+        properties.put(connection, _PROPERTY, _PROFILE.dump_json(profile).decode())
     return profile
 
 
 def stored_traffic(connection: sa.Connection) -> TrafficProfile | None:
-    document = traffic.document(connection)
+    document = properties.get(connection, _PROPERTY)
     return None if document is None else _PROFILE.validate_json(document)
 
 

@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from pusula.agreement.track_record import Record, track_record
+from pusula.agreement.track_record import Record
 from pusula.analysis import stored
 from pusula.analysis.result import Analysis
 from pusula.analysis.run import analysis_as_of
-from pusula.analysis.track_record import read_observations
+from pusula.analysis.track_record import read_observations, records_of
 from pusula.analysis.wording import Kind, kind_of, needs_decision
 from pusula.errors import BusyError, InputError
 from pusula.experiments.lifecycle import Experiment, Status
@@ -84,11 +84,8 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
             observations[key] = standing.analysis.observation
         standings.append(standing)
     standings.sort(key=lambda standing: list(Kind).index(standing.kind))
-    seen = list(observations.values())
-    names = sorted({name for observation in seen if observation.offline for name in observation.online})
     primary = {experiment.spec.online.metric for experiment, _, _ in every}
-    records = [track_record(seen, name) for name in names]
-    records.sort(key=lambda record: (record.online_metric not in primary, -record.decided))
+    records = sorted(records_of(list(observations.values())), key=lambda record: record.online_metric not in primary)
     return Gathered(week, as_of, simulated, standings, forgotten, set_aside, records)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pusula.errors import ConflictError, NotFoundError
-from pusula.store import batches, events, tables
+from pusula.store import batches, events, properties, tables
 from pusula.store.batches import PER_IMPORT, Span
 from pusula.store.database import hold
 from pusula.store.tables import event_days, imports
@@ -26,7 +26,6 @@ _COUNT = (
     .values({name: imports.c[name] + sa.bindparam(f"more_{name}") for name in _COUNTS})
     .values(digest=sa.func.coalesce(sa.bindparam("new_digest", type_=sa.Text), imports.c.digest))
 )
-_ERASURES = tables.properties.c.name == "erasures"
 _JOINS_COUNTED = 100
 
 
@@ -145,13 +144,11 @@ def extent(connection: sa.Connection, kind: str, period: tuple[int, int] | None 
 
 def erasures(connection: sa.Connection) -> int:
     """Grows with each erasure, so that results are computed again."""
-    return int(connection.scalar(sa.select(tables.properties.c.value).where(_ERASURES)) or 0)
+    return int(properties.get(connection, "erasures") or 0)
 
 
 def count_erasure(connection: sa.Connection) -> None:
-    so_far = erasures(connection)
-    connection.execute(tables.properties.delete().where(_ERASURES))
-    connection.execute(tables.properties.insert().values(name="erasures", value=str(so_far + 1)))
+    properties.put(connection, "erasures", str(erasures(connection) + 1))
 
 
 def set_aside_between(connection: sa.Connection, start: datetime, end: datetime) -> list[Import]:

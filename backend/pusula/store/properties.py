@@ -8,9 +8,6 @@ from pydantic import TypeAdapter
 
 from pusula.store.tables import properties
 
-_DEMO = properties.c.name == "demo"
-_LAKE = properties.c.name == "lake"
-
 
 @dataclass(frozen=True)
 class DemoStage:
@@ -22,25 +19,33 @@ class DemoStage:
 _STAGE = TypeAdapter(DemoStage)
 
 
+def get(connection: sa.Connection, name: str) -> str | None:
+    stored: str | None = connection.scalar(sa.select(properties.c.value).where(properties.c.name == name))
+    return stored
+
+
+def put(connection: sa.Connection, name: str, value: str) -> None:
+    connection.execute(properties.delete().where(properties.c.name == name))
+    connection.execute(properties.insert().values(name=name, value=value))
+
+
 def is_simulated(connection: sa.Connection) -> bool:
     return demo_stage(connection) is not None
 
 
 def demo_stage(connection: sa.Connection) -> DemoStage | None:
-    stored = connection.scalar(sa.select(properties.c.value).where(_DEMO))
+    stored = get(connection, "demo")
     return None if stored is None else _STAGE.validate_json(stored)
 
 
 def set_demo_stage(connection: sa.Connection, stage: DemoStage) -> None:
-    connection.execute(properties.delete().where(_DEMO))
-    connection.execute(properties.insert().values(name="demo", value=_STAGE.dump_json(stage).decode()))
+    put(connection, "demo", _STAGE.dump_json(stage).decode())
 
 
 def lake_signature(connection: sa.Connection) -> str:
     """What the lake last looked like; empty where there is none."""
-    return connection.scalar(sa.select(properties.c.value).where(_LAKE)) or ""
+    return get(connection, "lake") or ""
 
 
 def set_lake_signature(connection: sa.Connection, signature: str) -> None:
-    connection.execute(properties.delete().where(_LAKE))
-    connection.execute(properties.insert().values(name="lake", value=signature))
+    put(connection, "lake", signature)

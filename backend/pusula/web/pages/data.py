@@ -3,7 +3,6 @@
 from itertools import islice
 
 from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
 
 from pusula import phrasing
 from pusula.api.access import Writer
@@ -11,7 +10,7 @@ from pusula.api.shapes import Home
 from pusula.api.uploads import KINDS
 from pusula.imports.removal import undo_import
 from pusula.store import imports
-from pusula.web.rendering import PAGE_SIZE, View
+from pusula.web.rendering import PAGE_SIZE, View, see
 from pusula.web.tables import Column, Table
 
 router = APIRouter(prefix="/data")
@@ -61,4 +60,4 @@ def one_import(view: View, home: Home, import_id: int) -> Response:
 @router.post("/imports/{import_id}/undo")
 def undo(home: Home, import_id: int, caller: Writer) -> Response:
     undo_import(home, import_id, caller.name)
-    return RedirectResponse(f"/data/imports/{import_id}", 303)
+    return see(f"/data/imports/{import_id}")
