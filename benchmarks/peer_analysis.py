@@ -1,6 +1,7 @@
 """The peer: three headline metrics of the simulated experiment, by pandas and tea-tasting, from Parquet.
 
-It reads five columns, text as categories, and does the rest on integer codes with no join and no copy of the table.
+It reads six columns, text as categories, and does the rest on integer codes with no join and no copy of the table.
+Every click names its surface, so it ties no click to an impression.
 """
 
 import json
@@ -15,8 +16,8 @@ DAY, ALLOWANCE = 86_400_000_000, 60_000_000
 
 events = pd.read_parquet(
     sys.argv[1],
-    columns=["timestamp", "user_id", "type", "experiment", "variant"],
-    read_dictionary=["type", "experiment", "variant"],
+    columns=["timestamp", "user_id", "type", "surface", "experiment", "variant"],
+    read_dictionary=["type", "surface", "experiment", "variant"],
 )
 user, ids = pd.factorize(events.pop("user_id"))
 time = events.pop("timestamp").array.asi8
@@ -40,6 +41,8 @@ def count(rows: np.ndarray) -> np.ndarray:
     return np.bincount(user[rows], minlength=len(ids))[users.index]
 
 
+on_home = (events.pop("surface") == "home").to_numpy()
+kind["impression"], kind["click"] = kind["impression"] & on_home, kind["click"] & on_home
 for name in ("impression", "click", "save"):
     users[name], users[f"{name}_before"] = count(kind[name] & during), count(kind[name] & before)
 users["returned"] = (count(during & ~kind["exposure"] & (age >= DAY) & (age < 7 * DAY)) > 0).astype(int)

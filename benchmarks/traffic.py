@@ -2,8 +2,9 @@
 
 python -m benchmarks.traffic FOLDER [--events 10000000] [--users N] [--format csv parquet]
 
-It writes events (in time order, a day at a time, so memory stays small), the latest ones apart as late.csv,
-users.csv, truth.csv, two runs and experiment.json.
+Lists of 10 are shown on two surfaces, and the experiment changes one of them. It writes events (in time order, a day
+at a time, so memory stays small), the latest ones apart as late.csv, users.csv, truth.csv, two runs and
+experiment.json. older.csv has six more weeks of history, and exposures.csv enrols users in 19 other experiments.
 """
 
 import argparse
@@ -33,7 +34,11 @@ SPEC = {
     "test": "fixed",
 }
 
-_DAYS, _ITEMS, _SHOWN, _LISTED, _JUDGED = 14, 50_000, 5, 20, 5
+OTHER_KEYS = [f"other-{number}" for number in range(1, 20)]
+# The experiment is on the first.
+SURFACES = ("home", "search")
+
+_DAYS, _ITEMS, _SHOWN, _LISTED, _JUDGED = 14, 50_000, 10, 20, 5
 _CLICK_RATE, _SAVE_RATE, _LIFT = 0.08, 0.25, -0.03
 _OFFLINE_USERS = 20_000
 _DAY = 86_400_000_000
@@ -46,7 +51,7 @@ def write_traffic(folder: Path, events: int, users: int, formats: list[str]) -> 
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:
         writers = {}
-        for day, table in enumerate(_days(events, users)):
+        for day, table in enumerate(_days(events, users, range(-_DAYS, _DAYS))):
             if not writers:
                 for kind in formats:
                     path = folder / f"events.{kind}"
@@ -60,42 +65,51 @@ def write_traffic(folder: Path, events: int, users: int, formats: list[str]) -> 
             for kind, writer in writers.items():
                 writer.write_table(table[:kept] if kind == "csv" else table)
         csv.write_csv(table[kept:], folder / "late.csv", _PLAIN)
+    with ExitStack() as files:
+        older = None
+        for table in _days(events, users, range(-4 * _DAYS, -_DAYS), prefix="old-"):
+            older = older or files.enter_context(csv.CSVWriter(folder / "older.csv", table.schema, write_options=_PLAIN))
+            older.write_table(table)
+    _write_exposures(folder, users)
     _write_users(folder, users)
     _write_offline(folder, min(users, _OFFLINE_USERS))
     (folder / "experiment.json").write_text(json.dumps(SPEC))
 
 
-def _days(events: int, users: int) -> Iterator[pa.Table]:
-    """Every user comes once during the experiment. Their other visits follow a skewed rate."""
+def _days(events: int, users: int, days: range, prefix: str = "") -> Iterator[pa.Table]:
+    """Every user sees the experiment once. Their other visits follow a skewed rate, and go to either surface."""
     rng = np.random.default_rng(0)
     activity = rng.lognormal(0, 1, users).cumsum()
     taste, arm, sure_day = rng.gamma(4, 0.25, users), rng.integers(2, size=users), rng.integers(_DAYS, size=users)
     visits = events / (_SHOWN * (1 + _CLICK_RATE * (1 + _SAVE_RATE)))
     requests = rows = 0
-    for day in range(-_DAYS, _DAYS):
+    for day in days:
         drawn = np.searchsorted(activity, rng.random(max(round((visits - users) / (2 * _DAYS)), 1)) * activity[-1])
         visitor = np.concatenate([drawn, np.flatnonzero(sure_day == day)])
         visit, slot = np.divmod(np.arange(len(visitor) * _SHOWN), _SHOWN)
         time = (_START + day * _DAY + rng.integers(_DAY // 1000, size=len(visitor)) * 1000)[visit]
-        user, treated = visitor[visit], arm[visitor][visit] * (day >= 0)
-        item = _listed(user, treated, slot + _SHOWN * (rng.random(len(visitor)) < 0.1)[visit])
-        chance = _CLICK_RATE * taste[user] * (1 + _LIFT * treated) * (1.4 - 0.2 * slot)
+        surface = np.append(rng.integers(2, size=len(drawn)), np.zeros(len(visitor) - len(drawn), int))[visit]
+        in_test = (surface == 0) & (day >= 0)
+        user, treated = visitor[visit], arm[visitor][visit] * in_test
+        item = _listed(user + surface * users, treated, slot + _SHOWN * (rng.random(len(visitor)) < 0.1)[visit])
+        chance = _CLICK_RATE * taste[user] * (1 + _LIFT * treated) * (1.45 - 0.1 * slot)
         clicked = np.flatnonzero(rng.random(len(user)) < chance)
         saved = clicked[rng.random(len(clicked)) < _SAVE_RATE]
         row = np.concatenate([np.arange(len(user)), clicked, saved])
         kind = np.repeat([0, 1, 2], [len(user), len(clicked), len(saved)])
         time = time[row] + kind * 7_000_000
         order = np.argsort(time, kind="stable")
-        row, kind, outside = row[order], kind[order], np.full(len(row), day < 0)
+        row, kind, outside = row[order], kind[order], ~in_test[row[order]]
         yield pa.table(
             {
-                "event_id": _named("e", rows + np.arange(len(row))),
+                "event_id": _named(f"{prefix}e", rows + np.arange(len(row))),
                 "timestamp": pa.array(time[order], pa.timestamp("us", "UTC")),
                 "user_id": _named("u", user[row]),
                 "type": pa.array(["impression", "click", "save"]).take(kind),
                 "item_id": _named("i", item[row]),
                 "position": pa.array(slot[row] + 1, pa.int32(), mask=kind > 0),
-                "request_id": _named("r", requests + visit[row]),
+                "request_id": _named(f"{prefix}r", requests + visit[row]),
+                "surface": pa.array(SURFACES).take(surface[row]),
                 "experiment": pa.array([KEY]).take(pa.array(np.zeros(len(row), int), mask=outside)),
                 "variant": pa.array(VARIANTS).take(pa.array(treated[row], mask=outside)),
                 "model": pa.array(MODELS).take(pa.array(treated[row], mask=kind > 0)),
@@ -108,6 +122,20 @@ def _listed(user: np.ndarray, model: np.ndarray | int, place: np.ndarray) -> np.
     """The item that a model puts at a place in a user's list. Each place draws on items of its own."""
     drawn = ((user * 2654435761 + (place * 2 + model) * 40503 * (user + 1)) % 1_000_003) / 1_000_003
     return (drawn**3 * (_ITEMS // _LISTED)).astype(np.int64) * _LISTED + place
+
+
+def _write_exposures(folder: Path, users: int) -> None:
+    """Each of the other experiments has a tenth of the users, and no effect."""
+    rng = np.random.default_rng(3)
+    test, user = np.nonzero(rng.random((len(OTHER_KEYS), users)) < 0.1)
+    columns = {
+        "timestamp": pa.array(_START + rng.integers(_DAYS * _DAY, size=len(user)), pa.timestamp("us", "UTC")),
+        "user_id": _named("u", user),
+        "type": pa.repeat("exposure", len(user)),
+        "experiment": pa.array(OTHER_KEYS).take(test),
+        "variant": pa.array(VARIANTS).take(rng.integers(2, size=len(user))),
+    }
+    csv.write_csv(pa.table(columns), folder / "exposures.csv", _PLAIN)
 
 
 def _write_users(folder: Path, users: int) -> None:
