@@ -65,10 +65,8 @@ def write_traffic(folder: Path, events: int, users: int, formats: list[str]) -> 
             for kind, writer in writers.items():
                 writer.write_table(table[:kept] if kind == "csv" else table)
         csv.write_csv(table[kept:], folder / "late.csv", _PLAIN)
-    with ExitStack() as files:
-        older = None
+    with csv.CSVWriter(folder / "older.csv", table.schema, write_options=_PLAIN) as older:
         for table in _days(events, users, range(-4 * _DAYS, -_DAYS), prefix="old-"):
-            older = older or files.enter_context(csv.CSVWriter(folder / "older.csv", table.schema, write_options=_PLAIN))
             older.write_table(table)
     _write_exposures(folder, users)
     _write_users(folder, users)

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pusula.analysis.registry import apply_experiment
 from pusula.analysis.run import analyze
 from pusula.experiments.lifecycle import Revision
 from pusula.experiments.spec import ExperimentSpec
@@ -20,6 +19,7 @@ from pusula.imports.items import import_items
 from pusula.imports.offline import import_run, import_truth
 from pusula.imports.transaction import ImportOptions
 from pusula.imports.users import import_users
+from pusula.registry import apply_experiment
 from pusula.settings import Settings
 from pusula.workspace import Workspace
 

@@ -10,13 +10,13 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from pusula.engine import lake
-from pusula.engine.aliases import join_elsewhere
-from pusula.engine.copy import ColumnarCopy
-from pusula.engine.sources import open_engine
-from pusula.engine.sql import Session, user_key
 from pusula.errors import InputError
 from pusula.settings import Settings
+from pusula.sources import lake
+from pusula.sources.aliases import join_elsewhere
+from pusula.sources.copy import ColumnarCopy
+from pusula.sources.lake_files import open_engine
+from pusula.sources.sql import Session, user_key
 from pusula.store import imports, properties, schema
 from pusula.store.database import Database, database_url
 from pusula.times import utc_now

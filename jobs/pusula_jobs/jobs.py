@@ -7,15 +7,16 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from pusula.analysis import track_record, traffic
+from pusula.analysis import track_record
 from pusula.analysis.inputs import fingerprint_of
-from pusula.analysis.leaderboard import read_boards, update_leaderboard
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
+from pusula.job_queue import DELIVERY_JOB, REPORT_JOB
+from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
+from pusula.planning import profile as traffic
 from pusula.reports.alerts import DueAlerts, raise_alerts
 from pusula.reports.delivery import deliver
 from pusula.reports.issuing import issue_report
-from pusula.reports.job_queue import DELIVERY_JOB, REPORT_JOB
 from pusula.reports.weeks import choose_week, weeks_due
 from pusula.settings import Settings
 from pusula.store import deliveries, imports, job_runs, properties, reports, results
@@ -27,7 +28,7 @@ _LAKE_MINUTES = 15
 
 @dataclass(frozen=True)
 class Job:
-    # As pusula.reports.job_queue lists it.
+    # As pusula.job_queue lists it.
     name: str
     # Yields each subject that is due, with a period that names this piece of work.
     due: Callable[[sa.Connection, datetime], Iterator[tuple[str, str]]]

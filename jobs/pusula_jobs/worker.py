@@ -15,7 +15,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import OperationalError
 
 from pusula.errors import BusyError, InputError
-from pusula.reports.job_queue import REPORT_JOB, enqueue
+from pusula.job_queue import REPORT_JOB, enqueue
 from pusula.store import job_runs, workers
 from pusula.store.job_runs import JobRun, Task
 from pusula.times import utc_now

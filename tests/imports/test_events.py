@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from pusula.engine import spool
-from pusula.imports import identity
+from pusula.imports import identity, spool
 from pusula.readers import streams
 from pusula.store import bulk, tables
 from tests.samples import event, load_events, traffic, write

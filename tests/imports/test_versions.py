@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from pusula.engine import spool
+from pusula.imports import spool
 from pusula.readers import streams
 from tests.samples import OFFLINE, TRUTH, exposed, load_events, load_offline, ranked, spec_file, write
 

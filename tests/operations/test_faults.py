@@ -38,7 +38,7 @@ def batch(number, size=50):
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize(
     ("moment", "is_stored"),
-    [("pusula.store.events.add", False), ("pusula.engine.copy.EarlySegment.close", True)],
+    [("pusula.store.events.add", False), ("pusula.sources.copy.EarlySegment.close", True)],
 )
 def test_killed_during_an_import(pusula, workspace, moment, is_stored):
     log = traffic(users=100)
@@ -62,7 +62,7 @@ def test_killed_during_an_http_batch(workspace, moment):
 
 
 @pytest.mark.parametrize(
-    "moment", ["os.fsync", "pusula.engine.manifest.new_segment", "pusula.store.results.save_analysis"]
+    "moment", ["os.fsync", "pusula.sources.manifest.new_segment", "pusula.store.results.save_analysis"]
 )
 def test_killed_during_a_write_of_the_copy_or_an_analysis(pusula, workspace, moment):
     pusula("experiment", "apply", spec_file())

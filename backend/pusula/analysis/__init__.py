@@ -1,1 +1,1 @@
-"""Stored data in, one result out: an experiment's analysis, a leaderboard, a plan."""
+"""One experiment in, one result out."""

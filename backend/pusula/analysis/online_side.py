@@ -8,9 +8,9 @@ from pusula.engine.clicks import ClickCounts, attribute_clicks
 from pusula.engine.cohort import Enrolment, enrol
 from pusula.engine.outcomes import has_columns_for, tally_outcomes
 from pusula.engine.population import Arms, Columns
-from pusula.engine.sql import Session
 from pusula.engine.tallies import Tallied, tally_users
 from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.sources.sql import Session
 from pusula.stats.moments import total
 from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from pusula.analysis.inputs import Inputs, read_inputs
-from pusula.engine.sql import Session
+from pusula.sources.sql import Session
 from pusula.store import experiments
 from pusula.times import utc_now
 from pusula.workspace import Workspace

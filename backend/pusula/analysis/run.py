@@ -22,9 +22,9 @@ from pusula.analysis.series import over_time, position_rates
 from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
 from pusula.engine import traffic
-from pusula.engine.sql import Session
 from pusula.engine.timeline import Steps
 from pusula.errors import InputError
+from pusula.sources.sql import Session
 from pusula.store import datasets, experiments, results
 from pusula.store.results import Origin, Stamp
 from pusula.workspace import Workspace

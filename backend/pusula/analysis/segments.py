@@ -14,8 +14,8 @@ from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Row, Segment, SegmentTest, SegmentValue
 from pusula.analysis.rows import family_rows
 from pusula.engine import outcomes, segments
-from pusula.engine.sql import Session
 from pusula.errors import suggestion
+from pusula.sources.sql import Session
 from pusula.stats.heterogeneity import heterogeneity_p
 from pusula.stats.multiplicity import benjamini_hochberg
 from pusula.stats.procedure import Procedure

@@ -7,11 +7,9 @@ from enum import IntEnum
 import sqlalchemy as sa
 
 from pusula.agreement.verdict import Verdict
-from pusula.analysis.leaderboard import LEADERBOARD, Leaderboard
+from pusula.agreement.wording import Kind, kind_of, needs_decision
 from pusula.analysis.result import ANALYSIS, VERDICT, Analysis
 from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
-from pusula.analysis.wording import Kind, kind_of, needs_decision
-from pusula.errors import NotFoundError
 from pusula.experiments.lifecycle import Status
 from pusula.store import experiments, job_runs, results
 
@@ -107,10 +105,3 @@ def find_analysis(connection: sa.Connection, key: str) -> Analysis | None:
 def find_track_record(connection: sa.Connection) -> TrackRecord | None:
     document = results.summary(connection, "track record", "")
     return None if document is None else TRACK_RECORD.validate_python(document)
-
-
-def get_leaderboard(connection: sa.Connection, truth: str) -> Leaderboard:
-    document = results.summary(connection, "leaderboard", truth)
-    if document is None:
-        raise NotFoundError(f'There is no leaderboard for "{truth}". The worker makes one after an import.')
-    return LEADERBOARD.validate_python(document)

@@ -4,13 +4,13 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from pusula.analysis import stored
-from pusula.analysis.leaderboard import Leaderboard
 from pusula.analysis.track_record import TrackRecord
 from pusula.api.access import MAY_READ, Writer
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments.fields import Definition, Name
 from pusula.imports import removal
+from pusula.leaderboards.leaderboard import Leaderboard, stored_leaderboard
 from pusula.store import imports, results
 from pusula.store.properties import is_simulated
 
@@ -58,7 +58,7 @@ def list_leaderboards(home: Home, paging: Paged) -> Page[str]:
 @router.get("/leaderboards/{truth:path}")
 def get_leaderboard(truth: str, home: Home) -> Leaderboard:
     with home.database.read() as connection:
-        return stored.get_leaderboard(connection, truth)
+        return stored_leaderboard(connection, truth)
 
 
 @router.get("/track-record")

@@ -12,7 +12,7 @@ from pusula.errors import InputError
 from pusula.experiments.fields import Name
 from pusula.experiments.files import describe_errors
 from pusula.imports.events import DEFAULT_SOURCE
-from pusula.imports.protocols import Ubi
+from pusula.readers.protocols import Ubi
 from pusula.times import utc_now
 
 router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])

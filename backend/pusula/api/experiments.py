@@ -6,7 +6,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from pusula.analysis import registry, stored
+from pusula import registry
+from pusula.analysis import stored
 from pusula.analysis.result import Analysis
 from pusula.api.access import MAY_READ, Writer
 from pusula.api.shapes import Home, Page, Paged

@@ -10,8 +10,8 @@ from fastapi import Depends, HTTPException, Request
 from pusula.errors import TooLargeError
 from pusula.imports.aliases import join_users
 from pusula.imports.events import receive_events
-from pusula.imports.protocols import Segment, Ubi
 from pusula.readers.limits import parse_body
+from pusula.readers.protocols import Segment, Ubi
 from pusula.readers.raw import ReadOptions
 from pusula.workspace import Workspace
 

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from pusula import job_queue
 from pusula.api.access import MAY_ADMINISTER, MAY_READ, Admin, Writer
 from pusula.api.shapes import Home, Page, Paged
 from pusula.experiments.fields import Definition, Name
-from pusula.reports import job_queue, subscribing
+from pusula.reports import subscribing
 from pusula.reports.weeks import due_at, next_due
 from pusula.store import deliveries, job_runs, reports, subscriptions, workers
 from pusula.store.properties import is_simulated

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pusula.reports.job_queue import JOBS
+from pusula.job_queue import JOBS
 from pusula.store import deliveries, job_runs, workers
 
 log = logging.getLogger("pusula.web")

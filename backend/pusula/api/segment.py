@@ -9,7 +9,7 @@ from pusula.access.roles import Permission
 from pusula.api.access import TAKES_KEY, authorise, check_csrf
 from pusula.api.intake import IN_TURN, AnyJson, Receipt, described, receive
 from pusula.api.shapes import Home
-from pusula.imports.protocols import Segment
+from pusula.readers.protocols import Segment
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from pusula.analysis.registry import apply_experiment
 from pusula.demo.files import TRUTH, write_files
 from pusula.errors import InputError
 from pusula.experiments.files import read_definition
@@ -16,6 +15,7 @@ from pusula.imports.items import import_items
 from pusula.imports.offline import import_run, import_split
 from pusula.imports.transaction import ImportOptions
 from pusula.imports.users import import_users
+from pusula.registry import apply_experiment
 from pusula.settings import Settings
 from pusula.store import experiments, imports, properties
 from pusula.times import utc_now

@@ -1,1 +1,1 @@
-"""The columnar copy of the bulk tables, and the queries that turn it into moments."""
+"""The queries that turn events into day summaries, and those into moments."""

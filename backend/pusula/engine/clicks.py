@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pusula.engine.cohort import HISTORY, Window
 from pusula.engine.population import Arms, Columns, Part, Population
-from pusula.engine.sql import Session
 from pusula.experiments.metrics import OnlineMetric
+from pusula.sources.sql import Session
 from pusula.times import HOUR
 
 DEEPEST_POSITION = 20

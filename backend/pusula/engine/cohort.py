@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pusula.engine.sql import Session, text, texts
+from pusula.sources.sql import Session, text, texts
 from pusula.times import DAY
 
 HISTORY = 14 * DAY

@@ -7,10 +7,10 @@ import pyarrow as pa
 from pusula.agreement.causes.case import UNKNOWN
 from pusula.engine.cohort import Enrolment, tally_entrants
 from pusula.engine.population import Columns, Part, Population
-from pusula.engine.sql import Session, texts
 from pusula.engine.tallies import Tallied
 from pusula.errors import InputError, suggestion
 from pusula.experiments.metrics import OnlineMetric, Tally
+from pusula.sources.sql import Session, texts
 from pusula.store.datasets import Details
 
 

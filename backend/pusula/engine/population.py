@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pusula.engine.sql import Session
+from pusula.sources.sql import Session
 from pusula.stats.moments import Floats, Moments
 
 QUANTITIES = ("y", "d", "x", "z")

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pusula.engine.sources import Source
-from pusula.engine.sql import Session
 from pusula.errors import InputError
 from pusula.offline.evaluation import comparison_of, run_notes
 from pusula.offline.results import Comparison, Conventions, RunResult, Score, Summary
 from pusula.ranking.metrics import Metric
 from pusula.readers.layouts import RUN, TRUTH, fold
+from pusula.sources.lake_files import Source
+from pusula.sources.sql import Session
 from pusula.stats.multiplicity import holm
 from pusula.stats.paired import ROUNDING, Sample, compare_samples
 from pusula.stats.procedure import ALPHA

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from pusula.agreement.causes.case import UNKNOWN
-from pusula.engine.sql import Session, text, texts, user_key
+from pusula.sources.sql import Session, text, texts, user_key
 
 OTHER = "(other)"
 MOST_VALUES = 20

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from pusula.engine.cohort import Window
 from pusula.engine.population import Arms, Columns, Part, Population
-from pusula.engine.sql import Session, text, texts, user_key
 from pusula.engine.tallies import during
 from pusula.engine.timeline import Steps
 from pusula.experiments.metrics import OnlineMetric
 from pusula.ranking.lists import Ints
+from pusula.sources.sql import Session, text, texts, user_key
 from pusula.times import DAY
 
 # Bots often have the very same count, so ties at the threshold are heavy too, unless they are this share of users.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pusula.engine.clicks import LIST_ROWS
 from pusula.engine.cohort import HISTORY, Window
 from pusula.engine.population import Columns, Part, Population
-from pusula.engine.sql import Session, text
 from pusula.experiments.metrics import LIST_MEASURES, OnlineMetric, Tally
+from pusula.sources.sql import Session, text
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Literal
 import pyarrow as pa
 
 from pusula.engine.cohort import ENROLLING, Window
-from pusula.engine.sql import Session, text, texts
+from pusula.sources.sql import Session, text, texts
 from pusula.times import DAY, SECOND
 
 

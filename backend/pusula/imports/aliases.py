@@ -17,7 +17,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def join_users(workspace: Workspace, pairs: Iterable[tuple[str, str]], origin: str = "HTTP") -> int:
     """Record pairs of an anonymous id and a user id, and return how many are new.
 
-    No event is changed; see pusula.engine.aliases. A pair that no event could match is passed over.
+    No event is changed; see pusula.sources.aliases. A pair that no event could match is passed over.
     """
     trimmed = {(anonymous.strip(), user.strip()) for anonymous, user in pairs}
     usable = {pair for pair in trimmed if all(pair) and pair[0] != pair[1] and not _UNSTORABLE.search("".join(pair))}

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from pusula import phrasing
-from pusula.engine.spool import Spool
 from pusula.errors import ConflictError
 from pusula.imports.identity import identify, number_repeats
 from pusula.imports.names import check_name
+from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.problems import Problem, quoted

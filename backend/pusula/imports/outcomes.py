@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from pusula import phrasing
-from pusula.engine.spool import Spool
 from pusula.errors import InputError
 from pusula.experiments.lifecycle import Change
 from pusula.imports.repeats import firsts
+from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import Content
 from pusula.offline.inputs import rejecting

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from pusula.engine.aliases import owners
 from pusula.errors import InputError, suggestion
 from pusula.imports.names import check_name
+from pusula.sources.aliases import owners
 from pusula.store import audit, datasets, erasure, imports
 from pusula.times import utc_now
 from pusula.workspace import Workspace

@@ -10,8 +10,8 @@ from typing import Any, Self
 import pyarrow as pa
 import sqlalchemy as sa
 
-from pusula.engine.spool import Spool
 from pusula.errors import InputError
+from pusula.imports.spool import Spool
 from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problem, Problems
 from pusula.readers.raw import ReadOptions

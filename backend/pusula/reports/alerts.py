@@ -6,10 +6,10 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula import phrasing
+from pusula.agreement.wording import Kind, kind_of
 from pusula.analysis import stored
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.result import Analysis
-from pusula.analysis.wording import Kind, kind_of
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.reports import formats, items
 from pusula.reports.document import Document, Section

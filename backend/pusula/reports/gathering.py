@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from pusula.agreement.track_record import Record
+from pusula.agreement.wording import Kind, kind_of, needs_decision
 from pusula.analysis import stored
 from pusula.analysis.result import Analysis
 from pusula.analysis.run import analysis_as_of
 from pusula.analysis.track_record import read_observations, records_of
-from pusula.analysis.wording import Kind, kind_of, needs_decision
 from pusula.errors import BusyError, InputError
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.reports.weeks import Week

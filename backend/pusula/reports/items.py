@@ -3,8 +3,8 @@
 from typing import Any
 from urllib.parse import quote
 
+from pusula.agreement.wording import Kind, cause_name, headline, kind_of
 from pusula.analysis.result import Analysis
-from pusula.analysis.wording import Kind, cause_name, headline, kind_of
 from pusula.experiments.spec import ExperimentSpec
 from pusula.reports import chart
 from pusula.reports.document import Item, Tone

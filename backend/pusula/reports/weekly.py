@@ -5,8 +5,8 @@ from datetime import date, datetime, timedelta
 
 from pusula import phrasing
 from pusula.agreement.sides import Outcome
+from pusula.agreement.wording import Kind
 from pusula.analysis.result import Analysis
-from pusula.analysis.wording import Kind
 from pusula.experiments.lifecycle import Status
 from pusula.reports import items
 from pusula.reports.document import Document, Item, Section

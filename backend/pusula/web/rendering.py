@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pusula import phrasing
 from pusula.access.roles import digest
-from pusula.analysis.wording import Kind, cause_name, headline, kind_of
+from pusula.agreement.wording import Kind, cause_name, headline, kind_of
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
 from pusula.store.properties import is_simulated

@@ -67,8 +67,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """The users and days that an experiment needs, from the stored traffic."""
-    from pusula.analysis.planning import estimate
-    from pusula.analysis.traffic import measure_traffic
+    from pusula.planning.profile import measure_traffic
+    from pusula.planning.sizing import estimate
     from pusula_jobs.cli.analysis_text import show_plan
 
     spec = _draft(file, metric)
@@ -91,7 +91,7 @@ def aa(
     as_json: AsJson = False,
 ) -> None:
     """Split your own users at random many times, and report how often the test finds a false difference."""
-    from pusula.analysis.aa_check import check_aa
+    from pusula.planning.aa_check import check_aa
     from pusula_jobs.cli.analysis_text import show_basis
 
     spec = _draft(file, metric)

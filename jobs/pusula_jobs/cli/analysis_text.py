@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pusula import phrasing
 from pusula.analysis.headline import Headline
-from pusula.analysis.planning import Plan
-from pusula.analysis.replay import Basis
 from pusula.analysis.result import Analysis, Row
 from pusula.analysis.track_record import TrackRecord
+from pusula.planning.rehearsal import Basis
+from pusula.planning.sizing import Plan
 from pusula_jobs.cli import terminal
 
 _NUMBERS = ["control", "value", "lift", "interval", "p (adjusted)", "reading"]

@@ -31,7 +31,7 @@ def apply_experiment(
     ] = None,
 ) -> None:
     """Register an experiment from YAML or JSON, or update it. The same file again changes nothing."""
-    from pusula.analysis import registry
+    from pusula import registry
     from pusula.experiments.files import read_definition
     from pusula.experiments.lifecycle import Revision
     from pusula.experiments.spec import ExperimentSpec
@@ -96,8 +96,8 @@ def stop(
     reason: Annotated[str | None, typer.Option(help="Why.")] = None,
 ) -> None:
     """End a running experiment. Later events do not count."""
-    from pusula.analysis.registry import change_experiment
     from pusula.experiments import lifecycle
+    from pusula.registry import change_experiment
 
     now = utc_now()
     when = options.time_or_none(at, "--at") or now
@@ -115,8 +115,8 @@ def decide(
     abandon: Annotated[bool, typer.Option("--abandon", help="Drop the experiment without a result.")] = False,
 ) -> None:
     """Record the decision that was taken. A running experiment stops."""
-    from pusula.analysis.registry import change_experiment
     from pusula.experiments import lifecycle
+    from pusula.registry import change_experiment
 
     if (ship is not None) + keep_control + abandon != 1:
         raise InputError("Give exactly one of --ship VARIANT, --keep-control and --abandon.")
@@ -131,7 +131,7 @@ def decide(
 @metrics_app.command("apply")
 def apply_metrics(file: Path, amend: Amend = None, dry_run: DryRun = False) -> None:
     """Define the online metrics under `metrics:` in a YAML or JSON file."""
-    from pusula.analysis import registry
+    from pusula import registry
     from pusula.experiments.files import read_definition
     from pusula.experiments.spec import MetricsFile
 

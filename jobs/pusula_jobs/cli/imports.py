@@ -135,8 +135,8 @@ def ubi(
     """User Behavior Insights queries and events, as JSON or JSON Lines."""
     from pusula.imports.aliases import join_users
     from pusula.imports.events import EventOptions, import_events
-    from pusula.imports.protocols import Ubi
     from pusula.readers.folders import data_files
+    from pusula.readers.protocols import Ubi
 
     protocol = Ubi(workspace.settings.event_names | _our_types(types))
     how = replace(how, read=replace(how.read, first_position=first_position, translate=protocol))

@@ -64,7 +64,7 @@ def _presence_text(alive: int, last_seen: datetime | None, where: str = "") -> s
 @job_app.command("list")
 def list_jobs() -> None:
     """The jobs, whether a worker is alive, and what is failing."""
-    from pusula.reports.job_queue import JOBS
+    from pusula.job_queue import JOBS
     from pusula.reports.weeks import due_at, next_due
     from pusula.store import job_runs, workers
 
@@ -109,7 +109,7 @@ def run(
     queue: Annotated[bool, typer.Option("--queue", help="Leave it to a worker.")] = False,
 ) -> None:
     """Run a job now, for one subject or for all, whether or not it is due. Exits with 1 if a run fails."""
-    from pusula.reports import job_queue
+    from pusula import job_queue
     from pusula_jobs.worker import run_in_place
 
     with open_workspace() as workspace:

@@ -180,7 +180,7 @@ def audit(
 @app.command()
 def leaderboard(name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False) -> None:
     """Score every stored run on a ground truth, best first, with the audit."""
-    from pusula.analysis.leaderboard import update_leaderboard
+    from pusula.leaderboards.leaderboard import update_leaderboard
     from pusula_jobs.cli.offline_text import show_leaderboard
 
     with open_workspace() as workspace:
@@ -212,8 +212,8 @@ def _in_place(
     import tempfile
 
     from pusula.engine.runs import evaluate_in_place
-    from pusula.engine.sources import open_engine
     from pusula.settings import load_settings
+    from pusula.sources.lake_files import open_engine
 
     def location(path: Path) -> str:
         """Read as a path, s3://bucket lost a slash."""

@@ -11,7 +11,7 @@ from pusula.offline.results import Summary
 from pusula_jobs.cli import terminal
 
 if TYPE_CHECKING:
-    from pusula.analysis.leaderboard import Leaderboard
+    from pusula.leaderboards.leaderboard import Leaderboard
     from pusula.offline.audit import Audit
     from pusula.ranking.explain import Explanation
 

@@ -63,7 +63,7 @@ def report(
 
 
 def _send(workspace: "Workspace", week: str) -> None:
-    from pusula.reports.job_queue import DELIVERY_JOB, REPORT_JOB
+    from pusula.job_queue import DELIVERY_JOB, REPORT_JOB
     from pusula.store import deliveries
     from pusula_jobs.worker import run_in_place
 

@@ -131,9 +131,9 @@ def truth_from_clicks(
     dry_run: options.DryRun = False,
 ) -> None:
     """Build a ground truth from logged clicks and saves, corrected for position bias."""
-    from pusula.analysis.leaderboard import update_leaderboard
     from pusula.imports.click_truth import ClickRequest, import_click_truth
     from pusula.imports.transaction import ImportOptions
+    from pusula.leaderboards.leaderboard import update_leaderboard
     from pusula.times import utc_now
     from pusula_jobs.cli.imports import show_report
     from pusula_jobs.cli.offline_text import show_leaderboard

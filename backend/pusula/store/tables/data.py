@@ -112,7 +112,7 @@ user_attributes = sa.Table(
     sa.Column("value", sa.Text),
 )
 
-# An anonymous id and a user who was seen behind it; see pusula.engine.aliases.
+# An anonymous id and a user who was seen behind it; see pusula.sources.aliases.
 aliases = sa.Table(
     "aliases",
     metadata,

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Depends
 
 from pusula.agreement.sides import FEWEST_NONZERO, Hold, Side
+from pusula.agreement.wording import needs_decision
 from pusula.analysis import stored
 from pusula.analysis.result import Analysis
-from pusula.analysis.wording import needs_decision
 from pusula.api.shapes import Home
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.store import experiments

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Response
 
+from pusula import registry
 from pusula.agreement.sides import Hold
-from pusula.analysis import registry
 from pusula.analysis.result import Analysis, Point, Segment
 from pusula.api.access import MAY_WRITE, Writer
 from pusula.api.shapes import Home

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Response
 
 from pusula.agreement.causes.diagnosis import CHECKS
-from pusula.analysis.wording import Kind, cause_name
+from pusula.agreement.wording import Kind, cause_name
 from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics

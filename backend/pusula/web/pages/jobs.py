@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Form, Response
 
+from pusula import job_queue
 from pusula.api.access import Writer
 from pusula.api.shapes import Home
-from pusula.reports import job_queue
 from pusula.store import job_runs, workers
 from pusula.times import utc_now
 from pusula.web.rendering import View, address, see

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from pusula import phrasing
-from pusula.analysis import stored
-from pusula.analysis.explained import explain_query
-from pusula.analysis.leaderboard import Leaderboard
-from pusula.analysis.wording import cause_name
+from pusula.agreement.wording import cause_name
 from pusula.api.shapes import Home
 from pusula.errors import NotFoundError
 from pusula.experiments.fields import Name
+from pusula.leaderboards.explained import explain_query
+from pusula.leaderboards.leaderboard import Leaderboard, stored_leaderboard
 from pusula.offline.results import Score
 from pusula.ranking.names import is_accuracy
 from pusula.store import results
@@ -53,7 +52,7 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         truths = results.summary_names(connection, "leaderboard")
         if not truths and not truth:
             return view.show("leaderboard.html", board=None)
-        board = stored.get_leaderboard(connection, truth or truths[0])
+        board = stored_leaderboard(connection, truth or truths[0])
     runs = board.evaluation.runs if board.evaluation else {}
     sources = {"computed": {name: run.metrics for name, run in runs.items()}, "reported": board.reported}
     # Reported scores may follow other conventions, so they are never ranked among computed ones.
@@ -104,7 +103,7 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
 @router.get("/query")
 def query_page(view: View, home: Home, truth: Annotated[Name, Query()], run: str = "", query: str = "") -> Response:
     with home.database.read() as connection:
-        board = stored.get_leaderboard(connection, truth)
+        board = stored_leaderboard(connection, truth)
         truths = results.summary_names(connection, "leaderboard")
     runs = list(board.evaluation.runs) if board.evaluation else []
     if not runs:

@@ -6,9 +6,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from pusula.agreement.wording import Kind
 from pusula.analysis import stored
 from pusula.analysis.stored import Attention, Listing
-from pusula.analysis.wording import Kind
 from pusula.api.shapes import Home
 from pusula.experiments.lifecycle import Status
 from pusula.times import utc_now

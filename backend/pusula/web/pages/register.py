@@ -11,8 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
-from pusula.analysis import planning, registry
-from pusula.analysis.traffic import stored_traffic
+from pusula import registry
 from pusula.api.access import MAY_WRITE, Writer
 from pusula.api.shapes import Home
 from pusula.errors import InputError
@@ -20,6 +19,8 @@ from pusula.experiments.files import describe_errors
 from pusula.experiments.lifecycle import Revision
 from pusula.experiments.metrics import listed_metrics
 from pusula.experiments.spec import ExperimentSpec
+from pusula.planning import sizing
+from pusula.planning.profile import stored_traffic
 from pusula.ranking.names import CORE
 from pusula.store import datasets, experiments
 from pusula.times import utc_now
@@ -42,7 +43,7 @@ class _Checks:
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     track_record: str | None = None
-    plan: planning.Plan | None = None
+    plan: sizing.Plan | None = None
     no_plan: str | None = None
     file: str | None = None
 
@@ -109,7 +110,7 @@ def _check(connection: sa.Connection, form: _Form) -> _Checks:
     try:
         if (profile := stored_traffic(connection)) is None:
             raise InputError("It needs past events, which the worker measures within seconds of their import.")
-        checks.plan = planning.estimate(profile, spec, spec.online.expected_lift or _USUAL_LIFT)
+        checks.plan = sizing.estimate(profile, spec, spec.online.expected_lift or _USUAL_LIFT)
     except InputError as error:
         checks.no_plan = str(error)
     return checks

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Response
 from pusula.agreement.causes.diagnosis import CHECKS, Cause
 from pusula.agreement.examples import Example
 from pusula.agreement.grid import Grid
+from pusula.agreement.wording import cause_name
 from pusula.analysis.result import Analysis
-from pusula.analysis.wording import cause_name
 from pusula.web import charts
 from pusula.web.pages.comparisons import Opened
 from pusula.web.rendering import View

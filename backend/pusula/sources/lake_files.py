@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, cast
 
 import duckdb
 
-from pusula.engine.sql import Session, open_session, parquet
 from pusula.errors import InputError
 from pusula.readers.layouts import Layout
 from pusula.settings.engine import Engine, EngineSettings
+from pusula.sources.sql import Session, open_session, parquet
 
 if TYPE_CHECKING:
-    from pusula.engine.spark import SparkEngine
+    from pusula.sources.spark import SparkEngine
 
 _TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json", "../metadata/*.metadata.json")
 _FRACTIONAL = ("double", "float", "decimal")
@@ -23,7 +23,7 @@ def open_engine(engine: Engine, settings: EngineSettings, scratch: Path) -> Abst
     if engine == "duckdb":
         return open_session(scratch, settings.memory_mb)
     try:
-        from pusula.engine.spark import open_spark
+        from pusula.sources.spark import open_spark
     except ModuleNotFoundError:
         raise InputError("Spark needs the spark extra. Install Pusula as pusula[spark].") from None
     return open_spark(settings.spark_master, settings.spark_config)

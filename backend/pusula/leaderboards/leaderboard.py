@@ -167,3 +167,10 @@ def _agreements(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun]
     for model in (model for model in scored if model in peer.runs):
         second.add(model, stored_run(workspace, peer.runs[model]))
     return second.agreements(name, RANKED_BY, {model: run.values[RANKED_BY] for model, run in scored.items()})
+
+
+def stored_leaderboard(connection: sa.Connection, truth: str) -> Leaderboard:
+    document = results.summary(connection, "leaderboard", truth)
+    if document is None:
+        raise NotFoundError(f'There is no leaderboard for "{truth}". The worker makes one after an import.')
+    return LEADERBOARD.validate_python(document)

@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from filelock import FileLock
 
-from pusula.engine import manifest
-from pusula.engine.aliases import joined
-from pusula.engine.manifest import Segment
-from pusula.engine.sql import Session, parquet, text, user_key
+from pusula.sources import manifest
+from pusula.sources.aliases import joined
+from pusula.sources.manifest import Segment
+from pusula.sources.sql import Session, parquet, text, user_key
 from pusula.store import batches, bulk, datasets, imports, tables
 from pusula.store.batches import Span
 from pusula.store.database import Database

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from pusula import phrasing
 from pusula.analysis.outlook import FURTHEST_DAYS
-from pusula.analysis.replay import NO_TRAFFIC, Basis
-from pusula.analysis.traffic import MetricProfile, TrafficProfile
 from pusula.errors import InputError
 from pusula.experiments.metrics import find_metric
 from pusula.experiments.spec import ExperimentSpec
+from pusula.planning.profile import MetricProfile, TrafficProfile
+from pusula.planning.rehearsal import NO_TRAFFIC, Basis
 from pusula.stats.power import POWER, Sensitivity
 from pusula.stats.procedure import Procedure
 

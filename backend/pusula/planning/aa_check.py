@@ -7,10 +7,10 @@ import numpy as np
 
 from pusula import phrasing
 from pusula.agreement.sides import FEWEST_NONZERO
-from pusula.analysis.replay import NO_TRAFFIC, Basis, replay
 from pusula.errors import InputError
 from pusula.experiments.metrics import find_metric
 from pusula.experiments.spec import ExperimentSpec
+from pusula.planning.rehearsal import NO_TRAFFIC, Basis, replay
 from pusula.stats.difference import Interval
 from pusula.stats.procedure import Procedure
 from pusula.stats.resplit import false_positives, wilson

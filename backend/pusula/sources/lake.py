@@ -7,11 +7,11 @@ from pathlib import Path
 import duckdb
 
 from pusula import phrasing
-from pusula.engine.sources import Source, files_under
-from pusula.engine.sql import Session, parquet, text, texts, user_key
 from pusula.errors import InputError
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.settings import Settings
+from pusula.sources.lake_files import Source, files_under
+from pusula.sources.sql import Session, parquet, text, texts, user_key
 
 _TEXT = ("event_id", "user_id", "item_id", "request_id", "query_id", "surface", "experiment", "variant", "model")
 _IS_WHOLE = "timestamp IS NOT NULL AND user_id IS NOT NULL AND type IS NOT NULL"

@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.outlook import entry_rate
-from pusula.analysis.replay import Replay, replay
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
 from pusula.experiments.spec import ALLOWANCE_SECONDS, ExperimentSpec
+from pusula.planning.rehearsal import Replay, replay
 from pusula.stats.two_sample import residual_variance
 from pusula.store import experiments, imports, properties
 from pusula.times import DAY, from_micros

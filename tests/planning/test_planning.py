@@ -5,11 +5,11 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from pusula.analysis.planning import estimate
 from pusula.analysis.run import analyze
-from pusula.analysis.traffic import refresh_traffic, stored_traffic, traffic_fingerprint
 from pusula.errors import InputError
 from pusula.experiments.spec import ExperimentSpec
+from pusula.planning.profile import refresh_traffic, stored_traffic, traffic_fingerprint
+from pusula.planning.sizing import estimate
 from tests.samples import START, analyse, event, load_events, spec_file, traffic
 
 Z = stats.norm.ppf(0.975) + stats.norm.ppf(0.8)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pusula.analysis.inputs import read_inputs
-from pusula.engine.aliases import owners
-from pusula.engine.sql import user_key
 from pusula.imports.aliases import join_users
+from pusula.sources.aliases import owners
+from pusula.sources.sql import user_key
 from pusula.times import utc_now
 from tests.samples import event, exposed, load_events, row, spec_file, write
 

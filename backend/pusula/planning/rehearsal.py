@@ -7,9 +7,9 @@ from datetime import datetime
 from pusula.engine import timeline, traffic
 from pusula.engine.clicks import attribute_clicks
 from pusula.engine.cohort import Enrolment, Window, enrol
-from pusula.engine.sql import Session
 from pusula.engine.tallies import Tallied, tally_users
 from pusula.experiments.metrics import OnlineMetric
+from pusula.sources.sql import Session
 from pusula.stats.moments import Moments
 from pusula.times import DAY, SECOND, to_micros
 

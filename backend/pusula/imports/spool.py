@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pusula.engine.sql import open_session, parquet
+from pusula.sources.sql import open_session, parquet
 
 _BUFFER_BYTES = 32 << 20
 _SORT_MEMORY_MB = 256

@@ -12,7 +12,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 import pyarrow as pa
 
-from pusula.engine.sql import Session, user_key
+from pusula.sources.sql import Session, user_key
 
 _KEYS = f"{user_key('anonymous_id')} AS anonymous_key, {user_key('owner_id')} AS owner_key"
 _JOINED = """

@@ -16,7 +16,7 @@ class Rows(Protocol):
 
 
 class Session(Protocol):
-    """The part of DuckDB's connection that pusula.engine.spark also has."""
+    """The part of DuckDB's connection that pusula.sources.spark also has."""
 
     def execute(self, statement: str, /) -> object: ...
     def sql(self, query: str, /) -> Rows: ...

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pusula.analysis.leaderboard import Board
 from pusula.analysis.stored_lists import run_of, stored_items, truth_of
 from pusula.errors import NotFoundError, suggestion
+from pusula.leaderboards.leaderboard import Board
 from pusula.ranking.explain import Explanation, explain
 from pusula.ranking.judged import judge_run
 from pusula.ranking.names import CORE, parse_metrics
