@@ -9,7 +9,7 @@ from pusula.agreement.verdict import Verdict
 from pusula.experiments.lifecycle import Status
 
 
-class Kind(StrEnum):
+class VerdictKind(StrEnum):
     """A verdict as people sort them, in the order in which they need attention."""
 
     REVERSAL = "reversal"
@@ -36,29 +36,37 @@ class Kind(StrEnum):
 
     @property
     def is_disagreement(self) -> bool:
-        return self in (Kind.REVERSAL, Kind.OFFLINE_ONLY, Kind.ONLINE_ONLY)
+        return self in (VerdictKind.REVERSAL, VerdictKind.OFFLINE_ONLY, VerdictKind.ONLINE_ONLY)
 
 
 _WORDS = {
-    Kind.REVERSAL: ("⇄", "Reversal", "One model won offline, and the other won with users."),
-    Kind.OFFLINE_ONLY: ("≠", "Offline only", "One model won offline, and users ruled out the gain that was hoped for."),
-    Kind.ONLINE_ONLY: ("≠", "Online only", "The models were level offline, and one of them won with users."),
-    Kind.UNCONFIRMED: (
+    VerdictKind.REVERSAL: ("⇄", "Reversal", "One model won offline, and the other won with users."),
+    VerdictKind.OFFLINE_ONLY: (
+        "≠",
+        "Offline only",
+        "One model won offline, and users ruled out the gain that was hoped for.",
+    ),
+    VerdictKind.ONLINE_ONLY: ("≠", "Online only", "The models were level offline, and one of them won with users."),
+    VerdictKind.UNCONFIRMED: (
         "?",
         "Offline win not confirmed",
         "One model won offline, and the online result is still unclear.",
     ),
-    Kind.INVALID: ("✕", "Invalid", "A health check failed, so the online numbers cannot be trusted."),
-    Kind.INCONCLUSIVE: ("?", "Inconclusive", "At least one side is unclear or missing, so the two cannot be compared."),
-    Kind.AGREE: ("✓", "Agree", "Offline and online picked the same model, or both found them level."),
-    Kind.WAITING: ("…", "Not analysed", "The experiment is registered, and has no analysis yet."),
+    VerdictKind.INVALID: ("✕", "Invalid", "A health check failed, so the online numbers cannot be trusted."),
+    VerdictKind.INCONCLUSIVE: (
+        "?",
+        "Inconclusive",
+        "At least one side is unclear or missing, so the two cannot be compared.",
+    ),
+    VerdictKind.AGREE: ("✓", "Agree", "Offline and online picked the same model, or both found them level."),
+    VerdictKind.WAITING: ("…", "Not analysed", "The experiment is registered, and has no analysis yet."),
 }
 
 
-def kind_of(verdict: Verdict | None) -> Kind:
+def kind_of(verdict: Verdict | None) -> VerdictKind:
     if verdict is None:
-        return Kind.WAITING
-    return Kind.UNCONFIRMED if verdict.offline_win_unconfirmed else Kind(verdict.state)
+        return VerdictKind.WAITING
+    return VerdictKind.UNCONFIRMED if verdict.offline_win_unconfirmed else VerdictKind(verdict.state)
 
 
 def needs_decision(status: Status, verdict: Verdict | None) -> bool:

@@ -7,7 +7,7 @@ from enum import IntEnum
 import sqlalchemy as sa
 
 from pusula.agreement.verdict import Verdict
-from pusula.agreement.wording import Kind, kind_of, needs_decision
+from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
 from pusula.analysis.result import ANALYSIS, VERDICT, Analysis
 from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
 from pusula.experiments.lifecycle import Status
@@ -44,7 +44,7 @@ class Listing:
     error: str | None
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> VerdictKind:
         return kind_of(self.verdict)
 
     @property
@@ -58,7 +58,7 @@ class Listing:
             return Attention.DISAGREED if kind.is_disagreement else Attention.DECIDED
         if kind.is_disagreement:
             return Attention.DISAGREES
-        if kind is Kind.UNCONFIRMED:
+        if kind is VerdictKind.UNCONFIRMED:
             return Attention.UNCONFIRMED
         return Attention.NEEDS_DECISION if self.needs_decision else Attention.OPEN
 
@@ -83,7 +83,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
         for experiment in experiments.every(connection)
     ]
 
-    places = {kind: place for place, kind in enumerate(Kind)}
+    places = {kind: place for place, kind in enumerate(VerdictKind)}
     return sorted(found, key=lambda each: (each.attention, places[each.kind], -(each.start or now).timestamp()))
 
 

@@ -12,7 +12,7 @@ from pusula.errors import InputError
 from pusula.experiments.fields import Name
 from pusula.experiments.files import describe_errors
 from pusula.imports.events import DEFAULT_SOURCE
-from pusula.readers.protocols import Ubi
+from pusula.readers.protocols import UbiTranslator
 from pusula.times import utc_now
 
 router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])
@@ -39,4 +39,4 @@ def post_events(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
 def post_ubi(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     """Store User Behavior Insights queries and events, one or a list of them."""
     documents = sent if isinstance(sent, list) else [sent]
-    return receive(home, documents, "ubi", Ubi(home.settings.event_names, utc_now()))
+    return receive(home, documents, "ubi", UbiTranslator(home.settings.event_names, utc_now()))

@@ -11,7 +11,7 @@ from pusula.errors import TooLargeError
 from pusula.imports.aliases import join_users
 from pusula.imports.events import receive_events
 from pusula.readers.limits import parse_body
-from pusula.readers.protocols import Segment, Ubi
+from pusula.readers.protocols import SegmentTranslator, UbiTranslator
 from pusula.readers.raw import ReadOptions
 from pusula.workspace import Workspace
 
@@ -38,7 +38,7 @@ def receive(
     home: Workspace,
     records: Sequence[object],
     source: str,
-    protocol: Segment | Ubi | None = None,
+    protocol: SegmentTranslator | UbiTranslator | None = None,
 ) -> Receipt:
     if len(records) > MOST_EVENTS:
         raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")

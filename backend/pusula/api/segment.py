@@ -9,7 +9,7 @@ from pusula.access.roles import Permission
 from pusula.api.access import TAKES_KEY, authorise, check_csrf
 from pusula.api.intake import IN_TURN, AnyJson, Receipt, described, receive
 from pusula.api.shapes import Home
-from pusula.readers.protocols import Segment
+from pusula.readers.protocols import SegmentTranslator
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
@@ -51,4 +51,6 @@ def _receive(home: Workspace, messages: list[Any]) -> SegmentReceipt:
         # A message that is set aside is kept as it was sent, and others may read it.
         if isinstance(message, dict):
             message.pop("writeKey", None)
-    return SegmentReceipt(**vars(receive(home, messages, "segment", Segment(home.settings.event_names, utc_now()))))
+    return SegmentReceipt(
+        **vars(receive(home, messages, "segment", SegmentTranslator(home.settings.event_names, utc_now())))
+    )

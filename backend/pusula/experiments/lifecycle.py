@@ -11,7 +11,7 @@ from pusula.errors import ConflictError, InputError, suggestion
 from pusula.experiments.spec import ExperimentSpec
 
 # After the start: `edited` leaves the verdict alone, `changed` can move it, and `amended` needed a reason.
-Kind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided"]
+ChangeKind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided"]
 Action = Literal["ship", "keep_control", "abandon"]
 
 # Choosing any of these after seeing the data would void the stated error rates.
@@ -55,7 +55,7 @@ class Decision:
 class Change:
     """One entry in an experiment's history."""
 
-    kind: Kind
+    kind: ChangeKind
     at: datetime
     details: list[str]
     reason: str | None = None
@@ -149,7 +149,7 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
         details = [line for line in details if line not in weights]
     if not details:
         return revised
-    kind: Kind = "amended" if protected else "changed" if any(map(_moves_result, changes)) else "edited"
+    kind: ChangeKind = "amended" if protected else "changed" if any(map(_moves_result, changes)) else "edited"
     return revised.noting(Change(kind, now, details, revision.amend))
 
 

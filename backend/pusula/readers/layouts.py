@@ -12,7 +12,7 @@ import pyarrow as pa
 from pusula.errors import InputError, suggestion
 from pusula.readers.raw import ReadOptions
 
-Kind = Literal["text", "id", "number", "score", "lift", "position", "time"]
+ColumnKind = Literal["text", "id", "number", "score", "lift", "position", "time"]
 
 _ARROW_TYPES = {
     **dict.fromkeys(("text", "id"), pa.string()),
@@ -25,7 +25,7 @@ _ARROW_TYPES = {
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind = "text"
+    kind: ColumnKind = "text"
     required: bool = False
     aliases: tuple[str, ...] = ()
     # Whether a cell may be empty in a file that has the column.

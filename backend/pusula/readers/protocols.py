@@ -48,7 +48,7 @@ class Translator:
             self.joins.add((str(anonymous), str(user)))
 
 
-class Segment(Translator):
+class SegmentTranslator(Translator):
     def __init__(self, names: Mapping[str, str], received: datetime) -> None:
         super().__init__(SEGMENT_NAMES, names, received)
 
@@ -88,7 +88,7 @@ class Segment(Translator):
         return Message(sent, [record])
 
 
-class Ubi(Translator):
+class UbiTranslator(Translator):
     """The user is the client, which is all that a query names. An event that names both joins them."""
 
     def __init__(self, names: Mapping[str, str], received: datetime | None = None) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula import phrasing
-from pusula.agreement.wording import Kind, kind_of
+from pusula.agreement.wording import VerdictKind, kind_of
 from pusula.analysis import stored
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.result import Analysis
@@ -67,9 +67,9 @@ def _news(
         return {}
     kind, newest = kind_of(analysis.verdict), analysis.health.newest_event
     found = {f"guardrail {name}": f"harmed {name}" for name in analysis.verdict.harmed_guardrails}
-    if kind is Kind.REVERSAL:
+    if kind is VerdictKind.REVERSAL:
         found["reversal"] = "is a reversal: the offline winner lost with users"
-    if kind is Kind.INVALID:
+    if kind is VerdictKind.INVALID:
         found["invalid"] = "failed a health check and cannot be trusted"
     is_stale = any(check.code == "stale_data" and check.status == "warning" for check in analysis.health.checks)
     if is_stale and experiment.status(now) is Status.RUNNING:
@@ -82,7 +82,7 @@ def _news(
 def _document(experiment: Experiment, analysis: Analysis, news: dict[str, str], site: str | None) -> Document:
     spec, kind = experiment.spec, kind_of(analysis.verdict)
     finding = f"{spec.key} {phrasing.listing(list(news.values()))}"
-    if kind is Kind.REVERSAL:
+    if kind is VerdictKind.REVERSAL:
         told = items.disagreement(spec, analysis, site)
     else:
         faults = [check for check in analysis.health.checks if check.status in ("warning", "alarm")]

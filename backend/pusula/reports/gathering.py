@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from pusula.agreement.track_record import Record
-from pusula.agreement.wording import Kind, kind_of, needs_decision
+from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
 from pusula.analysis import stored
 from pusula.analysis.result import Analysis
 from pusula.analysis.run import analysis_as_of
@@ -30,10 +30,10 @@ class Standing:
     # Why there is no analysis.
     failure: str | None = None
     # None if it had no verdict a week earlier.
-    before: Kind | None = None
+    before: VerdictKind | None = None
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> VerdictKind:
         return kind_of(self.analysis.verdict if self.analysis else None)
 
     @property
@@ -49,7 +49,7 @@ class Gathered:
     simulated: bool
     standings: list[Standing]
     # Long over, and never decided.
-    forgotten: list[tuple[Experiment, Kind]]
+    forgotten: list[tuple[Experiment, VerdictKind]]
     set_aside: list[imports.Import]
     records: list[Record]
 
@@ -77,13 +77,13 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
             continue
         standing = _standing(workspace, experiment, as_of, now)
         if key in said:
-            standing = replace(standing, before=Kind(said[key]))
+            standing = replace(standing, before=VerdictKind(said[key]))
         elif began < week.start and standing.analysis:
             standing = replace(standing, before=_standing(workspace, experiment, week.start, now).kind)
         if standing.analysis and standing.analysis.observation:
             observations[key] = standing.analysis.observation
         standings.append(standing)
-    standings.sort(key=lambda standing: list(Kind).index(standing.kind))
+    standings.sort(key=lambda standing: list(VerdictKind).index(standing.kind))
     primary = {experiment.spec.online.metric for experiment, _, _ in every}
     records = sorted(records_of(list(observations.values())), key=lambda record: record.online_metric not in primary)
     return Gathered(week, as_of, simulated, standings, forgotten, set_aside, records)

@@ -3,24 +3,24 @@
 from typing import Any
 from urllib.parse import quote
 
-from pusula.agreement.wording import Kind, cause_name, headline, kind_of
+from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
 from pusula.analysis.result import Analysis
 from pusula.experiments.spec import ExperimentSpec
 from pusula.reports import chart
 from pusula.reports.document import Item, Tone
 
-_TONES: dict[Kind, Tone] = {
-    Kind.REVERSAL: "bad",
-    Kind.OFFLINE_ONLY: "care",
-    Kind.ONLINE_ONLY: "care",
-    Kind.UNCONFIRMED: "care",
-    Kind.INVALID: "bad",
-    Kind.AGREE: "good",
+_TONES: dict[VerdictKind, Tone] = {
+    VerdictKind.REVERSAL: "bad",
+    VerdictKind.OFFLINE_ONLY: "care",
+    VerdictKind.ONLINE_ONLY: "care",
+    VerdictKind.UNCONFIRMED: "care",
+    VerdictKind.INVALID: "bad",
+    VerdictKind.AGREE: "good",
 }
 _LONGEST_SUBJECT = 180
 
 
-def item(spec: ExperimentSpec, kind: Kind, site: str | None, text: str, **more: Any) -> Item:
+def item(spec: ExperimentSpec, kind: VerdictKind, site: str | None, text: str, **more: Any) -> Item:
     link = site and f"{site.rstrip('/')}/experiments/{quote(spec.key, safe='')}"
     about = " · ".join(filter(None, [spec.title and spec.key, f"Owner: {spec.owner}" if spec.owner else "No owner"]))
     tone = _TONES.get(kind, "plain")

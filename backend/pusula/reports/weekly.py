@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 from pusula import phrasing
 from pusula.agreement.sides import Outcome
-from pusula.agreement.wording import Kind
+from pusula.agreement.wording import VerdictKind
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Status
 from pusula.reports import items
@@ -29,7 +29,8 @@ class Weekly:
         self._changed = [
             (each, analysis)
             for each, analysis in self._analysed
-            if each.kind is not (Kind.INCONCLUSIVE if each.before in (None, Kind.WAITING) else each.before)
+            if each.kind
+            is not (VerdictKind.INCONCLUSIVE if each.before in (None, VerdictKind.WAITING) else each.before)
         ]
         self._disagreeing = [(each, analysis) for each, analysis in self._analysed if each.kind.is_disagreement]
         self._running = [each for each in self._all if each.status is Status.RUNNING]
@@ -71,13 +72,13 @@ class Weekly:
         news = [each for each, _ in self._changed]
         urgent = [pair for pair in self._analysed if pair[0].needs_decision or pair[0] in news]
         urgent.sort(key=lambda pair: (not pair[1].verdict.harmed_guardrails, pair[0] not in news))
-        reversals = [each for each, _ in urgent if each.kind is Kind.REVERSAL]
+        reversals = [each for each, _ in urgent if each.kind is VerdictKind.REVERSAL]
         for each, analysis in (urgent or self._disagreeing)[:1]:
             key = each.experiment.spec.key
-            if each.kind is Kind.REVERSAL:
+            if each.kind is VerdictKind.REVERSAL:
                 keys = phrasing.some((other.experiment.spec.key for other in reversals), 3) or key
                 return f"The offline winner lost with users in {keys}"
-            if each.kind is Kind.INVALID:
+            if each.kind is VerdictKind.INVALID:
                 return f"{key} failed a health check and cannot be trusted"
             if harmed := analysis.verdict.harmed_guardrails:
                 return f"{key} harmed {phrasing.listing(harmed)}"
@@ -116,7 +117,7 @@ class Weekly:
         return self._item(each, f"{_advice(each, analysis)} {state}", [("Why", analysis.verdict.summary)])
 
     def _change(self, each: Standing) -> Item:
-        if each.before is None or each.before is Kind.WAITING:
+        if each.before is None or each.before is VerdictKind.WAITING:
             return self._item(each, f"Its first verdict. {each.kind.meaning}")
         return self._item(
             each, f"Last week: {each.before.label.lower()}. Now: {each.kind.label.lower()}. {each.kind.meaning}"
@@ -182,7 +183,7 @@ class Weekly:
 def _advice(each: Standing, analysis: Analysis) -> str:
     pair, spec = analysis.verdict.pairs[0], analysis.provenance.spec
     control, treatment = (spec.labels[name] for name in spec.names[:2])
-    if each.kind is Kind.INVALID:
+    if each.kind is VerdictKind.INVALID:
         return "Do not act on it. Mend the fault under Data problems, and run the test again."
     winner = {Outcome.BETTER: pair.variant, Outcome.WORSE: pair.against}.get(pair.online.outcome)
     if len(spec.names) == 2 and winner == spec.names[0]:

@@ -13,7 +13,7 @@ from pusula.ranking.splits import Protocol
 from pusula.store import tables
 from pusula.store.tables import datasets, pins
 
-Kind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
+DatasetKind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
 
 OFFLINE_KINDS = ("truth", "training", "run", "scores")
 ROW_TABLES = {
@@ -46,7 +46,7 @@ DETAILS = TypeAdapter(Details)
 
 @dataclass(frozen=True)
 class Label:
-    kind: Kind
+    kind: DatasetKind
     name: str
     model: str = ""
     metric: str = ""

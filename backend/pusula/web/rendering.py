@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pusula import phrasing
 from pusula.access.roles import digest
-from pusula.agreement.wording import Kind, cause_name, headline, kind_of
+from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
 from pusula.store.properties import is_simulated
@@ -46,7 +46,7 @@ _templates.globals |= {
     "address": address,
     "experiment_address": experiment_address,
     "headline": headline,
-    "Kind": Kind,
+    "Kind": VerdictKind,
     "bar": charts.bar,
     "vega_address": vega.ADDRESS,
     # Changes with the files, so that a browser never pairs new pages with old styles.

@@ -136,9 +136,9 @@ def ubi(
     from pusula.imports.aliases import join_users
     from pusula.imports.events import EventOptions, import_events
     from pusula.readers.folders import data_files
-    from pusula.readers.protocols import Ubi
+    from pusula.readers.protocols import UbiTranslator
 
-    protocol = Ubi(workspace.settings.event_names | _our_types(types))
+    protocol = UbiTranslator(workspace.settings.event_names | _our_types(types))
     how = replace(how, read=replace(how.read, first_position=first_position, translate=protocol))
     report = import_events(workspace, data_files(files), EventOptions(experiment, source="ubi"), how)
     if not how.dry_run and (joined := join_users(workspace, protocol.joins, "UBI files")):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Response
 
 from pusula.agreement.causes.diagnosis import CHECKS
-from pusula.agreement.wording import Kind, cause_name
+from pusula.agreement.wording import VerdictKind, cause_name
 from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
@@ -30,7 +30,7 @@ def glossary(view: View, home: Home, metric: str = "", experiment: str = "") -> 
         answer=_explain(metric, defined) if metric else None,
         online={name: _define(each) for name, each in listed_metrics(defined).items()},
         offline={m.name + ("@k" if m.cutoff == "required" else ""): m.description for m in MEASURES},
-        verdicts={kind.label: kind.meaning for kind in Kind},
+        verdicts={kind.label: kind.meaning for kind in VerdictKind},
         causes={cause_name(check.code): f"{check.question} If it is found: {check.next_step}" for check in CHECKS},
     )
 

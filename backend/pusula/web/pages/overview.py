@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from pusula.agreement.wording import Kind
+from pusula.agreement.wording import VerdictKind
 from pusula.analysis import stored
 from pusula.analysis.stored import Attention, Listing
 from pusula.api.shapes import Home
@@ -67,7 +67,7 @@ def overview(view: View, home: Home, q: str = "", verdict: str = "", status: str
         found=len(found),
         total=len(everything),
         counts=counts,
-        disagreements=sum(counts[kind] for kind in Kind if kind.is_disagreement),
+        disagreements=sum(counts[kind] for kind in VerdictKind if kind.is_disagreement),
         to_decide=sum(each.needs_decision for each in everything),
         groups=_GROUPS,
         asked={"q": q, "verdict": verdict, "status": status, "owner": owner},
