@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pusula.engine.log import open_log
+from pusula.sources.source import LATEST, PARTS
+
 START = pd.Timestamp("2025-03-03")
 TWO = [{"name": "a", "model": "old"}, {"name": "b", "model": "new"}]
 
@@ -110,3 +113,15 @@ def leaves(value, path=""):
             yield from leaves(each, f"{path}/{name}")
     else:
         yield path, value
+
+
+def copied(workspace, query):
+    """A query on `events` and `attributes`, as the engine gets them."""
+
+    def read(session):
+        with workspace.snapshot(session) as snapshot:
+            log = open_log(snapshot, 0, LATEST, attributes=True)
+            events = " UNION ALL ".join(f"FROM {log.events(part)}" for part in PARTS)
+            return session.sql(f"WITH events AS ({events}), attributes AS (FROM {log.attributes}) {query}").fetchall()
+
+    return workspace.reading(read)

@@ -2,26 +2,30 @@
 
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
-import sqlalchemy as sa
+import duckdb
 
-from pusula.errors import InputError
+from pusula.errors import BusyError, InputError
 from pusula.settings import Settings
 from pusula.sources import lake
-from pusula.sources.aliases import join_elsewhere
+from pusula.sources.cache import CacheChangedError
 from pusula.sources.copy import ColumnarCopy
 from pusula.sources.lake_files import open_engine
-from pusula.sources.sql import Session, user_key
-from pusula.store import imports, properties, schema
+from pusula.sources.snapshot import Snapshot, take_snapshot
+from pusula.sources.sql import Session, is_local, pattern
+from pusula.store import properties, schema
 from pusula.store.database import Database, database_url
 from pusula.times import utc_now
 
 _ABANDONED_SECONDS = 2 * 24 * 3600
+_MOST_STARTS = 8
+
+T = TypeVar("T")
 
 
 class Workspace:
@@ -56,32 +60,39 @@ class Workspace:
         return open_engine("duckdb" if local else self.settings.engine, self.settings, self.scratch)
 
     @contextmanager
-    def snapshot(self, session: Session, notes: list[str] | None = None) -> Iterator[sa.Connection]:
-        """As ColumnarCopy.snapshot, with the lake's events if there is one. `notes` is told what that held."""
-        self.look_at_lake(utc_now())
-        if not self.settings.lake:
-            with self.copy.snapshot(session) as connection:
-                yield connection
-            return
-        note = lake.attach(session, self.settings, self.settings.lake)
-        if notes is not None:
-            notes.append(note)
-        with self.session(local=True) as local, self.copy.snapshot(local) as connection:
-            session.register("sent_users", local.sql("SELECT * EXCLUDE (user_key) FROM users").to_arrow_table())
-            keyed = f"SELECT {user_key('user_id')} AS user_key, * FROM sent_users"
-            session.execute(f"CREATE OR REPLACE TEMP TABLE users AS {keyed}")
-            has_joins = imports.spans(connection, "aliases")
-            events = join_elsewhere(local, session, "lake") if has_joins else "SELECT * FROM lake"
-            session.execute(f"CREATE OR REPLACE TEMP VIEW events AS {events}")
-            yield connection
+    def snapshot(self, session: Session) -> Iterator[Snapshot]:
+        """The database and the events at one moment: the lake's if there is one. Others wait for the block to end."""
+        signature = self.look_at_lake(utc_now())
+        with ExitStack() as held:
+            local = session if is_local(session) else held.enter_context(self.session(local=True))
+            held.enter_context(self.copy.lock())
+            connection, found = held.enter_context(self.database.read()), None
+            if self.settings.lake:
+                found = lake.open_lake(local, session, self.settings, self.copy.folder / "lake", signature)
+            yield take_snapshot(local, session, connection, self.copy, found)
 
-    def look_at_lake(self, now: datetime) -> None:
+    def reading(self, work: Callable[[Session], T], *, local: bool = False) -> T:
+        """Do work that reads events. It starts again if a file of the cache was damaged, or went while in use."""
+        for _ in range(_MOST_STARTS):
+            try:
+                with self.session(local=local) as session:
+                    return work(session)
+            except CacheChangedError:
+                continue
+            except duckdb.Error as error:
+                # DuckDB only ever reads from that folder, and its files were whole when they were handed over.
+                if str(self.copy.folder) not in str(error) and pattern(self.copy.folder) not in str(error):
+                    raise
+        raise BusyError("The events kept changing while they were read, as under a long run of erasures. Try again.")
+
+    def look_at_lake(self, now: datetime) -> str:
         """Record how the lake stands, which is how the worker learns that an analysis is due."""
         with self.database.read() as connection:
             recorded = properties.lake_signature(connection)
         if (signature := lake.signature(self.settings, now)) != recorded:
             with self.database.write("lake") as connection:
                 properties.set_lake_signature(connection, signature)
+        return signature
 
 
 def _clear_abandoned(scratch: Path) -> None:

@@ -1,5 +1,6 @@
 """Which experiments to analyse, in a way that stays cheap with many of them and with events that never stop."""
 
+import time
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -7,16 +8,20 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from pusula.analysis.inputs import read_inputs
+from pusula.analysis.run import still_holds
 from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.store import experiments, job_runs, results
-from pusula.store.job_runs import JobRun
+from pusula.store.job_runs import JobRun, Task
 from pusula.store.results import Stamp
+from pusula.workspace import Workspace
 
 # Running experiments rest this many times as long as analysing all of them takes.
 REST = 3
 # Experiments that are not running are checked in turn, this many at each look.
 AT_A_LOOK = 25
+# After a look that took longer, the turns rest too: a live product joins ids all day.
+_LONG_LOOK_SECONDS = 5
 
 
 def outdated(subject: str, stamp: Stamp | None, fingerprint: str) -> Iterator[tuple[str, str]]:
@@ -30,7 +35,10 @@ def outdated(subject: str, stamp: Stamp | None, fingerprint: str) -> Iterator[tu
 class DueAnalyses:
     """One worker's looks. The first checks every experiment."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        # Until this time on the monotonic clock, experiments that are not running take no turns.
+        self._turns_resume = 0.0
         # The status and the length of the history of each experiment that was up to date when last checked.
         self._settled: dict[str, tuple[Status, int]] = {}
         self._turns: deque[str] = deque()
@@ -42,7 +50,10 @@ class DueAnalyses:
         running = {key for key, experiment in every.items() if experiment.status(now) is Status.RUNNING}
         rest = REST * sum((_duration(runs[key]) for key in running & runs.keys()), timedelta())
         self._turns = self._turns or deque(key for key in every if key not in running)
-        in_turn = {self._turns.popleft() for _ in range(min(AT_A_LOOK, len(self._turns)))}
+        began = time.monotonic()
+        in_turn = {
+            self._turns.popleft() for _ in range(min(AT_A_LOOK, len(self._turns)) * (began >= self._turns_resume))
+        }
         for key in sorted(every, key=lambda key: runs[key].started_at.timestamp() if key in runs else 0):
             experiment, run = every[key], runs.get(key)
             state = experiment.status(now), len(experiment.history)
@@ -51,12 +62,29 @@ class DueAnalyses:
                     continue
             elif key not in in_turn and self._settled.get(key) == state:
                 continue
-            due = list(outdated(key, results.analysis_stamp(connection, key), _fingerprint(connection, key, now)))
+            due = list(self._due(connection, key, now))
             if due:
                 self._settled.pop(key, None)
             else:
                 self._settled[key] = state
             yield from due
+        if in_turn and (taken := time.monotonic() - began) > _LONG_LOOK_SECONDS:
+            self._turns_resume = time.monotonic() + REST * taken
+
+    def _due(self, connection: sa.Connection, key: str, now: datetime) -> Iterator[tuple[str, str]]:
+        """A new stamp says only that the result may have changed. Its users' own data then decides."""
+        for task in outdated(key, results.analysis_stamp(connection, key), _stamp(connection, key, now)):
+            if job_runs.find(connection, Task(ANALYSIS_JOB, *task)) or not self._still_holds(key, now):
+                yield task
+
+    def _still_holds(self, key: str, now: datetime) -> bool:
+        try:
+            return still_holds(self._workspace, key, now)
+        except sa.exc.SQLAlchemyError:
+            raise
+        except Exception:
+            # Its analysis will meet the same fault and record it.
+            return False
 
 
 def _duration(run: JobRun) -> timedelta:
@@ -70,9 +98,9 @@ def _is_resting(experiment: Experiment, run: JobRun, rest: timedelta, now: datet
     return now < run.finished_at + rest or (run.available_at is not None and now < run.available_at)
 
 
-def _fingerprint(connection: sa.Connection, key: str, now: datetime) -> str:
+def _stamp(connection: sa.Connection, key: str, now: datetime) -> str:
     try:
-        return read_inputs(connection, key, now).fingerprint
+        return read_inputs(connection, key, now).stamp
     except sa.exc.SQLAlchemyError:
         raise
     except Exception:

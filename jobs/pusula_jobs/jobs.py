@@ -11,7 +11,7 @@ from pusula.analysis import track_record
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
-from pusula.job_queue import DELIVERY_JOB, REPORT_JOB
+from pusula.job_queue import DELIVERY_JOB, JOBS, REPORT_JOB
 from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
 from pusula.planning import profile as traffic
 from pusula.reports.alerts import DueAlerts, raise_alerts
@@ -25,32 +25,33 @@ from pusula_jobs.due_analyses import DueAnalyses, outdated
 
 _LAKE_MINUTES = 15
 
+# Yields each subject that is due, with a period that names this piece of work.
+_Due = Callable[[sa.Connection, datetime], Iterator[tuple[str, str]]]
+_Run = Callable[[Workspace, str, datetime], object]
+
 
 @dataclass(frozen=True)
 class Job:
     # As pusula.job_queue lists it.
     name: str
-    # Yields each subject that is due, with a period that names this piece of work.
-    due: Callable[[sa.Connection, datetime], Iterator[tuple[str, str]]]
-    run: Callable[[Workspace, str, datetime], object]
+    due: _Due
+    run: _Run
 
 
-def scheduled_jobs(settings: Settings) -> list[Job]:
-    """One worker's jobs, in an order in which each can use what the earlier ones stored."""
-    return [
-        Job("lake", partial(_due_lake, settings), lambda workspace, _, now: workspace.look_at_lake(now)),
-        Job(ANALYSIS_JOB, DueAnalyses(), lambda workspace, key, now: analyze(workspace, key, origin="worker", now=now)),
-        Job("leaderboard", _due_leaderboards, update_leaderboard),
-        Job(
-            "track-record",
-            _due_track_record,
-            lambda workspace, _, now: track_record.update_track_record(workspace.database, now),
-        ),
-        Job("traffic", _due_traffic, lambda workspace, _, now: traffic.refresh_traffic(workspace, now)),
-        Job("alerts", DueAlerts(), raise_alerts),
-        Job(REPORT_JOB, partial(_due_reports, settings), _issue_report),
-        Job(DELIVERY_JOB, _due_deliveries, lambda workspace, number, now: deliver(workspace, int(number), now)),
-    ]
+def scheduled_jobs(workspace: Workspace) -> list[Job]:
+    """One worker's jobs, in the order of JOBS: each can use what the earlier ones stored."""
+    settings = workspace.settings
+    steps: dict[str, tuple[_Due, _Run]] = {
+        "lake": (partial(_due_lake, settings), lambda home, _, now: home.look_at_lake(now)),
+        ANALYSIS_JOB: (DueAnalyses(workspace), lambda home, key, now: analyze(home, key, origin="worker", now=now)),
+        "leaderboard": (_due_leaderboards, update_leaderboard),
+        "track-record": (_due_track_record, lambda home, _, now: track_record.update_track_record(home.database, now)),
+        "traffic": (_due_traffic, lambda home, _, now: traffic.refresh_traffic(home, now)),
+        "alerts": (DueAlerts(), raise_alerts),
+        REPORT_JOB: (partial(_due_reports, settings), _issue_report),
+        DELIVERY_JOB: (_due_deliveries, lambda home, number, now: deliver(home, int(number), now)),
+    }
+    return [Job(each.name, *steps[each.name]) for each in JOBS]
 
 
 def _due_lake(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
@@ -72,7 +73,7 @@ def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tupl
 
 def _due_traffic(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
     profile = traffic.stored_traffic(connection)
-    if profile or imports.extent(connection, "events").rows or properties.lake_signature(connection):
+    if profile or imports.events_stored(connection) or properties.lake_signature(connection):
         stamp = results.Stamp(profile.fingerprint, profile.measured_at) if profile else None
         yield from outdated("", stamp, traffic.traffic_fingerprint(connection, now))
 

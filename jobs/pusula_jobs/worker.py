@@ -35,7 +35,7 @@ class Worker:
         self, workspace: Workspace, jobs: Sequence[Job] | None = None, clock: Callable[[], datetime] = utc_now
     ) -> None:
         self._workspace, self._database, self._clock = workspace, workspace.database, clock
-        self._jobs = {job.name: job for job in (scheduled_jobs(workspace.settings) if jobs is None else jobs)}
+        self._jobs = {job.name: job for job in (scheduled_jobs(workspace) if jobs is None else jobs)}
         self._host = socket.gethostname()
         self._name = f"{self._host} {os.getpid()} {secrets.token_hex(2)}"
         self._busy = False

@@ -3,6 +3,8 @@ import pytest
 
 from tests.samples import OFFLINE, START, TWO, analyse, check, event, exposed, load_offline, row, traffic, write
 
+SURFACES = ["home", "search"]
+
 
 def flagged(analysis):
     return {each["code"]: each["status"] for each in analysis["health"]["checks"] if each["advice"]}
@@ -10,7 +12,8 @@ def flagged(analysis):
 
 def test_a_sound_experiment_raises_nothing(pusula):
     load_offline(pusula, old=0.3, new=0.6)
-    analysis = analyse(pusula, traffic(rates=(0.25, 0.15)), offline=OFFLINE, online={"guardrails": ["saves_per_user"]})
+    online = {"guardrails": ["saves_per_user"]}
+    analysis = analyse(pusula, traffic(rates=(0.25, 0.15)), surface=SURFACES, offline=OFFLINE, online=online)
     assert flagged(analysis) == {}
     assert [each["code"] for each in analysis["health"]["checks"] if each["status"] != "ok"] == [
         "sample_ratio_by_segment"
@@ -75,9 +78,8 @@ FAULTS = {
 
 @pytest.mark.parametrize("code", FAULTS)
 def test_each_fault_raises_its_own_warning_alone(pusula, code):
-    assert flagged(analyse(pusula, FAULTS[code](traffic().convert_dtypes().astype({"variant": object})))) == {
-        code: "warning"
-    }
+    log = FAULTS[code](traffic().convert_dtypes().astype({"variant": object}))
+    assert flagged(analyse(pusula, log, surface=SURFACES)) == {code: "warning"}
 
 
 def test_a_variant_that_breaks_saving_harms_the_guardrail(pusula):

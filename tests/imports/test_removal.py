@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from pusula.imports import events
 from pusula.imports.aliases import join_users
 from pusula.store import tables
-from tests.samples import OFFLINE, analyse, event, load_events, load_offline, traffic, write
+from tests.samples import OFFLINE, analyse, copied, event, load_events, load_offline, traffic, write
 
 pytestmark = pytest.mark.usefixtures("each_database")
 
@@ -54,15 +54,14 @@ def test_an_erased_user_is_in_no_table_and_no_file(pusula, workspace):
         everything = repr([connection.execute(sa.select(table)).all() for table in tables.metadata.sorted_tables])
     assert "kiosk" in everything
     files = b"".join(path.read_bytes() for path in workspace.home.rglob("*") if path.is_file())
-    copied = "".join(pd.read_parquet(path).to_csv() for path in workspace.home.rglob("*.parquet"))
+    parquet = "".join(pd.read_parquet(path).to_csv() for path in workspace.home.rglob("*.parquet"))
     for name in (user, device):
-        assert name not in everything + copied
+        assert name not in everything + parquet
         assert name.encode() not in files
     # Undoing the first import hands its events to the second, which must have lost the user too.
     pusula("imports", "undo", pusula.json("imports", "list")[1]["id"])
-    with workspace.session() as session, workspace.copy.snapshot(session):
-        assert session.sql("SELECT count(*) FROM events").fetchall() == [(len(log) - theirs + 2,)]
-        assert session.sql("SELECT count(*) FROM events WHERE user_id = 'kiosk'").fetchall() == [(1,)]
+    assert copied(workspace, "SELECT count(*) FROM events") == [(len(log) - theirs + 2,)]
+    assert copied(workspace, "SELECT count(*) FROM events WHERE user_id = 'kiosk'") == [(1,)]
     assert user not in json.dumps(after := pusula.json("analyze", "feed"))
     assert after["variants"] != before["variants"]
     assert "nothing" in pusula("erase-user", user)

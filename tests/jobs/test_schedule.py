@@ -38,7 +38,7 @@ def test_a_year_of_weeks_across_both_clock_changes(monkeypatch, day, time):
     monkeypatch.setattr("pusula.reports.formats.as_pdf", lambda document: b"")
     clock = Clock(2025, 1, 5, 12)
     with Workspace(load_settings()) as workspace:
-        worker = Worker(workspace, [job for job in scheduled_jobs(workspace.settings) if job.name == "report"], clock)
+        worker = Worker(workspace, [job for job in scheduled_jobs(workspace) if job.name == "report"], clock)
         worker.sign_in()
         while clock.now < datetime(2026, 1, 4, 12, tzinfo=UTC):
             worker.tick()

@@ -14,7 +14,7 @@ from pusula.analysis import stored
 from pusula.imports import events
 from pusula.store import tables
 from tests.processes import DYING, eventually, serving
-from tests.samples import exposed, load_events, spec_file, traffic, write
+from tests.samples import copied, exposed, load_events, spec_file, traffic, write
 
 
 def killed_after(function, *arguments):
@@ -26,9 +26,9 @@ def killed_after(function, *arguments):
 
 def counts(workspace):
     """In the database, and in the columnar copy."""
-    with workspace.session() as session, workspace.snapshot(session) as connection:
+    with workspace.database.read() as connection:
         in_database = connection.scalar(sa.select(sa.func.count()).select_from(tables.events))
-        return in_database, session.sql("SELECT count(*) FROM events").fetchall()[0][0]
+    return in_database, copied(workspace, "SELECT count(*) FROM events")[0][0]
 
 
 def batch(number, size=50):
@@ -38,7 +38,7 @@ def batch(number, size=50):
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize(
     ("moment", "is_stored"),
-    [("pusula.store.events.add", False), ("pusula.sources.copy.EarlySegment.close", True)],
+    [("pusula.store.events.add", False), ("pusula.sources.copy.EarlyCopy.close", True)],
 )
 def test_killed_during_an_import(pusula, workspace, moment, is_stored):
     log = traffic(users=100)
@@ -62,7 +62,13 @@ def test_killed_during_an_http_batch(workspace, moment):
 
 
 @pytest.mark.parametrize(
-    "moment", ["os.fsync", "pusula.sources.manifest.new_segment", "pusula.store.results.save_analysis"]
+    "moment",
+    [
+        "pathlib.Path.write_bytes",
+        "pusula.sources.cache.write",
+        "pusula.sources.pieces.Pieces.save",
+        "pusula.store.results.save_analysis",
+    ],
 )
 def test_killed_during_a_write_of_the_copy_or_an_analysis(pusula, workspace, moment):
     pusula("experiment", "apply", spec_file())

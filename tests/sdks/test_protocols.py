@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from pusula.api import intake
 from pusula.store import database, tables
 from pusula.web.app import create_app
+from tests import samples
 from tests.samples import spec, write
 
 WHEN = "2025-03-04T10:00:00Z"
@@ -34,8 +35,7 @@ def api(workspace):
 
 
 def copied(workspace, columns):
-    with workspace.session() as session, workspace.copy.snapshot(session):
-        return session.sql(f"SELECT {columns} FROM events ORDER BY ALL").fetchall()
+    return samples.copied(workspace, f"SELECT {columns} FROM events ORDER BY ALL")
 
 
 @pytest.mark.parametrize("way", ["lines", "array", "http"])

@@ -3,17 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pusula.analysis.inputs import read_inputs
 from pusula.imports.aliases import join_users
 from pusula.sources.aliases import owners
 from pusula.sources.sql import user_key
-from pusula.times import utc_now
-from tests.samples import event, exposed, load_events, row, spec_file, write
-
-
-def seen(workspace, query):
-    with workspace.session() as session, workspace.copy.snapshot(session):
-        return session.sql(query).fetchall()
+from tests.samples import copied, event, exposed, load_events, row, spec_file, write
 
 
 @pytest.mark.usefixtures("each_database")
@@ -30,31 +23,23 @@ def test_a_click_after_signing_in_counts_for_the_anonymous_exposure(pusula, work
     assert "Added 0 events" in load_events(pusula, events)
 
 
-def test_only_a_new_join_makes_an_analysis_stale(pusula, workspace):
-    pusula("experiment", "apply", spec_file())
-    load_events(pusula, exposed("a", 2))
-    fingerprints = []
-    for pairs in ([], [("a0", "ada")], [("a0", "ada")], [("a0", "bob")]):
-        join_users(workspace, pairs)
-        with workspace.database.read() as connection:
-            fingerprints.append(read_inputs(connection, "feed", utc_now()).fingerprint)
-    assert [fingerprints.index(each) for each in fingerprints] == [0, 1, 1, 3]
-
-
 def test_shared_devices_chains_and_loops(pusula, workspace):
     expected = {"phone": "ada", "shared": "shared", "tab": "bob", "old": "bob", "both": "bob", "y": "x", "x": "x"}
     load_events(pusula, [event(user, "click", item_id=user) for user in expected])
     join_users(workspace, [("phone", "ada"), ("shared", "ada"), ("shared", "bob"), ("x", "y"), ("y", "x")])
     join_users(workspace, [("tab", "old"), ("old", "bob"), ("both", "old"), ("both", "bob")])
     query = f"SELECT item_id, user_id FROM events WHERE user_key = {user_key('user_id')}"
-    assert dict(seen(workspace, query)) == expected
+    assert dict(copied(workspace, query)) == expected
 
 
 def test_attributes_follow_and_the_users_own_come_first(pusula, workspace):
     users = pd.DataFrame({"user_id": ["a-phone", "ada", "tablet"], "plan": ["free", "paid", "trial"]})
     pusula("import", "users", write("users.csv", users))
     join_users(workspace, [("a-phone", "ada"), ("tablet", "bob")])
-    assert seen(workspace, "SELECT user_id, value FROM users ORDER BY 1") == [("ada", "paid"), ("bob", "trial")]
+    pusula("experiment", "apply", spec_file(segments=["plan"]))
+    load_events(pusula, [event("a-phone", "exposure", "a"), event("bob", "exposure", "b")])
+    values = pusula.json("analyze", "feed")["segments"][0]["values"]
+    assert {each["value"]: each["users"] for each in values} == {"paid": 1, "trial": 1}
 
 
 @given(st.lists(st.tuples(*[st.sampled_from("abcdef")] * 2), unique=True, max_size=9))

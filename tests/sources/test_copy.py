@@ -7,6 +7,7 @@ from pusula.settings import load_settings
 from pusula.store import imports
 from pusula.times import utc_now
 from pusula.workspace import Workspace
+from tests import samples
 
 
 def add(workspace, *users):
@@ -16,8 +17,7 @@ def add(workspace, *users):
 
 
 def copied(workspace):
-    with workspace.session() as session, workspace.copy.snapshot(session):
-        return [user for (user,) in session.sql("SELECT user_id FROM events ORDER BY 1").fetchall()]
+    return [user for (user,) in samples.copied(workspace, "SELECT user_id FROM events ORDER BY 1")]
 
 
 @pytest.mark.usefixtures("each_database")
@@ -39,7 +39,7 @@ def test_a_damaged_copy_is_rebuilt(workspace, damage):
     folder = workspace.home / "columnar"
     if damage == "deleted":
         shutil.rmtree(folder)
-    for path in folder.glob("events/*.parquet" if damage == "truncated" else "events/manifest.json"):
+    for path in folder.glob("events/*.parquet" if damage == "truncated" else "events/manifest"):
         path.write_bytes(path.read_bytes()[:20])
     assert copied(workspace) == ["u", "v"]
 

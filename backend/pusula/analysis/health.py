@@ -1,17 +1,17 @@
 """Checks on the experiment itself. Each says what it saw and what to do about it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial
 
 from pusula import phrasing
+from pusula.analysis import surface_checks
+from pusula.analysis.checks import Seen, share_seen
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Health, HealthCheck
 from pusula.analysis.segments import Segmented
-from pusula.engine.traffic import Strays
 from pusula.stats.moments import pool_phases, total
 from pusula.stats.procedure import Procedure
 from pusula.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
@@ -20,7 +20,6 @@ from pusula.times import DAY, HOUR, from_micros
 
 _MULTI_VARIANT_ALARM = 0.1
 _MULTI_VARIANT_WARNING = 0.01
-_STRAY_SHARE = 0.05
 _OUTLIER_VARIANCE = 0.2
 _OUTLIER_USERS = 100
 _FEWEST_EXPECTED = 5
@@ -30,23 +29,14 @@ _Counts = Mapping[tuple[int, str], int]
 
 
 @dataclass(frozen=True)
-class _Seen:
-    """What one check saw. `advice` is given only when something is wrong."""
-
-    explanation: str
-    advice: str | None = None
-    level: Literal["warning", "alarm"] = "warning"
-
-
-@dataclass(frozen=True)
 class Examination:
     inputs: Inputs
     online: OnlineSide
     segmented: Segmented
-    strays: Strays | None
 
     def health(self) -> Health:
-        checks = {
+        spec, events, metrics = self.inputs.experiment.spec, self.online.events, self.online.metrics
+        checks: dict[str, tuple[str, Callable[[], Seen | str]]] = {
             "sample_ratio": ("Split between variants", self._sample_ratio),
             "sample_ratio_by_day": ("Split on each day", self._sample_ratio_by_day),
             "sample_ratio_by_segment": ("Split in each segment", self._sample_ratio_by_segment),
@@ -57,6 +47,11 @@ class Examination:
             "events_before_exposure": ("Events before exposure", self._events_before_exposure),
             "outlier_users": ("Outlier users", self._outliers),
             "stale_data": ("Fresh data", self._freshness),
+            "surfaces": ("Surfaces counted", partial(surface_checks.surfaces, events, spec, metrics)),
+            "actions_without_surface": (
+                "Actions with no surface",
+                partial(surface_checks.actions_without_surface, events, metrics),
+            ),
         }
         results = []
         for code, (title, check) in checks.items():
@@ -67,13 +62,13 @@ class Examination:
                 results.append(
                     HealthCheck(code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice)
                 )
-        enrolment, newest = self.online.enrolment, self.online.tallied.newest
+        enrolment, newest = self.online.enrolment, self.online.newest
         overall = self._ratio(self._counts)
         return Health(
             srm_p=overall.p,
             srm_sequential_p=overall.sequential_p,
             multi_variant_users=enrolment.multi_variant,
-            unknown_variant_users=sum(enrolment.unknown_variants.values()),
+            unknown_variant_users=enrolment.in_no_variant,
             newest_event=None if newest is None else from_micros(newest),
             checks=results,
         )
@@ -107,17 +102,17 @@ class Examination:
                 p_values[name] = p
         return [name for name, p in p_values.items() if p * len(p_values) < ALARM] if p_values else None
 
-    def _sample_ratio(self) -> _Seen | str:
+    def _sample_ratio(self) -> Seen | str:
         p = self._ratio(self._counts).deciding_p(running=self.inputs.is_running)
         if p is None:
             return "Needs users, and two variants with a weight."
         if p >= ALARM:
-            return _Seen(f"Users are split as registered (p {phrasing.p_value(p)}).")
+            return Seen(f"Users are split as registered (p {phrasing.p_value(p)}).")
         splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
         due = [sum(sum(s.users) * s.weights[place] for s in splits) for place in range(len(names))]
         seen = [self.online.enrolment.users(name) for name in names]
         worst = min(range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5)
-        return _Seen(
+        return Seen(
             f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
             f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
             "Something is dropping or misassigning users, and those who remain are not comparable. Check the "
@@ -125,7 +120,7 @@ class Examination:
             "alarm",
         )
 
-    def _sample_ratio_by_day(self) -> _Seen | str:
+    def _sample_ratio_by_day(self) -> Seen | str:
         days: dict[str, dict[tuple[int, str], int]] = {}
         for (phase, day, variant), users in sorted(self.online.enrolment.entries.items()):
             days.setdefault(f"{from_micros(day * DAY):%Y-%m-%d}", {})[phase, variant] = users
@@ -133,31 +128,31 @@ class Examination:
         if uneven is None:
             return "Needs days with enough new users."
         if not uneven:
-            return _Seen("Each day's new users are split as registered.")
-        return _Seen(
+            return Seen("Each day's new users are split as registered.")
+        return Seen(
             f"New users are not split as registered on {phrasing.some(uneven)}.",
             "Look for a release or an outage then. If the weights changed, apply the file with --phase-start.",
         )
 
-    def _sample_ratio_by_segment(self) -> _Seen | str:
+    def _sample_ratio_by_segment(self) -> Seen | str:
         groups = {f"{attribute} = {value}": counts for (attribute, value), counts in self.segmented.sizes.items()}
         uneven = self._uneven(groups, running=self.inputs.is_running)
         if uneven is None:
             return "Needs segments with enough users."
         if not uneven:
-            return _Seen("Each segment is split as registered.")
-        return _Seen(
+            return Seen("Each segment is split as registered.")
+        return Seen(
             f"Users are not split as registered where {phrasing.some(uneven)}.",
             "Check whether a variant fails for these users, or whether the attribute was set after exposure.",
         )
 
-    def _multi_variant(self) -> _Seen | str:
+    def _multi_variant(self) -> Seen | str:
         several = self.online.enrolment.multi_variant
         everyone = several + self.online.enrolment.entries.total()
         if not several:
-            return _Seen("Nobody was seen in more than one variant.") if everyone else "No users have entered yet."
+            return Seen("Nobody was seen in more than one variant.") if everyone else "No users have entered yet."
         share = several / everyone
-        return _Seen(
+        return Seen(
             f"{phrasing.count(several, 'user')} ({phrasing.percent(share)}) appeared in several variants.",
             "They are left out. Assignment must give a user the same variant every time: check the id that it hashes."
             if share >= _MULTI_VARIANT_WARNING
@@ -165,7 +160,7 @@ class Examination:
             "alarm" if share >= _MULTI_VARIANT_ALARM else "warning",
         )
 
-    def _unknown_variants(self) -> _Seen:
+    def _unknown_variants(self) -> Seen:
         unknown, names = self.online.enrolment.unknown_variants, self.inputs.experiment.spec.names
         weightless: Counter[str] = Counter()
         for split in self._splits(self._counts):
@@ -173,21 +168,22 @@ class Examination:
                 {name: n for name, n, w in zip(names, split.users, split.weights, strict=True) if n and not w}
             )
         if weightless and not unknown:
-            return _Seen(
+            return Seen(
                 f"{phrasing.count(weightless.total(), 'user')} entered {phrasing.some(weightless)} "
                 "while it had no weight.",
                 "They count, but their split cannot be checked. Mend the weights with --correct-weights, or say "
                 "when they changed with --phase-start.",
             )
         if not unknown:
-            return _Seen("Every variant in the data is registered.")
-        return _Seen(
-            f"{phrasing.count(sum(unknown.values()), 'user')} had a variant that is not registered: "
-            f"{phrasing.some(unknown)}.",
-            "They are left out. Names are compared as text, so check the spelling, or add the variant to the file.",
+            return Seen("Every variant in the data is registered.")
+        return Seen(
+            "Some users had a variant that is not registered: "
+            f"{phrasing.some(f'{name} ({users:,})' for name, users in unknown.items())}.",
+            "Such an event enrols nobody. Names are compared as text, so check the spelling, or add the variant "
+            "to the file.",
         )
 
-    def _imbalance(self) -> _Seen | str:
+    def _imbalance(self) -> Seen | str:
         primary = self.online.primary
         control, *treatments = primary.arms
         procedure = Procedure(ALARM, self.inputs.experiment.spec.sequential_users if self.inputs.is_running else None)
@@ -200,36 +196,38 @@ class Examination:
             return f"Needs {primary.rules.metric} from the 14 days before exposure."
         variant, worst = min(before.items(), key=lambda item: item[1].p or 0)
         if (worst.p or 0) * len(before) >= ALARM:
-            return _Seen(f"The variants' users had a similar {primary.rules.metric} before exposure.")
-        return _Seen(
+            return Seen(f"The variants' users had a similar {primary.rules.metric} before exposure.")
+        return Seen(
             f'Before exposure, {primary.rules.metric} was already {phrasing.number(worst.value)} in "{variant}" '
             f"against {phrasing.number(worst.control_value)} in the control (p {phrasing.p_value(worst.p)}).",
             "Assignment may reuse an earlier experiment's split, or exposure may be logged after the variant "
             "took effect. Use a new seed, and check the start date.",
         )
 
-    def _clicks_without_impression(self) -> _Seen | str:
-        clicks = self.online.clicks
-        if clicks is None or not clicks.clicks:
+    def _clicks_without_impression(self) -> Seen | str:
+        acted = self.online.events.census.acted if self.online.events else []
+        if not (clicks := [each for each in acted if each.type == "click" and each.names_item]):
             return "Needs clicks that name an item."
-        return _share_seen(
-            clicks.without_impression,
-            clicks.clicks,
-            "clicks are on an item that was not logged as shown to that user",
-            "They count, and raise click-through. Check that every list is logged, with the same item ids.",
+        return share_seen(
+            sum(each.events for each in clicks if not each.is_tied),
+            sum(each.events for each in clicks),
+            "clicks are on an item that was not logged as shown to that user in the 24 hours before",
+            "They count, and raise click-through. Check that every list is logged, and that a click has the same "
+            "item, request and surface as its impression.",
         )
 
-    def _events_before_exposure(self) -> _Seen | str:
-        if self.strays is None or not self.strays.events:
+    def _events_before_exposure(self) -> Seen | str:
+        census = self.online.events.census if self.online.events else None
+        if census is None or not census.tagged:
             return "Needs clicks or other events that name the experiment and a variant."
-        return _share_seen(
-            self.strays.before_exposure,
-            self.strays.events,
+        return share_seen(
+            census.before_exposure,
+            census.tagged,
             "clicks and other events that name a variant came before the user's first exposure, or without one",
             "They do not count. Log the exposure when the variant is first served, or raise allowance_seconds.",
         )
 
-    def _outliers(self) -> _Seen | str:
+    def _outliers(self) -> Seen | str:
         primary = self.online.primary
         everyone = total([moments for phases in primary.arms.values() for moments in phases])
         value, share = everyone.ratio(), None
@@ -237,26 +235,30 @@ class Examination:
             share = self.online.tallied.population.largest_variance_share(self.online.primary_columns, value)
         if share is None:
             return f"Needs {_OUTLIER_USERS} users with a non-zero {primary.rules.metric} that varies."
-        return _Seen(
+        return Seen(
             f"The most extreme user accounts for {phrasing.percent(share)} of the variance in {primary.rules.metric}.",
             "One user can sway this result. If it is a bot, define the metric with a cap, such as cap: 99.9."
             if share > _OUTLIER_VARIANCE
             else None,
         )
 
-    def _freshness(self) -> _Seen | str:
-        window, newest = self.inputs.window, self.online.tallied.newest
+    def _freshness(self) -> Seen | str:
+        window, newest = self.inputs.window, self.online.newest
         if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
             return "Applies once events are due."
         advice = "Check that events still arrive, and that they name this experiment and a variant."
         if newest is None:
-            return _Seen("No exposure or impression has named this experiment since its start.", advice)
+            return Seen("No exposure or impression has named this experiment since its start.", advice)
         last = f"The newest event is from {phrasing.moment(from_micros(newest))}"
+        if self.online.events and (reach := self.online.events.tallied.reach) and reach.last > newest:
+            last = (
+                f"Apart from a very few users' later events, the newest is from {phrasing.moment(from_micros(newest))}"
+            )
         if any(0 <= end - newest <= DAY for end in (window.end, *self.online.enrolment.horizons)):
-            return _Seen(f"{last}.")
+            return Seen(f"{last}.")
         hours = (window.end - newest) // HOUR
         gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"
-        return _Seen(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
+        return Seen(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
 
 
 def invalidating_fault(health: Health) -> str | None:
@@ -268,8 +270,3 @@ def invalidating_fault(health: Health) -> str | None:
 def _is_large(split: Split) -> bool:
     """χ² needs a handful of users due in every arm."""
     return sum(split.users) * min((weight for weight in split.weights if weight), default=0) >= _FEWEST_EXPECTED
-
-
-def _share_seen(count: int, of: int, fact: str, advice: str) -> _Seen:
-    share = count / of
-    return _Seen(f"{count:,} of {of:,} {fact} ({phrasing.percent(share)}).", advice if share > _STRAY_SHARE else None)

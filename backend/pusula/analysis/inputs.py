@@ -1,7 +1,7 @@
 """Everything that an analysis depends on, as it stands at one moment."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
 from importlib.metadata import version
@@ -9,17 +9,19 @@ from importlib.metadata import version
 import sqlalchemy as sa
 
 from pusula.analysis.offline_sources import OfflineSources, find_sources
-from pusula.analysis.result import DataVersion, Provenance
-from pusula.engine.cohort import HISTORY, Window
+from pusula.analysis.result import DataVersion
+from pusula.engine.attribution import LOOK_BACK
+from pusula.engine.cohort import Window
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.sources.lake import BY_SPARK
+from pusula.sources.source import EARLIEST
 from pusula.stats.procedure import Procedure
 from pusula.store import datasets, experiments, imports, properties
 from pusula.store.datasets import Dataset, Label
-from pusula.store.imports import Extent
-from pusula.times import SECOND, to_micros
+from pusula.times import DAY, SECOND, to_micros
 
-# A lake grows every day. This long after an experiment ends, that no longer has it analysed again.
+# What changed in a lake that Spark reads is not known. This long after an experiment ends, it is taken to be nothing.
 _LAKE_SETTLES = timedelta(days=7)
 
 
@@ -31,11 +33,11 @@ class Inputs:
     offline: OfflineSources
     outcomes: Dataset | None
     items: list[Dataset]
-    events: Extent
-    users: Extent
     simulated: bool
-    # How the lake stands, while that still matters to this experiment.
-    lake: str
+    # How many erasures there have been.
+    erasures: int
+    # How the events, joins, attributes and lake stand, as far as they could matter to this experiment.
+    data_state: tuple[object, ...] = ()
 
     @property
     def is_running(self) -> bool:
@@ -69,61 +71,61 @@ class Inputs:
         return [*self.offline.used, *([self.outcomes] if self.outcomes else []), *self.items]
 
     @property
-    def fingerprint(self) -> str:
-        """Changes whenever the result could. A running experiment's also changes with the date."""
+    def reads_attributes(self) -> bool:
+        spec = self.experiment.spec
+        return bool(spec.segments or spec.offline)
+
+    @property
+    def definition(self) -> str:
+        """A digest of everything but the events. A running experiment's also changes with the date."""
         experiment, spec = self.experiment, self.experiment.spec
         return fingerprint_of(
             spec.model_dump_json(),
             [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
             experiment.end and to_micros(experiment.end),
-            [self.defined[name].model_dump_json() for name in spec.online.roles if name in self.defined],
-            [dataset.id for dataset in self.used],
+            [change.describe() for change in experiment.caveats],
+            {name: metric.model_dump_json() for name, metric in self.defined.items() if name in spec.online.roles},
+            [(dataset.id, dataset.rows) for dataset in self.used],
             self.offline.notes,
             self.offline.error,
-            self.events,
-            self.users,
-            self.lake,
+            self.simulated,
             experiment.has_started(self.as_of),
             self.is_running and self.as_of.date().isoformat(),
         )
 
-    def provenance(self) -> Provenance:
-        return Provenance(
-            pusula_version=pusula_version(),
-            fingerprint=self.fingerprint,
-            spec=self.experiment.spec,
-            phases=self.experiment.phases,
-            end=self.experiment.end,
-            metrics=self.metrics(),
-            datasets=[data_version(dataset) for dataset in self.used],
-            event_imports=self.events.imports,
-            events=self.events.rows,
-            last_event_import=self.events.newest_import,
-            last_users_import=self.users.newest_import,
-        )
+    @property
+    def stamp(self) -> str:
+        """Changes whenever the result could, and often when it could not. It takes no event to work out."""
+        return fingerprint_of(self.definition, self.data_state)
 
 
 def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datetime | None = None) -> Inputs:
     experiment = experiments.get(connection, key)
     spec = experiment.spec
-    as_of = min(moment for moment in (now, as_of, experiment.end) if moment)
     outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
-    nothing = Extent(0, 0, None, 0)
-    events, lake = nothing, "" if outcomes else properties.lake_signature(connection)
-    if spec.start and not outcomes:
-        earliest = to_micros(spec.start) - spec.allowance_seconds * SECOND - HISTORY
-        events = imports.extent(connection, "events", (earliest, to_micros(as_of)))
-    return Inputs(
+    inputs = Inputs(
         experiment=experiment,
-        as_of=as_of,
+        as_of=min(moment for moment in (now, as_of, experiment.end) if moment),
         defined=_with_columns(experiments.shared_metrics(connection) | spec.metrics, outcomes),
         offline=find_sources(connection, spec),
         outcomes=outcomes,
         items=datasets.item_files(connection) if spec.offline else [],
-        events=events,
-        users=imports.extent(connection, "users") if (spec.segments or spec.offline) and not outcomes else nothing,
         simulated=properties.is_simulated(connection),
-        lake=lake if now < as_of + _LAKE_SETTLES else lake and "settled",
+        erasures=imports.erasures(connection),
+    )
+    return inputs if outcomes else replace(inputs, data_state=_data_state(connection, inputs, now))
+
+
+def _data_state(connection: sa.Connection, inputs: Inputs, now: datetime) -> tuple[object, ...]:
+    window, lake = inputs.window, properties.lake_signature(connection)
+    # The causes look at what came before the ground truth, however long ago.
+    start = EARLIEST if inputs.offline.truth else (window.earliest // DAY * DAY) - LOOK_BACK
+    return (
+        imports.events_state(connection, start, window.end),
+        imports.spans(connection, "aliases"),
+        imports.spans(connection, "users") if inputs.reads_attributes else None,
+        inputs.erasures,
+        "settled" if lake.startswith(BY_SPARK) and now >= inputs.as_of + _LAKE_SETTLES else lake,
     )
 
 
@@ -136,7 +138,7 @@ def _with_columns(defined: dict[str, OnlineMetric], outcomes: Dataset | None) ->
     metrics = dict(defined)
     for name in columns:
         own = defined.get(name)
-        if own is None or own.numerator.event not in columns or own.closes or own.surface:
+        if own is None or own.numerator.event not in columns or own.closes or own.is_on_surfaces:
             kept = {"lower_is_better": own.lower_is_better, "cap": own.cap} if own else {}
             metrics[name] = OnlineMetric(type="mean", of="column").model_copy(update={"of": name, **kept})
     return metrics

@@ -3,30 +3,52 @@
 from dataclasses import dataclass, replace
 
 from pusula.agreement.sides import Hold, OnlineEvidence, Rules
-from pusula.analysis.inputs import Inputs
-from pusula.engine.clicks import ClickCounts, attribute_clicks
-from pusula.engine.cohort import Enrolment, enrol
-from pusula.engine.outcomes import has_columns_for, tally_outcomes
+from pusula.analysis.counted import FROM_OUTCOMES, what_was_counted
+from pusula.analysis.online_data import FromEvents, OnlineData, from_events, from_outcomes
+from pusula.analysis.opening import Opened
+from pusula.analysis.result import Counted
+from pusula.engine.cohort import Enrolment
 from pusula.engine.population import Arms, Columns
-from pusula.engine.tallies import Tallied, tally_users
+from pusula.engine.tallies import Tallied
 from pusula.experiments.metrics import OnlineMetric, find_metric
-from pusula.sources.sql import Session
+from pusula.experiments.spec import ExperimentSpec
 from pusula.stats.moments import total
 from pusula.stats.procedure import Procedure
-from pusula.workspace import Workspace
 
 _STANDARD = ("ctr", "clicks_per_user", "save_rate", "saves_per_user", "return_7d")
 
 
 @dataclass(frozen=True)
 class OnlineSide:
-    enrolment: Enrolment
-    tallied: Tallied
+    data: OnlineData
     metrics: dict[str, OnlineMetric]
     # The registered metrics, and then the standard ones on which there is anything to count.
     every: dict[str, OnlineEvidence]
-    # None with outcomes.
-    clicks: ClickCounts | None
+
+    @property
+    def enrolment(self) -> Enrolment:
+        return self.data.enrolment
+
+    @property
+    def tallied(self) -> Tallied:
+        return self.data.tallied
+
+    @property
+    def events(self) -> FromEvents | None:
+        """For what only events can tell."""
+        return self.data if isinstance(self.data, FromEvents) else None
+
+    @property
+    def newest(self) -> int | None:
+        """How far the data reaches."""
+        return self.events.tallied.reach.newest if self.events and self.events.tallied.reach else None
+
+    @property
+    def surfaces(self) -> list[str] | None:
+        return list(surfaces) if self.events and (surfaces := self.events.tallied.scope.surfaces) else None
+
+    def counted(self, spec: ExperimentSpec) -> Counted:
+        return what_was_counted(self.events, spec, self.metrics) if self.events else FROM_OUTCOMES
 
     def objectives(self, procedure: Procedure) -> dict[str, OnlineEvidence]:
         """One metric each for clicks, saves and returns."""
@@ -56,7 +78,7 @@ class OnlineSide:
             if metric.closes and not any(moments.users for moments in phases):
                 notes.append(f"{name} counts users whose window has closed, and there are none yet.")
             elif not any(moments.nonzero for moments in phases):
-                wanted = f' Are there "{metric.numerator.event}" events?' if metric.of and self.clicks else ""
+                wanted = f' Are there "{metric.numerator.event}" events?' if metric.of and self.events else ""
                 if metric.is_of_lists:
                     wanted = " It needs impressions with a position, and clicks with an item or a request id."
                 notes.append(f"{name} is 0 for every user.{wanted}")
@@ -68,30 +90,25 @@ class OnlineSide:
         return notes
 
 
-def measure_online(
-    workspace: Workspace, session: Session, inputs: Inputs, *, registered_only: bool = False
-) -> OnlineSide:
+def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSide:
+    inputs = opened.inputs
     spec, metrics = inputs.experiment.spec, inputs.metrics()
-    clicks, standard = None, {name: find_metric(name, inputs.defined) for name in _STANDARD if not registered_only}
+    standard = {name: find_metric(name, inputs.defined) for name in _STANDARD if not registered_only}
+    data: OnlineData
     if inputs.outcomes:
-        rows = workspace.copy.rows(inputs.outcomes)
-        details = inputs.outcomes.details
-        tallied_metrics = metrics | {name: m for name, m in standard.items() if has_columns_for(m, details)}
-        enrolment, tallied = tally_outcomes(session, rows, details, spec.names, tallied_metrics)
-    else:
-        enrolment = enrol(session, inputs.window)
-        if not registered_only or any(metric.is_of_lists for metric in metrics.values()):
-            clicks = attribute_clicks(session, inputs.window, metrics.values())
-        tallied_metrics = metrics | standard
-        tallied = tally_users(session, inputs.window, tallied_metrics)
+        data = from_outcomes(opened, inputs.outcomes, metrics, standard)
+    elif opened.log:
+        data = from_events(opened, opened.log, metrics | standard, for_causes=not registered_only)
+    arms = data.tallied.population.arms(data.tallied.columns)
     evidence = {
         name: OnlineEvidence(
             Rules(name, inputs.procedure, spec.online.margin, metric.lower_is_better, spec.online.expected_lift),
-            tallied.population.arms(tallied.columns[name]),
+            arms[name],
             cuped=spec.cuped,
             hold=Hold.FIXED_TEST_RUNNING if spec.test == "fixed" and inputs.is_running else None,
         )
-        for name, metric in tallied_metrics.items()
+        for name, metric in (metrics | standard).items()
+        if name in arms
     }
     every = {name: each for name, each in evidence.items() if name in metrics or any(each.values().values())}
-    return OnlineSide(enrolment, tallied, metrics, every, clicks)
+    return OnlineSide(data, metrics, every)

@@ -1,26 +1,104 @@
-"""An experiment's inputs and events, as they stood at one moment."""
+"""An experiment's inputs and events as they stood at one moment, and the fingerprint of both."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
 
-from pusula.analysis.inputs import Inputs, read_inputs
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pusula.analysis.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
+from pusula.analysis.result import Provenance
+from pusula.engine.digest import Contents, read_contents
+from pusula.engine.log import Log, open_log
+from pusula.engine.past import Past, read_past
+from pusula.engine.queries import Asked, ask
 from pusula.sources.sql import Session
 from pusula.store import experiments
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
+T = TypeVar("T")
 
-@contextmanager
-def opened(
-    workspace: Workspace, key: str, as_of: datetime | None, now: datetime | None
-) -> Iterator[tuple[Session, Inputs, datetime, list[str]]]:
-    """Yields the session, the inputs, the moment, and notes on where the events came from."""
+
+@dataclass(frozen=True)
+class Opened:
+    """An analysis reads nothing but this, so the fingerprint covers all that it reads."""
+
+    workspace: Workspace
+    session: Session
+    inputs: Inputs
+    now: datetime
+    # None with outcomes.
+    log: Log | None
+    # On where the events came from.
+    notes: list[str]
+
+    @cached_property
+    def asked(self) -> Asked | None:
+        """Every query of the ground truth, the runs and the scores that the verdict rests on."""
+        sources = self.inputs.offline
+        tables = [self.workspace.copy.rows(each) for each in (sources.truth, *sources.results.values()) if each]
+        ids = pa.chunked_array([pc.unique(table["query_id"]) for table in tables], pa.string())
+        ids = pc.unique(ids).drop_null().sort()
+        return ask(self.session, ids) if len(ids) else None
+
+    @cached_property
+    def past(self) -> Past | None:
+        truth = self.inputs.offline.truth
+        if truth is None or self.log is None or self.asked is None:
+            return None
+        first, last = pc.min_max(self.workspace.copy.rows(truth)["timestamp"]).as_py().values()
+        return None if first is None else read_past(self.log, self.asked, (first, last))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Two analyses with the same one give the same result."""
+        return fingerprint_of(self.inputs.definition, self._contents.digest, self.notes)
+
+    def provenance(self) -> Provenance:
+        inputs, contents = self.inputs, self._contents
+        return Provenance(
+            pusula_version=pusula_version(),
+            fingerprint=self.fingerprint,
+            spec=inputs.experiment.spec,
+            phases=inputs.experiment.phases,
+            end=inputs.experiment.end,
+            metrics=inputs.metrics(),
+            datasets=[data_version(dataset) for dataset in inputs.used],
+            event_imports=len(contents.imports),
+            events=contents.events,
+            last_event_import=max(contents.imports, default=None),
+            last_users_import=contents.users_import,
+        )
+
+    @cached_property
+    def _contents(self) -> Contents:
+        if self.log is None:
+            return Contents("", 0, [], None)
+        return read_contents(self.log, self.inputs.window, self.asked, self.past)
+
+
+def with_experiment(
+    workspace: Workspace, key: str, as_of: datetime | None, now: datetime | None, work: Callable[[Opened], T]
+) -> T:
     with workspace.database.read() as connection:
         has_outcomes = experiments.get(connection, key).has_outcomes
-    notes: list[str] = []
-    with workspace.session(local=has_outcomes) as session:
-        with workspace.database.read() if has_outcomes else workspace.snapshot(session, notes) as connection:
-            moment = now or utc_now()
-            inputs = read_inputs(connection, key, moment, as_of)
-        yield session, inputs, moment, notes
+
+    def on_outcomes(session: Session) -> T:
+        with workspace.database.read() as connection:
+            inputs = read_inputs(connection, key, moment := now or utc_now(), as_of)
+        return work(Opened(workspace, session, inputs, moment, None, []))
+
+    def on_events(session: Session) -> T:
+        with workspace.snapshot(session) as snapshot:
+            inputs = read_inputs(snapshot.connection, key, moment := now or utc_now(), as_of)
+            window, log = inputs.window, None
+            if not inputs.outcomes:
+                start = window.earliest if window.start < window.end else window.end
+                log = open_log(snapshot, start, window.end, attributes=inputs.reads_attributes)
+        return work(Opened(workspace, session, inputs, moment, log, snapshot.notes))
+
+    return workspace.reading(on_outcomes if has_outcomes else on_events, local=has_outcomes)

@@ -34,10 +34,10 @@ def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
     detectable = sensitivity.detectable(side.observations) / abs(side.control_value)
     summary = f"With these users, a true lift of {phrasing.percent(detectable)} would be detected 4 times in 5."
     outlook = Outlook(detectable_lift=detectable, summary=summary)
-    if not inputs.is_running or verdict.state is State.INVALID or online.tallied.newest is None:
+    if not inputs.is_running or verdict.state is State.INVALID or online.newest is None:
         return outlook
 
-    rate = entry_rate(online.enrolment.by_day(), inputs.window.start, online.tallied.newest)
+    rate = entry_rate(online.enrolment.by_day(), inputs.window.start, online.newest)
     outlook = replace(outlook, new_users_per_day=rate)
     if side.outcome is not Outcome.UNCLEAR:
         return replace(outlook, summary=f"{summary} The online side is decided already.")

@@ -3,7 +3,7 @@
 Stored analyses must keep opening, so a field that is added here needs a default.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal
 
@@ -19,6 +19,8 @@ from pusula.experiments.lifecycle import Phase
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ExperimentSpec, Role
 from pusula.stats.difference import Interval
+
+_OLD_RULES = "Pusula 0.1.0 computed this. A metric with no surface of its own counts every surface."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +136,21 @@ class Outlook:
 
 
 @dataclass(frozen=True)
+class SurfaceCount:
+    # None for impressions that name no surface.
+    surface: str | None
+    impressions: int
+    counted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counted:
+    summary: str
+    # What the experiment's users were shown, the 20 largest surfaces first.
+    impressions: list[SurfaceCount] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class DataVersion:
     kind: str
     name: str
@@ -153,7 +170,7 @@ class Provenance:
     end: datetime | None
     metrics: dict[str, OnlineMetric]
     datasets: list[DataVersion]
-    # Imports with events in the experiment's period: how many, the events in them, and the last one's id.
+    # Its users' events, from 14 days before the start: how many imports have them, their number, and the last import.
     event_imports: int
     events: int
     last_event_import: int | None
@@ -185,6 +202,9 @@ class Analysis:
     outlook: Outlook
     notes: list[str]
     provenance: Provenance
+    # The surfaces that metrics per impression and per list count. None for all.
+    surfaces: list[str] | None = None
+    counted: Counted = field(default_factory=lambda: Counted(summary=_OLD_RULES))
 
 
 ANALYSIS = TypeAdapter(Analysis)

@@ -3,31 +3,36 @@
 import math
 from datetime import datetime
 
+import sqlalchemy as sa
+
 from pusula.agreement.causes.diagnosis import diagnose
 from pusula.agreement.examples import find_examples
 from pusula.agreement.grid import agreement_grid
 from pusula.agreement.pairs import State
 from pusula.agreement.verdict import judge
-from pusula.analysis.case import Gathering
+from pusula.analysis.case import CaseBuilder
+from pusula.analysis.counted import changes_of_rule
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
 from pusula.analysis.offline_side import measure_offline
-from pusula.analysis.online_side import measure_online
-from pusula.analysis.opening import opened
+from pusula.analysis.online_side import OnlineSide, measure_online
+from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.outlook import look_ahead
-from pusula.analysis.result import ANALYSIS, Analysis, Arm
+from pusula.analysis.result import ANALYSIS, Analysis, Arm, Row
 from pusula.analysis.rows import harmed_guardrails, metric_rows, online_rows
-from pusula.analysis.segments import measure_segments
+from pusula.analysis.segments import Attributes, measure_segments
 from pusula.analysis.series import over_time, position_rates
 from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
-from pusula.engine import traffic
-from pusula.engine.timeline import Steps
-from pusula.errors import InputError
-from pusula.sources.sql import Session
-from pusula.store import datasets, experiments, results
+from pusula.errors import BusyError, InputError
+from pusula.store import datasets, experiments, imports, results
+from pusula.store.database import hold
 from pusula.store.results import Origin, Stamp
 from pusula.workspace import Workspace
+
+_MOST_ATTEMPTS = 5
+# The last release that counted every surface, and tied no click to its impression.
+_OLD_RULES = "0.1.0"
 
 
 def analyze(
@@ -39,42 +44,76 @@ def analyze(
     now: datetime | None = None,
 ) -> Analysis:
     """With `as_of`, the result for the events before that time; it does not replace the current one."""
-    while True:
-        with opened(workspace, key, as_of, now) as (session, inputs, moment, notes):
-            analysis = _compute(workspace, session, inputs, moment, notes)
+    computed: dict[str, Analysis] = {}
+
+    def compute(opened: Opened) -> tuple[Inputs, Analysis]:
+        if opened.fingerprint not in computed:
+            computed[opened.fingerprint] = _compute(opened)
+        return opened.inputs, computed[opened.fingerprint]
+
+    for _ in range(_MOST_ATTEMPTS):
+        inputs, analysis = with_experiment(workspace, key, as_of, now, compute)
         with workspace.database.write(experiments.LOCK) as connection:
-            if inputs.experiment.has_started(moment) and len(inputs.offline.results) > 1:
-                used = {dataset.id for dataset in inputs.offline.used}
-                datasets.pin(connection, key, used)
-                # Another analysis may have pinned other versions in the meantime, and the first pins hold.
-                if not used <= {dataset.id for dataset in read_inputs(connection, key, moment).offline.used}:
-                    connection.rollback()
-                    continue
-            document = ANALYSIS.dump_python(analysis, mode="json")
-            results.save_analysis(
-                connection, key, Stamp(inputs.fingerprint, moment), "past" if as_of else origin, document
-            )
-        return analysis
+            if _save(connection, inputs, analysis, "past" if as_of else origin):
+                return analysis
+            connection.rollback()
+    raise BusyError(f"Users were erased each time that {key} was analysed. Nothing was stored. Try again shortly.")
 
 
 def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetime) -> Analysis:
     """A stored analysis of exactly the same data, or else a new one."""
     with workspace.database.read() as connection:
         inputs = read_inputs(connection, key, now, as_of)
-        stored = map(ANALYSIS.validate_python, results.analyses_from(connection, key, inputs.fingerprint))
+        stored = map(ANALYSIS.validate_python, results.analyses_from(connection, key, inputs.stamp))
         same = next((each for each in stored if each.as_of == inputs.as_of or inputs.outcomes), None)
     return same or analyze(workspace, key, as_of=as_of, now=now)
 
 
-def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: datetime, notes: list[str]) -> Analysis:
-    spec, window = inputs.experiment.spec, inputs.window
+def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
+    """Whether the current analysis is what a new one would be. If so, it is stamped with how the data now stands.
+
+    Most changes to the data, such as a join or an erasure, concern other users than one experiment's.
+    """
+    with workspace.database.read() as connection:
+        current = results.current_fingerprint(connection, key)
+    if current is None or workspace.settings.engine == "spark":
+        return False
+    stamp, fingerprint = with_experiment(workspace, key, None, now, lambda each: (each.inputs.stamp, each.fingerprint))
+    if fingerprint != current.fingerprint:
+        return False
+    with workspace.database.write(experiments.LOCK) as connection:
+        results.restamp(connection, current.analysis_id, stamp)
+    return True
+
+
+def _save(connection: sa.Connection, inputs: Inputs, analysis: Analysis, origin: Origin) -> bool:
+    """False if the analysis must be opened again."""
+    key, moment = analysis.experiment, analysis.computed_at
+    # An erasure that came in between has not seen this result's examples. One that comes now waits, and will.
+    hold(connection, imports.LOCK, shared=True)
+    if imports.erasures(connection) != inputs.erasures:
+        return False
+    if inputs.experiment.has_started(moment) and len(inputs.offline.results) > 1:
+        used = {dataset.id for dataset in inputs.offline.used}
+        datasets.pin(connection, key, used)
+        # Another analysis may have pinned other versions in the meantime, and the first pins hold.
+        if not used <= {dataset.id for dataset in read_inputs(connection, key, moment).offline.used}:
+            return False
+    document = ANALYSIS.dump_python(analysis, mode="json")
+    results.save_analysis(connection, key, Stamp(inputs.stamp, moment), origin, document)
+    return True
+
+
+def _compute(opened: Opened) -> Analysis:
+    inputs, workspace = opened.inputs, opened.workspace
+    spec = inputs.experiment.spec
     if inputs.offline.error:
         raise InputError(inputs.offline.error)
-    online = measure_online(workspace, session, inputs)
+    online = measure_online(opened)
     offline = measure_offline(workspace, inputs)
-    segmented = measure_segments(session, inputs, online, offline)
-    strays = None if inputs.outcomes else traffic.strays(session, window)
-    health = Examination(inputs, online, segmented, strays).health()
+    attributes = Attributes(online.data, opened.asked)
+    segmented = measure_segments(attributes, inputs, online, offline)
+    health = Examination(inputs, online, segmented).health()
     if fault := invalidating_fault(health):
         online = online.invalidated()
     rows = online_rows(online.every, spec.online.roles, spec.names)
@@ -86,20 +125,18 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         harmed=harmed_guardrails(online.every, spec, running=inputs.is_running),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
-    by_position, steps = position_rates(online, window, spec.alpha), Steps(online.tallied.population, window)
-    items = stored_items(workspace, inputs.items)
-    gathering = Gathering(steps, segmented.attributes, inputs, online, offline, items, first)
-    case = gathering.case()
+    builder = CaseBuilder(opened, attributes, online, offline, stored_items(workspace, inputs.items), first)
+    case = builder.case()
     grid = observation = None
     if offline:
         pairs = math.comb(len(spec.names), 2)
         grid = agreement_grid(first.variant, first.against, offline.every, online.every, pairs=pairs, invalid=invalid)
         observation = None if invalid or inputs.is_running else observe(inputs, offline, online)
-    by_day, by_age = over_time(online, steps)
+    by_day, by_age = over_time(online)
     return Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
-        computed_at=now,
+        computed_at=opened.now,
         simulated=inputs.simulated,
         test="fixed" if inputs.procedure.sequential_users is None else "sequential",
         verdict=verdict,
@@ -109,28 +146,39 @@ def _compute(workspace: Workspace, session: Session, inputs: Inputs, now: dateti
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
         causes=diagnose(case, invalid=invalid),
         grid=grid,
-        examples=[] if invalid else find_examples(case, gathering.variants, gathering.items.titles),
+        examples=[] if invalid else find_examples(case, builder.variants, builder.items.titles),
         observation=observation,
         segments=segmented.segments,
         by_day=by_day,
         by_days_since_exposure=by_age,
-        by_position=by_position,
+        by_position=position_rates(online, spec.alpha),
         outlook=look_ahead(inputs, online, verdict),
         notes=[
             *_notes(inputs),
-            *notes,
+            *_changes_of_rule(opened, online, rows),
+            *opened.notes,
             *inputs.offline.notes,
             *(offline.notes if offline else []),
             *online.notes(),
             *segmented.notes,
         ],
-        provenance=inputs.provenance(),
+        provenance=opened.provenance(),
+        surfaces=online.surfaces,
+        counted=online.counted(spec),
     )
+
+
+def _changes_of_rule(opened: Opened, online: OnlineSide, rows: list[Row]) -> list[str]:
+    with opened.workspace.database.read() as connection:
+        earlier = results.last_by_release(connection, opened.inputs.experiment.spec.key, _OLD_RULES)
+    if earlier is None or online.events is None:
+        return []
+    return changes_of_rule(ANALYSIS.validate_python(earlier), online.events, online.metrics, rows)
 
 
 def _notes(inputs: Inputs) -> list[str]:
     experiment = inputs.experiment
-    notes = [change.describe() for change in experiment.history if change.kind in ("amended", "changed")]
+    notes = [change.describe() for change in experiment.caveats]
     if experiment.spec.start is None and not inputs.outcomes:
         notes.append("No events count yet. Give the experiment a start, or import its outcomes.")
     if inputs.stopped_early and experiment.spec.test == "fixed":

@@ -1,21 +1,27 @@
 """Both sides within each value of a user attribute, and whether the effect differs between the values."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from pusula.agreement.causes.case import UNKNOWN, Attribute
 from pusula.agreement.sides import FEWEST_NONZERO, Evidence, Hold, OfflineEvidence
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.offline_side import OfflineSide
+from pusula.analysis.online_data import OnlineData
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Row, Segment, SegmentTest, SegmentValue
 from pusula.analysis.rows import family_rows
-from pusula.engine import outcomes, segments
+from pusula.engine import segments
+from pusula.engine.queries import Asked
+from pusula.engine.segments import Grouping
 from pusula.errors import suggestion
-from pusula.sources.sql import Session
+from pusula.ranking.lists import places
 from pusula.stats.heterogeneity import heterogeneity_p
 from pusula.stats.multiplicity import benjamini_hochberg
 from pusula.stats.procedure import Procedure
@@ -30,46 +36,59 @@ class Segmented:
     # Users by attribute and value, then by phase and variant.
     sizes: dict[_Cell, dict[tuple[int, str], int]]
     notes: list[str]
-    attributes: dict[str, Attribute] = field(default_factory=dict)
 
 
-def attribute_of(values: list[str], sizes: Mapping[tuple[str, int, str], int]) -> Attribute:
-    traffic: dict[str, int] = {}
-    for (value, _, _), users in sorted(sizes.items()):
-        traffic[value] = traffic.get(value, 0) + users
-    return Attribute(values, traffic)
+class Attributes:
+    """The users by each attribute. Segments and causes ask for the same ones, and each is worked out once."""
+
+    def __init__(self, data: OnlineData, asked: Asked | None) -> None:
+        self._data, self._asked = data, asked
+        self._groupings: dict[str, Grouping] = {}
+        self._of_queries: dict[str, Attribute] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self._data.attribute_names()
+
+    def grouping(self, name: str) -> Grouping:
+        if name not in self._groupings:
+            values = self._data.attribute_values(name, self._asked)
+            self._groupings[name] = segments.group_users(self._data.tallied.population, values)
+        return self._groupings[name]
+
+    def of_queries(self, name: str, queries: pa.Array) -> Attribute:
+        """`queries` are the offline side's, and are read as users."""
+        if name not in self._of_queries and self._asked:
+            grouping, traffic = self.grouping(name), Counter[str]()
+            labels = segments.labels_of_queries(self._data.tallied.population, grouping, self._asked)
+            for (value, _, _), users in sorted(grouping.sizes.items()):
+                traffic[value] += users
+            self._of_queries[name] = Attribute([labels[place] for place in places(queries, self._asked.ids)], traffic)
+        return self._of_queries[name]
 
 
-def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None) -> Segmented:
-    spec, table = inputs.experiment.spec, inputs.outcomes
+def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None) -> Segmented:
+    spec, population = inputs.experiment.spec, online.tallied.population
     if not spec.segments:
         return Segmented([], {}, [])
-    known = [name for name, _ in table.details.columns] if table else segments.attribute_names(session)
-    remedy = "The outcomes have no such column." if table else "Load it with: pusula import users FILE"
-    notes = [f'The segment "{a}" is not known.{suggestion(a, known)} {remedy}' for a in spec.segments if a not in known]
-
+    attributes = [attribute for attribute in spec.segments if attribute in known.names]
+    notes = [
+        f'The segment "{name}" is not known.{suggestion(name, known.names)} {online.data.attribute_remedy}'
+        for name in spec.segments
+        if name not in attributes
+    ]
     sizes: dict[_Cell, dict[tuple[int, str], int]] = {}
     online_cells: dict[_Cell, Evidence] = {}
     offline_cells: dict[_Cell, Evidence] = {}
-    measured = {}
-    attributes = [attribute for attribute in spec.segments if attribute in known]
     for attribute in attributes:
-        if table:
-            outcomes.assign_segment(session, table.details, attribute)
-        else:
-            segments.assign(session, attribute)
-        kept, counted = segments.bound(session), segments.sizes(session)
-        for (value, phase, variant), users in sorted(counted.items()):
+        grouping = known.grouping(attribute)
+        for (value, phase, variant), users in sorted(grouping.sizes.items()):
             sizes.setdefault((attribute, value), {})[phase, variant] = users
-        source = "per_user JOIN segment USING (user_key)"
-        for value, arms in online.tallied.population.arms_by(online.primary_columns, "value", source).items():
+        source = f"{population.table} LEFT JOIN {grouping.users} USING (user_key)"
+        for value, arms in population.arms_by(online.primary_columns, grouping.label, source).items():
             online_cells[attribute, value] = online.within(arms)
         if offline and len(offline.queries):
-            if table:
-                values = outcomes.segment_of_queries(session, offline.queries)
-            else:
-                values = segments.of_queries(session, attribute, offline.queries, inputs.window.start, kept)
-            measured[attribute] = attribute_of(values, counted)
+            values = known.of_queries(attribute, offline.queries).of_queries
             offline_cells |= {(attribute, value): part for value, part in _parts(offline.evidence, values)}
 
     sides: dict[Literal["online", "offline"], dict[_Cell, list[Row]]] = {
@@ -88,7 +107,7 @@ def measure_segments(session: Session, inputs: Inputs, online: OnlineSide, offli
         Segment(a, [value for cell, value in values_of.items() if cell[0] == a], [t for of, t in tests if of == a])
         for a in attributes
     ]
-    return Segmented(found, sizes, notes, measured)
+    return Segmented(found, sizes, notes)
 
 
 def _parts(evidence: OfflineEvidence, values: Sequence[str]) -> Iterator[tuple[str, OfflineEvidence]]:

@@ -7,36 +7,42 @@ from typing import Any
 from pusula.agreement.sides import OnlineEvidence
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import AgePoint, DayPoint, Point, PositionRate
-from pusula.engine import clicks, timeline
-from pusula.engine.cohort import Window
+from pusula.engine.positions import by_position
+from pusula.engine.tallies import Ratio
+from pusula.engine.timeline import Timeline, timeline_facts
+from pusula.sources.sql import drop
 from pusula.stats.moments import DENOMINATOR, total
 from pusula.stats.procedure import Procedure
 from pusula.stats.two_sample import arm_interval
 from pusula.times import DAY, from_micros
 
 
-def over_time(online: OnlineSide, steps: timeline.Steps) -> tuple[list[DayPoint], list[AgePoint]]:
-    tallied = online.tallied
-    if tallied.newest is None:
+def over_time(online: OnlineSide) -> tuple[list[DayPoint], list[AgePoint]]:
+    if online.events is None or (tallied := online.events.tallied).reach is None:
         return [], []
     metric = online.metrics[online.primary.rules.metric]
-    query = (steps, metric, online.primary_columns, tallied.newest)
+    daily = tallied.gatherer.by_user_and_day(timeline_facts(Ratio.of(metric, tallied.scope)))
+    timeline = Timeline(tallied, daily, metric, online.primary_columns)
     by_day = [
         DayPoint(**point, day=from_micros(day * DAY).date())
-        for day, arms in timeline.by_day(*query).items()
+        for day, arms in timeline.by_day(tallied.reach.last // DAY).items()
         for point in _points(online.within(arms))
     ]
     by_age = [
         AgePoint(**point, days_since_exposure=age)
-        for age, arms in timeline.by_age(*query).items()
+        for age, arms in timeline.by_age().items()
         for point in _points(replace(online.within(arms), cuped=False))
     ]
+    drop(tallied.cohort.session, daily.table)
     return by_day, by_age
 
 
-def position_rates(online: OnlineSide, window: Window, alpha: float) -> list[PositionRate]:
+def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
+    if (events := online.events) is None:
+        return []
+    shown = (n for each in events.census.shown if events.tallied.scope.has(each.surface) for n in each.positions)
     rates = []
-    for position, arms in clicks.by_position(online.tallied.population, window).items() if online.clicks else ():
+    for position, arms in by_position(events.tallied, shown).items():
         for variant, phases in arms.items():
             users = total(phases)
             impressions = round(users.users * users.mean[DENOMINATOR])

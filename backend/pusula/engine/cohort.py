@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
-from pusula.sources.sql import Session, text, texts
+from pusula.engine.log import Log
+from pusula.sources.sql import Session, day_of, table, text
 from pusula.times import DAY
 
 HISTORY = 14 * DAY
-ENROLLING = "type IN ('exposure', 'impression')"
+# More than there can be variants, so that a time and a variant's place fit in one number.
+_PLACES = 128
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,23 @@ class Window:
     def phases(self) -> int:
         return len(self.phase_starts) + 1
 
-    def phase_of(self, column: str) -> str:
-        return " + ".join(["0", *(f"CAST({column} >= {start} AS INT)" for start in self.phase_starts)])
+    @property
+    def earliest(self) -> int:
+        """No event before this counts for anyone, even as history."""
+        return self.start - self.allowance - HISTORY
 
     @property
-    def reach(self) -> str:
-        """A condition that every event which matters meets, so that the others need not be read."""
-        return f"timestamp >= {self.start - self.allowance - HISTORY} AND timestamp < {self.end}"
+    def during(self) -> str:
+        """SQL for an event, beside its user's `t0`, that is not history."""
+        return f"timestamp >= t0 - {self.allowance}"
+
+    @property
+    def is_named(self) -> str:
+        """SQL for an event in the period that names the experiment."""
+        return f"experiment = {text(self.experiment or '')} AND timestamp >= {self.start}"
+
+    def phase_of(self, column: str) -> str:
+        return " + ".join(["0", *(f"CAST({column} >= {start} AS INT)" for start in self.phase_starts)])
 
 
 @dataclass(frozen=True)
@@ -41,9 +53,11 @@ class Enrolment:
     # Users by phase, day of entry (in days since 1970) and variant.
     entries: Counter[tuple[int, int, str]]
     multi_variant: int
+    # Users who were seen in no registered variant; and for each other value, the users seen with it.
+    in_no_variant: int
     unknown_variants: dict[str, int]
     # For each phase, the time before which its users' events count.
-    horizons: Sequence[int] = ()
+    horizons: Sequence[int] = field(default=())
 
     def users(self, variant: str, phase: int | None = None) -> int:
         return sum(n for (p, _, v), n in self.entries.items() if v == variant and phase in (None, p))
@@ -55,68 +69,115 @@ class Enrolment:
         return dict(sorted(days.items()))
 
 
-def enrol(session: Session, window: Window) -> Enrolment:
-    """Make the table `cohort`: user_key, variant, phase, t0, and the horizon before which events count."""
-    variant, named = text(window.variants[0]), "true"
+@dataclass(frozen=True)
+class Cohort:
+    log: Log
+    window: Window
+    enrolment: Enrolment
+    # user_key, arm (the variant's place), phase and t0, for the users who count.
+    users: str
+    # user_key and t0, for everyone who was exposed.
+    exposed: str
+
+    @property
+    def session(self) -> Session:
+        return self.log.session
+
+    @property
+    def horizon(self) -> str:
+        """SQL for the time before which a user's events count."""
+        return _horizon(self.enrolment.horizons)
+
+    def of_users(self, rows: str, *, history: bool = False) -> str:
+        """SQL for those of the `rows` that count, each beside its user's arm, phase and t0."""
+        window = self.window
+        since = f"timestamp >= t0 - {window.allowance + HISTORY}"
+        if not history:
+            since = f"{window.during} AND timestamp >= {window.start - window.allowance}"
+        return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {since} AND timestamp < {self.horizon})"
+
+
+def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") -> Cohort:
+    """`shown` and `exposed` are conditions on the impressions and the exposures that may enrol a user."""
+    session, named, arm = log.session, f"timestamp >= {window.start}", "0"
     if window.experiment is not None:
-        variant, named = "variant", f"experiment = {text(window.experiment)} AND variant IS NOT NULL"
-    session.execute(f"""
-        CREATE OR REPLACE TEMP TABLE entrants AS
-        WITH sightings AS (
-            SELECT user_key, {variant} AS variant, min(timestamp) AS t0
-            FROM events
-            WHERE {ENROLLING} AND {named} AND timestamp >= {window.start} AND timestamp < {window.end}
-            GROUP BY 1, 2
+        named, arm = f"{window.is_named} AND variant IS NOT NULL", arm_of(window.variants)
+    sightings = f"""(
+        SELECT user_key, timestamp, variant, {arm} AS arm FROM {log.showings} WHERE {named} AND {shown} UNION ALL
+        SELECT user_key, timestamp, variant, {arm} FROM {log.others} WHERE {named} AND {exposed} AND type = 'exposure'
+    )"""
+    first_seen = f"""
+        SELECT user_key, CAST(entry % {_PLACES} AS INT) AS arm, coalesce(entry // {_PLACES}, seen) AS t0, several, odd
+        FROM (
+            SELECT user_key, min(timestamp * {_PLACES} + arm) AS entry, min(timestamp) AS seen,
+                   coalesce(min(arm) < max(arm), false) AS several, count(arm) < count(*) AS odd
+            FROM {sightings} GROUP BY 1
         )
-        SELECT user_key, variant, t0, {window.phase_of("t0")} AS phase, switched FROM (
-            SELECT *, lead(t0) OVER by_time AS switched, row_number() OVER by_time AS turn
-            FROM sightings WINDOW by_time AS (PARTITION BY user_key ORDER BY t0, variant)
-        ) WHERE turn = 1
-    """)
-    ends = _horizons(session, window)
-    horizons = " ".join(f"WHEN {phase} THEN {end}" for phase, end in enumerate(ends))
-    horizon = f"CASE phase {horizons} END"
-    session.execute(f"""
-        CREATE OR REPLACE TEMP TABLE cohort AS
-        SELECT user_key, variant, phase, t0, {horizon} AS horizon
-        FROM entrants
-        WHERE NOT coalesce(switched < {horizon}, false) AND variant IN ({texts(window.variants)})
-    """)
-    counts = session.sql(f"""
-        SELECT phase, t0 // {DAY}, variant, coalesce(switched < {horizon}, false), count(*)
-        FROM entrants GROUP BY 1, 2, 3, 4
-    """).fetchall()
-    return replace(tally_entrants(counts, window.variants), horizons=ends)
-
-
-def tally_entrants(counts: Sequence[tuple[int, int, str, bool, int]], variants: Sequence[str]) -> Enrolment:
-    """From rows of phase, day, variant, whether seen in several variants, and users."""
-    entries: Counter[tuple[int, int, str]] = Counter()
-    unknown: Counter[str] = Counter()
-    multi_variant = 0
-    for phase, day, variant, several, users in counts:
-        if several:
-            multi_variant += users
-        elif variant in variants:
-            entries[phase, day, variant] += users
-        else:
-            unknown[variant] += users
-    return Enrolment(entries, multi_variant, dict(sorted(unknown.items(), key=lambda item: (-item[1], item[0]))))
-
-
-def _horizons(session: Session, window: Window) -> list[int]:
-    """A roll-out that moves users ends the count for their whole phase, in every variant alike.
-
-    Dropping the moved users, or ending the count for them alone, would bias the variant that they left,
-    however few they are: only returning users can move, and those are the heavy ones.
     """
-    if not window.phase_starts:
-        return [window.end]
-    moves = session.sql(
-        f"SELECT DISTINCT phase, {window.phase_of('switched')} FROM entrants WHERE switched IS NOT NULL"
+    everyone = table(session, "entrants", first_seen)
+    entrants = f"(SELECT *, {window.phase_of('t0')} AS phase FROM {everyone})"
+    horizons, is_out = [window.end], "several"
+    if window.phase_starts:
+        entrants, horizons = _with_moves(session, window, entrants, sightings)
+        is_out = f"coalesce(switched < {_horizon(horizons)}, false)"
+    counts = session.sql(f"""
+        SELECT phase, {day_of("t0")}, arm, {is_out}, count(*), count(CASE WHEN odd THEN 1 END)
+        FROM {entrants} GROUP BY 1, 2, 3, 4
+    """).fetchall()
+    odd = f"SELECT variant, count(DISTINCT user_key) FROM {sightings} WHERE arm IS NULL GROUP BY 1"
+    unknown = session.sql(odd).fetchall() if any(row[-1] for row in counts) else []
+    users = f"(SELECT user_key, arm, phase, t0 FROM {entrants} WHERE arm IS NOT NULL AND NOT {is_out})"
+    enrolment = count_entrants([row[:-1] for row in counts], unknown, window.variants, horizons)
+    return Cohort(log, window, enrolment, users, f"(SELECT user_key, t0 FROM {everyone})")
+
+
+def arm_of(variants: Sequence[str]) -> str:
+    """SQL for the place of a row's variant; null where it is not registered."""
+    return f"CASE variant {' '.join(f'WHEN {text(name)} THEN {place}' for place, name in enumerate(variants))} END"
+
+
+def count_entrants(
+    counts: Sequence[tuple[int, ...]],
+    unknown: Sequence[tuple[str, int]],
+    variants: Sequence[str],
+    horizons: Sequence[int] = (),
+) -> Enrolment:
+    """From rows of phase, day, arm, whether seen in several variants, and users. No arm is no registered variant."""
+    entries: Counter[tuple[int, int, str]] = Counter()
+    for phase, day, arm, several, users in counts:
+        if arm is not None and not several:
+            entries[phase, day, variants[arm]] += users
+    return Enrolment(
+        entries,
+        sum(users for *_, several, users in counts if several),
+        sum(users for _, _, arm, _, users in counts if arm is None),
+        dict(sorted(unknown, key=lambda each: (-each[1], each[0]))),
+        horizons,
     )
-    horizons = [window.end] * window.phases
-    for entered, moved_in in moves.fetchall():
+
+
+def _horizon(horizons: Sequence[int]) -> str:
+    if len(set(horizons)) == 1:
+        return str(horizons[0])
+    return f"CASE phase {' '.join(f'WHEN {phase} THEN {end}' for phase, end in enumerate(horizons))} END"
+
+
+def _with_moves(session: Session, window: Window, entrants: str, sightings: str) -> tuple[str, list[int]]:
+    """The entrants with the time at which each `switched` variant, and each phase's horizon.
+
+    A roll-out that moves users ends the count for their whole phase, in every variant alike. Dropping the moved
+    users, or ending the count for them alone, would bias the variant that they left, however few they are: only
+    returning users can move, and those are the heavy ones.
+    """
+    query = f"""
+        SELECT * FROM {entrants} LEFT JOIN (
+            SELECT e.user_key, min(timestamp) AS switched FROM {sightings} s JOIN {entrants} e
+            ON e.user_key = s.user_key AND e.several AND e.arm <> s.arm GROUP BY 1
+        ) USING (user_key)
+    """
+    moved, horizons = table(session, "entrants", query), [window.end] * window.phases
+    moves = f"SELECT DISTINCT phase, {window.phase_of('switched')} FROM {moved} WHERE switched IS NOT NULL"
+    for entered, moved_in in session.sql(moves).fetchall():
         if moved_in > entered:
             horizons[entered] = min(horizons[entered], window.phase_starts[moved_in - 1])
-    return horizons
+    return moved, horizons

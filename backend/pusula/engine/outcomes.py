@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from pusula.agreement.causes.case import UNKNOWN
-from pusula.engine.cohort import Enrolment, tally_entrants
+from pusula.engine.cohort import Enrolment, arm_of, count_entrants
 from pusula.engine.population import Columns, Part, Population
 from pusula.engine.tallies import Tallied
 from pusula.errors import InputError, suggestion
 from pusula.experiments.metrics import OnlineMetric, Tally
-from pusula.sources.sql import Session, texts
+from pusula.sources.sql import Session, sent, table, user_key
 from pusula.store.datasets import Details
 
 
@@ -21,45 +20,33 @@ def tally_outcomes(
     variants: Sequence[str],
     metrics: Mapping[str, OnlineMetric],
 ) -> tuple[Enrolment, Tallied]:
-    session.register("outcomes", rows)
     cells = "".join(
         f", CAST(cells ->> {place} AS {'DOUBLE' if kind == 'metric' else 'VARCHAR'}) AS cell_{place}"
         for place, (_, kind) in enumerate(details.columns)
     )
-    session.execute(f"""
-        CREATE OR REPLACE TEMP TABLE entrants AS
-        SELECT row_number() OVER () AS user_key, user_id, variant, 0 AS phase {cells},
-               user_id IS NOT NULL AND count(*) OVER (PARTITION BY user_id) > 1 AS several
-        FROM outcomes
-        QUALIFY user_id IS NULL OR row_number() OVER (PARTITION BY user_id ORDER BY variant) = 1
-    """)
-    session.execute(f"""
-        CREATE OR REPLACE TEMP TABLE per_user AS
-        SELECT * FROM entrants WHERE NOT several AND variant IN ({texts(variants)})
-    """)
-    counts = session.sql("SELECT 0, 0, variant, several, count(*) FROM entrants GROUP BY 3, 4").fetchall()
-    population = Population(session, variants)
+    # A row with no id is a user of its own.
+    key = f"coalesce({user_key('user_id')}, -row_number() OVER ())"
+    keyed = f"SELECT {key} AS user_key, variant, {arm_of(variants)} AS arm, 0 AS phase {cells}"
+    outcomes = table(session, "outcomes", f"{keyed} FROM {sent(session, 'outcome_rows', rows)}")
+    entrants = f"""(
+        SELECT *, count(arm) OVER (PARTITION BY user_key) > 1 AS several FROM {outcomes}
+        QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY arm NULLS LAST) = 1
+    )"""
+    per_user = table(session, "per_user", f"SELECT * FROM {entrants} WHERE NOT several AND arm IS NOT NULL")
+    counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {entrants} GROUP BY 3, 4").fetchall()
+    unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
+    population = Population(session, per_user, variants)
     columns = {name: population.capped(_columns(name, m, details), m.cap) for name, m in metrics.items()}
-    return tally_entrants(counts, variants), Tallied(population, columns, None)
+    return count_entrants(counts, unknown, variants), Tallied(population, columns)
 
 
-def assign_segment(session: Session, details: Details, attribute: str) -> None:
-    """Make the table `segment` from one of the outcome's columns."""
-    place = [name for name, _ in details.columns].index(attribute)
+def column_values(population: Population, details: Details, name: str) -> str:
+    """SQL for user_key and value, from one of the outcomes' columns."""
+    place = [column for column, _ in details.columns].index(name)
     value = f"CAST(cell_{place} AS VARCHAR)"
     if details.columns[place][1] == "metric":
         value = f"regexp_replace({value}, '\\.0$', '')"
-    session.execute(f"CREATE OR REPLACE TEMP TABLE segment AS SELECT user_key, {value} AS value FROM per_user")
-
-
-def segment_of_queries(session: Session, queries: pa.Array) -> list[str]:
-    """The value in `segment` of the user that each offline query names."""
-    session.register("asked", pa.table({"place": range(len(queries)), "user_id": queries}))
-    rows = session.sql("""
-        SELECT value FROM asked LEFT JOIN (SELECT user_id, value FROM per_user JOIN segment USING (user_key))
-        USING (user_id) ORDER BY place
-    """).fetchall()
-    return [value or UNKNOWN for (value,) in rows]
+    return f"(SELECT user_key, {value} AS value FROM {population.table})"
 
 
 def has_columns_for(metric: OnlineMetric, details: Details) -> bool:
@@ -73,7 +60,7 @@ def has_columns_for(metric: OnlineMetric, details: Details) -> bool:
 def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
     places = {column: place for place, (column, kind) in enumerate(details.columns) if kind == "metric"}
     known = f"The outcomes have the metric columns: {', '.join(places)}."
-    if metric.of is None or metric.closes or metric.surface:
+    if metric.of is None or metric.closes or metric.is_on_surfaces:
         raise InputError(f'The metric "{name}" needs events, and this experiment has imported outcomes. {known}')
 
     def column(tally: Tally) -> str:

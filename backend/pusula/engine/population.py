@@ -1,17 +1,19 @@
 """Moments from a table with one row for each user, whether it came from events or from outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pusula.sources.sql import Session
+from pusula.sources.sql import Session, one_row
 from pusula.stats.moments import Floats, Moments
 
-QUANTITIES = ("y", "d", "x", "z")
-PRODUCTS = list(combinations_with_replacement(QUANTITIES, 2))
+K = TypeVar("K")
+
+# A user's four quantities are numbered as in Moments.
+PRODUCTS = list(combinations_with_replacement(range(4), 2))
 
 # Each variant's moments, one for each phase.
 Arms = dict[str, list[Moments]]
@@ -19,12 +21,14 @@ Arms = dict[str, list[Moments]]
 
 @dataclass(frozen=True)
 class Part:
-    """A numerator and its denominator (None: the user), as columns of `per_user`, with their caps."""
+    """A numerator and its denominator (None: the user), as columns of the users' table, with their caps."""
 
     numerator: str
     denominator: str | None
     is_indicator: bool = False
     caps: tuple[float | None, float | None] = (None, None)
+    # Sums of whole numbers are exact, and several times quicker to get than covariances.
+    are_counts: bool = False
 
     def expressions(self, numerator: str | None = None, denominator: str | None = None) -> tuple[str, str]:
         """The two quantities, from these columns or from others that hold the same tallies.
@@ -34,7 +38,7 @@ class Part:
         top = f"CAST({numerator or self.numerator} AS DOUBLE)"
         if self.is_indicator:
             top = f"CAST({top} <> 0 AS DOUBLE)"
-        bottom = f"CAST({(denominator or self.denominator) if self.denominator else 1} AS DOUBLE)"
+        bottom = f"CAST({denominator or self.denominator} AS DOUBLE)" if self.denominator else "1"
         limits = [
             f"{cap!r}::DOUBLE / greatest({raw}, {cap!r}::DOUBLE)"
             for raw, cap in zip((top, bottom), self.caps, strict=True)
@@ -48,7 +52,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Columns:
-    """Where a metric stands in `per_user`."""
+    """Where a metric stands in the users' table."""
 
     during: Part
     earlier: Part | None = None
@@ -57,19 +61,43 @@ class Columns:
 
     @property
     def earlier_expressions(self) -> tuple[str, str]:
-        return self.earlier.expressions() if self.earlier else ("CAST(0 AS DOUBLE)", "CAST(1 AS DOUBLE)")
+        return self.earlier.expressions() if self.earlier else ("0", "1")
 
     @property
-    def select(self) -> str:
-        expressions = (*self.during.expressions(), *self.earlier_expressions)
-        return ", ".join(f"{sql} AS {name}" for sql, name in zip(expressions, QUANTITIES, strict=True))
+    def quantities(self) -> tuple[str, ...]:
+        return *self.during.expressions(), *self.earlier_expressions
+
+    @property
+    def are_counts(self) -> bool:
+        return all(part.are_counts and not any(part.caps) for part in (self.during, self.earlier) if part)
+
+
+def terms(quantities: Sequence[str]) -> list[str]:
+    """SQL for what a user adds to the users, the non-zero ones, the four sums and the ten products."""
+
+    def product(one: str, other: str) -> str:
+        factors = [each for each in (one, other) if each != "1"]
+        return "0" if "0" in factors else " * ".join(f"({each})" for each in sorted(factors)) or "1"
+
+    sums = [product(each, "1") for each in quantities]
+    return [
+        "1",
+        f"CAST({quantities[0]} <> 0 AS INT)",
+        *sums,
+        *(product(quantities[a], quantities[b]) for a, b in PRODUCTS),
+    ]
+
+
+def from_terms(sums: Sequence[float] | Floats) -> Moments:
+    return Moments.from_sums(round(sums[0]), round(sums[1]), np.array(sums[2:6], np.float64), _symmetric(sums[6:]))
 
 
 @dataclass(frozen=True)
 class Population:
-    """Queries on `per_user`, which has user_key, variant, phase and the metrics' columns."""
+    """Queries on a table of user_key, arm, phase and the metrics' columns."""
 
     session: Session
+    table: str
     variants: Sequence[str]
     phases: int = 1
 
@@ -86,46 +114,80 @@ class Population:
 
         return replace(columns, during=cap(columns.during), earlier=columns.earlier and cap(columns.earlier))
 
-    def arms(self, columns: Columns, source: str = "per_user") -> Arms:
-        return self.arms_by(columns, "0", source).get(0, self.no_arms())
+    def arms(self, metrics: Mapping[K, Columns], source: str | None = None) -> dict[K, Arms]:
+        """Several metrics in one query. `source` is another table of users."""
+        found = self._grouped(metrics, "0", source)
+        return found.get(0) or {name: self.no_arms() for name in metrics}
 
-    def arms_by(self, columns: Columns, group: str, source: str = "per_user") -> dict[Any, Arms]:
-        """The arms within each value of the expression `group`."""
-        means = ", ".join(f"avg({name})" for name in QUANTITIES)
-        covariances = ", ".join(f"covar_pop({a}, {b})" for a, b in PRODUCTS)
-        rows = self.session.sql(f"""
-            SELECT part, variant, phase, count(*), count(*) FILTER (y <> 0), {means}, {covariances}
-            FROM (SELECT {group} AS part, variant, phase, {columns.select} FROM {source} WHERE {columns.eligible})
-            GROUP BY 1, 2, 3 ORDER BY 1
-        """).fetchall()
-        groups: dict[Any, Arms] = {}
-        for part, variant, phase, users, nonzero, *numbers in rows:
-            moments = Moments(users, nonzero, np.array(numbers[:4]), symmetric(numbers[4:]) * users)
-            groups.setdefault(part, self.no_arms())[variant][phase] = moments
-        return groups
+    def arms_by(self, columns: Columns, group: str, source: str | None = None) -> dict[Any, Arms]:
+        """The arms within each value of the expression `group` that has a user who counts."""
+        found = {part: each[0] for part, each in self._grouped({0: columns}, group, source).items()}
+        return {part: arms for part, arms in found.items() if any(m.users for each in arms.values() for m in each)}
 
     def largest_variance_share(self, columns: Columns, value: float) -> float | None:
         """The share of a metric's variance that comes from its most extreme user."""
-        share: float | None = self.session.sql(f"""
-            SELECT max(square) / nullif(sum(square), 0)
-            FROM (SELECT pow(y - {value!r} * d, 2) AS square
-                  FROM (SELECT {columns.select} FROM per_user WHERE {columns.eligible}))
-        """).fetchall()[0][0]
+        top, bottom = columns.during.expressions()
+        residuals = f"SELECT {top} - {value!r} * {bottom} AS residual FROM {self.table} WHERE {columns.eligible}"
+        query = f"SELECT max(residual * residual) / nullif(sum(residual * residual), 0) FROM ({residuals})"
+        share: float | None = one_row(self.session, query)[0]
         return share
+
+    def _grouped(self, metrics: Mapping[K, Columns], group: str, source: str | None) -> dict[Any, dict[K, Arms]]:
+        if not metrics:
+            return {}
+        needed = {name: _aggregates(columns) for name, columns in metrics.items()}
+        # Metrics share many of their sums, such as those of impressions.
+        distinct = list(dict.fromkeys(sql for each in needed.values() for sql in each if sql != "0"))
+        rows = self.session.sql(f"""
+            SELECT {group} AS part, arm, phase, {", ".join(distinct)} FROM {source or self.table}
+            GROUP BY 1, 2, 3 ORDER BY 1
+        """).fetchall()
+        groups: dict[Any, dict[K, Arms]] = {}
+        for part, arm, phase, *numbers in rows:
+            values = dict(zip(distinct, numbers, strict=True))
+            if part not in groups:
+                groups[part] = {name: self.no_arms() for name in metrics}
+            for name, columns in metrics.items():
+                own = [float(values.get(sql) or 0) for sql in needed[name]]
+                moments = from_terms(own) if columns.are_counts else _from_covariances(own)
+                groups[part][name][self.variants[arm]][phase] = moments
+        return groups
 
     def _threshold(self, column: str | None, eligible: str, percentile: float) -> float | None:
         """One threshold for all arms. None where it falls among the zeros, and would erase the metric."""
         if column is None:
             return None
-        threshold, least_positive = self.session.sql(f"""
+        query = f"""
             SELECT quantile_cont(CAST({column} AS DOUBLE), {percentile / 100!r}), min({column}) FILTER ({column} > 0)
-            FROM per_user WHERE {eligible}
-        """).fetchall()[0]
+            FROM {self.table} WHERE {eligible}
+        """
+        threshold, least_positive = one_row(self.session, query)
         return float(threshold) if least_positive is not None and threshold >= least_positive else None
 
 
-def symmetric(upper: Sequence[float]) -> Floats:
+def _aggregates(columns: Columns) -> list[str]:
+    """As `terms`, summed; or with means and covariances in place of sums and products."""
+
+    def counted(sql: str) -> str:
+        return sql if columns.eligible == "true" else f"CASE WHEN {columns.eligible} THEN {sql} END"
+
+    sums = ["0" if term == "0" else f"sum({counted(term)})" for term in terms(columns.quantities)]
+    if columns.are_counts:
+        return sums
+    each = [counted(f"CAST({quantity} AS DOUBLE)") for quantity in columns.quantities]
+    return [*sums[:2], *(f"avg({sql})" for sql in each), *(f"covar_pop({each[a]}, {each[b]})" for a, b in PRODUCTS)]
+
+
+def _from_covariances(numbers: Sequence[float]) -> Moments:
+    users, nonzero = round(numbers[0]), round(numbers[1])
+    return Moments(users, nonzero, np.array(numbers[2:6]), _symmetric(numbers[6:]) * users)
+
+
+def _symmetric(upper: Sequence[float] | Floats) -> Floats:
     """The 4 by 4 matrix whose upper triangle is given in the order of PRODUCTS."""
     matrix = np.zeros((4, 4))
-    matrix[np.triu_indices(4)] = upper
-    return matrix + np.triu(matrix, 1).T
+    matrix[_UPPER] = upper
+    return matrix + matrix.T - np.diag(matrix.diagonal())
+
+
+_UPPER = np.triu_indices(4)

@@ -8,7 +8,7 @@ from pusula.offline.evaluation import comparison_of, run_notes
 from pusula.offline.results import Comparison, Conventions, RunResult, Score, Summary
 from pusula.ranking.metrics import Metric
 from pusula.readers.layouts import RUN, TRUTH, fold
-from pusula.sources.lake_files import Source
+from pusula.sources.lake_files import LakeFiles
 from pusula.sources.sql import Session
 from pusula.stats.multiplicity import holm
 from pusula.stats.paired import ROUNDING, Sample, compare_samples
@@ -37,8 +37,8 @@ def evaluate_in_place(
     for metric in metrics:
         if metric.family not in _MEASURES:
             raise InputError(f"--engine computes {', '.join(_MEASURES)} with no options, and not {metric.name}.")
-    sources = [Source(session, "truth_files", truth, TRUTH, renames)]
-    sources += [Source(session, f"run_files_{n}", path, RUN, renames) for n, path in enumerate(runs.values())]
+    sources = [LakeFiles(session, "truth_files", truth, TRUTH, renames)]
+    sources += [LakeFiles(session, f"run_files_{n}", path, RUN, renames) for n, path in enumerate(runs.values())]
     for ours, theirs in renames.items():
         if not any(ours in source.columns and fold(source.columns[ours][0]) == fold(theirs) for source in sources):
             raise InputError(f'--map {ours}={theirs}: no file that has {ours} has a column "{theirs}".')
@@ -56,7 +56,7 @@ def evaluate_in_place(
 
 
 def _read_truth(
-    session: Session, source: Source, metrics: Sequence[Metric], min_grade: float | None, *, is_mapped: bool
+    session: Session, source: LakeFiles, metrics: Sequence[Metric], min_grade: float | None, *, is_mapped: bool
 ) -> None:
     """Make `judged`, with a row for each pair, and `queries`."""
     has_grade = "grade" in source.columns
@@ -76,7 +76,7 @@ def _read_truth(
     """)
 
 
-def _score(session: Session, source: Source, number: int, metrics: Sequence[Metric]) -> RunResult:
+def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[Metric]) -> RunResult:
     """Make `values_N`, with a column for each metric."""
     if not {"rank", "score"} & source.columns.keys():
         raise InputError(f"{source.location} needs a column rank or score.")
@@ -141,7 +141,9 @@ def _compare(session: Session, names: Sequence[str], number: int, place: int, me
     return comparison_of(names[0], names[number], metric.name, difference, (wins, n - wins - losses, losses))
 
 
-def _refuse_faults(session: Session, source: Source, table: str, number: str, repeat: str, name: str = "grade") -> None:
+def _refuse_faults(
+    session: Session, source: LakeFiles, table: str, number: str, repeat: str, name: str = "grade"
+) -> None:
     rows, *known = session.sql(
         f"SELECT count(*), count(query_id), count(item_id), count({number}) FROM {table}"
     ).fetchall()[0]
@@ -155,7 +157,7 @@ def _refuse_faults(session: Session, source: Source, table: str, number: str, re
         raise InputError(f'{source.location}: the item "{item}" {repeat} for the query "{query}".')
 
 
-def _ids(source: Source) -> str:
+def _ids(source: LakeFiles) -> str:
     return f"{source.text('query_id')} AS query_id, {source.text('item_id')} AS item_id"
 
 

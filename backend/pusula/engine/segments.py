@@ -1,66 +1,77 @@
 """The value of a user attribute that held when each user was exposed."""
 
 from collections.abc import Sequence
-
-import pyarrow as pa
+from dataclasses import dataclass
 
 from pusula.agreement.causes.case import UNKNOWN
-from pusula.sources.sql import Session, text, texts, user_key
+from pusula.engine.cohort import Cohort
+from pusula.engine.log import Log
+from pusula.engine.population import Population
+from pusula.engine.queries import Asked
+from pusula.sources.source import EARLIEST
+from pusula.sources.sql import table, text, texts
 
 OTHER = "(other)"
 MOST_VALUES = 20
 
 
-def attribute_names(session: Session) -> list[str]:
-    return [name for (name,) in session.sql("SELECT DISTINCT attribute FROM users ORDER BY 1").fetchall()]
+@dataclass(frozen=True)
+class Grouping:
+    """The users by one attribute, with its missing values named and its rarest joined."""
+
+    # SQL for user_key and value, which may be null; and for the label of such a value.
+    users: str
+    label: str
+    # Users by label, phase and variant.
+    sizes: dict[tuple[str, int, str], int]
 
 
-def assign(session: Session, attribute: str) -> None:
-    """Make the table `segment` of user_key and value, for the cohort."""
-    session.execute(f"CREATE OR REPLACE TEMP TABLE segment AS {_values_at('cohort', attribute)}")
+def attribute_names(log: Log) -> list[str]:
+    query = f"SELECT DISTINCT attribute FROM {log.attributes} ORDER BY 1"
+    return [name for (name,) in log.session.sql(query).fetchall()]
 
 
-def bound(session: Session) -> list[str]:
-    """Name the missing values of `segment`, and join its rarest. Returns the values kept, largest first."""
-    rows = session.sql(f"""
-        SELECT value FROM segment WHERE value IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_VALUES}
-    """).fetchall()
-    kept = [value for (value,) in rows]
-    session.execute(f"CREATE OR REPLACE TEMP TABLE segment AS SELECT user_key, {_bounded(kept)} AS value FROM segment")
-    return kept
+def attribute_values(cohort: Cohort, attribute: str, asked: Asked | None) -> str:
+    """A table of user_key and value, for the cohort. Asked queries are read as users too, as at the start.
 
-
-def sizes(session: Session) -> dict[tuple[str, int, str], int]:
-    """Users by segment value, phase and variant."""
-    query = "SELECT value, phase, variant, count(*) FROM segment JOIN per_user USING (user_key) GROUP BY 1, 2, 3"
-    return {(value, phase, variant): users for value, phase, variant, users in session.sql(query).fetchall()}
-
-
-def of_queries(session: Session, attribute: str, queries: pa.Array, start: int, kept: Sequence[str]) -> list[str]:
-    """The segment of each offline query, read as a user: at their exposure, or else at the start."""
-    session.register("asked", pa.table({"place": range(len(queries)), "query_id": queries}))
-    subjects = f"""(
-        SELECT place, user_key, coalesce(t0, {start}) AS t0
-        FROM (SELECT place, {user_key("query_id")} AS user_key FROM asked) LEFT JOIN cohort USING (user_key)
-    )"""
-    label = _bounded(kept) if kept else f"coalesce(value, {text(UNKNOWN)})"
-    query = f"SELECT {label} FROM ({_values_at(subjects, attribute)}) JOIN {subjects} USING (user_key) ORDER BY place"
-    return [value for (value,) in session.sql(query).fetchall()]
-
-
-def _values_at(subjects: str, attribute: str) -> str:
-    """The latest dated row wins, then an undated one; among equals, the latest import."""
-    latest = "a.valid_from DESC NULLS LAST, a.import_id DESC"
-    return f"""
-        SELECT user_key, value FROM (
-            SELECT s.user_key, a.value,
-                   row_number() OVER (PARTITION BY s.user_key ORDER BY {latest}) AS turn
-            FROM {subjects} s LEFT JOIN (SELECT * FROM users WHERE attribute = {text(attribute)}) a
-              ON a.user_key = s.user_key AND coalesce(a.valid_from, {-(2**62)}) <= s.t0
-        ) WHERE turn = 1
+    The latest dated row wins, then an undated one; among equals, the latest import, and then the user's own id.
     """
+    subjects = f"SELECT user_key, t0 FROM {cohort.users}"
+    if asked:
+        others = (
+            f"{asked.table} WHERE NOT EXISTS (SELECT 1 FROM {cohort.users} u WHERE u.user_key = {asked.table}.user_key)"
+        )
+        subjects += f" UNION ALL SELECT user_key, {cohort.window.start} FROM {others}"
+    latest = "valid_from DESC NULLS LAST, import_id DESC, id_key <> user_key, user_id"
+    query = f"""
+        SELECT user_key, value FROM {cohort.log.attributes} JOIN ({subjects}) USING (user_key)
+        WHERE attribute = {text(attribute)} AND coalesce(valid_from, {EARLIEST}) <= t0
+        QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY {latest}) = 1
+    """
+    return table(cohort.session, "attribute", query)
 
 
-def _bounded(kept: Sequence[str]) -> str:
-    known = f"WHEN value IN ({texts(kept)}) THEN value" if kept else ""
-    return f"CASE WHEN value IS NULL THEN {text(UNKNOWN)} {known} ELSE {text(OTHER)} END"
+def group_users(population: Population, values: str) -> Grouping:
+    """`values` is SQL for user_key and value."""
+    users, session = f"{population.table} LEFT JOIN {values} USING (user_key)", population.session
+    commonest = (
+        f"SELECT value FROM {users} WHERE value IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_VALUES}"
+    )
+    label = _label([value for (value,) in session.sql(commonest).fetchall()])
+    rows = session.sql(f"SELECT {label}, phase, arm, count(*) FROM {users} GROUP BY 1, 2, 3").fetchall()
+    return Grouping(values, label, {(value, phase, population.variants[arm]): n for value, phase, arm, n in rows})
+
+
+def labels_of_queries(population: Population, grouping: Grouping, asked: Asked) -> list[str]:
+    """The segment of each offline query, read as a user."""
+    query = f"SELECT {grouping.label} FROM {asked.table} LEFT JOIN {grouping.users} USING (user_key) ORDER BY place"
+    labels: list[str] = population.session.sql(query).to_arrow_table()[0].to_pylist()
+    return labels
+
+
+def _label(kept: Sequence[str]) -> str:
+    if not kept:
+        return f"coalesce(value, {text(UNKNOWN)})"
+    return (
+        f"CASE WHEN value IS NULL THEN {text(UNKNOWN)} WHEN value IN ({texts(kept)}) THEN value ELSE {text(OTHER)} END"
+    )

@@ -1,20 +1,23 @@
-"""What two variants really showed, and what their users did: the facts that the causes rest on."""
+"""What the variants really showed, and what their users did: the facts that the causes rest on."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pusula.engine.cohort import Window
-from pusula.engine.population import Arms, Columns, Part, Population
-from pusula.engine.tallies import during
-from pusula.engine.timeline import Steps
-from pusula.experiments.metrics import OnlineMetric
-from pusula.ranking.lists import Ints
-from pusula.sources.sql import Session, text, texts, user_key
+from pusula.engine.census import Census, Shown
+from pusula.engine.cohort import Cohort
+from pusula.engine.facts import ACTIVITY, Fact
+from pusula.engine.population import Arms, Columns, Part
+from pusula.engine.queries import Asked
+from pusula.engine.scope import Scope
+from pusula.engine.tallies import Ratio, TalliedEvents
+from pusula.experiments.metrics import Tally
+from pusula.sources.sql import key_of, one_row, sent, texts
+from pusula.store.datasets import split_reference
 from pusula.times import DAY
 
 # Bots often have the very same count, so ties at the threshold are heavy too, unless they are this share of users.
@@ -22,187 +25,158 @@ _MOST_HEAVY = 0.03
 
 
 @dataclass(frozen=True)
-class Serving:
-    steps: Steps
-    variants: Sequence[str]
+class OwnLists:
+    """The experiment's lists: on its surfaces, and where impressions name it, only those that do."""
+
+    cohort: Cohort
+    scope: Scope
+    are_named: bool
+    census: Census
 
     @property
-    def population(self) -> Population:
-        return self.steps.population
+    def condition(self) -> str:
+        """SQL for one of their impressions, or a summary's row of them."""
+        return f"{self.scope.condition} AND {self.cohort.window.is_named if self.are_named else 'true'}"
 
-    @property
-    def window(self) -> Window:
-        return self.steps.window
+    def shown(self, arms: Sequence[int]) -> list[Shown]:
+        own = (each for each in self.census.shown if each.names_experiment or not self.are_named)
+        return [each for each in own if each.arm in arms and self.scope.has(each.surface)]
 
-    @property
-    def _session(self) -> Session:
-        return self.population.session
+    def other_models(self, arm: int, model: str) -> Counter[str]:
+        """The impressions of each model that served a variant in place of its own."""
+        counts: Counter[str] = Counter()
+        for each in self.shown([arm]):
+            if each.model and split_reference(each.model)[0] != split_reference(model)[0]:
+                counts[each.model] += each.impressions
+        return counts
 
-    @cached_property
-    def _events(self) -> str:
-        """The two variants' events. Where impressions name the experiment, those that do not are other lists."""
-        own = f"experiment = {text(self.window.experiment or '')}"
-        counted = f"""
-            SELECT e.* EXCLUDE (variant), u.variant, u.phase FROM events e JOIN cohort u USING (user_key)
-            WHERE {self.window.reach} AND {during(self.window)} AND e.timestamp < u.horizon
-              AND u.variant IN ({texts(self.variants)})
+    def from_other_models(self, models: Sequence[str | None]) -> Ratio:
+        """Impressions from another model than the variant's own, over those that name one."""
+        others = {arm: self.other_models(arm, model) for arm, model in enumerate(models) if model}
+        is_other = " OR ".join(f"(arm = {arm} AND model IN ({texts(names)}))" for arm, names in others.items() if names)
+        conditions = (f"({is_other or 'false'})", "model IS NOT NULL")
+        return Ratio(*(Fact(Tally("impression"), where=f"{self.condition} AND {each}") for each in conditions))
+
+    def depth(self, arms: Sequence[int]) -> int | None:
+        """The median length of a list: the deepest position that half of them reach, or else their median size."""
+        counts: Counter[int] = Counter()
+        for each in self.shown(arms):
+            counts.update(dict.fromkeys(each.positions, each.copies))
+        if counts:
+            return max(position for position, count in counts.items() if 2 * count >= max(counts.values()))
+        cohort = self.cohort
+        sizes = f"""
+            SELECT sum(events) AS items FROM {cohort.of_users(cohort.log.showings)}
+            WHERE {self.condition} AND {_in(arms)} AND page <> {key_of("timestamp", "query_id")} GROUP BY user_key, page
         """
-        is_named = self._any(f"events WHERE type = 'impression' AND {own}")
-        return f"({counted} AND (type <> 'impression' OR {own}))" if is_named else f"({counted})"
+        depth = one_row(cohort.session, f"SELECT quantile_disc(items, 0.5) FROM ({sizes})")[0]
+        return None if depth is None else int(depth)
+
+    def query_column(self, arms: Sequence[int], asked: Asked) -> str | None:
+        """Whether the offline queries are the events' users or their queries."""
+        cohort = self.cohort
+
+        def shown(column: str) -> int:
+            rows = _of_asked(cohort.of_users(cohort.log.showings), asked, column)
+            return int(
+                one_row(cohort.session, f"SELECT sum(events) FROM {rows} WHERE {self.condition} AND {_in(arms)}")[0]
+                or 0
+            )
+
+        searches, users = shown("query_id"), shown("user_key")
+        return None if not (searches or users) else "query_id" if searches >= users else "user_key"
+
+    def pairs(self, arms: Sequence[int], asked: Asked, column: str) -> list[pa.Table]:
+        """For each variant, what was done with each item by each asked query. Only this reads single impressions."""
+        cohort, log, window = self.cohort, self.cohort.log, self.cohort.window
+        impressions = cohort.of_users(
+            _of_asked(log.events("impressions", window.start - window.allowance), asked, column)
+        )
+        actions = cohort.of_users(_of_asked(log.others, asked, column))
+        counts = ", ".join(f"CAST(sum({kind}) AS DOUBLE) AS {kind}" for kind in ("impressions", "clicks", "saves"))
+        both = cohort.session.sql(f"""
+            SELECT place, item_id, arm, {counts}, CAST(min(position) AS DOUBLE) AS position FROM (
+                SELECT place, item_id, arm, 1 AS impressions, 0 AS clicks, 0 AS saves, position
+                FROM {impressions} WHERE {self.condition} UNION ALL
+                SELECT place, item_id, arm, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT), NULL
+                FROM {actions} WHERE type IN ('click', 'save') AND {self.scope.condition}
+            ) WHERE item_id IS NOT NULL AND {_in(arms)} GROUP BY 1, 2, 3 ORDER BY 1, 2
+        """).to_arrow_table()
+        both = both.append_column("query_id", asked.ids.take(both["place"]))
+        return [both.filter(pc.equal(both["arm"], arm)) for arm in arms]
+
+    def clicked_items(self, arms: Sequence[int], known: str | None) -> pa.Table:
+        """Each item_id that was clicked, and whether it `is_known` to the table `known`."""
+        is_known = f"item_id IN (SELECT item_id FROM {known})" if known else "false"
+        clicked = f"SELECT DISTINCT item_id FROM {self._clicks} WHERE {_in(arms)}"
+        return self.cohort.session.sql(f"SELECT item_id, {is_known} AS is_known FROM ({clicked})").to_arrow_table()
+
+    def clicks_on(self, tallied: TalliedEvents, items: pa.Array, chosen: Mapping[str, object]) -> dict[str, Arms]:
+        """For each mask over the `items`, the clicks on those it marks, over all the clicks on the items."""
+        marks = sent(self.cohort.session, "marks", pa.table({"item_id": items, **chosen}))
+        sums = ", ".join(f"count(CASE WHEN {name} THEN 1 END) AS on_{name}" for name in chosen)
+        users = f"""(
+            SELECT arm, phase, count(*) AS clicks, {sums} FROM {self._clicks} JOIN {marks} USING (item_id)
+            GROUP BY user_key, arm, phase
+        )"""
+        shares = {name: Columns(Part(f"on_{name}", "clicks", are_counts=True)) for name in chosen}
+        return tallied.population.arms(shares, users)
 
     @property
     def _clicks(self) -> str:
-        return f"""(
-            SELECT user_key, variant, phase, item_id FROM clicks JOIN cohort USING (user_key)
-            WHERE counts AND item_id IS NOT NULL AND variant IN ({texts(self.variants)})
-        )"""
+        rows = self.cohort.of_users(self.cohort.log.others)
+        return f"(SELECT * FROM {rows} WHERE type = 'click' AND item_id IS NOT NULL AND {self.scope.condition})"
+
+
+@dataclass(frozen=True)
+class HeavyUsers:
+    """The most active 1% by their events, with one threshold for all variants."""
+
+    tallied: TalliedEvents
 
     @cached_property
-    def _is_heavy(self) -> str:
-        threshold, share = self._session.sql("""
-            SELECT max(top), avg(CAST(activity >= top AS INT))
-            FROM per_user, (SELECT quantile_disc(activity, 0.99) AS top FROM per_user)
-        """).fetchall()[0]
-        return "false" if threshold is None else f"activity {'>=' if share <= _MOST_HEAVY else '>'} {threshold}"
+    def condition(self) -> str:
+        activity, population = self.tallied.per_user[ACTIVITY], self.tallied.population
+        counts = population.session.sql(f"SELECT {activity}, count(*) FROM {population.table} GROUP BY 1").fetchall()
+        users, above = sum(n for _, n in counts), 0
+        for level, count in sorted(counts, reverse=True):
+            above += count
+            # The 99th percentile: the lowest level that no more than 1% of users exceed.
+            if 100 * above > users:
+                return f"{activity} {'>=' if above <= _MOST_HEAVY * users else '>'} {level}"
+        return "false"
 
-    def depth(self) -> int | None:
-        """The median length of a list: the deepest position that half of them reach, or else their median size."""
-        shown = f"{self._events} WHERE type = 'impression'"
-        counts = self._session.sql(
-            f"SELECT position, count(*) FROM {shown} AND position IS NOT NULL GROUP BY 1"
-        ).fetchall()
-        if counts:
-            lists = max(count for _, count in counts)
-            return int(max(position for position, count in counts if 2 * count >= lists))
-        depth: int | None = self._session.sql(f"""
-            SELECT quantile_disc(items, 0.5)
-            FROM (SELECT count(*) AS items FROM {shown} AND request_id IS NOT NULL GROUP BY user_key, request_id)
-        """).fetchall()[0][0]
-        return depth
-
-    def query_column(self, queries: pa.Array) -> str | None:
-        """Whether the offline queries are the events' users or their queries. Makes the table `asked`."""
-        self._session.register("asked", pa.table({"id": queries}))
-
-        def shown(column: str) -> str:
-            return f"{self._events} WHERE type = 'impression' AND {_is_asked(column)}"
-
-        def count(column: str) -> int:
-            return int(self._session.sql(f"SELECT count(*) FROM {shown(column)}").fetchall()[0][0])
-
-        if self._any("events WHERE query_id IS NOT NULL") and (searches := count("query_id")):
-            return "query_id" if searches >= count("user_id") else "user_id"
-        return "user_id" if self._any(shown("user_id")) else None
-
-    def pairs(self, column: str) -> list[pa.Table]:
-        """For each variant, what was done with each item by each asked query."""
-        counts = ", ".join(
-            f"CAST(count(CASE WHEN type = '{kind}' THEN 1 END) AS DOUBLE) AS {kind}s"
-            for kind in ("impression", "click", "save")
-        )
-        both = self._session.sql(f"""
-            SELECT {column} AS query_id, item_id, variant, {counts},
-                   CAST(min(CASE WHEN type = 'impression' THEN position END) AS DOUBLE) AS position
-            FROM {self._events}
-            WHERE item_id IS NOT NULL AND {_is_asked(column)} AND type IN ('impression', 'click', 'save')
-            GROUP BY 1, 2, 3 ORDER BY 1, 2
-        """).to_arrow_table()
-        return [both.filter(pc.equal(both["variant"], variant)) for variant in self.variants]
-
-    def seen_before(self, time: int) -> pa.Table | None:
-        """The asked users' clicks and saves before a time; None if the events do not reach back so far."""
-        pairs = self._session.sql(f"""
-            SELECT DISTINCT user_id AS query_id, item_id FROM events
-            WHERE type IN ('click', 'save') AND item_id IS NOT NULL AND timestamp < {time} AND {_is_asked("user_id")}
-        """).to_arrow_table()
-        return pairs if pairs.num_rows else None
-
-    def other_models(self, models: Sequence[str]) -> tuple[Arms, dict[str, str]]:
-        """Impressions from another model than the variant's own, over those that name one; and the commonest."""
-        own = " ".join(f"WHEN {text(v)} THEN {text(model)}" for v, model in zip(self.variants, models, strict=True))
-        self._session.execute(f"""
-            CREATE OR REPLACE TEMP TABLE by_model AS
-            SELECT user_key, variant, phase, model, shown,
-                   regexp_replace(model, '@v?[0-9]+$', '') <> CASE variant {own} END AS is_other
-            FROM (
-                SELECT user_key, model, count(*) AS shown FROM {self._events}
-                WHERE type = 'impression' AND model IS NOT NULL GROUP BY 1, 2
-            ) JOIN cohort USING (user_key)
-        """)
-        commonest = self._session.sql("""
-            SELECT variant, model FROM by_model WHERE is_other GROUP BY 1, 2 ORDER BY sum(shown), 2
-        """).fetchall()
-        share = self._share("by_model", "is_other", "shown")
-        self._session.execute("DROP TABLE by_model")
-        return share, dict(commonest)
-
-    def clicked_items(self) -> pa.Table:
-        """Each item clicked in the experiment, with the first time that any event names it."""
-        return self._session.sql(f"""
-            SELECT item_id, min(timestamp) AS first_seen FROM events
-            WHERE item_id IN (SELECT item_id FROM {self._clicks}) GROUP BY 1
-        """).to_arrow_table()
-
-    def item_counts_before(self, time: int) -> Ints:
-        """For each item in the events up to a time, the users who had anything to do with it."""
-        query = f"""
-            SELECT count(DISTINCT user_key) FROM events
-            WHERE item_id IS NOT NULL AND timestamp <= {time} GROUP BY item_id
-        """
-        return np.array([users for (users,) in self._session.sql(query).fetchall()], np.int64)
-
-    def clicks_on(self, items: pa.Array) -> Arms:
-        """Clicks on these items, over all clicks that name an item."""
-        self._session.register("chosen", pa.table({"id": items}))
-        marked = f"(SELECT * FROM {self._clicks} LEFT JOIN chosen ON id = item_id)"
-        return self._share(marked, "id IS NOT NULL")
-
-    def late_and_early(self, metric: OnlineMetric, splits: Sequence[int], newest: int) -> dict[int, Arms]:
-        """For each number of days, the metric after them and during them, among users who are a day past them.
-
-        The most active 1% are left out. They weigh more in the later period, and would pass for a change over time.
-        """
-        sums = [
-            f"sum(CASE WHEN age {sign} {days} THEN {part} ELSE 0 END) AS {part}_{period}_{days}"
-            for days in splits
-            for period, sign in (("late", ">="), ("early", "<"))
-            for part in ("top", "bottom")
-        ]
-        self._session.execute(f"""
-            CREATE OR REPLACE TEMP TABLE periods AS
-            SELECT * FROM (SELECT user_key, variant, phase, t0, horizon, activity FROM per_user) JOIN (
-                SELECT user_key, {", ".join(sums)} FROM {self.steps.without_window(metric)} GROUP BY 1
-            ) USING (user_key)
-        """)
-        arms = {}
-        for days in splits:
-            late, early = (
-                Part(f"top_{period}_{days}", f"bottom_{period}_{days}" if metric.denominator else None)
-                for period in ("late", "early")
-            )
-            eligible = f"t0 + {(days + 1) * DAY} <= least({newest}, horizon) AND NOT {self._is_heavy}"
-            arms[days] = self.population.arms(Columns(late, early, eligible), "periods")
-        self._session.execute("DROP TABLE periods")
-        return arms
-
-    def heavy_and_light(self, columns: Columns) -> tuple[Arms, Arms]:
-        """The most active 1% by their events, with one threshold for all variants; and the rest."""
-        groups = self.population.arms_by(columns, self._is_heavy)
-        return groups.get(True, self.population.no_arms()), groups.get(False, self.population.no_arms())
-
-    def _share(self, rows: str, condition: str, weight: str = "1") -> Arms:
-        users = f"""(
-            SELECT variant, phase, sum(CASE WHEN {condition} THEN {weight} ELSE 0 END) AS some_rows,
-                   sum({weight}) AS all_rows
-            FROM {rows} GROUP BY user_key, variant, phase
-        )"""
-        return self.population.arms(Columns(Part("some_rows", "all_rows")), users)
-
-    def _any(self, rows: str) -> bool:
-        return bool(self._session.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+    def and_the_rest(self, columns: Columns) -> tuple[Arms, Arms]:
+        population = self.tallied.population
+        groups = population.arms_by(columns, self.condition)
+        return groups.get(True, population.no_arms()), groups.get(False, population.no_arms())
 
 
-def _is_asked(column: str) -> str:
-    if column == "user_id":
-        return f"user_key IN (SELECT {user_key('id')} FROM asked)"
-    return f"{column} IN (SELECT id FROM asked)"
+def early_facts(ratio: Ratio, splits: Sequence[int]) -> list[Fact]:
+    """What `late_and_early` needs."""
+    return [fact for closes in (None, *(days * DAY for days in splits)) for fact in ratio.within(None, closes).facts]
+
+
+def late_and_early(heavy: HeavyUsers, ratio: Ratio, splits: Sequence[int]) -> dict[int, Arms]:
+    """For each number of days, the metric after them and during them, among users who are a day past them.
+
+    The most active 1% are left out. They weigh more in the later period, and would pass for a change over time.
+    """
+    tallied, periods = heavy.tallied, {}
+    whole = ratio.within(None, None).part(tallied.per_user)
+    for days in splits:
+        early = ratio.within(None, days * DAY).part(tallied.per_user)
+        bottom = whole.denominator and f"({whole.denominator} - {early.denominator})"
+        late = Part(f"({whole.numerator} - {early.numerator})", bottom, are_counts=whole.are_counts)
+        periods[days] = Columns(late, early, f"{tallied.has_lived((days + 1) * DAY)} AND NOT {heavy.condition}")
+    return tallied.population.arms(periods)
+
+
+def _in(arms: Sequence[int]) -> str:
+    return f"arm IN ({', '.join(map(str, arms))})"
+
+
+def _of_asked(rows: str, asked: Asked, column: str) -> str:
+    """Those of the `rows` whose `column` is an asked query, with its place."""
+    own = "user_key" if column == "user_key" else "id AS query_id"
+    return f"(SELECT * FROM {rows} JOIN (SELECT place, {own} FROM {asked.table}) USING ({column}))"

@@ -1,91 +1,121 @@
-"""One pass over the events gives every user's tallies for all metrics, during and before the experiment."""
+"""Online metrics as facts, and as columns of the table that has them for each user."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from pusula.engine.clicks import LIST_ROWS
-from pusula.engine.cohort import HISTORY, Window
+from pusula.engine.cohort import Cohort
+from pusula.engine.facts import Fact, Gathered, Gatherer
 from pusula.engine.population import Columns, Part, Population
-from pusula.experiments.metrics import LIST_MEASURES, OnlineMetric, Tally
-from pusula.sources.sql import Session, text
+from pusula.engine.scope import Scope
+from pusula.experiments.metrics import OnlineMetric
+from pusula.sources.sql import day_of
+
+# A trailing day with under this share of the median day's users holds only events from wrong clocks.
+_STRAY_DAY = 0.05
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Two facts. With no `bottom`, the denominator is the user."""
+
+    top: Fact
+    bottom: Fact | None = None
+
+    @classmethod
+    def of(cls, metric: OnlineMetric, scope: Scope) -> "Ratio":
+        """`scope` is the experiment's."""
+        own = scope.of(metric)
+        return cls(Fact(metric.numerator, own), Fact(metric.denominator, own) if metric.denominator else None)
+
+    @property
+    def facts(self) -> list[Fact]:
+        return [self.top, *filter(None, [self.bottom])]
+
+    def within(self, opens: int | None, closes: int | None, *, earlier: bool = False) -> "Ratio":
+        """The same sums over another time after exposure, or over the history before it."""
+        moved = (replace(f, tally=replace(f.tally, opens=opens, closes=closes), earlier=earlier) for f in self.facts)
+        return Ratio(*moved)
+
+    def part(self, gathered: Gathered) -> Part:
+        bottom, are_counts = gathered[self.bottom] if self.bottom else None, all(fact.is_count for fact in self.facts)
+        return Part(gathered[self.top], bottom, self.top.tally.measure == "any", are_counts=are_counts)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far the data goes."""
+
+    # The newest event of any enrolled user, but for trailing days that hold only strays.
+    newest: int
+    # The very last one.
+    last: int
 
 
 @dataclass(frozen=True)
 class Tallied:
     population: Population
     columns: dict[str, Columns]
-    # The newest event of any enrolled user.
-    newest: int | None
 
 
-def aggregate(tally: Tally, period: str) -> str:
-    """SQL for a tally over rows `e` of `tallied`, joined to their user `u`, within a period."""
-    conditions = [period]
-    if tally.measure in LIST_MEASURES:
-        conditions.append("e.type IS NULL")
-    else:
-        conditions.append(f"e.type = {text(tally.event)}" if tally.event else "e.type <> 'exposure'")
-    if tally.surface:
-        conditions.append(f"e.surface = {text(tally.surface)}")
-    if tally.opens:
-        conditions.append(f"e.timestamp >= u.t0 + {tally.opens}")
-    if tally.closes:
-        conditions.append(f"e.timestamp < u.t0 + {tally.closes}")
-    condition = " AND ".join(conditions)
-    if tally.measure in ("value", "reciprocal_rank", "ndcg"):
-        return f"coalesce(sum(CASE WHEN {condition} THEN CAST(e.{tally.measure} AS DOUBLE) END), 0)"
-    return f"CAST(count(CASE WHEN {condition} THEN 1 END) AS DOUBLE)"
+@dataclass(frozen=True)
+class TalliedEvents(Tallied):
+    gatherer: Gatherer
+    scope: Scope
+    per_user: Gathered
+    # None while nobody is enrolled.
+    reach: Reach | None
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.gatherer.cohort
+
+    def has_lived(self, time: int) -> str:
+        """SQL for a user whose data reaches this long past their first exposure."""
+        return f"t0 + {time} <= {self.followed_until}"
+
+    @property
+    def followed_until(self) -> str:
+        return f"least({self.reach.newest if self.reach else 0}, {self.cohort.horizon})"
 
 
-def during(window: Window) -> str:
-    return f"e.timestamp >= u.t0 - {window.allowance}"
-
-
-def unbounded(tally: Tally) -> Tally:
-    return replace(tally, opens=None, closes=None)
-
-
-def tally_users(session: Session, window: Window, metrics: Mapping[str, OnlineMetric]) -> Tallied:
-    """Make the view `tallied` and the table `per_user`. List metrics need the table `clicks`."""
-    lists = any(metric.is_of_lists for metric in metrics.values())
-    session.execute(f"""
-        CREATE OR REPLACE TEMP VIEW tallied AS
-        SELECT user_key, timestamp, type, surface, value, NULL::DOUBLE AS reciprocal_rank, NULL::DOUBLE AS ndcg
-        FROM events WHERE {window.reach}
-        {f"UNION ALL {LIST_ROWS}" if lists else ""}
-    """)
-    names: dict[str, str] = {}
-
-    def part(numerator: Tally, denominator: Tally | None, period: str) -> Part:
-        def column(tally: Tally) -> str:
-            return names.setdefault(aggregate(tally, period), f"tally_{len(names)}")
-
-        return Part(column(numerator), column(denominator) if denominator else None, numerator.measure == "any")
-
-    parts = {}
+def tally_users(
+    cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric], also: Iterable[Fact] = ()
+) -> TalliedEvents:
+    """Gather the metrics, during and before the experiment, together with whatever else is `also` needed."""
+    during = {name: Ratio.of(metric, scope) for name, metric in metrics.items()}
+    earlier = {name: during[name].within(None, None, earlier=True) for name, m in metrics.items() if m.takes_cuped}
+    gatherer = Gatherer(cohort)
+    per_user = gatherer.by_user([*(f for each in (*during.values(), *earlier.values()) for f in each.facts), *also])
+    population = Population(cohort.session, per_user.table, cohort.window.variants, cohort.window.phases)
+    tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, per_user))
     for name, metric in metrics.items():
-        top, bottom = metric.numerator, metric.denominator
-        earlier = None
-        if metric.takes_cuped:
-            earlier = part(unbounded(top), bottom and unbounded(bottom), f"NOT {during(window)}")
-        parts[name] = part(top, bottom, during(window)), earlier
+        history = earlier[name].part(per_user) if name in earlier else None
+        columns = Columns(
+            during[name].part(per_user), history, tallied.has_lived(metric.closes) if metric.closes else "true"
+        )
+        tallied.columns[name] = population.capped(columns, metric.cap)
+    return tallied
 
-    # Whoever is enrolled has at least the event that enrolled them, so an inner join loses nobody.
-    session.execute(f"""
-        CREATE OR REPLACE TEMP TABLE per_user AS
-        SELECT * FROM cohort JOIN (
-            SELECT u.user_key, max(e.timestamp) AS newest,
-                   count(CASE WHEN {during(window)} THEN e.type END) AS activity,
-                   {", ".join(f"{sql} AS {n}" for sql, n in names.items())}
-            FROM tallied e JOIN cohort u USING (user_key)
-            WHERE e.timestamp >= u.t0 - {window.allowance + HISTORY} AND e.timestamp < u.horizon
-            GROUP BY 1
-        ) USING (user_key)
-    """)
-    newest: int | None = session.sql("SELECT max(newest) FROM per_user").fetchall()[0][0]
-    population = Population(session, window.variants, window.phases)
-    columns = {}
-    for name, metric in metrics.items():
-        eligible = f"t0 + {metric.closes} <= least({newest or 0}, horizon)" if metric.closes else "true"
-        columns[name] = population.capped(Columns(*parts[name], eligible), metric.cap)
-    return Tallied(population, columns, newest)
+
+def last_full_day(users_by_day: Mapping[int, int]) -> int:
+    """The last day but for trailing ones with very few users."""
+    least = _STRAY_DAY * statistics.median(users_by_day.values())
+    return max(day for day, users in users_by_day.items() if users >= least)
+
+
+def _reach(cohort: Cohort, per_user: Gathered) -> Reach | None:
+    session, log = cohort.session, cohort.log
+    by_last_day = f"SELECT {day_of('newest')}, count(*), max(newest) FROM {per_user.table} GROUP BY 1 ORDER BY 1"
+    if not (days := session.sql(by_last_day).fetchall()):
+        return None
+    _, users, last = days[-1]
+    # No day can have more users than there are, which nearly always settles it.
+    if users >= _STRAY_DAY * sum(row[1] for row in days):
+        return Reach(last, last)
+    rows = " UNION ALL ".join(
+        f"SELECT user_key, timestamp FROM {cohort.of_users(each)}" for each in (log.showings, log.others)
+    )
+    active = f"SELECT {day_of('timestamp')}, count(DISTINCT user_key), max(timestamp) FROM ({rows}) GROUP BY 1"
+    found = {day: (users, newest) for day, users, newest in session.sql(active).fetchall()}
+    return Reach(found[last_full_day({day: users for day, (users, _) in found.items()})][1], last)

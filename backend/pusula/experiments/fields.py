@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from pusula.times import as_utc
 
+ALL_SURFACES = "all"
+
 
 class Definition(BaseModel):
     """A misspelt field is refused rather than ignored, and a number may stand where a name is meant."""
@@ -48,8 +50,22 @@ def _fraction(value: object) -> object:
     return value
 
 
+def _all_alone(surfaces: str | list[str]) -> str | list[str]:
+    if isinstance(surfaces, list) and ALL_SURFACES in surfaces and len(surfaces) > 1:
+        raise ValueError(f'"{ALL_SURFACES}" means every surface, so it stands alone')
+    return surfaces
+
+
+def named_surfaces(surfaces: str | list[str]) -> tuple[str, ...] | None:
+    """None for all."""
+    names = [surfaces] if isinstance(surfaces, str) else surfaces
+    return None if ALL_SURFACES in names else tuple(names)
+
+
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_one_line)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=5000), AfterValidator(_storable)]
+# One surface, several, or all.
+Surfaces = Annotated[Name | Annotated[list[Name], Field(min_length=1, max_length=100)], AfterValidator(_all_alone)]
 Instant = Annotated[datetime, BeforeValidator(_instant)]
 # 0.01 or "1%".
 Fraction = Annotated[float, Field(ge=0), BeforeValidator(_fraction)]

@@ -16,6 +16,7 @@ Action = Literal["ship", "keep_control", "abandon"]
 
 # Choosing any of these after seeing the data would void the stated error rates.
 _PROTECTED = (
+    "surface",
     "online.metric",
     "online.margin",
     "online.expected_lift",
@@ -78,6 +79,11 @@ class Experiment:
     @property
     def end(self) -> datetime | None:
         return min((when for when in (self.spec.end, self.stopped_at) if when), default=None)
+
+    @property
+    def caveats(self) -> list[Change]:
+        """The changes that show with every result."""
+        return [change for change in self.history if change.kind in ("amended", "changed")]
 
     def has_started(self, now: datetime) -> bool:
         return self.has_outcomes or (self.spec.start is not None and self.spec.start <= now)

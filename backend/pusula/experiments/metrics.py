@@ -8,10 +8,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from pusula.errors import InputError, suggestion
-from pusula.experiments.fields import Definition, Name, Text
+from pusula.experiments.fields import Definition, Name, Surfaces, Text, named_surfaces
 from pusula.times import DAY, HOUR
 
-Measure = Literal["count", "value", "any", "lists", "reciprocal_rank", "ndcg"]
+Measure = Literal["count", "value", "any", "activity", "lists", "reciprocal_rank", "ndcg"]
 LIST_MEASURES = ("lists", "reciprocal_rank", "ndcg")
 
 _LONGEST_DAYS = 3650
@@ -20,14 +20,13 @@ _Duration = Annotated[str, StringConstraints(pattern=r"^[1-9]\d{0,3} ?[hd]$")]
 
 @dataclass(frozen=True)
 class Tally:
-    """One number for each user, from their events of one type (None: any but an exposure).
+    """One number for each user, from their events of one type (None: any but an exposure, or for `activity` any).
 
     `opens` and `closes` are microseconds after the user's first exposure.
     """
 
     event: str | None
     measure: Measure = "count"
-    surface: str | None = None
     opens: int | None = None
     closes: int | None = None
 
@@ -39,7 +38,7 @@ class OnlineMetric(Definition):
     of: Name | None = None
     per: Name | None = None
     days: int | None = Field(None, ge=2, le=_LONGEST_DAYS, description="For retention: the window's end.")
-    surface: Name | None = None
+    surface: Surfaces | None = Field(None, description="Where to count: a name, a list, or all.")
     window: _Duration | None = Field(None, description="Time after first exposure, such as 24h or 7d.")
     cap: float | None = Field(None, gt=50, lt=100, description="A percentile, such as 99.9.")
     lower_is_better: bool = False
@@ -78,13 +77,22 @@ class OnlineMetric(Definition):
         return self.type in ("mrr", "ndcg")
 
     @property
+    def is_per_impression(self) -> bool:
+        """Such a metric describes lists, so it counts the experiment's surfaces. Others count the whole product."""
+        return self.is_of_lists or (self.denominator is not None and self.denominator.event == "impression")
+
+    @property
+    def is_on_surfaces(self) -> bool:
+        return self.surface is not None and named_surfaces(self.surface) is not None
+
+    @property
     def takes_cuped(self) -> bool:
         return self.type != "retention"
 
     @property
     def numerator(self) -> Tally:
         if self.type == "retention":
-            return Tally(self.of, "any", self.surface, DAY, self.closes)
+            return Tally(self.of, "any", DAY, self.closes)
         if self.type == "proportion":
             return self._tally(self.of, "any")
         if self.of is None:
@@ -99,7 +107,7 @@ class OnlineMetric(Definition):
         return self._tally(*_split_value(self.per)) if self.per else None
 
     def _tally(self, event: str | None, measure: Measure) -> Tally:
-        return Tally(event, measure, self.surface, None, self.closes)
+        return Tally(event, measure, None, self.closes)
 
 
 def _split_value(text: str) -> tuple[str, Measure]:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from pusula.experiments.fields import Definition, Fraction, Instant, Name, Text
+from pusula.experiments.fields import Definition, Fraction, Instant, Name, Surfaces, Text
 from pusula.experiments.metrics import OnlineMetric, refuse_built_in_names
 
 ALLOWANCE_SECONDS = 60
@@ -55,6 +55,9 @@ class ExperimentSpec(Definition):
     start: Instant | None = Field(None, description="Not needed with imported outcomes.")
     end: Instant | None = Field(None, description="Exclusive; absent while running.")
     variants: list[Variant] = Field(min_length=2, max_length=100, description="The first is the control.")
+    surface: Surfaces | None = Field(
+        None, description="What it changes: a name, a list, or all. By default, where impressions name the experiment."
+    )
     offline: Offline | None = None
     online: Online = Online()
     metrics: Metrics = {}

@@ -1,40 +1,71 @@
 """Anonymous ids, joined to the users who turned out to be behind them."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from pusula.imports.transaction import Importing, ImportOptions
-from pusula.store import batches, bulk, tables
+from pusula.readers.values import NO_ID, stored_ids
+from pusula.store import aliases, batches
+from pusula.store.aliases import Join
+from pusula.store.batches import Span
 from pusula.workspace import Workspace
 
-_IDS_AT_ONCE = 5000
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_PAIR = ["anonymous_id", "user_id"]
+_NO_ID = pa.array(NO_ID)
 
 
-def join_users(workspace: Workspace, pairs: Iterable[tuple[str, str]], origin: str = "HTTP") -> int:
+def join_users(workspace: Workspace, pairs: Iterable[tuple[object, object]], origin: str = "HTTP") -> int:
     """Record pairs of an anonymous id and a user id, and return how many are new.
 
     No event is changed; see pusula.sources.aliases. A pair that no event could match is passed over.
     """
-    trimmed = {(anonymous.strip(), user.strip()) for anonymous, user in pairs}
-    usable = {pair for pair in trimmed if all(pair) and pair[0] != pair[1] and not _UNSTORABLE.search("".join(pair))}
-    if not usable:
+    listed = list(pairs)
+    ids = pa.table([pa.array(stored_ids([pair[side] for pair in listed]), pa.string()) for side in (0, 1)], _PAIR)
+    joins: list[Join] = sorted({(row["anonymous_id"], row["user_id"], None) for row in _joinable(ids).to_pylist()})
+    if not joins:
         return 0
     with Importing(workspace, "aliases", ImportOptions(), stream=origin) as importing:
         importing.files.append(origin)
         with importing.transaction({}, "aliases") as (connection, import_id):
-            if new := sorted(usable - _stored(connection, sorted({anonymous for anonymous, _ in usable}))):
-                rows = pa.table([list(ids) for ids in zip(*new, strict=True)], ["anonymous_id", "user_id"])
-                batch = batches.add(connection, import_id, len(new)).offset
-                importing.report.added = bulk.insert(connection, tables.aliases, rows, import_id=import_id, batch=batch)
+            if new := aliases.unknown(connection, joins):
+                importing.report.added = aliases.add(connection, batches.add(connection, import_id, len(new)), new)
         return importing.report.added
 
 
-def _stored(connection: sa.Connection, anonymous_ids: list[str]) -> set[tuple[str, str]]:
-    c = tables.aliases.c
-    parts = (anonymous_ids[start : start + _IDS_AT_ONCE] for start in range(0, len(anonymous_ids), _IDS_AT_ONCE))
-    queries = (sa.select(c.anonymous_id, c.user_id).where(c.anonymous_id.in_(part)) for part in parts)
-    return {(anonymous, user) for query in queries for anonymous, user in connection.execute(query)}
+class EventJoins:
+    """The joins that one import's events make by having both ids. They are stored, and undone, with it."""
+
+    def __init__(self, importing: Importing) -> None:
+        self._spool = importing.spool()
+        # Those that no import had.
+        self.new = 0
+
+    def add(self, events: pa.Table) -> None:
+        if events["anonymous_id"].null_count < len(events):
+            self._spool.add(_earliest(_joinable(events.select([*_PAIR, "timestamp"]))))
+
+    def store(self, connection: sa.Connection, span: Span) -> None:
+        """An import keeps even a join that another has, since the other may be undone."""
+        for joins in self._joins():
+            if own := aliases.unknown(connection, joins, span.import_id):
+                self.new += len(aliases.unknown(connection, own))
+                aliases.add(connection, span, own)
+
+    def _joins(self) -> Iterator[list[Join]]:
+        for rows in self._spool.grouped(_PAIR) if self._spool.rows else ():
+            yield list(zip(*_earliest(rows).to_pydict().values(), strict=True))
+
+
+def _joinable(rows: pa.Table) -> pa.Table:
+    """A word that stands for a missing id would join everyone who has it."""
+    anonymous, user = (rows[name] for name in _PAIR)
+    is_missing = pc.or_(pc.is_in(anonymous, _NO_ID), pc.is_in(user, _NO_ID))
+    return rows.filter(pc.and_not(pc.not_equal(anonymous, user), is_missing))
+
+
+def _earliest(rows: pa.Table) -> pa.Table:
+    firsts = rows.group_by(_PAIR, use_threads=False).aggregate([("timestamp", "min")])
+    return firsts.select([*_PAIR, "timestamp_min"]).rename_columns([*_PAIR, "timestamp"])

@@ -1,13 +1,23 @@
 """A ground truth from the stored clicks and saves, with another ground truth's runs filed under it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+import pyarrow as pa
+
+from pusula import phrasing
 from pusula.engine import traffic
+from pusula.engine.attribution import LOOK_BACK
+from pusula.engine.cohort import Window, enrol
+from pusula.engine.log import open_log
+from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
 from pusula.errors import InputError, NotFoundError, suggestion
+from pusula.experiments.lifecycle import Experiment
 from pusula.imports.names import check_versioned_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
@@ -15,10 +25,14 @@ from pusula.offline.inputs import read_whole
 from pusula.ranking.position_bias import ClickSource, Method, estimate_propensities, graded
 from pusula.readers.layouts import PROPENSITIES
 from pusula.readers.table import Reader
-from pusula.store import datasets
-from pusula.store.datasets import Details, Label
-from pusula.times import to_micros
+from pusula.sources.source import CLOCK_SKEW, EARLIEST, LATEST
+from pusula.sources.sql import Session, text
+from pusula.store import datasets, experiments
+from pusula.store.datasets import Dataset, Details, Label
+from pusula.times import SECOND, to_micros, utc_now
 from pusula.workspace import Workspace
+
+_Origins = list[tuple[str | None, str | None, str | None, str | None, int]]
 
 
 @dataclass(frozen=True)
@@ -31,23 +45,13 @@ class ClickRequest:
     propensities: Path | None
     # The ground truth whose runs are to be scored on the new one.
     rescore: str | None
+    # By default the experiment's, or else all.
+    surfaces: Sequence[str] = ()
 
 
 def import_click_truth(workspace: Workspace, request: ClickRequest, options: ImportOptions) -> Report:
     check_versioned_name("ground truth", request.name)
-    period = (to_micros(time) if time else None for time in (request.since, request.until))
-    condition = traffic.chosen_lists(request.experiment, *period)
-    with workspace.session(local=True) as session:
-        with workspace.snapshot(session) as connection:
-            runs = [
-                d
-                for d in datasets.newest(datasets.named(connection, request.rescore or "")).values()
-                if d.kind == "run"
-            ]
-            if request.rescore and not runs:
-                hint = suggestion(request.rescore, datasets.truth_names(connection))
-                raise NotFoundError(f'No run is stored under "{request.rescore}".{hint}')
-        log, origins = traffic.logged_lists(session, request.query, condition), traffic.origins(session, condition)
+    runs, log, origins = workspace.reading(partial(_read, workspace, request), local=True)
     if not log.num_rows or not log["clicks"].to_numpy().any():
         raise InputError(f"None of these impressions has a {request.query}, an item, a position and a click or save.")
 
@@ -57,7 +61,7 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
     else:
         method, propensities = estimate_propensities(log)
     models: Counter[str] = Counter()
-    for experiment, variant, model, impressions in origins:
+    for experiment, variant, model, _, impressions in origins:
         models[model or (f"{experiment}, variant {variant}" if variant else "an unnamed model")] += impressions
     source = ClickSource(
         method=method,
@@ -77,8 +81,60 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
                 order = "rank" if label.kind == "run" else "item_id"
                 content.add(rows.sort_by([("query_id", "ascending"), (order, "ascending")]))
                 content.store(connection, import_id, label, details)
-        importing.report.notes += [source.assumptions(), *source.warnings()]
+        importing.report.notes += [_counted(origins), source.assumptions(), *source.warnings()]
         return importing.report
+
+
+def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tuple[list[Dataset], pa.Table, _Origins]:
+    """The runs to score again, the lists with their clicks, and where those lists came from."""
+    start, end = (
+        to_micros(time) if time else edge for time, edge in ((request.since, EARLIEST), (request.until, LATEST))
+    )
+    with workspace.snapshot(session) as snapshot:
+        connection = snapshot.connection
+        runs = [
+            d for d in datasets.newest(datasets.named(connection, request.rescore or "")).values() if d.kind == "run"
+        ]
+        if request.rescore and not runs:
+            hint = suggestion(request.rescore, datasets.truth_names(connection))
+            raise NotFoundError(f'No run is stored under "{request.rescore}".{hint}')
+        experiment = experiments.find(connection, request.experiment or "")
+        window = _window(experiment) if experiment else None
+        # The last lists' clicks come after them.
+        log = open_log(
+            snapshot, min(start, window.start if window else start) - CLOCK_SKEW, min(end + LOOK_BACK, LATEST)
+        )
+    impressions, scope = log.events("impressions", start, end), Scope()
+    named = f"experiment = {text(request.experiment)}" if request.experiment else "true"
+    if experiment and window:
+        cohort = enrol(log, window)
+        naming = surfaces_naming(cohort)
+        scope = experiment_scope(experiment.spec.surface, naming)
+        if not naming:
+            impressions, named = cohort.of_users(impressions), "true"
+    if request.surfaces:
+        scope = Scope.named(list(request.surfaces))
+    chosen = f"(SELECT * FROM {impressions} WHERE {named} AND {scope.condition})"
+    origins = traffic.origins(log, chosen)
+    for name in set(scope.surfaces or ()) - {surface for *_, surface, _ in origins} if request.surfaces else ():
+        logged = sorted({surface for *_, surface, _ in traffic.origins(log, impressions) if surface})
+        raise InputError(f'None of these impressions is on the surface "{name}".{suggestion(name, logged)}')
+    return runs, traffic.logged_lists(log, chosen, request.query), origins
+
+
+def _window(experiment: Experiment) -> Window | None:
+    spec = experiment.spec
+    if spec.start is None:
+        return None
+    end = to_micros(experiment.end or utc_now())
+    return Window(spec.key, spec.names, to_micros(spec.start), end, spec.allowance_seconds * SECOND)
+
+
+def _counted(origins: _Origins) -> str:
+    surfaces = sorted({surface for *_, surface, _ in origins if surface})
+    shown = phrasing.count(sum(impressions for *_, impressions in origins), "impression")
+    advice = " Positions mean other things on each: choose with --surface." if len(surfaces) > 1 else ""
+    return f"It counts {shown}{f' on {phrasing.some(surfaces)}' if surfaces else ''}.{advice}"
 
 
 def _given(path: Path) -> dict[int, float]:

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from pusula import phrasing
 from pusula.errors import ConflictError
+from pusula.imports.aliases import EventJoins
 from pusula.imports.identity import identify, number_repeats
 from pusula.imports.names import check_name
 from pusula.imports.spool import Spool
@@ -24,6 +25,7 @@ from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.problems import Problem, quoted
 from pusula.readers.raw import ReadOptions, one_array
 from pusula.readers.table import OTHER
+from pusula.readers.values import NO_ID
 from pusula.store import batches, event_keys, events, imports
 from pusula.store.batches import Span
 from pusula.times import from_micros, to_micros, utc_now
@@ -32,6 +34,7 @@ from pusula.workspace import Workspace
 DEFAULT_SOURCE = "default"
 _ENROLLING = pa.array(BUILT_IN_TYPES[:2])
 _READING = ("map", "timezone", "types", "encoding", "decimal", "date_order", "first_position")
+_READ_AS_MISSING = ("request_id", "surface", "anonymous_id")
 # A load of this many rows fills the columnar copy as it goes, which spares reading them back from the database.
 _COPIED_AT_ONCE = 100_000
 
@@ -54,6 +57,7 @@ def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOpti
             reader = importing.reader(EVENTS, str(path) if same_names else path.name)
             for table in importing.read(reader, path):
                 load.add(table)
+                load.count_no_values(table)
             if path.is_file():
                 with path.open("rb") as file:
                     load.digests[hashlib.file_digest(file, "sha256").hexdigest()] = reader.name
@@ -87,6 +91,8 @@ class _Load:
         self._importing, self._naming = importing, naming
         self.spool: Spool = importing.spool()
         self._keys = importing.spool()
+        self._joins = EventJoins(importing)
+        self._no_values: Counter[tuple[str, str]] = Counter()
         self._repeats_others = False
         self._helper = helper
         self._hashing: Future[None] | None = None
@@ -100,7 +106,8 @@ class _Load:
 
     def add(self, table: pa.Table) -> None:
         rows, table = table.num_rows, EVENTS.completed(table)
-        columns = {column.name: one_array(table[column.name]) for column in EVENTS.columns}
+        self._joins.add(table)
+        columns = {c.name: one_array(table[c.name]) for c in EVENTS.columns if c.name != "anonymous_id"}
         columns["type"] = self._our_types(columns["type"])
         file = np.full(rows, len(self._importing.files) - 1, np.int32)
         # The identity comes from the file alone, so that a repeat with another --experiment cannot double it.
@@ -119,6 +126,13 @@ class _Load:
         other = table["other"] if "other" in table.column_names else _others(table)
         self.spool.add(pa.table(columns | {"other": other, "line": table["line"], "file": file}))
 
+    def count_no_values(self, table: pa.Table) -> None:
+        for name in (*_READ_AS_MISSING, "user_id", "item_id"):
+            if name not in table.column_names:
+                continue
+            for word, count in (row.values() for row in pc.value_counts(_no_values(table[name])).to_pylist()):
+                self._no_values[name, word] += count
+
     def _add_keys(self, columns: dict[str, pa.Array], order: Mapping[str, object]) -> None:
         self._keys.add(pa.table({**identify(columns, self._naming.source), **order}))
 
@@ -132,7 +146,7 @@ class _Load:
         settings = {"source": naming.source, "experiment": naming.experiment, "types": dict(naming.types)}
         is_large = self.spool.rows >= _COPIED_AT_ONCE and not importing.options.dry_run
         with (
-            importing.workspace.copy.early_segment() if is_large else nullcontext() as segment,
+            importing.workspace.copy.early_copy() if is_large else nullcontext() as copy,
             importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
         ):
             span = batches.add(connection, import_id, self.spool.rows)
@@ -140,14 +154,14 @@ class _Load:
                 times = [*pc.min_max(new["timestamp"]).as_py().values(), *self._period]
                 self._period = min(times), max(times)
                 importing.report.added += new.num_rows
-                if segment:
-                    segment.add(new, span)
+                if copy:
+                    copy.add(new, span)
+            self._joins.store(connection, span)
             if importing.report.added and self.digests:
                 self._refuse_second_reading(connection, import_id)
             # Another import's events must outlive its undo if they came here too, unless in the very same files.
-            importing.must_be_kept = self._repeats_others and not (
-                self.digests and all(len(imports.mentioning(connection, digest)) > 1 for digest in self.digests)
-            )
+            is_known = self.digests and all(len(imports.mentioning(connection, each)) > 1 for each in self.digests)
+            importing.must_be_kept = bool(self._joins.new) or (self._repeats_others and not is_known)
 
     def _claim_keys(self, connection: sa.Connection, span: Span) -> Spool:
         """Keys go in in their own order, which keeps the index fast at any size. Returns those already known."""
@@ -203,6 +217,12 @@ class _Load:
             notes.append(f"Added from {' to '.join(phrasing.moment(from_micros(time)) for time in period)}.")
             if period[1] > to_micros(utc_now()):
                 notes.append("Some events are in the future, and count only once their time has come.")
+        if self._joins.new:
+            notes.append(f"Joined {phrasing.count(self._joins.new, 'anonymous id')} to the users seen with them.")
+        for (name, word), count in self._no_values.items():
+            rows = f"{phrasing.count(count, 'row has', 'rows have')} the {name} {quoted(word)}"
+            one = f"one {name.removesuffix('_id')}. If it means no value, undo this import and leave those cells empty"
+            notes.append(f"{rows}, which is read as {'missing' if name in _READ_AS_MISSING else one}.")
         if unused := [theirs for theirs in self._naming.types if theirs not in self._their_types]:
             notes.append(f"No row has the type {phrasing.listing([quoted(name) for name in unused])} given in --type.")
         if self._types.keys().isdisjoint(BUILT_IN_TYPES):
@@ -242,6 +262,10 @@ class _Load:
             self._importing.problems.add(
                 file, line, "event_id", cause, {k: v for k, v in event.items() if v is not None}
             )
+
+
+def _no_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.filter(pc.is_in(column, pa.array(NO_ID)))
 
 
 def _others(table: pa.Table) -> pa.ChunkedArray:

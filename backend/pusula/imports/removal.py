@@ -1,12 +1,17 @@
 """Take data out again: one import, or one person."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
+from pusula.engine.summaries import forget_users
 from pusula.errors import InputError, suggestion
 from pusula.imports.names import check_name
+from pusula.readers.values import stored_ids
 from pusula.sources.aliases import owners
-from pusula.store import audit, datasets, erasure, imports
+from pusula.store import aliases, audit, batches, datasets, erasure, imports
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
@@ -36,20 +41,33 @@ def erase_user(
     workspace: Workspace, user_id: str, keep: Collection[str] = (), actor: str = "", *, dry_run: bool = False
 ) -> Erased:
     """Erase a user and the anonymous ids that are theirs alone. The audit log does not name them."""
-    user_id = user_id.strip()
-    check_name("user id", user_id)
-    with workspace.database.write(imports.LOCK) as connection:
-        truths = datasets.truth_names(connection)
-        for name in set(keep) - set(truths):
-            raise InputError(f'There is no ground truth "{name}" to keep.{suggestion(name, truths)}')
-        joined = owners(erasure.joins_leading_to(connection, user_id))
-        ids = {user_id, *(anonymous for anonymous, owner in joined.items() if owner == user_id)}
-        removed = erasure.remove(connection, ids, keep)
-        if dry_run:
-            connection.rollback()
-        elif removed:
-            audit.record(connection, actor, "user", "(erased)", f"Erased {sum(removed.values()):,} rows.", utc_now())
-    if not dry_run:
-        workspace.copy.purge()
-        workspace.database.empty_log()
-    return Erased(dry_run, removed)
+    check_name("user id", user_id.strip())
+    user_id = stored_ids([user_id])[0] or ""
+    copy = workspace.copy
+    with workspace.session(local=True) as session, nullcontext() if dry_run else copy.lock():
+        copied = copy.copied_batches(session)
+        with workspace.database.write(imports.LOCK) as connection:
+            before = batches.tokens(connection, copied)
+            erased = erasure.remove(connection, _ids_of(connection, user_id), _checked_truths(connection, keep))
+            after, rows = batches.tokens(connection, copied), sum(erased.removed.values())
+            if dry_run:
+                connection.rollback()
+                return Erased(dry_run, erased.removed)
+            if rows:
+                audit.record(connection, actor, "user", "(erased)", f"Erased {rows:,} rows.", utc_now())
+        copy.erase(session, before, after, erased)
+        forget_users(session, copy.folder, erased.ids)
+    workspace.database.empty_log()
+    return Erased(dry_run, erased.removed)
+
+
+def _ids_of(connection: sa.Connection, user_id: str) -> set[str]:
+    joined = owners(aliases.leading_to(connection, user_id))
+    return {user_id, *(anonymous for anonymous, owner in joined.items() if owner == user_id)}
+
+
+def _checked_truths(connection: sa.Connection, names: Collection[str]) -> Collection[str]:
+    truths = datasets.truth_names(connection)
+    for name in set(names) - set(truths):
+        raise InputError(f'There is no ground truth "{name}" to keep.{suggestion(name, truths)}')
+    return names

@@ -10,8 +10,10 @@ from pusula.agreement.sides import FEWEST_NONZERO
 from pusula.errors import InputError
 from pusula.experiments.metrics import find_metric
 from pusula.experiments.spec import ExperimentSpec
-from pusula.planning.rehearsal import NO_TRAFFIC, Basis, replay
+from pusula.planning.rehearsal import NO_TRAFFIC, Basis, Rehearsal, rehearse, set_stage
+from pusula.sources.sql import Session
 from pusula.stats.difference import Interval
+from pusula.stats.moments import Moments
 from pusula.stats.procedure import Procedure
 from pusula.stats.resplit import false_positives, wilson
 from pusula.store import experiments, properties
@@ -33,14 +35,17 @@ class AACheck(Basis):
 def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int, seed: int, now: datetime) -> AACheck:
     """Split the same users at random again and again. Any difference that the test then finds is false."""
     name = spec.online.metric
-    with workspace.session() as session:
-        with workspace.snapshot(session) as connection:
-            metric = find_metric(name, experiments.shared_metrics(connection) | spec.metrics)
-            simulated = properties.is_simulated(connection)
-        replayed = replay(session, {name: metric}, days, spec.allowance_seconds, now)
-        if replayed is None:
+
+    def measure(session: Session) -> tuple[Rehearsal, Moments, list[Moments], bool]:
+        with workspace.snapshot(session) as snapshot:
+            metric = find_metric(name, experiments.shared_metrics(snapshot.connection) | spec.metrics)
+            simulated, stage = properties.is_simulated(snapshot.connection), set_stage(snapshot, spec, days, now)
+        if stage is None:
             raise InputError(NO_TRAFFIC)
-        everyone, groups = replayed.everyone(name), replayed.in_buckets(name, _BUCKETS)
+        rehearsal = rehearse(stage, {name: metric})
+        return rehearsal, rehearsal.everyone(name), rehearsal.in_buckets(name, _BUCKETS), simulated
+
+    rehearsal, everyone, groups, simulated = workspace.reading(measure)
     if everyone.nonzero < 2 * FEWEST_NONZERO:
         raise InputError(f"Only {phrasing.count(everyone.nonzero, 'user')} had a non-zero {name}: too few to test.")
     control, treatment = list(spec.shares.values())[:2]
@@ -65,10 +70,12 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
         metric=name,
         value=everyone.ratio() or 0.0,
         users=everyone.users,
-        start=from_micros(replayed.window.start),
-        end=from_micros(replayed.window.end),
+        start=from_micros(rehearsal.window.start),
+        end=from_micros(rehearsal.window.end),
         simulated=simulated,
         summary=summary,
+        surfaces=rehearsal.surfaces,
+        counted=rehearsal.counted(name),
         splits=tested,
         alpha=spec.alpha,
         false_positive_rate=found / tested,

@@ -1,6 +1,6 @@
 """A profile of recent traffic: all that sizing an experiment needs, so that a page can do it without the events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -9,8 +9,10 @@ from pydantic import TypeAdapter
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.outlook import entry_rate
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
-from pusula.experiments.spec import ALLOWANCE_SECONDS, ExperimentSpec
-from pusula.planning.rehearsal import Replay, replay
+from pusula.experiments.spec import ExperimentSpec
+from pusula.planning.rehearsal import Rehearsal, rehearse, set_stage
+from pusula.sources.sql import Session
+from pusula.stats.moments import Moments
 from pusula.stats.two_sample import residual_variance
 from pusula.store import experiments, imports, properties
 from pusula.times import DAY, from_micros
@@ -38,6 +40,7 @@ class MetricProfile:
     users: int
     # Only the days on which the metric has a value.
     by_day: list[Spread]
+    counted: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,7 @@ class TrafficProfile:
     period: tuple[datetime, datetime] | None = None
     new_users_per_day: float | None = None
     metrics: dict[str, MetricProfile] = field(default_factory=dict)
+    surfaces: list[str] | None = None
 
 
 _PROPERTY = "traffic"
@@ -60,26 +64,32 @@ def measure_traffic(
     workspace: Workspace, now: datetime, *, days: int = DAYS, spec: ExperimentSpec | None = None
 ) -> TrafficProfile:
     """Scan the last `days` of events, for every built-in and shared metric, or for the primary one of `spec`."""
-    with workspace.session() as session:
-        with workspace.snapshot(session) as connection:
-            shared = experiments.shared_metrics(connection)
-            fingerprint, simulated = traffic_fingerprint(connection, now), properties.is_simulated(connection)
-        metrics, allowance = listed_metrics(shared), ALLOWANCE_SECONDS
-        if spec:
-            name = spec.online.metric
-            metrics, allowance = {name: find_metric(name, shared | spec.metrics)}, spec.allowance_seconds
-        replayed = replay(session, metrics, days, allowance, now)
-        if replayed is None:
-            return TrafficProfile(measured_at=now, fingerprint=fingerprint, simulated=simulated)
-        window = replayed.window
-        return TrafficProfile(
-            measured_at=now,
-            fingerprint=fingerprint,
-            simulated=simulated,
+
+    def measure(session: Session) -> TrafficProfile:
+        with workspace.snapshot(session) as snapshot:
+            shared, simulated = (
+                experiments.shared_metrics(snapshot.connection),
+                properties.is_simulated(snapshot.connection),
+            )
+            empty = TrafficProfile(
+                measured_at=now, fingerprint=traffic_fingerprint(snapshot.connection, now), simulated=simulated
+            )
+            metrics = listed_metrics(shared)
+            if spec:
+                metrics = {spec.online.metric: find_metric(spec.online.metric, shared | spec.metrics)}
+            stage = set_stage(snapshot, spec, days, now)
+        if stage is None:
+            return empty
+        rehearsal, window = rehearse(stage, metrics), stage.window
+        return replace(
+            empty,
             period=(from_micros(window.start), from_micros(window.end)),
-            new_users_per_day=entry_rate(replayed.enrolment.by_day(), window.start, window.end),
-            metrics={name: _metric_profile(replayed, name) for name in metrics},
+            new_users_per_day=entry_rate(rehearsal.tallied.cohort.enrolment.by_day(), window.start, window.end),
+            metrics={name: _metric_profile(rehearsal, name, days) for name, days in rehearsal.by_day().items()},
+            surfaces=rehearsal.surfaces,
         )
+
+    return workspace.reading(measure)
 
 
 def refresh_traffic(workspace: Workspace, now: datetime) -> TrafficProfile:
@@ -100,16 +110,18 @@ def traffic_fingerprint(connection: sa.Connection, now: datetime) -> str:
     Sizes move slowly, so new events make it stale only the next day, or once they have doubled.
     """
     definitions = [(name, metric.model_dump_json()) for name, metric in experiments.shared_metrics(connection).items()]
-    return fingerprint_of(definitions, imports.extent(connection, "events").rows.bit_length(), now.date().isoformat())
+    return fingerprint_of(definitions, imports.events_stored(connection).bit_length(), now.date().isoformat())
 
 
-def _metric_profile(replayed: Replay, name: str) -> MetricProfile:
-    first_day, entries = replayed.window.start // DAY, replayed.enrolment.by_day()
+def _metric_profile(rehearsal: Rehearsal, name: str, by_day: dict[int, Moments]) -> MetricProfile:
+    first_day, entries = rehearsal.window.start // DAY, rehearsal.tallied.cohort.enrolment.by_day()
     spreads = []
-    for days, users in replayed.by_day(name).items():
+    for days, users in by_day.items():
         if (value := users.ratio()) and users.users > 2:
             entered = sum(count for day, count in entries.items() if day < first_day + days)
             plain, adjusted = (residual_variance(users, cuped=cuped) / value**2 for cuped in (False, True))
             spreads.append(Spread(days, entered, users.users, plain, adjusted))
-    everyone = replayed.everyone(name)
-    return MetricProfile(replayed.metrics[name], everyone.ratio() or 0.0, everyone.users, spreads)
+    everyone = rehearsal.everyone(name)
+    return MetricProfile(
+        rehearsal.metrics[name], everyone.ratio() or 0.0, everyone.users, spreads, rehearsal.counted(name)
+    )

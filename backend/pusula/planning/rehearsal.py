@@ -4,12 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from pusula.engine import timeline, traffic
-from pusula.engine.clicks import attribute_clicks
-from pusula.engine.cohort import Enrolment, Window, enrol
-from pusula.engine.tallies import Tallied, tally_users
+from pusula import phrasing
+from pusula.analysis.counted import place_of
+from pusula.engine import traffic
+from pusula.engine.census import take_census
+from pusula.engine.cohort import Window, enrol
+from pusula.engine.log import Log, open_log
+from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
+from pusula.engine.tallies import Ratio, TalliedEvents, tally_users
+from pusula.engine.timeline import Timeline, timeline_facts
+from pusula.errors import InputError, suggestion
 from pusula.experiments.metrics import OnlineMetric
-from pusula.sources.sql import Session
+from pusula.experiments.spec import ALLOWANCE_SECONDS, ExperimentSpec
+from pusula.sources.snapshot import Snapshot
 from pusula.stats.moments import Moments
 from pusula.times import DAY, SECOND, to_micros
 
@@ -28,42 +35,84 @@ class Basis:
     end: datetime
     simulated: bool
     summary: str
+    # The experiment's surfaces, None for all; and what the metric counted, in words.
+    surfaces: list[str] | None
+    counted: str
 
 
 @dataclass(frozen=True)
-class Replay:
+class Stage:
+    """The latest days, opened for a rehearsal."""
+
+    log: Log
     window: Window
+    spec: ExperimentSpec | None
+
+
+@dataclass(frozen=True)
+class Rehearsal:
     metrics: Mapping[str, OnlineMetric]
-    enrolment: Enrolment
-    tallied: Tallied
+    tallied: TalliedEvents
+    # The surfaces that impressions name.
+    logged: list[str]
+
+    @property
+    def window(self) -> Window:
+        return self.tallied.cohort.window
+
+    @property
+    def surfaces(self) -> list[str] | None:
+        return None if self.tallied.scope.surfaces is None else list(self.tallied.scope.surfaces)
+
+    def counted(self, name: str) -> str:
+        surfaces = self.tallied.scope.surfaces
+        entering = f"an item on {phrasing.some(surfaces)}" if surfaces else "an item"
+        place = place_of(self.metrics[name], self.tallied.scope, self.logged)
+        return f"{name} counts {place}. Everyone who is shown {entering} is taken to enter."
 
     def everyone(self, name: str) -> Moments:
-        return self.tallied.population.arms(self.tallied.columns[name])[_EVERYONE][0]
+        return self.tallied.population.arms({name: self.tallied.columns[name]})[name][_EVERYONE][0]
 
-    def by_day(self, name: str) -> dict[int, Moments]:
-        """Everyone as they stood at the end of each day, counted from 1."""
+    def by_day(self) -> dict[str, dict[int, Moments]]:
+        """For each metric, everyone as they stood at the end of each day, counted from 1."""
         window, tallied = self.window, self.tallied
-        days = timeline.by_day(
-            timeline.Steps(tallied.population, window), self.metrics[name], tallied.columns[name], window.end - 1
-        )
-        return {day - window.start // DAY + 1: arms[_EVERYONE][0] for day, arms in days.items()}
+        ratios = (Ratio.of(metric, tallied.scope) for metric in self.metrics.values())
+        daily = tallied.gatherer.by_user_and_day(fact for ratio in ratios for fact in timeline_facts(ratio))
+        return {
+            name: {
+                day - window.start // DAY + 1: arms[_EVERYONE][0]
+                for day, arms in Timeline(tallied, daily, metric, tallied.columns[name])
+                .by_day((window.end - 1) // DAY)
+                .items()
+            }
+            for name, metric in self.metrics.items()
+        }
 
     def in_buckets(self, name: str, buckets: int) -> list[Moments]:
         groups = self.tallied.population.arms_by(self.tallied.columns[name], f"user_key % {buckets}")
         return [arms[_EVERYONE][0] for arms in groups.values()]
 
 
-def replay(
-    session: Session, metrics: Mapping[str, OnlineMetric], days: int, allowance_seconds: int, now: datetime
-) -> Replay | None:
+def set_stage(snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: datetime) -> Stage | None:
     """None when nobody has been shown anything."""
-    period = traffic.period(session, to_micros(now))
+    period = traffic.latest_days(snapshot, days, to_micros(now))
     if period is None:
         return None
-    first, last = (time // DAY for time in period)
-    start, end = max(first, last - days + 1) * DAY, min((last + 1) * DAY, to_micros(now))
-    window = Window(None, [_EVERYONE], start, end, allowance_seconds * SECOND)
-    enrolment = enrol(session, window)
-    if any(metric.is_of_lists for metric in metrics.values()):
-        attribute_clicks(session, window, metrics.values())
-    return Replay(window, metrics, enrolment, tally_users(session, window, metrics))
+    start, end = period[0] * DAY, min((period[1] + 1) * DAY, to_micros(now))
+    window = Window(None, [_EVERYONE], start, end, (spec.allowance_seconds if spec else ALLOWANCE_SECONDS) * SECOND)
+    return Stage(open_log(snapshot, window.earliest, end), window, spec)
+
+
+def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
+    """The surfaces are the file's; or else, as in an analysis, those where impressions already name its key."""
+    log, window, spec, scope = stage.log, stage.window, stage.spec, Scope()
+    if spec:
+        named = Window(spec.key, spec.names, window.start, window.end, window.allowance)
+        scope = experiment_scope(spec.surface, [] if spec.surface else surfaces_naming(enrol(log, named)))
+    # Another test's exposure, which names no surface, says nothing of who comes to these.
+    cohort = enrol(log, window, scope.condition, Scope(scope.surfaces, unplaced=False).condition)
+    logged = sorted(filter(None, take_census(enrol(log, window) if scope.surfaces else cohort).by_surface()))
+    for name in (name for name in scope.surfaces or () if name not in logged):
+        has = f"They name {phrasing.some(logged)}.{suggestion(name, logged)}" if logged else "They name no surface."
+        raise InputError(f'No impression of the latest days is on the surface "{name}". {has}')
+    return Rehearsal(metrics, tally_users(cohort, scope, metrics), logged)

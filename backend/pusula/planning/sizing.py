@@ -74,6 +74,8 @@ def estimate(profile: TrafficProfile, spec: ExperimentSpec, lift: float, power: 
         end=profile.period[1],
         simulated=profile.simulated,
         summary=f"A lift of {phrasing.percent(lift)} in {name} {_need(users_needed, days_needed, rate)}",
+        surfaces=profile.surfaces,
+        counted=metric.counted,
         lift=lift,
         power=power,
         users_needed=users_needed,

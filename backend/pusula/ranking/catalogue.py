@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from pusula.ranking.lists import Floats, GroundTruth, Interactions, Ints, encode, places
 
+_FEWEST_ROWS = 100
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -34,3 +36,8 @@ def gini(counts: Ints) -> float | None:
     """0 when all counts are equal, and (n − 1)/n when one has everything."""
     n, whole = len(counts), counts.sum()
     return float((np.sort(counts) * (2 * np.arange(1, n + 1) - n - 1)).sum() / (n * whole)) if whole else None
+
+
+def unseen_share(counts: Ints) -> float | None:
+    """Good and Turing: the share of a sample that is seen once estimates the share that it has never seen."""
+    return float((counts == 1).sum() / counts.sum()) if counts.sum() >= _FEWEST_ROWS else None

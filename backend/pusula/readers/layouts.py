@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -32,6 +32,8 @@ class Column:
     blanks: bool = False
     # The order in which to look for its names, if not its own name first.
     preferred: tuple[str, ...] = ()
+    # The column whose cell is taken where this one's is empty.
+    stand_in: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ class Layout:
             matched.pop("rank", None)
         return matched
 
+    def missing(self, matched: Collection[str]) -> list[Column]:
+        return [c for c in self.columns if c.required and c.name not in matched and c.stand_in not in matched]
+
     def lacks(self, header: Sequence[str], options: ReadOptions) -> str | None:
         """What keeps `header` from being this layout's header, as a sentence."""
         matched = self.match(header, options.renames)
@@ -92,7 +97,7 @@ class Layout:
         for ours, theirs in () if options.shared else options.renames.items():
             if ours not in matched or fold(header[matched[ours]]) != fold(theirs):
                 return f'no column "{theirs}" to read as {ours}.{suggestion(theirs, header)} Found: {found}.'
-        missing = [column.name for column in self.columns if column.required and column.name not in matched]
+        missing = [column.name for column in self.missing(matched)]
         if self.one_of and not any(name in matched for name in self.one_of):
             missing.append(" or ".join(self.one_of))
         if not missing:
@@ -145,7 +150,8 @@ EVENTS = Layout(
     "events",
     (
         Column("timestamp", "time", required=True),
-        _USER,
+        Column("anonymous_id", "id", blanks=True),
+        replace(_USER, stand_in="anonymous_id"),
         Column("type", required=True, aliases=("event_type",)),
         Column("event_id", "id", blanks=True),
         replace(_ITEM, required=False, blanks=True),

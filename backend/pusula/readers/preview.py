@@ -37,7 +37,7 @@ def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Prev
         matched = {ours: header[place] for ours, place in layout.match(header, options.renames).items()}
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    lacking = [column.name for column in layout.columns if column.required and column.name not in matched]
+    lacking = [column.name for column in layout.missing(matched)]
     return Preview(
         header, rows, matched, [*lacking, *(layout.one_of if matched.keys().isdisjoint(layout.one_of) else ())]
     )

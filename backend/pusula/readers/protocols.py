@@ -38,14 +38,14 @@ class Translator:
         """`names` maps their event names to our types. `received` dates a message that gives no time."""
         self._names = {name.casefold(): ours for name, ours in {**built_in, **names}.items()}
         self._received = received and received.isoformat()
-        self.joins: set[tuple[str, str]] = set()
+        self.joins: set[tuple[object, object]] = set()
 
     def _type(self, name: object) -> object:
         return self._names.get(name.strip().casefold(), name) if isinstance(name, str) else name
 
     def _join(self, anonymous: object, user: object) -> None:
-        if isinstance(anonymous, str | int) and isinstance(user, str | int):
-            self.joins.add((str(anonymous), str(user)))
+        if isinstance(anonymous, str | int | float) and isinstance(user, str | int | float):
+            self.joins.add((anonymous, user))
 
 
 class SegmentTranslator(Translator):
@@ -77,6 +77,7 @@ class SegmentTranslator(Translator):
         record |= {
             "type": self._type(sent["event"] if kind == "track" else kind),
             "user_id": user,
+            "anonymous_id": anonymous if isinstance(anonymous := sent.get("anonymousId"), str | int) else None,
             "event_id": sent.get("messageId"),
             # A clock corrected by sentAt would move a backfill to the present.
             "timestamp": _first(sent, "timestamp", "originalTimestamp") or self._received,

@@ -13,6 +13,7 @@ from pusula.readers import limits
 from pusula.readers.problems import quoted
 from pusula.readers.raw import Message, RawRows
 from pusula.readers.reading import Reading
+from pusula.readers.values import spelled
 
 _MOST_COLUMNS = 2000
 _NOT_UNICODE = "the text is not valid Unicode."
@@ -199,9 +200,7 @@ def _text(value: object, name: str, is_ours: bool, longest: int | None) -> str:
             raise InputError(f"{quoted(name)} takes one value, not a list or an object.")
         if longest:
             limits.check_nesting(name, value)
-    elif isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        value = int(value)
-    text = value if isinstance(value, str) else _dumps(value)
+    text = value if isinstance(value, str) else spelled(value) or _dumps(value)
     if not _is_unicode(text):
         raise InputError(_NOT_UNICODE)
     if longest:

@@ -25,7 +25,16 @@ from pusula.readers.raw import DateOrder, DecimalMark, Numerals, RawRows, ReadOp
 from pusula.readers.reading import Reading
 from pusula.readers.records import from_records
 from pusula.readers.timestamps import parse_times
-from pusula.readers.values import Parsed, parse_ids, parse_lifts, parse_numbers, parse_text, rows_where, without_percent
+from pusula.readers.values import (
+    NO_ID,
+    Parsed,
+    parse_ids,
+    parse_lifts,
+    parse_numbers,
+    parse_text,
+    rows_where,
+    without_percent,
+)
 from pusula.times import time_zone
 
 # Columns beyond the layout's are passed on as text, under their own name behind this prefix.
@@ -186,6 +195,10 @@ class Reader:
 
         def take(column: Column, theirs: str, cells: pa.Array) -> None:
             parsed = self._parse(column, theirs, cells, raw)
+            if parsed.values.null_count and column.stand_in in typed:
+                other = typed[column.stand_in or ""]
+                known = pc.if_else(pc.is_in(other, pa.array(NO_ID)), None, other)
+                parsed = replace(parsed, values=pc.coalesce(parsed.values, known))
             typed[column.name] = parsed.values
             causes = parsed.causes
             if parsed.values.null_count and not column.blanks:

@@ -1,8 +1,9 @@
 """Text and numbers, a column at a time. A cell that cannot be read comes back as null, with a cause."""
 
 import json
+import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,12 +21,15 @@ T = TypeVar("T")
 
 # How tools write "no value". Only numbers and times read them so: an id of NA stays NA.
 NO_VALUE = ("na", "n/a", "nan", "null", "none", "nat", "\\n", "#n/a", "<na>")
+# How exports write a missing request, surface or anonymous id.
+NO_ID = ("NULL", "null", "NA", "\\N", "None", "NaN", "undefined")
 # As spreadsheets write them in English, Turkish, German and French.
 _TRUTHS = dict.fromkeys(("true", "doğru", "wahr", "vrai"), 1.0) | dict.fromkeys(
     ("false", "yanlış", "yanliş", "falsch", "faux"), 0.0
 )
 _SPACES = "[ \u00a0\u202f'’]"
 _FIRST_COMBINING_BYTE = 0xCC
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _LARGEST = 1e50
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({}\d{{3}})+"
 
@@ -62,6 +66,24 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
     if not content.all():
         causes |= dict.fromkeys(rows_where(pc.match_substring(text, "\x00")), "the text holds a NUL character.")
     return Parsed(text, causes)
+
+
+def stored_ids(ids: Sequence[object]) -> list[str | None]:
+    """Ids that come by another way than a file's column, in the form that such a column is stored in.
+
+    None stands for one that no event could have.
+    """
+    texts = (value if isinstance(value, str) else spelled(value) for value in ids)
+    storable = [None if text is None or _UNSTORABLE.search(text) else text for text in texts]
+    stored: list[str | None] = parse_text(pa.array(storable, pa.string())).values.to_pylist()
+    return stored
+
+
+def spelled(value: object) -> str | None:
+    """A JSON number or truth value as text. 7.0 is the id 7."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    return json.dumps(value) if isinstance(value, int | float) else None
 
 
 def parse_ids(column: pa.Array, *, trimmed: bool) -> Parsed:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import duckdb
 import sqlalchemy as sa
 
 from pusula.agreement.track_record import Record
@@ -102,7 +103,8 @@ def _standing(workspace: Workspace, experiment: Experiment, as_of: datetime, now
     status = experiment.status(as_of)
     try:
         return Standing(experiment, status, analysis_as_of(workspace, experiment.spec.key, as_of, now))
-    except (sa.exc.SQLAlchemyError, BusyError, OSError):
+    except (sa.exc.SQLAlchemyError, BusyError, OSError, duckdb.IOException):
+        # These pass, and the report is tried again. What is sent and archived stays for good.
         raise
     except Exception as error:
         # One broken experiment must not cost everyone the report.

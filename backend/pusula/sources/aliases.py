@@ -12,46 +12,46 @@ from graphlib import TopologicalSorter
 import numpy as np
 import pyarrow as pa
 
-from pusula.sources.sql import Session, user_key
+from pusula.sources.sql import Session, sent, table, user_key
 
-_KEYS = f"{user_key('anonymous_id')} AS anonymous_key, {user_key('owner_id')} AS owner_key"
-_JOINED = """
-    SELECT coalesce(owner_key, user_key) AS user_key, coalesce(owner_id, user_id) AS user_id,
-           own.* EXCLUDE (user_key, user_id)
-    FROM {} own LEFT JOIN owners ON anonymous_key = user_key
-"""
+_KEYS = f"{user_key('anonymous_id')} AS anonymous_key, {user_key('owner_id')} AS owner_key, owner_id"
 
 
-def joined(session: Session, events: str, users: str, aliases: str) -> tuple[str, str]:
-    """Queries for the sources `events` and `users`, with each joined id replaced by its user's."""
+def find_owners(local: Session, session: Session, joins: Sequence[str], end: int) -> str | None:
+    """A table in `session` of anonymous_key, owner_key and owner_id, from `joins` in the `local` session.
+
+    A join that an event made holds only if that event came before `end`. None if no id has an owner.
+    """
+    if not joins:
+        return None
+    known = f"SELECT anonymous_id, user_id FROM {{}} WHERE coalesce(since < {end}, true)"
+    pairs = table(local, "pairs", f"SELECT DISTINCT * FROM ({' UNION ALL '.join(map(known.format, joins))})")
     # Nearly every id leads straight to a user. Only the others are followed in Python.
     chained = f"""anonymous_id IN (
-        SELECT unnest([anonymous_id, user_id]) FROM {aliases} WHERE user_id IN (SELECT anonymous_id FROM {aliases})
+        SELECT unnest([anonymous_id, user_id]) FROM {pairs} WHERE user_id IN (SELECT anonymous_id FROM {pairs})
     )"""
-    found = owners(session.sql(f"SELECT anonymous_id, user_id FROM {aliases} WHERE {chained}").fetchall())
+    found = owners(local.sql(f"SELECT anonymous_id, user_id FROM {pairs} WHERE {chained}").fetchall())
     ids = [pa.array(list(each), pa.string()) for each in (found, found.values())]
-    session.register("followed", pa.table(ids, ["anonymous_id", "owner_id"]))
-    session.execute(f"""
-        CREATE OR REPLACE TEMP TABLE owners AS
-        SELECT {_KEYS}, anonymous_id, owner_id FROM (
-            FROM followed UNION ALL
-            SELECT anonymous_id, min(user_id) FROM {aliases} WHERE NOT {chained} GROUP BY 1 HAVING count(*) = 1
-        )
-    """)
-    session.unregister("followed")
-    # Where one file gave a value under two of a user's ids, that under the user's own id holds.
-    one_value = """QUALIFY row_number() OVER (
-        PARTITION BY coalesce(owner_key, own.user_key), attribute, valid_from, import_id
-        ORDER BY owner_key IS NOT NULL, own.user_id
-    ) = 1"""
-    return _JOINED.format(events), _JOINED.format(users) + one_value
+    owned = local.sql(f"""
+        FROM {sent(local, "followed", pa.table(ids, ["anonymous_id", "owner_id"]))} UNION ALL
+        SELECT anonymous_id, min(user_id) FROM {pairs} WHERE NOT {chained} GROUP BY 1 HAVING count(*) = 1
+    """).to_arrow_table()
+    return table(session, "owners", f"SELECT {_KEYS} FROM {sent(session, 'owned', owned)}") if len(owned) else None
 
 
-def join_elsewhere(local: Session, session: Session, events: str) -> str:
-    """A query for `events` in another session, under the joins that `joined` has found in `local`."""
-    session.register("sent_owners", local.sql("SELECT anonymous_id, owner_id FROM owners").to_arrow_table())
-    session.execute(f"CREATE OR REPLACE TEMP TABLE owners AS SELECT {_KEYS}, owner_id FROM sent_owners")
-    return _JOINED.format(events)
+def by_owner(rows: str, owners: str | None, *, named: bool = False) -> str:
+    """SQL for `rows` with each joined id's key replaced by its user's; and its `user_id` too if they are `named`.
+
+    `id_key` is the key of the id that a row was logged with.
+    """
+    if owners is None:
+        return f"(SELECT *, user_key AS id_key FROM {rows})"
+    name = "coalesce(owner_id, user_id) AS user_id," if named else ""
+    return f"""(
+        SELECT coalesce(owner_key, user_key) AS user_key, user_key AS id_key, {name}
+               logged.* EXCLUDE (user_key{", user_id" if named else ""})
+        FROM {rows} logged LEFT JOIN {owners} ON anonymous_key = user_key
+    )"""
 
 
 def owners(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:

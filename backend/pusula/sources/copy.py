@@ -3,9 +3,10 @@
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,149 +17,216 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from filelock import FileLock
 
-from pusula.sources import manifest
-from pusula.sources.aliases import joined
-from pusula.sources.manifest import Segment
-from pusula.sources.sql import Session, parquet, text, user_key
+from pusula.sources import cache
+from pusula.sources.pieces import CopiedEvents, Pieces
+from pusula.sources.source import EVENT_COLUMNS, Source, cleaned
+from pusula.sources.sql import Session, sent, user_key, view
 from pusula.store import batches, bulk, datasets, imports, tables
 from pusula.store.batches import Span
 from pusula.store.database import Database
 from pusula.store.datasets import Dataset
+from pusula.store.erasure import Erasure
 
-_FEEDS = {"events": tables.events, "users": tables.user_attributes, "aliases": tables.aliases}
-_NOT_COPIED = ("id", "batch", "event_id", "other")
-_KEYED = f"SELECT {user_key('user_id')} AS user_key, * FROM incoming"
-_SMALL_BYTES = 16 << 20
-_MOST_SMALL_FILES = 16
+_ROWS_AT_ONCE = 250_000
 
 
-class EarlySegment:
+@dataclass(frozen=True)
+class _Feed:
+    """One of the database's tables, and the query that turns its rows into the copy's."""
+
+    table: sa.Table
+    columns: tuple[str, ...]
+    keyed: Callable[[str], str]
+
+    @property
+    def query(self) -> sa.Select[Any]:
+        return sa.select(*(self.table.c[name] for name in self.columns))
+
+    def copied(self, session: Session, rows: pa.Table, import_id: int) -> pa.Table:
+        rows = rows.select(self.columns).cast(bulk.schema_of(self.query))
+        name = sent(session, "incoming", rows.append_column("import_id", pa.repeat(import_id, len(rows))))
+        keyed = session.sql(self.keyed(name)).to_arrow_table()
+        session.unregister(name)
+        return keyed
+
+    def empty(self, session: Session) -> str:
+        columns = bulk.schema_of(self.query).append(pa.field("import_id", pa.int64()))
+        return view(session, "nothing", self.keyed(sent(session, "no_rows", columns.empty_table())))
+
+
+_FEEDS = {
+    "events": _Feed(tables.events, tuple(EVENT_COLUMNS.names[1:]), cleaned),
+    "users": _Feed(
+        tables.user_attributes,
+        ("user_id", "valid_from", "attribute", "value"),
+        lambda rows: f"SELECT {user_key('user_id')} AS user_key, * FROM {rows}",
+    ),
+    "aliases": _Feed(tables.aliases, ("anonymous_id", "user_id", "since"), lambda rows: f"SELECT * FROM {rows}"),
+}
+
+
+class EarlyCopy:
     """Events on their way into the database, written as Parquet by another thread. A failure only costs time."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, folder: Path) -> None:
         self.span: Span | None = None
         self._thread = ThreadPoolExecutor(1)
         self._session = duckdb.connect(config={"threads": 1})
-        self._writer: pq.ParquetWriter | None = None
+        self.pieces = Pieces(folder, self._session)
         self._writes: list[Future[None]] = []
 
     def add(self, rows: pa.Table, span: Span) -> None:
         self.span = span
         if self._writes:
             self._writes[-1].exception()
-        self._writes.append(self._thread.submit(self._write, rows))
+        self._writes.append(self._thread.submit(self._write, rows, span.import_id))
 
     def close(self) -> bool:
-        """Whether the file holds all that was added."""
-        self._writes.append(self._thread.submit(lambda: self._writer.close() if self._writer else None))
+        """Whether the pieces hold all that was added."""
         self._thread.shutdown()
         self._session.close()
         return not any(write.exception() for write in self._writes)
 
-    def _write(self, rows: pa.Table) -> None:
-        schema = bulk.schema_of(_query(tables.events))
-        self._session.register("incoming", rows.select(schema.names).cast(schema))
-        keyed = self._session.sql(_KEYED).to_arrow_table()
-        self._writer = self._writer or pq.ParquetWriter(self.path, keyed.schema)
-        # Kept apart, the many impressions need not be read by a query about clicks.
-        is_shown = pc.equal(keyed["type"], "impression")
-        for part in (keyed.filter(is_shown), keyed.filter(pc.invert(is_shown))):
-            if part.num_rows:
-                self._writer.write_table(part, row_group_size=250_000)
+    def _write(self, rows: pa.Table, import_id: int) -> None:
+        self.pieces.add(_FEEDS["events"].copied(self._session, rows, import_id))
 
 
 class ColumnarCopy:
+    """`events`, `attributes` and `joins` bring the copy up to what a connection sees, and need the lock.
+
+    Whatever is in the database and not in the copy is added, so neither a late event nor an import that commits
+    out of order is missed.
+    """
+
     def __init__(self, folder: Path, database: Database, scratch: Path) -> None:
-        self._folder, self._database, self._scratch = folder, database, scratch
-        self._lock = folder.with_suffix(".lock")
+        self.folder, self._database, self._scratch = folder, database, scratch
 
-    @contextmanager
-    def snapshot(self, session: Session) -> Iterator[sa.Connection]:
-        """Read the database at one moment, with `events` and `users` in the session as they stood then.
+    def lock(self, seconds: float = -1) -> FileLock:
+        """Every file is written under it, from a reading of the database that began under it too.
 
-        Whatever is in the database and not in the copy is added, so neither a late event nor an import
-        that commits out of order is missed. Other processes wait for the copy until the block ends.
+        So an erasure, which holds it, is never followed by a file that still has the user.
         """
-        with FileLock(self._lock), self._database.read() as connection:
-            users = parquet(self._refresh(connection, session, "users"))
-            events = parquet(self._refresh(connection, session, "events"))
-            views = f"FROM {events}", f"FROM {users}"
-            if imports.spans(connection, "aliases"):
-                views = joined(session, events, users, parquet(self._refresh(connection, session, "aliases")))
-            for name, query in zip(("events", "users"), views, strict=True):
-                session.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {query}")
-            yield connection
+        return FileLock(self.folder.with_suffix(".lock"), timeout=seconds)
+
+    def events(self, connection: sa.Connection, session: Session) -> Source:
+        return CopiedEvents(self._refreshed(connection, session, "events"), no_events(session))
+
+    def attributes(self, connection: sa.Connection, session: Session) -> str:
+        """SQL for user_key, user_id, valid_from, attribute, value and import_id."""
+        pieces = self._refreshed(connection, session, "users")
+        return pieces.read(pieces.manifest.pieces, _FEEDS["users"].empty(session))
+
+    def joins(self, connection: sa.Connection, session: Session) -> str | None:
+        """SQL for anonymous_id, user_id and since. None if there are no joins."""
+        pieces = self._refreshed(connection, session, "aliases")
+        return pieces.read(pieces.manifest.pieces, "") or None
+
+    def rows(self, dataset: Dataset) -> pa.Table:
+        """A data set's rows. Only an erasure changes them, and with them their count."""
+
+        def stored() -> pa.Table:
+            query = datasets.rows_query(dataset)
+            with self._database.read() as connection:
+                return pa.Table.from_batches(list(bulk.select(connection, query)), bulk.schema_of(query))
+
+        folder, subject = self.folder / "datasets", f"{dataset.kind}-{dataset.digest}-{dataset.id}"
+        # A page may ask for these, and must not wait for the lock behind an analysis.
+        for path in folder.glob(f"{subject}.{dataset.rows}.*"):
+            with suppress(cache.CacheChangedError, FileNotFoundError):
+                return cache.read(path)
+        with suppress(TimeoutError), self.lock(seconds=0.5):
+            return pq.ParquetFile(cache.kept(folder, subject, str(dataset.rows), stored)).read()
+        return stored()
 
     @contextmanager
-    def early_segment(self) -> Iterator[EarlySegment]:
+    def early_copy(self) -> Iterator[EarlyCopy]:
         """Goes around an import's transaction. If that rolls back, the span's token matches nothing."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            early = EarlySegment(Path(scratch) / "events.parquet")
+            early = EarlyCopy(Path(scratch))
             try:
                 yield early
             finally:
                 is_whole = early.close()
             if is_whole and early.span:
-                folder = self._folder / "events"
                 # With no room on the disk, or with an analysis holding the copy, the next refresh does the work.
-                with suppress(OSError), FileLock(self._lock, timeout=5):
-                    listed = manifest.read(folder)
-                    if all(span.import_id != early.span.import_id for each in listed for span in each.spans):
-                        added = manifest.new_segment(folder, [early.span], early.path.replace)
-                        manifest.replace(folder, listed, [*listed, added])
+                with suppress(OSError), self.lock(seconds=5):
+                    self._adopt(early.pieces, early.span)
 
-    def rows(self, dataset: Dataset) -> pa.Table:
-        """A data set's rows. Only an erasure changes them, and with them their count."""
-        path = self._folder / "datasets" / f"{dataset.kind}-{dataset.digest}-{dataset.rows}.parquet"
-        try:
-            return pq.ParquetFile(path, page_checksum_verification=True).read()
-        except (OSError, pa.ArrowException):
-            query = datasets.rows_query(dataset)
-            with self._database.read() as connection:
-                table = pa.Table.from_batches(list(bulk.select(connection, query)), bulk.schema_of(query))
-            manifest.write_whole(path, lambda partial: pq.write_table(table, partial, write_page_checksum=True))
-            return table
+    def erase(self, session: Session, before: dict[int, str], after: dict[int, str], erased: Erasure) -> None:
+        """Take a user out, rewriting only the files that have them. The caller has held the lock since `before`.
 
-    def purge(self) -> None:
-        """Remove every file that may hold rows that the database no longer has, without the usual grace."""
-        with FileLock(self._lock), self._database.read() as connection:
-            shutil.rmtree(self._folder / "datasets", ignore_errors=True)
-            for folder in (self._folder / kind for kind in _FEEDS):
-                listed = manifest.read(folder)
-                manifest.replace(folder, listed, _current(connection, folder, listed), at_once=True)
+        `before` and `after` are the tokens of `copied_batches` on either side of the erasure.
+        """
+        for name in ("datasets", "lake", "aliases"):
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+        ids = pa.array(list(erased.ids), pa.string())
+        for kind in ("events", "users"):
+            pieces = Pieces(self.folder / kind, session)
+            try:
+                _drop_stale(pieces, before)
+                touched = (p for p in pieces.manifest.pieces if not p.days or not erased.days.isdisjoint(p.days))
+                pieces.remove_rows(touched, lambda rows: pc.is_in(rows["user_id"], ids))
+                spans = [replace(span, token=after[span.stop]) for span in pieces.manifest.spans]
+                pieces.manifest = replace(pieces.manifest, spans=spans)
+                pieces.save()
+            except (cache.CacheChangedError, OSError):
+                shutil.rmtree(pieces.folder)
 
-    def _refresh(self, connection: sa.Connection, session: Session, kind: str) -> list[Path]:
-        folder = self._folder / kind
-        listed = manifest.read(folder)
-        segments = _current(connection, folder, listed)
-        missing = _missing(connection, imports.spans(connection, kind), segments)
-        # With nothing stored, one empty file gives the view its columns.
-        if missing or not segments:
-            session.register("incoming", _rows(connection, _FEEDS[kind], missing))
-            segments.append(_write_segment(session, folder, _KEYED, missing))
-            session.unregister("incoming")
-        small = [segment for segment in segments if segment.size < _SMALL_BYTES]
-        if len(small) > _MOST_SMALL_FILES:
-            together = f"SELECT * FROM {parquet(folder / segment.file for segment in small)}"
-            merged = _write_segment(session, folder, together, [span for each in small for span in each.spans])
-            segments = [*(segment for segment in segments if segment not in small), merged]
-        manifest.replace(folder, listed, segments)
-        return [folder / segment.file for segment in segments]
+    def copied_batches(self, session: Session) -> list[int]:
+        folders = (Pieces(self.folder / kind, session) for kind in ("events", "users"))
+        return [span.stop for pieces in folders for span in pieces.manifest.spans]
+
+    def _adopt(self, early: Pieces, span: Span) -> None:
+        with self._database.read() as connection, duckdb.connect() as session:
+            pieces = Pieces(self.folder / "events", session)
+            listed = pieces.manifest
+            is_current = batches.tokens(connection, [span.stop]).get(span.stop) == span.token
+            if is_current and all(each.import_id != span.import_id for each in listed.spans):
+                pieces.folder.mkdir(parents=True, exist_ok=True)
+                for piece in early.manifest.pieces:
+                    (early.folder / piece.file).replace(pieces.folder / piece.file)
+                together = [*listed.pieces, *early.manifest.pieces]
+                pieces.manifest = replace(listed, spans=[*listed.spans, span], pieces=together)
+                pieces.save()
+
+    def _refreshed(self, connection: sa.Connection, session: Session, kind: str) -> Pieces:
+        feed, pieces = _FEEDS[kind], Pieces(self.folder / kind, session)
+        _drop_stale(pieces, batches.tokens(connection, [span.stop for span in pieces.manifest.spans]))
+        missing = _missing(connection, imports.spans(connection, kind), pieces.manifest.spans)
+        copied = (
+            feed.copied(session, rows, span.import_id)
+            for span in missing
+            for rows in _in_bulk(_stored_rows(connection, feed, span))
+        )
+        for rows in _in_bulk(copied):
+            pieces.add(rows)
+        pieces.manifest = replace(pieces.manifest, spans=_joined([*pieces.manifest.spans, *missing]))
+        pieces.merge_small()
+        pieces.save()
+        return pieces
 
 
-def _current(connection: sa.Connection, folder: Path, segments: list[Segment]) -> list[Segment]:
-    tokens = batches.tokens(connection, [span.stop for segment in segments for span in segment.spans])
-    return [
-        segment
-        for segment in segments
-        if segment.is_whole(folder) and all(tokens.get(span.stop) == span.token for span in segment.spans)
-    ]
+def no_events(session: Session) -> str:
+    return _FEEDS["events"].empty(session)
 
 
-def _missing(connection: sa.Connection, stored: list[Span], segments: list[Segment]) -> list[Span]:
+def _drop_stale(pieces: Pieces, tokens: dict[int, str]) -> None:
+    """Remove each import that the database holds otherwise, or that has lost a file. It is then copied whole."""
+    lost = pieces.lost()
+    stale = {span.import_id for span in pieces.manifest.spans if tokens.get(span.stop) != span.token}
+    stale.update(import_id for piece in lost for import_id in piece.imports)
+    if not stale:
+        return
+    pieces.forget([*lost, *(piece for piece in pieces.manifest.pieces if stale.issuperset(piece.imports))])
+    shared = (piece for piece in pieces.manifest.pieces if not stale.isdisjoint(piece.imports))
+    pieces.remove_rows(shared, lambda rows: pc.is_in(rows["import_id"], pa.array(stale, pa.int64())))
+    spans = [span for span in pieces.manifest.spans if span.import_id not in stale]
+    pieces.manifest = replace(pieces.manifest, spans=spans)
+
+
+def _missing(connection: sa.Connection, stored: list[Span], spans: list[Span]) -> list[Span]:
     copied: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for span in (span for segment in segments for span in segment.spans):
+    for span in spans:
         copied[span.import_id].append((span.start, span.stop))
     gaps = []
     for whole in stored:
@@ -171,17 +239,25 @@ def _missing(connection: sa.Connection, stored: list[Span], segments: list[Segme
     return [Span(start, stop, tokens[stop]) for start, stop in gaps]
 
 
-def _query(table: sa.Table) -> sa.Select[Any]:
-    return sa.select(*(column for column in table.c if column.name not in _NOT_COPIED))
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        continues = bool(joined) and joined[-1].stop == span.start
+        joined.append(Span(joined.pop().start, span.stop, span.token) if continues else span)
+    return joined
 
 
-def _rows(connection: sa.Connection, table: sa.Table, spans: list[Span]) -> pa.RecordBatchReader:
-    query = _query(table)
-    parts = (part for span in spans for part in bulk.select(connection, query.where(batches.rows_of(table, span))))
-    return pa.RecordBatchReader.from_batches(bulk.schema_of(query), parts)
+def _stored_rows(connection: sa.Connection, feed: _Feed, span: Span) -> Iterator[pa.Table]:
+    query = feed.query.where(batches.rows_of(feed.table, span))
+    return (pa.Table.from_batches([batch]) for batch in bulk.select(connection, query))
 
 
-def _write_segment(session: Session, folder: Path, query: str, spans: list[Span]) -> Segment:
-    return manifest.new_segment(
-        folder, spans, lambda partial: session.execute(f"COPY ({query}) TO {text(str(partial))} (FORMAT parquet)")
-    )
+def _in_bulk(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    for part in parts:
+        held.append(part)
+        if sum(map(len, held)) >= _ROWS_AT_ONCE:
+            yield pa.concat_tables(held)
+            held = []
+    if held:
+        yield pa.concat_tables(held)

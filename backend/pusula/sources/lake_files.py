@@ -10,7 +10,7 @@ import duckdb
 from pusula.errors import InputError
 from pusula.readers.layouts import Layout
 from pusula.settings.engine import Engine, EngineSettings
-from pusula.sources.sql import Session, open_session, parquet
+from pusula.sources.sql import Session, is_local, open_session, parquet
 
 if TYPE_CHECKING:
     from pusula.sources.spark import SparkEngine
@@ -42,7 +42,7 @@ def files_under(location: str) -> list[Path]:
     return list(walk(Path(location).expanduser().resolve()))
 
 
-class Source:
+class LakeFiles:
     """A view of the files, and SQL for each of a layout's columns in it."""
 
     def __init__(self, session: Session, view: str, location: str, layout: Layout, renames: Mapping[str, str]) -> None:
@@ -52,17 +52,16 @@ class Source:
                 f"{location} is a Delta, Hudi or Iceberg table, whose folder also holds replaced and deleted rows. "
                 "Export it as plain Parquet."
             )
-        if isinstance(session, duckdb.DuckDBPyConnection):
+        if is_local(session):
             _attach(session, view, location)
         else:
             cast("SparkEngine", session).attach(view, location)
         described = [(name, kind.lower()) for name, kind, *_ in session.sql(f"DESCRIBE {view}").fetchall()]
         header = [name for name, _ in described]
         self.columns = {ours: described[place] for ours, place in layout.match(header, renames).items()}
-        for column in layout.columns:
-            if column.required and column.name not in self.columns:
-                wanted = renames.get(column.name, column.name)
-                raise InputError(f'{location} has no column "{wanted}". It has: {", ".join(header)}.')
+        for column in layout.missing(self.columns):
+            wanted = renames.get(column.name, column.name)
+            raise InputError(f'{location} has no column "{wanted}". It has: {", ".join(header)}.')
 
     def text(self, name: str) -> str:
         """pandas stores whole numbers as fractions once one is missing, and 7.0 is then the id 7."""

@@ -100,12 +100,12 @@ def _stop(spark: SparkSession) -> None:
 def _translated(query: Any) -> str:
     """Inner parts come first, so each rule sees its arguments as they will be sent."""
     for node in reversed(list(query.walk())):
-        if (mended := _mended(node)) is not None:
-            node.replace(mended)
+        if (corrected := _corrected(node)) is not None:
+            node.replace(corrected)
     return str(query.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE))
 
 
-def _mended(node: Any) -> Any:
+def _corrected(node: Any) -> Any:
     """Where sqlglot's own translation would be approximate, or would not run."""
 
     def call(name: str, *arguments: Any) -> exp.Anonymous:
@@ -124,9 +124,10 @@ def _mended(node: Any) -> Any:
     if isinstance(node, exp.Window) and isinstance(node.this, exp.RowNumber) and node.sql() == "ROW_NUMBER() OVER ()":
         # Only distinct numbers are wanted, and counting them off would bring every row to one executor.
         return call("monotonically_increasing_id")
-    if isinstance(node, exp.Anonymous) and node.name.lower() == "md5_number_lower":
-        # Keys never leave a session, so any good hash will do.
-        return call("abs", call("xxhash64", *node.expressions))
+    if isinstance(node, exp.Anonymous) and node.name.lower() in ("md5_number_lower", "hash"):
+        # Keys never leave a session, so any good hash will do. Spark's skips a null, and so forgets its place.
+        parts = [part for each in node.expressions for part in (each, call("isnull", each.copy()))]
+        return call("abs", call("xxhash64", *parts))
     if isinstance(node, exp.Anonymous) and node.name.lower() == "epoch_us":
         return call("unix_micros", *node.expressions)
     return None

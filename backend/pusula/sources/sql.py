@@ -1,13 +1,18 @@
 """A session of either engine, and values written into its SQL. Queries are written in DuckDB's dialect."""
 
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import duckdb
 import pyarrow as pa
+
+from pusula.times import DAY
+
+_numbers = itertools.count()
 
 
 class Rows(Protocol):
@@ -45,6 +50,41 @@ def open_session(scratch: Path, memory_mb: int) -> Iterator[duckdb.DuckDBPyConne
             yield session
 
 
+def is_local(session: Session) -> TypeGuard[duckdb.DuckDBPyConnection]:
+    return isinstance(session, duckdb.DuckDBPyConnection)
+
+
+def table(session: Session, name: str, query: str) -> str:
+    """Run a query now and keep its rows. Returns the table's name, which no other table has."""
+    session.execute(f"CREATE TEMP TABLE {(name := _unique(name))} AS {query}")
+    return name
+
+
+def view(session: Session, name: str, query: str) -> str:
+    """As `table`, but the query runs again each time that it is read."""
+    session.execute(f"CREATE TEMP VIEW {(name := _unique(name))} AS {query}")
+    return name
+
+
+def sent(session: Session, name: str, rows: pa.Table) -> str:
+    """As `table`, for rows that this process holds."""
+    session.register(name := _unique(name), rows)
+    return name
+
+
+def drop(session: Session, *tables: str) -> None:
+    for name in tables:
+        session.execute(f"DROP TABLE {name}")
+
+
+def one_row(session: Session, query: str) -> tuple[Any, ...]:
+    return session.sql(query).fetchall()[0]
+
+
+def _unique(name: str) -> str:
+    return f"{name}_{next(_numbers)}"
+
+
 def text(value: str) -> str:
     """A string literal. Names come from users, and none may reach a query any other way."""
     return "'" + value.replace("'", "''") + "'"
@@ -55,12 +95,31 @@ def texts(values: Iterable[str]) -> str:
 
 
 def parquet(paths: Iterable[Path], *, union_by_name: bool = False, foreign: bool = False) -> str:
-    """DuckDB reads a path as a pattern, and `a=b` folders as columns, which only `foreign` files mean."""
-    patterns = ("".join(f"[{c}]" if c in "[*?" else c for c in str(path)) for path in paths)
+    """DuckDB reads `a=b` folders as columns, which only `foreign` files mean."""
     folders = "hive_types_autocast = false" if foreign else "hive_partitioning = false"
-    return f"read_parquet([{texts(patterns)}], {folders}, union_by_name = {union_by_name or foreign})"
+    return f"read_parquet([{texts(map(pattern, paths))}], {folders}, union_by_name = {union_by_name or foreign})"
+
+
+def pattern(path: Path) -> str:
+    """DuckDB reads a path as a pattern. This one matches only the path itself."""
+    return "".join(f"[{c}]" if c in "[*?" else c for c in str(path))
 
 
 def user_key(column: str) -> str:
     """Joins and groups on 63-bit integers take half the time that they take on text."""
     return f"CAST(md5_number_lower({column}) >> 1 AS BIGINT)"
+
+
+def key_of(*columns: str) -> str:
+    """A 63-bit hash of several values. It is quicker than `user_key`, and as that one it differs between engines."""
+    return f"CAST(hash({', '.join(columns)}) >> 1 AS BIGINT)"
+
+
+def digest_of(*columns: str, where: str = "true") -> str:
+    """An aggregate that changes with any row's values, and not with their order."""
+    return f"coalesce(sum(CASE WHEN {where} THEN {key_of(*columns)} END), 0)"
+
+
+def day_of(column: str) -> str:
+    """Days since 1970. SQL's own division would round a time before that upwards."""
+    return f"(({column} + {10**6 * DAY}) // {DAY} - {10**6})"

@@ -3,8 +3,10 @@
 import json
 import re
 import secrets
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,18 +14,17 @@ import sqlalchemy as sa
 from pusula.store import batches, datasets, events, imports, tables
 
 
-def joins_leading_to(connection: sa.Connection, user_id: str) -> list[tuple[str, str]]:
-    """Every join of every id that leads to this one, in any number of steps."""
-    c, ids, frontier = tables.aliases.c, {user_id}, {user_id}
-    while frontier:
-        frontier = set(connection.scalars(sa.select(c.anonymous_id).where(c.user_id.in_(frontier)))) - ids
-        ids |= frontier
-    rows = connection.execute(sa.select(c.anonymous_id, c.user_id).where(c.anonymous_id.in_(ids - {user_id})))
-    return [(anonymous, user) for anonymous, user in rows]
+@dataclass(frozen=True)
+class Erasure:
+    ids: Collection[str]
+    # The days, since 1970, on which they had events.
+    days: frozenset[int]
+    # How many rows went, by where they were.
+    removed: dict[str, int]
 
 
-def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> dict[str, int]:
-    """Returns how many rows went, by where they were. Data sets filed under a name in `keep` are left alone."""
+def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> Erasure:
+    """Data sets filed under a name in `keep` are left alone."""
     c = tables.aliases.c
     # A shared device must stay shared, or all its events would become the remaining user's.
     shared = tables.aliases.update().where(c.user_id.in_(ids), c.anonymous_id.not_in(ids))
@@ -31,21 +32,25 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
         unnamed = shared.where(c.user_id == each).values(user_id=f"erased {secrets.token_hex(8)}")
         for import_id in set(connection.scalars(unnamed.returning(c.import_id))):
             batches.mark_changed(connection, import_id)
+    lost_events, days = events.remove_users(connection, ids)
     lost = {
-        "events": events.remove_users(connection, ids),
+        "events": lost_events,
         "attribute values": _delete(connection, tables.user_attributes, tables.user_attributes.c.user_id.in_(ids)),
         "joined ids": _delete(connection, tables.aliases, c.anonymous_id.in_(ids)),
     }
-    for import_id, rows in sum(lost.values(), Counter()).items():
-        imports.count(connection, import_id, added=-rows, duplicates=0)
-        batches.mark_changed(connection, import_id)
+    for what, by_import in lost.items():
+        for import_id, rows in by_import.items():
+            # The joins that came with events are not among their import's rows.
+            if what != "joined ids" or imports.get(connection, import_id).kind == "aliases":
+                imports.count(connection, import_id, added=-rows, duplicates=0)
+            batches.mark_changed(connection, import_id)
     removed = {what: rows.total() for what, rows in lost.items()}
     removed["rows set aside"] = _from_set_aside_rows(connection, ids)
     removed |= _from_datasets(connection, ids, keep)
     _from_examples(connection, ids)
     if any(removed.values()):
         imports.count_erasure(connection)
-    return {what: rows for what, rows in removed.items() if rows}
+    return Erasure(ids, days, {what: rows for what, rows in removed.items() if rows})
 
 
 def _delete(connection: sa.Connection, table: sa.Table, which: sa.ColumnElement[bool]) -> Counter[int]:
@@ -55,7 +60,9 @@ def _delete(connection: sa.Connection, table: sa.Table, which: sa.ColumnElement[
 def _from_set_aside_rows(connection: sa.Connection, ids: Collection[str]) -> int:
     """Their columns are not known, so a row goes if any whole field is one of the ids."""
     c = tables.set_aside_rows.c
-    spellings = {spelled for each in ids for spelled in (each, json.dumps(each, ensure_ascii=False)[1:-1])}
+    # These rows are kept as they were sent, so an accent may stand apart from its letter.
+    forms = {form for each in ids for form in (each, unicodedata.normalize("NFD", each))}
+    spellings = {spelled for each in forms for spelled in (each, json.dumps(each, ensure_ascii=False)[1:-1])}
     either = "|".join(map(re.escape, spellings))
     whole = re.compile(rf"""(?:^|["',;|\s])(?:{either})(?:$|[\\"',;|\s}}\]])""")
     removed = 0

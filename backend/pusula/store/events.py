@@ -73,8 +73,8 @@ def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
     return gained
 
 
-def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> Counter[int]:
-    """Returns how many events each import lost. No index leads from a user to their events, so this reads all."""
+def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> tuple[Counter[int], frozenset[int]]:
+    """Returns how many events each import lost, and their days. No index leads from a user to events: it reads all."""
     deleted = events.delete().where(events.c.user_id.in_(user_ids)).returning(events.c.id, events.c.timestamp)
     ids, times = np.array([tuple(row) for row in connection.execute(deleted)], np.int64).reshape(-1, 2).T
     if len(ids):
@@ -88,7 +88,7 @@ def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> Counte
         if len(kept) < len(rows):
             change = repeated_events.update().values(parquet=_packed(kept)) if len(kept) else repeated_events.delete()
             connection.execute(change.where(repeated_events.c.id == repeat_id))
-    return lost
+    return lost, frozenset((times // DAY).tolist())
 
 
 def _repeats(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Iterator[tuple[int, int, pa.Table]]:

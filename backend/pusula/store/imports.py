@@ -12,12 +12,12 @@ from pusula.store import batches, events, properties, tables
 from pusula.store.batches import PER_IMPORT, Span
 from pusula.store.database import hold
 from pusula.store.tables import event_days, imports
-from pusula.times import DAY, to_micros, utc_now
+from pusula.times import DAY
 
 # Imports share this lock. Undo and erasure hold it alone, so that no import relies on a row that they remove.
 LOCK = "imports"
 _IN_FORCE = sa.and_(imports.c.added > 0, imports.c.undone_at.is_(None))
-_UNDONE_FROM = {"users": tables.user_attributes, "history": tables.history, "aliases": tables.aliases}
+_UNDONE_FROM = {"users": tables.user_attributes, "history": tables.history}
 _COUNTS = ("added", "duplicates", "set_aside")
 _OF_STREAM = sa.select(imports.c.id).where(imports.c.stream == sa.bindparam("name"))
 _COUNT = (
@@ -26,7 +26,6 @@ _COUNT = (
     .values({name: imports.c[name] + sa.bindparam(f"more_{name}") for name in _COUNTS})
     .values(digest=sa.func.coalesce(sa.bindparam("new_digest", type_=sa.Text), imports.c.digest))
 )
-_JOINS_COUNTED = 100
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Import:
 
     @property
     def can_be_undone(self) -> bool:
-        return self.undone_at is None and self.kind in ("events", *_UNDONE_FROM)
+        return self.undone_at is None and self.kind in ("events", "aliases", *_UNDONE_FROM)
 
 
 @dataclass(frozen=True)
@@ -53,19 +52,6 @@ class SetAsideRow:
     column: str | None
     cause: str
     content: str
-
-
-@dataclass(frozen=True)
-class Extent:
-    """Identifies what a set of imports holds: their ids are never used again, and they only grow."""
-
-    imports: int
-    rows: int
-    newest_import: int | None
-    id_sum: int
-    # Joins and erasures may touch any import.
-    joins: tuple[int, ...] = ()
-    erasures: int = 0
 
 
 def begin(
@@ -119,31 +105,36 @@ def latest_options(connection: sa.Connection, kind: str) -> dict[str, Any]:
 
 
 def spans(connection: sa.Connection, kind: str) -> list[Span]:
-    """The numbers taken so far by each import whose rows are in force."""
-    last = tables.batches.c
-    query = sa.select(imports.c.id, last.id, last.token).where(imports.c.kind == kind, _IN_FORCE)
+    """The numbers taken so far by each import that has rows of a kind in force. Events may bring aliases too."""
+    last, holds = tables.batches.c, sa.and_(imports.c.kind == kind, _IN_FORCE)
+    if kind == "aliases":
+        holds = sa.exists().where(tables.aliases.c.import_id == imports.c.id)
+    query = sa.select(imports.c.id, last.id, last.token).where(holds)
     query = query.join(tables.batches, last.id == imports.c.id * PER_IMPORT + imports.c.numbered)
     rows = connection.execute(query.order_by(imports.c.id))
     return [Span(import_id * PER_IMPORT, stop, token) for import_id, stop, token in rows]
 
 
-def extent(connection: sa.Connection, kind: str, period: tuple[int, int] | None = None) -> Extent:
-    """The imports of a kind; with a period, their events on its days."""
-    if period is None:
-        held = sa.select(imports.c.id, imports.c.added.label("rows")).where(imports.c.kind == kind, _IN_FORCE)
-    else:
-        c, (start, end) = event_days.c, period
-        held = sa.select(c.import_id.label("id"), sa.func.sum(c.events).label("rows")).group_by(c.import_id)
-        held = held.where(c.day.between(start // DAY, end // DAY), c.latest >= start, c.earliest < end)
-    each = held.subquery().c
-    totals = sa.select(sa.func.count(), sa.func.sum(each.rows), sa.func.max(each.id), sa.func.sum(each.id))
-    number, rows, newest, id_sum = connection.execute(totals).one()
-    joins = _joins(connection, period[1]) if period else ()
-    return Extent(number, int(rows or 0), newest, int(id_sum or 0), joins, erasures(connection))
+def events_stored(connection: sa.Connection) -> int:
+    return int(
+        connection.scalar(sa.select(sa.func.sum(imports.c.added)).where(imports.c.kind == "events", _IN_FORCE)) or 0
+    )
+
+
+def events_state(connection: sa.Connection, start: int, end: int) -> tuple[object, ...]:
+    """Changes whenever an import or an undo may have changed the events of a period.
+
+    Imports only grow, and their ids are never used again. While `end` falls among a day's events, it matters too.
+    """
+    c = event_days.c
+    query = sa.select(c.import_id, sa.func.sum(c.events), sa.func.max(c.latest)).group_by(c.import_id)
+    query = query.where(c.day.between(start // DAY, end // DAY), c.latest >= start, c.earliest < end)
+    rows = connection.execute(query.order_by(c.import_id))
+    return tuple((import_id, int(events), min(latest, end)) for import_id, events, latest in rows)
 
 
 def erasures(connection: sa.Connection) -> int:
-    """Grows with each erasure, so that results are computed again."""
+    """Grows with each erasure, which may have touched anything."""
     return int(properties.get(connection, "erasures") or 0)
 
 
@@ -189,25 +180,14 @@ def undo(connection: sa.Connection, import_id: int, now: datetime) -> int:
         raise ConflictError(f"Import {import_id} made a version, and versions stay. Import the right file instead.")
     connection.execute(imports.update().where(imports.c.id == import_id).values(undone_at=now, stream=None))
     connection.execute(tables.batches.delete().where(batches.of_import(tables.batches.c.id, import_id)))
-    if (table := _UNDONE_FROM.get(found.kind)) is not None:
-        connection.execute(table.delete().where(table.c.import_id == import_id))
+    table = _UNDONE_FROM.get(found.kind, tables.aliases)
+    connection.execute(table.delete().where(table.c.import_id == import_id))
+    if found.kind != "events":
         return 0
     gained = events.remove_import(connection, import_id)
     for heir_id, rows in gained.items():
         count(connection, heir_id, added=rows, duplicates=-rows)
     return gained.total()
-
-
-def _joins(connection: sa.Connection, end: int) -> tuple[int, ...]:
-    """A live product joins users all day. A period that is long over follows a busy day's joins in ever larger
-    steps, and exactly once the day has ended; or every past experiment would be analysed without pause.
-    """
-    query = sa.select(imports.c.id, imports.c.added, imports.c.created_at).where(imports.c.kind == "aliases", _IN_FORCE)
-    now, rows = utc_now(), connection.execute(query).all()
-    is_over = end < to_micros(now) - DAY
-    today = sum(row.added for row in rows if is_over and row.created_at.date() == now.date())
-    steps = today if today <= _JOINS_COUNTED else _JOINS_COUNTED + today.bit_length()
-    return sum(row.id for row in rows), sum(row.added for row in rows) - today + steps
 
 
 def _select() -> sa.Select[*tuple[Any, ...]]:

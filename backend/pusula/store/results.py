@@ -18,9 +18,21 @@ SUMMARIES_LOCK = "summaries"
 _CURRENT = experiments.join(analyses, analyses.c.id == experiments.c.analysis_id)
 
 
+_RELEASE, _FINGERPRINT = (
+    analyses.c.result["provenance", name].as_string() for name in ("pusula_version", "fingerprint")
+)
+
+
+@dataclass(frozen=True)
+class Current:
+    analysis_id: int
+    # Of what the analysis read.
+    fingerprint: str
+
+
 @dataclass(frozen=True)
 class Stamp:
-    """What a stored result was computed from, and when."""
+    """How the data stood when a stored result was last known to hold, and when it was computed."""
 
     fingerprint: str
     computed_at: datetime
@@ -28,7 +40,7 @@ class Stamp:
 
 def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Origin, result: Document) -> None:
     """Under steady traffic the worker analyses all day, so only its last of a day with one verdict is kept."""
-    columns = (analyses.c.id, analyses.c.origin, analyses.c.computed_at, analyses.c.verdict)
+    columns = (analyses.c.id, analyses.c.origin, analyses.c.computed_at, analyses.c.verdict, _RELEASE.label("release"))
     current = connection.execute(sa.select(*columns).select_from(_CURRENT).where(experiments.c.key == key)).first()
     row = {"experiment_key": key, **vars(stamp), "origin": origin, "result": result}
     row |= {part: result[part] for part in ("verdict", "observation")}
@@ -40,6 +52,7 @@ def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Ori
         current
         and current.origin == origin == "worker"
         and current.computed_at.date() == stamp.computed_at.date()
+        and current.release == result["provenance"]["pusula_version"]
         and current.verdict["state"] == result["verdict"]["state"]
     ):
         connection.execute(analyses.delete().where(analyses.c.id == current.id))
@@ -48,6 +61,26 @@ def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Ori
 def current_analysis(connection: sa.Connection, key: str) -> Document | None:
     query: sa.Select[Document] = sa.select(analyses.c.result).select_from(_CURRENT)
     return connection.scalar(query.where(experiments.c.key == key))
+
+
+def current_fingerprint(connection: sa.Connection, key: str) -> Current | None:
+    query = sa.select(analyses.c.id, _FINGERPRINT).select_from(_CURRENT).where(experiments.c.key == key)
+    row = connection.execute(query).first()
+    return Current(*row) if row else None
+
+
+def restamp(connection: sa.Connection, analysis_id: int, stamp: str) -> None:
+    connection.execute(analyses.update().where(analyses.c.id == analysis_id).values(fingerprint=stamp))
+
+
+def last_by_release(connection: sa.Connection, key: str, release: str) -> Document | None:
+    """The last result that a release of Pusula showed for an experiment."""
+    own = sa.select(analyses.c.result).where(analyses.c.experiment_key == key, analyses.c.origin != "past")
+    # If the first is a later release's, so are all the others, and they need not be read.
+    if connection.scalar(own.with_only_columns(_RELEASE).order_by(analyses.c.id).limit(1)) != release:
+        return None
+    found: Document | None = connection.scalar(own.where(release == _RELEASE).order_by(analyses.c.id.desc()).limit(1))
+    return found
 
 
 def analyses_from(connection: sa.Connection, key: str, fingerprint: str) -> list[Document]:

@@ -46,7 +46,7 @@ _templates.globals |= {
     "address": address,
     "experiment_address": experiment_address,
     "headline": headline,
-    "Kind": VerdictKind,
+    "VerdictKind": VerdictKind,
     "bar": charts.bar,
     "vega_address": vega.ADDRESS,
     # Changes with the files, so that a browser never pairs new pages with old styles.

@@ -64,6 +64,7 @@ def plan(
     metric: Metric = None,
     power: Annotated[float, typer.Option(help="The chance of detecting that lift.")] = 0.8,
     days: Days = 28,
+    surface: options.Surfaces = None,
     as_json: AsJson = False,
 ) -> None:
     """The users and days that an experiment needs, from the stored traffic."""
@@ -71,7 +72,7 @@ def plan(
     from pusula.planning.sizing import estimate
     from pusula_jobs.cli.analysis_text import show_plan
 
-    spec = _draft(file, metric)
+    spec = _draft(file, metric, surface)
     target = spec.online.expected_lift if lift is None else options.fraction(lift, "--lift")
     if target is None:
         raise InputError("Say which lift to detect, for example --lift 2%.")
@@ -87,6 +88,7 @@ def aa(
     metric: Metric = None,
     splits: Annotated[int, typer.Option(min=100, max=100_000, help="How many random splits to test.")] = 2000,
     days: Days = 28,
+    surface: options.Surfaces = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -94,16 +96,17 @@ def aa(
     from pusula.planning.aa_check import check_aa
     from pusula_jobs.cli.analysis_text import show_basis
 
-    spec = _draft(file, metric)
+    spec = _draft(file, metric, surface)
     with open_workspace() as workspace:
         result = check_aa(workspace, spec, splits, days, seed, utc_now())
     (terminal.print_typed if as_json else show_basis)(result)
 
 
-def _draft(file: Path | None, metric: str | None) -> "ExperimentSpec":
+def _draft(file: Path | None, metric: str | None, surfaces: list[str] | None) -> "ExperimentSpec":
     from pusula.experiments.files import read_definition
     from pusula.experiments.spec import ExperimentSpec, Variant
 
     even = [Variant(name="control"), Variant(name="treatment")]
     spec = read_definition(file, ExperimentSpec) if file else ExperimentSpec(key="plan", variants=even)
+    spec = spec.model_copy(update={"surface": surfaces}) if surfaces else spec
     return spec.model_copy(update={"online": spec.online.model_copy(update={"metric": metric})}) if metric else spec

@@ -19,6 +19,7 @@ def show_analysis(analysis: Analysis) -> None:
         terminal.say(terminal.SIMULATED)
     terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {verdict.state.replace('_', ' ')}")
     terminal.say(verdict.summary)
+    terminal.say(analysis.counted.summary)
     found = [cause for cause in analysis.causes if cause.status == "found"]
     terminal.bullets(f"Consistent with {c.code.replace('_', ' ')}: {c.evidence} {c.next_step}" for c in found)
     terminal.say()
@@ -65,6 +66,7 @@ def show_headline(headline: Headline) -> None:
         terminal.say(terminal.SIMULATED)
     users = ", ".join(f"{arm.users:,} in {name}" for name, arm in headline.variants.items())
     terminal.say(f"{headline.experiment}, as of {phrasing.moment(headline.as_of)}. Users: {users}.")
+    terminal.say(headline.counted.summary)
     terminal.table(
         ["metric", "variant", *_NUMBERS], ([_metric(r), r.variant, *_numbers(r)] for r in headline.online), left=2
     )
@@ -109,7 +111,7 @@ def show_basis(result: Basis) -> None:
     terminal.say(result.summary)
     terminal.say(
         f"Based on {result.users:,} users from {phrasing.moment(result.start)} to {phrasing.moment(result.end)}, "
-        f"whose {result.metric} was {phrasing.number(result.value)}."
+        f"whose {result.metric} was {phrasing.number(result.value)}. {result.counted}"
     )
 
 

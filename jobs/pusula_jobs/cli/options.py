@@ -36,6 +36,10 @@ Decimal = Annotated[
     Mark | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,250 leaves doubt.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Surfaces = Annotated[
+    list[str] | None,
+    typer.Option("--surface", metavar="NAME", help="Count only this surface, or all. By default the experiment's."),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and store nothing.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Set bad rows aside instead of refusing the file.")]
 Renames = Annotated[

@@ -14,6 +14,8 @@ from pusula_jobs.cli.options import Encoding, MinGrade, Renames, Timezone, open_
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from pusula.sources.sql import Session
+
 app = typer.Typer()
 
 
@@ -129,6 +131,7 @@ def truth_from_clicks(
     ] = None,
     query: Annotated[Query, typer.Option(help="The column of the stored events that is the query.")] = Query.USER,
     dry_run: options.DryRun = False,
+    surface: options.Surfaces = None,
 ) -> None:
     """Build a ground truth from logged clicks and saves, corrected for position bias."""
     from pusula.imports.click_truth import ClickRequest, import_click_truth
@@ -139,7 +142,7 @@ def truth_from_clicks(
     from pusula_jobs.cli.offline_text import show_leaderboard
 
     period = options.time_or_none(since, "--since"), options.time_or_none(until, "--until")
-    request = ClickRequest(name, experiment, *period, query.value, propensities, rescore)
+    request = ClickRequest(name, experiment, *period, query.value, propensities, rescore, surface or ())
     with open_workspace() as workspace:
         show_report(import_click_truth(workspace, request, ImportOptions(dry_run=dry_run)))
         if rescore and not dry_run:
@@ -163,11 +166,14 @@ def _stored_interactions(types: list[str], query: Query) -> "pa.Table":
     from pusula.engine.traffic import interactions
     from pusula.store.properties import is_simulated
 
-    with open_workspace() as workspace, workspace.session(local=True) as session:
-        with workspace.snapshot(session) as connection:
-            if is_simulated(connection):
-                terminal.say(terminal.SIMULATED)
-        table = interactions(session, types, query.value)
+    def read(session: "Session") -> tuple["pa.Table", bool]:
+        with workspace.snapshot(session) as snapshot:
+            return interactions(snapshot, types, query.value), is_simulated(snapshot.connection)
+
+    with open_workspace() as workspace:
+        table, simulated = workspace.reading(read, local=True)
+    if simulated:
+        terminal.say(terminal.SIMULATED)
     if not table.num_rows:
         raise InputError(f"No stored event of type {' or '.join(types)} has an item_id and a {query.value}.")
     return table

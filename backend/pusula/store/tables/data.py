@@ -116,10 +116,14 @@ user_attributes = sa.Table(
 aliases = sa.Table(
     "aliases",
     metadata,
-    sa.Column("anonymous_id", sa.Text, primary_key=True),
-    sa.Column("user_id", sa.Text, primary_key=True),
+    required("anonymous_id"),
+    required("user_id"),
+    # For a join that events made, the time of the first. A join by `identify` has none.
+    sa.Column("since", sa.BigInteger),
     owner("import_id"),
     batch_offset(),
+    # PostgreSQL's usual index refuses a long id.
+    sa.Index("ix_aliases_anonymous_id", "anonymous_id", postgresql_using="hash"),
 )
 
 # One version of a ground truth, its training side, a run, reported scores, outcomes or items.

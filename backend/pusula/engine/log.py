@@ -1,0 +1,43 @@
+"""All that the engine can read: the events before one moment, under their users' ids."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pusula.engine.summaries import summarise
+from pusula.sources.aliases import by_owner
+from pusula.sources.snapshot import Snapshot
+from pusula.sources.source import EARLIEST, Part, Source, within
+from pusula.sources.sql import Session, view
+
+
+@dataclass(frozen=True)
+class Log:
+    """Times are microseconds. No query sees an event at or after `end`, since nothing here gives it one."""
+
+    session: Session
+    start: int
+    end: int
+    # The day summaries from `start`; see pusula.engine.showings and pusula.engine.attribution.
+    showings: str
+    others: str
+    # Every user's attributes, if they were asked for.
+    attributes: str | None
+    source: Source
+    owners: str | None
+    cache: Path | None
+
+    def events(self, part: Part, start: int = EARLIEST, end: int | None = None) -> str:
+        """Single events, from any time. Reading them costs far more than reading the summaries."""
+        rows = self.source.events(part, start, self.end if end is None else min(end, self.end))
+        return by_owner(rows, self.owners, named=True)
+
+
+def open_log(snapshot: Snapshot, start: int, end: int, *, attributes: bool = False) -> Log:
+    session, owners = snapshot.session, snapshot.owners(end)
+    summaries = summarise(snapshot, start, end, owners)
+    showings, others = (
+        view(session, name, f"SELECT * FROM {by_owner(within(rows, start, end), owners)}")
+        for name, rows in vars(summaries).items()
+    )
+    described = by_owner(snapshot.attributes(), owners) if attributes else None
+    return Log(session, start, end, showings, others, described, snapshot.source, owners, snapshot.cache)

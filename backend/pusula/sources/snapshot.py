@@ -1,0 +1,52 @@
+"""The database and the events, as they stood at one moment."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from pusula.sources.aliases import find_owners
+from pusula.sources.copy import ColumnarCopy
+from pusula.sources.lake import Lake
+from pusula.sources.source import Source
+from pusula.sources.sql import Session, sent, table, user_key
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """It holds the cache's lock. The SQL that it gives can still be run after it has ended."""
+
+    session: Session
+    connection: sa.Connection
+    source: Source
+    # Where the engine may keep what it works out from the events. None for Spark, whose rows stay on the executors.
+    cache: Path | None
+    # What a result should say about where its events came from.
+    notes: list[str]
+    _copy: ColumnarCopy
+    # The same as `session`, unless that is Spark's.
+    _local: Session
+    _lake_joins: str | None
+
+    def owners(self, end: int) -> str | None:
+        """As pusula.sources.aliases.find_owners."""
+        joins = [each for each in (self._copy.joins(self.connection, self._local), self._lake_joins) if each]
+        return find_owners(self._local, self.session, joins, end)
+
+    def attributes(self) -> str:
+        """As ColumnarCopy.attributes."""
+        rows = self._copy.attributes(self.connection, self._local)
+        if self._local is self.session:
+            return rows
+        moved = sent(
+            self.session, "moved", self._local.sql(f"SELECT * EXCLUDE (user_key) FROM {rows}").to_arrow_table()
+        )
+        return table(self.session, "attributes", f"SELECT {user_key('user_id')} AS user_key, * FROM {moved}")
+
+
+def take_snapshot(
+    local: Session, session: Session, connection: sa.Connection, copy: ColumnarCopy, lake: Lake | None
+) -> Snapshot:
+    source, cache = lake.source if lake else copy.events(connection, local), copy.folder if local is session else None
+    notes, joins = ([lake.note], lake.joins) if lake else ([], None)
+    return Snapshot(session, connection, source, cache, notes, copy, local, joins)
