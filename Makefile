@@ -12,6 +12,7 @@ setup: .venv/.synced
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
 	$(UV) sync --frozen --all-extras --compile-bytecode --python $(PYTHON)
+	.venv/bin/python -m compileall -q backend jobs
 	touch $@
 
 demo: setup

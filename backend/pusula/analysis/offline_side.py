@@ -1,5 +1,6 @@
 """The offline side of an experiment: its registered metric, and every other that the data gives."""
 
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -8,7 +9,9 @@ import pyarrow as pa
 from pusula import phrasing
 from pusula.agreement.sides import OfflineEvidence, Rules
 from pusula.analysis.inputs import Inputs
+from pusula.analysis.offline_sources import OfflineSources
 from pusula.analysis.stored_lists import QueryValues, on_shared_queries, stored_run, stored_scores, stored_truth
+from pusula.experiments.spec import Offline
 from pusula.offline.scoring import score_run
 from pusula.ranking.judged import Judged, judge_run
 from pusula.ranking.lists import Interactions, build_interactions
@@ -18,6 +21,7 @@ from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace
 
 _DEEPEST_IN_GRID = 20
+_MOST_ROWS_REMEMBERED = 4_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +37,31 @@ class OfflineSide:
     lists: dict[str, Judged] = field(default_factory=dict)
     training: Interactions | None = None
     notes: list[str]
+    # In the data sets behind it.
+    rows: int
+
+
+# The latest used comes last.
+_remembered: dict[str, OfflineSide] = {}
+_remembering = threading.Lock()
 
 
 def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
     spec, sources = inputs.experiment.spec, inputs.offline
     if spec.offline is None or len(sources.results) < 2:
         return None
-    name = canonical_name(spec.offline.metric)
+    # A worker analyses a running experiment all day, and its pinned runs stay the same.
+    key = repr((sources, spec.offline, spec.alpha))
+    with _remembering:
+        side = _remembered.pop(key, None) or _measure(workspace, spec.offline, spec.alpha, sources)
+        _remembered[key] = side
+        while _remembered and sum(each.rows for each in _remembered.values()) > _MOST_ROWS_REMEMBERED:
+            del _remembered[next(iter(_remembered))]
+    return side
+
+
+def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: OfflineSources) -> OfflineSide:
+    name = canonical_name(offline.metric)
     truth = stored_truth(workspace, sources.truth) if sources.truth else None
     metric = parse_metric(name) if truth else None
     scores: dict[str, dict[str, QueryValues | float]] = defaultdict(dict, {name: {}})
@@ -75,12 +97,14 @@ def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
         detailed = {variant: values for variant, values in by_variant.items() if isinstance(values, QueryValues)}
         asked[each], per_query = on_shared_queries(detailed)
         means = {v: mean if isinstance(mean, float) else float(per_query[v].mean()) for v, mean in by_variant.items()}
-        rules = Rules(each, Procedure(spec.alpha), spec.offline.margin, spec.offline.lower_is_better and each == name)
+        rules = Rules(each, Procedure(alpha), offline.margin, offline.lower_is_better and each == name)
         every[each] = OfflineEvidence(rules, means, per_query)
     for variant, own in scores[name].items():
         if isinstance(own, QueryValues) and (lacking := len(asked[name]) - len(own.queries)):
             model = sources.results[variant].model
             notes.append(f"{model} has no score for {lacking:,} of {len(asked[name]):,} queries; they count as 0.")
+    # Arrow would keep the memory that the runs' text took.
+    pa.default_memory_pool().release_unused()
     return OfflineSide(
         evidence=every[name],
         queries=asked[name],
@@ -90,4 +114,5 @@ def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
         lists=lists,
         training=build_interactions(workspace.copy.rows(sources.training)) if sources.training else None,
         notes=list(dict.fromkeys(notes)),
+        rows=sum(dataset.rows for dataset in sources.used),
     )

@@ -6,15 +6,16 @@ from typing import ClassVar, Protocol
 
 from pusula.analysis.opening import Opened
 from pusula.engine import segments
-from pusula.engine.census import Census, take_census
-from pusula.engine.cohort import Enrolment, enrol
-from pusula.engine.log import Log
-from pusula.engine.outcomes import column_values, has_columns_for, tally_outcomes
+from pusula.engine.census import Census
+from pusula.engine.cohort import Cohort, Enrolment
+from pusula.engine.outcomes import column_values, has_columns_for, tally_outcomes, values_of_queries
+from pusula.engine.positions import position_ratios
 from pusula.engine.queries import Asked
 from pusula.engine.scope import experiment_scope, surfaces_naming
 from pusula.engine.served import OwnLists, early_facts
 from pusula.engine.tallies import Ratio, Tallied, TalliedEvents, tally_users
 from pusula.experiments.metrics import BUILT_IN, OnlineMetric
+from pusula.experiments.spec import ExperimentSpec
 from pusula.store.datasets import Dataset, Details
 
 # A fading effect is looked for after this many days.
@@ -33,8 +34,11 @@ class OnlineData(Protocol):
 
     def attribute_names(self) -> list[str]: ...
 
-    def attribute_values(self, name: str, asked: Asked | None) -> str:
-        """SQL for user_key and value, for the users and for any asked query that is a known user."""
+    def values_of_users(self, attribute: str) -> str:
+        """SQL for the users' `number` and `value`."""
+
+    def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
+        """The value of the user that each offline query names."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,11 @@ class FromOutcomes:
     def attribute_names(self) -> list[str]:
         return [name for name, _ in self.details.columns]
 
-    def attribute_values(self, name: str, asked: Asked | None) -> str:
-        return column_values(self.tallied.population, self.details, name)
+    def values_of_users(self, attribute: str) -> str:
+        return column_values(self.tallied.population, self.details, attribute)
+
+    def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
+        return values_of_queries(self.tallied.population.session, self.values_of_users(attribute), asked)
 
 
 @dataclass(frozen=True)
@@ -61,19 +68,24 @@ class FromEvents:
     lists: OwnLists
     # The surfaces on which impressions name the experiment.
     naming: list[str]
-    # What the causes have declared: a metric in which to look for fading, and the impressions from other models.
+    # What else was declared: a metric in which to look for fading, the impressions from other models, and
+    # click-through at each position.
     fading: tuple[str, Ratio]
     from_other_models: Ratio
+    positions: dict[int, Ratio]
 
     @property
     def enrolment(self) -> Enrolment:
         return self.tallied.cohort.enrolment
 
     def attribute_names(self) -> list[str]:
-        return segments.attribute_names(self.tallied.cohort.log)
+        return self.tallied.cohort.log.attribute_names
 
-    def attribute_values(self, name: str, asked: Asked | None) -> str:
-        return segments.attribute_values(self.tallied.cohort, name, asked)
+    def values_of_users(self, attribute: str) -> str:
+        return segments.values_of_users(self.tallied.cohort, attribute)
+
+    def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
+        return segments.values_of_queries(self.tallied.cohort, attribute, asked)
 
 
 def from_outcomes(
@@ -86,10 +98,11 @@ def from_outcomes(
     return FromOutcomes(*tally_outcomes(opened.session, rows, details, variants, wanted), details)
 
 
-def from_events(opened: Opened, log: Log, metrics: Mapping[str, OnlineMetric], *, for_causes: bool) -> FromEvents:
-    """The primary metric comes first."""
-    spec, cohort = opened.inputs.experiment.spec, enrol(log, opened.inputs.window)
-    naming, census = surfaces_naming(cohort), take_census(cohort)
+def from_events(
+    spec: ExperimentSpec, cohort: Cohort, census: Census, metrics: Mapping[str, OnlineMetric], *, in_full: bool
+) -> FromEvents:
+    """The primary metric comes first. Unless it is `in_full`, only the metrics' own facts are gathered."""
+    naming = surfaces_naming(cohort)
     scope = experiment_scope(spec.surface, naming)
     lists = OwnLists(cohort, scope, bool(naming), census)
     name, metric = next(iter(metrics.items()))
@@ -97,6 +110,7 @@ def from_events(opened: Opened, log: Log, metrics: Mapping[str, OnlineMetric], *
     if metric.type in ("proportion", "retention"):
         name, metric = "ctr", BUILT_IN["ctr"]
     fading, strays = Ratio.of(metric, scope), lists.from_other_models([variant.model for variant in spec.variants])
-    declared = [*early_facts(fading, EARLY_DAYS), *strays.facts] if for_causes else []
-    tallied = tally_users(cohort, scope, metrics, declared)
-    return FromEvents(tallied, census, lists, sorted(filter(None, naming)), (name, fading), strays)
+    positions = position_ratios(census, scope)
+    declared = [*early_facts(fading, EARLY_DAYS), *(f for ratio in (strays, *positions.values()) for f in ratio.facts)]
+    tallied = tally_users(cohort, census, scope, metrics, declared if in_full else [])
+    return FromEvents(tallied, census, lists, sorted(filter(None, naming)), (name, fading), strays, positions)

@@ -97,8 +97,8 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
     data: OnlineData
     if inputs.outcomes:
         data = from_outcomes(opened, inputs.outcomes, metrics, standard)
-    elif opened.log:
-        data = from_events(opened, opened.log, metrics | standard, for_causes=not registered_only)
+    elif opened.users:
+        data = from_events(spec, *opened.users, metrics | standard, in_full=not registered_only)
     arms = data.tallied.population.arms(data.tallied.columns)
     evidence = {
         name: OnlineEvidence(

@@ -1,5 +1,6 @@
 """An experiment's inputs and events as they stood at one moment, and the fingerprint of both."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 
 from pusula.analysis.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.analysis.result import Provenance
+from pusula.engine.census import Census, take_census
+from pusula.engine.cohort import Cohort, enrol
 from pusula.engine.digest import Contents, read_contents
 from pusula.engine.log import Log, open_log
 from pusula.engine.past import Past, read_past
@@ -37,11 +40,16 @@ class Opened:
     notes: list[str]
 
     @cached_property
+    def users(self) -> tuple[Cohort, Census] | None:
+        """Who is in the experiment, and what events they have."""
+        return (cohort := enrol(self.log, self.inputs.window), take_census(cohort)) if self.log else None
+
+    @cached_property
     def asked(self) -> Asked | None:
         """Every query of the ground truth, the runs and the scores that the verdict rests on."""
         sources = self.inputs.offline
-        tables = [self.workspace.copy.rows(each) for each in (sources.truth, *sources.results.values()) if each]
-        ids = pa.chunked_array([pc.unique(table["query_id"]) for table in tables], pa.string())
+        listed = (self.workspace.copy.queries(each) for each in (sources.truth, *sources.results.values()) if each)
+        ids = pa.chunked_array(list(listed), pa.string())
         ids = pc.unique(ids).drop_null().sort()
         return ask(self.session, ids) if len(ids) else None
 
@@ -59,7 +67,9 @@ class Opened:
         return fingerprint_of(self.inputs.definition, self._contents.digest, self.notes)
 
     def provenance(self) -> Provenance:
-        inputs, contents = self.inputs, self._contents
+        inputs, events = self.inputs, self.users[1].events if self.users else Counter()
+        # A lake's events came in no import.
+        imports = list(filter(None, events))
         return Provenance(
             pusula_version=pusula_version(),
             fingerprint=self.fingerprint,
@@ -68,33 +78,39 @@ class Opened:
             end=inputs.experiment.end,
             metrics=inputs.metrics(),
             datasets=[data_version(dataset) for dataset in inputs.used],
-            event_imports=len(contents.imports),
-            events=contents.events,
-            last_event_import=max(contents.imports, default=None),
-            last_users_import=contents.users_import,
+            event_imports=len(imports),
+            events=events.total(),
+            last_event_import=max(imports, default=None),
+            last_users_import=self._contents.users_import,
         )
 
     @cached_property
     def _contents(self) -> Contents:
-        if self.log is None:
-            return Contents("", 0, [], None)
-        return read_contents(self.log, self.inputs.window, self.asked, self.past)
+        return read_contents(*self.users, self.asked, self.past) if self.users else Contents("", None)
 
 
 def with_experiment(
-    workspace: Workspace, key: str, as_of: datetime | None, now: datetime | None, work: Callable[[Opened], T]
+    workspace: Workspace,
+    key: str,
+    as_of: datetime | None,
+    now: datetime | None,
+    work: Callable[[Opened], T],
+    begin: Callable[[Inputs], object] = lambda inputs: None,
 ) -> T:
+    """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside."""
     with workspace.database.read() as connection:
         has_outcomes = experiments.get(connection, key).has_outcomes
 
     def on_outcomes(session: Session) -> T:
         with workspace.database.read() as connection:
             inputs = read_inputs(connection, key, moment := now or utc_now(), as_of)
+        begin(inputs)
         return work(Opened(workspace, session, inputs, moment, None, []))
 
     def on_events(session: Session) -> T:
         with workspace.snapshot(session) as snapshot:
             inputs = read_inputs(snapshot.connection, key, moment := now or utc_now(), as_of)
+            begin(inputs)
             window, log = inputs.window, None
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end

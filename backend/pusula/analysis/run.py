@@ -1,6 +1,7 @@
 """Analyse one experiment and store the result."""
 
 import math
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ from pusula.analysis.case import CaseBuilder
 from pusula.analysis.counted import changes_of_rule
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
-from pusula.analysis.offline_side import measure_offline
+from pusula.analysis.offline_side import OfflineSide, measure_offline
 from pusula.analysis.online_side import OnlineSide, measure_online
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.outlook import look_ahead
@@ -45,14 +46,22 @@ def analyze(
 ) -> Analysis:
     """With `as_of`, the result for the events before that time; it does not replace the current one."""
     computed: dict[str, Analysis] = {}
+    scoring: list[Future[OfflineSide | None]] = []
+
+    def begin(inputs: Inputs) -> None:
+        if inputs.offline.error:
+            raise InputError(inputs.offline.error)
+        scoring.append(aside.submit(measure_offline, workspace, inputs))
 
     def compute(opened: Opened) -> tuple[Inputs, Analysis]:
         if opened.fingerprint not in computed:
-            computed[opened.fingerprint] = _compute(opened)
+            computed[opened.fingerprint] = _compute(opened, scoring[-1], aside)
         return opened.inputs, computed[opened.fingerprint]
 
     for _ in range(_MOST_ATTEMPTS):
-        inputs, analysis = with_experiment(workspace, key, as_of, now, compute)
+        # The offline side and the causes are NumPy's work, which can go on while the engine does its own.
+        with ThreadPoolExecutor(1) as aside:
+            inputs, analysis = with_experiment(workspace, key, as_of, now, compute, begin)
         with workspace.database.write(experiments.LOCK) as connection:
             if _save(connection, inputs, analysis, "past" if as_of else origin):
                 return analysis
@@ -104,13 +113,11 @@ def _save(connection: sa.Connection, inputs: Inputs, analysis: Analysis, origin:
     return True
 
 
-def _compute(opened: Opened) -> Analysis:
+def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executor) -> Analysis:
     inputs, workspace = opened.inputs, opened.workspace
     spec = inputs.experiment.spec
-    if inputs.offline.error:
-        raise InputError(inputs.offline.error)
     online = measure_online(opened)
-    offline = measure_offline(workspace, inputs)
+    offline = scoring.result()
     attributes = Attributes(online.data, opened.asked)
     segmented = measure_segments(attributes, inputs, online, offline)
     health = Examination(inputs, online, segmented).health()
@@ -127,12 +134,13 @@ def _compute(opened: Opened) -> Analysis:
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
     builder = CaseBuilder(opened, attributes, online, offline, stored_items(workspace, inputs.items), first)
     case = builder.case()
+    causes = aside.submit(diagnose, case, invalid=invalid)
+    (by_day, by_age), by_position = over_time(online), position_rates(online, spec.alpha)
     grid = observation = None
     if offline:
         pairs = math.comb(len(spec.names), 2)
         grid = agreement_grid(first.variant, first.against, offline.every, online.every, pairs=pairs, invalid=invalid)
         observation = None if invalid or inputs.is_running else observe(inputs, offline, online)
-    by_day, by_age = over_time(online)
     return Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
@@ -144,14 +152,14 @@ def _compute(opened: Opened) -> Analysis:
         variants={v.name: Arm(online.enrolment.users(v.name), v.model) for v in spec.variants},
         online=rows,
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
-        causes=diagnose(case, invalid=invalid),
+        causes=causes.result(),
         grid=grid,
         examples=[] if invalid else find_examples(case, builder.variants, builder.items.titles),
         observation=observation,
         segments=segmented.segments,
         by_day=by_day,
         by_days_since_exposure=by_age,
-        by_position=position_rates(online, spec.alpha),
+        by_position=by_position,
         outlook=look_ahead(inputs, online, verdict),
         notes=[
             *_notes(inputs),

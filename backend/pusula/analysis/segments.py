@@ -52,7 +52,7 @@ class Attributes:
 
     def grouping(self, name: str) -> Grouping:
         if name not in self._groupings:
-            values = self._data.attribute_values(name, self._asked)
+            values = self._data.values_of_users(name)
             self._groupings[name] = segments.group_users(self._data.tallied.population, values)
         return self._groupings[name]
 
@@ -60,7 +60,7 @@ class Attributes:
         """`queries` are the offline side's, and are read as users."""
         if name not in self._of_queries and self._asked:
             grouping, traffic = self.grouping(name), Counter[str]()
-            labels = segments.labels_of_queries(self._data.tallied.population, grouping, self._asked)
+            labels = grouping.labels_of(self._data.values_of_queries(name, self._asked))
             for (value, _, _), users in sorted(grouping.sizes.items()):
                 traffic[value] += users
             self._of_queries[name] = Attribute([labels[place] for place in places(queries, self._asked.ids)], traffic)
@@ -68,7 +68,7 @@ class Attributes:
 
 
 def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None) -> Segmented:
-    spec, population = inputs.experiment.spec, online.tallied.population
+    spec = inputs.experiment.spec
     if not spec.segments:
         return Segmented([], {}, [])
     attributes = [attribute for attribute in spec.segments if attribute in known.names]
@@ -84,9 +84,8 @@ def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offl
         grouping = known.grouping(attribute)
         for (value, phase, variant), users in sorted(grouping.sizes.items()):
             sizes.setdefault((attribute, value), {})[phase, variant] = users
-        source = f"{population.table} LEFT JOIN {grouping.users} USING (user_key)"
-        for value, arms in population.arms_by(online.primary_columns, grouping.label, source).items():
-            online_cells[attribute, value] = online.within(arms)
+        for label, arms in grouping.population.arms_by(online.primary_columns, "label").items():
+            online_cells[attribute, grouping.labels[label]] = online.within(arms)
         if offline and len(offline.queries):
             values = known.of_queries(attribute, offline.queries).of_queries
             offline_cells |= {(attribute, value): part for value, part in _parts(offline.evidence, values)}

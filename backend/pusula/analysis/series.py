@@ -33,16 +33,15 @@ def over_time(online: OnlineSide) -> tuple[list[DayPoint], list[AgePoint]]:
         for age, arms in timeline.by_age().items()
         for point in _points(replace(online.within(arms), cuped=False))
     ]
-    drop(tallied.cohort.session, daily.table)
+    drop(tallied.cohort.session, daily.table.sql)
     return by_day, by_age
 
 
 def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
     if (events := online.events) is None:
         return []
-    shown = (n for each in events.census.shown if events.tallied.scope.has(each.surface) for n in each.positions)
     rates = []
-    for position, arms in by_position(events.tallied, shown).items():
+    for position, arms in by_position(events.tallied, events.positions).items():
         for variant, phases in arms.items():
             users = total(phases)
             impressions = round(users.users * users.mean[DENOMINATOR])

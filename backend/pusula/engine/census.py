@@ -1,19 +1,22 @@
-"""Plain counts of what an experiment's users were shown and did, for saying what was counted and for health."""
+"""Plain counts of the events of an experiment's users: for its fingerprint, for its health, and for its scope."""
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from pusula.engine.cohort import Cohort
 from pusula.engine.showings import positions_in
+from pusula.sources.sql import digest_of
 
 
 @dataclass(frozen=True)
 class Shown:
-    """The impressions that are alike in these ways."""
+    """The impressions that count and that are alike in these ways."""
 
     arm: int
     surface: str | None
     names_experiment: bool
+    names_query: bool
     model: str | None
     positions: list[int]
     # At each of the positions, and in all.
@@ -23,7 +26,7 @@ class Shown:
 
 @dataclass(frozen=True)
 class Acted:
-    """The actions that are alike in these ways."""
+    """The actions that count and that are alike in these ways."""
 
     type: str
     surface: str | None
@@ -37,9 +40,14 @@ class Acted:
 class Census:
     shown: list[Shown]
     acted: list[Acted]
+    # The newest event that counts.
+    last: int | None
     # Anyone's actions that name the experiment and a variant; and those of them that no exposure came before.
     tagged: int
     before_exposure: int
+    # Every event in the log of a user who has one that names the experiment: by import, and as a digest.
+    events: Counter[int]
+    digest: int
 
     def by_surface(self) -> Counter[str | None]:
         """Impressions."""
@@ -51,25 +59,45 @@ class Census:
 
 def take_census(cohort: Cohort) -> Census:
     session, log, window = cohort.session, cohort.log, cohort.window
-    shown = session.sql(f"""
-        SELECT arm, surface, coalesce({window.is_named}, false), model, block, slots,
-               coalesce(sum(copies), 0), sum(events)
-        FROM {cohort.of_users(log.showings)} GROUP BY 1, 2, 3, 4, 5, 6
-    """).fetchall()
-    acted = session.sql(f"""
-        SELECT type, surface, names_surface, item_id IS NOT NULL, impression IS NOT NULL, count(*)
-        FROM {cohort.of_users(log.others)} WHERE type <> 'exposure' GROUP BY 1, 2, 3, 4, 5
-    """).fetchall()
-    tagged = session.sql(f"""
-        SELECT count(*), count(CASE WHEN t0 IS NULL OR NOT {window.during} THEN 1 END)
-        FROM {log.others} LEFT JOIN {cohort.exposed} USING (user_key)
-        WHERE {window.is_named} AND variant IS NOT NULL AND type <> 'exposure'
-    """).fetchall()
+    counts = f"coalesce(arm IS NOT NULL AND {cohort.counts()}, false)"
+    named = f"coalesce({window.is_named}, false)"
+
+    def grouped(rows: str, alike: list[str], sums: str) -> list[tuple[Any, ...]]:
+        places = ", ".join(str(n) for n in range(1, len(alike) + 3))
+        return session.sql(f"""
+            SELECT import_id, {counts}, {", ".join(alike)}, {sums}, max(timestamp), {digest_of("user_key", "digest")}
+            FROM {rows} JOIN {cohort.named} USING (user_key) GROUP BY {places}
+        """).fetchall()
+
+    showings = grouped(
+        log.showings,
+        ["arm", "surface", named, "query_id IS NOT NULL", "model", "block", "slots"],
+        "sum(copies), sum(events)",
+    )
+    is_tagged = f"{named} AND variant IS NOT NULL AND type <> 'exposure'"
+    others = grouped(
+        log.others,
+        ["type", "surface", "names_surface", "item_id IS NOT NULL", "impression IS NOT NULL"],
+        f"count(CASE WHEN {is_tagged} THEN 1 END), "
+        f"count(CASE WHEN {is_tagged} AND NOT coalesce({window.during}, false) THEN 1 END), count(*)",
+    )
+    events: Counter[int] = Counter()
+    for import_id, *_, number, _, _ in (*showings, *others):
+        events[import_id] += int(number)
     return Census(
-        [
-            Shown(arm, surface, named, model, positions_in(block, slots), int(copies), int(impressions))
-            for arm, surface, named, model, block, slots, copies, impressions in shown
+        shown=[
+            Shown(arm, surface, is_named, has_query, model, positions_in(block, slots), int(copies), int(number))
+            for _, counted, arm, surface, is_named, has_query, model, block, slots, copies, number, _, _ in showings
+            if counted
         ],
-        [Acted(*row) for row in acted],
-        *tagged[0],
+        acted=[
+            Acted(kind, surface, has_surface, has_item, is_tied, number)
+            for _, counted, kind, surface, has_surface, has_item, is_tied, _, _, number, _, _ in others
+            if counted and kind != "exposure"
+        ],
+        last=max((newest for _, counted, *_, newest, _ in (*showings, *others) if counted), default=None),
+        tagged=sum(row[-5] for row in others),
+        before_exposure=sum(row[-4] for row in others),
+        events=events,
+        digest=sum(row[-1] for row in (*showings, *others)) % 2**64,
     )

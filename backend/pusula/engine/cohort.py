@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pusula.engine.log import Log
-from pusula.sources.sql import Session, day_of, table, text
+from pusula.sources.sql import Session, day_of, drop, table, text
 from pusula.times import DAY
 
 HISTORY = 14 * DAY
@@ -74,61 +75,84 @@ class Cohort:
     log: Log
     window: Window
     enrolment: Enrolment
-    # user_key, arm (the variant's place), phase and t0, for the users who count.
-    users: str
-    # user_key and t0, for everyone who was exposed.
-    exposed: str
+    # Everyone with an event that names the experiment: number, user_key, phase, t0 and arm, which is their variant's
+    # place. The arm is null for a user who does not count, and t0 is null for one who was never exposed.
+    named: str
 
     @property
     def session(self) -> Session:
         return self.log.session
 
     @property
+    def users(self) -> str:
+        """Those who count."""
+        return f"(SELECT * FROM {self.named} WHERE arm IS NOT NULL)"
+
+    @property
     def horizon(self) -> str:
         """SQL for the time before which a user's events count."""
         return _horizon(self.enrolment.horizons)
 
-    def of_users(self, rows: str, *, history: bool = False) -> str:
-        """SQL for those of the `rows` that count, each beside its user's arm, phase and t0."""
+    @cached_property
+    def clicks(self) -> str:
+        """A table of the number, arm, item_id and surface of each click that counts and names an item."""
+        clicked = f"(SELECT * FROM {self.log.others} WHERE type = 'click' AND item_id IS NOT NULL)"
+        return table(self.session, "clicks", f"SELECT number, arm, item_id, surface FROM {self.of_users(clicked)}")
+
+    def counts(self, *, history: bool = False) -> str:
+        """SQL for an event, beside its user's columns, that counts in the experiment; or else as its history."""
         window = self.window
-        since = f"timestamp >= t0 - {window.allowance + HISTORY}"
-        if not history:
-            since = f"{window.during} AND timestamp >= {window.start - window.allowance}"
-        return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {since} AND timestamp < {self.horizon})"
+        since = f"{window.during} AND timestamp >= {window.start - window.allowance}"
+        return (
+            f"{f'timestamp >= t0 - {window.allowance + HISTORY}' if history else since} AND timestamp < {self.horizon}"
+        )
+
+    def of_users(self, rows: str, *, history: bool = False) -> str:
+        """SQL for those of the `rows` that count, each beside its user's columns."""
+        return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {self.counts(history=history)})"
 
 
 def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") -> Cohort:
     """`shown` and `exposed` are conditions on the impressions and the exposures that may enrol a user."""
-    session, named, arm = log.session, f"timestamp >= {window.start}", "0"
+    session, named, arm, has_variant = log.session, f"timestamp >= {window.start}", "0", "true"
     if window.experiment is not None:
-        named, arm = f"{window.is_named} AND variant IS NOT NULL", arm_of(window.variants)
-    sightings = f"""(
-        SELECT user_key, timestamp, variant, {arm} AS arm FROM {log.showings} WHERE {named} AND {shown} UNION ALL
-        SELECT user_key, timestamp, variant, {arm} FROM {log.others} WHERE {named} AND {exposed} AND type = 'exposure'
-    )"""
+        named, arm, has_variant = window.is_named, arm_of(window.variants), "variant IS NOT NULL"
+    sightings = " UNION ALL ".join(
+        f"SELECT user_key, timestamp, variant, {has_variant} AND {enrols} AS enrols, "
+        f"CASE WHEN {enrols} THEN {arm} END AS arm FROM {rows} WHERE {named}"
+        for rows, enrols in ((log.showings, shown), (log.others, f"{exposed} AND type = 'exposure'"))
+    )
     first_seen = f"""
-        SELECT user_key, CAST(entry % {_PLACES} AS INT) AS arm, coalesce(entry // {_PLACES}, seen) AS t0, several, odd
-        FROM (
-            SELECT user_key, min(timestamp * {_PLACES} + arm) AS entry, min(timestamp) AS seen,
-                   coalesce(min(arm) < max(arm), false) AS several, count(arm) < count(*) AS odd
-            FROM {sightings} GROUP BY 1
+        SELECT *, {window.phase_of("t0")} AS phase FROM (
+            SELECT user_key, CAST(entry % {_PLACES} AS INT) AS arm, coalesce(entry // {_PLACES}, odd) AS t0,
+                   coalesce(least_arm < most_arm, false) AS several, odd
+            FROM (
+                SELECT user_key, min(timestamp * {_PLACES} + arm) AS entry, min(arm) AS least_arm, max(arm) AS most_arm,
+                       min(CASE WHEN enrols AND arm IS NULL THEN timestamp END) AS odd
+                FROM ({sightings}) GROUP BY 1
+            )
         )
     """
-    everyone = table(session, "entrants", first_seen)
-    entrants = f"(SELECT *, {window.phase_of('t0')} AS phase FROM {everyone})"
-    horizons, is_out = [window.end], "several"
+    entrants, horizons, is_out = table(session, "entrants", first_seen), [window.end], "several"
     if window.phase_starts:
-        entrants, horizons = _with_moves(session, window, entrants, sightings)
+        entrants, horizons = _with_moves(session, window, entrants, f"({sightings})")
         is_out = f"coalesce(switched < {_horizon(horizons)}, false)"
     counts = session.sql(f"""
-        SELECT phase, {day_of("t0")}, arm, {is_out}, count(*), count(CASE WHEN odd THEN 1 END)
-        FROM {entrants} GROUP BY 1, 2, 3, 4
+        SELECT phase, {day_of("t0")}, arm, {is_out}, count(*), count(odd) FROM {entrants}
+        WHERE t0 IS NOT NULL GROUP BY 1, 2, 3, 4
     """).fetchall()
-    odd = f"SELECT variant, count(DISTINCT user_key) FROM {sightings} WHERE arm IS NULL GROUP BY 1"
+    odd = f"SELECT variant, count(DISTINCT user_key) FROM ({sightings}) WHERE enrols AND arm IS NULL GROUP BY 1"
     unknown = session.sql(odd).fetchall() if any(row[-1] for row in counts) else []
-    users = f"(SELECT user_key, arm, phase, t0 FROM {entrants} WHERE arm IS NOT NULL AND NOT {is_out})"
-    enrolment = count_entrants([row[:-1] for row in counts], unknown, window.variants, horizons)
-    return Cohort(log, window, enrolment, users, f"(SELECT user_key, t0 FROM {everyone})")
+    numbered = f"""
+        SELECT row_number() OVER () AS number, user_key, CAST(CASE WHEN NOT {is_out} THEN arm END AS TINYINT) AS arm,
+               CAST(phase AS SMALLINT) AS phase, t0
+        FROM {entrants}
+    """
+    everyone = table(session, "named", numbered)
+    drop(session, entrants)
+    return Cohort(
+        log, window, count_entrants([row[:-1] for row in counts], unknown, window.variants, horizons), everyone
+    )
 
 
 def arm_of(variants: Sequence[str]) -> str:

@@ -8,6 +8,8 @@ from typing import Literal
 from pusula.engine.cohort import Cohort
 from pusula.engine.lists import score_lists
 from pusula.engine.scope import Scope
+from pusula.engine.showings import shown_at
+from pusula.engine.user_sums import Amounts, Users, sum_by_user
 from pusula.experiments.metrics import LIST_MEASURES, Tally
 from pusula.sources.sql import day_of, table, text
 from pusula.times import DAY
@@ -23,6 +25,7 @@ class Fact:
     scope: Scope = field(default_factory=Scope)
     # Over the 14 days before exposure, and not the experiment.
     earlier: bool = False
+    position: int | None = None
     # A further condition on a summary's row, which also has its user's arm.
     where: str = "true"
 
@@ -37,9 +40,9 @@ ACTIVITY = Fact(Tally(None, "activity"))
 
 @dataclass(frozen=True)
 class Gathered:
-    """A table with user_key, arm, phase and t0, and the name of each fact's column in it."""
+    """A table of sums, and the name of each fact's column in it."""
 
-    table: str
+    table: Users
     columns: Mapping[Fact, str]
 
     def __getitem__(self, fact: Fact) -> str:
@@ -55,33 +58,40 @@ class Gatherer:
         return score_lists(self.cohort)
 
     def by_user(self, facts: Iterable[Fact]) -> Gathered:
-        """A row for each user, which also has the time of their `newest` event."""
-        return self._gather("per_user", [ACTIVITY, *facts], {}, ", max(timestamp) AS newest")
+        columns, parts = self._declared([ACTIVITY, *facts])
+        kinds = {column: "INT" if fact.is_count else "DOUBLE" for fact, column in columns.items()}
+        return Gathered(sum_by_user(self.cohort.session, Users(self.cohort.users), parts, kinds), columns)
 
     def by_user_and_day(self, facts: Iterable[Fact]) -> Gathered:
-        """A row for each user, UTC `day` and `age` in whole days at which they had any event in the experiment."""
-        steps = {"day": day_of("timestamp"), "age": f"greatest(timestamp - t0, 0) // {DAY}"}
-        return self._gather("per_day", [*facts], steps, "", every_row=True)
+        """A row for each user, UTC `day` and `age` in whole days at which they added to a fact."""
+        columns, parts = self._declared(facts)
+        steps = f"CAST({day_of('timestamp')} AS INT) AS day, CAST(greatest(timestamp - t0, 0) // {DAY} AS INT) AS age"
+        rows = " UNION ALL ".join(
+            f"SELECT number, {steps}, {', '.join(f'{part.adds.get(c, 0)} AS {c}' for c in columns.values())} "
+            f"FROM {part.rows} WHERE {' OR '.join(f'{sql} <> 0' for sql in part.adds.values())}"
+            for part in parts
+        )
+        sums = ", ".join(f"sum(CAST({column} AS DOUBLE)) AS {column}" for column in columns.values())
+        query = f"SELECT number, day, age, {sums} FROM ({rows}) GROUP BY 1, 2, 3"
+        return Gathered(Users(table(self.cohort.session, "per_day", query)), columns)
 
-    def _gather(
-        self, name: str, facts: list[Fact], steps: Mapping[str, str], also: str, *, every_row: bool = False
-    ) -> Gathered:
-        cohort, columns = self.cohort, {fact: f"fact_{n}" for n, fact in enumerate(dict.fromkeys(facts))}
-        history, parts = any(fact.earlier for fact in facts), []
+    def _declared(self, facts: Iterable[Fact]) -> tuple[dict[Fact, str], list[Amounts]]:
+        columns, parts = {fact: f"fact_{n}" for n, fact in enumerate(dict.fromkeys(facts))}, []
         for rows in ("showings", "others", "lists"):
-            amounts = {column: self._amount(fact, rows) for fact, column in columns.items()}
-            if any(amounts.values()) or (every_row and rows != "lists"):
-                cells = [f"{sql or 0} AS {column}" for column, sql in amounts.items()]
-                cells += [f"CAST({sql} AS INT) AS {step}" for step, sql in steps.items()]
-                source = cohort.of_users(self.lists if rows == "lists" else getattr(cohort.log, rows), history=history)
-                parts.append(f"SELECT user_key, arm, phase, t0, timestamp, {', '.join(cells)} FROM {source}")
-        sums = (f"CAST(sum({c}) AS {'INT' if fact.is_count else 'DOUBLE'}) AS {c}" for fact, c in columns.items())
-        keys = ", ".join(["user_key", "arm", "phase", "t0", *steps])
-        query = f"SELECT {keys}, {', '.join(sums)} {also} FROM ({' UNION ALL '.join(parts)}) GROUP BY {keys}"
-        return Gathered(table(cohort.session, name, query), columns)
+            wanted = {column: found for fact, column in columns.items() if (found := self._amount(fact, rows))}
+            if not wanted:
+                continue
+            # Many facts share a condition, and it is tested once.
+            flags = {sql: f"flag_{n}" for n, sql in enumerate(dict.fromkeys(sql for sql, _ in wanted.values()))}
+            source = self.lists if rows == "lists" else getattr(self.cohort.log, rows)
+            source = self.cohort.of_users(source, history=any(fact.earlier for fact in columns))
+            flagged = ", ".join(f"CAST(coalesce({sql}, false) AS INT) AS {flag}" for sql, flag in flags.items())
+            adds = {column: f"{flags[condition]} * {amount}" for column, (condition, amount) in wanted.items()}
+            parts.append(Amounts(f"(SELECT *, {flagged} FROM {source})", adds))
+        return columns, parts
 
-    def _amount(self, fact: Fact, rows: _Rows) -> str | None:
-        """SQL for what one of the rows adds to a fact. None if no such row can add anything."""
+    def _amount(self, fact: Fact, rows: _Rows) -> tuple[str, str] | None:
+        """SQL for whether one of the rows adds to a fact, and for how much. None if no such row can."""
         tally, during = fact.tally, self.cohort.window.during
         conditions = [f"NOT {during}" if fact.earlier else during, fact.scope.condition, fact.where]
         if (rows == "lists") != (tally.measure in LIST_MEASURES):
@@ -93,4 +103,7 @@ class Gatherer:
         conditions += [f"timestamp >= t0 + {tally.opens}"] if tally.opens else []
         conditions += [f"timestamp < t0 + {tally.closes}"] if tally.closes else []
         amount = ("events" if rows == "showings" else "1") if fact.is_count else f"coalesce({tally.measure}, 0)"
-        return f"CASE WHEN {' AND '.join(each for each in conditions if each != 'true')} THEN {amount} ELSE 0 END"
+        if fact.position:
+            at = f"CAST(coalesce(position, 0) = {fact.position} AS INT)"
+            amount = shown_at(fact.position) if rows == "showings" else at
+        return " AND ".join(each for each in conditions if each != "true"), amount

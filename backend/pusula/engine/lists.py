@@ -22,7 +22,7 @@ def score_lists(cohort: Cohort) -> str:
 
     continues = f"top > lag(bottom) OVER {_PREVIOUS} AND opened <= lag(closed) OVER {_PREVIOUS} + {_LONGEST_PAUSE}"
     numbered = f"""
-        SELECT user_key, surface, query_id, page, opened, sum(opens) OVER {_IN_TURN} AS number FROM (
+        SELECT user_key, surface, query_id, page, opened, sum(opens) OVER {_IN_TURN} AS turn FROM (
             SELECT *, CASE WHEN {continues} THEN 0 ELSE 1 END AS opens FROM (
                 SELECT user_key, surface, page, min(query_id) AS query_id, min(timestamp) AS opened,
                        max(timestamp) AS closed, min(first_position) AS top, max(last_position) AS bottom
@@ -31,7 +31,7 @@ def score_lists(cohort: Cohort) -> str:
         )
     """
     pages = table(
-        session, "pages", f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'number')} AS list FROM ({numbered})"
+        session, "pages", f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'turn')} AS list FROM ({numbered})"
     )
     query = f"""
         SELECT user_key, timestamp, surface, pages, coalesce(reciprocal_rank, 0) AS reciprocal_rank,

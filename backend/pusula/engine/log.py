@@ -1,6 +1,7 @@
 """All that the engine can read: the events before one moment, under their users' ids."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pusula.engine.summaries import summarise
@@ -25,6 +26,11 @@ class Log:
     source: Source
     owners: str | None
     cache: Path | None
+
+    @cached_property
+    def attribute_names(self) -> list[str]:
+        query = f"SELECT DISTINCT attribute FROM {self.attributes} ORDER BY 1"
+        return [name for (name,) in self.session.sql(query).fetchall()]
 
     def events(self, part: Part, start: int = EARLIEST, end: int | None = None) -> str:
         """Single events, from any time. Reading them costs far more than reading the summaries."""

@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from pusula.engine.cohort import Enrolment, arm_of, count_entrants
 from pusula.engine.population import Columns, Part, Population
+from pusula.engine.queries import Asked
 from pusula.engine.tallies import Tallied
+from pusula.engine.user_sums import Users
 from pusula.errors import InputError, suggestion
 from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.sources.sql import Session, sent, table, user_key
@@ -32,21 +34,31 @@ def tally_outcomes(
         SELECT *, count(arm) OVER (PARTITION BY user_key) > 1 AS several FROM {outcomes}
         QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY arm NULLS LAST) = 1
     )"""
-    per_user = table(session, "per_user", f"SELECT * FROM {entrants} WHERE NOT several AND arm IS NOT NULL")
+    per_user = table(
+        session,
+        "per_user",
+        f"SELECT row_number() OVER () AS number, * FROM {entrants} WHERE NOT several AND arm IS NOT NULL",
+    )
     counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {entrants} GROUP BY 3, 4").fetchall()
     unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
-    population = Population(session, per_user, variants)
+    population = Population(session, Users(per_user), variants)
     columns = {name: population.capped(_columns(name, m, details), m.cap) for name, m in metrics.items()}
     return count_entrants(counts, unknown, variants), Tallied(population, columns)
 
 
 def column_values(population: Population, details: Details, name: str) -> str:
-    """SQL for user_key and value, from one of the outcomes' columns."""
+    """SQL for the users' number, user_key and value, from one of the outcomes' columns."""
     place = [column for column, _ in details.columns].index(name)
     value = f"CAST(cell_{place} AS VARCHAR)"
     if details.columns[place][1] == "metric":
         value = f"regexp_replace({value}, '\\.0$', '')"
-    return f"(SELECT user_key, {value} AS value FROM {population.table})"
+    return f"(SELECT number, user_key, {value} AS value FROM {population.table})"
+
+
+def values_of_queries(session: Session, values: str, asked: Asked) -> list[str | None]:
+    """The value in `column_values` of the user that each offline query names."""
+    query = f"SELECT value FROM {asked.table} LEFT JOIN {values} USING (user_key) ORDER BY place"
+    return [value for (value,) in session.sql(query).fetchall()]
 
 
 def has_columns_for(metric: OnlineMetric, details: Details) -> bool:

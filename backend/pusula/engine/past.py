@@ -11,13 +11,14 @@ from pusula.engine.queries import Asked
 from pusula.ranking.catalogue import unseen_share
 from pusula.sources import cache
 from pusula.sources.source import EARLIEST, PARTS, days_within
-from pusula.sources.sql import parquet, table
+from pusula.sources.sql import digest_of, one_row, parquet, table
 
 
 @dataclass(frozen=True)
 class Past:
     # The query_id and item_id of the asked users' clicks and saves before the ground truth's start.
     seen: pa.Table
+    seen_digest: int
     # A table of each item_id that anyone's event names by the ground truth's end.
     items: str
     has_items: bool
@@ -28,15 +29,23 @@ class Past:
 def read_past(log: Log, asked: Asked, period: tuple[int, int]) -> Past:
     """`period` is that of the ground truth."""
     session = log.session
-    seen = session.sql(f"""
+    pairs = f"""
         SELECT DISTINCT id AS query_id, item_id FROM {log.events("others", end=period[0])}
-        JOIN {asked.table} USING (user_key) WHERE type IN ('click', 'save') AND item_id IS NOT NULL ORDER BY 1, 2
-    """).to_arrow_table()
+        JOIN {asked.table} USING (user_key) WHERE type IN ('click', 'save') AND item_id IS NOT NULL
+    """
+    seen = table(session, "seen", pairs)
+    (digest,) = one_row(session, f"SELECT {digest_of('query_id', 'item_id')} FROM {seen}")
     items = _audiences(log, min(period[1] + 1, log.end))
     users = session.sql(f"SELECT users FROM {items}").to_arrow_table()["users"].to_numpy()
     share = unseen_share(np.asarray(users, np.int64))
     # Rounded, so that one more or one fewer of anyone's old events does not change every result.
-    return Past(seen, items, len(users) > 0, None if share is None else round(share, 3))
+    return Past(
+        session.sql(f"SELECT * FROM {seen}").to_arrow_table(),
+        digest,
+        items,
+        len(users) > 0,
+        None if share is None else round(share, 3),
+    )
 
 
 def _audiences(log: Log, end: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pusula.engine.user_sums import Users
 from pusula.sources.sql import Session, one_row
 from pusula.stats.moments import Floats, Moments
 
@@ -94,10 +95,10 @@ def from_terms(sums: Sequence[float] | Floats) -> Moments:
 
 @dataclass(frozen=True)
 class Population:
-    """Queries on a table of user_key, arm, phase and the metrics' columns."""
+    """Queries on the users' table, which has the metrics' columns."""
 
     session: Session
-    table: str
+    table: Users
     variants: Sequence[str]
     phases: int = 1
 
@@ -114,14 +115,13 @@ class Population:
 
         return replace(columns, during=cap(columns.during), earlier=columns.earlier and cap(columns.earlier))
 
-    def arms(self, metrics: Mapping[K, Columns], source: str | None = None) -> dict[K, Arms]:
-        """Several metrics in one query. `source` is another table of users."""
-        found = self._grouped(metrics, "0", source)
-        return found.get(0) or {name: self.no_arms() for name in metrics}
+    def arms(self, metrics: Mapping[K, Columns]) -> dict[K, Arms]:
+        """Several metrics in one query."""
+        return self._grouped(metrics, "0").get(0) or {name: self.no_arms() for name in metrics}
 
-    def arms_by(self, columns: Columns, group: str, source: str | None = None) -> dict[Any, Arms]:
+    def arms_by(self, columns: Columns, group: str) -> dict[Any, Arms]:
         """The arms within each value of the expression `group` that has a user who counts."""
-        found = {part: each[0] for part, each in self._grouped({0: columns}, group, source).items()}
+        found = {part: each[0] for part, each in self._grouped({0: columns}, group).items()}
         return {part: arms for part, arms in found.items() if any(m.users for each in arms.values() for m in each)}
 
     def largest_variance_share(self, columns: Columns, value: float) -> float | None:
@@ -132,15 +132,18 @@ class Population:
         share: float | None = one_row(self.session, query)[0]
         return share
 
-    def _grouped(self, metrics: Mapping[K, Columns], group: str, source: str | None) -> dict[Any, dict[K, Arms]]:
+    def _grouped(self, metrics: Mapping[K, Columns], group: str) -> dict[Any, dict[K, Arms]]:
         if not metrics:
             return {}
-        needed = {name: _aggregates(columns) for name, columns in metrics.items()}
+        cells: dict[str, str] = {}
+        needed = {name: _aggregates(columns, cells) for name, columns in metrics.items()}
         # Metrics share many of their sums, such as those of impressions.
         distinct = list(dict.fromkeys(sql for each in needed.values() for sql in each if sql != "0"))
         rows = self.session.sql(f"""
-            SELECT {group} AS part, arm, phase, {", ".join(distinct)} FROM {source or self.table}
-            GROUP BY 1, 2, 3 ORDER BY 1
+            SELECT part, arm, phase, {", ".join(distinct)} FROM (
+                SELECT {group} AS part, arm, phase, {", ".join(f"{sql} AS {name}" for sql, name in cells.items())}
+                FROM {self.table}
+            ) GROUP BY 1, 2, 3 ORDER BY 1
         """).fetchall()
         groups: dict[Any, dict[K, Arms]] = {}
         for part, arm, phase, *numbers in rows:
@@ -165,16 +168,22 @@ class Population:
         return float(threshold) if least_positive is not None and threshold >= least_positive else None
 
 
-def _aggregates(columns: Columns) -> list[str]:
-    """As `terms`, summed; or with means and covariances in place of sums and products."""
+def _aggregates(columns: Columns, cells: dict[str, str]) -> list[str]:
+    """As `terms`, summed; or with means and covariances in place of sums and products.
 
-    def counted(sql: str) -> str:
-        return sql if columns.eligible == "true" else f"CASE WHEN {columns.eligible} THEN {sql} END"
+    They are aggregates of `cells`, which gets a name for each quantity's SQL. That is null for a user who is left out.
+    """
 
-    sums = ["0" if term == "0" else f"sum({counted(term)})" for term in terms(columns.quantities)]
+    def cell(sql: str) -> str:
+        if columns.are_counts and sql in ("0", "1"):
+            return sql
+        counted = sql if columns.eligible == "true" else f"CASE WHEN {columns.eligible} THEN {sql} END"
+        return cells.setdefault(f"CAST({counted} AS DOUBLE)", f"cell_{len(cells)}")
+
+    each = [cell(quantity) for quantity in columns.quantities]
+    sums = [{"0": "0", "1": f"count({each[0]})"}.get(term, f"sum({term})") for term in terms(each)]
     if columns.are_counts:
         return sums
-    each = [counted(f"CAST({quantity} AS DOUBLE)") for quantity in columns.quantities]
     return [*sums[:2], *(f"avg({sql})" for sql in each), *(f"covar_pop({each[a]}, {each[b]})" for a, b in PRODUCTS)]
 
 

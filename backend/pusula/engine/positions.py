@@ -1,39 +1,26 @@
 """Click-through at each position."""
 
-from collections.abc import Iterable
-
-from pusula.engine.population import Arms, Columns, Part
-from pusula.engine.showings import shown_at
-from pusula.engine.tallies import TalliedEvents
+from pusula.engine.census import Census
+from pusula.engine.facts import Fact
+from pusula.engine.population import Arms, Columns
+from pusula.engine.scope import Scope
+from pusula.engine.tallies import Ratio, TalliedEvents
+from pusula.experiments.metrics import Tally
 
 DEEPEST_POSITION = 20
 
 
-def by_position(tallied: TalliedEvents, shown: Iterable[int]) -> dict[int, Arms]:
-    """Clicks over impressions on the experiment's surfaces, among the users who had either at the position.
-
-    A column for each position takes half the time and a third of the memory that a row for each does.
-    """
-    cohort, scope = tallied.cohort, tallied.scope.condition
-    positions = sorted(position for position in set(shown) if position <= DEEPEST_POSITION)
-    if not positions:
-        return {}
-    showings = ", ".join(f"CAST(sum({shown_at(n)}) AS INT) AS shown_{n}" for n in positions)
-    clicks = ", ".join(f"CAST(count(CASE WHEN position = {n} THEN 1 END) AS INT) AS clicked_{n}" for n in positions)
-    users = f"""(
-        SELECT * FROM (
-            SELECT user_key, arm, phase, {showings} FROM {cohort.of_users(cohort.log.showings)} WHERE {scope}
-            GROUP BY 1, 2, 3
-        ) FULL JOIN (
-            SELECT user_key, arm, phase, {clicks} FROM {cohort.of_users(cohort.log.others)}
-            WHERE type = 'click' AND {scope} GROUP BY 1, 2, 3
-        ) USING (user_key, arm, phase)
-    )"""
-    rates = {
-        n: Columns(
-            Part(f"coalesce(clicked_{n}, 0)", f"coalesce(shown_{n}, 0)", are_counts=True),
-            eligible=f"clicked_{n} > 0 OR shown_{n} > 0",
-        )
-        for n in positions
+def position_ratios(census: Census, scope: Scope) -> dict[int, Ratio]:
+    """Clicks over impressions, at each position where something was shown."""
+    shown = {n for each in census.shown if scope.has(each.surface) for n in each.positions if n <= DEEPEST_POSITION}
+    return {
+        n: Ratio(*(Fact(Tally(kind), scope, position=n) for kind in ("click", "impression"))) for n in sorted(shown)
     }
-    return tallied.population.arms(rates, users)
+
+
+def by_position(tallied: TalliedEvents, ratios: dict[int, Ratio]) -> dict[int, Arms]:
+    """Each position's arms, among the users who had a click or an impression there."""
+    parts = {position: ratio.part(tallied.per_user) for position, ratio in ratios.items()}
+    return tallied.population.arms(
+        {n: Columns(part, eligible=f"{part.numerator} + {part.denominator} > 0") for n, part in parts.items()}
+    )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from pusula.engine.population import Arms, Columns, Part
 from pusula.engine.queries import Asked
 from pusula.engine.scope import Scope
 from pusula.engine.tallies import Ratio, TalliedEvents
+from pusula.engine.user_sums import Amounts, sum_by_user
 from pusula.experiments.metrics import Tally
 from pusula.sources.sql import key_of, one_row, sent, texts
 from pusula.store.datasets import split_reference
@@ -83,7 +84,8 @@ class OwnLists:
                 or 0
             )
 
-        searches, users = shown("query_id"), shown("user_key")
+        searches = shown("query_id") if any(each.names_query for each in self.shown(arms)) else 0
+        users = shown("user_key")
         return None if not (searches or users) else "query_id" if searches >= users else "user_key"
 
     def pairs(self, arms: Sequence[int], asked: Asked, column: str) -> list[pa.Table]:
@@ -114,18 +116,17 @@ class OwnLists:
     def clicks_on(self, tallied: TalliedEvents, items: pa.Array, chosen: Mapping[str, object]) -> dict[str, Arms]:
         """For each mask over the `items`, the clicks on those it marks, over all the clicks on the items."""
         marks = sent(self.cohort.session, "marks", pa.table({"item_id": items, **chosen}))
-        sums = ", ".join(f"count(CASE WHEN {name} THEN 1 END) AS on_{name}" for name in chosen)
-        users = f"""(
-            SELECT arm, phase, count(*) AS clicks, {sums} FROM {self._clicks} JOIN {marks} USING (item_id)
-            GROUP BY user_key, arm, phase
-        )"""
-        shares = {name: Columns(Part(f"on_{name}", "clicks", are_counts=True)) for name in chosen}
-        return tallied.population.arms(shares, users)
+        adds = {"clicks": "1", **{f"on_{name}": name for name in chosen}}
+        clicks, population = Amounts(f"{self._clicks} JOIN {marks} USING (item_id)", adds), tallied.population
+        users = sum_by_user(population.session, population.table, [clicks], dict.fromkeys(adds, "INT"))
+        shares = {
+            name: Columns(Part(f"on_{name}", "clicks", are_counts=True), eligible="clicks > 0") for name in chosen
+        }
+        return replace(population, table=users).arms(shares)
 
     @property
     def _clicks(self) -> str:
-        rows = self.cohort.of_users(self.cohort.log.others)
-        return f"(SELECT * FROM {rows} WHERE type = 'click' AND item_id IS NOT NULL AND {self.scope.condition})"
+        return f"(SELECT * FROM {self.cohort.clicks} WHERE {self.scope.condition})"
 
 
 @dataclass(frozen=True)

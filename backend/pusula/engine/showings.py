@@ -17,11 +17,11 @@ def page_of(request: str = "request_id", timestamp: str = "timestamp", query: st
 def shown_at(position: int) -> str:
     """SQL for a row's impressions at a position."""
     block, bit = divmod(position - 1, BLOCK)
-    return f"CASE WHEN block = {block} AND (slots & {1 << bit}) <> 0 THEN copies ELSE 0 END"
+    return f"CAST((slots & {1 << bit}) <> 0 AS INT) * (CAST(block = {block} AS INT) * copies)"
 
 
-def positions_in(block: int | None, slots: int | None) -> list[int]:
-    return [(block or 0) * BLOCK + bit + 1 for bit in range(BLOCK) if (slots or 0) >> bit & 1]
+def positions_in(block: int, slots: int) -> list[int]:
+    return [block * BLOCK + bit + 1 for bit in range(BLOCK) if slots >> bit & 1]
 
 
 def summarise_showings(session: Session, impressions: str) -> str:
@@ -48,7 +48,8 @@ def summarise_showings(session: Session, impressions: str) -> str:
         repeated = f"(SELECT * FROM {rows} WHERE {group} IN (SELECT showing FROM {whole} WHERE {has_repeats}))"
         parts = f"(SELECT * FROM {whole} WHERE NOT {has_repeats} UNION ALL {grouped(repeated, 'position')})"
     query = f"""
-        SELECT * EXCLUDE (showing, contents), CAST(events // bit_count(slots) AS INT) AS copies,
+        SELECT * EXCLUDE (showing, contents, block, slots), coalesce(block, 0) AS block, coalesce(slots, 0) AS slots,
+               CAST(coalesce(events // bit_count(slots), 0) AS INT) AS copies,
                {key_of("showing", "contents")} AS digest
         FROM {parts}
     """

@@ -4,12 +4,14 @@ import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort
 from pusula.engine.facts import Fact, Gathered, Gatherer
 from pusula.engine.population import Columns, Part, Population
 from pusula.engine.scope import Scope
 from pusula.experiments.metrics import OnlineMetric
-from pusula.sources.sql import day_of
+from pusula.sources.sql import day_of, one_row
+from pusula.times import DAY
 
 # A trailing day with under this share of the median day's users holds only events from wrong clocks.
 _STRAY_DAY = 0.05
@@ -80,7 +82,7 @@ class TalliedEvents(Tallied):
 
 
 def tally_users(
-    cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric], also: Iterable[Fact] = ()
+    cohort: Cohort, census: Census, scope: Scope, metrics: Mapping[str, OnlineMetric], also: Iterable[Fact] = ()
 ) -> TalliedEvents:
     """Gather the metrics, during and before the experiment, together with whatever else is `also` needed."""
     during = {name: Ratio.of(metric, scope) for name, metric in metrics.items()}
@@ -88,7 +90,7 @@ def tally_users(
     gatherer = Gatherer(cohort)
     per_user = gatherer.by_user([*(f for each in (*during.values(), *earlier.values()) for f in each.facts), *also])
     population = Population(cohort.session, per_user.table, cohort.window.variants, cohort.window.phases)
-    tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, per_user))
+    tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, census.last))
     for name, metric in metrics.items():
         history = earlier[name].part(per_user) if name in earlier else None
         columns = Columns(
@@ -104,18 +106,17 @@ def last_full_day(users_by_day: Mapping[int, int]) -> int:
     return max(day for day, users in users_by_day.items() if users >= least)
 
 
-def _reach(cohort: Cohort, per_user: Gathered) -> Reach | None:
-    session, log = cohort.session, cohort.log
-    by_last_day = f"SELECT {day_of('newest')}, count(*), max(newest) FROM {per_user.table} GROUP BY 1 ORDER BY 1"
-    if not (days := session.sql(by_last_day).fetchall()):
+def _reach(cohort: Cohort, last: int | None) -> Reach | None:
+    if last is None:
         return None
-    _, users, last = days[-1]
-    # No day can have more users than there are, which nearly always settles it.
-    if users >= _STRAY_DAY * sum(row[1] for row in days):
-        return Reach(last, last)
+    session, log = cohort.session, cohort.log
     rows = " UNION ALL ".join(
-        f"SELECT user_key, timestamp FROM {cohort.of_users(each)}" for each in (log.showings, log.others)
+        f"SELECT number, timestamp FROM {cohort.of_users(each)}" for each in (log.showings, log.others)
     )
-    active = f"SELECT {day_of('timestamp')}, count(DISTINCT user_key), max(timestamp) FROM ({rows}) GROUP BY 1"
+    # No day can have more users than there are, which usually settles it.
+    (users,) = one_row(session, f"SELECT count(DISTINCT number) FROM ({rows}) WHERE timestamp >= {last // DAY * DAY}")
+    if users >= _STRAY_DAY * cohort.enrolment.entries.total():
+        return Reach(last, last)
+    active = f"SELECT {day_of('timestamp')}, count(DISTINCT number), max(timestamp) FROM ({rows}) GROUP BY 1"
     found = {day: (users, newest) for day, users, newest in session.sql(active).fetchall()}
     return Reach(found[last_full_day({day: users for day, (users, _) in found.items()})][1], last)

@@ -34,35 +34,36 @@ class Timeline:
     def by_day(self, last: int) -> dict[int, Arms]:
         """The arms as they stood at the end of each UTC day up to `last`, in days since 1970.
 
-        A user's running totals change only on days when they are active. So each such day contributes the change
-        in that user's terms, and adding up the days gives every day's sums in one pass. With a window, a user
-        counts from the day on which it closes.
+        A user enters with totals of zero, which change only on days when they are active. So each such day
+        contributes the change in that user's terms, and adding up the days gives every day's sums in one pass.
+        With a window, a user enters on the day on which it closes.
         """
         population, columns = self.tallied.population, self.columns
         top, bottom = self._tallies(self._ratio)
-        now, before = (
-            terms((*columns.during.expressions(f"top_{when}", f"bottom_{when}"), *columns.earlier_expressions))
-            for when in ("so_far", "before")
+        now, before, at_entry = (
+            terms((*columns.during.expressions(*tallies), *columns.earlier_expressions))
+            for tallies in (("top_so_far", "bottom_so_far"), ("top_before", "bottom_before"), ("0", "0"))
         )
-        changes = ["0" if new == "0" else f"{new} - seen * {old}" for new, old in zip(now, before, strict=True)]
-        step = f"greatest(day, {day_of(f't0 + {self.metric.closes or 0}')})"
+        changes = ["0" if new == old else f"{new} - {old}" for new, old in zip(now, before, strict=True)]
+        enters = day_of(f"t0 + {self.metric.closes or 0}")
         running = f"""
-            SELECT user_key, day, CAST(row_number() OVER so_far > 1 AS INT) AS seen, {top} AS top, {bottom} AS bottom,
-                   sum(CAST({top} AS DOUBLE)) OVER so_far AS top_so_far,
-                   sum(CAST({bottom} AS DOUBLE)) OVER so_far AS bottom_so_far
-            FROM {self.daily.table} WINDOW so_far AS (PARTITION BY user_key ORDER BY day, age ROWS UNBOUNDED PRECEDING)
+            SELECT number, day, {top} AS top, {bottom} AS bottom,
+                   sum({top}) OVER so_far AS top_so_far, sum({bottom}) OVER so_far AS bottom_so_far
+            FROM {self.daily.table} WINDOW so_far AS (PARTITION BY number ORDER BY day, age ROWS UNBOUNDED PRECEDING)
         """
         steps = f"""(
-            SELECT *, {step} AS step, top_so_far - top AS top_before, bottom_so_far - bottom AS bottom_before
-            FROM ({running}) JOIN {population.table} USING (user_key) WHERE {columns.eligible}
+            SELECT *, greatest(day, {enters}) AS step, top_so_far - top AS top_before,
+                   bottom_so_far - bottom AS bottom_before
+            FROM ({running}) JOIN {population.table} USING (number) WHERE {columns.eligible}
         )"""
+        entries = self._sums(f"(SELECT *, {enters} AS step FROM {population.table} WHERE {columns.eligible})", at_entry)
         sums = self._sums(steps, changes)
         totals = {arm: np.zeros(_TERMS) for arm in product(range(len(population.variants)), range(population.phases))}
         days = {}
-        for day in range(min((day for day, _, _ in sums), default=last + 1), last + 1):
+        for day in range(min((day for day, _, _ in entries), default=last + 1), last + 1):
             days[day] = population.no_arms()
             for (arm, phase), so_far in totals.items():
-                so_far += sums.get((day, arm, phase), 0)
+                so_far += entries.get((day, arm, phase), 0) + sums.get((day, arm, phase), 0)
                 days[day][population.variants[arm]][phase] = from_terms(so_far)
         return days
 
@@ -72,8 +73,10 @@ class Timeline:
         lived = f"least(({self.tallied.followed_until} - t0) // {DAY}, {OLDEST_AGE})"
         top, bottom = self._tallies(self._ratio.within(None, None))
         steps = f"""(
-            SELECT arm, phase, age AS step, sum(CAST({top} AS DOUBLE)) AS top, sum(CAST({bottom} AS DOUBLE)) AS bottom
-            FROM {self.daily.table} WHERE age < {lived} GROUP BY user_key, arm, phase, age
+            SELECT * FROM (
+                SELECT number, age AS step, sum({top}) AS top, sum({bottom}) AS bottom
+                FROM {self.daily.table} GROUP BY 1, 2
+            ) JOIN {population.table} USING (number) WHERE step < {lived}
         )"""
         active = self._sums(steps, terms((*self.columns.during.expressions("top", "bottom"), "0", "0")))
         lifetimes = f"SELECT {lived}, arm, phase, count(*) FROM {population.table} GROUP BY 1, 2, 3"

@@ -111,8 +111,9 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
         scope = experiment_scope(spec.surface, [] if spec.surface else surfaces_naming(enrol(log, named)))
     # Another test's exposure, which names no surface, says nothing of who comes to these.
     cohort = enrol(log, window, scope.condition, Scope(scope.surfaces, unplaced=False).condition)
-    logged = sorted(filter(None, take_census(enrol(log, window) if scope.surfaces else cohort).by_surface()))
+    surfaces = f"SELECT DISTINCT surface FROM {log.showings} WHERE surface IS NOT NULL AND timestamp >= {window.start}"
+    logged = sorted(name for (name,) in log.session.sql(surfaces).fetchall())
     for name in (name for name in scope.surfaces or () if name not in logged):
         has = f"They name {phrasing.some(logged)}.{suggestion(name, logged)}" if logged else "They name no surface."
         raise InputError(f'No impression of the latest days is on the surface "{name}". {has}')
-    return Rehearsal(metrics, tally_users(cohort, scope, metrics), logged)
+    return Rehearsal(metrics, tally_users(cohort, take_census(cohort), scope, metrics), logged)

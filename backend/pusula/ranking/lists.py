@@ -133,6 +133,13 @@ def places(ids: pa.Array, among: pa.Array) -> Codes:
     return found
 
 
+def is_among(keys: Ints, others: Ints) -> Mask:
+    """As np.isin, which takes several times as long on keys that lie far apart."""
+    ordered = np.append(np.sort(others), np.iinfo(np.int64).max)
+    found: Mask = ordered[np.searchsorted(ordered, keys)] == keys
+    return found
+
+
 def pair_keys(query: Codes, item: Codes, items: int) -> Ints:
     keys = query.astype(np.int64)
     keys *= items

@@ -5,7 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -100,13 +100,14 @@ class ColumnarCopy:
 
     def __init__(self, folder: Path, database: Database, scratch: Path) -> None:
         self.folder, self._database, self._scratch = folder, database, scratch
+        self._lock = FileLock(folder.with_suffix(".lock"))
 
-    def lock(self, seconds: float = -1) -> FileLock:
+    def lock(self, seconds: float = -1) -> AbstractContextManager[object]:
         """Every file is written under it, from a reading of the database that began under it too.
 
         So an erasure, which holds it, is never followed by a file that still has the user.
         """
-        return FileLock(self.folder.with_suffix(".lock"), timeout=seconds)
+        return self._lock.acquire(timeout=seconds)
 
     def events(self, connection: sa.Connection, session: Session) -> Source:
         return CopiedEvents(self._refreshed(connection, session, "events"), no_events(session))
@@ -129,14 +130,22 @@ class ColumnarCopy:
             with self._database.read() as connection:
                 return pa.Table.from_batches(list(bulk.select(connection, query)), bulk.schema_of(query))
 
-        folder, subject = self.folder / "datasets", f"{dataset.kind}-{dataset.digest}-{dataset.id}"
+        return self._of_dataset(dataset, "rows", stored)
+
+    def queries(self, dataset: Dataset) -> pa.Array:
+        """Its distinct query ids."""
+        ids = self._of_dataset(dataset, "queries", lambda: pa.table({"id": pc.unique(self.rows(dataset)["query_id"])}))
+        return ids["id"].combine_chunks()
+
+    def _of_dataset(self, dataset: Dataset, what: str, make: Callable[[], pa.Table]) -> pa.Table:
+        folder, subject = self.folder / "datasets", f"{dataset.kind}-{dataset.digest}-{dataset.id}-{what}"
         # A page may ask for these, and must not wait for the lock behind an analysis.
         for path in folder.glob(f"{subject}.{dataset.rows}.*"):
             with suppress(cache.CacheChangedError, FileNotFoundError):
                 return cache.read(path)
         with suppress(TimeoutError), self.lock(seconds=0.5):
-            return pq.ParquetFile(cache.kept(folder, subject, str(dataset.rows), stored)).read()
-        return stored()
+            return pq.ParquetFile(cache.kept(folder, subject, str(dataset.rows), make)).read()
+        return make()
 
     @contextmanager
     def early_copy(self) -> Iterator[EarlyCopy]:

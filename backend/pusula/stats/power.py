@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from scipy import special
+import scipy
 
 from pusula.stats.procedure import Procedure
 
@@ -26,7 +26,7 @@ class Sensitivity:
         For a sequential test this counts one look at that size; earlier looks only add to the power.
         """
         q = self.procedure.multiplier(observations, max(observations - 2, 1), self.comparisons)
-        return (q + float(special.ndtri(self.power))) * math.sqrt(self.unit_variance / observations)
+        return (q + float(scipy.special.ndtri(self.power))) * math.sqrt(self.unit_variance / observations)
 
     def needed(self, difference: float) -> int | None:
         """The fewest observations at which `difference` is detectable; None when it is out of reach."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from scipy import special
+import scipy
 
 ALPHA = 0.05
 
@@ -19,19 +19,19 @@ class Procedure:
         """The number of standard errors at which p reaches alpha / comparisons."""
         level = self.alpha / comparisons
         if self.sequential_users is None:
-            return float(-special.stdtrit(freedom, level / 2))
+            return float(-scipy.special.stdtrit(freedom, level / 2))
         r = self._information(users, self.sequential_users)
         return math.sqrt((1 + r) / r * math.log((1 + r) / level**2))
 
     def p_value(self, z: float, users: float, freedom: float) -> float:
         if self.sequential_users is None:
-            return float(2 * special.stdtr(freedom, -abs(z)))
+            return float(2 * scipy.special.stdtr(freedom, -abs(z)))
         return self.joint_p_value(z * z, 1, users)
 
     def joint_p_value(self, chi_square: float, dimensions: int, users: float) -> float:
         """For a sum of squared z-scores. The sequential form mixes over each dimension alike."""
         if self.sequential_users is None:
-            return float(special.chdtrc(dimensions, chi_square))
+            return float(scipy.special.chdtrc(dimensions, chi_square))
         r = self._information(users, self.sequential_users)
         return math.exp(min(0.0, dimensions / 2 * math.log1p(r) - chi_square * r / (2 * (1 + r))))
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scipy import special
+import scipy
 
 ALARM = 0.001
 _PRIOR_USERS = 100
@@ -45,4 +45,4 @@ def sample_ratio(splits: Iterable[Split]) -> SampleRatio:
             log_bayes_factor += math.lgamma(prior + n) - math.lgamma(prior) - n * math.log(share)
     if freedom == 0:
         return SampleRatio(None, None)
-    return SampleRatio(float(special.chdtrc(freedom, chi_square)), math.exp(min(0.0, -log_bayes_factor)))
+    return SampleRatio(float(scipy.special.chdtrc(freedom, chi_square)), math.exp(min(0.0, -log_bayes_factor)))

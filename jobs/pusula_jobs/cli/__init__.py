@@ -1,5 +1,6 @@
 """The `pusula` command. Each command loads what it needs when it runs, so that starting stays quick."""
 
+import gc
 import io
 import os
 import sys
@@ -44,11 +45,18 @@ class _WithoutPandas(MetaPathFinder):
 
 
 def main() -> None:
+    # Loading the libraries makes many objects and no garbage, and looking for some takes a tenth of a second.
+    gc.set_threshold(100_000)
+    # The matrices here are tiny, and idle threads of the linear algebra library would take a core from the engine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.meta_path.insert(0, _WithoutPandas())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # Likewise on the way out.
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+import scipy
 
 from pusula import phrasing
 from pusula.agreement.causes.case import Case
@@ -90,7 +90,7 @@ def corrected(
 
 
 def two_sided_p(estimate: float, standard_error: float) -> float:
-    return float(2 * special.ndtr(-abs(estimate) / standard_error)) if standard_error else float(not estimate)
+    return float(2 * scipy.special.ndtr(-abs(estimate) / standard_error)) if standard_error else float(not estimate)
 
 
 def share_above(users: Moments, floor: float) -> tuple[float, float | None]:

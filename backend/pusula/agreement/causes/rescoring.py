@@ -10,7 +10,7 @@ from pusula.agreement.causes.findings import Finding, Needs, corrected, stronges
 from pusula.agreement.sides import Outcome
 from pusula.ranking.catalogue import build_catalogue
 from pusula.ranking.judged import Judged, judge_run
-from pusula.ranking.lists import Floats, Mask, Pairs, places
+from pusula.ranking.lists import Floats, Mask, Pairs, is_among, places
 from pusula.ranking.metrics import Metric, accuracy
 from pusula.stats.difference import Reason
 
@@ -135,7 +135,7 @@ def seen_items(case: Case) -> Finding:
         raise Needs("timestamps in the ground truth with clicks or saves from before it, or its training side")
 
     def is_new(side: Pairs) -> Mask:
-        return ~np.isin(side.keys(), np.concatenate([pairs.keys_in(side) for pairs in known]))
+        return ~is_among(side.keys(), np.concatenate([pairs.keys_in(side) for pairs in known]))
 
     kept = [is_new(side) for side in (lists.truth, *(run.run for run in lists.runs))]
     repeats = [

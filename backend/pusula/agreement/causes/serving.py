@@ -10,7 +10,7 @@ from pusula.agreement.causes.findings import FEWEST_QUERIES, HALF, Finding, Need
 from pusula.agreement.causes.rescoring import judged_only, require_lists
 from pusula.ranking.judged import Judged
 from pusula.ranking.leakage import trained_past_start
-from pusula.ranking.lists import Floats, Ints, places
+from pusula.ranking.lists import Floats, Ints, is_among, places
 from pusula.stats.moments import EARLIER_NUMERATOR, Moments
 
 # A share of slots or clicks is material from here, and is tested against half of it:
@@ -115,8 +115,8 @@ def _clicks_on_unjudged(case: Case, served: tuple[Served, Served], lists: Lists)
     tops = [run.run.keeping(run.run.rank <= (case.traffic.depth or 10)) for run in lists.runs]
     groups: dict[str, list[Moments]] = {"judged items": [], "items that both models list, or neither": []}
     for arm in served:
-        graded = np.isin(arm.keys_in(truth), truth.keys())
-        in_one, in_other = (np.isin(arm.keys_in(top), top.keys()) for top in tops)
+        graded = is_among(arm.keys_in(truth), truth.keys())
+        in_one, in_other = (is_among(arm.keys_in(top), top.keys()) for top in tops)
         asked, own = places(arm.queries, truth.queries) >= 0, in_one != in_other
         for moments, (rows, others) in zip(groups.values(), ((~graded, graded), (~graded & own, ~own)), strict=True):
             totals = (

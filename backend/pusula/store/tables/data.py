@@ -122,8 +122,8 @@ aliases = sa.Table(
     sa.Column("since", sa.BigInteger),
     owner("import_id"),
     batch_offset(),
-    # PostgreSQL's usual index refuses a long id.
-    sa.Index("ix_aliases_anonymous_id", "anonymous_id", postgresql_using="hash"),
+    # In PostgreSQL it is a hash index, since the usual kind refuses a long id.
+    sa.Index("ix_aliases_anonymous_id", "anonymous_id"),
 )
 
 # One version of a ground truth, its training side, a run, reported scores, outcomes or items.
