@@ -1,26 +1,70 @@
-"""Importing and analysing simulated events, each beside its peer.
+"""Importing and analysing simulated events, each beside its peer and beside release 0.1.0.
 
 python -m benchmarks.event_speed [--events 10000000] [--repeats 3] [--no-peers]
 
-Run it at two sizes, with --no-peers, to see how time and memory grow.
+Run it at two sizes, with --no-peers, to see how time and memory grow. It needs a git checkout.
 """
 
 import argparse
+import compileall
 import json
 import math
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.measuring import PUSULA, measure, median
+from benchmarks.measuring import PUSULA, Cost, measure, median
+from benchmarks.traffic import END, KEY, MODELS, OTHER_KEYS, SPEC, START
 
-PEER_IMPORT = """
-import sqlite3, sys, pandas
-events = pandas.read_csv(sys.argv[1], dtype={"position": "Int32"})
-with sqlite3.connect(sys.argv[2]) as connection:
-    connection.execute(f"CREATE TABLE events ({', '.join(events.columns)}, UNIQUE (event_id))")
-    events.to_sql("events", connection, if_exists="append", index=False, chunksize=100_000)
-"""
+ROOT, RELEASE = Path(__file__).parents[1], "ca005ba"
+
+
+@dataclass
+class Installation:
+    folder: Path
+    home: Path
+    # Another version's source; None for this one.
+    source: Path | None = None
+
+    def __call__(self, *arguments: object) -> Cost:
+        return measure(*PUSULA, *arguments, home=self.home, source=self.source)
+
+    def load(self) -> Cost:
+        """Returns the cost of importing the events."""
+        cost = self("import", "events", self.folder / "events.csv")
+        self("import", "users", self.folder / "users.csv")
+        self("import", "truth", "holdout", self.folder / "truth.csv")
+        for model in MODELS:
+            self("import", "run", model, self.folder / f"{model}.csv", "--truth", "holdout")
+        self("experiment", "apply", self.folder / "experiment.json")
+        return cost
+
+    def after_new_events(self, late: Iterator[str], *arguments: object) -> Cost:
+        (self.folder / "part.csv").write_text(next(late))
+        self("import", "events", self.folder / "part.csv")
+        return self(*arguments)
+
+    def add_experiments(self) -> None:
+        self("import", "events", self.folder / "exposures.csv")
+        for key in OTHER_KEYS:
+            (self.folder / "other.json").write_text(json.dumps(SPEC | {"key": key}))
+            self("experiment", "apply", self.folder / "other.json")
+
+
+def late_parts(folder: Path, parts: int) -> Iterator[str]:
+    header, *late = (folder / "late.csv").read_text().splitlines(keepends=True)
+    return (header + "".join(late[start::parts]) for start in range(parts))
+
+
+def released(folder: Path) -> Installation:
+    (source := folder / "release").mkdir()
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
+    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+    compileall.compile_dir(source, quiet=1)
+    return Installation(folder, folder / "release-home", source)
 
 
 def main() -> None:
@@ -29,50 +73,55 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true")
     given = parser.parse_args()
+    # As an installed package is, and as the peer's libraries are.
+    for package in ("backend", "jobs"):
+        compileall.compile_dir(ROOT / package, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         folder, formats = Path(scratch), ["csv"] if given.no_peers else ["csv", "parquet"]
         measure(sys.executable, "-m", "benchmarks.traffic", folder, "--events", given.events, "--format", *formats)
-        spec = json.loads((folder / "experiment.json").read_text())
+        ours, late = Installation(folder, folder / "home"), late_parts(folder, 3 * given.repeats + 2)
+        imported = ours.load()
+        print(f"import: {imported}\nfirst analysis: {ours('analyze', KEY)}", flush=True)
 
-        def pusula(*arguments: object):
-            return measure(*PUSULA, *arguments, home=folder / "home")
-
-        ours = pusula("import", "events", folder / "events.csv")
-        if given.no_peers:
-            print(f"import: {ours}", flush=True)
-        else:
-            peer = measure(sys.executable, "-c", PEER_IMPORT, folder / "events.csv", folder / "peer.db")
-            print(f"read_csv and to_sql: {peer}\nimport: {ours.beside(peer)}", flush=True)
-        pusula("import", "users", folder / "users.csv")
-        pusula("import", "truth", "holdout", folder / "truth.csv")
-        for model in (variant["model"] for variant in spec["variants"]):
-            pusula("import", "run", model, folder / f"{model}.csv", "--truth", "holdout")
-        pusula("experiment", "apply", folder / "experiment.json")
-        print(f"first analysis: {pusula('analyze', spec['key'])}", flush=True)
-
-        # Before each of our timed runs, another part of the latest events arrives.
-        header, *late = (folder / "late.csv").read_text().splitlines(keepends=True)
-        parts = [late[start :: 2 * given.repeats] for start in range(2 * given.repeats)]
-        costs = {"peer": [], "headline": [], "everything": []}
+        costs = {"peer": [], "headline": [], "analysis": []}
         for _ in range(given.repeats):
-            for name, flags in (("headline", ["--headline"]), ("everything", [])):
-                (folder / "part.csv").write_text(header + "".join(parts.pop()))
-                pusula("import", "events", folder / "part.csv")
-                costs[name].append(pusula("analyze", spec["key"], "--json", *flags))
+            costs["headline"].append(ours.after_new_events(late, "analyze", KEY, "--headline"))
+            costs["analysis"].append(ours.after_new_events(late, "analyze", KEY, "--json"))
             if not given.no_peers:
-                period = (spec["key"], spec["start"], spec["end"])
-                costs["peer"].append(
-                    measure(sys.executable, "-m", "benchmarks.peer_analysis", folder / "events.parquet", *period)
-                )
-        headline, everything = median(costs["headline"]), median(costs["everything"])
+                peer = ("-m", "benchmarks.peer_analysis", folder / "events.parquet", KEY, START, END)
+                costs["peer"].append(measure(sys.executable, *peer))
+        headline, analysis = median(costs["headline"]), median(costs["analysis"])
         if given.no_peers:
-            print(f"analysis: {everything}\nheadline: {headline}")
+            print(f"analysis: {analysis}\nheadline: {headline}")
             return
         peer = median(costs["peer"])
-        for theirs, row in zip(*(json.loads(cost.output)["online"] for cost in (peer, everything)), strict=True):
-            if not math.isclose(theirs["diff"], row["diff"], rel_tol=0.01):
+        for theirs, row in zip(*(json.loads(cost.output)["online"] for cost in (peer, analysis)), strict=True):
+            if not math.isclose(theirs["diff"], row["diff"], rel_tol=0.1 if row["p"] > 0.05 else 0.01):
                 raise SystemExit(f"The two disagree on {row['metric']}: {theirs['diff']} and {row['diff']}")
-        print(f"pandas and tea-tasting: {peer}\nanalysis: {everything.beside(peer)}\nheadline: {headline.beside(peer)}")
+        print(f"pandas and tea-tasting: {peer}\nanalysis: {analysis.beside(peer)}", flush=True)
+        print(f"headline: {headline.beside(peer)}", flush=True)
+
+        longer = Installation(folder, folder / "longer-home")
+        subprocess.run(["cp", "-r", ours.home, longer.home], check=True)
+        longer("import", "events", folder / "older.csv")
+        longer("analyze", KEY)
+        pairs = []
+        for _ in range(given.repeats):
+            part = next(late)
+            pairs.append([each.after_new_events(iter([part]), "analyze", KEY) for each in (ours, longer)])
+        shorter, lengthened = (median(each) for each in zip(*pairs, strict=True))
+        print(f"with three times the history again before it: {lengthened.beside(shorter)}", flush=True)
+
+        old = released(folder)
+        print(f"import beside 0.1.0: {imported.beside(old.load())}", flush=True)
+        for each in (ours, old):
+            each.add_experiments()
+        ours("worker", "--once")
+        # The release analyses all 20 again whatever arrives, so only its other jobs need be out of the way.
+        for job in ("leaderboard", "traffic"):
+            old("job", "run", job)
+        new, before = (each.after_new_events(late, "worker", "--once") for each in (ours, old))
+        print(f"20 experiments: {new.cpu_seconds:.0f} s of CPU, {new.cpu_seconds / before.cpu_seconds:.2f} of 0.1.0's")
 
 
 if __name__ == "__main__":

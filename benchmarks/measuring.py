@@ -17,6 +17,7 @@ class Cost:
     seconds: float
     mebibytes: float
     output: str = ""
+    cpu_seconds: float = 0
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.mebibytes:,.0f} MiB"
@@ -26,9 +27,11 @@ class Cost:
         return f"{self}: {quicker:.2f} of the time, {leaner:.2f} of the memory"
 
 
-def measure(*command: object, home: Path | None = None) -> Cost:
+def measure(*command: object, home: Path | None = None, source: Path | None = None) -> Cost:
     """Keep the caller small: a child's peak memory starts from its parent's."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith("PUSULA_")}
+    if source:
+        settings["PYTHONPATH"] = os.pathsep.join(str(source / package) for package in ("backend", "jobs"))
     began = time.perf_counter()
     with subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, text=True, env=settings | {"PUSULA_HOME": str(home or "")}
@@ -38,7 +41,7 @@ def measure(*command: object, home: Path | None = None) -> Cost:
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{command} exited with {process.returncode}")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, output)
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, output, usage.ru_utime + usage.ru_stime)
 
 
 def median(costs: Sequence[Cost]) -> Cost:

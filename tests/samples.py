@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from pusula.engine.log import open_log
 from pusula.sources.source import LATEST, PARTS
@@ -125,3 +126,9 @@ def copied(workspace, query):
             return session.sql(f"WITH events AS ({events}), attributes AS (FROM {log.attributes}) {query}").fetchall()
 
     return workspace.reading(read)
+
+
+def assert_same(found, expected, *apart):
+    found, expected = ({name: each for name, each in whole.items() if name not in apart} for whole in (found, expected))
+    close = {at: pytest.approx(v, rel=1e-9, abs=1e-12) if isinstance(v, float) else v for at, v in leaves(expected)}
+    assert dict(leaves(found)) == close

@@ -18,11 +18,15 @@ def test_the_demo_shows_each_kind_of_verdict_in_a_home_of_its_own(pusula, monkey
         "slow-model": ("stopped", "reversal"),
         "new-app": ("stopped", "invalid"),
         "simpler-model": ("running", "inconclusive"),
+        "product-page": ("stopped", "agree"),
         "similar-items": ("stopped", "agree"),
     }
     assert listed[0]["verdict"]["harmed_guardrails"] == ["saves_per_user"]
     causes = [pusula.json("analyze", each["key"])["causes"][0]["code"] for each in listed[:3]]
     assert causes == ["popularity_bias", "leakage", "serving_mismatch"]
+    widget = pusula.json("analyze", "product-page")
+    assert (widget["surfaces"], len(widget["counted"]["impressions"])) == (["product-page"], 3)
+    assert [each["code"] for each in widget["health"]["checks"] if each["advice"]] == []
     assert pusula.json("track-record")["records"][0]["best"] == "MRR@10"
     for command in (["analyze", "best-sellers"], ["leaderboard", "holdout"], ["plan", "--lift", "5%"]):
         assert pusula(*command).startswith("Simulated data.")

@@ -2,17 +2,21 @@
 
 import gzip
 import json
+import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
 
+from pusula.analysis.run import analyze
 from pusula.settings import load_settings
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
 from tests.releases.interface import breaks, interface
 from tests.releases.record import PASSWORD, report_digest, row_counts
-from tests.samples import leaves, write
+from tests.samples import copied, leaves, write
 
 each_release = pytest.mark.parametrize(
     "release",
@@ -58,3 +62,19 @@ def test_a_releases_database_opens_whole(release, pusula, tmp_path):
     assert "Added 0 events" in pusula("import", "events", write("all.csv", unpacked(release, "all.csv")), "--skip-bad")
     again, before = pusula.json("analyze", "feed"), expected["replies"]["experiments/feed/analysis"]
     assert (again["verdict"]["state"], again["variants"]) == (before["verdict"]["state"], before["variants"])
+
+
+@pytest.mark.usefixtures("each_database")
+def test_what_0_1_0_stored_is_counted_by_the_new_rules_and_a_note_says_why(pusula):
+    with closing(sqlite3.connect(write("old.db", unpacked(Path(__file__).parent / "0.1.0", "pusula.db")))) as old, old:
+        # As it stored an experiment on one of two surfaces, an anonymous_id column, and a join with a loose accent.
+        old.execute("UPDATE events SET experiment = NULL, variant = NULL WHERE surface = 'search'")
+        old.execute("""UPDATE events SET other = '{"Anonymous ID":"u2"}' WHERE user_id = 'u3'""")
+        old.execute("UPDATE events SET user_id = 'gül' WHERE user_id = 'phone'")
+        old.execute("UPDATE aliases SET anonymous_id = 'gu\u0308l'")
+    pusula("db", "restore", "old.db")
+    with Workspace(load_settings()) as workspace:
+        assert copied(workspace, "SELECT count(*) FROM events WHERE user_id IN ('u2', 'gül')") == [(0,)]
+        for _ in range(2):
+            notes = " ".join(analyze(workspace, "feed", origin="worker").notes)
+            assert re.search("Pusula 0.1.0 gave ctr .* it counts only the surface home, where it counted every", notes)

@@ -56,3 +56,43 @@ def test_owners_agree_with_a_search_from_each_id(pairs):
         if len(ends) == 1 and ends != {start}:
             expected[start] = ends.pop()
     assert owners(pairs) == expected
+
+
+def clicks_in_b(pusula):
+    return row(pusula.json("analyze", "feed"), "clicks_per_user")["value"] * 4
+
+
+@pytest.mark.usefixtures("each_database")
+def test_a_column_joins_ids_and_is_undone_with_its_import(pusula):
+    pusula("experiment", "apply", spec_file(online={"metric": "clicks_per_user"}))
+    anonymous = [
+        {**each, "user_id": None, "anonymousId": each["user_id"]} for each in exposed("a", 4) + exposed("b", 4)
+    ]
+    load_events(pusula, anonymous)
+    clicks = [event("ada", "click", hours=1), event("bob", "click", hours=1)]
+    load_events(pusula, clicks)
+    assert clicks_in_b(pusula) == 0
+    # The same events again, now with the column that the first export lacked. NULL is nobody's id.
+    for more in ([], [event("ada", "visit")]):
+        load_events(
+            pusula, [{**each, "anonymous_id": known} for each, known in zip(clicks, ("b0", "NULL"), strict=True)] + more
+        )
+    assert clicks_in_b(pusula) == 1
+    pusula("imports", "undo", 3)
+    assert clicks_in_b(pusula) == 1
+    assert "joined ids: 1" in pusula("erase-user", "ada", "--dry-run")
+    pusula("imports", "undo", 4)
+    assert clicks_in_b(pusula) == 0
+    assert "a value is needed" in pusula.refuses(
+        "import", "events", write("x.csv", "timestamp,type,anonymous_id\n2025-03-03,click,NULL\n")
+    )
+
+
+@pytest.mark.usefixtures("each_database")
+def test_an_id_has_one_form_however_it_arrives(pusula, workspace):
+    apart = "gu\u0308l"
+    pusula("experiment", "apply", spec_file(online={"metric": "clicks_per_user"}))
+    load_events(pusula, [*exposed("a", 4), *exposed("b", 4), event(apart, "click"), event("7", "click")])
+    assert join_users(workspace, [("b0", f"{apart}\u00a0"), ("b1", 7.0), ("b0", "gül")]) == 2
+    assert clicks_in_b(pusula) == 2
+    assert "events: 2" in pusula("erase-user", apart)

@@ -13,7 +13,7 @@ from pusula.imports.aliases import join_users
 from pusula.settings import load_settings
 from pusula.workspace import Workspace
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, exposed, leaves, load_events, load_offline, spec_file, traffic, write
+from tests.samples import OFFLINE, assert_same, exposed, load_events, load_offline, spec_file, traffic, write
 
 ODD = "it's \\ ${b} ş"
 ENGINES = ["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
@@ -35,12 +35,6 @@ def engine(request, monkeypatch):
     return request.param
 
 
-def assert_same(found, expected, *apart):
-    found, expected = ({name: each for name, each in whole.items() if name not in apart} for whole in (found, expected))
-    close = {at: pytest.approx(v, rel=1e-9, abs=1e-12) if isinstance(v, float) else v for at, v in leaves(expected)}
-    assert dict(leaves(found)) == close
-
-
 def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypatch, tmp_path):
     log = traffic(seed=4, users=400, rates=(0.3, 0.2)).replace({"variant": {"b": ODD}})
     log["event_id"] = (
@@ -49,6 +43,11 @@ def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypa
     log["model"] = np.where(log.request_id % 9, log.variant.map({"a": "old", ODD: "new"}), "fallback")
     log.loc[(log.type == "click") & (log.user_id == "u5"), "user_id"] = "phone"
     log["request_id"] = log.request_id.where(log.request_id % 4 > 0)
+    # Actions that name little, a click before a sign-in, and an id whose accent stands apart from its letter.
+    log.loc[(log.type == "click") & (log.index % 2 == 0), ["position", "surface"]] = None
+    log.loc[(log.type == "save") & (log.index % 3 == 0), ["position", "surface", "item_id"]] = None
+    log["anonymous_id"] = np.where(log.user_id == "u6", "gu\u0308l", None)
+    log.loc[(log.type == "click") & (log.user_id == "u6"), ["user_id", "anonymous_id"]] = None, "gül"
     log = pd.concat([log, log[::50].assign(timestamp=log.timestamp[::50] + timedelta(seconds=1))])
     truth = pd.DataFrame([{"user": f"u{n}", "item": n % 50, "timestamp": "2025-02-25"} for n in range(300)])
     pusula("import", "truth", "march", write("truth.csv", truth))
@@ -64,7 +63,7 @@ def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypa
         "online": {"guardrails": ["spend"], "secondary": ["click_mrr", "return_7d"]},
     }
     pusula("experiment", "apply", spec_file(offline=OFFLINE, segments=["plan"], **fields))
-    load_events(pusula, log.astype({"request_id": "Int64"}))
+    load_events(pusula, log.astype(dict.fromkeys(("request_id", "item_id", "position"), "Int64")))
     expected = pusula.json("analyze", "feed")
     assert expected["verdict"]["state"] == "reversal"
     assert sum(cause["status"] != "not_checked" for cause in expected["causes"]) >= 9
@@ -72,7 +71,7 @@ def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypa
 
     theirs = log.rename(columns={"user_id": "Kullanıcı no"}).replace({"type": {"click": "Opened", "save": "SAVE"}})
     theirs["timestamp"] = theirs.timestamp.dt.as_unit("ns")
-    theirs.to_parquet(tmp_path / "lake", partition_cols=["surface"], index=False)
+    theirs.to_parquet(tmp_path / "lake", partition_cols=["type"], index=False)
     (tmp_path / "lake" / "_SUCCESS").touch()
     monkeypatch.setenv("PUSULA_LAKE", "lake")
     monkeypatch.setenv("PUSULA_ENGINE", engine)

@@ -50,6 +50,7 @@ _TESTS = (
     _Test("new-app", "Best-sellers in the new app", ("newest-first", "popularity"), unlogged=0.35),
     _Test("simpler-model", "Similar items in place of factorisation", ("matrix-factorisation", "item-knn"), 6, None),
 )
+_PRODUCT_PAGE = _Test("product-page", "Personal picks on the product page", ("newest-first", "matrix-factorisation"))
 
 
 def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split, dict[str, datetime]]:
@@ -57,7 +58,8 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
     rng = np.random.default_rng(seed)
     shop, midnight = Shop(rng), to_micros(today)
     log = pa.concat_tables(
-        shop.day(midnight - ago * DAY, np.arange(USERS), shop.browse) for ago in range(_LOG_STARTS, _TESTS_START, -1)
+        shop.feed(shop.visits(midnight - ago * DAY, np.arange(USERS)), shop.browse, pages=1)[0]
+        for ago in range(_LOG_STARTS, _TESTS_START, -1)
     )
     interactions = _with_ids(log).rename_columns({"user_id": "query_id"})
     holdout = split(interactions, Protocol(test_from=today - timedelta(days=_HOLDOUT_STARTS)))
@@ -77,10 +79,12 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
         run = pa.table({"user": user.ravel(), "item": top.ravel(), "rank": rank.ravel() + 1})
         csv.write_csv(_with_ids(run), folder / f"run-{name}.csv")
 
-    # Each experiment has shoppers of its own, so that one's lists do not show up in another's results.
+    # The feed's experiments share out the shoppers. All of them are in the product page's at the same time.
     crowds = np.array_split(rng.permutation(USERS), len(_TESTS))
+    on_product_page = rng.integers(2, size=USERS)
     tests = [
-        _run_test(test, shop, np.sort(crowd), scores, midnight, rng) for test, crowd in zip(_TESTS, crowds, strict=True)
+        _run_test(test, shop, np.sort(crowd), on_product_page, scores, midnight, rng)
+        for test, crowd in zip(_TESTS, crowds, strict=True)
     ]
     # The shop kept only clicks and saves from before the experiments.
     log = log.filter(pc.not_equal(log["type"], "impression"))
@@ -89,7 +93,7 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
     csv.write_csv(events.set_column(0, "timestamp", times), folder / "events.csv")
     habit = np.where(shop.visits_a_day > 0.25, "frequent", "occasional")
     csv.write_csv(_with_ids(pa.table({"user": np.arange(USERS), "habit": habit})), folder / "users.csv")
-    for test in _TESTS:
+    for test in (*_TESTS, _PRODUCT_PAGE):
         (folder / f"{test.key}.yaml").write_text(yaml.safe_dump(_definition(test, today), sort_keys=False))
     csv.write_csv(_with_ids(pa.table({"item": np.arange(ITEMS), "title": shop.titles})), folder / "items.csv")
     csv.write_csv(past_experiments(rng), folder / "history.csv")
@@ -100,6 +104,7 @@ def _run_test(
     test: _Test,
     shop: Shop,
     crowd: Ints,
+    on_product_page: Ints,
     scores: Mapping[str, Scores],
     midnight: int,
     rng: np.random.Generator,
@@ -115,18 +120,30 @@ def _run_test(
             (1, "newest-first", timed_out),
         ]
         for place, model, shoppers in groups:
-            events = shop.day(midnight - ago * DAY, crowd[shoppers & is_logged], scores[model].__getitem__)
-            for column, value in (("experiment", test.key), ("variant", _variant(place)), ("model", model)):
-                events = events.append_column(column, pa.repeat(value, len(events)))
-            days.append(events)
-    return pa.concat_tables(days)
+            visits = shop.visits(midnight - ago * DAY, crowd[shoppers & is_logged])
+            feed, opened = shop.feed(visits, scores[model].__getitem__)
+            days += [_tagged(feed, test, place, model), shop.search(visits)]
+            is_tested = _PRODUCT_PAGE.starts >= ago > (_PRODUCT_PAGE.ends or 0)
+            for side, picker in enumerate(_PRODUCT_PAGE.models):
+                theirs = opened.later(on_product_page[opened.users] * is_tested == side)
+                row = shop.product_page(theirs, scores[picker].__getitem__)
+                days.append(_tagged(row, _PRODUCT_PAGE, side, picker) if is_tested else row)
+    return pa.concat_tables(days, promote_options="default")
+
+
+def _tagged(events: pa.Table, test: _Test, place: int, model: str) -> pa.Table:
+    """Only impressions say which variant served them."""
+    is_shown = pc.equal(events["type"], "impression")
+    for column, value in (("experiment", test.key), ("variant", _variant(place)), ("model", model)):
+        events = events.append_column(column, pc.if_else(is_shown, value, pa.scalar(None, pa.string())))
+    return events
 
 
 def _definition(test: _Test, today: datetime) -> dict[str, object]:
     return {
         "key": test.key,
         "title": f"{test.title} (simulated)",
-        "owner": "Home page team" if "popularity" in test.models else "Recommendations team",
+        "owner": "Home page team" if test.models[1] == "popularity" else "Recommendations team",
         "start": (today - timedelta(days=test.starts)).date(),
         **({"end": (today - timedelta(days=test.ends)).date()} if test.ends else {}),
         "variants": [{"name": _variant(place), "model": model} for place, model in enumerate(test.models)],

@@ -31,6 +31,10 @@ def finding(analysis: Analysis) -> str:
     return headline(analysis.verdict, analysis.provenance.spec.labels)
 
 
+def counted(analysis: Analysis) -> tuple[str, str]:
+    return "Counted", analysis.counted.summary
+
+
 def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> Item:
     """The chart's numbers are also in the text, for readers who see no images."""
     pair, labels = analysis.verdict.pairs[0], analysis.provenance.spec.labels
@@ -38,7 +42,7 @@ def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> 
         f"{name[0].lower()}{name[1:].replace(', ', ' ', 1)} {chart.in_words(side)}"
         for name, side in chart.sides(analysis)
     )
-    facts = [(f"{labels[pair.variant]} against {labels[pair.against]}", f"{numbers}.")]
+    facts = [(f"{labels[pair.variant]} against {labels[pair.against]}", f"{numbers}."), counted(analysis)]
     if cause := next((cause for cause in analysis.causes if cause.status == "found"), None):
         facts += [("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"), ("Next step", cause.next_step)]
     else:

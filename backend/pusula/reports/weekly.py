@@ -40,7 +40,7 @@ class Weekly:
         gathered, week = self._gathered, self._gathered.week
         sections = [
             self._decisions(),
-            _section("Verdicts that changed", [self._change(each) for each, _ in self._changed]),
+            _section("Verdicts that changed", [self._change(*each) for each in self._changed]),
             self._disagreements(),
             _section("Running tests", [self._progress(each) for each in self._running]),
             _section("Decisions taken", [item for each in self._all if (item := self._decided(each))]),
@@ -114,13 +114,18 @@ class Weekly:
             state = f"It ended on {self._day_before(end)}."
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
-        return self._item(each, f"{_advice(each, analysis)} {state}", [("Why", analysis.verdict.summary)])
-
-    def _change(self, each: Standing) -> Item:
-        if each.before is None or each.before is VerdictKind.WAITING:
-            return self._item(each, f"Its first verdict. {each.kind.meaning}")
         return self._item(
-            each, f"Last week: {each.before.label.lower()}. Now: {each.kind.label.lower()}. {each.kind.meaning}"
+            each, f"{_advice(each, analysis)} {state}", [("Why", analysis.verdict.summary), items.counted(analysis)]
+        )
+
+    def _change(self, each: Standing, analysis: Analysis) -> Item:
+        # The other sections say it for the experiments that they have.
+        is_told = each.needs_decision or each.kind.is_disagreement or each.status is Status.RUNNING
+        facts = [] if is_told else [items.counted(analysis)]
+        if each.before is None or each.before is VerdictKind.WAITING:
+            return self._item(each, f"Its first verdict. {each.kind.meaning}", facts)
+        return self._item(
+            each, f"Last week: {each.before.label.lower()}. Now: {each.kind.label.lower()}. {each.kind.meaning}", facts
         )
 
     def _disagreements(self) -> Section:
@@ -136,6 +141,7 @@ class Weekly:
         users = sum(arm.users for arm in each.analysis.variants.values())
         outlook, end = each.analysis.outlook, each.experiment.spec.end
         facts = [("Planned end", self._day_before(end))] if end else []
+        facts.append(items.counted(each.analysis))
         return self._item(each, f"{phrasing.count(users, 'user')} so far. {outlook.summary}", facts)
 
     def _decided(self, each: Standing) -> Item | None:

@@ -133,6 +133,23 @@ def health(view: View, subject: Opened) -> Response:
             list(map(vars, analysis.by_position)),
         ),
         Table(
+            "surfaces",
+            "Impressions on each surface",
+            [
+                Column("surface", "Surface"),
+                Column("impressions", "Impressions", "count"),
+                Column("counted", "In the experiment"),
+            ],
+            [
+                {
+                    "surface": each.surface or "(none named)",
+                    "impressions": each.impressions,
+                    "counted": "Yes" if each.counted else "No",
+                }
+                for each in analysis.counted.impressions
+            ],
+        ),
+        Table(
             "datasets",
             "Data sets",
             [
