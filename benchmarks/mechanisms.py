@@ -29,6 +29,14 @@ def newcomers_absent(w, s):
     w.in_truth = w.loyal
 
 
+def head_queries_lost(w, s):
+    """In search, a few queries have most of the traffic, and the new model wins only the rest."""
+    demand = 1 / np.arange(5, USERS + 5) ** (1.1 + 0.3 * s)
+    w.demand, w.in_truth[:], w.seen[:] = demand / demand.sum(), True, False
+    w.better(0.8)
+    w.better(2.5, slice(150))
+
+
 def long_tailed_exposure(w, s):
     promotion = -(0.9 + 0.5 * s) * np.log(w.rng.permutation(ITEMS) + 2)
     w.exposure *= np.exp(promotion)
@@ -146,6 +154,27 @@ def devoted_fans(w, s):
     w.click = lambda user, item, age: np.where(fans[user] & (w.arm[user] == OLD), 4, 1)
 
 
+def scrolled_deeper(w, s):
+    w.better(1.0)
+    w.depth, w.decay, w.goes_on[:] = 20, 1, (0.4, 0.75 + 0.1 * s)
+
+
+def pages_preloaded(w, s):
+    """The new variant logs every page as shown."""
+    w.better(1.1)
+    w.depth, w.decay, w.goes_on[:] = 15, 0.7 + 0.3 * s, (0.4, 1)
+
+
+def feed_clicks_taken(w, s):
+    w.better(0.8)
+    w.feed_clicks[NEW] = 0.7 - 0.15 * s
+
+
+def feed_skipped(w, s):
+    w.better(0.8)
+    w.feed_visits[NEW] = 0.7 - 0.15 * s
+
+
 def clear_win(w, s):
     w.better(0.9 - 0.4 * s)
 
@@ -165,14 +194,14 @@ def slight_win_on_a_skewed_catalogue(w, s):
 
 
 def worse_at_everything(w, s):
-    """A true reversal with none of the twelve causes, as when the new model is slow."""
+    """A true reversal with none of the causes, as when the new model is slow."""
     w.better(1.0)
     w.click = lambda user, item, age: np.where(w.arm[user] == NEW, 0.75 - 0.15 * s, 1)
 
 
 PLANTED = {
     "serving_mismatch": (named_fallback, silent_reranker),
-    "population_shift": (loyal_users_overweighted, newcomers_absent),
+    "population_shift": (loyal_users_overweighted, newcomers_absent, head_queries_lost),
     "popularity_bias": (long_tailed_exposure, blockbusters),
     "unjudged_items": (pooled_from_one_model, logged_under_one_model),
     "cutoff_mismatch": (short_carousel, long_page),
@@ -183,5 +212,7 @@ PLANTED = {
     "objective_mismatch": (clickbait, users_leave),
     "novelty_effect": (curiosity, first_visit_only),
     "heavy_users": (idle_bots, devoted_fans),
+    "position_mix": (scrolled_deeper, pages_preloaded),
+    "cannibalisation": (feed_clicks_taken, feed_skipped),
 }
 CLEAN = (clear_win, equal_models, slight_win_on_a_skewed_catalogue, worse_at_everything)

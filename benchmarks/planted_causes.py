@@ -38,11 +38,12 @@ def main() -> None:
         (code, m, s, r) for code, mechanisms in PLANTED.items() for m in mechanisms for s in (0, 1) for r in repeats
     ]
     plan += [("none", CLEAN[n % len(CLEAN)], n // len(CLEAN) % 2, given.first + n) for n in range(given.clean)]
-    results = {}
+    results, gaps = {}, 0
     with ProcessPoolExecutor() as pool:
         analyses = pool.map(run, *list(zip(*plan, strict=True))[1:])
         for (code, mechanism, strength, _), analysis in zip(plan, analyses, strict=True):
             results.setdefault(code, []).append(found(analysis))
+            gaps += bool(analysis.health.gap_days)
             if given.verbose:
                 print(code, mechanism.__name__, strength, found(analysis), analysis.verdict.summary, file=sys.stderr)
 
@@ -52,14 +53,14 @@ def main() -> None:
         hits = [sum(code in each[:n] for each in lists) if code in PLANTED else "" for n in (1, 2)]
         also = ", ".join(f"{cause} {count}" for cause, count in others.most_common())
         print(f"| {code} | {len(lists)} | {hits[0]} | {hits[1]} | {also} |")
-    planted = [code in each[:2] for code in PLANTED for each in results.get(code, [])]
+    first, two = ([code in each[:n] for code in PLANTED for each in results.get(code, [])] for n in (1, 2))
     alarms = [bool(each) for each in results.get("none", [])]
     print(
-        f"\nAmong the first two: {sum(planted)} of {len(planted)}. "
-        f"Clean with any cause: {sum(alarms)} of {len(alarms)}."
+        f"\nFirst: {sum(first)} of {len(first)}. Among the first two: {sum(two)}. "
+        f"Sound with any cause: {sum(alarms)} of {len(alarms)}. With a tracking gap: {gaps} of {len(plan)}."
     )
-    if sum(planted) < 0.9 * len(planted) or sum(alarms) > 0.05 * len(alarms):
-        sys.exit("That misses the target of 90% and 5%.")
+    if sum(first) < 0.85 * len(first) or sum(two) < 0.95 * len(two) or sum(alarms) > 0.05 * len(alarms):
+        sys.exit("That misses the targets of 85%, 95% and 5%.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,10 @@
 
 A user's chance of clicking an item is their affinity for it. A model ranks by affinity plus noise, and the
 ground truth samples by affinity. Each mechanism bends one of these, by a strength from 0 (mild) to 1 (strong).
+
+Every world is messy. The test is on a widget, beside a feed that has a test of its own. Both models are retrained each
+night, and sold-out items are filtered. Weekends are busier. There are bots. Lists load a page at a time, and half the
+clicks name only their item.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -24,6 +28,8 @@ from pusula.settings import Settings
 from pusula.workspace import Workspace
 
 USERS, ITEMS, RUN_DEPTH, DAYS = 2400, 300, 20, 14
+PAGE, FEED_DEPTH, BOTS = 5, 4, 6
+IS_WEEKEND = np.arange(DAYS) % 7 >= 5
 START = datetime(2025, 6, 2, tzinfo=UTC)
 OLD, NEW = 0, 1
 EVERYONE = np.arange(USERS)[:, None]
@@ -57,6 +63,12 @@ class World:
         self.fallback, self.fallback_share, self.names_model = None, 0, True
         # Factors on the chance of a click and of a save, by user, item and days since first exposure.
         self.click = self.save = lambda user, item, age: 1
+        self.is_bot = rng.permutation(USERS) < BOTS
+        self.visits[self.is_bot] = rng.integers(40, 90, BOTS)
+        # By variant: the chance of loading a further page, and factors on visits to the feed and on clicks there.
+        self.goes_on, self.feed_visits, self.feed_clicks = np.full(2, 0.7), np.ones(2), np.ones(2)
+        # In search, each row of the scores is a query, and this is its share of the traffic.
+        self.demand = None
 
     def better(self, noise, users=slice(None)):
         self.scores[NEW, users] = (self.appeal + noise * self.noise[NEW])[users]
@@ -82,39 +94,76 @@ class World:
         self.scores[NEW] = scores
 
     def events(self):
-        rng, depth = self.rng, self.depth
+        rng = self.rng
         user = np.repeat(np.arange(USERS), self.visits)
-        when = rng.uniform(0, DAYS - 0.01, len(user))
+        busy = np.where(IS_WEEKEND, 1.6, 1)
+        when = rng.choice(DAYS, len(user), p=busy / busy.sum()) + rng.uniform(0, 0.99, len(user))
+        seen_by, seen = np.nonzero(self.seen & ~self.fresh)
+        earlier = {"timestamp": day(rng.uniform(-60, -25, len(seen))), "user": self._ids(seen_by), "item": seen}
+        tables = [
+            *self._widget(user, when),
+            *self._feed(user, when),
+            pa.table(earlier | {"type": [self.seen_as] * len(seen)}),
+        ]
+        return pa.concat_tables(tables, promote_options="default")
+
+    def _ids(self, user):
+        return user if self.demand is None else user + 100_000
+
+    def _widget(self, user, when):
+        rng, depth, arm, date = self.rng, self.depth, self.arm[user], when.astype(int)
+        row = user if self.demand is None else rng.choice(USERS, len(user), p=self.demand)
         first = np.full(USERS, np.inf)
         np.minimum.at(first, user, when)
-        arm = self.arm[user]
-        items = np.argsort(-self.scores, axis=2)[:, :, :depth][arm, user]
         strayed = (arm == NEW) & (rng.random(len(user)) < self.fallback_share)
+        scores = self.scores[arm, row]
         if strayed.any():
-            items[strayed] = np.argsort(-self.fallback, axis=1)[user[strayed], :depth]
+            scores[strayed] = self.fallback[row[strayed]]
+        nightly = rng.normal(0, 0.2, (2, DAYS, ITEMS))[arm, date] + rng.normal(0, 0.2, scores.shape)
+        sold_out = (rng.random((DAYS, ITEMS)) < 0.06)[date]
+        items = np.argsort(np.where(sold_out, np.inf, -(scores + nightly * scores.std() / 1.5)), axis=1)[:, :depth]
         # One slot in twenty explores.
         items = np.where(rng.random(items.shape) < 0.05, rng.integers(ITEMS, size=items.shape), items)
         where = (user[:, None], items, (when - first[user])[:, None])
-        chance = self.affinity[where[:2]] * self.click(*where) / np.arange(1, depth + 1) ** self.decay
-        clicked = rng.random(items.shape) < chance
+        chance = self.affinity[row[:, None], items] * self.click(*where) / np.arange(1, depth + 1) ** self.decay
+        clicked = rng.random(items.shape) < chance * (np.where(IS_WEEKEND[date], 1.2, 1) * ~self.is_bot[user])[:, None]
+        shown = np.ones_like(clicked)
+        for top in range(PAGE, depth, PAGE):
+            # A click on one page makes the next likelier.
+            goes_on = self.goes_on[arm] + 0.15 * clicked[:, top - PAGE : top].any(axis=1)
+            shown[rng.random(len(user)) >= goes_on, top:] = False
+        clicked &= shown
         saved = clicked & (rng.random(items.shape) < 0.3 * self.save(*where))
-        tables = []
-        for delay, (kind, rows) in enumerate(
-            (("impression", np.ones_like(clicked)), ("click", clicked), ("save", saved))
-        ):
+        variant = np.array(["old", "new"])[arm]
+        labels = {
+            "surface": np.full(len(user), "widget"),
+            "experiment": np.full(len(user), "study"),
+            "variant": variant,
+        }
+        labels |= {"model": np.where(strayed, "fallback", variant)} if self.names_model else {}
+        labels |= {} if self.demand is None else {"query_id": row}
+        return self._logged(user, when, items, labels, impression=shown, click=clicked, save=saved)
+
+    def _feed(self, user, when):
+        rng = self.rng
+        goes = rng.random(len(user)) < 0.8 * self.feed_visits[self.arm[user]]
+        user, when, in_other = user[goes], when[goes] + 0.003, rng.random(USERS) < 0.5
+        items = rng.integers(ITEMS, size=(len(user), FEED_DEPTH))
+        chance = (0.2 * self.feed_clicks[self.arm] * np.where(in_other, 1.2, 1) * ~self.is_bot)[user, None]
+        labels = {"surface": np.full(len(user), "feed"), "experiment": np.full(len(user), "other")}
+        labels["variant"] = np.where(in_other[user], "bold", "plain")
+        clicked = rng.random(items.shape) < chance
+        return self._logged(user, when, items, labels, impression=np.ones_like(clicked), click=clicked)
+
+    def _logged(self, user, when, items, labels, **kinds):
+        for delay, (kind, rows) in enumerate(kinds.items()):
             visit, slot = np.nonzero(rows)
-            variant = np.array(["old", "new"])[arm[visit]]
-            columns = {"timestamp": day(when[visit]) + delay, "user": user[visit], "item": items[visit, slot]}
-            columns |= {"type": [kind] * len(visit), "position": slot + 1, "variant": variant}
-            tables.append(
-                pa.table(
-                    columns | ({"model": np.where(strayed[visit], "fallback", variant)} if self.names_model else {})
-                )
-            )
-        seen_by, seen = np.nonzero(self.seen & ~self.fresh)
-        earlier = {"timestamp": day(rng.uniform(-60, -25, len(seen))), "user": seen_by, "item": seen}
-        tables.append(pa.table(earlier | {"type": [self.seen_as] * len(seen)}))
-        return pa.concat_tables(tables, promote_options="default")
+            is_bare = self.rng.random(len(visit)) < (0 if kind == "impression" else 0.5)
+            columns = {"timestamp": day(when[visit]) + 20 * (slot // PAGE) + delay, "user": self._ids(user[visit])}
+            columns |= {"item": items[visit, slot], "type": [kind] * len(visit)}
+            request = 10 * visit + slot // PAGE + 5 * (labels["surface"][visit] == "feed")
+            optional = {"position": slot + 1, "request_id": request} | {n: each[visit] for n, each in labels.items()}
+            yield pa.table(columns | {name: pa.array(each, mask=is_bare) for name, each in optional.items()})
 
     def analyse(self, folder: Path):
         """Through the same importers and analysis as anyone's data."""
@@ -138,7 +187,7 @@ class World:
                 rows = {"user": user, "item": np.argsort(-scores, axis=1)[user, rank], "rank": rank + 1}
                 import_run(workspace, model, file(rows), "truth", START + timedelta(until), options)
             users = {
-                "user": range(USERS),
+                "user": self._ids(np.arange(USERS)),
                 "tenure": np.where(self.loyal, "loyal", "recent"),
                 "device": self.rng.choice(["phone", "desk", "tv"], USERS),
             }
@@ -147,13 +196,18 @@ class World:
                 import_items(
                     workspace, file({"item": range(ITEMS), "released": day(np.where(self.fresh, -3, -400))}), options
                 )
-            import_events(workspace, [file(self.events())], EventOptions("study"), options)
-            spec = {
-                "key": "study",
-                "start": START,
-                "end": START + timedelta(DAYS),
-                "variants": [{"name": name, "model": name} for name in ("old", "new")],
-                "offline": {"truth": "truth", "metric": self.metric},
-            }
-            apply_experiment(workspace.database, ExperimentSpec.model_validate(spec), START, Revision())
-            return analyze(workspace, "study")
+            return _analysed(workspace, file(self.events()), offline={"truth": "truth", "metric": self.metric})
+
+
+def analyse_online(events: pa.Table, folder: Path):
+    pq.write_table(events, folder / "input.parquet")
+    with Workspace(Settings(home=folder / "home", database_url=None)) as workspace:
+        return _analysed(workspace, folder / "input.parquet")
+
+
+def _analysed(workspace, events: Path, **fields):
+    import_events(workspace, [events], EventOptions(), ImportOptions())
+    spec = {"key": "study", "start": START, "end": START + timedelta(DAYS), **fields}
+    spec["variants"] = [{"name": name, "model": name} for name in ("old", "new")]
+    apply_experiment(workspace.database, ExperimentSpec.model_validate(spec), START, Revision())
+    return analyze(workspace, "study")

@@ -10,6 +10,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from pusula.analysis import stored as stored_results
 from pusula.analysis.inputs import read_inputs
 from pusula.analysis.offline_sources import OfflineSources, find_sources
 from pusula.analysis.track_record import how_it_has_done
@@ -84,6 +85,18 @@ def change_experiment(
     return after
 
 
+def accept_gap(
+    database: Database, key: str, reason: str, now: datetime, *, withdraw: bool = False, actor: str = ""
+) -> Experiment:
+    """Accept the gap that the current analysis shows. One on another day raises the alarm again."""
+    with database.read() as connection:
+        analysis = stored_results.find_analysis(connection, key)
+    days = [] if withdraw or analysis is None else analysis.health.gap_days
+    if not (withdraw or days):
+        raise ConflictError(f"The latest analysis of {key} shows no tracking gap to accept.")
+    return change_experiment(database, key, lambda each: lifecycle.accept_gap(each, days, reason, now), actor=actor)
+
+
 def apply_metrics(
     database: Database,
     metrics: Mapping[str, OnlineMetric],
@@ -93,25 +106,31 @@ def apply_metrics(
     amend: str | None = None,
     dry_run: bool = False,
 ) -> list[str]:
-    """Returns the names that are new or changed. Redefining a started experiment's primary metric amends it."""
+    """Returns the names that are new or changed.
+
+    Redefining a started experiment's primary metric or guardrail amends it.
+    """
     with database.write(experiments.LOCK) as connection:
         stored = experiments.shared_metrics(connection)
         changed = {name: metric for name, metric in metrics.items() if stored.get(name) != metric}
-        for experiment in experiments.every(connection):
-            spec, name = experiment.spec, experiment.spec.online.metric
-            if name not in changed or name not in stored or name in spec.metrics or not experiment.has_started(now):
-                continue
+        redefined: dict[str, str] = {}
+        for name in changed.keys() & stored.keys():
             old, new = (
                 m.model_dump_json(exclude={"description"}, exclude_defaults=True) for m in (stored[name], changed[name])
             )
-            if old == new:
+            redefined |= {name: f"{name}: {old} → {new}"} if old != new else {}
+        for experiment in experiments.every(connection):
+            spec, name = experiment.spec, experiment.spec.online.metric
+            judged = (each for each in dict.fromkeys([name, *experiment.guardrails]) if each not in spec.metrics)
+            details = {each: redefined[each] for each in judged if each in redefined}
+            if not details or not experiment.has_started(now):
                 continue
-            if not (amend and amend.strip()):
+            if name in details and not (amend and amend.strip()):
                 raise ConflictError(
                     f"{name} is the primary metric of {spec.key}, which has started. Give the new definition "
                     'another name, or give a reason with --amend "..." (the amend parameter in the API).'
                 )
-            amended = experiment.noting(Change("amended", now, [f"{name}: {old} → {new}"], amend))
+            amended = experiment.noting(Change("amended", now, list(details.values()), amend))
             _save(connection, experiment, amended, actor)
         experiments.save_shared_metrics(connection, changed)
         for name, metric in changed.items():

@@ -1,6 +1,6 @@
 """Instants. They are aware datetimes at the edges and microseconds since 1970 in tables."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pusula.errors import InputError
@@ -46,3 +46,12 @@ def parse_time(text: str, what: str, zone: str = "UTC") -> datetime:
         raise InputError(
             f'{what}: "{text}" is not a time. Write it as 2026-11-02 or 2026-11-02T09:30:00+03:00.'
         ) from None
+
+
+def date_of(day: int) -> date:
+    """From days since 1970."""
+    return from_micros(day * DAY).date()
+
+
+def day_number(day: date) -> int:
+    return (day - _EPOCH.date()).days

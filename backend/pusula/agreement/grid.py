@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from pusula.agreement.pairs import State, pair_state
+from pusula.agreement.pairs import Pair, State, pair_state
 from pusula.agreement.sides import Evidence, Side, decide
 from pusula.stats.multiplicity import adjusted, holm
 
@@ -22,15 +22,18 @@ class Grid:
 
 
 def agreement_grid(
-    variant: str,
-    against: str,
+    pair: Pair,
     offline: Mapping[str, Evidence],
     online: Mapping[str, Evidence],
     *,
     pairs: int,
     invalid: bool,
 ) -> Grid:
-    """Holm runs over each side's metrics, and allows for the `pairs` from which this one was picked."""
+    """Holm runs over each side's metrics, and allows for the `pairs` from which this one was picked.
+
+    The registered metrics were chosen beforehand, so they are read as in the verdict. Each side has its own first.
+    """
+    variant, against = pair.variant, pair.against
 
     def sides(family: Mapping[str, Evidence]) -> dict[str, Side]:
         compared = adjusted({name: evidence.compare(variant, against) for name, evidence in family.items()}, holm)
@@ -43,7 +46,8 @@ def agreement_grid(
             for name, side in compared.items()
         }
 
-    rows, columns = sides(offline), sides(online)
+    rows, columns = sides(offline), sides(online) | {next(iter(online)): pair.online}
+    rows |= {next(iter(offline)): pair.offline} if pair.offline else {}
     cells = {
         row: {
             name: State.INVALID if invalid else pair_state(side, column, online[name].rules)

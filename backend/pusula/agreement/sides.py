@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pusula.stats.difference import Difference, Reason, untested
 from pusula.stats.moments import Floats, Moments, pool_phases, total
-from pusula.stats.paired import compare_paired
+from pusula.stats.paired import compare_weighted
 from pusula.stats.power import Sensitivity
 from pusula.stats.procedure import Procedure
 from pusula.stats.two_sample import compare_arms
@@ -70,19 +73,49 @@ class Evidence(Protocol):
 
 @dataclass(frozen=True)
 class OfflineEvidence:
-    """Values for the same queries in the same order; a variant with only a reported mean has none."""
+    """Values for the same queries in the same order; a variant with only a reported mean has none.
+
+    A value is NaN where a score that is better when lower was not reported.
+    """
 
     rules: Rules
     means: Mapping[str, float]
     per_query: Mapping[str, Floats]
+    weights: Floats | None = None
+
+    @classmethod
+    def of(
+        cls, rules: Rules, per_query: Mapping[str, Floats], reported: Mapping[str, float], weights: Floats | None = None
+    ) -> "OfflineEvidence":
+        """The means are over the queries that every variant has, if there are any."""
+        means, known = dict(reported), {name: ~np.isnan(values) for name, values in per_query.items()}
+        shared = np.logical_and.reduce(list(known.values()))
+        for name, values in per_query.items():
+            counted = (shared if shared.any() else known[name]) * (1.0 if weights is None else weights)
+            if counted.any():
+                means[name] = float(np.nan_to_num(values) @ counted / counted.sum())
+        return cls(rules, means, per_query, weights)
+
+    def weighted(self, weights: Floats) -> "OfflineEvidence":
+        reported = {name: mean for name, mean in self.means.items() if name not in self.per_query}
+        return self.of(self.rules, self.per_query, reported, weights)
+
+    def on(self, queries: NDArray[np.bool_]) -> "OfflineEvidence":
+        part = {name: values[queries] for name, values in self.per_query.items()}
+        return self.of(self.rules, part, {}, None if self.weights is None else self.weights[queries])
+
+    def pair_weights(self, variant: str, against: str) -> Floats:
+        """0 for a query that either lacks."""
+        is_known = ~np.isnan(self.per_query[variant] + self.per_query[against])
+        return np.asarray(is_known * (1.0 if self.weights is None else self.weights), np.float64)
 
     def values(self) -> dict[str, float]:
         return dict(self.means)
 
     def compare(self, variant: str, against: str) -> Side:
         if variant in self.per_query and against in self.per_query:
-            alpha = self.rules.procedure.alpha
-            return Side(**vars(compare_paired(self.per_query[against], self.per_query[variant], alpha)))
+            both = self.per_query[against], self.per_query[variant], self.pair_weights(variant, against)
+            return Side(**vars(compare_weighted(*both, self.rules.procedure.alpha)))
         base, value = self.means.get(against), self.means.get(variant)
         reason = Reason.NO_DATA if base is None or value is None else Reason.MEANS_ONLY
         return Side(**vars(untested(base, value, 0, reason)))

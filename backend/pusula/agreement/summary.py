@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pusula import phrasing
+from pusula.agreement.guardrails import Guardrail
 from pusula.agreement.pairs import Pair, State
 from pusula.agreement.sides import FEWEST_NONZERO, Hold, Outcome, Rules, Side
 from pusula.stats.difference import Reason
@@ -17,13 +18,11 @@ class Narrator:
     offline: Rules | None
     online: Rules
 
-    def summary(self, pair: Pair, invalid: str | None, harmed: Mapping[str, Sequence[str]]) -> str:
+    def summary(self, pair: Pair, invalid: str | None, guardrails: Sequence[Guardrail]) -> str:
         sentences = [f"No winner can be named: {invalid}." if invalid else self._finding(pair)]
         if not invalid and pair.offline and pair.offline.reason is Reason.MEANS_ONLY:
             sentences.append("The offline side is taken as reported, with no interval.")
-        for metric, variants in harmed.items():
-            culprits = phrasing.listing([self.labels[variant] for variant in variants])
-            sentences.append(f"The guardrail {metric} is worse with {culprits}.")
+        sentences += [each.describe(self.labels[each.variant]) for each in guardrails if each.status == "harmed"]
         return " ".join(sentences)
 
     @property
@@ -40,7 +39,8 @@ class Narrator:
             if pair.online.outcome is Outcome.UNCLEAR:
                 doubt = _doubt(pair.online, self.online, self._users)
                 return f"Between {variant} and {against} the online side is unclear{doubt}, and {offline_doubt}."
-            return f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online}), but {offline_doubt}."
+            said = f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online})"
+            return f"{said}, but {offline_doubt}." if pair.offline else f"{said}. {offline_doubt.capitalize()}."
 
         opening = f"{variant} {_VERBS[pair.offline.outcome]} {against} offline ({_figure(pair.offline, self.offline)})"
         if pair.state is State.AGREE:
@@ -56,7 +56,7 @@ class Narrator:
 
 
 def _figure(side: Side, rules: Rules) -> str:
-    if side.lift is None or (side.control_value or 0) < 0:
+    if side.lift is None:
         return f"{rules.metric} {phrasing.number(side.value)} against {phrasing.number(side.control_value)}"
     return f"{rules.metric} {phrasing.lift(side.lift)}"
 

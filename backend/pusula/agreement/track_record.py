@@ -28,7 +28,7 @@ class OnlineResult:
 
 @dataclass(frozen=True)
 class Observation:
-    """One experiment: its best treatment offline, against the control. A positive lift is always a gain."""
+    """One experiment: the pair of variants that decided its verdict. A positive lift is always a gain."""
 
     experiment: str
     offline: dict[str, float]

@@ -1,8 +1,9 @@
 """The verdict on an experiment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from pusula.agreement.guardrails import Guardrail
 from pusula.agreement.pairs import Pair, State, deciding_pairs
 from pusula.agreement.sides import Evidence, Outcome, leader
 from pusula.agreement.summary import Narrator
@@ -20,6 +21,7 @@ class Verdict:
     pairs: list[Pair]
     # Inconclusive, with a winner offline and an online side that is still unclear.
     offline_win_unconfirmed: bool
+    guardrails: list[Guardrail] = field(default_factory=list)
 
 
 def judge(
@@ -28,12 +30,11 @@ def judge(
     online: Evidence,
     *,
     invalid: str | None = None,
-    harmed: Mapping[str, Sequence[str]] | None = None,
+    guardrails: Sequence[Guardrail] = (),
 ) -> Verdict:
     """Decide between the variants, the first of which is the control.
 
-    `labels` gives each variant's name in sentences, `invalid` the fault that voids the experiment,
-    and `harmed` the variants that harm each guardrail.
+    `labels` gives each variant's name in sentences, and `invalid` the fault that voids the experiment.
     """
     pairs = deciding_pairs(list(labels), offline, online)
     if invalid:
@@ -51,8 +52,9 @@ def judge(
         offline_leader=named_leader(offline),
         online_leader=named_leader(online),
         offline_interval=first.offline is not None and first.offline.reason not in (Reason.MEANS_ONLY, Reason.NO_DATA),
-        harmed_guardrails=list(harmed or {}),
-        summary=narrator.summary(first, invalid, harmed or {}),
+        harmed_guardrails=list(dict.fromkeys(each.metric for each in guardrails if each.status == "harmed")),
+        summary=narrator.summary(first, invalid, guardrails),
+        guardrails=list(guardrails),
         pairs=pairs,
         offline_win_unconfirmed=first.state is State.INCONCLUSIVE
         and first.offline is not None

@@ -18,6 +18,10 @@ class VerdictKind(StrEnum):
     UNCONFIRMED = "unconfirmed"
     INVALID = "invalid"
     INCONCLUSIVE = "inconclusive"
+    ONLINE_LOSS = "online_loss"
+    ONLINE_WIN = "online_win"
+    ONLINE_FLAT = "online_flat"
+    ONLINE_UNCLEAR = "online_unclear"
     AGREE = "agree"
     WAITING = "waiting"
 
@@ -33,6 +37,10 @@ class VerdictKind(StrEnum):
     @property
     def meaning(self) -> str:
         return _WORDS[self][2]
+
+    @property
+    def says_nothing(self) -> bool:
+        return self in (VerdictKind.INCONCLUSIVE, VerdictKind.ONLINE_UNCLEAR, VerdictKind.WAITING)
 
     @property
     def is_disagreement(self) -> bool:
@@ -56,16 +64,32 @@ _WORDS = {
     VerdictKind.INCONCLUSIVE: (
         "?",
         "Inconclusive",
-        "At least one side is unclear or missing, so the two cannot be compared.",
+        "At least one side is unclear, so the two cannot be compared.",
+    ),
+    VerdictKind.ONLINE_LOSS: ("▼", "Online loss", "Users did better with the control. There is no offline result."),
+    VerdictKind.ONLINE_WIN: ("▲", "Online win", "Users did better with a new variant. There is no offline result."),
+    VerdictKind.ONLINE_FLAT: ("=", "Online level", "Users did as well with either. There is no offline result."),
+    VerdictKind.ONLINE_UNCLEAR: (
+        "?",
+        "Online unclear",
+        "Users have given no clear result, and there is no offline one.",
     ),
     VerdictKind.AGREE: ("✓", "Agree", "Offline and online picked the same model, or both found them level."),
     VerdictKind.WAITING: ("…", "Not analysed", "The experiment is registered, and has no analysis yet."),
+}
+_ONLINE_ALONE = {
+    Outcome.BETTER: VerdictKind.ONLINE_WIN,
+    Outcome.WORSE: VerdictKind.ONLINE_LOSS,
+    Outcome.FLAT: VerdictKind.ONLINE_FLAT,
+    Outcome.UNCLEAR: VerdictKind.ONLINE_UNCLEAR,
 }
 
 
 def kind_of(verdict: Verdict | None) -> VerdictKind:
     if verdict is None:
         return VerdictKind.WAITING
+    if verdict.state is State.INCONCLUSIVE and verdict.pairs[0].offline is None:
+        return _ONLINE_ALONE[verdict.pairs[0].online.outcome]
     return VerdictKind.UNCONFIRMED if verdict.offline_win_unconfirmed else VerdictKind(verdict.state)
 
 

@@ -6,26 +6,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from pusula.agreement.causes.case import Arms, Attribute, Case, Lists, Served, Traffic
+from pusula.agreement.causes.case import Arms, Attribute, Case, Lists, PositionMix, Served, Traffic
+from pusula.agreement.causes.drift import MOST_LISTS, slots_differ
 from pusula.agreement.pairs import Pair, State
 from pusula.agreement.sides import Evidence, Outcome, Side, decide
 from pusula.analysis.offline_side import OfflineSide
 from pusula.analysis.online_data import EARLY_DAYS, FromEvents
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.opening import Opened
+from pusula.analysis.query_kind import Queries
 from pusula.analysis.segments import Attributes
 from pusula.analysis.stored_lists import Items
 from pusula.engine import population
 from pusula.engine.past import Past
 from pusula.engine.population import Columns
-from pusula.engine.served import HeavyUsers, late_and_early
+from pusula.engine.positions import reweighted
+from pusula.engine.served import HeavyUsers, clicks_here_and_elsewhere, late_and_early
+from pusula.engine.tallies import Ratio
 from pusula.ranking.catalogue import unseen_share
-from pusula.ranking.lists import NO_TIME, Mask, build_pairs, places
+from pusula.ranking.lists import NO_TIME, Mask, Run, build_pairs, places
 from pusula.stats.moments import pool_phases, total
 from pusula.stats.procedure import Procedure
 from pusula.times import to_micros
 
 _MOST_ATTRIBUTES = 8
+# Positions say little unless this share of the actions have one.
+_LEAST_PLACED = 0.8
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class CaseBuilder:
     offline: OfflineSide | None
     items: Items
     pair: Pair
+    queries: Queries | None
 
     @property
     def variants(self) -> tuple[str, str]:
@@ -57,14 +64,20 @@ class CaseBuilder:
             few, rest = map(self._added, heavy.and_the_rest(self.online.primary_columns))
             traffic, heavy_and_light = self._traffic(events, heavy, lists), (few, rest)
         is_decided = pair.offline is not None and pair.offline.outcome in (Outcome.BETTER, Outcome.WORSE)
-        return Case(
+        values, weights = None, np.ones(0)
+        if offline and {leader, rival} <= set(per_query):
+            values = np.nan_to_num(per_query[leader]), np.nan_to_num(per_query[rival])
+            weights = offline.evidence.pair_weights(leader, rival)
+        case = Case(
             names=(spec.labels[leader], spec.labels[rival]),
             incumbent=int(spec.names.index(rival) < spec.names.index(leader)),
             lead_in_doubt=is_decided and pair.state is not State.AGREE,
             margin=spec.online.margin,
             procedure=procedure,
             offline_metric=offline.evidence.rules.metric if offline else None,
-            values=(per_query[leader], per_query[rival]) if {leader, rival} <= set(per_query) else None,
+            lead=offline.evidence.compare(leader, rival) if offline else Side(),
+            values=values,
+            weights=weights,
             lists=lists,
             other_offline=self._compared(offline.peers if offline else {}),
             objectives=self._compared(self.online.objectives(procedure)),
@@ -73,6 +86,14 @@ class CaseBuilder:
             attributes=self._attributes() if events else {},
             traffic=traffic,
         )
+        queries = self.queries
+        if not (events and lists and queries and queries.column and slots_differ(case)):
+            return case
+        depth = lists.metric.k or traffic.depth or 0
+        shown, others = map(
+            _as_run, events.lists.first_lists(self._arms, queries.asked, queries.column, depth, MOST_LISTS)
+        )
+        return replace(case, traffic=replace(traffic, lists_shown=(shown, others)))
 
     @property
     def _arms(self) -> list[int]:
@@ -83,6 +104,31 @@ class CaseBuilder:
 
     def _added(self, arms: population.Arms) -> Arms:
         return total(arms[self.variants[0]]), total(arms[self.variants[1]])
+
+    def _pooled(self, arms: population.Arms) -> Arms:
+        return pool_phases(arms[self.variants[0]], arms[self.variants[1]])
+
+    def _position_mix(self, events: FromEvents) -> PositionMix | None:
+        primary, tallied, ratio = self.online.primary, events.tallied, events.primary
+        metric = self.online.metrics[primary.rules.metric]
+        if metric.is_of_lists or not metric.is_per_impression or metric.closes or metric.lower_is_better:
+            return None
+        acted = [
+            each
+            for each in events.census.acted
+            if each.type == metric.numerator.event and ratio.top.scope.has(each.surface)
+        ]
+        placed = sum(each.events for each in acted if each.has_position)
+        if (
+            placed < _LEAST_PLACED * sum(each.events for each in acted)
+            or not placed
+            or not any(each.slots for each in events.census.shown if ratio.top.scope.has(each.surface))
+        ):
+            return None
+        per_user = self._pooled(tallied.population.arms({0: Columns(Ratio(ratio.top).part(tallied.per_user))})[0])
+        has_loss = (primary.compare(*self.variants).diff or 0) < 0
+        both = self._pooled(reweighted(tallied, events.census, ratio, min(self._arms))) if has_loss else None
+        return PositionMix(metric.numerator.event or "", both, per_user)
 
     def _lists(self) -> Lists | None:
         offline, (leader, rival) = self.offline, self.variants
@@ -98,10 +144,12 @@ class CaseBuilder:
         )
 
     def _attributes(self) -> dict[str, Attribute]:
-        if self.offline is None or not len(self.offline.queries):
+        log, named = self.opened.log, self.opened.inputs.experiment.spec.segments
+        if self.offline is None or not len(self.offline.queries) or not self.attributes.cover_queries or log is None:
             return {}
-        named = self.opened.inputs.experiment.spec.segments
-        names = sorted(self.attributes.names, key=lambda each: each not in named)[:_MOST_ATTRIBUTES]
+        # Of other properties, a user who is not in the experiment has no value.
+        names = sorted(log.attribute_names, key=lambda each: each not in named)[:_MOST_ATTRIBUTES]
+        names = [name for name in names if self.attributes.has(name)]
         return {name: self.attributes.of_queries(name, self.offline.queries) for name in names}
 
     def _traffic(self, events: FromEvents, heavy: HeavyUsers, lists: Lists | None) -> Traffic:
@@ -109,9 +157,15 @@ class CaseBuilder:
         periods = late_and_early(heavy, fading, EARLY_DAYS)
         traffic = Traffic(
             depth=events.lists.depth(self._arms),
-            late_and_early={days: pool_phases(*(arms[v] for v in self.variants)) for days, arms in periods.items()},
+            late_and_early={days: self._pooled(arms) for days, arms in periods.items()},
             fading_metric=name,
+            position_mix=self._position_mix(events),
         )
+        if tallied.scope.surfaces:
+            here, elsewhere = map(self._pooled, clicks_here_and_elsewhere(tallied))
+            traffic = replace(traffic, clicks_here_and_elsewhere=(here, elsewhere))
+        if self.offline and self.queries and self.queries.column == "query_id":
+            traffic = replace(traffic, of_queries=self.queries.traffic(self.offline.queries))
         models = [self.opened.inputs.experiment.spec.variants[arm].model for arm in self._arms]
         if all(models):
             share = tallied.population.arms({0: Columns(events.from_other_models.part(tallied.per_user))})[0]
@@ -123,12 +177,11 @@ class CaseBuilder:
         return self._against_lists(traffic, events, lists) if lists else traffic
 
     def _against_lists(self, traffic: Traffic, events: FromEvents, lists: Lists) -> Traffic:
-        asked, past = self.opened.asked, self.opened.past
-        column = asked and events.lists.query_column(self._arms, asked)
-        if asked and column:
-            leader, rival = map(_served, events.lists.pairs(self._arms, asked, column))
+        queries, past = self.queries, self.opened.past
+        if queries and queries.column:
+            leader, rival = map(_served, events.lists.pairs(self._arms, queries.asked, queries.column))
             traffic = replace(traffic, served=(leader, rival))
-        if past and column != "query_id" and len(past.seen):
+        if past and queries and queries.are_users and len(past.seen):
             traffic = replace(traffic, seen=build_pairs(past.seen))
 
         clicked = events.lists.clicked_items(self._arms, past.items if past else None)
@@ -172,3 +225,7 @@ class CaseBuilder:
 def _served(table: pa.Table) -> Served:
     counts = {name: table[name].to_numpy() for name in ("impressions", "clicks", "saves", "position")}
     return Served(**vars(build_pairs(table)), **counts)
+
+
+def _as_run(table: pa.Table) -> Run:
+    return Run(**vars(build_pairs(table)), rank=table["position"].to_numpy(), tied=np.zeros(len(table), np.bool_))

@@ -15,6 +15,7 @@ class Seen:
     explanation: str
     advice: str | None = None
     level: Literal["warning", "alarm"] = "warning"
+    exclude: str | None = None
 
 
 def share_seen(count: int, of: int, fact: str, advice: str) -> Seen:

@@ -1,12 +1,15 @@
 """What a result counted, in words; and why it differs from what release 0.1.0 stored for the same experiment."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from pusula import phrasing
 from pusula.analysis.online_data import FromEvents
 from pusula.analysis.result import Analysis, Counted, Row, SurfaceCount
+from pusula.engine.cohort import Enrolment
 from pusula.engine.lists import lists_with_pages
 from pusula.engine.scope import Scope
+from pusula.experiments.filters import describe_filter
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ExperimentSpec
 from pusula.times import from_micros
@@ -34,6 +37,23 @@ def what_was_counted(events: FromEvents, spec: ExperimentSpec, metrics: Mapping[
             )
     largest = sorted(shown.items(), key=lambda each: (-each[1], each[0] or ""))[:_MOST_SURFACES]
     return Counted(summary=" ".join(sentences), impressions=[SurfaceCount(s, n, scope.has(s)) for s, n in largest])
+
+
+def with_exclusions(counted: Counted, spec: ExperimentSpec, enrolment: Enrolment, events: int | None) -> Counted:
+    """`events` are those on the excluded dates; None with outcomes, which have no dates."""
+    sentences = [counted.summary]
+    if spec.exclude and spec.exclude.users:
+        parts = phrasing.some(f"{users:,} in {variant}" for variant, users in enrolment.excluded.items())
+        users = phrasing.count(enrolment.excluded.total(), "user")
+        sentences.append(
+            f"It excludes {users}{f' ({parts})' if parts else ''} where {describe_filter(spec.exclude.users)}."
+        )
+    if spec.exclude and spec.exclude.dates and events is not None:
+        dates = phrasing.some(map(str, sorted(set(spec.exclude.dates))))
+        sentences.append(f"It excludes {phrasing.count(events, 'event')} on {dates}.")
+    return replace(
+        counted, summary=" ".join(sentences), excluded_users=dict(enrolment.excluded), excluded_events=events or 0
+    )
 
 
 def place_of(metric: OnlineMetric, scope: Scope, logged: Sequence[str] = ()) -> str:
@@ -85,6 +105,8 @@ def _reasons(events: FromEvents, metric: OnlineMetric) -> Iterator[str]:
     if metric.closes and tallied.reach and tallied.reach.newest < tallied.reach.last:
         newest = phrasing.moment(from_micros(tallied.reach.newest))
         yield f"the data reaches {newest}, and a few later events no longer extend it"
+    if tallied.cohort.undated.keys() & types:
+        yield "an event with a date and no time now counts on the day of its user's first exposure"
     if tallied.cohort.log.owners:
         yield "events with both an anonymous_id and a user_id now join the two"
     if events.enrolment.unknown_variants:

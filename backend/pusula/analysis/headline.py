@@ -9,6 +9,7 @@ from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.result import Arm, Counted, Health, Row
 from pusula.analysis.rows import online_rows
 from pusula.analysis.segments import Segmented
+from pusula.analysis.tracking import check_tracking
 from pusula.workspace import Workspace
 
 
@@ -31,7 +32,10 @@ def headline(workspace: Workspace, key: str, as_of: datetime | None = None) -> H
 
 def _measure(opened: Opened) -> Headline:
     inputs, online = opened.inputs, measure_online(opened, registered_only=True)
-    spec, health = inputs.experiment.spec, Examination(inputs, online, Segmented([], {}, [])).health()
+    spec, health = (
+        inputs.experiment.spec,
+        Examination(inputs, online, Segmented([], {}, []), check_tracking(inputs, online, None)).health(),
+    )
     if invalidating_fault(health):
         online = online.invalidated()
     # Checks that were passed over here would wrongly say that their data is missing.
@@ -42,7 +46,7 @@ def _measure(opened: Opened) -> Headline:
         simulated=inputs.simulated,
         health=health,
         variants={v.name: Arm(online.enrolment.users(v.name), v.model) for v in spec.variants},
-        online=online_rows(online.every, spec.online.roles, spec.names),
+        online=online_rows(online.every, inputs.experiment.roles, spec.names),
         notes=[*opened.notes, *online.notes()],
         surfaces=online.surfaces,
         counted=online.counted(spec),

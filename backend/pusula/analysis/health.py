@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from pusula import phrasing
-from pusula.analysis import surface_checks
+from pusula.analysis import surface_checks, user_checks
 from pusula.analysis.checks import Seen, share_seen
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Health, HealthCheck
 from pusula.analysis.segments import Segmented
+from pusula.analysis.tracking import Tracking
 from pusula.stats.moments import pool_phases, total
 from pusula.stats.procedure import Procedure
 from pusula.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
 from pusula.stats.two_sample import compare_arms
-from pusula.times import DAY, HOUR, from_micros
+from pusula.times import DAY, HOUR, date_of, from_micros
 
 _MULTI_VARIANT_ALARM = 0.1
 _MULTI_VARIANT_WARNING = 0.01
@@ -33,11 +34,13 @@ class Examination:
     inputs: Inputs
     online: OnlineSide
     segmented: Segmented
+    tracking: Tracking
 
     def health(self) -> Health:
         spec, events, metrics = self.inputs.experiment.spec, self.online.events, self.online.metrics
         checks: dict[str, tuple[str, Callable[[], Seen | str]]] = {
             "sample_ratio": ("Split between variants", self._sample_ratio),
+            "tracking_gap": ("Tracking on each day", lambda: self.tracking.seen),
             "sample_ratio_by_day": ("Split on each day", self._sample_ratio_by_day),
             "sample_ratio_by_segment": ("Split in each segment", self._sample_ratio_by_segment),
             "multi_variant_users": ("Users in several variants", self._multi_variant),
@@ -46,6 +49,9 @@ class Examination:
             "clicks_without_impression": ("Clicks with no impression", self._clicks_without_impression),
             "events_before_exposure": ("Events before exposure", self._events_before_exposure),
             "outlier_users": ("Outlier users", self._outliers),
+            "likely_bots": ("Likely bots", partial(user_checks.likely_bots, self.online, spec)),
+            "exclusions": ("Exclusions", partial(user_checks.exclusions, self.online, spec)),
+            "undated_events": ("Events with only a date", partial(user_checks.undated_events, self.online)),
             "stale_data": ("Fresh data", self._freshness),
             "surfaces": ("Surfaces counted", partial(surface_checks.surfaces, events, spec, metrics)),
             "actions_without_surface": (
@@ -60,7 +66,9 @@ class Examination:
                 results.append(HealthCheck(code, "not_checked", title, seen))
             else:
                 results.append(
-                    HealthCheck(code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice)
+                    HealthCheck(
+                        code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice, seen.exclude
+                    )
                 )
         enrolment, newest = self.online.enrolment, self.online.newest
         overall = self._ratio(self._counts)
@@ -71,6 +79,8 @@ class Examination:
             unknown_variant_users=enrolment.in_no_variant,
             newest_event=None if newest is None else from_micros(newest),
             checks=results,
+            daily=list(self.tracking.rates),
+            gap_days=list(self.tracking.gap_days),
         )
 
     @cached_property
@@ -106,6 +116,8 @@ class Examination:
         p = self._ratio(self._counts).deciding_p(running=self.inputs.is_running)
         if p is None:
             return "Needs users, and two variants with a weight."
+        if p >= ALARM and not any(map(_is_large, self._splits(self._counts))):
+            return f"Needs {_FEWEST_EXPECTED} users due in each variant."
         if p >= ALARM:
             return Seen(f"Users are split as registered (p {phrasing.p_value(p)}).")
         splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
@@ -123,7 +135,7 @@ class Examination:
     def _sample_ratio_by_day(self) -> Seen | str:
         days: dict[str, dict[tuple[int, str], int]] = {}
         for (phase, day, variant), users in sorted(self.online.enrolment.entries.items()):
-            days.setdefault(f"{from_micros(day * DAY):%Y-%m-%d}", {})[phase, variant] = users
+            days.setdefault(str(date_of(day)), {})[phase, variant] = users
         uneven = None if self.inputs.outcomes else self._uneven(days, running=False)
         if uneven is None:
             return "Needs days with enough new users."
@@ -160,7 +172,7 @@ class Examination:
             "alarm" if share >= _MULTI_VARIANT_ALARM else "warning",
         )
 
-    def _unknown_variants(self) -> Seen:
+    def _unknown_variants(self) -> Seen | str:
         unknown, names = self.online.enrolment.unknown_variants, self.inputs.experiment.spec.names
         weightless: Counter[str] = Counter()
         for split in self._splits(self._counts):
@@ -175,7 +187,8 @@ class Examination:
                 "when they changed with --phase-start.",
             )
         if not unknown:
-            return Seen("Every variant in the data is registered.")
+            has_users = self.online.enrolment.entries or self.online.enrolment.multi_variant
+            return Seen("Every variant in the data is registered.") if has_users else "No users have entered yet."
         return Seen(
             "Some users had a variant that is not registered: "
             f"{phrasing.some(f'{name} ({users:,})' for name, users in unknown.items())}.",
@@ -235,9 +248,11 @@ class Examination:
             share = self.online.tallied.population.largest_variance_share(self.online.primary_columns, value)
         if share is None:
             return f"Needs {_OUTLIER_USERS} users with a non-zero {primary.rules.metric} that varies."
+        cap = self.online.metrics[primary.rules.metric].cap
+        remedy = f"lower the metric's cap from {cap:g}" if cap else "define a metric of your own with cap: 99"
         return Seen(
             f"The most extreme user accounts for {phrasing.percent(share)} of the variance in {primary.rules.metric}.",
-            "One user can sway this result. If it is a bot, define the metric with a cap, such as cap: 99.9."
+            f"One user can sway this result. If it is a bot, exclude it. If not, {remedy}."
             if share > _OUTLIER_VARIANCE
             else None,
         )
@@ -264,7 +279,7 @@ class Examination:
 def invalidating_fault(health: Health) -> str | None:
     """The first alarm, worded to follow a colon."""
     alarm = next((check.explanation for check in health.checks if check.status == "alarm"), None)
-    return alarm and alarm[0].lower() + alarm[1:].rstrip(".").replace(":", ";", 1)
+    return alarm and alarm[0].lower() + alarm[1:].rstrip(".").replace(": ", "; ", 1)
 
 
 def _is_large(split: Split) -> bool:

@@ -11,15 +11,17 @@ import sqlalchemy as sa
 from pusula.analysis.offline_sources import OfflineSources, find_sources
 from pusula.analysis.result import DataVersion
 from pusula.engine.attribution import LOOK_BACK
-from pusula.engine.cohort import Window
+from pusula.engine.window import Window
+from pusula.experiments.filters import Exclusion
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.experiments.spec import ExperimentSpec
 from pusula.sources.lake import BY_SPARK
 from pusula.sources.source import EARLIEST
 from pusula.stats.procedure import Procedure
 from pusula.store import datasets, experiments, imports, properties
 from pusula.store.datasets import Dataset, Label
-from pusula.times import DAY, SECOND, to_micros
+from pusula.times import DAY, SECOND, day_number, to_micros
 
 # What changed in a lake that Spark reads is not known. This long after an experiment ends, it is taken to be nothing.
 _LAKE_SETTLES = timedelta(days=7)
@@ -46,7 +48,7 @@ class Inputs:
     @property
     def stopped_early(self) -> bool:
         """Stopping a fixed test ahead of its plan, or with none, is a look that the test does not allow."""
-        planned = self.experiment.spec.end
+        planned = max(filter(None, (self.experiment.spec.end, self.experiment.planned_end)), default=None)
         return not self.is_running and not self.outcomes and (planned is None or self.as_of < planned)
 
     @property
@@ -60,11 +62,11 @@ class Inputs:
         spec = self.experiment.spec
         starts = [to_micros(phase.start) for phase in self.experiment.phases if phase.start and not self.outcomes]
         start, end = to_micros(spec.start or self.as_of), to_micros(self.as_of)
-        return Window(spec.key, spec.names, start, end, spec.allowance_seconds * SECOND, starts)
+        return replace(window_of(spec, start, end), phase_starts=starts)
 
     def metrics(self) -> dict[str, OnlineMetric]:
         """The online metrics in use, the primary first. An unknown name is an InputError."""
-        return {name: find_metric(name, self.defined) for name in self.experiment.spec.online.roles}
+        return {name: find_metric(name, self.defined) for name in self.experiment.roles}
 
     @property
     def used(self) -> list[Dataset]:
@@ -73,7 +75,7 @@ class Inputs:
     @property
     def reads_attributes(self) -> bool:
         spec = self.experiment.spec
-        return bool(spec.segments or spec.offline)
+        return bool(spec.segments or spec.offline or (spec.exclude and spec.exclude.users))
 
     @property
     def definition(self) -> str:
@@ -84,7 +86,8 @@ class Inputs:
             [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
             experiment.end and to_micros(experiment.end),
             [change.describe() for change in experiment.caveats],
-            {name: metric.model_dump_json() for name, metric in self.defined.items() if name in spec.online.roles},
+            {name: metric.model_dump_json() for name, metric in self.defined.items() if name in experiment.roles},
+            (experiment.guardrails, experiment.planned_end and to_micros(experiment.planned_end)),
             [(dataset.id, dataset.rows) for dataset in self.used],
             self.offline.notes,
             self.offline.error,
@@ -99,14 +102,21 @@ class Inputs:
         return fingerprint_of(self.definition, self.data_state)
 
 
+def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
+    exclude, allowance = spec.exclude or Exclusion(), spec.allowance_seconds * SECOND
+    days = sorted(set(map(day_number, exclude.dates)))
+    return Window(spec.key, spec.names, start, end, allowance, excluded_users=exclude.users, excluded_days=days)
+
+
 def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datetime | None = None) -> Inputs:
     experiment = experiments.get(connection, key)
     spec = experiment.spec
     outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
+    kept = {name: each.definition for name, each in experiment.kept_guardrails.items() if each.definition}
     inputs = Inputs(
         experiment=experiment,
         as_of=min(moment for moment in (now, as_of, experiment.end) if moment),
-        defined=_with_columns(experiments.shared_metrics(connection) | spec.metrics, outcomes),
+        defined=_with_columns(experiments.shared_metrics(connection) | kept | spec.metrics, outcomes),
         offline=find_sources(connection, spec),
         outcomes=outcomes,
         items=datasets.item_files(connection) if spec.offline else [],

@@ -1,8 +1,10 @@
 """The offline side of an experiment: its registered metric, and every other that the data gives."""
 
+import math
 import threading
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -14,8 +16,8 @@ from pusula.analysis.stored_lists import QueryValues, on_shared_queries, stored_
 from pusula.experiments.spec import Offline
 from pusula.offline.scoring import score_run
 from pusula.ranking.judged import Judged, judge_run
-from pusula.ranking.lists import Interactions, build_interactions
-from pusula.ranking.metrics import Metric
+from pusula.ranking.lists import Floats, Interactions, build_interactions
+from pusula.ranking.metrics import Metric, gain_note
 from pusula.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
 from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace
@@ -32,6 +34,7 @@ class OfflineSide:
     # Every metric and cut-off, the registered one first; and the others at its cut-off or as reported.
     every: dict[str, OfflineEvidence]
     peers: dict[str, OfflineEvidence]
+    queries_of: dict[str, pa.Array]
     # These three exist only where there are runs.
     metric: Metric | None = None
     lists: dict[str, Judged] = field(default_factory=dict)
@@ -39,6 +42,14 @@ class OfflineSide:
     notes: list[str]
     # In the data sets behind it.
     rows: int
+
+    def weighted(self, weights_of: Callable[[pa.Array], Floats]) -> "OfflineSide":
+        every = {
+            name: each.weighted(weights_of(self.queries_of[name])) if each.per_query else each
+            for name, each in self.every.items()
+        }
+        peers = {name: every[name] for name in self.peers}
+        return replace(self, evidence=every[self.evidence.rules.metric], every=every, peers=peers)
 
 
 # The latest used comes last.
@@ -95,24 +106,29 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
     every, asked = {}, {}
     for each, by_variant in scores.items():
         detailed = {variant: values for variant, values in by_variant.items() if isinstance(values, QueryValues)}
-        asked[each], per_query = on_shared_queries(detailed)
-        means = {v: mean if isinstance(mean, float) else float(per_query[v].mean()) for v, mean in by_variant.items()}
         rules = Rules(each, Procedure(alpha), offline.margin, offline.lower_is_better and each == name)
-        every[each] = OfflineEvidence(rules, means, per_query)
+        # As with a run, a missing score is the worst. Where lower is better there is no worst, and 0 is the best.
+        asked[each], per_query = on_shared_queries(detailed, math.nan if rules.lower_is_better else 0.0)
+        evidence = OfflineEvidence.of(
+            rules, per_query, {v: mean for v, mean in by_variant.items() if isinstance(mean, float)}
+        )
+        every[each] = replace(evidence, means={v: evidence.means[v] for v in by_variant})
     for variant, own in scores[name].items():
         if isinstance(own, QueryValues) and (lacking := len(asked[name]) - len(own.queries)):
+            fate = "its comparisons leave them out" if offline.lower_is_better else "they count as 0"
             model = sources.results[variant].model
-            notes.append(f"{model} has no score for {lacking:,} of {len(asked[name]):,} queries; they count as 0.")
+            notes.append(f"{model} has no score for {lacking:,} of {len(asked[name]):,} queries; {fate}.")
     # Arrow would keep the memory that the runs' text took.
     pa.default_memory_pool().release_unused()
     return OfflineSide(
         evidence=every[name],
         queries=asked[name],
         every=every,
+        queries_of=asked,
         peers={each: evidence for each, evidence in every.items() if each in peers - {name}},
         metric=metric,
         lists=lists,
         training=build_interactions(workspace.copy.rows(sources.training)) if sources.training else None,
-        notes=list(dict.fromkeys(notes)),
+        notes=[*dict.fromkeys(notes), *(gain_note(truth, [metric]) if truth and metric else ())],
         rows=sum(dataset.rows for dataset in sources.used),
     )

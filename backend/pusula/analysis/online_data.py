@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Protocol
 
 from pusula.analysis.opening import Opened
-from pusula.engine import segments
+from pusula.engine.bots import BOT_FACTS
 from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort, Enrolment
+from pusula.engine.daily import daily_facts, daily_ratios
+from pusula.engine.facts import Gathered
 from pusula.engine.outcomes import column_values, has_columns_for, tally_outcomes, values_of_queries
 from pusula.engine.positions import position_ratios
 from pusula.engine.queries import Asked
 from pusula.engine.scope import experiment_scope, surfaces_naming
-from pusula.engine.served import OwnLists, early_facts
+from pusula.engine.served import OwnLists, click_facts, early_facts
 from pusula.engine.tallies import Ratio, Tallied, TalliedEvents, tally_users
+from pusula.engine.timeline import timeline_facts
 from pusula.experiments.metrics import BUILT_IN, OnlineMetric
 from pusula.experiments.spec import ExperimentSpec
 from pusula.store.datasets import Dataset, Details
@@ -24,7 +28,7 @@ EARLY_DAYS = (2, 6)
 
 class OnlineData(Protocol):
     # What to do about a segment that it lacks.
-    attribute_remedy: ClassVar[str]
+    property_remedy: ClassVar[str]
 
     @property
     def enrolment(self) -> Enrolment: ...
@@ -32,10 +36,10 @@ class OnlineData(Protocol):
     @property
     def tallied(self) -> Tallied: ...
 
-    def attribute_names(self) -> list[str]: ...
+    def property_names(self) -> list[str]: ...
 
-    def values_of_users(self, attribute: str) -> str:
-        """SQL for the users' `number` and `value`."""
+    def values_of_users(self, attribute: str) -> str | None:
+        """SQL for the users' `number` and `value`. None if nobody has the property."""
 
     def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
         """The value of the user that each offline query names."""
@@ -43,25 +47,27 @@ class OnlineData(Protocol):
 
 @dataclass(frozen=True)
 class FromOutcomes:
-    attribute_remedy: ClassVar[str] = "The outcomes have no such column."
+    property_remedy: ClassVar[str] = "The outcomes have no such column."
 
     enrolment: Enrolment
     tallied: Tallied
     details: Details
 
-    def attribute_names(self) -> list[str]:
+    def property_names(self) -> list[str]:
         return [name for name, _ in self.details.columns]
 
-    def values_of_users(self, attribute: str) -> str:
-        return column_values(self.tallied.population, self.details, attribute)
+    def values_of_users(self, attribute: str) -> str | None:
+        return column_values(self.tallied.population.table, self.details, attribute)
 
     def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
-        return values_of_queries(self.tallied.population.session, self.values_of_users(attribute), asked)
+        return values_of_queries(self.tallied.population.session, self.values_of_users(attribute) or "", asked)
 
 
 @dataclass(frozen=True)
 class FromEvents:
-    attribute_remedy: ClassVar[str] = "Load it with: pusula import users FILE"
+    property_remedy: ClassVar[str] = (
+        "It must be a column of the events that enrol users, or an attribute from pusula import users."
+    )
 
     tallied: TalliedEvents
     census: Census
@@ -73,44 +79,74 @@ class FromEvents:
     fading: tuple[str, Ratio]
     from_other_models: Ratio
     positions: dict[int, Ratio]
+    # And by day: the rates that are watched for gaps, and the primary metric.
+    daily_ratios: dict[str, Ratio]
+    primary: Ratio
+
+    @cached_property
+    def daily(self) -> Gathered:
+        return self.tallied.gatherer.by_user_and_day([*daily_facts(self.daily_ratios), *timeline_facts(self.primary)])
 
     @property
     def enrolment(self) -> Enrolment:
         return self.tallied.cohort.enrolment
 
-    def attribute_names(self) -> list[str]:
-        return self.tallied.cohort.log.attribute_names
+    def property_names(self) -> list[str]:
+        return self.tallied.cohort.properties.names()
 
-    def values_of_users(self, attribute: str) -> str:
-        return segments.values_of_users(self.tallied.cohort, attribute)
+    def values_of_users(self, attribute: str) -> str | None:
+        return self.tallied.cohort.properties.values(attribute)
 
     def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
-        return segments.values_of_queries(self.tallied.cohort, attribute, asked)
+        return self.tallied.cohort.properties.values_of_queries(attribute, asked)
 
 
 def from_outcomes(
     opened: Opened, outcomes: Dataset, metrics: Mapping[str, OnlineMetric], standard: Mapping[str, OnlineMetric]
 ) -> FromOutcomes:
     """Of the `standard` metrics, it has those that its columns allow."""
-    details, variants = outcomes.details, opened.inputs.experiment.spec.names
+    details, window = outcomes.details, opened.inputs.window
     wanted = {**metrics, **{name: metric for name, metric in standard.items() if has_columns_for(metric, details)}}
     rows = opened.workspace.copy.rows(outcomes)
-    return FromOutcomes(*tally_outcomes(opened.session, rows, details, variants, wanted), details)
+    return FromOutcomes(
+        *tally_outcomes(opened.session, rows, details, window.variants, wanted, window.excluded_users), details
+    )
 
 
 def from_events(
-    spec: ExperimentSpec, cohort: Cohort, census: Census, metrics: Mapping[str, OnlineMetric], *, in_full: bool
+    spec: ExperimentSpec,
+    cohort: Cohort,
+    census: Census,
+    metrics: Mapping[str, OnlineMetric],
+    standard: Mapping[str, OnlineMetric],
 ) -> FromEvents:
-    """The primary metric comes first. Unless it is `in_full`, only the metrics' own facts are gathered."""
+    """The primary metric comes first. With no `standard` metrics, what only the causes need is left out too."""
     naming = surfaces_naming(cohort)
     scope = experiment_scope(spec.surface, naming)
     lists = OwnLists(cohort, scope, bool(naming), census)
-    name, metric = next(iter(metrics.items()))
+    name, primary = next(iter(metrics.items()))
     # A share of users saturates as the period grows, which would look like fading.
-    if metric.type in ("proportion", "retention"):
-        name, metric = "ctr", BUILT_IN["ctr"]
-    fading, strays = Ratio.of(metric, scope), lists.from_other_models([variant.model for variant in spec.variants])
-    positions = position_ratios(census, scope)
-    declared = [*early_facts(fading, EARLY_DAYS), *(f for ratio in (strays, *positions.values()) for f in ratio.facts)]
-    tallied = tally_users(cohort, census, scope, metrics, declared if in_full else [])
-    return FromEvents(tallied, census, lists, sorted(filter(None, naming)), (name, fading), strays, positions)
+    fading = (
+        ("ctr", Ratio.of(BUILT_IN["ctr"], scope))
+        if primary.type in ("proportion", "retention")
+        else (name, Ratio.of(primary, scope))
+    )
+    strays, positions = (
+        lists.from_other_models([variant.model for variant in spec.variants]),
+        position_ratios(census, scope),
+    )
+    declared = [*early_facts(fading[1], EARLY_DAYS), *click_facts(scope)]
+    declared += [fact for ratio in (strays, *positions.values()) for fact in ratio.facts]
+    return FromEvents(
+        tallied=tally_users(
+            cohort, census, scope, {**metrics, **standard}, [*BOT_FACTS, *(declared if standard else ())]
+        ),
+        census=census,
+        lists=lists,
+        naming=sorted(filter(None, naming)),
+        fading=fading,
+        from_other_models=strays,
+        positions=positions,
+        daily_ratios=daily_ratios(metrics.values(), scope, has_impressions=bool(census.shown)),
+        primary=Ratio.of(primary, scope),
+    )

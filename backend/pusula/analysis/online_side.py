@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from pusula.agreement.sides import Hold, OnlineEvidence, Rules
-from pusula.analysis.counted import FROM_OUTCOMES, what_was_counted
+from pusula.analysis.counted import FROM_OUTCOMES, place_of, what_was_counted, with_exclusions
 from pusula.analysis.online_data import FromEvents, OnlineData, from_events, from_outcomes
 from pusula.analysis.opening import Opened
 from pusula.analysis.result import Counted
@@ -48,7 +48,10 @@ class OnlineSide:
         return list(surfaces) if self.events and (surfaces := self.events.tallied.scope.surfaces) else None
 
     def counted(self, spec: ExperimentSpec) -> Counted:
-        return what_was_counted(self.events, spec, self.metrics) if self.events else FROM_OUTCOMES
+        counted = what_was_counted(self.events, spec, self.metrics) if self.events else FROM_OUTCOMES
+        return with_exclusions(
+            counted, spec, self.enrolment, self.events.census.on_excluded_days if self.events else None
+        )
 
     def objectives(self, procedure: Procedure) -> dict[str, OnlineEvidence]:
         """One metric each for clicks, saves and returns."""
@@ -77,6 +80,9 @@ class OnlineSide:
             phases = [moments for arm in self.every[name].arms.values() for moments in arm]
             if metric.closes and not any(moments.users for moments in phases):
                 notes.append(f"{name} counts users whose window has closed, and there are none yet.")
+            elif self.events and not metric.is_of_lists and total(phases).ratio() is None:
+                place = place_of(metric, self.events.tallied.scope)
+                notes.append(f"{name} has no value: it counts {place}, and finds nothing to divide by.")
             elif not any(moments.nonzero for moments in phases):
                 wanted = f' Are there "{metric.numerator.event}" events?' if metric.of and self.events else ""
                 if metric.is_of_lists:
@@ -86,7 +92,7 @@ class OnlineSide:
                 rest = " Its denominator still is." if self.tallied.columns[name].during.caps[1] else ""
                 notes.append(f"{name} is not capped: its {metric.cap:g}th percentile lies among the zeros.{rest}")
             if (total(next(iter(self.every[name].arms.values()))).ratio() or 0) < 0:
-                notes.append(f"{name} is negative in the control, so a rise shows as a negative lift.")
+                notes.append(f"{name} is negative in the control. Its lift is the change over the size of that value.")
         return notes
 
 
@@ -98,7 +104,7 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
     if inputs.outcomes:
         data = from_outcomes(opened, inputs.outcomes, metrics, standard)
     elif opened.users:
-        data = from_events(spec, *opened.users, metrics | standard, in_full=not registered_only)
+        data = from_events(spec, *opened.users, metrics, standard)
     arms = data.tallied.population.arms(data.tallied.columns)
     evidence = {
         name: OnlineEvidence(

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pusula.analysis.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.analysis.result import Provenance
-from pusula.engine.census import Census, take_census
+from pusula.engine.census import Census, counted_cohort
 from pusula.engine.cohort import Cohort, enrol
 from pusula.engine.digest import Contents, read_contents
 from pusula.engine.log import Log, open_log
@@ -42,7 +42,7 @@ class Opened:
     @cached_property
     def users(self) -> tuple[Cohort, Census] | None:
         """Who is in the experiment, and what events they have."""
-        return (cohort := enrol(self.log, self.inputs.window), take_census(cohort)) if self.log else None
+        return counted_cohort(enrol(self.log, self.inputs.window)) if self.log else None
 
     @cached_property
     def asked(self) -> Asked | None:

@@ -46,6 +46,29 @@ class HealthCheck:
     title: str
     explanation: str
     advice: str | None = None
+    # What to put in the experiment's file to leave out what was found. The advice ends with it.
+    exclude: str | None = None
+
+    @property
+    def shareable_advice(self) -> str:
+        """For reports and alerts, which are kept for good and so name no user."""
+        if self.code == "likely_bots" and self.advice:
+            return "The experiment's health page names them, with the exclusion that removes them."
+        return self.advice or ""
+
+
+@dataclass(frozen=True)
+class DailyRate:
+    """One variant on one UTC day."""
+
+    rate: str
+    day: date
+    variant: str
+    # The rate's numerator and denominator.
+    count: int
+    per: int
+    value: float | None
+    is_gap: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +79,8 @@ class Health:
     unknown_variant_users: int
     newest_event: datetime | None
     checks: list[HealthCheck]
+    daily: list[DailyRate] = field(default_factory=list)
+    gap_days: list[date] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +173,9 @@ class Counted:
     summary: str
     # What the experiment's users were shown, the 20 largest surfaces first.
     impressions: list[SurfaceCount] = field(default_factory=list)
+    # What `exclude` removed: users by variant, and events on its dates.
+    excluded_users: dict[str, int] = field(default_factory=dict)
+    excluded_events: int = 0
 
 
 @dataclass(frozen=True)

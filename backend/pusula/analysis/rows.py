@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from pusula.agreement.sides import FEWEST_NONZERO, Evidence, OnlineEvidence, decide
+from pusula.agreement.guardrails import Guardrail, judge_guardrail
+from pusula.agreement.sides import Evidence, OnlineEvidence, decide
+from pusula.analysis.inputs import Inputs
 from pusula.analysis.result import Row
-from pusula.experiments.spec import ExperimentSpec, Role
-from pusula.stats.moments import total
+from pusula.experiments.spec import Role
 from pusula.stats.multiplicity import Correction, adjusted, benjamini_hochberg, holm
 from pusula.stats.procedure import Procedure
 
@@ -40,22 +41,12 @@ def online_rows(
     ]
 
 
-def harmed_guardrails(
-    evidence: Mapping[str, OnlineEvidence], spec: ExperimentSpec, *, running: bool
-) -> dict[str, list[str]]:
-    """The variants that are significantly worse on each guardrail.
-
-    Guardrails are watched every day, so while an experiment runs their test is sequential whatever its own is.
-    One arm with enough non-zero users is enough here: a variant that breaks saving has no saves at all.
-    """
-    harmed: dict[str, list[str]] = {}
-    for name in dict.fromkeys(spec.online.guardrails):
-        guardrail = evidence[name]
-        if running:
-            guardrail = guardrail.tested_by(Procedure(spec.alpha, spec.sequential_users))
-        for row in metric_rows(guardrail, spec.names):
-            nonzero = max(total(guardrail.arms[variant]).nonzero for variant in (spec.names[0], row.variant))
-            is_significant = row.p_adjusted is not None and row.p_adjusted < spec.alpha
-            if is_significant and guardrail.rules.direction * (row.diff or 0) < 0 and nonzero >= FEWEST_NONZERO:
-                harmed.setdefault(name, []).append(row.variant)
-    return harmed
+def guardrails(evidence: Mapping[str, OnlineEvidence], inputs: Inputs, *, trusted: bool) -> list[Guardrail]:
+    """They are watched every day, so while an experiment runs their test is sequential whatever its own is."""
+    spec = inputs.experiment.spec
+    procedure = Procedure(spec.alpha, spec.sequential_users) if inputs.is_running else inputs.procedure
+    return [
+        each
+        for name, margin in inputs.experiment.guardrails.items()
+        for each in judge_guardrail(evidence[name].tested_by(procedure), margin, trusted=trusted)
+    ]

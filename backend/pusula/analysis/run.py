@@ -19,12 +19,14 @@ from pusula.analysis.offline_side import OfflineSide, measure_offline
 from pusula.analysis.online_side import OnlineSide, measure_online
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.outlook import look_ahead
+from pusula.analysis.query_kind import read_queries, weighted_as_registered
 from pusula.analysis.result import ANALYSIS, Analysis, Arm, Row
-from pusula.analysis.rows import harmed_guardrails, metric_rows, online_rows
+from pusula.analysis.rows import guardrails, metric_rows, online_rows
 from pusula.analysis.segments import Attributes, measure_segments
 from pusula.analysis.series import over_time, position_rates
 from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
+from pusula.analysis.tracking import check_tracking
 from pusula.errors import BusyError, InputError
 from pusula.store import datasets, experiments, imports, results
 from pusula.store.database import hold
@@ -117,30 +119,36 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
     inputs, workspace = opened.inputs, opened.workspace
     spec = inputs.experiment.spec
     online = measure_online(opened)
-    offline = scoring.result()
-    attributes = Attributes(online.data, opened.asked)
+    offline, queries, query_notes = scoring.result(), None, list[str]()
+    if offline and spec.offline:
+        queries = read_queries(spec.offline, online.events, opened.asked) if opened.asked else None
+        offline, query_notes = weighted_as_registered(offline, spec.offline, queries)
+        if queries and online.enrolment.entries and (online.events or spec.segments):
+            query_notes = [*queries.notes, *query_notes]
+    attributes = Attributes(online.data, queries.asked if queries and queries.are_users else None)
     segmented = measure_segments(attributes, inputs, online, offline)
-    health = Examination(inputs, online, segmented).health()
+    tracking = check_tracking(inputs, online, offline.evidence if offline else None)
+    health = Examination(inputs, online, segmented, tracking).health()
     if fault := invalidating_fault(health):
         online = online.invalidated()
-    rows = online_rows(online.every, spec.online.roles, spec.names)
+    rows = online_rows(online.every, inputs.experiment.roles, spec.names)
     verdict = judge(
         spec.labels,
         offline.evidence if offline else None,
         online.primary,
         invalid=fault,
-        harmed=harmed_guardrails(online.every, spec, running=inputs.is_running),
+        guardrails=guardrails(online.every, inputs, trusted=not fault),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
-    builder = CaseBuilder(opened, attributes, online, offline, stored_items(workspace, inputs.items), first)
+    builder = CaseBuilder(opened, attributes, online, offline, stored_items(workspace, inputs.items), first, queries)
     case = builder.case()
     causes = aside.submit(diagnose, case, invalid=invalid)
     (by_day, by_age), by_position = over_time(online), position_rates(online, spec.alpha)
     grid = observation = None
     if offline:
         pairs = math.comb(len(spec.names), 2)
-        grid = agreement_grid(first.variant, first.against, offline.every, online.every, pairs=pairs, invalid=invalid)
-        observation = None if invalid or inputs.is_running else observe(inputs, offline, online)
+        grid = agreement_grid(first, offline.every, online.every, pairs=pairs, invalid=invalid)
+        observation = None if invalid or inputs.is_running else observe(inputs, offline, online, first)
     return Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
@@ -169,6 +177,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
             *(offline.notes if offline else []),
             *online.notes(),
             *segmented.notes,
+            *query_notes,
         ],
         provenance=opened.provenance(),
         surfaces=online.surfaces,

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -46,15 +45,19 @@ class Attributes:
         self._groupings: dict[str, Grouping] = {}
         self._of_queries: dict[str, Attribute] = {}
 
-    @cached_property
-    def names(self) -> list[str]:
-        return self._data.attribute_names()
+    def has(self, name: str) -> bool:
+        return self._data.values_of_users(name) is not None
 
     def grouping(self, name: str) -> Grouping:
         if name not in self._groupings:
-            values = self._data.values_of_users(name)
+            values = self._data.values_of_users(name) or ""
             self._groupings[name] = segments.group_users(self._data.tallied.population, values)
         return self._groupings[name]
+
+    @property
+    def cover_queries(self) -> bool:
+        """Only queries that are users have users' attributes."""
+        return self._asked is not None
 
     def of_queries(self, name: str, queries: pa.Array) -> Attribute:
         """`queries` are the offline side's, and are read as users."""
@@ -71,11 +74,12 @@ def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offl
     spec = inputs.experiment.spec
     if not spec.segments:
         return Segmented([], {}, [])
-    attributes = [attribute for attribute in spec.segments if attribute in known.names]
+    attributes = [attribute for attribute in spec.segments if known.has(attribute)]
     notes = [
-        f'The segment "{name}" is not known.{suggestion(name, known.names)} {online.data.attribute_remedy}'
+        f'The segment "{name}" is not known.{suggestion(name, online.data.property_names())} '
+        f"{online.data.property_remedy}"
         for name in spec.segments
-        if name not in attributes
+        if name not in attributes and online.enrolment.entries
     ]
     sizes: dict[_Cell, dict[tuple[int, str], int]] = {}
     online_cells: dict[_Cell, Evidence] = {}
@@ -86,7 +90,7 @@ def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offl
             sizes.setdefault((attribute, value), {})[phase, variant] = users
         for label, arms in grouping.population.arms_by(online.primary_columns, "label").items():
             online_cells[attribute, grouping.labels[label]] = online.within(arms)
-        if offline and len(offline.queries):
+        if offline and len(offline.queries) and known.cover_queries:
             values = known.of_queries(attribute, offline.queries).of_queries
             offline_cells |= {(attribute, value): part for value, part in _parts(offline.evidence, values)}
 
@@ -113,11 +117,7 @@ def _parts(evidence: OfflineEvidence, values: Sequence[str]) -> Iterator[tuple[s
     """Nothing when no query is a known user, as in search, where a query is not a user at all."""
     labels = np.array(values, dtype=object)
     for value in sorted(set(values)) if set(values) != {UNKNOWN} else ():
-        per_query = {variant: each[labels == value] for variant, each in evidence.per_query.items()}
-        yield (
-            value,
-            OfflineEvidence(evidence.rules, {v: float(each.mean()) for v, each in per_query.items()}, per_query),
-        )
+        yield value, evidence.on(labels == value)
 
 
 def _tests(

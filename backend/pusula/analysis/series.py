@@ -8,23 +8,20 @@ from pusula.agreement.sides import OnlineEvidence
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import AgePoint, DayPoint, Point, PositionRate
 from pusula.engine.positions import by_position
-from pusula.engine.tallies import Ratio
-from pusula.engine.timeline import Timeline, timeline_facts
-from pusula.sources.sql import drop
+from pusula.engine.timeline import Timeline
 from pusula.stats.moments import DENOMINATOR, total
 from pusula.stats.procedure import Procedure
 from pusula.stats.two_sample import arm_interval
-from pusula.times import DAY, from_micros
+from pusula.times import DAY, date_of
 
 
 def over_time(online: OnlineSide) -> tuple[list[DayPoint], list[AgePoint]]:
     if online.events is None or (tallied := online.events.tallied).reach is None:
         return [], []
     metric = online.metrics[online.primary.rules.metric]
-    daily = tallied.gatherer.by_user_and_day(timeline_facts(Ratio.of(metric, tallied.scope)))
-    timeline = Timeline(tallied, daily, metric, online.primary_columns)
+    timeline = Timeline(tallied, online.events.daily, metric, online.primary_columns)
     by_day = [
-        DayPoint(**point, day=from_micros(day * DAY).date())
+        DayPoint(**point, day=date_of(day))
         for day, arms in timeline.by_day(tallied.reach.last // DAY).items()
         for point in _points(online.within(arms))
     ]
@@ -33,7 +30,6 @@ def over_time(online: OnlineSide) -> tuple[list[DayPoint], list[AgePoint]]:
         for age, arms in timeline.by_age().items()
         for point in _points(replace(online.within(arms), cuped=False))
     ]
-    drop(tallied.cohort.session, daily.table.sql)
     return by_day, by_age
 
 

@@ -66,10 +66,12 @@ def stored_scores(workspace: Workspace, dataset: Dataset) -> QueryValues | float
     return QueryValues(each["query_id"].combine_chunks(), each["value"].to_numpy())
 
 
-def on_shared_queries(scores: Mapping[str, QueryValues]) -> tuple[pa.Array, dict[str, Floats]]:
-    """Every query that any of them has. As with a run, a query that one lacks scores 0 for it."""
+def on_shared_queries(scores: Mapping[str, QueryValues], missing: float) -> tuple[pa.Array, dict[str, Floats]]:
+    """Every query that any of them has. One that a model lacks takes the value `missing`."""
     first = next(iter(scores.values()), None)
     if first and all(each.queries is first.queries for each in scores.values()):
         return first.queries, {name: each.values for name, each in scores.items()}
     queries, _ = encode(pa.chunked_array([each.queries for each in scores.values()], pa.string()), ordered=True)
-    return queries, {name: np.append(each.values, 0.0)[places(queries, each.queries)] for name, each in scores.items()}
+    return queries, {
+        name: np.append(each.values, missing)[places(queries, each.queries)] for name, each in scores.items()
+    }

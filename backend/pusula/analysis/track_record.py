@@ -6,7 +6,8 @@ from datetime import datetime
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula.agreement.sides import Evidence, Outcome, decide, leader
+from pusula.agreement.pairs import Pair
+from pusula.agreement.sides import Evidence, Outcome, decide
 from pusula.agreement.track_record import Observation, OnlineResult, Record, track_record
 from pusula.analysis.inputs import Inputs, fingerprint_of
 from pusula.analysis.offline_side import OfflineSide
@@ -32,11 +33,16 @@ TRACK_RECORD = TypeAdapter(TrackRecord)
 OBSERVATION = TypeAdapter(Observation)
 
 
-def observe(inputs: Inputs, offline: OfflineSide, online: OnlineSide) -> Observation | None:
-    control, *treatments = inputs.experiment.spec.names
-    best = leader(offline.evidence, treatments)
-    if best is None:
-        return None
+def observe(inputs: Inputs, offline: OfflineSide, online: OnlineSide, pair: Pair) -> Observation:
+    """The pair that decides the verdict, read as it is there. If it has the control, the other is set against that."""
+    is_turned = pair.variant == inputs.experiment.spec.names[0]
+    best, control = (pair.against, pair.variant) if is_turned else (pair.variant, pair.against)
+    turned = {Outcome.BETTER: Outcome.WORSE, Outcome.WORSE: Outcome.BETTER} if is_turned else {}
+
+    def outcome(evidence: Evidence) -> Outcome:
+        if evidence is online.primary:
+            return turned.get(pair.online.outcome, pair.online.outcome)
+        return decide(evidence.compare(best, control), evidence.rules).outcome
 
     def gain(evidence: Evidence) -> float | None:
         side = evidence.compare(best, control)
@@ -48,7 +54,7 @@ def observe(inputs: Inputs, offline: OfflineSide, online: OnlineSide) -> Observa
 
     offline_gains = {name: lift for name, evidence in offline.every.items() if (lift := gain(evidence)) is not None}
     online_results = {
-        name: OnlineResult(lift, decide(evidence.compare(best, control), evidence.rules).outcome)
+        name: OnlineResult(lift, outcome(evidence))
         for name, evidence in online.every.items()
         if (lift := gain(evidence)) is not None
     }

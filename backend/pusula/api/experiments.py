@@ -1,6 +1,6 @@
 """Experiments, their analyses, and shared online metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Annotated
 
@@ -47,6 +47,11 @@ class DecisionRequest(Definition):
     action: Action
     variant: Name | None = None
     reason: Text
+
+
+class AcceptRequest(Definition):
+    reason: Text
+    withdraw: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,14 @@ def record_decision(key: str, body: DecisionRequest, home: Home, caller: Writer)
     )
 
 
+@router.post("/experiments/{key}/accept")
+def accept_tracking_gap(key: str, body: AcceptRequest, home: Home, caller: Writer) -> ExperimentReply:
+    """Take the tracking gap in the current analysis for a real outage, so that the experiment is not invalid."""
+    return _reply(
+        registry.accept_gap(home.database, key, body.reason, utc_now(), withdraw=body.withdraw, actor=caller.name)
+    )
+
+
 @router.get("/metrics", dependencies=[MAY_READ])
 def list_metrics(home: Home) -> dict[str, OnlineMetric]:
     """The built-in online metrics, and the shared ones."""
@@ -139,4 +152,9 @@ def apply_metrics(body: MetricsFile, home: Home, caller: Writer, amend: Amend = 
 
 
 def _reply(experiment: Experiment) -> ExperimentReply:
-    return ExperimentReply(**vars(experiment), key=experiment.spec.key, status=experiment.status(utc_now()))
+    shown = {each.name for each in fields(ExperimentReply)}
+    return ExperimentReply(
+        **{name: value for name, value in vars(experiment).items() if name in shown},
+        key=experiment.spec.key,
+        status=experiment.status(utc_now()),
+    )

@@ -147,7 +147,7 @@ def _definition(test: _Test, today: datetime) -> dict[str, object]:
         "start": (today - timedelta(days=test.starts)).date(),
         **({"end": (today - timedelta(days=test.ends)).date()} if test.ends else {}),
         "variants": [{"name": _variant(place), "model": model} for place, model in enumerate(test.models)],
-        "offline": {"truth": TRUTH, "metric": "nDCG@10"},
+        "offline": {"truth": TRUTH, "metric": "nDCG@10", "query": "user"},
         "online": {
             "metric": "ctr",
             "guardrails": ["saves_per_user"],

@@ -19,7 +19,7 @@ _MATCHED = ("item_id", "request_id", "surface")
 _NAMES = " + ".join(f"CASE WHEN {name} IS NULL THEN 0 ELSE {1 << bit} END" for bit, name in enumerate(_MATCHED))
 _CAN_BE_TIED = "type <> 'exposure' AND (item_id IS NOT NULL OR request_id IS NOT NULL)"
 _LOWEST_FIRST = "position NULLS LAST, surface NULLS LAST, request_id NULLS LAST, query_id NULLS LAST"
-_OWN = ("timestamp", "type", "item_id", "experiment", "variant", "value", "import_id")
+_OWN = ("timestamp", "type", "item_id", "experiment", "variant", "value", "import_id", "at_midnight")
 
 
 def impression_of(table_name: str = "") -> str:
@@ -49,15 +49,17 @@ def summarise_others(session: Session, others: str, impressions: str) -> str:
     page = page_of("coalesce(e.request_id, t.request_id)", "t.timestamp", "t.query_id")
     # A click may name a request that the impression did not.
     own_page = f"CASE WHEN t.number IS NULL AND e.request_id IS NOT NULL THEN {page} END"
+    digest = key_of(*_OWN, "surface", "position", "query_id", "page", "impression", "names_surface", "rest")
     query = f"""
-        SELECT *, {key_of(*_OWN, "surface", "position", "query_id", "page", "impression", "names_surface")} AS digest
+        SELECT * EXCLUDE (rest), {digest} AS digest
         FROM (
             SELECT e.id_key AS user_key, {", ".join(f"e.{name}" for name in _OWN)},
                    {taken("surface")}, {taken("position")}, {taken("query_id")},
                    CASE WHEN t.number IS NULL THEN {own_page}
                         ELSE {page_of("t.request_id", "t.timestamp", "t.query_id")} END AS page,
                    CASE WHEN t.number IS NOT NULL THEN {impression_of("t")} END AS impression,
-                   e.surface IS NOT NULL AS names_surface
+                   e.surface IS NOT NULL AS names_surface, e.properties IS NOT NULL AS has_properties,
+                   {key_of("e.properties", "e.model")} AS rest
             FROM {events} e LEFT JOIN {ties} t ON t.number = e.number LEFT JOIN {shares} s ON s.number = e.number
         )
     """

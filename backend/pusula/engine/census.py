@@ -8,6 +8,8 @@ from pusula.engine.cohort import Cohort
 from pusula.engine.showings import positions_in
 from pusula.sources.sql import digest_of
 
+_MOST_AT_MIDNIGHT = 0.1
+
 
 @dataclass(frozen=True)
 class Shown:
@@ -18,10 +20,15 @@ class Shown:
     names_experiment: bool
     names_query: bool
     model: str | None
-    positions: list[int]
+    block: int
+    slots: int
     # At each of the positions, and in all.
     copies: int
     impressions: int
+
+    @property
+    def positions(self) -> list[int]:
+        return positions_in(self.block, self.slots)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Acted:
     names_surface: bool
     names_item: bool
     is_tied: bool
+    has_position: bool
     events: int
 
 
@@ -40,8 +48,11 @@ class Acted:
 class Census:
     shown: list[Shown]
     acted: list[Acted]
-    # The newest event that counts.
+    # The newest event that counts, or would but for its day; and how many events the excluded days have.
     last: int | None
+    on_excluded_days: int
+    # Those of which too many are stamped at midnight for it to be their real time.
+    undated_types: list[str]
     # Anyone's actions that name the experiment and a variant; and those of them that no exposure came before.
     tagged: int
     before_exposure: int
@@ -59,7 +70,8 @@ class Census:
 
 def take_census(cohort: Cohort) -> Census:
     session, log, window = cohort.session, cohort.log, cohort.window
-    counts = f"coalesce(arm IS NOT NULL AND {cohort.counts()}, false)"
+    # Null for an event that does not count, and false for one that would but for its day.
+    counts = f"CASE WHEN arm IS NOT NULL AND {cohort.counts()} THEN {window.on_counted_day} END"
     named = f"coalesce({window.is_named}, false)"
 
     def grouped(rows: str, alike: list[str], sums: str) -> list[tuple[Any, ...]]:
@@ -77,8 +89,8 @@ def take_census(cohort: Cohort) -> Census:
     is_tagged = f"{named} AND variant IS NOT NULL AND type <> 'exposure'"
     others = grouped(
         log.others,
-        ["type", "surface", "names_surface", "item_id IS NOT NULL", "impression IS NOT NULL"],
-        f"count(CASE WHEN {is_tagged} THEN 1 END), "
+        ["type", "surface", "names_surface", "item_id IS NOT NULL", "impression IS NOT NULL", "position IS NOT NULL"],
+        f"count(CASE WHEN at_midnight THEN 1 END), count(CASE WHEN {is_tagged} THEN 1 END), "
         f"count(CASE WHEN {is_tagged} AND NOT coalesce({window.during}, false) THEN 1 END), count(*)",
     )
     events: Counter[int] = Counter()
@@ -86,18 +98,35 @@ def take_census(cohort: Cohort) -> Census:
         events[import_id] += int(number)
     return Census(
         shown=[
-            Shown(arm, surface, is_named, has_query, model, positions_in(block, slots), int(copies), int(number))
+            Shown(arm, surface, is_named, has_query, model, block, slots, int(copies), int(number))
             for _, counted, arm, surface, is_named, has_query, model, block, slots, copies, number, _, _ in showings
             if counted
         ],
         acted=[
-            Acted(kind, surface, has_surface, has_item, is_tied, number)
-            for _, counted, kind, surface, has_surface, has_item, is_tied, _, _, number, _, _ in others
+            Acted(kind, surface, has_surface, has_item, is_tied, has_position, number)
+            for _, counted, kind, surface, has_surface, has_item, is_tied, has_position, _, _, _, number, _, _ in others
             if counted and kind != "exposure"
         ],
-        last=max((newest for _, counted, *_, newest, _ in (*showings, *others) if counted), default=None),
+        last=max((newest for _, counted, *_, newest, _ in (*showings, *others) if counted is not None), default=None),
+        on_excluded_days=sum(int(row[-3]) for row in (*showings, *others) if row[1] is False),
+        undated_types=_undated_types(others),
         tagged=sum(row[-5] for row in others),
         before_exposure=sum(row[-4] for row in others),
         events=events,
         digest=sum(row[-1] for row in (*showings, *others)) % 2**64,
     )
+
+
+def counted_cohort(cohort: Cohort) -> tuple[Cohort, Census]:
+    """The cohort with its census, which shows whether any events have only a date."""
+    census = take_census(cohort)
+    dated = cohort.with_undated(census.undated_types) if census.undated_types else cohort
+    return dated, census if dated is cohort else take_census(dated)
+
+
+def _undated_types(others: list[tuple[Any, ...]]) -> list[str]:
+    every, at_midnight = Counter[str](), Counter[str]()
+    for _, _, kind, *_, midnights, _, _, events, _, _ in others:
+        every[kind] += events
+        at_midnight[kind] += midnights
+    return sorted(kind for kind in every if kind != "exposure" and at_midnight[kind] > _MOST_AT_MIDNIGHT * every[kind])

@@ -2,51 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pusula.engine.log import Log
-from pusula.sources.sql import Session, day_of, drop, table, text
+from pusula.engine.properties import UserProperties, users_matching
+from pusula.engine.window import HISTORY, Window
+from pusula.sources.sql import Session, day_of, drop, table, text, texts, view
 from pusula.times import DAY
 
-HISTORY = 14 * DAY
 # More than there can be variants, so that a time and a variant's place fit in one number.
 _PLACES = 128
-
-
-@dataclass(frozen=True)
-class Window:
-    """Times are microseconds, and `end` is exclusive. With no experiment, everyone shown an item is one arm."""
-
-    experiment: str | None
-    variants: Sequence[str]
-    start: int
-    end: int
-    allowance: int
-    # When the second and later phases start.
-    phase_starts: Sequence[int] = ()
-
-    @property
-    def phases(self) -> int:
-        return len(self.phase_starts) + 1
-
-    @property
-    def earliest(self) -> int:
-        """No event before this counts for anyone, even as history."""
-        return self.start - self.allowance - HISTORY
-
-    @property
-    def during(self) -> str:
-        """SQL for an event, beside its user's `t0`, that is not history."""
-        return f"timestamp >= t0 - {self.allowance}"
-
-    @property
-    def is_named(self) -> str:
-        """SQL for an event in the period that names the experiment."""
-        return f"experiment = {text(self.experiment or '')} AND timestamp >= {self.start}"
-
-    def phase_of(self, column: str) -> str:
-        return " + ".join(["0", *(f"CAST({column} >= {start} AS INT)" for start in self.phase_starts)])
 
 
 @dataclass(frozen=True)
@@ -58,7 +24,10 @@ class Enrolment:
     in_no_variant: int
     unknown_variants: dict[str, int]
     # For each phase, the time before which its users' events count.
-    horizons: Sequence[int] = field(default=())
+    horizons: Sequence[int] = ()
+    # The users that the experiment excludes, by their first variant; and its filter's properties that nobody has.
+    excluded: Counter[str] = field(default_factory=Counter)
+    unknown_properties: Sequence[str] = ()
 
     def users(self, variant: str, phase: int | None = None) -> int:
         return sum(n for (p, _, v), n in self.entries.items() if v == variant and phase in (None, p))
@@ -78,6 +47,12 @@ class Cohort:
     # Everyone with an event that names the experiment: number, user_key, phase, t0 and arm, which is their variant's
     # place. The arm is null for a user who does not count, and t0 is null for one who was never exposed.
     named: str
+    # By type, the events with only a date that were moved to their user's first exposure.
+    undated: Counter[str] = field(default_factory=Counter)
+
+    @cached_property
+    def properties(self) -> UserProperties:
+        return UserProperties(self.log, self.window, self.users)
 
     @property
     def session(self) -> Session:
@@ -107,9 +82,24 @@ class Cohort:
             f"{f'timestamp >= t0 - {window.allowance + HISTORY}' if history else since} AND timestamp < {self.horizon}"
         )
 
-    def of_users(self, rows: str, *, history: bool = False) -> str:
-        """SQL for those of the `rows` that count, each beside its user's columns."""
-        return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {self.counts(history=history)})"
+    def of_users(self, rows: str, *, history: bool = False, any_day: bool = False) -> str:
+        """SQL for those of the `rows` that count, each beside its user's columns. `any_day` keeps excluded days."""
+        counts = f"{self.counts(history=history)} AND {'true' if any_day else self.window.on_counted_day}"
+        return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {counts})"
+
+    def with_undated(self, types: Sequence[str]) -> "Cohort":
+        """Events that have only a date cannot be ordered within it. On the day of exposure, these types count."""
+        log = self.log
+        is_early = f"at_midnight AND type IN ({texts(types)}) AND NOT {self.window.during} AND timestamp + {DAY} > t0"
+        rows = f"{log.others} LEFT JOIN (SELECT user_key, t0 FROM {self.users}) USING (user_key)"
+        moved = Counter(
+            dict(log.session.sql(f"SELECT type, count(*) FROM {rows} WHERE {is_early} GROUP BY 1").fetchall())
+        )
+        if not moved:
+            return self
+        timestamp = f"CASE WHEN {is_early} THEN t0 ELSE timestamp END"
+        query = f"SELECT * EXCLUDE (timestamp, t0), {timestamp} AS timestamp FROM {rows}"
+        return replace(self, log=replace(log, others=view(log.session, "others", query)), undated=moved)
 
 
 def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") -> Cohort:
@@ -123,7 +113,7 @@ def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") 
         for rows, enrols in ((log.showings, shown), (log.others, f"{exposed} AND type = 'exposure'"))
     )
     first_seen = f"""
-        SELECT *, {window.phase_of("t0")} AS phase FROM (
+        SELECT *, row_number() OVER () AS number, {window.phase_of("t0")} AS phase FROM (
             SELECT user_key, CAST(entry % {_PLACES} AS INT) AS arm, coalesce(entry // {_PLACES}, odd) AS t0,
                    coalesce(least_arm < most_arm, false) AS several, odd
             FROM (
@@ -134,25 +124,44 @@ def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") 
         )
     """
     entrants, horizons, is_out = table(session, "entrants", first_seen), [window.end], "several"
+    excluded: Counter[str] = Counter()
+    unknown_properties: list[str] = []
+    if window.excluded_users:
+        exposed_users = f"(SELECT * FROM {entrants} WHERE t0 IS NOT NULL)"
+        values = UserProperties(log, window, exposed_users).values
+        matching, unknown_properties = users_matching(session, exposed_users, window.excluded_users, values)
+        if matching:
+            entrants, excluded = leave_out(session, entrants, matching, window.variants)
     if window.phase_starts:
         entrants, horizons = _with_moves(session, window, entrants, f"({sightings})")
         is_out = f"coalesce(switched < {_horizon(horizons)}, false)"
     counts = session.sql(f"""
         SELECT phase, {day_of("t0")}, arm, {is_out}, count(*), count(odd) FROM {entrants}
-        WHERE t0 IS NOT NULL GROUP BY 1, 2, 3, 4
+        WHERE arm IS NOT NULL OR odd IS NOT NULL GROUP BY 1, 2, 3, 4
     """).fetchall()
     odd = f"SELECT variant, count(DISTINCT user_key) FROM ({sightings}) WHERE enrols AND arm IS NULL GROUP BY 1"
     unknown = session.sql(odd).fetchall() if any(row[-1] for row in counts) else []
     numbered = f"""
-        SELECT row_number() OVER () AS number, user_key, CAST(CASE WHEN NOT {is_out} THEN arm END AS TINYINT) AS arm,
+        SELECT number, user_key, CAST(CASE WHEN NOT {is_out} THEN arm END AS TINYINT) AS arm,
                CAST(phase AS SMALLINT) AS phase, t0
         FROM {entrants}
     """
     everyone = table(session, "named", numbered)
     drop(session, entrants)
-    return Cohort(
-        log, window, count_entrants([row[:-1] for row in counts], unknown, window.variants, horizons), everyone
-    )
+    enrolment = count_entrants([row[:-1] for row in counts], unknown, window.variants, horizons)
+    return Cohort(log, window, replace(enrolment, excluded=excluded, unknown_properties=unknown_properties), everyone)
+
+
+def leave_out(session: Session, entrants: str, matching: str, variants: Sequence[str]) -> tuple[str, Counter[str]]:
+    """The entrants with no arm for those `matching`, and how many of each variant that is."""
+    rows = f"{entrants} LEFT JOIN (SELECT number, true AS is_out FROM {matching}) USING (number)"
+    counts = session.sql(f"SELECT arm, count(*) FROM {rows} WHERE is_out AND arm IS NOT NULL GROUP BY 1 ORDER BY 1")
+    query = f"""
+        SELECT * EXCLUDE (arm, several, odd, is_out), CASE WHEN is_out IS NULL THEN arm END AS arm,
+               several AND is_out IS NULL AS several, CASE WHEN is_out IS NULL THEN odd END AS odd
+        FROM {rows}
+    """
+    return table(session, "entrants", query), Counter({variants[arm]: users for arm, users in counts.fetchall()})
 
 
 def arm_of(variants: Sequence[str]) -> str:

@@ -12,7 +12,6 @@ from pusula.engine.showings import shown_at
 from pusula.engine.user_sums import Amounts, Users, sum_by_user
 from pusula.experiments.metrics import LIST_MEASURES, Tally
 from pusula.sources.sql import day_of, table, text
-from pusula.times import DAY
 
 _Rows = Literal["showings", "others", "lists"]
 
@@ -63,16 +62,18 @@ class Gatherer:
         return Gathered(sum_by_user(self.cohort.session, Users(self.cohort.users), parts, kinds), columns)
 
     def by_user_and_day(self, facts: Iterable[Fact]) -> Gathered:
-        """A row for each user, UTC `day` and `age` in whole days at which they added to a fact."""
+        """A row for each user and UTC `day` on which they added to a fact, with their `arm`."""
         columns, parts = self._declared(facts)
-        steps = f"CAST({day_of('timestamp')} AS INT) AS day, CAST(greatest(timestamp - t0, 0) // {DAY} AS INT) AS age"
         rows = " UNION ALL ".join(
-            f"SELECT number, {steps}, {', '.join(f'{part.adds.get(c, 0)} AS {c}' for c in columns.values())} "
-            f"FROM {part.rows} WHERE {' OR '.join(f'{sql} <> 0' for sql in part.adds.values())}"
+            f"SELECT number, arm, CAST({day_of('timestamp')} AS INT) AS day, "
+            f"{', '.join(f'{part.adds.get(c, 0)} AS {c}' for c in columns.values())} FROM {part.rows} "
+            f"WHERE {'true' if ACTIVITY in columns else ' OR '.join(f'{sql} <> 0' for sql in part.adds.values())}"
             for part in parts
         )
-        sums = ", ".join(f"sum(CAST({column} AS DOUBLE)) AS {column}" for column in columns.values())
-        query = f"SELECT number, day, age, {sums} FROM ({rows}) GROUP BY 1, 2, 3"
+        # Every row is activity, so it needs no sum.
+        summed = [column for fact, column in columns.items() if fact != ACTIVITY]
+        sums = "".join(f", sum(CAST({column} AS DOUBLE)) AS {column}" for column in summed)
+        query = f"SELECT number, arm, day {sums} FROM ({rows}) GROUP BY 1, 2, 3"
         return Gathered(Users(table(self.cohort.session, "per_day", query)), columns)
 
     def _declared(self, facts: Iterable[Fact]) -> tuple[dict[Fact, str], list[Amounts]]:

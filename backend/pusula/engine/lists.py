@@ -18,7 +18,8 @@ def score_lists(cohort: Cohort) -> str:
 
     def counted(rows: str) -> str:
         # A list that began before a user's history may still go on within it.
-        return f"(SELECT * FROM {rows} JOIN {cohort.users} USING (user_key) WHERE timestamp < {cohort.horizon})"
+        counts = f"timestamp < {cohort.horizon} AND {cohort.window.on_counted_day}"
+        return f"(SELECT * FROM {rows} JOIN {cohort.users} USING (user_key) WHERE {counts})"
 
     continues = f"top > lag(bottom) OVER {_PREVIOUS} AND opened <= lag(closed) OVER {_PREVIOUS} + {_LONGEST_PAUSE}"
     numbered = f"""

@@ -29,6 +29,8 @@ class Log:
 
     @cached_property
     def attribute_names(self) -> list[str]:
+        if self.attributes is None:
+            return []
         query = f"SELECT DISTINCT attribute FROM {self.attributes} ORDER BY 1"
         return [name for (name,) in self.session.sql(query).fetchall()]
 

@@ -1,15 +1,20 @@
 """A finished test held as one row for each user, put in the shape that events are tallied into."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
-from pusula.engine.cohort import Enrolment, arm_of, count_entrants
+from pusula.engine.cohort import Enrolment, arm_of, count_entrants, leave_out
 from pusula.engine.population import Columns, Part, Population
+from pusula.engine.properties import users_matching
 from pusula.engine.queries import Asked
 from pusula.engine.tallies import Tallied
 from pusula.engine.user_sums import Users
 from pusula.errors import InputError, suggestion
+from pusula.experiments.filters import Filter
 from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.sources.sql import Session, sent, table, user_key
 from pusula.store.datasets import Details
@@ -21,6 +26,7 @@ def tally_outcomes(
     details: Details,
     variants: Sequence[str],
     metrics: Mapping[str, OnlineMetric],
+    excluded: Filter,
 ) -> tuple[Enrolment, Tallied]:
     cells = "".join(
         f", CAST(cells ->> {place} AS {'DOUBLE' if kind == 'metric' else 'VARCHAR'}) AS cell_{place}"
@@ -28,31 +34,39 @@ def tally_outcomes(
     )
     # A row with no id is a user of its own.
     key = f"coalesce({user_key('user_id')}, -row_number() OVER ())"
-    keyed = f"SELECT {key} AS user_key, variant, {arm_of(variants)} AS arm, 0 AS phase {cells}"
+    keyed = f"SELECT {key} AS user_key, user_id, variant, {arm_of(variants)} AS arm, 0 AS phase {cells}"
     outcomes = table(session, "outcomes", f"{keyed} FROM {sent(session, 'outcome_rows', rows)}")
-    entrants = f"""(
+    firsts = f"""
         SELECT *, count(arm) OVER (PARTITION BY user_key) > 1 AS several FROM {outcomes}
         QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY arm NULLS LAST) = 1
-    )"""
-    per_user = table(
-        session,
-        "per_user",
-        f"SELECT row_number() OVER () AS number, * FROM {entrants} WHERE NOT several AND arm IS NOT NULL",
-    )
+    """
+    numbered = f"SELECT *, row_number() OVER () AS number, CASE WHEN arm IS NULL THEN 0 END AS odd FROM ({firsts})"
+    entrants, left_out = table(session, "entrants", numbered), Counter[str]()
+    matching, lacking = None, list[str]()
+    if excluded:
+        matching, lacking = users_matching(session, entrants, excluded, partial(column_values, entrants, details))
+    if matching:
+        entrants, left_out = leave_out(session, entrants, matching, variants)
+    per_user = table(session, "per_user", f"SELECT * FROM {entrants} WHERE NOT several AND arm IS NOT NULL")
+    entrants = f"(SELECT * FROM {entrants} WHERE arm IS NOT NULL OR odd IS NOT NULL)"
     counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {entrants} GROUP BY 3, 4").fetchall()
     unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
     population = Population(session, Users(per_user), variants)
     columns = {name: population.capped(_columns(name, m, details), m.cap) for name, m in metrics.items()}
-    return count_entrants(counts, unknown, variants), Tallied(population, columns)
+    enrolment = replace(count_entrants(counts, unknown, variants), excluded=left_out, unknown_properties=lacking)
+    return enrolment, Tallied(population, columns)
 
 
-def column_values(population: Population, details: Details, name: str) -> str:
+def column_values(users: Users | str, details: Details, name: str) -> str | None:
     """SQL for the users' number, user_key and value, from one of the outcomes' columns."""
-    place = [column for column, _ in details.columns].index(name)
+    if name == "user_id":
+        return f"(SELECT number, user_key, user_id AS value FROM {users})"
+    if (place := next((n for n, (column, _) in enumerate(details.columns) if column == name), None)) is None:
+        return None
     value = f"CAST(cell_{place} AS VARCHAR)"
     if details.columns[place][1] == "metric":
         value = f"regexp_replace({value}, '\\.0$', '')"
-    return f"(SELECT number, user_key, {value} AS value FROM {population.table})"
+    return f"(SELECT number, user_key, {value} AS value FROM {users})"
 
 
 def values_of_queries(session: Session, values: str, asked: Asked) -> list[str | None]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,7 @@ from pusula.engine.scope import Scope
 from pusula.engine.tallies import Ratio, TalliedEvents
 from pusula.engine.user_sums import Amounts, sum_by_user
 from pusula.experiments.metrics import Tally
+from pusula.ranking.lists import Floats
 from pusula.sources.sql import key_of, one_row, sent, texts
 from pusula.store.datasets import split_reference
 from pusula.times import DAY
@@ -73,39 +75,63 @@ class OwnLists:
         depth = one_row(cohort.session, f"SELECT quantile_disc(items, 0.5) FROM ({sizes})")[0]
         return None if depth is None else int(depth)
 
-    def query_column(self, arms: Sequence[int], asked: Asked) -> str | None:
-        """Whether the offline queries are the events' users or their queries."""
+    def matched(self, asked: Asked) -> tuple[int, int]:
+        """The impressions whose query_id is an asked query, and those whose user is."""
         cohort = self.cohort
 
         def shown(column: str) -> int:
-            rows = _of_asked(cohort.of_users(cohort.log.showings), asked, column)
-            return int(
-                one_row(cohort.session, f"SELECT sum(events) FROM {rows} WHERE {self.condition} AND {_in(arms)}")[0]
-                or 0
-            )
+            rows = cohort.of_users(_of_asked(cohort.log.showings, asked, column))
+            return int(one_row(cohort.session, f"SELECT sum(events) FROM {rows} WHERE {self.condition}")[0] or 0)
 
-        searches = shown("query_id") if any(each.names_query for each in self.shown(arms)) else 0
-        users = shown("user_key")
-        return None if not (searches or users) else "query_id" if searches >= users else "user_key"
+        return shown("query_id") if any(each.names_query for each in self.census.shown) else 0, shown("user_key")
+
+    def lists_shown(self, asked: Asked, column: str) -> Floats:
+        """For each asked query. Later pages are left out, since the variant decides how far users scroll."""
+        cohort, counts = self.cohort, np.zeros(len(asked.ids))
+        top = min(
+            (each.positions[0] for each in self.shown(range(len(cohort.window.variants))) if each.slots), default=1
+        )
+        found = cohort.session.sql(f"""
+            SELECT place, count(*) AS lists FROM (
+                SELECT DISTINCT place, user_key, page
+                FROM {cohort.of_users(_of_asked(cohort.log.showings, asked, column))}
+                WHERE {self.condition} AND coalesce(first_position, {top}) = {top}
+            ) GROUP BY 1
+        """).to_arrow_table()
+        counts[found["place"].to_numpy()] = found["lists"].to_numpy()
+        return counts
+
+    def first_lists(self, arms: Sequence[int], asked: Asked, column: str, depth: int, lists: int) -> list[pa.Table]:
+        """For each variant, about so many `lists` for each asked query, down to a `depth`, one after another."""
+        both = self.cohort.session.sql(f"""
+            SELECT place, arm, item_id, position, row_number() OVER (
+                PARTITION BY place, arm ORDER BY user_id, timestamp, request_id, position, item_id
+            ) AS turn
+            FROM {self._impressions(asked, column)}
+            WHERE item_id IS NOT NULL AND position <= {depth} AND {_in(arms)} QUALIFY turn <= {depth * lists}
+        """).to_arrow_table()
+        return _by_arm(both.sort_by([("place", "ascending"), ("turn", "ascending")]), arms, asked)
+
+    def _impressions(self, asked: Asked, column: str) -> str:
+        """Single impressions are read only for the asked queries."""
+        window = self.cohort.window
+        rows = _of_asked(self.cohort.log.events("impressions", window.start - window.allowance), asked, column)
+        return f"(SELECT * FROM {self.cohort.of_users(rows)} WHERE {self.condition})"
 
     def pairs(self, arms: Sequence[int], asked: Asked, column: str) -> list[pa.Table]:
-        """For each variant, what was done with each item by each asked query. Only this reads single impressions."""
-        cohort, log, window = self.cohort, self.cohort.log, self.cohort.window
-        impressions = cohort.of_users(
-            _of_asked(log.events("impressions", window.start - window.allowance), asked, column)
-        )
+        """For each variant, what was done with each item by each asked query."""
+        cohort, log = self.cohort, self.cohort.log
         actions = cohort.of_users(_of_asked(log.others, asked, column))
         counts = ", ".join(f"CAST(sum({kind}) AS DOUBLE) AS {kind}" for kind in ("impressions", "clicks", "saves"))
         both = cohort.session.sql(f"""
             SELECT place, item_id, arm, {counts}, CAST(min(position) AS DOUBLE) AS position FROM (
                 SELECT place, item_id, arm, 1 AS impressions, 0 AS clicks, 0 AS saves, position
-                FROM {impressions} WHERE {self.condition} UNION ALL
+                FROM {self._impressions(asked, column)} UNION ALL
                 SELECT place, item_id, arm, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT), NULL
                 FROM {actions} WHERE type IN ('click', 'save') AND {self.scope.condition}
             ) WHERE item_id IS NOT NULL AND {_in(arms)} GROUP BY 1, 2, 3 ORDER BY 1, 2
         """).to_arrow_table()
-        both = both.append_column("query_id", asked.ids.take(both["place"]))
-        return [both.filter(pc.equal(both["arm"], arm)) for arm in arms]
+        return _by_arm(both, arms, asked)
 
     def clicked_items(self, arms: Sequence[int], known: str | None) -> pa.Table:
         """Each item_id that was clicked, and whether it `is_known` to the table `known`."""
@@ -171,6 +197,24 @@ def late_and_early(heavy: HeavyUsers, ratio: Ratio, splits: Sequence[int]) -> di
         late = Part(f"({whole.numerator} - {early.numerator})", bottom, are_counts=whole.are_counts)
         periods[days] = Columns(late, early, f"{tallied.has_lived((days + 1) * DAY)} AND NOT {heavy.condition}")
     return tallied.population.arms(periods)
+
+
+def click_facts(scope: Scope) -> list[Fact]:
+    """What `clicks_here_and_elsewhere` needs."""
+    return [Fact(Tally("click"), where, earlier) for where in (scope, Scope()) for earlier in (False, True)]
+
+
+def clicks_here_and_elsewhere(tallied: TalliedEvents) -> list[Arms]:
+    """Clicks per user on the experiment's surfaces, and on the others; each with its history."""
+    here, here_before, every, every_before = (tallied.per_user[fact] for fact in click_facts(tallied.scope))
+    sums = ((here, here_before), (f"({every} - {here})", f"({every_before} - {here_before})"))
+    columns = (Columns(Part(now, None, are_counts=True), Part(then, None, are_counts=True)) for now, then in sums)
+    return list(tallied.population.arms(dict(enumerate(columns))).values())
+
+
+def _by_arm(rows: pa.Table, arms: Sequence[int], asked: Asked) -> list[pa.Table]:
+    rows = rows.append_column("query_id", asked.ids.take(rows["place"]))
+    return [rows.filter(pc.equal(rows["arm"], arm)) for arm in arms]
 
 
 def _in(arms: Sequence[int]) -> str:

@@ -37,7 +37,8 @@ def summarise_showings(session: Session, impressions: str) -> str:
             SELECT {_KEPT}, {page_of()} AS page, block, {group} AS showing, CAST(count(*) AS INT) AS events,
                    bit_or(CAST(1 AS BIGINT) << ((position - 1) % {BLOCK})) AS slots,
                    min(position) AS first_position, max(position) AS last_position, sum(value) AS value,
-                   CAST(sum({key_of("item_id", "position", "value")} >> 31) AS BIGINT) AS contents
+                   count(properties) > 0 AS has_properties,
+                   CAST(sum({key_of("item_id", "position", "value", "properties")} >> 31) AS BIGINT) AS contents
             FROM {source} GROUP BY {", ".join((*_SHARED, "block", *also))}
         """
 

@@ -92,10 +92,12 @@ def tally_users(
     population = Population(cohort.session, per_user.table, cohort.window.variants, cohort.window.phases)
     tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, census.last))
     for name, metric in metrics.items():
+        eligible = "true"
+        if metric.closes:
+            avoids = cohort.window.avoids_excluded_days(metric.numerator.opens or 0, metric.closes)
+            eligible = f"{tallied.has_lived(metric.closes)} AND {avoids}"
         history = earlier[name].part(per_user) if name in earlier else None
-        columns = Columns(
-            during[name].part(per_user), history, tallied.has_lived(metric.closes) if metric.closes else "true"
-        )
+        columns = Columns(during[name].part(per_user), history, eligible)
         tallied.columns[name] = population.capped(columns, metric.cap)
     return tallied
 
@@ -111,7 +113,7 @@ def _reach(cohort: Cohort, last: int | None) -> Reach | None:
         return None
     session, log = cohort.session, cohort.log
     rows = " UNION ALL ".join(
-        f"SELECT number, timestamp FROM {cohort.of_users(each)}" for each in (log.showings, log.others)
+        f"SELECT number, timestamp FROM {cohort.of_users(each, any_day=True)}" for each in (log.showings, log.others)
     )
     # No day can have more users than there are, which usually settles it.
     (users,) = one_row(session, f"SELECT count(DISTINCT number) FROM ({rows}) WHERE timestamp >= {last // DAY * DAY}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -20,7 +20,13 @@ _TERMS = len(terms("ydxz"))
 
 
 def timeline_facts(ratio: Ratio) -> list[Fact]:
-    return [*ratio.facts, *ratio.within(None, None).facts]
+    whole = ratio.within(None, None)
+    return [*ratio.facts, *whole.facts, *_before_the_hour(whole).facts]
+
+
+def _before_the_hour(ratio: Ratio) -> Ratio:
+    """The part of a UTC day that comes before the time of day of the user's exposure, and so is a day younger."""
+    return Ratio(*(replace(fact, where=f"timestamp % {DAY} < t0 % {DAY}") for fact in ratio.facts))
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,8 @@ class Timeline:
         running = f"""
             SELECT number, day, {top} AS top, {bottom} AS bottom,
                    sum({top}) OVER so_far AS top_so_far, sum({bottom}) OVER so_far AS bottom_so_far
-            FROM {self.daily.table} WINDOW so_far AS (PARTITION BY number ORDER BY day, age ROWS UNBOUNDED PRECEDING)
+            FROM {self.daily.table} WHERE {top} <> 0 OR {bottom} <> 0
+            WINDOW so_far AS (PARTITION BY number ORDER BY day ROWS UNBOUNDED PRECEDING)
         """
         steps = f"""(
             SELECT *, greatest(day, {enters}) AS step, top_so_far - top AS top_before,
@@ -71,12 +78,17 @@ class Timeline:
         """The arms within each 24 hours after first exposure, among users who have lived through all of them."""
         population = self.tallied.population
         lived = f"least(({self.tallied.followed_until} - t0) // {DAY}, {OLDEST_AGE})"
-        top, bottom = self._tallies(self._ratio.within(None, None))
+        whole = self._ratio.within(None, None)
+        (top, bottom), (young_top, young_bottom) = self._tallies(whole), self._tallies(_before_the_hour(whole))
+        rows = f"""
+            SELECT number, day, {top} - {young_top} AS top, {bottom} - {young_bottom} AS bottom FROM {self.daily.table}
+            UNION ALL SELECT number, day - 1, {young_top}, {young_bottom} FROM {self.daily.table}
+        """
         steps = f"""(
-            SELECT * FROM (
-                SELECT number, age AS step, sum({top}) AS top, sum({bottom}) AS bottom
-                FROM {self.daily.table} GROUP BY 1, 2
-            ) JOIN {population.table} USING (number) WHERE step < {lived}
+            SELECT arm, phase, step, sum(top) AS top, sum(bottom) AS bottom FROM (
+                SELECT *, greatest(day - {day_of("t0")}, 0) AS step FROM ({rows}) JOIN {population.table} USING (number)
+                WHERE top <> 0 OR bottom <> 0
+            ) WHERE step < {lived} GROUP BY number, arm, phase, step
         )"""
         active = self._sums(steps, terms((*self.columns.during.expressions("top", "bottom"), "0", "0")))
         lifetimes = f"SELECT {lived}, arm, phase, count(*) FROM {population.table} GROUP BY 1, 2, 3"

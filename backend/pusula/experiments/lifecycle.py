@@ -1,17 +1,20 @@
 """An experiment's life, and which changes it allows."""
 
+import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Literal
 
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError, suggestion
-from pusula.experiments.spec import ExperimentSpec
+from pusula.experiments.filters import listed
+from pusula.experiments.metrics import OnlineMetric
+from pusula.experiments.spec import ExperimentSpec, Role
 
 # After the start: `edited` leaves the verdict alone, `changed` can move it, and `amended` needed a reason.
-ChangeKind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided"]
+ChangeKind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided", "accepted"]
 Action = Literal["ship", "keep_control", "abandon"]
 
 # Choosing any of these after seeing the data would void the stated error rates.
@@ -23,6 +26,7 @@ _PROTECTED = (
     "offline.metric",
     "offline.margin",
     "offline.lower_is_better",
+    "offline.weights",
     "test",
     "alpha",
     "sequential_users",
@@ -68,6 +72,20 @@ class Change:
 
 
 @dataclass(frozen=True)
+class KeptGuardrail:
+    """One that was taken out of the file after the start, with no reason given. It is judged as it was defined."""
+
+    margin: float
+    definition: OnlineMetric | None
+
+
+@dataclass(frozen=True)
+class AcceptedGap:
+    days: list[date]
+    reason: str
+
+
+@dataclass(frozen=True)
 class Experiment:
     spec: ExperimentSpec
     phases: list[Phase]
@@ -75,6 +93,22 @@ class Experiment:
     stopped_at: datetime | None = None
     decision: Decision | None = None
     has_outcomes: bool = False
+    kept_guardrails: dict[str, KeptGuardrail] = field(default_factory=dict)
+    # For a fixed test whose end was moved earlier: to end before this is to stop early.
+    planned_end: datetime | None = None
+    accepted_gap: AcceptedGap | None = None
+
+    @property
+    def guardrails(self) -> dict[str, float]:
+        """Each one that is judged, with its margin."""
+        online = self.spec.online
+        margins = {name: online.guardrail_margins.get(name, online.margin) for name in online.guardrails}
+        return margins | {name: kept.margin for name, kept in self.kept_guardrails.items()}
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        online = self.spec.online
+        return online.model_copy(update={"guardrails": list(self.guardrails)}).roles
 
     @property
     def end(self) -> datetime | None:
@@ -83,7 +117,7 @@ class Experiment:
     @property
     def caveats(self) -> list[Change]:
         """The changes that show with every result."""
-        return [change for change in self.history if change.kind in ("amended", "changed")]
+        return [change for change in self.history if change.kind in ("amended", "changed", "accepted")]
 
     def has_started(self, now: datetime) -> bool:
         return self.has_outcomes or (self.spec.start is not None and self.spec.start <= now)
@@ -153,10 +187,66 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
         weights = [line for path, line in changes.items() if path.endswith(".weight")]
         revised = revised.noting(Change("phase", now, [f"from {phrasing.moment(began)}", *weights]))
         details = [line for line in details if line not in weights]
+    has_reason = bool((revision.amend or "").strip())
+    revised, on_guardrails = _with_guardrails_kept(experiment, revised, has_reason=has_reason)
+    revised, on_end = _with_end_kept(experiment, revised, now, has_reason=has_reason)
+    details += [*on_guardrails, *on_end]
     if not details:
         return revised
-    kind: ChangeKind = "amended" if protected else "changed" if any(map(_moves_result, changes)) else "edited"
+    is_amended = protected or on_guardrails or on_end
+    kind: ChangeKind = "amended" if is_amended else "changed" if any(map(_moves_result, changes)) else "edited"
     return revised.noting(Change(kind, now, details, revision.amend))
+
+
+def _with_guardrails_kept(before: Experiment, after: Experiment, *, has_reason: bool) -> tuple[Experiment, list[str]]:
+    """Dropping a guardrail that has been harmed must not turn the advice around unseen. Also says what was done."""
+    old, new = before.spec, after.spec
+    kept = {name: each for name, each in before.kept_guardrails.items() if name not in new.online.guardrails}
+    said = []
+    if has_reason and old == new:
+        # The same file again, now with the reason that was missing.
+        said, kept = [f"the guardrail {name} is no longer judged" for name in kept], {}
+    for name in dict.fromkeys(old.online.guardrails):
+        if name in new.online.guardrails:
+            said += [f"the guardrail {name} has a new definition"] if _meaning(old, name) != _meaning(new, name) else []
+        elif has_reason:
+            said.append(f"the guardrail {name} is no longer judged")
+        else:
+            kept[name] = KeptGuardrail(before.guardrails[name], old.metrics.get(name))
+            said.append(f"the guardrail {name} is still judged, since no reason was given with --amend")
+    return replace(after, kept_guardrails=kept), said
+
+
+def _meaning(spec: ExperimentSpec, metric: str) -> object:
+    return spec.metrics[metric].model_dump(exclude={"description"}) if metric in spec.metrics else None
+
+
+def _with_end_kept(
+    before: Experiment, after: Experiment, now: datetime, *, has_reason: bool
+) -> tuple[Experiment, list[str]]:
+    """An end that is chosen after a look at the data is an early stop, which a fixed test does not allow."""
+    old, new = before.spec.end, after.spec.end
+    if after.spec.test != "fixed" or new is None or after.has_outcomes:
+        return after, []
+    # With no end planned, one that has already passed is a stop too, unless it was only left out by mistake.
+    planned = old or (None if has_reason else now)
+    if planned is None or new >= planned:
+        return after, []
+    latest = max(planned, before.planned_end or planned)
+    return replace(after, planned_end=latest), ["the earlier end is read as an early stop"]
+
+
+def accept_gap(experiment: Experiment, days: list[date], reason: str, now: datetime) -> Experiment:
+    """Take a tracking gap for a real outage of the variant. With no `days`, take that back."""
+    if not reason.strip():
+        raise InputError("Give the reason. It stays with every result.")
+    if not days and experiment.accepted_gap is None:
+        raise ConflictError(f"{experiment.spec.key} has no accepted gap to withdraw.")
+    detail = (
+        f"the tracking gap on {phrasing.some(map(str, days))}" if days else "the tracking gap is no longer accepted"
+    )
+    change = Change("accepted" if days else "amended", now, [detail], reason)
+    return replace(experiment, accepted_gap=AcceptedGap(days, reason) if days else None).noting(change)
 
 
 def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None = None) -> Experiment:
@@ -207,14 +297,24 @@ def _next_phase(experiment: Experiment, earlier: list[Phase], start: datetime) -
 
 
 def _moves_result(path: str) -> bool:
-    return path in ("start", "end", "cuped", "allowance_seconds", "variants", "offline.truth") or path.endswith(
-        ".model"
-    )
+    return path in (
+        "start",
+        "end",
+        "cuped",
+        "allowance_seconds",
+        "variants",
+        "offline.truth",
+        "offline.query",
+    ) or path.endswith(".model")
 
 
 def _is_protected(path: str, old: ExperimentSpec, new: ExperimentSpec) -> bool:
     if path.startswith("offline.") and old.offline is None:
         return False
+    if path.startswith("exclude."):
+        return True
+    if (guardrail := path.removeprefix("online.guardrail_margins.")) != path:
+        return guardrail in old.online.guardrails and guardrail in new.online.guardrails
     primary = old.online.metric
     if path.startswith(f"metrics.{primary}.") and not path.endswith(".description"):
         return primary in old.metrics or primary in new.metrics
@@ -235,9 +335,15 @@ def _flat(spec: ExperimentSpec) -> dict[str, str]:
         for name, value in tree.items():
             if isinstance(value, dict):
                 yield from leaves(value, f"{prefix}{name}.")
-            elif isinstance(value, list):
+            elif isinstance(value, list | str) and prefix + name == "exclude.users.user_id":
+                # The history outlives an erasure, so it names no user.
+                yield (
+                    prefix + name,
+                    f"{phrasing.count(len(listed(value)), 'id')} ({zlib.crc32(repr(value).encode()):08x})",
+                )
+            elif isinstance(value, list) and (value or not prefix.startswith("exclude.")):
                 yield prefix + name, f"[{', '.join(value)}]"
-            elif value is not None:
+            elif value not in (None, []):
                 yield prefix + name, str(value)
 
     tree = spec.model_dump(mode="json")

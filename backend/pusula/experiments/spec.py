@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pusula.experiments.fields import Definition, Fraction, Instant, Name, Surfaces, Text
+from pusula.experiments.filters import Exclusion
 from pusula.experiments.metrics import OnlineMetric, refuse_built_in_names
 
 ALLOWANCE_SECONDS = 60
@@ -27,6 +28,10 @@ class Offline(Definition):
     metric: Name = "nDCG@10"
     margin: Fraction = Field(0.01, lt=1)
     lower_is_better: bool = Field(False, description="For a reported score such as RMSE.")
+    query: Literal["user", "item", "search"] | None = Field(
+        None, description="What a query is. By default the events decide."
+    )
+    weights: Literal["equal", "traffic"] = Field("equal", description="traffic weights each query by its lists shown.")
 
 
 class Online(Definition):
@@ -34,7 +39,16 @@ class Online(Definition):
     margin: Fraction = Field(0.01, lt=1)
     expected_lift: Annotated[Fraction, Field(gt=0)] | None = Field(None, description="The gain hoped for.")
     guardrails: list[Name] = []
+    guardrail_margins: dict[Name, Annotated[Fraction, Field(lt=1)]] = Field(
+        {}, description="The harm that is acceptable in each guardrail. By default the margin."
+    )
     secondary: list[Name] = []
+
+    @model_validator(mode="after")
+    def _has_its_guardrails(self) -> Self:
+        for name in self.guardrail_margins.keys() - set(self.guardrails):
+            raise ValueError(f'guardrail_margins has "{name}", which is not among the guardrails')
+        return self
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -61,6 +75,7 @@ class ExperimentSpec(Definition):
     offline: Offline | None = None
     online: Online = Online()
     metrics: Metrics = {}
+    exclude: Exclusion | None = None
     segments: list[Name] = []
     test: Literal["sequential", "fixed"] = "sequential"
     cuped: bool = True

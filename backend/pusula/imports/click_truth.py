@@ -13,9 +13,10 @@ import pyarrow as pa
 from pusula import phrasing
 from pusula.engine import traffic
 from pusula.engine.attribution import LOOK_BACK
-from pusula.engine.cohort import Window, enrol
+from pusula.engine.cohort import enrol
 from pusula.engine.log import open_log
 from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
+from pusula.engine.window import Window
 from pusula.errors import InputError, NotFoundError, suggestion
 from pusula.experiments.lifecycle import Experiment
 from pusula.imports.names import check_versioned_name

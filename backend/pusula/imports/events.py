@@ -146,7 +146,7 @@ class _Load:
         settings = {"source": naming.source, "experiment": naming.experiment, "types": dict(naming.types)}
         is_large = self.spool.rows >= _COPIED_AT_ONCE and not importing.options.dry_run
         with (
-            importing.workspace.copy.early_copy() if is_large else nullcontext() as copy,
+            importing.workspace.copy.early_copy(importing.options.read.timezone) if is_large else nullcontext() as copy,
             importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
         ):
             span = batches.add(connection, import_id, self.spool.rows)
@@ -218,7 +218,15 @@ class _Load:
             if period[1] > to_micros(utc_now()):
                 notes.append("Some events are in the future, and count only once their time has come.")
         if self._joins.new:
-            notes.append(f"Joined {phrasing.count(self._joins.new, 'anonymous id')} to the users seen with them.")
+            pairs = phrasing.count(self._joins.new, "new pair")
+            notes.append(
+                f"Read {pairs} of an anonymous id and a user. An id seen with only one user is joined to them."
+            )
+        if self._repeats_others:
+            notes.append(
+                "A stored event is never changed. If these rows correct earlier ones, undo the import that added "
+                "those (pusula imports undo), and these take their place."
+            )
         for (name, word), count in self._no_values.items():
             rows = f"{phrasing.count(count, 'row has', 'rows have')} the {name} {quoted(word)}"
             one = f"one {name.removesuffix('_id')}. If it means no value, undo this import and leave those cells empty"

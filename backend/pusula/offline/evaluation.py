@@ -14,7 +14,7 @@ from pusula.offline.scoring import ScoredRun, score_run
 from pusula.ranking.catalogue import Catalogue, build_catalogue
 from pusula.ranking.judged import judge_run
 from pusula.ranking.lists import Floats, GroundTruth, Interactions, Run
-from pusula.ranking.metrics import Accumulated, Metric
+from pusula.ranking.metrics import Accumulated, Metric, gain_note
 from pusula.stats.difference import Difference, Reason, untested
 from pusula.stats.multiplicity import holm
 from pusula.stats.paired import compare_paired, randomisation_p, wins_ties_losses
@@ -61,7 +61,10 @@ def evaluate_runs(
         )
         for name, run in scored.items()
     ]
-    return Evaluation(**vars(replace(summary, notes=[*notes, *summary.notes])), per_query=pa.concat_tables(tables))
+    return Evaluation(
+        **vars(replace(summary, notes=[*notes, *summary.notes, *gain_note(truth, metrics)])),
+        per_query=pa.concat_tables(tables),
+    )
 
 
 def summarise_runs(

@@ -57,14 +57,17 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
         raise InputError(f"{name} does not vary in the stored traffic, so it cannot be tested.")
     # Three standard errors, so that a sound test is very seldom said to fail.
     passed = wilson(found, tested, z=3)[0] <= spec.alpha
+    reading = "The test can be trusted on these users."
+    if not passed:
+        reading = "That is too many: cap the metric, or split evenly."
+    elif wilson(found, tested, z=3)[1] < spec.alpha / 2:
+        reading = (
+            "That is far too few: the test raises no false alarms, but will miss true effects. "
+            "A few extreme users do this. Exclude them, or cap the metric."
+        )
     summary = (
         f"{found:,} of {tested:,} random splits ({phrasing.percent(found / tested)}) showed a difference in {name}, "
-        f"where {phrasing.percent(spec.alpha)} is expected of a single look. "
-        + (
-            "The test can be trusted on these users."
-            if passed
-            else "That is too many: cap the metric, or split evenly."
-        )
+        f"where {phrasing.percent(spec.alpha)} is expected of a single look. {reading}"
     )
     return AACheck(
         metric=name,

@@ -1,18 +1,20 @@
 """The latest traffic, tallied as if an experiment with one variant had run on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from pusula import phrasing
 from pusula.analysis.counted import place_of
+from pusula.analysis.inputs import window_of
 from pusula.engine import traffic
-from pusula.engine.census import take_census
-from pusula.engine.cohort import Window, enrol
+from pusula.engine.census import counted_cohort
+from pusula.engine.cohort import enrol
 from pusula.engine.log import Log, open_log
 from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
 from pusula.engine.tallies import Ratio, TalliedEvents, tally_users
 from pusula.engine.timeline import Timeline, timeline_facts
+from pusula.engine.window import Window
 from pusula.errors import InputError, suggestion
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ALLOWANCE_SECONDS, ExperimentSpec
@@ -99,8 +101,10 @@ def set_stage(snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: d
     if period is None:
         return None
     start, end = period[0] * DAY, min((period[1] + 1) * DAY, to_micros(now))
-    window = Window(None, [_EVERYONE], start, end, (spec.allowance_seconds if spec else ALLOWANCE_SECONDS) * SECOND)
-    return Stage(open_log(snapshot, window.earliest, end), window, spec)
+    window = Window(None, [_EVERYONE], start, end, ALLOWANCE_SECONDS * SECOND)
+    if spec:
+        window = replace(window_of(spec, start, end), experiment=None, variants=[_EVERYONE])
+    return Stage(open_log(snapshot, window.earliest, end, attributes=bool(window.excluded_users)), window, spec)
 
 
 def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
@@ -116,4 +120,8 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
     for name in (name for name in scope.surfaces or () if name not in logged):
         has = f"They name {phrasing.some(logged)}.{suggestion(name, logged)}" if logged else "They name no surface."
         raise InputError(f'No impression of the latest days is on the surface "{name}". {has}')
-    return Rehearsal(metrics, tally_users(cohort, take_census(cohort), scope, metrics), logged)
+    for name in cohort.enrolment.unknown_properties:
+        raise InputError(
+            f'exclude.users: no user has the property "{name}".{suggestion(name, cohort.properties.names())}'
+        )
+    return Rehearsal(metrics, tally_users(*counted_cohort(cohort), scope, metrics), logged)

@@ -71,7 +71,9 @@ def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanat
     rows = np.flatnonzero((lists.truth_query[run.query] == query) & (run.rank <= depth))
     grade = np.array([grades.get(row, np.nan) for row in rows.tolist()])
     hit = truth.is_relevant(grade)
-    gains = gain(np.nan_to_num(grade), next((m for m in metrics if "gain" in m.measure.parameters), metrics[0]))
+    gains = gain(
+        np.nan_to_num(grade), next((m for m in metrics if "gain" in m.measure.parameters), metrics[0]), lists.truth
+    )
     discounts, precisions = discount(run.rank[rows]), np.cumsum(hit) / run.rank[rows]
     steps = [
         Step(

@@ -91,7 +91,7 @@ class GroundTruth(Interactions):
     @cached_property
     def best_order(self) -> tuple[Codes, Codes, Floats]:
         """Query, rank and grade of the items with a gain, each query's highest first."""
-        gains = np.flatnonzero(self.grade > 0)
+        gains = np.flatnonzero((self.grade > 0) | self.is_relevant(self.grade))
         order = gains[np.lexsort((-self.grade[gains], self.query[gains]))]
         return self.query[order], ranks_within(self.query[order]), self.grade[order]
 

@@ -1,6 +1,6 @@
 """The offline metrics. To add one, define it here and list it in MEASURES."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 from pusula.errors import InputError
 from pusula.ranking.catalogue import Catalogue, gini
 from pusula.ranking.judged import Judged
-from pusula.ranking.lists import Codes, Floats, Ints, Mask, places
+from pusula.ranking.lists import Codes, Floats, GroundTruth, Ints, Mask, places
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,9 @@ def _map_divisor(lists: Judged, metric: Metric) -> Floats:
     return lists.truth.relevant_counts.astype(np.float64).clip(max=limit)
 
 
-def gain(grade: Floats, metric: Metric) -> Floats:
+def gain(grade: Floats, metric: Metric, truth: GroundTruth) -> Floats:
+    if metric.settings.get("gain") == "binary":
+        return truth.is_relevant(grade).astype(np.float64)
     positive = np.maximum(grade, 0)
     if metric.settings.get("gain") != "exp":
         return positive
@@ -112,12 +114,12 @@ def discount(rank: Codes) -> Floats:
 
 
 def _discounted_gain(lists: Judged, metric: Metric) -> Floats:
-    return gain(lists.grade, metric) * discount(lists.rank)
+    return gain(lists.grade, metric, lists.truth) * discount(lists.rank)
 
 
 def _best_discounted_gain(lists: Judged, metric: Metric) -> Floats:
     query, rank, grade = lists.truth.best_order
-    return lists.per_query(gain(grade, metric) * discount(rank) * (rank <= metric.depth), query)
+    return lists.per_query(gain(grade, metric, lists.truth) * discount(rank) * (rank <= metric.depth), query)
 
 
 def _bpref(lists: Judged, metric: Metric) -> Floats:
@@ -144,7 +146,9 @@ def _err(lists: Judged, metric: Metric) -> Floats:
 
 
 JUDGED_ONLY = Parameter("`only` takes unjudged items out of each list first.", "all", ("all", "only"))
-_GAIN = Parameter("`exp` gains 2^grade − 1.", "linear", ("linear", "exp"))
+_GAIN = Parameter(
+    "`exp` gains 2^grade − 1, and `binary` 1 for each relevant item.", "linear", ("linear", "exp", "binary")
+)
 
 MEASURES: tuple[Measure, ...] = (
     Accumulated(
@@ -313,3 +317,15 @@ def _over(sums: Floats, divisors: Floats, otherwise: float) -> Floats:
     values = np.full(len(sums), otherwise)
     np.divide(sums, divisors, out=values, where=divisors > 0)
     return values
+
+
+def gain_note(truth: GroundTruth, metrics: Iterable[Metric]) -> list[str]:
+    """As in trec_eval, --min-grade leaves gains alone. This says so where that matters."""
+    graded = [m for m in metrics if "gain" in m.measure.parameters and m.settings.get("gain") != "binary"]
+    if not graded or not ((truth.grade > 0) & ~truth.is_relevant(truth.grade)).any():
+        return []
+    binary = Metric(graded[0].measure, graded[0].k, {**graded[0].settings, "gain": "binary"})
+    return [
+        f"In {graded[0].name}, items graded below the minimum grade of {truth.min_grade:g} still earn their grade as "
+        f"gain. To count only relevant items, use {binary.name}."
+    ]

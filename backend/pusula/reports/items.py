@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import quote
 
 from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
+from pusula.analysis.readings import cause_finding
 from pusula.analysis.result import Analysis
 from pusula.experiments.spec import ExperimentSpec
 from pusula.reports import chart
@@ -16,6 +17,8 @@ _TONES: dict[VerdictKind, Tone] = {
     VerdictKind.UNCONFIRMED: "care",
     VerdictKind.INVALID: "bad",
     VerdictKind.AGREE: "good",
+    VerdictKind.ONLINE_WIN: "good",
+    VerdictKind.ONLINE_LOSS: "bad",
 }
 _LONGEST_SUBJECT = 180
 
@@ -46,8 +49,7 @@ def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> 
     if cause := next((cause for cause in analysis.causes if cause.status == "found"), None):
         facts += [("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"), ("Next step", cause.next_step)]
     else:
-        ran = sum(cause.status == "clear" for cause in analysis.causes)
-        facts.append(("Likeliest cause", f"None found. The data allowed {ran} of {len(analysis.causes)} checks."))
+        facts.append(("Likeliest cause", cause_finding(analysis)))
     text, kind = f"{finding(analysis)}.", kind_of(analysis.verdict)
     return item(spec, kind, site, text, chart=chart.draw(analysis), facts=facts)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 from pusula import phrasing
-from pusula.agreement.sides import Outcome
 from pusula.agreement.wording import VerdictKind
+from pusula.analysis.readings import advice
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Status
 from pusula.reports import items
@@ -16,8 +16,6 @@ from pusula.reports.subscribing import is_same_owner
 # A section tells of this many experiments in full, and names the rest.
 _IN_FULL = 25
 _RECORDS = 2
-# Causes that question the online win itself.
-_DOUBTS = ("novelty_effect", "objective_mismatch", "heavy_users")
 
 
 class Weekly:
@@ -29,8 +27,7 @@ class Weekly:
         self._changed = [
             (each, analysis)
             for each, analysis in self._analysed
-            if each.kind
-            is not (VerdictKind.INCONCLUSIVE if each.before in (None, VerdictKind.WAITING) else each.before)
+            if each.kind is not each.before and not (each.kind.says_nothing and (each.before or each.kind).says_nothing)
         ]
         self._disagreeing = [(each, analysis) for each, analysis in self._analysed if each.kind.is_disagreement]
         self._running = [each for each in self._all if each.status is Status.RUNNING]
@@ -115,7 +112,7 @@ class Weekly:
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
         return self._item(
-            each, f"{_advice(each, analysis)} {state}", [("Why", analysis.verdict.summary), items.counted(analysis)]
+            each, f"{advice(analysis)} {state}", [("Why", analysis.verdict.summary), items.counted(analysis)]
         )
 
     def _change(self, each: Standing, analysis: Analysis) -> Item:
@@ -158,7 +155,7 @@ class Weekly:
             checks = each.analysis.health.checks if each.analysis and not each.experiment.decision else []
             if faults := [check for check in checks if check.status in ("warning", "alarm")]:
                 first, *others = sorted(faults, key=lambda check: check.status != "alarm")
-                facts = [("To do", first.advice or ""), *(("Also", check.explanation) for check in others)]
+                facts = [("To do", first.shareable_advice), *(("Also", check.explanation) for check in others)]
                 found.append(self._item(each, first.explanation, facts))
         for bad in [] if self._owner else self._gathered.set_aside:
             text = f"{phrasing.count(bad.set_aside, 'row')} set aside on {self._day_before(bad.created_at)}."
@@ -184,38 +181,6 @@ class Weekly:
 
     def _is_theirs(self, owner: str | None) -> bool:
         return self._owner is None or is_same_owner(owner, self._owner)
-
-
-def _advice(each: Standing, analysis: Analysis) -> str:
-    pair, spec = analysis.verdict.pairs[0], analysis.provenance.spec
-    control, treatment = (spec.labels[name] for name in spec.names[:2])
-    if each.kind is VerdictKind.INVALID:
-        return "Do not act on it. Mend the fault under Data problems, and run the test again."
-    winner = {Outcome.BETTER: pair.variant, Outcome.WORSE: pair.against}.get(pair.online.outcome)
-    if len(spec.names) == 2 and winner == spec.names[0]:
-        return f"Keep {control}, and do not ship {treatment}."
-    if harmed := analysis.verdict.harmed_guardrails:
-        return f"Do not ship before the harm to {phrasing.listing(harmed)} is understood."
-    if len(spec.names) > 2:
-        return _advice_among_many(analysis)
-    if pair.online.outcome is Outcome.FLAT:
-        return "Users see no difference that matters, so choose on cost and simplicity."
-    if winner is None:
-        return "The test gives no ground to ship. Keep the control, or test again with more users."
-    doubts = [cause for cause in analysis.causes if cause.status == "found" and cause.code in _DOUBTS]
-    return f"Ship {treatment}" + (f", if you accept this doubt: {doubts[0].evidence}" if doubts else ".")
-
-
-def _advice_among_many(analysis: Analysis) -> str:
-    """The deciding pair may leave the control out, so what to ship rests on each variant against the control."""
-    spec = analysis.provenance.spec
-    primary = (row for row in analysis.online if row.role == "primary")
-    better = [spec.labels[row.variant] for row in primary if row.outcome is Outcome.BETTER]
-    control = spec.labels[spec.names[0]]
-    if not better:
-        return f"No variant clearly beat the control, {control}, with users."
-    choice = "Choose among them." if len(better) > 1 else "It is the one to ship."
-    return f"{phrasing.some(better)} beat the control, {control}, with users. {choice}"
 
 
 def _section(title: str, told: list[Item]) -> Section:

@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import time
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from pusula.sources import cache
 from pusula.sources.pieces import CopiedEvents, Pieces
@@ -26,6 +30,7 @@ from pusula.store.batches import Span
 from pusula.store.database import Database
 from pusula.store.datasets import Dataset
 from pusula.store.erasure import Erasure
+from pusula.times import HOUR, from_micros, time_zone
 
 _ROWS_AT_ONCE = 250_000
 
@@ -42,20 +47,36 @@ class _Feed:
     def query(self) -> sa.Select[Any]:
         return sa.select(*(self.table.c[name] for name in self.columns))
 
-    def copied(self, session: Session, rows: pa.Table, import_id: int) -> pa.Table:
-        rows = rows.select(self.columns).cast(bulk.schema_of(self.query))
-        name = sent(session, "incoming", rows.append_column("import_id", pa.repeat(import_id, len(rows))))
+    def copied(self, session: Session, rows: pa.Table, import_id: int, zone: str) -> pa.Table:
+        """`zone` is the one that the import's times were read in."""
+        name = sent(session, "incoming", self._completed(rows, import_id, zone))
         keyed = session.sql(self.keyed(name)).to_arrow_table()
         session.unregister(name)
         return keyed
 
     def empty(self, session: Session) -> str:
-        columns = bulk.schema_of(self.query).append(pa.field("import_id", pa.int64()))
-        return view(session, "nothing", self.keyed(sent(session, "no_rows", columns.empty_table())))
+        rows = self._completed(bulk.schema_of(self.query).empty_table(), 0, "UTC")
+        return view(session, "nothing", self.keyed(sent(session, "no_rows", rows)))
+
+    def _completed(self, rows: pa.Table, import_id: int, zone: str) -> pa.Table:
+        rows = rows.select(self.columns).cast(bulk.schema_of(self.query))
+        rows = rows.append_column("import_id", pa.repeat(import_id, len(rows)))
+        if "timestamp" not in self.columns:
+            return rows
+        midnights = pa.array(_at_midnight(rows["timestamp"].to_numpy(), time_zone(zone)))
+        return rows.append_column("at_midnight", midnights).rename_columns({"other": "properties"})
+
+
+def _at_midnight(times: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.bool_]:
+    """Every zone's midnight falls on a quarter of an hour."""
+    quarters = np.unique(times[times % (HOUR // 4) == 0]).tolist()
+    # The years 1 and 9999 stand for no date, and have no local time.
+    local = (each for each in quarters if 0 <= each < 2**57 and from_micros(each).astimezone(zone).time() == time())
+    return np.isin(times, list(local))
 
 
 _FEEDS = {
-    "events": _Feed(tables.events, tuple(EVENT_COLUMNS.names[1:]), cleaned),
+    "events": _Feed(tables.events, (*EVENT_COLUMNS.names[1:-2], "other"), cleaned),
     "users": _Feed(
         tables.user_attributes,
         ("user_id", "valid_from", "attribute", "value"),
@@ -68,7 +89,8 @@ _FEEDS = {
 class EarlyCopy:
     """Events on their way into the database, written as Parquet by another thread. A failure only costs time."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, zone: str) -> None:
+        self._zone = zone
         self.span: Span | None = None
         self._thread = ThreadPoolExecutor(1)
         self._session = duckdb.connect(config={"threads": 1})
@@ -88,7 +110,7 @@ class EarlyCopy:
         return not any(write.exception() for write in self._writes)
 
     def _write(self, rows: pa.Table, import_id: int) -> None:
-        self.pieces.add(_FEEDS["events"].copied(self._session, rows, import_id))
+        self.pieces.add(_FEEDS["events"].copied(self._session, rows, import_id, self._zone))
 
 
 class ColumnarCopy:
@@ -148,10 +170,10 @@ class ColumnarCopy:
         return make()
 
     @contextmanager
-    def early_copy(self) -> Iterator[EarlyCopy]:
+    def early_copy(self, zone: str) -> Iterator[EarlyCopy]:
         """Goes around an import's transaction. If that rolls back, the span's token matches nothing."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            early = EarlyCopy(Path(scratch))
+            early = EarlyCopy(Path(scratch), zone)
             try:
                 yield early
             finally:
@@ -203,7 +225,9 @@ class ColumnarCopy:
         _drop_stale(pieces, batches.tokens(connection, [span.stop for span in pieces.manifest.spans]))
         missing = _missing(connection, imports.spans(connection, kind), pieces.manifest.spans)
         copied = (
-            feed.copied(session, rows, span.import_id)
+            feed.copied(
+                session, rows, span.import_id, imports.get(connection, span.import_id).options.get("timezone") or "UTC"
+            )
             for span in missing
             for rows in _in_bulk(_stored_rows(connection, feed, span))
         )

@@ -14,11 +14,13 @@ from pusula.errors import InputError
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.values import stored_ids
 from pusula.settings import Settings
+from pusula.sources import cache
 from pusula.sources.copy import no_events
 from pusula.sources.lake_files import LakeFiles, files_under
 from pusula.sources.pieces import CopiedEvents, Manifest, Pieces
 from pusula.sources.source import Day, Part, Source, cleaned, measure_days, present, within
 from pusula.sources.sql import Session, is_local, one_row, sent, table, text, texts, view
+from pusula.times import DAY
 
 # Begins the signature of a lake that Spark reads.
 BY_SPARK = "spark"
@@ -52,7 +54,9 @@ def signature(settings: Settings, now: datetime) -> str:
         return ""
     files = [] if "://" in settings.lake else files_under(settings.lake)
     state = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files] or f"{now:%F %H}"
-    digest = hashlib.sha256(repr((state, settings.lake_columns, settings.event_names)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(
+        repr((cache.FORMAT, state, settings.lake_columns, settings.event_names)).encode()
+    ).hexdigest()[:16]
     return f"{BY_SPARK} {digest}" if settings.engine == "spark" else digest
 
 
@@ -136,6 +140,9 @@ def _typed(session: Session, files: LakeFiles, event_names: Mapping[str, str]) -
     named = "".join(f"WHEN lower({kind}) = lower({text(a)}) THEN {text(b)} " for a, b in event_names.items())
     columns["type"] = f"CASE {named} WHEN lower({kind}) IN ({texts(BUILT_IN_TYPES)}) THEN lower({kind}) ELSE {kind} END"
     columns["user_id"] = f"coalesce({columns['user_id']}, {columns['anonymous_id']})"
+    members = ", ".join(f"{text(name)}: {files.text(ours)}" for name, ours in files.others.items())
+    columns["properties"] = f"CAST(to_json({{{members}}}) AS VARCHAR)" if members else "NULL::VARCHAR"
+    columns["at_midnight"] = f"{files.time('timestamp')} % {DAY} = 0"
     query = f"""
         SELECT CAST(0 AS BIGINT) AS import_id, {files.time("timestamp")} AS timestamp, {files.number("value")} AS value,
                CAST({files.number("position")} AS INT) AS position,

@@ -1,5 +1,6 @@
 """Parquet files that are not ours, read in place by either engine."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,6 +10,7 @@ import duckdb
 
 from pusula.errors import InputError
 from pusula.readers.layouts import Layout
+from pusula.readers.table import OTHER
 from pusula.settings.engine import Engine, EngineSettings
 from pusula.sources.sql import Session, is_local, open_session, parquet
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from pusula.sources.spark import SparkEngine
 
 _TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json", "../metadata/*.metadata.json")
+_NESTED = re.compile(r"struct|map|array|\[|blob|binary")
 _FRACTIONAL = ("double", "float", "decimal")
 
 
@@ -59,6 +62,12 @@ class LakeFiles:
         described = [(name, kind.lower()) for name, kind, *_ in session.sql(f"DESCRIBE {view}").fetchall()]
         header = [name for name, _ in described]
         self.columns = {ours: described[place] for ours, place in layout.match(header, renames).items()}
+        taken = {name for name, _ in self.columns.values()}
+        # The files' other columns of single values, under names that none of ours can have.
+        self.others = {
+            name: f"{OTHER}{name}" for name, kind in described if name not in taken and not _NESTED.search(kind)
+        }
+        self.columns |= {self.others[name]: (name, kind) for name, kind in described if name in self.others}
         for column in layout.missing(self.columns):
             wanted = renames.get(column.name, column.name)
             raise InputError(f'{location} has no column "{wanted}". It has: {", ".join(header)}.')

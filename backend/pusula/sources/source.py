@@ -26,6 +26,10 @@ EVENT_COLUMNS = pa.schema(
         ("position", pa.int32()),
         *((name, pa.string()) for name in ("request_id", "query_id", "surface", "experiment", "variant", "model")),
         ("value", pa.float64()),
+        # The team's own columns, as a JSON object of text.
+        ("properties", pa.string()),
+        # Whether it is stamped at midnight in the zone that it was logged in, as a date with no time is.
+        ("at_midnight", pa.bool_()),
     ]
 )
 

@@ -128,6 +128,9 @@ def _corrected(node: Any) -> Any:
         # Keys never leave a session, so any good hash will do. Spark's skips a null, and so forgets its place.
         parts = [part for each in node.expressions for part in (each, call("isnull", each.copy()))]
         return call("abs", call("xxhash64", *parts))
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "property_of":
+        members, name = node.expressions
+        return call("try_element_at", call("from_json", members, exp.Literal.string("map<string,string>")), name)
     if isinstance(node, exp.Anonymous) and node.name.lower() == "epoch_us":
         return call("unix_micros", *node.expressions)
     return None

@@ -13,6 +13,11 @@ import pyarrow as pa
 from pusula.times import DAY
 
 _numbers = itertools.count()
+# A member of a JSON object, as text, whatever characters its name has. pusula.sources.spark has the same function.
+_PROPERTY_OF = """
+    CREATE TEMP MACRO property_of(members, name) AS
+    try(json_extract_string(members, '/' || replace(replace(name, '~', '~0'), '/', '~1')))
+"""
 
 
 class Rows(Protocol):
@@ -47,6 +52,7 @@ def open_session(scratch: Path, memory_mb: int) -> Iterator[duckdb.DuckDBPyConne
             (cores,) = session.sql("SELECT current_setting('threads')").fetchall()[0]
             session.execute(f"SET threads = {max(min(cores, memory_mb // 128), 1)}")
             session.execute("SET enable_progress_bar = false")
+            session.execute(_PROPERTY_OF)
             yield session
 
 

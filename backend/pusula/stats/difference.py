@@ -82,7 +82,7 @@ def untested(control: float | None, value: float | None, observations: int, reas
         control_value=control,
         value=value,
         diff=diff,
-        lift=diff / control if diff is not None and control else None,
+        lift=diff / abs(control) if diff is not None and control else None,
         reason=reason,
         observations=observations,
     )
@@ -97,8 +97,9 @@ def tested(
     lift = lift_se = lift_ci = None
     reason: Reason | None = Reason.ZERO_CONTROL
     if control:
-        lift = diff / control
-        lift_variance = spread.diff - 2 * lift * spread.covariance + lift**2 * spread.control
+        # Over the control's size, so that a rise is positive whatever its sign.
+        lift, ratio = diff / abs(control), diff / control
+        lift_variance = spread.diff - 2 * ratio * spread.covariance + ratio**2 * spread.control
         lift_se = math.sqrt(max(lift_variance, 0.0)) / abs(control)
         lift_ci = _fieller(diff, control, spread, q)
         reason = None if lift_ci else Reason.UNBOUNDED_LIFT
@@ -126,4 +127,5 @@ def _fieller(diff: float, control: float, spread: Uncertainty, q: float) -> Inte
     b = diff * control - q * q * spread.covariance
     c = diff**2 - q * q * spread.diff
     half_width = math.sqrt(max(b * b - a * c, 0.0))
-    return (b - half_width) / a, (b + half_width) / a
+    centre = b if control > 0 else -b
+    return (centre - half_width) / a, (centre + half_width) / a

@@ -49,6 +49,21 @@ def compare_paired(baseline: Floats, other: Floats, alpha: float = ALPHA) -> Dif
     return compare_samples(base, Sample.of(other).mean, steps, products, alpha)
 
 
+def compare_weighted(baseline: Floats, other: Floats, weights: Floats, alpha: float = ALPHA) -> Difference:
+    """Weighted means. A few heavy queries are a small sample, so the t test has Kish's effective number of them."""
+    baseline, other, weights = (each[weights > 0] for each in (baseline, other, weights))
+    if not len(weights) or np.ptp(weights) == 0:
+        return compare_paired(baseline, other, alpha)
+    shares, steps = weights / weights.sum(), other - baseline
+    base, value, effective = float(shares @ baseline), float(shares @ other), 1 / float(shares @ shares)
+    if not Sample.of(steps, other).varies or effective < 2:
+        return untested(base, value, len(weights), Reason.ONE_OBSERVATION if effective < 2 else Reason.NO_VARIANCE)
+    # A query pulls the mean towards itself, which hides that share of its own distance.
+    of_step, of_base = (shares * (each - shares @ each) / np.sqrt(1 - shares) for each in (steps, baseline))
+    spread = Uncertainty(float(of_step @ of_step), float(of_base @ of_base), float(of_step @ of_base), effective - 1)
+    return tested(base, value, value - base, spread, len(weights), Procedure(alpha))
+
+
 def compare_samples(base: Sample, value: float, steps: Sample, products: float, alpha: float = ALPHA) -> Difference:
     """The paired t test, with Fieller's interval for the lift. `products` is like `squares`, of steps and base."""
     if (n := base.n) == 0:

@@ -90,7 +90,16 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
 
 
 def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:
+    """Also from the likely bots that a health check names."""
+    quoted = [json.dumps(each, ensure_ascii=False) for each in ids]
+
     def without(value: Any) -> Any:
+        if (
+            isinstance(value, dict)
+            and value.get("code") == "likely_bots"
+            and any(map(str(value["exclude"]).__contains__, quoted))
+        ):
+            return value | {"advice": value["advice"] and "Analyse it again to have them named.", "exclude": None}
         if isinstance(value, dict):
             return {name: without(each) for name, each in value.items()}
         if isinstance(value, list):
@@ -98,7 +107,7 @@ def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:
         return value
 
     c = tables.analyses.c
-    near = sa.or_(*(sa.cast(c.result, sa.Text).contains(json.dumps(each), autoescape=True) for each in ids))
+    near = sa.or_(*(sa.cast(c.result, sa.Text).contains(json.dumps(each)[1:-1], autoescape=True) for each in ids))
     for analysis_id in connection.scalars(sa.select(c.id).where(near)).all():
         result = connection.scalar(sa.select(c.result).where(c.id == analysis_id))
         connection.execute(tables.analyses.update().where(c.id == analysis_id).values(result=without(result)))

@@ -4,7 +4,7 @@ Users' text goes only into data and parameters, never into a field name or an ex
 stays null, and is not drawn. Colours are the style sheet's, so they follow the light or dark theme.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -70,9 +70,10 @@ def bar(side: Side) -> list[float]:
     return [round(50 + 44 * each / reach, 2) for each in lifts]
 
 
-def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool = True) -> Spec:
+def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool = True, shares: bool = False) -> Spec:
     """A dot and a bar for each estimate, on one scale, with its label to the left and its reading to the right."""
     write: Callable[[float | None], str] = phrasing.lift if lifts else lambda value: phrasing.number(value, 3)
+    write = phrasing.percent if shares else write
     rows = [
         {
             "line": n,
@@ -89,7 +90,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     text = {"labelColor": _INK, "labelFontSize": 13, "labelOverlap": False, "labelPadding": 12}
     left = text | {"labelExpr": "labels[datum.value]", "labelLimit": {"expr": "room"}}
     right = text | {"labelExpr": "readings[datum.value]", "orient": "right", "labelFontWeight": 600}
-    axis = (_LIFT_AXIS if lifts else {}) | {"tickCount": 4}
+    axis = (_LIFT_AXIS if lifts else {"format": ".3~%"} if shares else {}) | {"tickCount": 4}
     known = [end for each in estimates for end in (each.value, *(each.interval or ())) if end is not None]
     reach = [*known, 0.0] if zero or not known else known
     x = {
@@ -156,9 +157,13 @@ def trend(points: Mapping[str, Point]) -> Spec:
 
 
 def curves(
-    series: Mapping[str, Sequence[tuple[int, float | None, Interval | None]]], step: str, *, shares: bool = False
+    series: Mapping[str, Sequence[tuple[int | str, float | None, Interval | None]]],
+    step: str,
+    *,
+    shares: bool = False,
+    marked: Collection[str] = (),
 ) -> Spec:
-    """A line for each series over whole-number steps. Shapes tell the series apart as well as colours."""
+    """A line for each series over steps, with a band behind those `marked`. Shapes tell the series apart too."""
     write: Callable[[float | None], str] = phrasing.percent if shares else phrasing.number
     rows = [
         {
@@ -171,9 +176,17 @@ def curves(
         for name, points in series.items()
         for at, value, interval in points
     ]
+    # Days come in order, and may run past the end of a year.
+    steps = list(dict.fromkeys(at for points in series.values() for at, _, _ in points))
+    steps = steps if any(isinstance(at, str) for at in steps) else sorted(steps)
     named = {"field": "series", "type": "nominal"}
     encoding = {
-        "x": {"field": "step", "type": "ordinal", "scale": {"type": "point"}, "axis": {"labelAngle": 0, "title": step}},
+        "x": {
+            "field": "step",
+            "type": "ordinal",
+            "scale": {"type": "point", "domain": steps},
+            "axis": {"labelAngle": 0, "title": step},
+        },
         "y": {
             "field": "value",
             "type": "quantitative",
@@ -186,7 +199,11 @@ def curves(
         "shape": named | {"scale": {"domain": list(series), "range": _SHAPES}},
         "tooltip": _tooltip(title="series", **{step: "step"}, Value="reading", Interval="interval"),
     }
-    layers = [
+    band = {"type": "rule", "color": _TONES["worse"], "opacity": 0.15, "strokeWidth": 18}
+    banded = [{"step": at} for at in sorted(marked)]
+    bands = {"data": {"values": banded}, "mark": band, "encoding": {"x": encoding["x"]}}
+    layers: list[Spec] = [
+        *([bands] if marked else []),
         {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": encoding},
         {"mark": {"type": "point", "filled": True, "size": 55, "opacity": 1}, "encoding": encoding | marks},
     ]

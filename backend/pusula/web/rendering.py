@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pusula import phrasing
 from pusula.access.roles import digest
 from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
+from pusula.analysis import readings
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
 from pusula.store.properties import is_simulated
@@ -46,6 +47,7 @@ _templates.globals |= {
     "address": address,
     "experiment_address": experiment_address,
     "headline": headline,
+    "readings": readings,
     "VerdictKind": VerdictKind,
     "bar": charts.bar,
     "vega_address": vega.ADDRESS,

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from pusula import phrasing
+from pusula.agreement.wording import kind_of
+from pusula.analysis import readings
 from pusula.analysis.headline import Headline
 from pusula.analysis.result import Analysis, Row
 from pusula.analysis.track_record import TrackRecord
@@ -17,8 +19,10 @@ def show_analysis(analysis: Analysis) -> None:
     spec, verdict = analysis.provenance.spec, analysis.verdict
     if analysis.simulated:
         terminal.say(terminal.SIMULATED)
-    terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {verdict.state.replace('_', ' ')}")
+    terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {kind_of(verdict).label.lower()}")
     terminal.say(verdict.summary)
+    if readings.is_ready(analysis):
+        terminal.say(readings.advice(analysis))
     terminal.say(analysis.counted.summary)
     found = [cause for cause in analysis.causes if cause.status == "found"]
     terminal.bullets(f"Consistent with {c.code.replace('_', ' ')}: {c.evidence} {c.next_step}" for c in found)
@@ -36,9 +40,16 @@ def show_analysis(analysis: Analysis) -> None:
                 ([_metric(r), r.variant, *_numbers(r)] for r in rows),
                 left=2,
             )
+    terminal.bullets([*filter(None, [readings.cuped_note(analysis.online)])])
+    if verdict.guardrails:
+        terminal.say(f"Guardrails: {readings.guardrail_finding(analysis)}.")
+        terminal.bullets(each.describe(spec.labels[each.variant]) for each in verdict.guardrails)
     for segment in analysis.segments:
         differing = [f'{test.side} for "{test.variant}"' for test in segment.tests if test.differs]
-        finding = f"the lift differs {phrasing.listing(differing)}" if differing else "no clear difference in lift"
+        finding = (
+            "no clear difference in lift" if any(test.p is not None for test in segment.tests) else "too little data"
+        )
+        finding = f"the lift differs {phrasing.listing(differing)}" if differing else finding
         terminal.say(f"By {segment.attribute} ({finding}):")
         lines = (
             [v.value, row.metric, row.variant, *_numbers(row)]
@@ -48,14 +59,14 @@ def show_analysis(analysis: Analysis) -> None:
         terminal.table([segment.attribute, "metric", "variant", *_NUMBERS], lines, left=3)
 
     troubles = [check for check in analysis.health.checks if check.advice]
-    passed = sum(check.status == "ok" for check in analysis.health.checks)
-    terminal.say(f"Health: {phrasing.count(passed, 'check')} passed, {len(troubles)} to look at.")
+    terminal.say(f"Health: {readings.health_finding(analysis)}")
     terminal.bullets(f"{check.status.capitalize()}: {check.explanation} {check.advice}" for check in troubles)
     for status, title in (
         ("clear", "Causes not found"),
+        ("unclear", "Causes that may be chance"),
         ("not_checked", "Causes not checked (--json says what each needs)"),
     ):
-        if codes := [cause.code for cause in analysis.causes if cause.status == status]:
+        if codes := [cause.code for cause in analysis.causes if cause.reading == status]:
             terminal.say(f"{title}: {', '.join(codes)}.")
     terminal.say(analysis.outlook.summary)
     terminal.bullets([*_reasons([*analysis.offline, *analysis.online]), *analysis.notes])
@@ -71,7 +82,9 @@ def show_headline(headline: Headline) -> None:
         ["metric", "variant", *_NUMBERS], ([_metric(r), r.variant, *_numbers(r)] for r in headline.online), left=2
     )
     terminal.bullets(f"{c.status.capitalize()}: {c.explanation} {c.advice}" for c in headline.health.checks if c.advice)
-    terminal.bullets([*_reasons(headline.online), *headline.notes])
+    terminal.bullets(
+        [*filter(None, [readings.cuped_note(headline.online)]), *_reasons(headline.online), *headline.notes]
+    )
 
 
 def show_track_record(track: TrackRecord) -> None:

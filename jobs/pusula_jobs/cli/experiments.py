@@ -71,7 +71,9 @@ def list_experiments(as_json: AsJson = False) -> None:
         return
     if simulated:
         terminal.say(terminal.SIMULATED)
-    rows = ([each.key, each.status, each.verdict.state if each.verdict else "", each.title or ""] for each in found)
+    rows = (
+        [each.key, each.status, each.kind.label.lower() if each.verdict else "", each.title or ""] for each in found
+    )
     terminal.table(["key", "status", "verdict", "title"], rows, left=4)
 
 
@@ -125,6 +127,20 @@ def decide(
     )
     with open_workspace() as workspace:
         experiment = change_experiment(workspace.database, key, lambda before: lifecycle.decide(before, decision))
+    terminal.say(f"{key}: {experiment.history[-1].describe()}")
+
+
+@experiment_app.command()
+def accept(
+    key: str,
+    reason: Annotated[str, typer.Option(help="Why. It shows with every result.")],
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an earlier acceptance back.")] = False,
+) -> None:
+    """Accept a tracking gap as a real outage of the variant, so that its days count and the experiment is valid."""
+    from pusula.registry import accept_gap
+
+    with open_workspace() as workspace:
+        experiment = accept_gap(workspace.database, key, reason, utc_now(), withdraw=withdraw)
     terminal.say(f"{key}: {experiment.history[-1].describe()}")
 
 

@@ -244,6 +244,10 @@ def erase_user(
         ("Dry run: would erase" if dry_run else "Erased") + (":" if removed else " nothing: no row has this id.")
     )
     terminal.bullets(f"{what}: {rows:,}" for what, rows in removed.items())
+    if workspace.settings.lake:
+        terminal.say(
+            "Pusula never changes the lake's files. Until you remove the user there, analyses still count them."
+        )
 
 
 def show_report(report: "Report") -> None:

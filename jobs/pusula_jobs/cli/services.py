@@ -21,6 +21,7 @@ def demo(
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Build the data, then stop.")] = False,
 ) -> None:
     """Build a simulated shop in PUSULA_HOME/demo, analyse its experiments and serve the dashboard."""
+    from pusula.agreement.wording import kind_of
     from pusula.analysis.stored import listings
     from pusula.demo.build import demo_workspace
     from pusula.reports.issuing import write_report
@@ -38,7 +39,9 @@ def demo(
         with workspace.database.read() as connection:
             verdicts = [(listing.key, listing.verdict) for listing in listings(connection, utc_now())]
         terminal.say(f"{terminal.SIMULATED} To use other commands on it, set PUSULA_HOME={workspace.home}")
-        terminal.bullets(f"{key}: {verdict.state}. {verdict.summary}" for key, verdict in verdicts if verdict)
+        terminal.bullets(
+            f"{key}: {kind_of(verdict).label.lower()}. {verdict.summary}" for key, verdict in verdicts if verdict
+        )
         if listener:
             server.serve(workspace, listener, with_worker=True, say=terminal.say)
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from pusula.agreement.sides import Side
 from pusula.ranking.judged import Judged
-from pusula.ranking.lists import Floats, GroundTruth, Interactions, Pairs
+from pusula.ranking.lists import Floats, GroundTruth, Interactions, Ints, Pairs, Run, places
 from pusula.ranking.metrics import Metric
 from pusula.stats.moments import Moments
 from pusula.stats.procedure import Procedure
 
 Arms = tuple[Moments, Moments]
 
+FEWEST_QUERIES = 25
 # The segment of a user who has no value for an attribute.
 UNKNOWN = "(unknown)"
 
@@ -54,6 +55,16 @@ class Attribute:
     traffic: Mapping[str, int]
 
 
+@dataclass(frozen=True)
+class PositionMix:
+    """For a primary metric that is some `action` per impression."""
+
+    action: str
+    # The second is the moments' earlier period. None where the leader has no loss to explain.
+    as_measured_and_reweighted: Arms | None
+    per_user: Arms
+
+
 @dataclass(frozen=True, kw_only=True)
 class Traffic:
     """Facts from the events. What the data cannot give is None or empty."""
@@ -74,6 +85,13 @@ class Traffic:
     # By a number of days: the metric after them, with the metric during them as its earlier period.
     late_and_early: Mapping[int, Arms] = field(default_factory=dict)
     fading_metric: str = ""
+    # Where many slots differ from the runs': some of the lists shown for each query, with positions as ranks.
+    lists_shown: tuple[Run, Run] | None = None
+    # For each offline query that is not a user, the lists shown for it.
+    of_queries: Floats | None = None
+    position_mix: PositionMix | None = None
+    # Clicks per user on the experiment's surfaces, and on the others.
+    clicks_here_and_elsewhere: tuple[Arms, Arms] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +106,10 @@ class Case:
     margin: float
     procedure: Procedure
     offline_metric: str | None
+    lead: Side
     values: tuple[Floats, Floats] | None
+    # How much each of those queries counts.
+    weights: Floats
     lists: Lists | None
     # The leader against the rival on the other offline metrics, and on clicks, saves and returns.
     other_offline: Mapping[str, Side]
@@ -109,4 +130,41 @@ class Case:
 
     @cached_property
     def has_lead(self) -> bool:
-        return self.values is not None and len(self.values[0]) > 1 and bool((self.values[0] - self.values[1]).mean())
+        return (
+            self.values is not None
+            and len(self.values[0]) > 1
+            and bool(self.weights @ (self.values[0] - self.values[1]))
+        )
+
+    @cached_property
+    def outside_runs(self) -> list[Moments | None]:
+        """For each variant, the impressions that its run does not have; None where too few queries were served."""
+        lists, traffic = self.lists, self.traffic
+        if not (lists and traffic.served and traffic.depth):
+            return [None, None]
+        found = (_outside_the_run(*each, traffic.depth) for each in zip(traffic.served, lists.runs, strict=True))
+        return [each if each.users >= FEWEST_QUERIES else None for each in found]
+
+
+def _outside_the_run(served: Served, lists: Judged, depth: int) -> Moments:
+    """Impressions that are not in the top of the run, over all impressions, for each query that has a list.
+
+    A product often drops what a user has just clicked, so each click lets the list reach one item deeper.
+    """
+    run = lists.run
+    rank = _ranks(served.keys_in(run), run.keys(), run.rank.astype(np.float64))
+    reach = (
+        np.maximum(depth, np.nan_to_num(served.position)) + served.per_query(served.clicks.clip(max=1))[served.query]
+    )
+    lengths = np.append(np.bincount(run.query, minlength=len(run.queries)), 0)[places(served.queries, run.queries)]
+    # Nothing can be said of a slot deeper than the run goes.
+    shown = served.impressions * ~(served.position > lengths[served.query])
+    total = served.per_query(shown)
+    listed = (lengths > 0) & (total > 0)
+    return Moments.of(served.per_query(shown * (rank > reach))[listed], total[listed])
+
+
+def _ranks(wanted: Ints, keys: Ints, ranks: Floats) -> Floats:
+    order = np.argsort(keys)
+    row = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+    return np.where(keys[row] == wanted, ranks[row], np.inf)

@@ -1,14 +1,15 @@
 """What a check returns, and the arithmetic of repeating a comparison with one thing corrected."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import scipy
 
 from pusula import phrasing
-from pusula.agreement.causes.case import Case
+from pusula.agreement.causes.case import FEWEST_QUERIES, Case
 from pusula.agreement.sides import FEWEST_NONZERO
 from pusula.ranking.lists import Floats, Mask
 from pusula.stats.difference import Difference, Interval
@@ -18,7 +19,8 @@ from pusula.stats.two_sample import compare_arms
 
 # A correction is material when it removes this share of the lead.
 HALF = 0.5
-FEWEST_QUERIES = 25
+
+Unit = Literal["difference", "lift", "share", "days"]
 
 
 class Needs(Exception):  # noqa: N818
@@ -31,6 +33,15 @@ class Lead:
     ci: Interval | None
 
 
+@dataclass(frozen=True)
+class Figure:
+    """One of the numbers in a finding's sentence, for its chart."""
+
+    label: str
+    value: float
+    ci: Interval | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     evidence: str
@@ -40,6 +51,8 @@ class Finding:
     share_explained: float | None = None
     before: Lead | None = None
     after: Lead | None = None
+    figures: Sequence[Figure] = ()
+    unit: Unit = "difference"
 
 
 def strongest(findings: Iterable[Finding]) -> Finding:
@@ -56,19 +69,29 @@ def strongest(findings: Iterable[Finding]) -> Finding:
 
 
 def corrected(
-    case: Case, leader: Floats, rival: Floats, how: str, weights: Floats | Mask | None = None, *, plausible: bool = True
+    case: Case,
+    leader: Floats,
+    rival: Floats,
+    how: str,
+    weights: Floats | Mask | None = None,
+    *,
+    label: str,
+    plausible: bool = True,
 ) -> Finding:
-    """Compare the lead with what is left of it. `how` ends the sentence.
+    """Compare the lead with what is left of it. `how` ends the sentence, and `label` names it in a chart.
 
     A correction also changes the metric's scale: fewer relevant items, or a shorter list, shrink any
     lead. So both the difference and the difference relative to the two models' level must shrink.
     """
     if case.values is None:
         raise Needs("offline values for each query")
-    scale = np.ones(len(leader)) if weights is None else weights.astype(np.float64)
+    scale = case.weights if weights is None else case.weights * weights
     if np.count_nonzero(scale) < FEWEST_QUERIES:
         raise Needs(f"at least {FEWEST_QUERIES} queries with a relevant item after the correction")
-    before, after = _leads(*case.values, np.ones(len(leader))), _leads(leader, rival, scale / scale.mean())
+    before, after = (
+        _leads(*case.values, case.weights / case.weights.mean()),
+        _leads(leader, rival, scale / scale.mean()),
+    )
     shares, p_values = [], []
     for (old, old_influence), (new, new_influence) in zip(before, after, strict=True):
         shares.append(1 - new / old)
@@ -86,6 +109,7 @@ def corrected(
         share_explained=share,
         before=leads[0],
         after=leads[1],
+        figures=[Figure(name, lead.value, lead.ci) for name, lead in zip(("As measured", label), leads, strict=True)],
     )
 
 

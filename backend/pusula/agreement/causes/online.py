@@ -5,7 +5,17 @@ from itertools import product
 
 from pusula import phrasing
 from pusula.agreement.causes.case import Case
-from pusula.agreement.causes.findings import HALF, Finding, Lead, Needs, log_influence, p_of, strongest, two_lifts
+from pusula.agreement.causes.findings import (
+    HALF,
+    Figure,
+    Finding,
+    Lead,
+    Needs,
+    log_influence,
+    p_of,
+    strongest,
+    two_lifts,
+)
 from pusula.agreement.sides import FEWEST_NONZERO, Hold
 from pusula.stats.moments import Floats, Moments
 from pusula.stats.two_sample import compare_arms
@@ -30,6 +40,8 @@ def objective_mismatch(case: Case) -> Finding:
         evidence=f"With {case.leader} in place of {case.rival}: {figures}.",
         material=bool(p_values),
         p=min(*p_values, 1.0) if p_values else None,
+        figures=[Figure(name, side.lift or 0, side.lift_ci) for name, side in sides.items()],
+        unit="lift",
     )
 
 
@@ -51,6 +63,11 @@ def novelty_effect(case: Case) -> Finding:
                 p=lifts.p,
                 before=Lead(early.lift or 0, early.lift_ci),
                 after=Lead(late.lift or 0, late.lift_ci),
+                figures=[
+                    Figure(f"First {days} days", early.lift or 0, early.lift_ci),
+                    Figure("After them", late.lift or 0, late.lift_ci),
+                ],
+                unit="lift",
             )
         )
     if not findings:
@@ -81,8 +98,66 @@ def heavy_users(case: Case) -> Finding:
         share_explained=share,
         before=Lead(whole.lift or 0, whole.lift_ci),
         after=Lead(trimmed.lift or 0, trimmed.lift_ci),
+        figures=[
+            Figure("All users", whole.lift or 0, whole.lift_ci),
+            Figure("Without the most active", trimmed.lift or 0, trimmed.lift_ci),
+        ],
+        unit="lift",
     )
 
 
 def _sum_of_squares(users: Moments, weights: Floats) -> float:
     return float(weights @ users.scatter @ weights + users.users * (weights @ users.mean) ** 2)
+
+
+def position_mix(case: Case) -> Finding:
+    """A better feed is scrolled deeper, where fewer click. People also scroll because they find nothing."""
+    mix = case.traffic.position_mix
+    if mix is None:
+        raise Needs("a primary metric per impression, and impressions and actions with a position")
+    if mix.as_measured_and_reweighted is None:
+        return Finding(
+            evidence=f"{case.leader} has no loss in {case.online_metric} to explain.", material=False, p=None
+        )
+    leader, rival = mix.as_measured_and_reweighted
+    if (lifts := two_lifts(rival, leader, case.procedure)) is None:
+        raise Needs(f"{FEWEST_NONZERO} users with a positive {case.online_metric} in each variant")
+    per_user = compare_arms(mix.per_user[1], mix.per_user[0], case.procedure, cuped=False)
+    (loss, left), alpha = lifts.logs, case.procedure.alpha
+    is_worse = any(each.p is not None and each.p < alpha and (each.diff or 0) < 0 for each in (lifts.other, per_user))
+    share = 1 - left / loss if loss else 0.0
+    figures = [
+        Figure(name, each.lift or 0, each.lift_ci)
+        for name, each in (("As measured", lifts.main), ("At the same positions", lifts.other), ("Per user", per_user))
+    ]
+    return Finding(
+        evidence=f"{case.leader} has {case.online_metric} {phrasing.lift(lifts.main.lift)} against {case.rival}, and "
+        f"{phrasing.lift(lifts.other.lift)} with both weighted to the positions shown with "
+        f"{case.names[case.incumbent]}. Its {mix.action}s per user are {phrasing.lift(per_user.lift)}.",
+        material=loss <= -case.margin and share >= HALF and not is_worse,
+        p=lifts.p,
+        share_explained=share,
+        before=Lead(lifts.main.lift or 0, lifts.main.lift_ci),
+        after=Lead(lifts.other.lift or 0, lifts.other.lift_ci),
+        figures=figures,
+        unit="lift",
+    )
+
+
+def cannibalisation(case: Case) -> Finding:
+    clicks = case.traffic.clicks_here_and_elsewhere
+    if clicks is None or min(arm.nonzero for arms in clicks for arm in arms) < FEWEST_NONZERO:
+        raise Needs(f"{FEWEST_NONZERO} users in each variant with clicks on the experiment's surfaces, and on others")
+    old, new = case.incumbent, 1 - case.incumbent
+    here, elsewhere = (compare_arms(arms[old], arms[new], case.procedure, cuped=True) for arms in clicks)
+    gain, change = here.diff or 0, elsewhere.diff or 0
+    lost = f": {phrasing.percent(-change / gain)} of the gain is lost" if gain > 0 > change else ""
+    return Finding(
+        evidence=f"With {case.names[new]}, clicks per user change by {gain:+.3g} on the experiment's surfaces and by "
+        f"{change:+.3g} elsewhere{lost}.",
+        material=(here.lift or 0) >= case.margin and -change >= HALF * gain,
+        # Both halves of the claim must hold, so the weaker one gives the p.
+        p=None if here.p is None or elsewhere.p is None else max(here.p, elsewhere.p),
+        share_explained=-change / gain if gain > 0 > change else None,
+        figures=[Figure("On its surfaces", gain, here.diff_ci), Figure("Elsewhere", change, elsewhere.diff_ci)],
+    )

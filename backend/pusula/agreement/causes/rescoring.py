@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pusula import phrasing
-from pusula.agreement.causes.case import UNKNOWN, Case, Lists
-from pusula.agreement.causes.findings import Finding, Needs, corrected, strongest
+from pusula.agreement.causes.case import FEWEST_QUERIES, UNKNOWN, Case, Lists
+from pusula.agreement.causes.findings import Figure, Finding, Needs, corrected, strongest
 from pusula.agreement.sides import Outcome
 from pusula.ranking.catalogue import build_catalogue
 from pusula.ranking.judged import Judged, judge_run
@@ -16,6 +16,7 @@ from pusula.stats.difference import Reason
 
 # A segment with fewer offline queries cannot stand for its share of the traffic.
 _FEWEST_IN_SEGMENT = 5
+_LIKE_TRAFFIC = "Weighted like the traffic"
 
 
 def require_lists(case: Case) -> Lists:
@@ -35,6 +36,8 @@ def population_shift(case: Case) -> Finding:
     if not case.has_lead or case.values is None:
         raise Needs("an offline lead with values for each query")
     findings = []
+    if (lists := case.traffic.of_queries) is not None and np.count_nonzero(lists) >= FEWEST_QUERIES:
+        findings.append(_by_query_traffic(case, case.values, lists))
     for name, attribute in case.attributes.items():
         values, group, sizes = np.unique(attribute.of_queries, return_inverse=True, return_counts=True)
         users = sum(attribute.traffic.values())
@@ -47,18 +50,29 @@ def population_shift(case: Case) -> Finding:
                 f"{phrasing.percent(uncovered)} of the experiment's users have a {name} that the ground truth "
                 "hardly has, so the offline lead says little about them."
             )
-            findings.append(Finding(evidence=evidence, material=case.lead_in_doubt, p=0.0))
+            figures = [Figure("Like the ground truth's", 1 - uncovered), Figure("Hardly in it", uncovered)]
+            findings.append(
+                Finding(evidence=evidence, material=case.lead_in_doubt, p=0.0, figures=figures, unit="share")
+            )
             continue
-        truth = sizes / sizes.sum()
+        truth = np.maximum(np.bincount(group, case.weights) / case.weights.sum(), 1e-12)
         most = int(np.argmax(traffic - truth))
         how = (
             f"with its users weighted like the traffic, where {name} = {values[most]} is "
             f"{phrasing.percent(traffic[most])} of users and not {phrasing.percent(truth[most])}"
         )
-        findings.append(corrected(case, *case.values, how, (traffic / truth)[group]))
+        findings.append(corrected(case, *case.values, how, (traffic / truth)[group], label=_LIKE_TRAFFIC))
     if not findings:
-        raise Needs("attributes for the ground truth's users and the experiment's (pusula import users)")
+        raise Needs("attributes for the ground truth's users (pusula import users), or impressions with its query_id")
     return strongest(findings)
+
+
+def _by_query_traffic(case: Case, values: tuple[Floats, Floats], lists: Floats) -> Finding:
+    if np.array_equal(case.weights, lists):
+        return Finding(evidence="The offline queries are already weighted by their traffic.", material=False, p=None)
+    busiest = int(np.searchsorted(np.sort(lists)[::-1].cumsum(), 0.8 * lists.sum())) + 1
+    how = f"with queries weighted by their traffic, 80% of which is for {busiest:,} of the {len(lists):,}"
+    return corrected(case, *values, how, lists / np.maximum(case.weights, 1), label=_LIKE_TRAFFIC)
 
 
 def popularity_bias(case: Case) -> Finding:
@@ -84,7 +98,7 @@ def popularity_bias(case: Case) -> Finding:
         sides = (lists.truth, *(run.run for run in lists.runs))
         kept = [catalogue.audience_of(side.items)[side.item] <= least for side in sides]
         try:
-            findings.append(_without(case, lists, kept, how, plausible=leans))
+            findings.append(_without(case, lists, kept, how, "Without popular items", plausible=leans))
         except Needs:
             continue
 
@@ -92,7 +106,14 @@ def popularity_bias(case: Case) -> Finding:
     rarity /= rarity[lists.truth.item[lists.truth.is_relevant(lists.truth.grade)]].mean()
     leader, rival = (accuracy(lists.metric, r, rarity[places(r.run.items, lists.truth.items)]) for r in lists.runs)
     findings.append(
-        corrected(case, leader, rival, "when a hit counts for less the more popular its item is", plausible=leans)
+        corrected(
+            case,
+            leader,
+            rival,
+            "when a hit counts for less the more popular its item is",
+            label="Popularity discounted",
+            plausible=leans,
+        )
     )
     return strongest(findings)
 
@@ -110,7 +131,14 @@ def judged_only(case: Case) -> Finding:
     # A better model has more judged items just by having more hits. Its misses show who was judged more.
     misses = [_slots(run, (run.grade >= 0) & ~run.hit, depth) for run in lists.runs]
     leader, rival = (accuracy(lists.metric, run.condensed) for run in lists.runs)
-    return corrected(case, leader, rival, how, plausible=misses[0] > 1.25 * misses[1] or leader.mean() < rival.mean())
+    return corrected(
+        case,
+        leader,
+        rival,
+        how,
+        label="Judged items only",
+        plausible=misses[0] > 1.25 * misses[1] or leader.mean() < rival.mean(),
+    )
 
 
 def cutoff_mismatch(case: Case) -> Finding:
@@ -125,7 +153,9 @@ def cutoff_mismatch(case: Case) -> Finding:
         )
     shown = Metric(lists.metric.measure, depth, lists.metric.settings)
     leader, rival = (accuracy(shown, run) for run in lists.runs)
-    return corrected(case, leader, rival, f"in the top {depth}, which is what a typical list showed")
+    return corrected(
+        case, leader, rival, f"in the top {depth}, which is what a typical list showed", label="At the depth shown"
+    )
 
 
 def seen_items(case: Case) -> Finding:
@@ -145,7 +175,7 @@ def seen_items(case: Case) -> Finding:
         f"without the items that each user had already clicked or saved, which fill {phrasing.percent(repeats[0])} "
         f"of its slots and {phrasing.percent(repeats[1])} of {case.rival}'s"
     )
-    return _without(case, lists, kept, how, plausible=bool(repeats[0] > repeats[1]))
+    return _without(case, lists, kept, how, "Without seen items", plausible=bool(repeats[0] > repeats[1]))
 
 
 def metric_conflict(case: Case) -> Finding:
@@ -157,18 +187,24 @@ def metric_conflict(case: Case) -> Finding:
         if (side.diff or 0) < 0:
             is_fact = side.reason is Reason.MEANS_ONLY or side.is_unanimous
             evidence = (
-                f"{case.leader} leads on {case.offline_metric}, but trails {case.rival} on {name} "
+                f"{case.leader} leads on {case.offline_metric} ({phrasing.lift(case.lead.lift)}), but trails "
+                f"{case.rival} on {name} "
                 f"({phrasing.lift(side.lift)}{', as reported' if side.reason is Reason.MEANS_ONLY else ''})."
             )
             material = case.lead_in_doubt and side.outcome is not Outcome.FLAT and abs(side.lift or 0) >= case.margin
-            findings.append(Finding(evidence=evidence, material=material, p=0.0 if is_fact else side.p))
+            figures = [
+                Figure(n or "", each.lift or 0, each.lift_ci)
+                for n, each in ((case.offline_metric, case.lead), (name, side))
+            ]
+            p = 0.0 if is_fact else side.p
+            findings.append(Finding(evidence=evidence, material=material, p=p, figures=figures, unit="lift"))
         else:
             evidence = f"{case.leader} does not trail on {phrasing.some(compared)} either."
             findings.append(Finding(evidence=evidence, material=False, p=None))
     return strongest(findings)
 
 
-def _without(case: Case, lists: Lists, kept: list[Mask], how: str, *, plausible: bool) -> Finding:
+def _without(case: Case, lists: Lists, kept: list[Mask], how: str, label: str, *, plausible: bool) -> Finding:
     """`kept` marks rows of the ground truth and of each run. Queries left with nothing to find drop out."""
     whole, rows = lists.truth, kept[0]
     columns = {name: getattr(whole, name)[rows] for name in ("query", "item", "grade", "timestamp")}
@@ -176,7 +212,7 @@ def _without(case: Case, lists: Lists, kept: list[Mask], how: str, *, plausible:
     runs = (judge_run(truth, run.run.keeping(keep)) for run, keep in zip(lists.runs, kept[1:], strict=True))
     leader, rival = (accuracy(lists.metric, run) for run in runs)
     counted: Floats = ((truth.relevant_counts > 0) | (whole.relevant_counts == 0)).astype(np.float64)
-    return corrected(case, leader, rival, how, counted, plausible=plausible)
+    return corrected(case, leader, rival, how, counted, label=label, plausible=plausible)
 
 
 def _slots(run: Judged, rows: Mask, depth: float) -> int:

@@ -1,20 +1,18 @@
 """Checks that hold the runs and the ground truth against what was really shown and clicked."""
 
 from contextlib import suppress
-
-import numpy as np
+from dataclasses import replace
 
 from pusula import phrasing
-from pusula.agreement.causes.case import Arms, Case, Lists, Served
-from pusula.agreement.causes.findings import FEWEST_QUERIES, HALF, Finding, Needs, share_above, strongest, two_lifts
+from pusula.agreement.causes.case import FEWEST_QUERIES, Arms, Case, Lists, Served
+from pusula.agreement.causes.findings import HALF, Figure, Finding, Needs, share_above, strongest, two_lifts
 from pusula.agreement.causes.rescoring import judged_only, require_lists
-from pusula.ranking.judged import Judged
 from pusula.ranking.leakage import trained_past_start
-from pusula.ranking.lists import Floats, Ints, is_among, places
+from pusula.ranking.lists import is_among, places
 from pusula.stats.moments import EARLIER_NUMERATOR, Moments
+from pusula.times import DAY, to_micros
 
-# A share of slots or clicks is material from here, and is tested against half of it:
-# exploration slots, sold-out items and some turnover of the catalogue are normal.
+# A share of clicks is material from here, and is tested against half of it: some turnover of the catalogue is normal.
 _MATERIAL = 0.2
 _FEWEST_CLICKS = 15
 
@@ -25,45 +23,23 @@ def leakage(case: Case) -> Finding:
         raise Needs("timestamps in the ground truth, and --trained-until on the leader's run")
     check = trained_past_start(lists.truth, case.leader, lists.trained_until)
     leaked = check.status == "found"
+    start, end, trained = (time / DAY for time in (*lists.truth.period, to_micros(lists.trained_until)))
+    overlap = (
+        f" Its training reaches {trained - start:.3g} days into a ground truth of {end - start:.3g}." if leaked else ""
+    )
     return Finding(
-        evidence=f"{case.leader} was {check.message[0].lower()}{check.message[1:]}",
+        evidence=f"{case.leader} was {check.message[0].lower()}{check.message[1:]}{overlap}",
+        figures=[Figure("Training ends", trained - start), Figure("Ground truth ends", end - start)],
+        unit="days",
         material=leaked,
         p=0.0 if leaked else None,
     )
 
 
-def serving_mismatch(case: Case) -> Finding:
-    traffic, findings = case.traffic, []
-    for arm, name in enumerate(case.names):
-        strays = None
-        if case.lists and traffic.served and traffic.depth:
-            strays = _outside_the_run(traffic.served[arm], case.lists.runs[arm], traffic.depth)
-        if strays and strays.users >= FEWEST_QUERIES:
-            share, p = share_above(strays, _MATERIAL / 2)
-            evidence = (
-                f"{phrasing.percent(1 - share)} of the items shown as {name} were in the top {traffic.depth} "
-                "of the list that was evaluated for that user or query"
-            )
-            evidence += f"; others came from {traffic.other_models[arm]}." if traffic.other_models[arm] else "."
-            findings.append(Finding(evidence=evidence, material=share >= _MATERIAL, p=p))
-        if traffic.fallback and traffic.fallback[arm].ratio() is not None:
-            share, p = share_above(traffic.fallback[arm], _MATERIAL / 2)
-            other = traffic.other_models[arm]
-            evidence = f"Every impression in {name}'s variant that names a model names that one."
-            if other:
-                evidence = f"{phrasing.percent(share)} of {name}'s impressions came from other models, mostly {other}."
-            # The right lists under a wholly different name are the same model.
-            renamed = share == 1 and strays is not None and (strays.ratio() or 0) < _MATERIAL and strays.users > 0
-            findings.append(Finding(evidence=evidence, material=share >= _MATERIAL and not renamed, p=p))
-    if not findings:
-        raise Needs("impressions that name their model, or that have an item and a position for users in the runs")
-    return strongest(findings)
-
-
 def stale_truth(case: Case) -> Finding:
     require_lists(case)
-    if case.traffic.clicks_on_new is None:
-        raise Needs("timestamps in the ground truth, and clicks that name an item")
+    if case.traffic.clicks_on_new is None or min(arm.users for arm in case.traffic.clicks_on_new) < FEWEST_QUERIES:
+        raise Needs(f"timestamps in the ground truth, and {FEWEST_QUERIES} users in each variant who clicked an item")
     what, by_chance = "items released after the ground truth ends", case.traffic.new_by_chance
     if by_chance is not None:
         what = (
@@ -80,12 +56,10 @@ def unjudged_items(case: Case) -> Finding:
             findings.append(judged_only(case))
     if traffic.served:
         findings += _clicks_on_unjudged(case, traffic.served, lists)
-    if traffic.clicks_on_absent:
+    if traffic.clicks_on_absent and min(arm.users for arm in traffic.clicks_on_absent) >= FEWEST_QUERIES:
         shares = [arm.ratio() or 0 for arm in traffic.clicks_on_absent]
         absent = _clicks_elsewhere(case, traffic.clicks_on_absent, "items that the ground truth has for nobody")
-        findings.append(
-            Finding(evidence=absent.evidence, material=absent.material and shares[1] > 2 * shares[0], p=absent.p)
-        )
+        findings.append(replace(absent, material=absent.material and shares[1] > 2 * shares[0]))
     if not findings:
         raise Needs("a ground truth that lists items that are not relevant, or clicks that name an item")
     return strongest(findings)
@@ -102,6 +76,12 @@ def _clicks_elsewhere(case: Case, arms: Arms, what: str, by_chance: float = 0) -
         evidence=evidence,
         material=case.lead_in_doubt and share >= by_chance + _MATERIAL,
         p=None if p is None else min(2 * p, 1),
+        figures=[
+            Figure(f"With {case.rival}", rival),
+            Figure(f"With {case.leader}", leader),
+            *([Figure("A long tail alone", by_chance)] if by_chance else []),
+        ],
+        unit="share",
     )
 
 
@@ -140,29 +120,8 @@ def _clicks_on_unjudged(case: Case, served: tuple[Served, Served], lists: Lists)
         )
         material = case.lead_in_doubt and gap >= _MATERIAL / 2 and elsewhere <= HALF * gap
         p = None if lifts.p is None else max(lifts.p, lifts.main.p or 0)
-        findings.append(Finding(evidence=evidence, material=material, p=p))
+        rates = (lifts.main.value, lifts.main.control_value, lifts.other.value, lifts.other.control_value)
+        labels = (f"{kind}, {model}" for kind in ("No grade", "Others") for model in (case.rival, case.leader))
+        figures = [Figure(label, rate or 0) for label, rate in zip(labels, rates, strict=True)]
+        findings.append(Finding(evidence=evidence, material=material, p=p, figures=figures, unit="share"))
     return findings
-
-
-def _outside_the_run(served: Served, lists: Judged, depth: int) -> Moments:
-    """Impressions that are not in the top of the run, over all impressions, for each query that has a list.
-
-    A product often drops what a user has just clicked, so each click lets the list reach one item deeper.
-    """
-    run = lists.run
-    rank = _ranks(served.keys_in(run), run.keys(), run.rank.astype(np.float64))
-    reach = (
-        np.maximum(depth, np.nan_to_num(served.position)) + served.per_query(served.clicks.clip(max=1))[served.query]
-    )
-    lengths = np.append(np.bincount(run.query, minlength=len(run.queries)), 0)[places(served.queries, run.queries)]
-    # Nothing can be said of a slot deeper than the run goes.
-    shown = served.impressions * ~(served.position > lengths[served.query])
-    total = served.per_query(shown)
-    listed = (lengths > 0) & (total > 0)
-    return Moments.of(served.per_query(shown * (rank > reach))[listed], total[listed])
-
-
-def _ranks(wanted: Ints, keys: Ints, ranks: Floats) -> Floats:
-    order = np.argsort(keys)
-    row = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
-    return np.where(keys[row] == wanted, ranks[row], np.inf)

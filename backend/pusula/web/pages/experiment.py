@@ -80,7 +80,7 @@ def segments(view: View, subject: Opened, variant: str = "") -> Response:
 
 
 @router.get("/health")
-def health(view: View, subject: Opened) -> Response:
+def health(view: View, subject: Opened, rate: str = "") -> Response:
     changes = [{"at": change.at, "change": change.describe()} for change in reversed(subject.experiment.history)]
     history = Table("history", "History", [Column("at", "When", "time"), Column("change", "Change")], changes)
     analysis = subject.analysis
@@ -107,7 +107,7 @@ def health(view: View, subject: Opened) -> Response:
                 Column("status", "Result", "status"),
                 Column("explanation", "Seen", note="advice"),
             ],
-            map(vars, checks),
+            [vars(check) | {"advice": check.shareable_advice or None} for check in checks],
         ),
         Table(
             "variants",
@@ -162,8 +162,59 @@ def health(view: View, subject: Opened) -> Response:
             list(map(vars, analysis.provenance.datasets)),
         ),
     )
-    plot = charts.curves(by_position, "Position", shares=True)
-    return view.show("experiment/health.html", history, *tables, **subject.context, positions=plot)
+    plot, (daily, days) = charts.curves(by_position, "Position", shares=True), _daily(analysis, rate)
+    return view.show("experiment/health.html", history, daily, *tables, **subject.context, positions=plot, days=days)
+
+
+@router.post("/accept", dependencies=[MAY_WRITE])
+def accept(
+    key: str,
+    home: Home,
+    caller: Writer,
+    reason: Annotated[Text, Form()] = "",
+    withdraw: Annotated[bool, Form()] = False,
+) -> Response:
+    registry.accept_gap(home.database, key, reason, utc_now(), withdraw=withdraw, actor=caller.name)
+    return see(experiment_address(key, "health"))
+
+
+def _daily(analysis: Analysis, asked: str) -> tuple[Table, dict[str, Any]]:
+    """The table of every daily rate, and the charts of one: by default the first that has a gap."""
+    rates, labels = analysis.health.daily, analysis.provenance.spec.labels
+    names = list(dict.fromkeys(each.rate for each in rates))
+    chosen = next(
+        (name for name in (asked, *(each.rate for each in rates if each.is_gap), *names[1:], *names) if name in names),
+        "",
+    )
+    columns = [
+        Column("day", "Day"),
+        Column("variant", "Variant"),
+        Column("rate", "Rate"),
+        Column("count", "Count", "count"),
+    ]
+    columns += [Column("per", "Out of", "count"), Column("value", "Value", "number"), Column("gap", "Gap")]
+    own = [each for each in rates if each.rate == chosen]
+    table = Table(
+        "daily",
+        "Each variant on each day",
+        columns,
+        [vars(each) | {"gap": "Yes" if each.is_gap else ""} for each in own],
+    )
+    gaps = {f"{each.day:%m-%d}" for each in own if each.is_gap}
+    plots = {
+        field: charts.curves(
+            {
+                labels[name]: [
+                    (f"{each.day:%m-%d}", getattr(each, field), None) for each in own if each.variant == name
+                ]
+                for name in labels
+            },
+            "Day (UTC)",
+            marked=gaps,
+        )
+        for field in ("count", "value")
+    }
+    return table, {"names": names, "chosen": chosen, **plots}
 
 
 def _result(view: View, subject: Subject, variant: str, status: int = 200, **form: str) -> Response:
@@ -193,7 +244,7 @@ def _result(view: View, subject: Subject, variant: str, status: int = 200, **for
         name: charts.intervals(
             [charts.lift_of(spec.labels[row.variant], row) for row in analysis.online if row.metric == name]
         )
-        for name in spec.online.guardrails
+        for name in dict.fromkeys([*spec.online.guardrails, *(each.metric for each in analysis.verdict.guardrails)])
     }
     return view.show(
         "experiment/result.html",

@@ -7,7 +7,9 @@ from fastapi import APIRouter, Response
 
 from pusula.agreement.causes.diagnosis import CHECKS
 from pusula.agreement.wording import VerdictKind, cause_name
+from pusula.analysis.counted import place_of
 from pusula.api.shapes import Home
+from pusula.engine.scope import Scope
 from pusula.errors import InputError
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
 from pusula.ranking.metrics import MEASURES
@@ -62,7 +64,7 @@ def _define(metric: OnlineMetric) -> str:
     }
     parts = [
         metric.description or ways[metric.type],
-        metric.surface and f"Only on {metric.surface}.",
+        metric.surface and f"It counts {place_of(metric, Scope())}.",
         metric.window and f"Within {metric.window} of first exposure.",
         metric.cap and f"Capped at percentile {metric.cap:g}.",
         metric.lower_is_better and "Lower is better.",

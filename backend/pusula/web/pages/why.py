@@ -10,7 +10,6 @@ from pusula.agreement.causes.diagnosis import CHECKS, Cause
 from pusula.agreement.examples import Example
 from pusula.agreement.grid import Grid
 from pusula.agreement.wording import cause_name
-from pusula.analysis.result import Analysis
 from pusula.web import charts
 from pusula.web.pages.comparisons import Opened
 from pusula.web.rendering import View
@@ -21,7 +20,8 @@ router = APIRouter()
 _CAUSES = [
     Column("code"),
     Column("name", "Check", note="question"),
-    Column("status", "Result", "status"),
+    Column("status"),
+    Column("reading", "Result", "status"),
     Column("evidence", "Seen"),
     *map(Column, ("next_step", "share_explained", "p_adjusted")),
     *(column for name in ("before", "after") for column in (Column(name), Column(f"{name}_ci", format="bounds"))),
@@ -48,30 +48,24 @@ def why(view: View, subject: Opened, example: int = 1) -> Response:
         Table("grid", "Agreement grid", [*map(Column, _GRID)], _grid_rows(analysis.grid) if analysis.grid else ()),
         Table("examples", "Examples", [*map(Column, _EXAMPLES)], examples),
         **subject.context,
-        found=[(cause, _picture(cause, analysis)) for cause in analysis.causes if cause.status == "found"],
+        found=[(cause, _picture(cause)) for cause in analysis.causes if cause.status == "found"],
         example=min(max(example, 1), len(analysis.examples)),
     )
 
 
-def _picture(cause: Cause, analysis: Analysis) -> _Picture:
-    spec, pair, grid = analysis.provenance.spec, analysis.verdict.pairs[0], analysis.grid
+def _picture(cause: Cause) -> _Picture | None:
+    """None for a cause that release 0.1.0 stored, until it is analysed again."""
     check = next((check for check in CHECKS if check.code == cause.code), None)
-    if check and cause.before and cause.after:
-        leads = zip(check.leads, (cause.before, cause.after), strict=True)
-        chart = charts.intervals([charts.Estimate(n, lead.value, lead.ci) for n, lead in leads], lifts=check.online)
-        offline = f"The offline lead in {spec.offline.metric}" if spec.offline else ""
-        return _Picture(chart, f"{'The online lift' if check.online else offline}, before and after the correction.")
-    compared = f"{spec.labels[pair.variant]} against {spec.labels[pair.against]}"
-    sides = {"metric_conflict": grid.offline, "objective_mismatch": grid.online}.get(cause.code) if grid else None
-    if sides and grid:
-        chart = charts.intervals([charts.lift_of(name, side) for name, side in sides.items()])
-        return _Picture(chart, f"The lift of {spec.labels[grid.variant]} against {spec.labels[grid.against]}.")
-    chart = charts.intervals([charts.lift_of("Offline", pair.offline), charts.lift_of("Online", pair.online)])
-    return _Picture(chart, f"The stored data allows no correction, so this is the gap itself: {compared}.")
+    if check is None or not cause.figures:
+        return None
+    estimates = [charts.Estimate(each.label, each.value, each.ci) for each in cause.figures]
+    return _Picture(
+        charts.intervals(estimates, lifts=cause.unit == "lift", shares=cause.unit == "share"), check.caption
+    )
 
 
 def _cause_row(cause: Cause) -> dict[str, Any]:
-    row = vars(cause) | {"name": cause_name(cause.code)}
+    row = vars(cause) | {"name": cause_name(cause.code), "reading": cause.reading}
     for name, lead in (("before", cause.before), ("after", cause.after)):
         row |= {name: lead and lead.value, f"{name}_ci": lead and lead.ci}
     return row

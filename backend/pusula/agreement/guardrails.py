@@ -1,0 +1,74 @@
+"""Each guardrail for each variant: harmed, shown to be within its margin, or not yet known."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pusula import phrasing
+from pusula.agreement.sides import FEWEST_NONZERO, OnlineEvidence
+from pusula.stats.difference import Interval
+from pusula.stats.moments import total
+from pusula.stats.multiplicity import adjusted, holm
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guardrail:
+    """One variant against the control."""
+
+    metric: str
+    variant: str
+    status: Literal["harmed", "within_margin", "unknown"]
+    margin: float
+    lift: float | None
+    lift_ci: Interval | None
+    # The largest harm, as a share of the control's value, that the interval allows.
+    worst: float | None
+
+    @property
+    def label(self) -> str:
+        within = f"within {phrasing.percent(self.margin)}"
+        return {"harmed": "harmed", "within_margin": within, "unknown": "not yet known"}[self.status]
+
+    def describe(self, name: str) -> str:
+        """`name` is what sentences call the variant."""
+        if self.status == "harmed":
+            size = "" if self.lift is None else f" ({phrasing.lift(self.lift)})"
+            return f"The guardrail {self.metric} is worse with {name}{size}."
+        if self.status == "within_margin":
+            return f"With {name}, any harm to {self.metric} is under {phrasing.percent(self.margin)}."
+        known = "" if self.worst is None else f": a harm of up to {phrasing.percent(self.worst)} is not ruled out"
+        return f"With {name}, the guardrail {self.metric} is not yet known{known}."
+
+
+def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -> list[Guardrail]:
+    """Unless the experiment is `trusted`, nothing is said to be within its margin.
+
+    For a harm, one arm with enough non-zero users is enough: a variant that breaks saving has no saves at all.
+    """
+    (control, *treatments), rules, found = evidence.arms, evidence.rules, []
+    for variant, side in adjusted({name: evidence.compare(name, control) for name in treatments}, holm).items():
+        nonzero = [total(evidence.arms[name]).nonzero for name in (control, variant)]
+        worst = None
+        if side.lift_ci and min(nonzero) >= FEWEST_NONZERO and trusted:
+            worst = max(0.0, *(-rules.direction * bound for bound in side.lift_ci))
+        is_worse = (
+            side.p_adjusted is not None
+            and side.p_adjusted < rules.procedure.alpha
+            and rules.direction * (side.diff or 0) < 0
+        )
+        status: Literal["harmed", "within_margin", "unknown"] = "unknown"
+        if worst is not None and worst < margin:
+            status = "within_margin"
+        elif is_worse and max(nonzero) >= FEWEST_NONZERO:
+            status = "harmed"
+        found.append(
+            Guardrail(
+                metric=rules.metric,
+                variant=variant,
+                status=status,
+                margin=margin,
+                lift=side.lift,
+                lift_ci=side.lift_ci,
+                worst=worst,
+            )
+        )
+    return found

@@ -1,0 +1,154 @@
+"""What a stored analysis amounts to, in the words that the command line, the pages and the report share."""
+
+from collections.abc import Iterable
+
+from pusula import phrasing
+from pusula.agreement.pairs import State
+from pusula.agreement.sides import Outcome
+from pusula.agreement.wording import cause_name, kind_of, needs_decision
+from pusula.analysis.result import Analysis, Row, Segment
+from pusula.experiments.lifecycle import Status
+
+# Causes that question the online result itself.
+_DOUBTS_ON_A_WIN = ("novelty_effect", "objective_mismatch", "heavy_users", "cannibalisation")
+_DOUBTS_ON_A_LOSS = ("position_mix", "heavy_users", "novelty_effect")
+
+
+def is_ready(analysis: Analysis) -> bool:
+    """For a decision, as of the analysis."""
+    end = analysis.provenance.end
+    has_ended = (end is not None and end <= analysis.as_of) or any(
+        each.kind == "outcomes" for each in analysis.provenance.datasets
+    )
+    return needs_decision(Status.STOPPED if has_ended else Status.RUNNING, analysis.verdict)
+
+
+def advice(analysis: Analysis) -> str:
+    """What to do, for an experiment that is ready for a decision."""
+    spec, verdict = analysis.provenance.spec, analysis.verdict
+    labels, control = spec.labels, spec.labels[spec.names[0]]
+    if verdict.state is State.INVALID:
+        return "Do not act on it until the failed health check is dealt with."
+    if not _users(analysis):
+        return "No user has entered it, so there is nothing to decide on."
+    if verdict.harmed_guardrails and not verdict.guardrails:
+        # As release 0.1.0 stored it, with no word of which variant did the harm.
+        return f"Do not ship before the harm to {phrasing.listing(verdict.harmed_guardrails)} is understood."
+    primary = {row.variant: row.outcome for row in analysis.online if row.role == "primary"}
+    harms = {
+        name: [each for each in verdict.guardrails if (each.variant, each.status) == (name, "harmed")]
+        for name in primary
+    }
+    winners = [name for name, outcome in primary.items() if outcome is Outcome.BETTER]
+    if safe := [name for name in winners if not harms[name]]:
+        return _ship(analysis, safe, [labels[name] for name in winners if harms[name]])
+    if set(primary.values()) == {Outcome.WORSE} and len(primary) == 1:
+        treatment, doubt = labels[spec.names[1]], _doubt(analysis, _DOUBTS_ON_A_LOSS)
+        if doubt and not any(harms.values()):
+            return f"{treatment} lost on {spec.online.metric}, but weigh this before you drop it: {doubt}"
+        return f"Keep {control}, and do not ship {treatment}."
+    blocking = [each for name in winners or primary for each in harms[name]]
+    if blocking and (winners or len(primary) == 1):
+        sizes = phrasing.listing([f"{each.metric} ({phrasing.lift(each.lift)})" for each in blocking])
+        names = phrasing.some(labels[name] for name in winners or primary)
+        return f"Do not ship {names} before the harm to {sizes} is understood."
+    if len(primary) > 1:
+        return f"No variant clearly beat the control, {control}, with users."
+    if set(primary.values()) == {Outcome.FLAT}:
+        unknowns = _unknowns(analysis, list(primary))
+        return f"Users see no difference that matters, so choose on cost and simplicity.{unknowns}"
+    return "The test gives no ground to ship. Keep the control, or test again with more users."
+
+
+def _ship(analysis: Analysis, safe: list[str], harmful: list[str]) -> str:
+    spec = analysis.provenance.spec
+    names, pair = [spec.labels[name] for name in safe], analysis.verdict.pairs[0]
+    doubt = _doubt(analysis, _DOUBTS_ON_A_WIN) if {pair.variant, pair.against} == {spec.names[0], safe[0]} else None
+    said = f"Ship {names[0]}" + (f", if you accept this doubt: {doubt}" if doubt else ".")
+    if len(names) > 1:
+        said = f"{phrasing.some(names)} beat the control, {spec.labels[spec.names[0]]}, with users. Choose among them."
+    also = f" {phrasing.some(harmful)} also beat the control, but harmed a guardrail." if harmful else ""
+    return said + also + _unknowns(analysis, safe)
+
+
+def _unknowns(analysis: Analysis, variants: list[str]) -> str:
+    labels, guardrails = analysis.provenance.spec.labels, analysis.verdict.guardrails
+    unknown = [each for each in guardrails if each.variant in variants and each.status == "unknown"]
+    return "".join(f" {each.describe(labels[each.variant])}" for each in unknown[:3])
+
+
+def _doubt(analysis: Analysis, codes: Iterable[str]) -> str | None:
+    return next((cause.evidence for cause in analysis.causes if cause.status == "found" and cause.code in codes), None)
+
+
+def guardrail_finding(analysis: Analysis) -> str:
+    """To follow "Guardrails:"."""
+    verdict = analysis.verdict
+    if verdict.harmed_guardrails:
+        return f"{phrasing.listing(verdict.harmed_guardrails)} harmed"
+    is_shown = bool(verdict.guardrails) and all(each.status == "within_margin" for each in verdict.guardrails)
+    return "within their margins" if is_shown else "not yet known"
+
+
+def health_finding(analysis: Analysis) -> str:
+    statuses = [check.status for check in analysis.health.checks]
+    if analysis.verdict.state is State.INVALID:
+        return "A health check failed, so the online numbers cannot be trusted."
+    asking = phrasing.count(statuses.count("warning"), "check asks", "checks ask")
+    if not _users(analysis):
+        return "No user has entered, so there is no result to check." + (
+            f" {asking} for a look." if "warning" in statuses else ""
+        )
+    passed = f"{statuses.count('ok')} of {phrasing.count(len(statuses), 'check')} passed"
+    rest = f", and {statuses.count('not_checked')} could not run" if "not_checked" in statuses else ""
+    return f"{asking} for a look. {passed}{rest}." if "warning" in statuses else f"{passed}{rest}."
+
+
+def cause_finding(analysis: Analysis) -> str:
+    is_disagreement = kind_of(analysis.verdict).is_disagreement
+    for cause in analysis.causes:
+        if cause.status == "found":
+            return (
+                f"{cause_name(cause.code)} {'is the likeliest cause' if is_disagreement else 'may affect this result'}."
+            )
+    if analysis.verdict.state is State.INVALID:
+        return "The experiment is invalid, so its causes cannot be looked for."
+    if not (ran := sum(cause.status == "clear" for cause in analysis.causes)):
+        return "No check had the data to run."
+    which = (
+        f"{ran} of {len(analysis.causes)} checks could run" if ran < len(analysis.causes) else f"All {ran} checks ran"
+    )
+    return f"{which}, and none {'explains the disagreement' if is_disagreement else 'found a cause'}."
+
+
+def segment_finding(segments: Iterable[Segment], variant: str) -> str:
+    """To follow "With X in place of Y,"."""
+    tests = [
+        (each.attribute, test)
+        for each in segments
+        for test in each.tests
+        if (test.side, test.variant) == ("online", variant)
+    ]
+    if differing := [attribute for attribute, test in tests if test.differs]:
+        return f"users' response differs by {phrasing.listing(differing)}"
+    if tested := [attribute for attribute, test in tests if test.p is not None]:
+        return f"users' response does not clearly differ by {phrasing.listing(tested)}"
+    return "there is too little data to compare the segments"
+
+
+def cuped_note(rows: Iterable[Row]) -> str | None:
+    """Where a lift is not what the two values beside it give."""
+    told = []
+    for row in rows:
+        if row.lift is not None and row.value is not None and row.control_value:
+            plain = phrasing.lift((row.value - row.control_value) / abs(row.control_value))
+            if plain != (adjusted := phrasing.lift(row.lift)):
+                told.append(f'{row.metric} for "{row.variant}" is {plain} by the values alone, and {adjusted} adjusted')
+    if not told:
+        return None
+    rule = "Lifts are adjusted for how the users differed before the test (CUPED), and the values are not"
+    return f"{rule}: {'; '.join(told[:3])}."
+
+
+def _users(analysis: Analysis) -> int:
+    return sum(arm.users for arm in analysis.variants.values())

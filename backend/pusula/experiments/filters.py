@@ -1,0 +1,75 @@
+"""Filters. Each maps properties to a value, a list of values, `{not: ...}` or `{min: ..., max: ...}`; all must hold."""
+
+from datetime import date
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from pusula import phrasing
+from pusula.experiments.fields import Definition, Name, Text
+
+
+def _spelled(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _shape(given: object) -> str:
+    return "test" if isinstance(given, dict | Comparison) else "list" if isinstance(given, list) else "value"
+
+
+_Value = Annotated[Text, BeforeValidator(_spelled)]
+_Values = Annotated[list[_Value], Field(min_length=1, max_length=10_000)]
+
+
+class Comparison(Definition):
+    """Both ends are included."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    other_than: _Value | _Values | None = Field(None, alias="not")
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _tests_something(self) -> Self:
+        if self.other_than is None and self.min is None and self.max is None:
+            raise ValueError('give "not", "min" or "max"')
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing would match")
+        return self
+
+
+Condition = Annotated[
+    Annotated[_Value, Tag("value")] | Annotated[_Values, Tag("list")] | Annotated[Comparison, Tag("test")],
+    Discriminator(_shape),
+]
+Filter = dict[Name, Condition]
+
+
+class Exclusion(Definition):
+    users: Filter = Field({}, description="A filter on the event that enrolled each user, or on their attributes.")
+    dates: list[date] = Field([], max_length=400, description="UTC days whose events do not count.")
+
+
+def listed(values: str | list[str]) -> list[str]:
+    return [values] if isinstance(values, str) else values
+
+
+def describe_filter(conditions: Filter) -> str:
+    """To follow "where". It names no user, since results outlive an erasure."""
+
+    def either(name: str, values: str | list[str]) -> str:
+        if name == "user_id":
+            return f"among {len(listed(values)):,} listed"
+        return phrasing.some(listed(values)).replace(" and ", " or ")
+
+    parts = []
+    for name, condition in conditions.items():
+        if not isinstance(condition, Comparison):
+            parts.append(f"{name} is {either(name, condition)}")
+            continue
+        if condition.other_than is not None:
+            parts.append(f"{name} is not {either(name, condition.other_than)}")
+        ends = (("least", condition.min), ("most", condition.max))
+        parts += [f"{name} is at {word} {end:g}" for word, end in ends if end is not None]
+    return " and ".join(parts)

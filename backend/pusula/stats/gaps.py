@@ -1,0 +1,141 @@
+"""Days on which a rate left its usual level: in one variant beside the others, or in all of them at once."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+import scipy
+
+# The chance of naming any day in an experiment that has no gap.
+ALPHA = 0.01
+FEWEST_DAYS = 3
+_FACTOR = 1.5
+# Weekends and holidays move every variant's rates, so a fall in all of them must be deeper.
+_COLLAPSE = 3
+_FEWEST_EXPECTED = 5
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One day of some users: the sums of their numerators y and denominators d, and of the products."""
+
+    y: float = 0
+    d: float = 0
+    yy: float = 0
+    yd: float = 0
+    dd: float = 0
+
+    def __add__(self, other: "Cell") -> "Cell":
+        return Cell(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    @property
+    def rate(self) -> float | None:
+        return self.y / self.d if self.d else None
+
+    def squares(self, rate: float) -> float:
+        """The users' squared distances from what this rate would give them."""
+        return max(self.yy - 2 * rate * self.yd + rate * rate * self.dd, 0)
+
+
+@dataclass(frozen=True)
+class Gap:
+    day: int
+    # None where all the variants fell together.
+    arm: int | None
+    rate: float | None
+    # What the other variants, or the other days, led one to expect.
+    expected: float
+    p: float
+
+
+@dataclass(frozen=True)
+class Search:
+    """The days that lie far enough out, with p-values that do not yet allow for the cells `tested`."""
+
+    candidates: list[Gap]
+    tested: int
+
+
+def search(cells: Mapping[tuple[int, int], Cell], arms: int, *, falls_only: bool = False) -> Search:
+    """`cells` is by day and arm. With `falls_only`, only a collapse of one variant counts."""
+    days = sorted({day for day, _ in cells})
+    own = [{day: cells.get((day, arm), Cell()) for day in days} for arm in range(arms)]
+    tested: list[Gap | None] = []
+    for arm in range(arms):
+        others = {day: sum((each[day] for n, each in enumerate(own) if n != arm), Cell()) for day in days}
+        tested += _beside_others(arm, own[arm], others, falls_only)
+    # Between two variants, each comparison has been made twice.
+    count = len(tested) // 2 if arms == 2 and not falls_only else len(tested)
+    if not falls_only:
+        count += len(together := list(_in_all({day: sum((each[day] for each in own), Cell()) for day in days})))
+        tested += together
+    return Search([gap for gap in tested if gap], count)
+
+
+def beyond_chance(searches: Mapping[str, Search]) -> dict[str, list[Gap]]:
+    cells = sum(each.tested for each in searches.values())
+    return {name: [gap for gap in each.candidates if gap.p * cells < ALPHA] for name, each in searches.items()}
+
+
+def at_fault(gaps: list[Gap], cells: Mapping[tuple[int, int], Cell]) -> list[Gap]:
+    """One variant's gap also sets the others apart from it. For each day, the one furthest from its own usual rate."""
+
+    def distance(gap: Gap) -> float:
+        usual = [cell.rate for (_, arm), cell in cells.items() if arm == gap.arm and cell.rate]
+        return abs(math.log(gap.rate / median(usual))) if gap.rate and usual else math.inf
+
+    def precedence(gap: Gap) -> tuple[bool, float]:
+        return gap.arm is not None, distance(gap)
+
+    return [max((gap for gap in gaps if gap.day == day), key=precedence) for day in sorted({gap.day for gap in gaps})]
+
+
+def _beside_others(
+    arm: int, own: Mapping[int, Cell], others: Mapping[int, Cell], falls_only: bool
+) -> Iterator[Gap | None]:
+    """Yields for each day that is tested."""
+
+    def is_large(one: Cell, rest: Cell) -> bool:
+        return min(one.d, rest.d) * (one.y + rest.y) >= _FEWEST_EXPECTED * (one.d + rest.d) > 0
+
+    # A day with nothing at all is an outage, and says nothing of the usual ratio.
+    ratios = [
+        a.rate / b.rate
+        for a, b in zip(own.values(), others.values(), strict=True)
+        if a.rate and b.rate and is_large(a, b)
+    ]
+    if len(ratios) < FEWEST_DAYS - 1 or len(own) < FEWEST_DAYS:
+        return
+    usual = median(ratios)
+    for day, one in own.items():
+        rest = others[day]
+        if not (one.d and rest.d and one.y + rest.y):
+            continue
+        expected = usual * rest.y / rest.d * one.d
+        is_out = one.y * _COLLAPSE <= expected if falls_only else not expected / _FACTOR < one.y < expected * _FACTOR
+        # A score test, with each user's distance taken from the rate that both sides would share. A lone bot then
+        # raises the variance as much as the count.
+        rate, share = (one.y + rest.y) / (usual * one.d + rest.d), usual * one.d / (usual * one.d + rest.d)
+        mine, theirs = one.squares(usual * rate), rest.squares(rate)
+        variance = max((1 - share) ** 2 * mine + share**2 * theirs, share * (1 - share) * (mine + theirs))
+        p = _p(one.y - usual * rate * one.d, variance, len(ratios))
+        yield Gap(day, arm, one.rate, expected / one.d, p) if is_out else None
+
+
+def _in_all(days: Mapping[int, Cell]) -> Iterator[Gap | None]:
+    rates = [cell.rate for cell in days.values() if cell.rate]
+    if len(rates) < FEWEST_DAYS - 1 or len(days) < FEWEST_DAYS:
+        return
+    usual, whole = median(rates), sum(days.values(), Cell())
+    spread = whole.squares(whole.rate or 0) / whole.d
+    for day, cell in days.items():
+        if cell.d:
+            p = _p(cell.y - usual * cell.d, max(cell.squares(usual), spread * cell.d), len(rates))
+            yield Gap(day, None, cell.rate, usual, p) if cell.y * _COLLAPSE <= usual * cell.d else None
+
+
+def _p(distance: float, variance: float, days: int) -> float:
+    """The usual level is itself a median of `days`, whose variance is π/2 times a mean's."""
+    variance *= 1 + math.pi / 2 / days
+    return float(2 * scipy.special.ndtr(-abs(distance) / math.sqrt(variance))) if variance else 1.0
