@@ -119,9 +119,11 @@ class World:
         scores = self.scores[arm, row]
         if strayed.any():
             scores[strayed] = self.fallback[row[strayed]]
-        nightly = rng.normal(0, 0.2, (2, DAYS, ITEMS))[arm, date] + rng.normal(0, 0.2, scores.shape)
+        # Retraining moves an item by about 40% of its rank, whatever the scale of the scores.
+        nightly = rng.normal(0, 0.3, (2, DAYS, ITEMS))[arm, date] + rng.normal(0, 0.3, scores.shape)
+        retrained = np.log1p((-scores).argsort(axis=1).argsort(axis=1)) + nightly
         sold_out = (rng.random((DAYS, ITEMS)) < 0.06)[date]
-        items = np.argsort(np.where(sold_out, np.inf, -(scores + nightly * scores.std() / 1.5)), axis=1)[:, :depth]
+        items = np.argsort(np.where(sold_out, np.inf, retrained), axis=1)[:, :depth]
         # One slot in twenty explores.
         items = np.where(rng.random(items.shape) < 0.05, rng.integers(ITEMS, size=items.shape), items)
         where = (user[:, None], items, (when - first[user])[:, None])

@@ -58,7 +58,11 @@ def test_travel_agency(pusula, shared, workspace):
         <= {"metric_conflict", "heavy_users", "objective_mismatch", "novelty_effect"}
     )
     assert all(cause["evidence"].startswith("Needs ") for cause in analysis["causes"] if cause["code"] not in ran)
-    assert (len(analysis["causes"]), set(analysis["grid"]["cells"])) == (12, {"MRR", "nDCG", "AUC"})
+    assert (len(analysis["causes"]), set(analysis["grid"]["cells"])) == (14, {"MRR", "nDCG", "AUC"})
+    assert analysis["health"]["gap_days"] == []
+    assert analysis["grid"]["cells"]["MRR"]["ctr"] == "reversal"
+    observed = analysis["observation"]
+    assert (observed["offline"]["MRR"] > 0, observed["online"]["ctr"]["outcome"]) == (True, "worse")
 
     client = TestClient(create_app(workspace), "http://localhost")
     assert client.get("/api/v1/experiments/travel-2018/analysis").json() == analysis
