@@ -109,8 +109,8 @@ def test_the_reference_is_current():
 
 
 def test_the_yaml_examples_apply(pusula):
-    experiment, metrics = blocks("experiments.md", "yaml")
-    assert "registered" in pusula("experiment", "apply", write("e.yaml", experiment + metrics))
+    experiment, metrics, exclude = blocks("experiments.md", "yaml")
+    assert "registered" in pusula("experiment", "apply", write("e.yaml", experiment + metrics + exclude))
     assert "search_mrr" in pusula("metrics", "apply", write("m.yaml", metrics))
 
 

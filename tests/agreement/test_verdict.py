@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from pusula.agreement.guardrails import judge_guardrail
 from pusula.agreement.sides import Hold, OfflineEvidence, OnlineEvidence, Outcome, Rules
 from pusula.agreement.verdict import judge
 from pusula.stats.moments import Moments
@@ -42,7 +43,7 @@ def verdict(off, on, **options):
         (offline([1, 1.1]), online([1, 1.01], 0.4, expected_lift=0.05), "offline_only", "a gain of 5.0%"),
         (offline([1, 1.001]), online([1, 1.1]), "online_only", "B matched A offline"),
         (offline([1, 1.01], 0.5), online([1, 1.1]), "inconclusive", "more queries would likely settle it"),
-        (None, online([1, 1.1]), "inconclusive", "there is no offline result"),
+        (None, online([1, 1.1]), "inconclusive", "There is no offline result"),
         (offline([1, 1.1]), online([1, 0.9], lower_is_better=True), "agree", "and online (ctr -10.0%)"),
         (offline([1, 1.1]), online([1, 0.9], hold=Hold.FIXED_TEST_RUNNING), "inconclusive", "only after its end date"),
         (offline([1, 1], 0), online([1, 1.1]), "online_only", "B matched A offline"),
@@ -103,6 +104,7 @@ def test_reported_means_give_a_direction_only():
 
 
 def test_an_invalid_experiment_names_no_winner_but_still_its_guardrails():
-    result = verdict(offline([1, 1.1]), online([1, 1.1]), invalid="the split is off", harmed={"saves": ["b"]})
+    harms = judge_guardrail(online([1, 0.8]), 0.01, trusted=False)
+    result = verdict(offline([1, 1.1]), online([1, 1.1]), invalid="the split is off", guardrails=harms)
     assert (result.state, result.offline_leader, result.online_leader) == ("invalid", None, None)
-    assert result.summary == "No winner can be named: the split is off. The guardrail saves is worse with B."
+    assert result.summary == "No winner can be named: the split is off. The guardrail ctr is worse with B (-20.0%)."

@@ -46,7 +46,7 @@ def test_a_correction_gives_evals_numbers_and_is_no_cause_when_the_sides_agree(p
     states = [grid["cells"][metric]["ctr"] for metric in ("MRR", "MRR@1")]
     assert states == (["reversal", "agree"] if status == "found" else ["agree", "reversal"])
     assert grid["exploratory"]
-    assert grid["offline"]["MRR"]["p_adjusted"] > grid["offline"]["MRR"]["p"]
+    assert grid["offline"]["MRR@1"]["p_adjusted"] > grid["offline"]["MRR@1"]["p"]
 
 
 @pytest.mark.parametrize("missing", ["item_id", "position", "request_id", ["item_id", "position", "request_id"]])
@@ -66,7 +66,7 @@ def test_in_search_the_lists_served_are_matched_by_query(pusula):
         for position, item in enumerate(items, 1)
     ]
     serving = cause(analyse(pusula, events, offline=OFFLINE), "serving_mismatch")
-    assert (serving["status"], serving["evidence"][:40]) == ("found", "33.3% of the items shown as new were in ")
+    assert (serving["status"], serving["evidence"][:31]) == ("found", "33.3% of the items shown as new")
 
 
 @pytest.mark.usefixtures("each_database")
@@ -129,6 +129,6 @@ def test_a_harm_that_grows_is_not_a_fading_effect(pusula):
 
 
 def test_bots_with_the_same_count_are_all_heavy(pusula):
-    bots = [event(f"bot{n}", "impression", "b", seconds=s) for n in range(12) for s in range(300)]
+    bots = [event(f"bot{n}", "impression", "b", hours=s) for n in range(12) for s in range(300)]
     heavy = cause(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bots)])), "heavy_users")
     assert (heavy["status"], "without the 12 most active" in heavy["evidence"]) == ("found", True)

@@ -1,7 +1,21 @@
 import pandas as pd
 import pytest
 
-from tests.samples import OFFLINE, START, TWO, analyse, check, event, exposed, load_offline, row, traffic, write
+from tests.samples import (
+    OFFLINE,
+    START,
+    TWO,
+    analyse,
+    check,
+    event,
+    exposed,
+    load_events,
+    load_offline,
+    row,
+    spec_file,
+    traffic,
+    write,
+)
 
 SURFACES = ["home", "search"]
 
@@ -16,7 +30,8 @@ def test_a_sound_experiment_raises_nothing(pusula):
     analysis = analyse(pusula, traffic(rates=(0.25, 0.15)), surface=SURFACES, offline=OFFLINE, online=online)
     assert flagged(analysis) == {}
     assert [each["code"] for each in analysis["health"]["checks"] if each["status"] != "ok"] == [
-        "sample_ratio_by_segment"
+        "sample_ratio_by_segment",
+        "exclusions",
     ]
     assert (analysis["verdict"]["state"], analysis["verdict"]["harmed_guardrails"]) == ("reversal", ["saves_per_user"])
     assert "new beat old offline" in pusula("analyze", "feed")
@@ -70,7 +85,7 @@ FAULTS = {
         [log, pd.DataFrame([event(f"n{n}", "click", "a") for n in range(300)])]
     ),
     "outlier_users": lambda log: pd.concat(
-        [log, pd.DataFrame([event("bot", "impression", "a", seconds=n) for n in range(500)])]
+        [log, pd.DataFrame([event("bot", "impression", "a", seconds=n) for n in range(190)])]
     ),
     "stale_data": lambda log: log[log.timestamp < START + pd.Timedelta(days=10)],
 }
@@ -93,4 +108,7 @@ def test_a_running_fixed_tests_guardrails_allow_for_daily_looks(pusula):
     events, online = exposed("a", 300) + exposed("b", 300) + saves, {"guardrails": ["saves_per_user"]}
     running = analyse(pusula, events, end="2999-01-01", online=online)
     assert (row(running, "saves_per_user")["p"] < 0.05, running["verdict"]["harmed_guardrails"]) == (True, [])
-    assert analyse(pusula, events, online=online)["verdict"]["harmed_guardrails"] == ["saves_per_user"]
+    ended = [each | {"experiment": "ended"} for each in events]
+    pusula("experiment", "apply", spec_file(key="ended", online=online))
+    load_events(pusula, [each for each in ended if each["type"] == "exposure"])
+    assert pusula.json("analyze", "ended")["verdict"]["harmed_guardrails"] == ["saves_per_user"]

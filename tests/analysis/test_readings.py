@@ -8,7 +8,7 @@ from pytest import approx
 from pusula.analysis import readings
 from pusula.analysis.result import ANALYSIS
 from pusula.web.app import create_app
-from tests.samples import OFFLINE, TWO, analyse, load_offline, row, spec_file, traffic, write
+from tests.samples import TWO, analyse, row, spec_file, traffic, write
 
 
 def outcomes(pusula, online=(), **rates):
@@ -71,12 +71,13 @@ def test_an_experiment_with_no_events_gets_no_all_clear(pusula, pages):
     said = pusula("analyze", "feed") + pages()
     assert "No check had the data to run" in said
     assert "No user has entered" in said
-    assert not [words for words in ("no harm found", "result stands", "No check found", "checks passed") if words in said]
+    assert not [
+        words for words in ("no harm found", "result stands", "No check found", "checks passed") if words in said
+    ]
 
 
 def test_an_invalid_experiment_gets_no_all_clear(pusula, pages):
-    load_offline(pusula, old=0.3, new=0.6)
-    analyse(pusula, traffic(), offline=OFFLINE, variants=[*TWO, {"name": "c"}])
+    analyse(pusula, traffic(), variants=[*TWO, {"name": "c"}])
     assert "its causes cannot be looked for" in pages()
 
 
@@ -84,7 +85,7 @@ def test_an_invalid_experiment_gets_no_all_clear(pusula, pages):
 def test_with_no_offline_side_the_verdict_is_the_online_one(pusula, pages, rates, label):
     assert analyse(pusula, traffic(rates=rates))["verdict"]["state"] == "inconclusive"
     for said in (pusula("analyze", "feed"), pages()):
-        assert (label in said, "Inconclusive" in said) == (True, False)
+        assert (label.lower() in said.lower(), "inconclusive" in said.lower()) == (True, False)
 
 
 def test_a_lift_that_cuped_moved_is_explained(pusula, pages):

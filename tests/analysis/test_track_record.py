@@ -80,12 +80,14 @@ def test_bad_rows(pusula, row, words):
     assert words in pusula.refuses("import", "history", file)
 
 
-def test_an_ended_experiment_is_one_observation_of_its_best_treatment(pusula):
+def test_an_ended_experiment_is_one_observation_of_its_verdicts_pair(pusula):
     load_offline(pusula, old=0.3, new=0.6, newest=0.9)
     fields = {"variants": [*TWO, {"name": "c", "model": "newest"}], "offline": OFFLINE, "test": "sequential"}
     log = traffic(users=900, rates=(0.2, 0.3, 0.1))
     assert analyse(pusula, log, end=None, **fields)["observation"] is None
     analysis = analyse(pusula, log, **fields)
     (observation,) = pusula.json("track-record")["observations"]
-    assert observation["offline"]["MRR"] == approx(analysis["offline"][1]["lift"])
-    assert observation["online"]["ctr"] == {"lift": approx(analysis["online"][1]["lift"]), "outcome": "worse"}
+    pair = analysis["verdict"]["pairs"][0]
+    assert (pair["variant"], pair["against"], pair["state"]) == ("c", "b", "reversal")
+    assert observation["offline"]["MRR"] == approx(pair["offline"]["lift"])
+    assert observation["online"]["ctr"] == {"lift": approx(pair["online"]["lift"]), "outcome": "worse"}

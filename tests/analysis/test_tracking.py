@@ -75,7 +75,9 @@ def test_an_outage_can_be_accepted_as_real_and_that_can_be_taken_back(pusula, wo
     assert (check(accepted, "tracking_gap")["status"], row(accepted, "ctr")["outcome"]) == ("warning", "worse")
     assert "The model server was down" in site.get("/experiments/feed").text
 
-    site.post("/api/v1/experiments/feed/accept", json={"reason": "It was the logs", "withdraw": True}).raise_for_status()
+    site.post(
+        "/api/v1/experiments/feed/accept", json={"reason": "It was the logs", "withdraw": True}
+    ).raise_for_status()
     assert pusula.json("analyze", "feed")["verdict"]["state"] == "invalid"
 
 

@@ -218,7 +218,7 @@ def test_no_change_that_can_move_the_verdict_goes_unseen(pusula):
     assert "needs an amendment" in pusula.refuses(
         "experiment", "apply", spec_file(start="2998-01-01", end="2999-01-01")
     )
-    pusula("experiment", "apply", spec_file(cuped=False))
+    pusula("experiment", "apply", spec_file(cuped=False, end="2999-02-01"))
     (note,) = pusula.json("analyze", "feed")["notes"]
     assert note.startswith("Changed after the start (end: 2999-01-01")
     assert "cuped: True → False" in note

@@ -82,7 +82,8 @@ def test_a_broken_day(case, pusula, tmp_path):
 def test_queries_weighted_by_their_traffic(case, pusula, tmp_path):
     assert case("traffic/head-and-tail")["offline"][0]["lift"] == approx(0.92, abs=0.005)
     weighted = amended(pusula, tmp_path, lambda text: text.replace("truth: t", "truth: t, weights: traffic"))
-    assert (weighted["offline"][0]["lift"], weighted["verdict"]["state"]) == (approx(-0.46, abs=0.01), "agree")
+    # As pandas gives it, from each query's nDCG and its impressions.
+    assert (weighted["offline"][0]["lift"], weighted["verdict"]["state"]) == (approx(-0.449183, abs=1e-6), "agree")
 
 
 def test_items_are_not_taken_for_users(case):
@@ -95,5 +96,5 @@ def test_ratings_below_the_threshold_earn_no_binary_gain(pusula, shared, monkeyp
     monkeypatch.chdir(shared.parent / "cases" / "traffic" / "ratings-as-gains")
     command = ("eval", "truth.csv", "good.csv", "bad.csv", "--min-grade", "4")
     assert "gain=binary" in pusula(*command, "-m", "ndcg@10")
-    compared = pusula.json(*command, "-m", "nDCG(gain=binary)@10")["comparisons"][0]
-    assert (compared["control_value"], compared["value"]) == (1, 0)
+    runs = pusula.json(*command, "-m", "nDCG(gain=binary)@10")["runs"].values()
+    assert [score["mean"] for run in runs for score in run["metrics"].values()] == [1, 0]

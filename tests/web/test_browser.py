@@ -43,7 +43,7 @@ def visiting(*command):
     with serving(*command) as (_, address), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         complaints, requests = [], []
-        page.on("console", lambda message: complaints.append(message.text))
+        page.on("console", lambda message: complaints.append(f"{page.url}: {message.text}"))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("dialog", lambda dialog: complaints.append(dialog.message))
         page.on("request", lambda request: requests.append(request.url))
@@ -68,7 +68,7 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
         visit.look()
         with page.expect_download() as download:
             page.get_by_role("link", name="CSV").last.click()
-        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 12
+        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 14
         for name in ("Segments", "Health and data", "Track record", "Leaderboard", "One query", "Glossary", "Reports"):
             visit.click(name)
             visit.look()

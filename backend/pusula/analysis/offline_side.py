@@ -129,6 +129,9 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
         metric=metric,
         lists=lists,
         training=build_interactions(workspace.copy.rows(sources.training)) if sources.training else None,
-        notes=[*dict.fromkeys(notes), *(gain_note(truth, [metric]) if truth and metric else ())],
+        notes=[
+            *dict.fromkeys(notes),
+            *(gain_note([metric], truth.min_grade, truth.least_positive) if truth and metric else ()),
+        ],
         rows=sum(dataset.rows for dataset in sources.used),
     )

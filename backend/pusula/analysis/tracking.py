@@ -38,9 +38,15 @@ def check_tracking(inputs: Inputs, online: OnlineSide, offline: Evidence | None)
     if events is None or events.tallied.reach is None:
         return Tracking("Needs events.")
     cells = _cells(events, daily_rates(events.tallied, events.daily, events.daily_ratios))
-    # New weights change how many of a variant's users are new, and so how many are active.
-    searched = {name: each for name, each in cells.items() if name != _ACTIVE or inputs.window.phases == 1}
-    searches = {name: gaps.search(each, len(names), falls_only=name == _ACTIVE) for name, each in searched.items()}
+    per_user = [name for name, ratio in events.daily_ratios.items() if ratio.bottom is None]
+    # New weights change how many of a variant's users are new, and so how many are active, and how active they are.
+    is_phased = inputs.window.phases > 1
+    uneven = [_ACTIVE, *(per_user if is_phased else ())]
+    searches = {
+        name: gaps.search(each, len(names), falls_only=name in uneven, per_user=name in per_user)
+        for name, each in cells.items()
+        if not (is_phased and name == _ACTIVE)
+    }
     found = {name: gaps.at_fault(each, cells[name]) for name, each in gaps.beyond_chance(searches).items()}
     found[_ACTIVE] = [*found.get(_ACTIVE, ()), *_silent_days(cells[_ACTIVE])]
     marked = {
@@ -85,7 +91,8 @@ def _silent_days(active: Mapping[tuple[int, int], Cell]) -> list[Gap]:
     totals: dict[int, Cell] = {}
     for (day, _), cell in sorted(active.items()):
         totals[day] = totals.get(day, Cell()) + cell
-    usual = median([cell.y for cell in totals.values() if cell.y] or [0])
+    busy = [cell.y for cell in totals.values() if cell.y]
+    usual = median(busy) if len(busy) >= gaps.FEWEST_DAYS else 0
     silent = (each for each in list(totals.items())[1:-1] if each[1].y < _SILENT_SHARE * usual)
     return [Gap(day, None, cell.rate, usual / cell.d, 0) for day, cell in silent if usual >= _FEWEST_FOR_SILENCE]
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pusula.errors import InputError
 from pusula.offline.evaluation import comparison_of, run_notes
 from pusula.offline.results import Comparison, Conventions, RunResult, Score, Summary
-from pusula.ranking.metrics import Metric
+from pusula.ranking.metrics import Metric, gain_note
 from pusula.readers.layouts import RUN, TRUTH, fold
 from pusula.sources.lake_files import LakeFiles
-from pusula.sources.sql import Session
+from pusula.sources.sql import Session, one_row
 from pusula.stats.multiplicity import holm
 from pusula.stats.paired import ROUNDING, Sample, compare_samples
 from pusula.stats.procedure import ALPHA
@@ -50,9 +50,9 @@ def evaluate_in_place(
         adjusted = holm([comparison.p for comparison in family])
         comparisons += [replace(each, p_adjusted=p) for each, p in zip(family, adjusted, strict=True)]
     conventions = Conventions(min_grade=min_grade, judged_only=False, test="t", alpha=ALPHA)
-    return Summary(
-        runs=results, comparisons=comparisons, findings=[], conventions=conventions, notes=run_notes(results)
-    )
+    (least,) = one_row(session, "SELECT min(grade) FROM judged WHERE grade > 0")
+    notes = [*run_notes(results), *gain_note(metrics, min_grade, least)]
+    return Summary(runs=results, comparisons=comparisons, findings=[], conventions=conventions, notes=notes)
 
 
 def _read_truth(

@@ -62,7 +62,9 @@ def evaluate_runs(
         for name, run in scored.items()
     ]
     return Evaluation(
-        **vars(replace(summary, notes=[*notes, *summary.notes, *gain_note(truth, metrics)])),
+        **vars(
+            replace(summary, notes=[*notes, *summary.notes, *gain_note(metrics, truth.min_grade, truth.least_positive)])
+        ),
         per_query=pa.concat_tables(tables),
     )
 

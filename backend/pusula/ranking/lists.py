@@ -76,6 +76,11 @@ class GroundTruth(Interactions):
 
     min_grade: float | None = None
 
+    @property
+    def least_positive(self) -> float | None:
+        positive = self.grade[self.grade > 0]
+        return float(positive.min()) if len(positive) else None
+
     def is_relevant(self, grade: Floats) -> Mask:
         return grade > 0 if self.min_grade is None else grade >= self.min_grade
 

@@ -319,13 +319,13 @@ def _over(sums: Floats, divisors: Floats, otherwise: float) -> Floats:
     return values
 
 
-def gain_note(truth: GroundTruth, metrics: Iterable[Metric]) -> list[str]:
-    """As in trec_eval, --min-grade leaves gains alone. This says so where that matters."""
+def gain_note(metrics: Iterable[Metric], min_grade: float | None, least_positive: float | None) -> list[str]:
+    """As in trec_eval, --min-grade leaves gains alone. That matters if the least positive grade is below it."""
     graded = [m for m in metrics if "gain" in m.measure.parameters and m.settings.get("gain") != "binary"]
-    if not graded or not ((truth.grade > 0) & ~truth.is_relevant(truth.grade)).any():
+    if not graded or min_grade is None or least_positive is None or least_positive >= min_grade:
         return []
     binary = Metric(graded[0].measure, graded[0].k, {**graded[0].settings, "gain": "binary"})
     return [
-        f"In {graded[0].name}, items graded below the minimum grade of {truth.min_grade:g} still earn their grade as "
+        f"In {graded[0].name}, items graded below the minimum grade of {min_grade:g} still earn their grade as "
         f"gain. To count only relevant items, use {binary.name}."
     ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median
 
+import numpy as np
 import scipy
 
 # The chance of naming any day in an experiment that has no gap.
@@ -57,8 +58,13 @@ class Search:
     tested: int
 
 
-def search(cells: Mapping[tuple[int, int], Cell], arms: int, *, falls_only: bool = False) -> Search:
-    """`cells` is by day and arm. With `falls_only`, only a collapse of one variant counts."""
+def search(
+    cells: Mapping[tuple[int, int], Cell], arms: int, *, falls_only: bool = False, per_user: bool = False
+) -> Search:
+    """`cells` is by day and arm. With `falls_only`, only a collapse of one variant counts.
+
+    A rate `per_user` also falls when many idle users come, so in all variants at once its count must fall too.
+    """
     days = sorted({day for day, _ in cells})
     own = [{day: cells.get((day, arm), Cell()) for day in days} for arm in range(arms)]
     tested: list[Gap | None] = []
@@ -68,7 +74,8 @@ def search(cells: Mapping[tuple[int, int], Cell], arms: int, *, falls_only: bool
     # Between two variants, each comparison has been made twice.
     count = len(tested) // 2 if arms == 2 and not falls_only else len(tested)
     if not falls_only:
-        count += len(together := list(_in_all({day: sum((each[day] for each in own), Cell()) for day in days})))
+        totals = {day: sum((each[day] for each in own), Cell()) for day in days}
+        count += len(together := list(_in_all(totals, per_user)))
         tested += together
     return Search([gap for gap in tested if gap], count)
 
@@ -101,13 +108,13 @@ def _beside_others(
 
     # A day with nothing at all is an outage, and says nothing of the usual ratio.
     ratios = [
-        a.rate / b.rate
+        (a.rate / b.rate, a.d + b.d)
         for a, b in zip(own.values(), others.values(), strict=True)
         if a.rate and b.rate and is_large(a, b)
     ]
-    if len(ratios) < FEWEST_DAYS - 1 or len(own) < FEWEST_DAYS:
+    if len(ratios) < FEWEST_DAYS - 1 or sum(bool(own[day].y + others[day].y) for day in own) < FEWEST_DAYS:
         return
-    usual = median(ratios)
+    usual = _usual(ratios)
     for day, one in own.items():
         rest = others[day]
         if not (one.d and rest.d and one.y + rest.y):
@@ -123,16 +130,24 @@ def _beside_others(
         yield Gap(day, arm, one.rate, expected / one.d, p) if is_out else None
 
 
-def _in_all(days: Mapping[int, Cell]) -> Iterator[Gap | None]:
+def _usual(days: list[tuple[float, float]]) -> float:
+    """The median of pairs of a ratio and its day's size. A day that is quieter than most counts for less."""
+    ratios, sizes = np.array(sorted(days)).T
+    weights = np.minimum(sizes, np.median(sizes))
+    return float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ratios))
+
+
+def _in_all(days: Mapping[int, Cell], per_user: bool) -> Iterator[Gap | None]:
     rates = [cell.rate for cell in days.values() if cell.rate]
     if len(rates) < FEWEST_DAYS - 1 or len(days) < FEWEST_DAYS:
         return
     usual, whole = median(rates), sum(days.values(), Cell())
     spread = whole.squares(whole.rate or 0) / whole.d
+    count = median(cell.y for cell in days.values() if cell.y) if per_user else math.inf
     for day, cell in days.items():
         if cell.d:
             p = _p(cell.y - usual * cell.d, max(cell.squares(usual), spread * cell.d), len(rates))
-            yield Gap(day, None, cell.rate, usual, p) if cell.y * _COLLAPSE <= usual * cell.d else None
+            yield Gap(day, None, cell.rate, usual, p) if cell.y * _COLLAPSE <= min(usual * cell.d, count) else None
 
 
 def _p(distance: float, variance: float, days: int) -> float:

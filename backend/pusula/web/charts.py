@@ -93,6 +93,8 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     axis = (_LIFT_AXIS if lifts else {"format": ".3~%"} if shares else {}) | {"tickCount": 4}
     known = [end for each in estimates for end in (each.value, *(each.interval or ())) if end is not None]
     reach = [*known, 0.0] if zero or not known else known
+    # A scale needs a width.
+    reach += [reach[0] - 0.01, reach[0] + 0.01] if min(reach) == max(reach) else []
     x = {
         "type": "quantitative",
         "scale": {"domain": [min(reach), max(reach)], "nice": False, "zero": False, "padding": 12},

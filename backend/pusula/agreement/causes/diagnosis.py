@@ -202,7 +202,7 @@ def diagnose(case: Case, *, invalid: bool = False) -> list[Cause]:
 
     def place(check: Check) -> tuple[int, bool, float]:
         cause = causes[check]
-        share = cause.share_explained if cause.status == "found" else None
+        share = cause.share_explained if cause.status == "found" and not check.voids else None
         return ("found", "clear", "not_checked").index(cause.status), not check.voids, -(share or 0)
 
     return [causes[check] for check in sorted(CHECKS, key=place)]
