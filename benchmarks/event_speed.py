@@ -8,7 +8,6 @@ Run it at two sizes, with --no-peers, to see how time and memory grow. It needs 
 import argparse
 import compileall
 import json
-import math
 import subprocess
 import sys
 import tempfile
@@ -96,7 +95,8 @@ def main() -> None:
             return
         peer = median(costs["peer"])
         for theirs, row in zip(*(json.loads(cost.output)["online"] for cost in (peer, analysis)), strict=True):
-            if not math.isclose(theirs["diff"], row["diff"], rel_tol=0.1 if row["p"] > 0.05 else 0.01):
+            # The peer's file also has the late events that are still to be imported.
+            if abs(theirs["diff"] - row["diff"]) > 0.2 * row["se"]:
                 raise SystemExit(f"The two disagree on {row['metric']}: {theirs['diff']} and {row['diff']}")
         print(f"pandas and tea-tasting: {peer}\nanalysis: {analysis.beside(peer)}", flush=True)
         print(f"headline: {headline.beside(peer)}", flush=True)

@@ -1,5 +1,7 @@
 """What a result is said to mean: guardrails, advice, and no all-clear for what was not checked."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
@@ -7,6 +9,7 @@ from pytest import approx
 
 from pusula.analysis import readings
 from pusula.analysis.result import ANALYSIS
+from pusula.times import utc_now
 from pusula.web.app import create_app
 from tests.samples import TWO, analyse, row, spec_file, traffic, write
 
@@ -49,6 +52,16 @@ def test_a_removed_guardrail_is_judged_until_a_reason_is_given(pusula):
         analysis = pusula.json("analyze", "feed")
         assert analysis["verdict"]["harmed_guardrails"] == harmed
         assert any(each.startswith("Amended") and note in each for each in analysis["notes"])
+
+
+def test_a_margin_cannot_be_widened_by_removing_the_guardrail_and_adding_it_again(pusula):
+    outcomes(pusula, a=(0.2, 0.5), b=(0.3, 0.4))
+    fields = {"start": None, "end": None, "variants": [{"name": "a"}, {"name": "b"}]}
+    pusula("experiment", "apply", spec_file(**fields, online={"metric": "bought"}))
+    wide = {"metric": "bought", "guardrails": ["stayed"], "guardrail_margins": {"stayed": "50%"}}
+    assert "stayed: 0.01 → 0.5" in pusula.refuses("experiment", "apply", spec_file(**fields, online=wide))
+    pusula("report", "--week", week := f"{utc_now():%G-W%V}")
+    assert "still judged" in Path(f"pusula-{week}.md").read_text(encoding="utf-8")
 
 
 def test_an_earlier_end_is_an_early_stop(pusula):

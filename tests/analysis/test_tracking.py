@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
@@ -84,3 +86,20 @@ def test_an_outage_can_be_accepted_as_real_and_that_can_be_taken_back(pusula, wo
 def test_nothing_is_accepted_in_a_sound_experiment(pusula):
     analysed(pusula, week())
     assert "no tracking gap" in pusula.refuses("experiment", "accept", "feed", "--reason", "In case")
+
+
+@pytest.mark.parametrize(
+    ("fault", "before", "after"), [("lost", "harmed", "not yet known"), ("doubled", "within", "harmed")]
+)
+def test_a_gap_that_decides_a_guardrail_is_an_alarm(pusula, fault, before, after):
+    log = traffic(users=9000, days=(0, 5))
+    saves = (log.type == "save") & (log.variant == "b")
+    if fault == "lost":
+        log = log[~(saves & on(log, BAD_DAY))]
+    else:
+        kept = log[~saves | (log.index % 5 > 0)]
+        log = pd.concat([kept, *[log[saves & on(log, BAD_DAY)]] * 2])
+    online = {"guardrails": ["save_rate"], "guardrail_margins": {"save_rate": "3%"}}
+    gap = check(analysed(pusula, log, end="2025-03-08", online=online), "tracking_gap")
+    assert gap["status"] == "alarm"
+    assert re.search(rf'save_rate for "b" is \S+ \({after}\) and not \S+ \({before}', gap["explanation"])

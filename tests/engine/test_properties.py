@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+import yaml
 from pytest import approx
 
 from tests.samples import analyse, check, event, exposed, row, spec_file, traffic, write
@@ -25,6 +26,7 @@ PEOPLE = [
         ({"staff": True}, {"a": 1}),
         ({"user_id": ["cem", "dan"]}, {"b": 2}),
         ({"plan": "paid"}, {"b": 1}),
+        ([{"staff": True}, {"user_id": "cem"}], {"a": 1, "b": 1}),
     ],
 )
 def test_a_filter_reads_the_enrolling_event_or_else_an_attribute(pusula, users, excluded):
@@ -76,3 +78,13 @@ def test_bots_are_named_with_the_exclusion_that_removes_them(pusula):
     assert row(after, "ctr")["value"] == approx(counts["click"] / counts["impression"])
     assert check(after, "likely_bots")["status"] == "ok"
     assert "bot0" not in " ".join([*after["notes"], after["counted"]["summary"]])
+
+
+def test_the_exclusion_for_bots_keeps_what_is_excluded_already(pusula):
+    bot = [event("bot", "impression", "b", seconds=s, surface="home") for s in range(900)]
+    present = {"users": {"user_id": "u1", "surface": {"not": "no"}}, "dates": ["2025-03-09"]}
+    found = check(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bot)]), exclude=present), "likely_bots")
+    pasted = yaml.load(found["exclude"], yaml.BaseLoader)["exclude"]
+    assert pasted == {"users": [present["users"], {"user_id": ["bot"]}], "dates": present["dates"]}
+    assert "u1" not in pusula("experiment", "apply", spec_file(exclude=pasted), "--amend", "A bot")
+    assert sum(pusula.json("analyze", "feed")["counted"]["excluded_users"].values()) == 2

@@ -18,8 +18,19 @@ class Narrator:
     offline: Rules | None
     online: Rules
 
-    def summary(self, pair: Pair, invalid: str | None, guardrails: Sequence[Guardrail]) -> str:
+    def summary(self, pairs: Sequence[Pair], invalid: str | None, guardrails: Sequence[Guardrail]) -> str:
+        """The first pair decides. If that leaves the control out, the pair with the control is told too."""
+        pair, control = pairs[0], next(iter(self.labels))
         sentences = [f"No winner can be named: {invalid}." if invalid else self._finding(pair)]
+        sentences += [
+            f"{self.labels[each.variant]} {_VERBS[each.online.outcome]} the control, {self.labels[control]}, "
+            f"online ({_figure(each.online, self.online)})."
+            for each in pairs
+            if each.against == control
+            and control not in (pair.variant, pair.against)
+            and not invalid
+            and each.online.outcome in _VERBS
+        ]
         if not invalid and pair.offline and pair.offline.reason is Reason.MEANS_ONLY:
             sentences.append("The offline side is taken as reported, with no interval.")
         sentences += [each.describe(self.labels[each.variant]) for each in guardrails if each.status == "harmed"]

@@ -53,7 +53,7 @@ def judge(
         online_leader=named_leader(online),
         offline_interval=first.offline is not None and first.offline.reason not in (Reason.MEANS_ONLY, Reason.NO_DATA),
         harmed_guardrails=list(dict.fromkeys(each.metric for each in guardrails if each.status == "harmed")),
-        summary=narrator.summary(first, invalid, guardrails),
+        summary=narrator.summary(pairs, invalid, guardrails),
         guardrails=list(guardrails),
         pairs=pairs,
         offline_win_unconfirmed=first.state is State.INCONCLUSIVE

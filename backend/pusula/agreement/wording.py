@@ -115,7 +115,7 @@ def headline(verdict: Verdict, labels: Mapping[str, str]) -> str:
         finding = f"Users did as well with {names[0]} as with {names[1]}"
     elif offline:
         rest = "users ruled out the gain" if pair.state is State.OFFLINE_ONLY else "users have not confirmed it"
-        return f"{offline[0]} won offline, but {rest}"
+        return f"{offline[0]} {'won' if len(labels) == 2 else f'beat {offline[1]}'} offline, but {rest}"
     else:
         return (
             "Neither side has a clear result"

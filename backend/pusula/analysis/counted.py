@@ -42,12 +42,11 @@ def what_was_counted(events: FromEvents, spec: ExperimentSpec, metrics: Mapping[
 def with_exclusions(counted: Counted, spec: ExperimentSpec, enrolment: Enrolment, events: int | None) -> Counted:
     """`events` are those on the excluded dates; None with outcomes, which have no dates."""
     sentences = [counted.summary]
-    if spec.exclude and spec.exclude.users:
+    if spec.exclude and spec.exclude.filters:
         parts = phrasing.some(f"{users:,} in {variant}" for variant, users in enrolment.excluded.items())
         users = phrasing.count(enrolment.excluded.total(), "user")
-        sentences.append(
-            f"It excludes {users}{f' ({parts})' if parts else ''} where {describe_filter(spec.exclude.users)}."
-        )
+        which = ", or ".join(map(describe_filter, spec.exclude.filters))
+        sentences.append(f"It excludes {users}{f' ({parts})' if parts else ''} where {which}.")
     if spec.exclude and spec.exclude.dates and events is not None:
         dates = phrasing.some(map(str, sorted(set(spec.exclude.dates))))
         sentences.append(f"It excludes {phrasing.count(events, 'event')} on {dates}.")

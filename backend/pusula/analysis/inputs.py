@@ -75,7 +75,7 @@ class Inputs:
     @property
     def reads_attributes(self) -> bool:
         spec = self.experiment.spec
-        return bool(spec.segments or spec.offline or (spec.exclude and spec.exclude.users))
+        return bool(spec.segments or spec.offline or (spec.exclude and spec.exclude.filters))
 
     @property
     def definition(self) -> str:
@@ -105,7 +105,7 @@ class Inputs:
 def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
     exclude, allowance = spec.exclude or Exclusion(), spec.allowance_seconds * SECOND
     days = sorted(set(map(day_number, exclude.dates)))
-    return Window(spec.key, spec.names, start, end, allowance, excluded_users=exclude.users, excluded_days=days)
+    return Window(spec.key, spec.names, start, end, allowance, excluded_users=exclude.filters, excluded_days=days)
 
 
 def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datetime | None = None) -> Inputs:

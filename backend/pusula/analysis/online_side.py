@@ -79,7 +79,10 @@ class OnlineSide:
         for name, metric in self.metrics.items() if self.enrolment.entries else ():
             phases = [moments for arm in self.every[name].arms.values() for moments in arm]
             if metric.closes and not any(moments.users for moments in phases):
-                notes.append(f"{name} counts users whose window has closed, and there are none yet.")
+                rest = ", and there are none yet"
+                if self.events and self.events.tallied.cohort.window.excluded_days:
+                    rest = " and touches no excluded date, and there are none"
+                notes.append(f"{name} counts users whose window has closed{rest}.")
             elif self.events and not metric.is_of_lists and total(phases).ratio() is None:
                 place = place_of(metric, self.events.tallied.scope)
                 notes.append(f"{name} has no value: it counts {place}, and finds nothing to divide by.")
@@ -105,7 +108,7 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
         data = from_outcomes(opened, inputs.outcomes, metrics, standard)
     elif opened.users:
         data = from_events(spec, *opened.users, metrics, standard)
-    arms = data.tallied.population.arms(data.tallied.columns)
+    arms = data.tallied.arms()
     evidence = {
         name: OnlineEvidence(
             Rules(name, inputs.procedure, spec.online.margin, metric.lower_is_better, spec.online.expected_lift),

@@ -45,7 +45,7 @@ def advice(analysis: Analysis) -> str:
     if set(primary.values()) == {Outcome.WORSE} and len(primary) == 1:
         treatment, doubt = labels[spec.names[1]], _doubt(analysis, _DOUBTS_ON_A_LOSS)
         if doubt and not any(harms.values()):
-            return f"{treatment} lost on {spec.online.metric}, but weigh this before you drop it: {doubt}"
+            return f"{treatment} lost on {spec.online.metric}, but weigh this before you drop it. {doubt}"
         return f"Keep {control}, and do not ship {treatment}."
     blocking = [each for name in winners or primary for each in harms[name]]
     if blocking and (winners or len(primary) == 1):
@@ -64,7 +64,7 @@ def _ship(analysis: Analysis, safe: list[str], harmful: list[str]) -> str:
     spec = analysis.provenance.spec
     names, pair = [spec.labels[name] for name in safe], analysis.verdict.pairs[0]
     doubt = _doubt(analysis, _DOUBTS_ON_A_WIN) if {pair.variant, pair.against} == {spec.names[0], safe[0]} else None
-    said = f"Ship {names[0]}" + (f", if you accept this doubt: {doubt}" if doubt else ".")
+    said = f"Ship {names[0]}" + (f", but weigh this first. {doubt}" if doubt else ".")
     if len(names) > 1:
         said = f"{phrasing.some(names)} beat the control, {spec.labels[spec.names[0]]}, with users. Choose among them."
     also = f" {phrasing.some(harmful)} also beat the control, but harmed a guardrail." if harmful else ""

@@ -17,6 +17,7 @@ from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Row, Segment, SegmentTest, SegmentValue
 from pusula.analysis.rows import family_rows
 from pusula.engine import segments
+from pusula.engine.properties import NEW_USER
 from pusula.engine.queries import Asked
 from pusula.engine.segments import Grouping
 from pusula.errors import suggestion
@@ -81,6 +82,8 @@ def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offl
         for name in spec.segments
         if name not in attributes and online.enrolment.entries
     ]
+    if NEW_USER in attributes and known.grouping(NEW_USER).labels[2:] == ["true"]:
+        notes.append("Every user is a new_user. If that is not so, import the 14 days of events before the start.")
     sizes: dict[_Cell, dict[tuple[int, str], int]] = {}
     online_cells: dict[_Cell, Evidence] = {}
     offline_cells: dict[_Cell, Evidence] = {}

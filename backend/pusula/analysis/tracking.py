@@ -1,24 +1,22 @@
 """The `tracking_gap` check: days on which a variant's events went missing or were doubled."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from statistics import median
 
 from pusula import phrasing
-from pusula.agreement.pairs import deciding_pairs
-from pusula.agreement.sides import Evidence, OnlineEvidence, Outcome, decide
+from pusula.agreement.sides import Evidence
 from pusula.analysis.checks import Seen
+from pusula.analysis.gap_effects import without_days
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.online_data import FromEvents
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import DailyRate
-from pusula.analysis.rows import metric_rows
-from pusula.engine.daily import DailyRates, daily_rates, with_and_without
-from pusula.engine.tallies import tally_users
+from pusula.engine.daily import DailyRates, daily_rates
+from pusula.experiments.filters import exclusion_line
 from pusula.stats import gaps
 from pusula.stats.gaps import Cell, Gap
-from pusula.stats.moments import EARLIER_NUMERATOR, pool_phases
 from pusula.times import DAY, date_of
 
 _ACTIVE = "share of users who were active"
@@ -109,17 +107,26 @@ def _judged(
     listed = sorted(((gap.day, name, gap) for name, each in found.items() for gap in each), key=lambda each: each[:2])
     told = [_told(name, gap, spec.names) for _, name, gap in listed[:_MOST_TOLD]]
     told += [f"There are {len(listed) - _MOST_TOLD:,} more such gaps."] if len(listed) > _MOST_TOLD else []
-    effect, decides = _without(inputs, online, events, offline, days)
-    dates = sorted({*map(date_of, days), *(spec.exclude.dates if spec.exclude else ())})
-    paste = f"exclude: {{dates: [{', '.join(map(str, dates))}]}}"
-    advice = f"If tracking was broken, put this in the experiment's file and apply it with --amend: {paste}"
+    effect, decides = without_days(inputs, online, events, offline, days)
+    dates = [*map(date_of, days), *(spec.exclude.dates if spec.exclude else ())]
+    paste = exclusion_line([], dates)
+    # Reports carry this advice, and so it names no user.
+    where = (
+        "in the file, keeping its exclude.users,"
+        if spec.exclude and spec.exclude.filters
+        else "in the experiment's file"
+    )
+    advice = f"If tracking was broken, put this {where} and apply it with --amend: {paste}"
     in_one = {date_of(gap.day) for _, _, gap in listed if gap.arm is not None}
     if not (decides and in_one):
         return Seen(" ".join([*told, effect]), advice, exclude=paste)
     if experiment.accepted_gap and in_one <= set(experiment.accepted_gap.days):
-        accepted = f"It was accepted as real: {experiment.accepted_gap.reason}"
+        accepted = f"It was accepted as real ({experiment.accepted_gap.reason})."
         return Seen(" ".join([*told, effect, accepted]), advice, exclude=paste)
-    accept = "If the variant really was down, accept the gap on the health page or with: pusula experiment accept"
+    accept = (
+        "If this really happened, as when a variant was down, "
+        "accept the gap on the health page or with: pusula experiment accept"
+    )
     return Seen(" ".join([*told, effect]), f"{accept}. {advice}", "alarm", paste)
 
 
@@ -134,41 +141,3 @@ def _told(name: str, gap: Gap, variants: Sequence[str]) -> str:
         f"On {date_of(gap.day)}, {who} had {phrasing.number(gap.rate, 3)} {name}, "
         f"where the {basis} point to {phrasing.number(gap.expected, 3)}."
     )
-
-
-def _without(
-    inputs: Inputs, online: OnlineSide, events: FromEvents, offline: Evidence | None, days: list[int]
-) -> tuple[str, bool]:
-    """What leaving the days out does, in words; and whether that changes an outcome by more than chance would."""
-    whole, spec, primary = events.tallied, inputs.experiment.spec, online.primary
-    name, window = primary.rules.metric, whole.cohort.window
-    cohort = replace(whole.cohort, window=replace(window, excluded_days=[*window.excluded_days, *days]))
-    fewer = tally_users(cohort, events.census, whole.scope, {name: online.metrics[name]})
-    trimmed, both = online.within(fewer.population.arms(fewer.columns)[name]), with_and_without(whole, fewer, name)
-    before, after = (_outcomes(spec.names, offline, each) for each in (primary, trimmed))
-    for pair, outcome in before.items():
-        side = decide(trimmed.compare(*pair), trimmed.rules)
-        base, arm = pool_phases(both[pair[1]], both[pair[0]])
-        if after.get(pair, side.outcome) is outcome or min(base.users, arm.users) < 2:
-            continue
-        move = sum(
-            sign * ((each.ratio() or 0) - (each.ratio(EARLIER_NUMERATOR) or 0)) for sign, each in ((1, arm), (-1, base))
-        )
-        variance = sum(
-            each.variance(each.influence() - each.influence(EARLIER_NUMERATOR)) / each.users for each in (base, arm)
-        )
-        lifts = phrasing.lift(primary.compare(*pair).lift), phrasing.lift(side.lift)
-        if move**2 > 4 * variance:
-            return (
-                f'Without {"that day" if len(days) == 1 else "those days"}, {name} for "{pair[0]}" is {lifts[1]} '
-                f"({after.get(pair, side.outcome)}) and not {lifts[0]} ({outcome})."
-            ), True
-    if inputs.is_running and spec.test == "fixed":
-        return "A fixed test has no outcome yet that this could change.", False
-    return f"Leaving {'it' if len(days) == 1 else 'them'} out makes no clear change to the outcome in {name}.", False
-
-
-def _outcomes(names: Sequence[str], offline: Evidence | None, online: OnlineEvidence) -> dict[tuple[str, str], Outcome]:
-    """Of the verdict's pairs, and of each variant against the control."""
-    rows = {(row.variant, names[0]): row.outcome for row in metric_rows(online, names)}
-    return rows | {(pair.variant, pair.against): pair.online.outcome for pair in deciding_pairs(names, offline, online)}

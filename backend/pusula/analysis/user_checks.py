@@ -1,13 +1,13 @@
 """Health checks on who is counted: likely bots, what is excluded, and events that have a date and no time."""
 
-import json
+from collections.abc import Sequence
 
 from pusula import phrasing
 from pusula.analysis.checks import Seen
 from pusula.analysis.online_side import OnlineSide
 from pusula.engine import bots
 from pusula.errors import suggestion
-from pusula.experiments.filters import Comparison, listed
+from pusula.experiments.filters import Comparison, Exclusion, exclusion_line, listed
 from pusula.experiments.spec import ExperimentSpec
 
 # Below this share of the events, they are named and nothing is asked.
@@ -20,18 +20,9 @@ def likely_bots(online: OnlineSide, spec: ExperimentSpec) -> Seen | str:
     found = bots.likely_bots(online.events.tallied)
     if not found.users:
         return Seen("No user is active enough to look like a bot.")
-    # The filter's conditions must all hold, so ids can only be added to a list of ids.
-    present = spec.exclude.users if spec.exclude else {}
-    known = present.get("user_id", [])
-    ids = [*([] if isinstance(known, Comparison) else listed(known)), *found.ids]
-    paste = f"exclude: {{users: {{user_id: {json.dumps(ids, ensure_ascii=False)}}}}}"
-    most = f" the {len(found.ids)} most active of" if found.users > len(found.ids) else ""
-    advice = f"To leave out{most} them, put this in the experiment's file and apply it with --amend: {paste}"
-    if present.keys() - {"user_id"}:
-        advice = (
-            f"The file already excludes users by {phrasing.listing(list(present))}. Give these users the same values "
-            f"with pusula import users, or replace that filter with: {paste}"
-        )
+    paste = _with_users(spec.exclude or Exclusion(), found.ids)
+    them = f"the {len(found.ids)} most active of them" if found.users > len(found.ids) else "them"
+    advice = f"To leave {them} out, put this in the experiment's file and apply it with --amend: {paste}"
     return Seen(
         f"{phrasing.count(found.users, 'user looks like a bot', 'users look like bots')}: far more active than the "
         f"rest, with {phrasing.percent(found.share_of_events)} of all events.",
@@ -40,8 +31,19 @@ def likely_bots(online: OnlineSide, spec: ExperimentSpec) -> Seen | str:
     )
 
 
+def _with_users(present: Exclusion, ids: Sequence[str]) -> str:
+    """All of a filter's conditions must hold, so the ids get a filter of their own beside the others."""
+    others, known = [], list[str]()
+    for each in present.filters:
+        if each.keys() == {"user_id"} and not isinstance(named := each["user_id"], Comparison):
+            known += listed(named)
+        else:
+            others.append(each)
+    return exclusion_line([*others, {"user_id": list(dict.fromkeys([*known, *ids]))}], present.dates)
+
+
 def exclusions(online: OnlineSide, spec: ExperimentSpec) -> Seen | str:
-    if spec.exclude is None or not (spec.exclude.users or spec.exclude.dates):
+    if spec.exclude is None or not (spec.exclude.filters or spec.exclude.dates):
         return "Applies when the experiment excludes users or dates."
     enrolment = online.enrolment
     if not (enrolment.entries or enrolment.excluded):
@@ -54,8 +56,11 @@ def exclusions(online: OnlineSide, spec: ExperimentSpec) -> Seen | str:
         )
     if spec.exclude.dates and online.events is None:
         return Seen("Imported outcomes have no dates, so no date is excluded.", "Import outcomes that leave them out.")
-    if spec.exclude.users and not enrolment.excluded:
-        return Seen("The filter under exclude matches nobody.", "Values are compared as text, so check their spelling.")
+    if spec.exclude.filters and not enrolment.excluded:
+        advice = "Values are compared as text, so check their spelling."
+        if any(len(each) > 1 for each in spec.exclude.filters):
+            advice += " All of a filter's conditions must hold. To exclude users who meet any, give a list of filters."
+        return Seen("The filter under exclude matches nobody.", advice)
     if not enrolment.entries:
         return Seen(
             "The filter under exclude matches every user.", "It names the users to leave out, not those to keep."

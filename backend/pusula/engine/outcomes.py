@@ -26,7 +26,7 @@ def tally_outcomes(
     details: Details,
     variants: Sequence[str],
     metrics: Mapping[str, OnlineMetric],
-    excluded: Filter,
+    excluded: Sequence[Filter],
 ) -> tuple[Enrolment, Tallied]:
     cells = "".join(
         f", CAST(cells ->> {place} AS {'DOUBLE' if kind == 'metric' else 'VARCHAR'}) AS cell_{place}"

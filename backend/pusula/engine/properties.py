@@ -4,7 +4,7 @@ Later events are never looked at, since the variant may have changed them.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -139,18 +139,24 @@ class UserProperties:
 
 
 def users_matching(
-    session: Session, users: str, conditions: Filter, values: Callable[[str], str | None]
+    session: Session, users: str, filters: Sequence[Filter], values: Callable[[str], str | None]
 ) -> tuple[str | None, list[str]]:
-    """A table of the `number` of each user whom the filter matches, and its properties that nobody has.
+    """A table of the `number` of each user whom any filter matches, and the filters' properties that nobody has.
 
     With any such property there is no table: a misspelt one under `not` would match everyone.
     """
-    tables = {name: values(name) for name in conditions}
+    tables = {name: values(name) for conditions in filters for name in conditions}
     if unknown := [name for name, found in tables.items() if found is None]:
         return None, unknown
     joins = "".join(f" LEFT JOIN {rows} p{n} ON p{n}.number = u.number" for n, rows in enumerate(tables.values()))
-    tests = " AND ".join(_holds(f"p{n}.value", condition) for n, condition in enumerate(conditions.values()))
+    columns = {name: f"p{n}.value" for n, name in enumerate(tables)}
+    tests = " OR ".join(f"({all_hold(conditions, columns)})" for conditions in filters)
     return table(session, "matching", f"SELECT u.number FROM {users} u {joins} WHERE {tests}"), []
+
+
+def all_hold(conditions: Filter, columns: Mapping[str, str]) -> str:
+    """`columns` has SQL for each property's text."""
+    return " AND ".join(_holds(columns[name], condition) for name, condition in conditions.items()) or "true"
 
 
 def _holds(value: str, condition: Condition) -> str:

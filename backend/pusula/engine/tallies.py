@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort
 from pusula.engine.facts import Fact, Gathered, Gatherer
-from pusula.engine.population import Columns, Part, Population
+from pusula.engine.population import Arms, Columns, Part, Population
 from pusula.engine.scope import Scope
 from pusula.experiments.metrics import OnlineMetric
 from pusula.sources.sql import day_of, one_row
@@ -58,6 +58,9 @@ class Reach:
 class Tallied:
     population: Population
     columns: dict[str, Columns]
+
+    def arms(self) -> dict[str, Arms]:
+        return self.population.arms(self.columns)
 
 
 @dataclass(frozen=True)

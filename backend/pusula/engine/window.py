@@ -1,7 +1,7 @@
 """The period of an experiment, and what it leaves out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pusula.experiments.filters import Filter
 from pusula.sources.sql import day_of, text
@@ -21,7 +21,7 @@ class Window:
     allowance: int
     # When the second and later phases start.
     phase_starts: Sequence[int] = ()
-    excluded_users: Filter = field(default_factory=dict)
+    excluded_users: Sequence[Filter] = ()
     # In days since 1970.
     excluded_days: Sequence[int] = ()
 

@@ -1,5 +1,7 @@
 """Filters. Each maps properties to a value, a list of values, `{not: ...}` or `{min: ..., max: ...}`; all must hold."""
 
+import json
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Annotated, Self
 
@@ -44,11 +46,41 @@ Condition = Annotated[
     Discriminator(_shape),
 ]
 Filter = dict[Name, Condition]
+_Filters = Annotated[list[Filter], Field(max_length=20)]
+
+
+def _one_or_list(given: object) -> str:
+    return "list" if isinstance(given, list) else "test"
 
 
 class Exclusion(Definition):
-    users: Filter = Field({}, description="A filter on the event that enrolled each user, or on their attributes.")
+    users: Annotated[Annotated[Filter, Tag("test")] | Annotated[_Filters, Tag("list")], Discriminator(_one_or_list)] = (
+        Field(
+            {},
+            description="A filter on each user's properties, or a list of which any may match.",
+        )
+    )
     dates: list[date] = Field([], max_length=400, description="UTC days whose events do not count.")
+
+    @property
+    def filters(self) -> list[Filter]:
+        return [each for each in (self.users if isinstance(self.users, list) else [self.users]) if each]
+
+
+def exclusion_line(filters: Sequence[Filter], dates: Iterable[date]) -> str:
+    """A whole `exclude` for the experiment file, so that pasting it over the present one loses nothing."""
+
+    def written(value: object) -> str:
+        if isinstance(value, Comparison):
+            value = value.model_dump(exclude_none=True)
+        if not isinstance(value, dict):
+            return json.dumps(value, ensure_ascii=False)
+        pairs = (f"{name if name == 'user_id' else written(name)}: {written(each)}" for name, each in value.items())
+        return f"{{{', '.join(pairs)}}}"
+
+    users, days = ", ".join(map(written, filters)), ", ".join(map(str, sorted(set(dates))))
+    parts = [users and f"users: {f'[{users}]' if len(filters) > 1 else users}", days and f"dates: [{days}]"]
+    return f"exclude: {{{', '.join(filter(None, parts))}}}"
 
 
 def listed(values: str | list[str]) -> list[str]:

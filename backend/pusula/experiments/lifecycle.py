@@ -162,6 +162,11 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
         return experiment if spec == old else revised.noting(Change("edited", now, details))
 
     protected = [line for path, line in changes.items() if _is_protected(path, old, spec)]
+    protected += [
+        f"the margin of the guardrail {name}: {kept.margin:g} → {margin:g}"
+        for name, margin in replace(revised, kept_guardrails={}).guardrails.items()
+        if (kept := experiment.kept_guardrails.get(name)) and kept.margin != margin
+    ]
     if not revised.has_started(now):
         protected.append(changes["start"])
     phases = _renamed(experiment.phases, old, spec)
@@ -206,9 +211,15 @@ def _with_guardrails_kept(before: Experiment, after: Experiment, *, has_reason: 
     if has_reason and old == new:
         # The same file again, now with the reason that was missing.
         said, kept = [f"the guardrail {name} is no longer judged" for name in kept], {}
+    said += [
+        f"the guardrail {name} has a new definition"
+        for name, each in before.kept_guardrails.items()
+        if name in new.online.guardrails and _meaning(each.definition) != _meaning(new.metrics.get(name))
+    ]
     for name in dict.fromkeys(old.online.guardrails):
         if name in new.online.guardrails:
-            said += [f"the guardrail {name} has a new definition"] if _meaning(old, name) != _meaning(new, name) else []
+            if _meaning(old.metrics.get(name)) != _meaning(new.metrics.get(name)):
+                said.append(f"the guardrail {name} has a new definition")
         elif has_reason:
             said.append(f"the guardrail {name} is no longer judged")
         else:
@@ -217,8 +228,8 @@ def _with_guardrails_kept(before: Experiment, after: Experiment, *, has_reason: 
     return replace(after, kept_guardrails=kept), said
 
 
-def _meaning(spec: ExperimentSpec, metric: str) -> object:
-    return spec.metrics[metric].model_dump(exclude={"description"}) if metric in spec.metrics else None
+def _meaning(metric: OnlineMetric | None) -> object:
+    return metric and metric.model_dump(exclude={"description"})
 
 
 def _with_end_kept(
@@ -335,7 +346,9 @@ def _flat(spec: ExperimentSpec) -> dict[str, str]:
         for name, value in tree.items():
             if isinstance(value, dict):
                 yield from leaves(value, f"{prefix}{name}.")
-            elif isinstance(value, list | str) and prefix + name == "exclude.users.user_id":
+            elif isinstance(value, list) and prefix + name == "exclude.users":
+                yield from leaves({str(n): each for n, each in enumerate(value, 1)}, f"{prefix}{name}.")
+            elif isinstance(value, list | str) and prefix.startswith("exclude.users.") and "user_id" in prefix + name:
                 # The history outlives an erasure, so it names no user.
                 yield (
                     prefix + name,

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
 from pusula.analysis.readings import cause_finding
 from pusula.analysis.result import Analysis
+from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.spec import ExperimentSpec
 from pusula.reports import chart
 from pusula.reports.document import Item, Tone
@@ -21,6 +22,7 @@ _TONES: dict[VerdictKind, Tone] = {
     VerdictKind.ONLINE_LOSS: "bad",
 }
 _LONGEST_SUBJECT = 180
+_MOST_AMENDMENTS = 5
 
 
 def item(spec: ExperimentSpec, kind: VerdictKind, site: str | None, text: str, **more: Any) -> Item:
@@ -36,6 +38,10 @@ def finding(analysis: Analysis) -> str:
 
 def counted(analysis: Analysis) -> tuple[str, str]:
     return "Counted", analysis.counted.summary
+
+
+def amendments(experiment: Experiment) -> list[tuple[str, str]]:
+    return [("After the start", change.describe()) for change in experiment.caveats[-_MOST_AMENDMENTS:]]
 
 
 def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> Item:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 from pusula import phrasing
-from pusula.agreement.wording import VerdictKind
+from pusula.agreement.wording import VerdictKind, cause_name
 from pusula.analysis.readings import advice
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Status
@@ -111,9 +111,13 @@ class Weekly:
             state = f"It ended on {self._day_before(end)}."
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
-        return self._item(
-            each, f"{advice(analysis)} {state}", [("Why", analysis.verdict.summary), items.counted(analysis)]
-        )
+        facts = [("Why", analysis.verdict.summary), items.counted(analysis)]
+        # The section on disagreements has their causes.
+        found = [cause for cause in analysis.causes if cause.status == "found" and not each.kind.is_disagreement]
+        facts += [
+            (cause_name(cause.code), cause.evidence) for cause in found[:1] if cause.evidence not in advice(analysis)
+        ]
+        return self._item(each, f"{advice(analysis)} {state}", [*facts, *items.amendments(each.experiment)])
 
     def _change(self, each: Standing, analysis: Analysis) -> Item:
         # The other sections say it for the experiments that they have.
@@ -138,14 +142,14 @@ class Weekly:
         users = sum(arm.users for arm in each.analysis.variants.values())
         outlook, end = each.analysis.outlook, each.experiment.spec.end
         facts = [("Planned end", self._day_before(end))] if end else []
-        facts.append(items.counted(each.analysis))
+        facts += [items.counted(each.analysis), *([] if each.needs_decision else items.amendments(each.experiment))]
         return self._item(each, f"{phrasing.count(users, 'user')} so far. {outlook.summary}", facts)
 
     def _decided(self, each: Standing) -> Item | None:
         if (decision := each.experiment.decision) is None:
             return None
         what = " ".join(filter(None, [decision.action.capitalize(), decision.variant]))
-        return self._item(each, f"{what}: {decision.reason}")
+        return self._item(each, f"{what}: {decision.reason}", items.amendments(each.experiment))
 
     def _find_problems(self) -> list[Item]:
         found = []

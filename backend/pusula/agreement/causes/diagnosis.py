@@ -121,7 +121,7 @@ CHECKS = (
         "objective_mismatch",
         online.objective_mismatch,
         "Do clicks, saves and returns point different ways?",
-        "Agree on which of them the product is for, and grade the ground truth by that one.",
+        "Agree on which of them the product is for. Judge by that one, offline too.",
         caption="The lift in each.",
     ),
     Check(
