@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+ENGINES = ["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -58,6 +60,22 @@ def postgres():
 def each_database(request, monkeypatch, own_home):
     if request.param == "postgresql":
         monkeypatch.setenv("PUSULA_DATABASE_URL", request.getfixturevalue("postgres").new_database())
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request, monkeypatch):
+    if request.param == "spark":
+        if not shutil.which("java"):
+            pytest.skip("Java is not installed")
+        config = {
+            "spark.sql.shuffle.partitions": "2",
+            "spark.ui.enabled": "false",
+            "spark.sql.codegen.wholeStage": "false",
+        }
+        monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        monkeypatch.setenv("PUSULA_SPARK_MASTER", "local-cluster[2,1,1024]")
+        monkeypatch.setenv("PUSULA_SPARK_CONFIG", json.dumps(config))
+    return request.param
 
 
 @pytest.fixture

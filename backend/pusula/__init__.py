@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 from pusula.errors import InputError
 
 if TYPE_CHECKING:
+    from pusula.client import AnalysisTables, Client, connect
     from pusula.offline.evaluation import Evaluation
     from pusula.offline.functions import RunEvaluation, compare, evaluate
     from pusula.offline.results import Comparison, Conventions, Finding, RunResult, Score
 
 __all__ = [
+    "AnalysisTables",
+    "Client",
     "Comparison",
     "Conventions",
     "Evaluation",
@@ -23,6 +26,7 @@ __all__ = [
     "RunResult",
     "Score",
     "compare",
+    "connect",
     "evaluate",
 ]
 
@@ -30,8 +34,10 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Load NumPy, Arrow and SciPy on first use, so that `import pusula` is quick."""
-        for module in ("functions", "evaluation", "results") if name in __all__ else ():
-            if found := getattr(import_module(f"pusula.offline.{module}"), name, None):
+        for module in (
+            ("offline.functions", "offline.evaluation", "offline.results", "client") if name in __all__ else ()
+        ):
+            if found := getattr(import_module(f"pusula.{module}"), name, None):
                 return found
         raise AttributeError(f"module 'pusula' has no attribute '{name}'")
 

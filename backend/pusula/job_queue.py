@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.errors import NotFoundError, suggestion
+from pusula.exploration.kept import EXPLORATION_JOB, unanswered
 from pusula.reports.weeks import choose_week
 from pusula.store import audit, datasets, deliveries, experiments, job_runs
 from pusula.store.job_runs import JobRun, Task
@@ -26,9 +27,11 @@ class JobDescription:
 
 JOBS = (
     JobDescription("lake", "Look for new files in the lake, if there is one."),
+    JobDescription(EXPLORATION_JOB, "Answer what was asked on the Explore page.", "question"),
     JobDescription(ANALYSIS_JOB, "Analyse each experiment that has new data or settings.", "experiment"),
     JobDescription("leaderboard", "Score new runs on their ground truth.", "ground truth"),
     JobDescription("track-record", "Update the track record of the offline metrics."),
+    JobDescription("product", "Work out the Product page's figures for each day."),
     JobDescription("traffic", "Measure recent traffic, from which a new experiment's length is estimated."),
     JobDescription(
         "alerts", "Tell subscribers of a reversal, an invalid test, a harmed guardrail or silence.", "experiment"
@@ -39,6 +42,7 @@ JOBS = (
 
 _SUBJECTS: dict[str, Callable[[sa.Connection], list[str]]] = {
     "experiment": experiments.keys,
+    "question": unanswered,
     "ground truth": datasets.truth_names,
     "delivery": lambda connection: [str(number) for number in deliveries.owed(connection)],
 }

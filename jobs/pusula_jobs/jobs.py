@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from pusula.analysis import track_record
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
+from pusula.exploration import kept, product
 from pusula.job_queue import DELIVERY_JOB, JOBS, REPORT_JOB
 from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
 from pusula.planning import profile as traffic
@@ -24,6 +25,8 @@ from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
 
 _LAKE_MINUTES = 15
+# Events never stop. Unless it is quick, the product's job waits this many times as long as its last run took.
+_PRODUCT_REST, _QUICK = 30, timedelta(seconds=2)
 
 # Yields each subject that is due, with a period that names this piece of work.
 _Due = Callable[[sa.Connection, datetime], Iterator[tuple[str, str]]]
@@ -43,9 +46,11 @@ def scheduled_jobs(workspace: Workspace) -> list[Job]:
     settings = workspace.settings
     steps: dict[str, tuple[_Due, _Run]] = {
         "lake": (partial(_due_lake, settings), lambda home, _, now: home.look_at_lake(now)),
+        kept.EXPLORATION_JOB: (lambda connection, now: iter(()), kept.answer),
         ANALYSIS_JOB: (DueAnalyses(workspace), lambda home, key, now: analyze(home, key, origin="worker", now=now)),
         "leaderboard": (_due_leaderboards, update_leaderboard),
         "track-record": (_due_track_record, lambda home, _, now: track_record.update_track_record(home.database, now)),
+        "product": (_due_product, lambda home, _, now: product.update_product(home, now)),
         "traffic": (_due_traffic, lambda home, _, now: traffic.refresh_traffic(home, now)),
         "alerts": (DueAlerts(), raise_alerts),
         REPORT_JOB: (partial(_due_reports, settings), _issue_report),
@@ -69,6 +74,19 @@ def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tupl
     stamp = results.summary_stamp(connection, "track record", "")
     if observations or stamp:
         yield from outdated("", stamp, fingerprint_of(observations))
+
+
+def _due_product(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    stamp, run = results.summary_stamp(connection, "product", ""), job_runs.latest(connection, "product").get("")
+    if (
+        run
+        and run.finished_at
+        and (took := run.finished_at - run.started_at) > _QUICK
+        and now < run.finished_at + _PRODUCT_REST * took
+    ):
+        return
+    if stamp or imports.events_stored(connection) or properties.lake_signature(connection):
+        yield from outdated("", stamp, product.product_fingerprint(connection, now))
 
 
 def _due_traffic(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

@@ -15,6 +15,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import OperationalError
 
 from pusula.errors import BusyError, InputError
+from pusula.exploration.kept import EXPLORATION_JOB
 from pusula.job_queue import REPORT_JOB, enqueue
 from pusula.store import job_runs, workers
 from pusula.store.job_runs import JobRun, Task
@@ -28,6 +29,7 @@ log = logging.getLogger("pusula.worker")
 # A job with much to do makes way for the others after this long, so that no backlog delays a report or an alert.
 TURN = timedelta(seconds=30)
 _LONGEST_ERROR = 2000
+_EXPLORER_SECONDS = 2
 
 
 class Worker:
@@ -150,6 +152,9 @@ def run_in_place(workspace: Workspace, job: str, subject: str | None) -> Iterato
 def run_until_stopped(workspace: Workspace, parent: int | None = None) -> None:
     """Stops on SIGINT or SIGTERM, after the job in hand, or when the process `parent` is gone."""
     worker, seconds = Worker(workspace), workspace.settings.worker_seconds
+    # Someone is waiting for an exploration, so it does not queue behind the analyses.
+    explorer = Worker(workspace, [job for job in scheduled_jobs(workspace) if job.name == EXPLORATION_JOB])
+    explorer.stopping = worker.stopping
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: worker.stopping.set())
     worker.sign_in()
@@ -157,7 +162,9 @@ def run_until_stopped(workspace: Workspace, parent: int | None = None) -> None:
     # The work has a clock of its own, so that the lease is still renewed while the last job finishes.
     with holding_leases(worker) as scheduler:
         _repeat(scheduler, worker.sign_in, job_runs.LEASE / 4)
+        _repeat(scheduler, explorer.renew, job_runs.LEASE / 4)
         work = BackgroundScheduler(timezone=UTC)
+        _repeat(work, explorer.tick, timedelta(seconds=min(seconds, _EXPLORER_SECONDS)))
         _repeat(work, worker.tick, timedelta(seconds=seconds), next_run_time=utc_now())
         work.start()
         while not worker.stopping.wait(0.5):

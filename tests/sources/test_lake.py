@@ -1,7 +1,5 @@
 """One set of events, analysed from the database, from a lake by DuckDB, and from it by two Spark executors."""
 
-import json
-import shutil
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -16,23 +14,6 @@ from pusula_jobs.worker import Worker
 from tests.samples import OFFLINE, assert_same, exposed, load_events, load_offline, spec_file, traffic, write
 
 ODD = "it's \\ ${b} ş"
-ENGINES = ["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
-
-
-@pytest.fixture(params=ENGINES)
-def engine(request, monkeypatch):
-    if request.param == "spark":
-        if not shutil.which("java"):
-            pytest.skip("Java is not installed")
-        config = {
-            "spark.sql.shuffle.partitions": "2",
-            "spark.ui.enabled": "false",
-            "spark.sql.codegen.wholeStage": "false",
-        }
-        monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        monkeypatch.setenv("PUSULA_SPARK_MASTER", "local-cluster[2,1,1024]")
-        monkeypatch.setenv("PUSULA_SPARK_CONFIG", json.dumps(config))
-    return request.param
 
 
 def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypatch, tmp_path):

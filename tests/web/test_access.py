@@ -30,7 +30,7 @@ RULES = {
     r"GET /api/features/": {"ingest key", "read key", "write key"},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
     r"\w+ /(settings|api/v1/(subscriptions|delivery-attempts))": {"admin"},
-    r"POST /(sign-out|account)$": READERS,
+    r"POST /(sign-out|account|explore|api/v1/explore)$": READERS,
     r"GET /(register|data/upload)": WRITERS,
     r"GET ": READERS,
     r"(POST|DELETE) ": WRITERS,

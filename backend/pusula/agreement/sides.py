@@ -34,6 +34,15 @@ class Hold(StrEnum):
     INVALID_EXPERIMENT = "invalid_experiment"
     FIXED_TEST_RUNNING = "fixed_test_running"
 
+    @property
+    def text(self) -> str:
+        return {
+            Hold.TOO_LITTLE_DATA: f"under {FEWEST_NONZERO} users with a non-zero value",
+            Hold.NO_VARIANCE: "the values do not vary",
+            Hold.INVALID_EXPERIMENT: "the experiment is invalid",
+            Hold.FIXED_TEST_RUNNING: "a fixed test is read after its end",
+        }[self]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Side(Difference):
@@ -41,6 +50,11 @@ class Side(Difference):
     hold: Hold | None = None
     # Further users (online) or queries (offline) that would likely decide an unclear side.
     more_needed: int | None = None
+
+    @property
+    def doubt(self) -> str | None:
+        """Why a number is missing, or why the side stays unclear."""
+        return self.reason.text if self.reason else self.hold.text if self.hold else None
 
 
 @dataclass(frozen=True)

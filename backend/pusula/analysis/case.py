@@ -111,7 +111,13 @@ class CaseBuilder:
     def _position_mix(self, events: FromEvents) -> PositionMix | None:
         primary, tallied, ratio = self.online.primary, events.tallied, events.primary
         metric = self.online.metrics[primary.rules.metric]
-        if metric.is_of_lists or not metric.is_per_impression or metric.closes or metric.lower_is_better:
+        if (
+            metric.is_of_lists
+            or not metric.is_per_impression
+            or metric.closes
+            or metric.lower_is_better
+            or metric.reads_properties
+        ):
             return None
         acted = [
             each

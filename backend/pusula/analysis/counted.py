@@ -57,6 +57,11 @@ def with_exclusions(counted: Counted, spec: ExperimentSpec, enrolment: Enrolment
 
 def place_of(metric: OnlineMetric, scope: Scope, logged: Sequence[str] = ()) -> str:
     """Where a metric counts, to follow "counts". `logged` has the surfaces that impressions name."""
+    where = f" where {describe_filter(metric.where)}" if metric.where else ""
+    return _surfaces_of(metric, scope, logged) + where
+
+
+def _surfaces_of(metric: OnlineMetric, scope: Scope, logged: Sequence[str]) -> str:
     if surfaces := scope.of(metric).surfaces:
         return f"the {'surface' if len(surfaces) == 1 else 'surfaces'} {phrasing.some(surfaces)}"
     if not metric.is_per_impression:

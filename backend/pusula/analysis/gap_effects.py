@@ -34,14 +34,19 @@ def without_days(
     whole, spec, primary = events.tallied, inputs.experiment.spec, online.primary.rules.metric
     names, window = list(dict.fromkeys([primary, *inputs.experiment.guardrails])), whole.cohort.window
     cohort = replace(whole.cohort, window=replace(window, excluded_days=[*window.excluded_days, *days]))
-    fewer = tally_users(cohort, events.census, whole.scope, {name: online.metrics[name] for name in names})
+    metrics, gatherer = {name: online.metrics[name] for name in names}, replace(whole.gatherer, cohort=cohort)
+    fewer = tally_users(cohort, events.census.last, whole.scope, metrics, gatherer=gatherer)
     trimmed = {name: replace(online.every[name], arms=arms) for name, arms in fewer.arms().items()}
     changes = [
         *_outcome_changes(spec.names, offline, online.primary, trimmed[primary]),
         *_guardrail_changes(inputs, online.every, trimmed),
     ]
     for change in changes:
-        if _moves(with_and_without(whole, fewer, change.metric), change.pair):
+        if (
+            _percentile_moves(*(each[change.metric].compare(*change.pair) for each in (online.every, trimmed)))
+            if metrics[change.metric].percentile
+            else _moves(with_and_without(whole, fewer, change.metric), change.pair)
+        ):
             against = "" if change.pair[1] == spec.names[0] else f' against "{change.pair[1]}"'
             return (
                 f"Without {'that day' if len(days) == 1 else 'those days'}, {change.metric} for "
@@ -95,3 +100,10 @@ def _moves(both: Arms, pair: _Pair) -> bool:
         each.variance(each.influence() - each.influence(EARLIER_NUMERATOR)) / each.users for each in (base, arm)
     )
     return (one - other) ** 2 > 4 * variance
+
+
+def _percentile_moves(whole: Side, trimmed: Side) -> bool:
+    """A percentile has no value for each user. The move's variance is taken as what the missing days cost."""
+    if whole.diff is None or trimmed.diff is None:
+        return False
+    return (whole.diff - trimmed.diff) ** 2 > 4 * abs((trimmed.se or 0) ** 2 - (whole.se or 0) ** 2)

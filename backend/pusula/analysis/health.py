@@ -244,6 +244,8 @@ class Examination:
         primary = self.online.primary
         everyone = total([moments for phases in primary.arms.values() for moments in phases])
         value, share = everyone.ratio(), None
+        if self.online.primary_columns.ranked:
+            return "Applies to a metric that adds users up, and not to a percentile."
         if value is not None and everyone.nonzero >= _OUTLIER_USERS:
             share = self.online.tallied.population.largest_variance_share(self.online.primary_columns, value)
         if share is None:

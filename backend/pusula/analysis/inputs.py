@@ -75,7 +75,8 @@ class Inputs:
     @property
     def reads_attributes(self) -> bool:
         spec = self.experiment.spec
-        return bool(spec.segments or spec.offline or (spec.exclude and spec.exclude.filters))
+        has_filter = any(each.where for name, each in self.defined.items() if name in self.experiment.roles)
+        return bool(spec.segments or spec.offline or has_filter or (spec.exclude and spec.exclude.filters))
 
     @property
     def definition(self) -> str:
@@ -148,7 +149,13 @@ def _with_columns(defined: dict[str, OnlineMetric], outcomes: Dataset | None) ->
     metrics = dict(defined)
     for name in columns:
         own = defined.get(name)
-        if own is None or own.numerator.event not in columns or own.closes or own.is_on_surfaces:
+        if (
+            own is None
+            or own.numerator.event not in columns
+            or own.closes
+            or own.is_on_surfaces
+            or own.reads_properties
+        ):
             kept = {"lower_is_better": own.lower_is_better, "cap": own.cap} if own else {}
             metrics[name] = OnlineMetric(type="mean", of="column").model_copy(update={"of": name, **kept})
     return metrics

@@ -15,6 +15,7 @@ from pusula.analysis.offline_sources import OfflineSources
 from pusula.analysis.stored_lists import QueryValues, on_shared_queries, stored_run, stored_scores, stored_truth
 from pusula.experiments.spec import Offline
 from pusula.offline.scoring import score_run
+from pusula.ranking.catalogue import Catalogue, build_catalogue
 from pusula.ranking.judged import Judged, judge_run
 from pusula.ranking.lists import Floats, Interactions, build_interactions
 from pusula.ranking.metrics import Metric, gain_note
@@ -35,10 +36,11 @@ class OfflineSide:
     every: dict[str, OfflineEvidence]
     peers: dict[str, OfflineEvidence]
     queries_of: dict[str, pa.Array]
-    # These three exist only where there are runs.
+    # These four exist only where there are runs.
     metric: Metric | None = None
     lists: dict[str, Judged] = field(default_factory=dict)
     training: Interactions | None = None
+    catalogue: Catalogue | None = None
     notes: list[str]
     # In the data sets behind it.
     rows: int
@@ -118,6 +120,7 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
             fate = "its comparisons leave them out" if offline.lower_is_better else "they count as 0"
             model = sources.results[variant].model
             notes.append(f"{model} has no score for {lacking:,} of {len(asked[name]):,} queries; {fate}.")
+    training = build_interactions(workspace.copy.rows(sources.training)) if sources.training else None
     # Arrow would keep the memory that the runs' text took.
     pa.default_memory_pool().release_unused()
     return OfflineSide(
@@ -128,7 +131,8 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
         peers={each: evidence for each, evidence in every.items() if each in peers - {name}},
         metric=metric,
         lists=lists,
-        training=build_interactions(workspace.copy.rows(sources.training)) if sources.training else None,
+        training=training,
+        catalogue=build_catalogue(truth, training) if truth and lists else None,
         notes=[
             *dict.fromkeys(notes),
             *(gain_note([metric], truth.min_grade, truth.least_positive) if truth and metric else ()),

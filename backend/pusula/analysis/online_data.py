@@ -128,7 +128,7 @@ def from_events(
     # A share of users saturates as the period grows, which would look like fading.
     fading = (
         ("ctr", Ratio.of(BUILT_IN["ctr"], scope))
-        if primary.type in ("proportion", "retention")
+        if primary.type in ("proportion", "retention", "percentile")
         else (name, Ratio.of(primary, scope))
     )
     strays, positions = (
@@ -139,7 +139,7 @@ def from_events(
     declared += [fact for ratio in (strays, *positions.values()) for fact in ratio.facts]
     return FromEvents(
         tallied=tally_users(
-            cohort, census, scope, {**metrics, **standard}, [*BOT_FACTS, *(declared if standard else ())]
+            cohort, census.last, scope, {**metrics, **standard}, [*BOT_FACTS, *(declared if standard else ())]
         ),
         census=census,
         lists=lists,

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from pusula.agreement.sides import Hold, OnlineEvidence, Rules
-from pusula.analysis.counted import FROM_OUTCOMES, place_of, what_was_counted, with_exclusions
+from pusula.analysis.counted import FROM_OUTCOMES, what_was_counted, with_exclusions
+from pusula.analysis.metric_notes import metric_notes
 from pusula.analysis.online_data import FromEvents, OnlineData, from_events, from_outcomes
 from pusula.analysis.opening import Opened
 from pusula.analysis.result import Counted
@@ -12,7 +13,6 @@ from pusula.engine.population import Arms, Columns
 from pusula.engine.tallies import Tallied
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
-from pusula.stats.moments import total
 from pusula.stats.procedure import Procedure
 
 _STANDARD = ("ctr", "clicks_per_user", "save_rate", "saves_per_user", "return_7d")
@@ -75,28 +75,9 @@ class OnlineSide:
         return replace(self, every={name: replace(e, hold=Hold.INVALID_EXPERIMENT) for name, e in self.every.items()})
 
     def notes(self) -> list[str]:
-        notes = []
-        for name, metric in self.metrics.items() if self.enrolment.entries else ():
-            phases = [moments for arm in self.every[name].arms.values() for moments in arm]
-            if metric.closes and not any(moments.users for moments in phases):
-                rest = ", and there are none yet"
-                if self.events and self.events.tallied.cohort.window.excluded_days:
-                    rest = " and touches no excluded date, and there are none"
-                notes.append(f"{name} counts users whose window has closed{rest}.")
-            elif self.events and not metric.is_of_lists and total(phases).ratio() is None:
-                place = place_of(metric, self.events.tallied.scope)
-                notes.append(f"{name} has no value: it counts {place}, and finds nothing to divide by.")
-            elif not any(moments.nonzero for moments in phases):
-                wanted = f' Are there "{metric.numerator.event}" events?' if metric.of and self.events else ""
-                if metric.is_of_lists:
-                    wanted = " It needs impressions with a position, and clicks with an item or a request id."
-                notes.append(f"{name} is 0 for every user.{wanted}")
-            elif metric.cap and self.tallied.columns[name].during.caps[0] is None:
-                rest = " Its denominator still is." if self.tallied.columns[name].during.caps[1] else ""
-                notes.append(f"{name} is not capped: its {metric.cap:g}th percentile lies among the zeros.{rest}")
-            if (total(next(iter(self.every[name].arms.values()))).ratio() or 0) < 0:
-                notes.append(f"{name} is negative in the control. Its lift is the change over the size of that value.")
-        return notes
+        metrics = self.metrics.items() if self.enrolment.entries else ()
+        notes = (metric_notes(name, metric, self.tallied, self.every[name].arms) for name, metric in metrics)
+        return list(dict.fromkeys(note for each in notes for note in each))
 
 
 def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSide:

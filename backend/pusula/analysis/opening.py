@@ -96,6 +96,8 @@ def with_experiment(
     now: datetime | None,
     work: Callable[[Opened], T],
     begin: Callable[[Inputs], object] = lambda inputs: None,
+    *,
+    attributes: bool = False,
 ) -> T:
     """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside."""
     with workspace.database.read() as connection:
@@ -114,7 +116,7 @@ def with_experiment(
             window, log = inputs.window, None
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
-                log = open_log(snapshot, start, window.end, attributes=inputs.reads_attributes)
+                log = open_log(snapshot, start, window.end, attributes=attributes or inputs.reads_attributes)
         return work(Opened(workspace, session, inputs, moment, log, snapshot.notes))
 
     return workspace.reading(on_outcomes if has_outcomes else on_events, local=has_outcomes)

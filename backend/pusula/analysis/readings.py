@@ -150,5 +150,17 @@ def cuped_note(rows: Iterable[Row]) -> str | None:
     return f"{rule}: {'; '.join(told[:3])}."
 
 
+def spread_note(analysis: Analysis) -> str:
+    """How to read its `item_spread`."""
+    first, depth = analysis.item_spread[0], next((each.depth for each in analysis.item_spread if each.depth), None)
+    has_runs = any(each.side == "offline" for each in analysis.item_spread)
+    source = "of the offline data" if has_runs else "that any variant showed"
+    runs = f" Runs are cut at {depth}, as the lists shown are." if depth else ""
+    return (
+        f"The catalogue is the {phrasing.count(first.catalogue, 'item')} {source}.{runs} "
+        "Coverage grows with the number of slots, so compare rows that have about as many."
+    )
+
+
 def _users(analysis: Analysis) -> int:
     return sum(arm.users for arm in analysis.variants.values())

@@ -122,6 +122,23 @@ class PositionRate:
     ci: Interval | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ItemSpread:
+    """How one variant's items spread over the catalogue: in what it served, or in its run."""
+
+    variant: str
+    side: Literal["served", "offline"]
+    # Impressions that name an item; or places in the run's lists, down to `depth`.
+    slots: int
+    depth: int | None = None
+    items: int
+    catalogue: int
+    coverage: float | None
+    gini: float | None
+    # The mean number of users who had a listed item, in the training side or else the ground truth.
+    popularity: float | None
+
+
 @dataclass(frozen=True)
 class SegmentValue:
     value: str
@@ -233,6 +250,7 @@ class Analysis:
     # The surfaces that metrics per impression and per list count. None for all.
     surfaces: list[str] | None = None
     counted: Counted = field(default_factory=lambda: Counted(summary=_OLD_RULES))
+    item_spread: list[ItemSpread] = field(default_factory=list)
 
 
 ANALYSIS = TypeAdapter(Analysis)

@@ -15,6 +15,7 @@ from pusula.analysis.case import CaseBuilder
 from pusula.analysis.counted import changes_of_rule
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
+from pusula.analysis.item_spread import item_spread
 from pusula.analysis.offline_side import OfflineSide, measure_offline
 from pusula.analysis.online_side import OnlineSide, measure_online
 from pusula.analysis.opening import Opened, with_experiment
@@ -24,6 +25,7 @@ from pusula.analysis.result import ANALYSIS, Analysis, Arm, Row
 from pusula.analysis.rows import guardrails, metric_rows, online_rows
 from pusula.analysis.segments import Attributes, measure_segments
 from pusula.analysis.series import over_time, position_rates
+from pusula.analysis.stored import find_analysis
 from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
 from pusula.analysis.tracking import check_tracking
@@ -31,6 +33,7 @@ from pusula.errors import BusyError, InputError
 from pusula.store import datasets, experiments, imports, results
 from pusula.store.database import hold
 from pusula.store.results import Origin, Stamp
+from pusula.times import utc_now
 from pusula.workspace import Workspace
 
 _MOST_ATTEMPTS = 5
@@ -69,6 +72,14 @@ def analyze(
                 return analysis
             connection.rollback()
     raise BusyError(f"Users were erased each time that {key} was analysed. Nothing was stored. Try again shortly.")
+
+
+def current_analysis(workspace: Workspace, key: str) -> Analysis:
+    """The stored one if nothing has changed since, or else a new one."""
+    with workspace.database.read() as connection:
+        analysis, stamp = find_analysis(connection, key), results.analysis_stamp(connection, key)
+        is_current = stamp is not None and stamp.fingerprint == read_inputs(connection, key, utc_now()).stamp
+    return analysis if analysis and is_current and not workspace.settings.lake else analyze(workspace, key)
 
 
 def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetime) -> Analysis:
@@ -144,6 +155,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
     case = builder.case()
     causes = aside.submit(diagnose, case, invalid=invalid)
     (by_day, by_age), by_position = over_time(online), position_rates(online, spec.alpha)
+    spread = item_spread(spec.names, online.events, offline)
     grid = observation = None
     if offline:
         pairs = math.comb(len(spec.names), 2)
@@ -182,6 +194,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         provenance=opened.provenance(),
         surfaces=online.surfaces,
         counted=online.counted(spec),
+        item_spread=spread,
     )
 
 

@@ -19,6 +19,8 @@ def over_time(online: OnlineSide) -> tuple[list[DayPoint], list[AgePoint]]:
     if online.events is None or (tallied := online.events.tallied).reach is None:
         return [], []
     metric = online.metrics[online.primary.rules.metric]
+    if metric.percentile:
+        return [], []
     timeline = Timeline(tallied, online.events.daily, metric, online.primary_columns)
     by_day = [
         DayPoint(**point, day=date_of(day))

@@ -18,8 +18,9 @@ _MATCHED = ("item_id", "request_id", "surface")
 # Which of them an event names, as bits.
 _NAMES = " + ".join(f"CASE WHEN {name} IS NULL THEN 0 ELSE {1 << bit} END" for bit, name in enumerate(_MATCHED))
 _CAN_BE_TIED = "type <> 'exposure' AND (item_id IS NOT NULL OR request_id IS NOT NULL)"
-_LOWEST_FIRST = "position NULLS LAST, surface NULLS LAST, request_id NULLS LAST, query_id NULLS LAST"
-_OWN = ("timestamp", "type", "item_id", "experiment", "variant", "value", "import_id", "at_midnight")
+_SHOWN = ("position", "surface", "request_id", "query_id", "model", "properties")
+_LOWEST_FIRST = ", ".join(f"{name} NULLS LAST" for name in _SHOWN)
+_OWN = ("timestamp", "type", "item_id", "experiment", "variant", "value", "import_id", "at_midnight", "properties")
 
 
 def impression_of(table_name: str = "") -> str:
@@ -29,10 +30,11 @@ def impression_of(table_name: str = "") -> str:
 
 
 def summarise_others(session: Session, others: str, impressions: str) -> str:
-    """A table of the `others`, each with the surface, position, query_id and `page` that it has or takes.
+    """A table of the `others`, each with the surface, position, query_id, model and `page` that it has or takes.
 
-    `impression` is null where it was tied to none. Both inputs have `user_key` and `id_key`, as `by_owner` gives
-    them, and `impressions` reaches from LOOK_BACK before the others' first day until CLOCK_SKEW after their last.
+    `impression` is null where it was tied to none, and `shown_properties` are that impression's. Both inputs have
+    `user_key` and `id_key`, as `by_owner` gives them, and
+    `impressions` reaches from LOOK_BACK before the others' first day until CLOCK_SKEW after their last.
     The rows keep the id that they were logged with, so a later join changes them only if it changes a tie.
     """
     events = table(session, "others", f"SELECT row_number() OVER () AS number, *, {_NAMES} AS names FROM {others}")
@@ -49,17 +51,19 @@ def summarise_others(session: Session, others: str, impressions: str) -> str:
     page = page_of("coalesce(e.request_id, t.request_id)", "t.timestamp", "t.query_id")
     # A click may name a request that the impression did not.
     own_page = f"CASE WHEN t.number IS NULL AND e.request_id IS NOT NULL THEN {page} END"
-    digest = key_of(*_OWN, "surface", "position", "query_id", "page", "impression", "names_surface", "rest")
+    digest = key_of(
+        *_OWN, "surface", "position", "query_id", "page", "impression", "names_surface", "model", "shown_properties"
+    )
     query = f"""
-        SELECT * EXCLUDE (rest), {digest} AS digest
+        SELECT *, {digest} AS digest
         FROM (
             SELECT e.id_key AS user_key, {", ".join(f"e.{name}" for name in _OWN)},
-                   {taken("surface")}, {taken("position")}, {taken("query_id")},
+                   {taken("surface")}, {taken("position")}, {taken("query_id")}, {taken("model")},
                    CASE WHEN t.number IS NULL THEN {own_page}
                         ELSE {page_of("t.request_id", "t.timestamp", "t.query_id")} END AS page,
                    CASE WHEN t.number IS NOT NULL THEN {impression_of("t")} END AS impression,
                    e.surface IS NOT NULL AS names_surface, e.properties IS NOT NULL AS has_properties,
-                   {key_of("e.properties", "e.model")} AS rest
+                   t.properties AS shown_properties
             FROM {events} e LEFT JOIN {ties} t ON t.number = e.number LEFT JOIN {shares} s ON s.number = e.number
         )
     """
@@ -90,7 +94,7 @@ def _ties(session: Session, events: str, impressions: str) -> str:
     )
     lowest = f"""
         SELECT * FROM (
-            SELECT {key} AS match, timestamp, position, surface, request_id, query_id
+            SELECT {key} AS match, timestamp, {", ".join(_SHOWN)}
             FROM {impressions} JOIN (SELECT DISTINCT shown, common FROM {kinds}) ON shown = names
         ) WHERE match IN (SELECT match FROM {wanted})
         QUALIFY row_number() OVER (PARTITION BY match, timestamp ORDER BY {_LOWEST_FIRST}) = 1
@@ -102,7 +106,7 @@ def _ties(session: Session, events: str, impressions: str) -> str:
         return f"{function}(shown) OVER (PARTITION BY match ORDER BY {order} ROWS UNBOUNDED PRECEDING)"
 
     query = f"""
-        SELECT number, timestamp, position, surface, request_id, query_id FROM (
+        SELECT number, timestamp, {", ".join(_SHOWN)} FROM (
             SELECT number, match, timestamp AS acted,
                    CASE WHEN earlier >= timestamp - {LOOK_BACK} THEN earlier
                         WHEN later <= timestamp + {CLOCK_SKEW} THEN later END AS chosen
@@ -128,7 +132,7 @@ def _shared_by_lists(session: Session, events: str, ties: str, impressions: str)
     Those of the action's day and the day before are looked at, so the answer does not depend on which other days
     are being summarised.
     """
-    names = ("surface", "position", "query_id")
+    names = ("surface", "position", "query_id", "model")
     on_lists = f"""(
         SELECT e.number, e.user_key, e.request_id, e.surface AS named, {day_of("e.timestamp")} AS day
         FROM {events} e JOIN {ties} t ON t.number = e.number WHERE e.item_id IS NULL AND t.request_id IS NOT NULL

@@ -78,9 +78,8 @@ class Cohort:
         """SQL for an event, beside its user's columns, that counts in the experiment; or else as its history."""
         window = self.window
         since = f"{window.during} AND timestamp >= {window.start - window.allowance}"
-        return (
-            f"{f'timestamp >= t0 - {window.allowance + HISTORY}' if history else since} AND timestamp < {self.horizon}"
-        )
+        since = f"timestamp >= t0 - {window.allowance + HISTORY}" if history else since
+        return f"{since} AND timestamp < {self.horizon} AND {window.in_period}"
 
     def of_users(self, rows: str, *, history: bool = False, any_day: bool = False) -> str:
         """SQL for those of the `rows` that count, each beside its user's columns. `any_day` keeps excluded days."""
@@ -110,7 +109,7 @@ def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") 
     sightings = " UNION ALL ".join(
         f"SELECT user_key, timestamp, variant, {has_variant} AND {enrols} AS enrols, "
         f"CASE WHEN {enrols} THEN {arm} END AS arm FROM {rows} WHERE {named}"
-        for rows, enrols in ((log.showings, shown), (log.others, f"{exposed} AND type = 'exposure'"))
+        for rows, enrols in ((log.showings, shown), (log.others, f"{exposed} AND {window.enrols}"))
     )
     first_seen = f"""
         SELECT *, row_number() OVER () AS number, {window.phase_of("t0")} AS phase FROM (

@@ -1,11 +1,13 @@
 """Declared facts. Metrics, checks and causes say which sums they need, and one pass gathers them all."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from itertools import product
+from typing import Literal, get_args
 
 from pusula.engine.cohort import Cohort
+from pusula.engine.event_properties import EventProperties
 from pusula.engine.lists import score_lists
 from pusula.engine.scope import Scope
 from pusula.engine.showings import shown_at
@@ -14,6 +16,7 @@ from pusula.experiments.metrics import LIST_MEASURES, Tally
 from pusula.sources.sql import day_of, table, text
 
 _Rows = Literal["showings", "others", "lists"]
+_EVENT_ROWS: tuple[_Rows, ...] = ("showings", "others")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Gathered:
 @dataclass(frozen=True)
 class Gatherer:
     cohort: Cohort
+    properties: EventProperties
 
     @cached_property
     def lists(self) -> str:
@@ -76,16 +80,53 @@ class Gatherer:
         query = f"SELECT number, arm, day {sums} FROM ({rows}) GROUP BY 1, 2, 3"
         return Gathered(Users(table(self.cohort.session, "per_day", query)), columns)
 
+    def amounts(self, fact: Fact) -> str:
+        """A table of the `number`, the `amount` and the `events` behind a fact that sums a property."""
+        rows: _Rows = "showings" if fact.tally.event == "impression" else "others"
+        (condition, _), amount = (
+            self._amount(fact, rows) or ("false", ""),
+            self.properties.number(fact.tally.amount or ""),
+        )
+        query = f"""
+            SELECT number, {amount} AS amount, events FROM {self.properties.rows(rows, self.cohort)}
+            WHERE {condition} AND {amount} IS NOT NULL
+        """
+        return table(self.cohort.session, "amounts", query)
+
+    def commonest(self, facts: Iterable[Fact], name: str, most: int) -> list[str]:
+        """The values of a property that most of the events behind the `facts` have."""
+        value, parts = self.properties.text(name), []
+        for fact in facts:
+            counted = replace(fact, tally=replace(fact.tally, event=fact.tally.subject, measure="count", amount=None))
+            parts += [
+                f"SELECT {value} AS value, events FROM {self.properties.rows(rows, self.cohort)} WHERE {found[0]}"
+                for rows in _EVENT_ROWS
+                if (found := self._amount(counted, rows))
+            ]
+        query = f"""
+            SELECT value FROM ({" UNION ALL ".join(parts)}) WHERE value IS NOT NULL
+            GROUP BY 1 ORDER BY sum(events) DESC, 1 LIMIT {most}
+        """
+        return [each for (each,) in self.cohort.session.sql(query).fetchall()]
+
+    def _source(self, rows: _Rows, *, described: bool, history: bool) -> str:
+        cohort = self.cohort
+        if not described:
+            return cohort.of_users(self.lists if rows == "lists" else getattr(cohort.log, rows), history=history)
+        if rows == "lists":
+            return self.properties.lists(self.lists, cohort, history=history)
+        return self.properties.rows(rows, cohort, history=history)
+
     def _declared(self, facts: Iterable[Fact]) -> tuple[dict[Fact, str], list[Amounts]]:
         columns, parts = {fact: f"fact_{n}" for n, fact in enumerate(dict.fromkeys(facts))}, []
-        for rows in ("showings", "others", "lists"):
-            wanted = {column: found for fact, column in columns.items() if (found := self._amount(fact, rows))}
+        for rows, described in product(get_args(_Rows), (False, True)):
+            own = (fact for fact in columns if bool(fact.tally.properties) == described)
+            wanted = {columns[fact]: found for fact in own if (found := self._amount(fact, rows))}
             if not wanted:
                 continue
             # Many facts share a condition, and it is tested once.
             flags = {sql: f"flag_{n}" for n, sql in enumerate(dict.fromkeys(sql for sql, _ in wanted.values()))}
-            source = self.lists if rows == "lists" else getattr(self.cohort.log, rows)
-            source = self.cohort.of_users(source, history=any(fact.earlier for fact in columns))
+            source = self._source(rows, described=described, history=any(fact.earlier for fact in columns))
             flagged = ", ".join(f"CAST(coalesce({sql}, false) AS INT) AS {flag}" for sql, flag in flags.items())
             adds = {column: f"{flags[condition]} * {amount}" for column, (condition, amount) in wanted.items()}
             parts.append(Amounts(f"(SELECT *, {flagged} FROM {source})", adds))
@@ -104,6 +145,9 @@ class Gatherer:
         conditions += [f"timestamp >= t0 + {tally.opens}"] if tally.opens else []
         conditions += [f"timestamp < t0 + {tally.closes}"] if tally.closes else []
         amount = ("events" if rows == "showings" else "1") if fact.is_count else f"coalesce({tally.measure}, 0)"
+        conditions += [self.properties.condition(tally.clauses, tally.subject)] if tally.clauses else []
+        if tally.amount:
+            amount = f"coalesce({self.properties.number(tally.amount)}, 0) * events"
         if fact.position:
             at = f"CAST(coalesce(position, 0) = {fact.position} AS INT)"
             amount = shown_at(fact.position) if rows == "showings" else at

@@ -86,7 +86,7 @@ def has_columns_for(metric: OnlineMetric, details: Details) -> bool:
 def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
     places = {column: place for place, (column, kind) in enumerate(details.columns) if kind == "metric"}
     known = f"The outcomes have the metric columns: {', '.join(places)}."
-    if metric.of is None or metric.closes or metric.is_on_surfaces:
+    if metric.of is None or metric.closes or metric.is_on_surfaces or metric.reads_properties:
         raise InputError(f'The metric "{name}" needs events, and this experiment has imported outcomes. {known}')
 
     def column(tally: Tally) -> str:

@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pusula.engine.percentiles import Ranked, percentiles
 from pusula.engine.user_sums import Users
 from pusula.sources.sql import Session, one_row
 from pusula.stats.moments import Floats, Moments
+from pusula.stats.percentiles import Percentile
+from pusula.stats.procedure import ALPHA
 
 K = TypeVar("K")
 
@@ -59,6 +62,8 @@ class Columns:
     earlier: Part | None = None
     # The users who count.
     eligible: str = "true"
+    # For a percentile, which the users' sums cannot give.
+    ranked: Ranked | None = None
 
     @property
     def earlier_expressions(self) -> tuple[str, str]:
@@ -124,6 +129,13 @@ class Population:
         found = {part: each[0] for part, each in self._grouped({0: columns}, group).items()}
         return {part: arms for part, arms in found.items() if any(m.users for each in arms.values() for m in each)}
 
+    def percentiles(
+        self, columns: Columns, group: str = "0", alpha: float = ALPHA
+    ) -> dict[tuple[Any, int, int], Percentile]:
+        """By the value of `group`, arm and phase. Empty for another kind of metric."""
+        users = f"(SELECT number, {group} AS part, arm, phase FROM {self.table} WHERE {columns.eligible})"
+        return percentiles(self.session, columns.ranked, users, alpha) if columns.ranked else {}
+
     def largest_variance_share(self, columns: Columns, value: float) -> float | None:
         """The share of a metric's variance that comes from its most extreme user."""
         top, bottom = columns.during.expressions()
@@ -133,6 +145,14 @@ class Population:
         return share
 
     def _grouped(self, metrics: Mapping[K, Columns], group: str) -> dict[Any, dict[K, Arms]]:
+        groups = self._summed({name: each for name, each in metrics.items() if not each.ranked}, group)
+        for name, columns in metrics.items():
+            for (part, arm, phase), found in self.percentiles(columns, group).items():
+                arms = groups.setdefault(part, {}).setdefault(name, self.no_arms())
+                arms[self.variants[arm]][phase] = found.as_moments()
+        return {part: {name: each.get(name) or self.no_arms() for name in metrics} for part, each in groups.items()}
+
+    def _summed(self, metrics: Mapping[K, Columns], group: str) -> dict[Any, dict[K, Arms]]:
         if not metrics:
             return {}
         cells: dict[str, str] = {}

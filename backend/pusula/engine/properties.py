@@ -4,7 +4,7 @@ Later events are never looked at, since the variant may have changed them.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,7 @@ from functools import cached_property
 from pusula.engine.log import Log
 from pusula.engine.queries import Asked
 from pusula.engine.window import HISTORY, Window
-from pusula.experiments.filters import Comparison, Condition, Filter, listed
+from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.readers.values import stored_ids
 from pusula.sources.source import EARLIEST
 from pusula.sources.sql import Session, drop, one_row, table, text, texts
@@ -22,6 +22,7 @@ _COLUMNS = ("user_id", "type", "item_id", "position", "request_id", "query_id", 
 # The latest dated row wins, then an undated one; among equals, the latest import, and then the user's own id.
 _LATEST = "valid_from DESC NULLS LAST, import_id DESC, id_key <> user_key, user_id"
 _SAMPLED = 200
+_MOST_MIXED = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,12 @@ class UserProperties:
     # SQL for the users' number, user_key and t0.
     users: str
     _found: dict[str, str | None] = field(default_factory=dict)
+    _attributes: dict[str, str | None] = field(default_factory=dict)
 
     def values(self, name: str) -> str | None:
         """SQL for the `number` and `value` of the users who have one. None if no event and no attribute has it."""
         if name not in self._found:
-            logged, described = self._of_events(name), self._of_attribute(name)
+            logged, described = self._of_events(name), self.attribute(name)
             if logged and described:
                 logged = f"""(
                     SELECT * FROM {logged} UNION ALL
@@ -62,14 +64,20 @@ class UserProperties:
     def names(self) -> list[str]:
         """Enough of them to suggest one."""
         found = {*_COLUMNS, NEW_USER, *self.log.attribute_names}
-        if not self._have_properties:
-            return sorted(found)
-        query = f"SELECT DISTINCT properties FROM {self._enrolling} WHERE properties IS NOT NULL"
-        for (packed,) in self.log.session.sql(f"{query} ORDER BY 1 LIMIT {_SAMPLED}").fetchall():
-            found.update(own := json.loads(packed))
-            with suppress(ValueError, TypeError, AttributeError):
-                found.update(json.loads(own.get("properties")).keys())
-        return sorted(found)
+        return sorted(found | (names_in(self.log.session, self._enrolling) if self._have_properties else set()))
+
+    def attribute(self, name: str) -> str | None:
+        """As `values`, from the user attributes alone."""
+        if name not in self._attributes:
+            self._attributes[name] = self._of_attribute(name)
+        return self._attributes[name]
+
+    def is_of_items(self, name: str) -> bool:
+        """Whether it often differs between the events that enrolled one user, as an item's category does."""
+        value = custom(name)
+        spans = f"SELECT min({value}) <> max({value}) AS differs FROM {self._enrolling} GROUP BY number"
+        query = f"SELECT avg(CAST(differs AS INT)) FROM ({spans})"
+        return self._have_properties and (one_row(self.log.session, query)[0] or 0) > _MOST_MIXED
 
     @cached_property
     def _have_properties(self) -> bool:
@@ -90,7 +98,7 @@ class UserProperties:
         log, start = self.log, self.window.start
         parts = (
             f"SELECT number, {', '.join(_COLUMNS)}, properties FROM {rows} JOIN {self.users} USING (user_key) "
-            f"WHERE timestamp = t0 AND {self._is_named} AND type IN ('exposure', 'impression')"
+            f"WHERE timestamp = t0 AND {self._is_named} AND {self.window.enrols}"
             for rows in (log.events("impressions", start), log.events("others", start))
         )
         return table(log.session, "enrolling", " UNION ALL ".join(parts))
@@ -99,9 +107,7 @@ class UserProperties:
         if name in _COLUMNS:
             value = f"CAST({name} AS VARCHAR)"
         elif self._have_properties:
-            # Segment's are kept together, in one column.
-            own = f"property_of(properties, {text(name)})"
-            value = f"coalesce({own}, property_of(property_of(properties, 'properties'), {text(name)}))"
+            value = custom(name)
         else:
             return None
         query = f"SELECT number, min({value}) AS value FROM {self._enrolling} WHERE {value} IS NOT NULL GROUP BY 1"
@@ -150,31 +156,53 @@ def users_matching(
         return None, unknown
     joins = "".join(f" LEFT JOIN {rows} p{n} ON p{n}.number = u.number" for n, rows in enumerate(tables.values()))
     columns = {name: f"p{n}.value" for n, name in enumerate(tables)}
-    tests = " OR ".join(f"({all_hold(conditions, columns)})" for conditions in filters)
+    tests = " OR ".join(" AND ".join(holds(c, columns[c.name]) for c in clauses_of(each)) for each in filters)
     return table(session, "matching", f"SELECT u.number FROM {users} u {joins} WHERE {tests}"), []
 
 
-def all_hold(conditions: Filter, columns: Mapping[str, str]) -> str:
-    """`columns` has SQL for each property's text."""
-    return " AND ".join(_holds(columns[name], condition) for name, condition in conditions.items()) or "true"
+def holds(clause: Clause, value: str) -> str:
+    """SQL for whether the text `value` meets a clause."""
 
-
-def _holds(value: str, condition: Condition) -> str:
-    """A missing value is none of those listed, and within no range."""
-
-    def among(values: str | list[str]) -> str:
-        wanted = [each or "" for each in stored_ids(listed(values))]
+    def among(values: Sequence[str]) -> str:
+        if clause.has_value:
+            return f"{value} IN ({texts(values)})"
+        wanted = [each or "" for each in stored_ids(values)]
         # Python writes True, and a spreadsheet TRUE.
         truths = [each.lower() for each in wanted if each.lower() in ("true", "false")]
         spelt = f" OR lower({value}) IN ({texts(truths)})" if truths else ""
         return f"coalesce({value} IN ({texts(wanted)}){spelt}, false)"
 
-    if not isinstance(condition, Comparison):
-        return among(condition)
-    tests = [] if condition.other_than is None else [f"NOT {among(condition.other_than)}"]
-    ends = ((">=", condition.min), ("<=", condition.max))
-    tests += [f"TRY_CAST({value} AS DOUBLE) {sign} {end!r}::DOUBLE" for sign, end in ends if end is not None]
-    return f"coalesce({' AND '.join(tests)}, false)"
+    tests = [] if clause.has_value is None else [f"{value} IS {'NOT ' * clause.has_value}NULL"]
+    tests += [among(clause.among)] if clause.among else []
+    tests += [f"NOT {among(clause.other_than)}"] if clause.other_than else []
+    ends = ((">=", clause.min), ("<=", clause.max))
+    tests += [f"{number_in(value)} {sign} {end!r}::DOUBLE" for sign, end in ends if end is not None]
+    return f"coalesce({' AND '.join(tests) or 'true'}, false)"
+
+
+def number_in(value: str) -> str:
+    """SQL for a text as a number. NaN and infinity are none."""
+    number = f"TRY_CAST({value} AS DOUBLE)"
+    return f"CASE WHEN abs({number}) < 1e100 THEN {number} END"
+
+
+def custom(name: str, properties: str = "properties") -> str:
+    """SQL for one of the team's own columns. Segment's are kept together, in one of them."""
+    own, of_segment = (
+        f"property_of({each}, {text(name)})" for each in (properties, f"property_of({properties}, 'properties')")
+    )
+    return f"coalesce({own}, {of_segment})"
+
+
+def names_in(session: Session, rows: str) -> set[str]:
+    """Of the team's own columns in the `rows`, enough to suggest one."""
+    found: set[str] = set()
+    samples = f"SELECT min(properties) FROM {rows} WHERE properties IS NOT NULL GROUP BY type, length(properties)"
+    for (packed,) in session.sql(f"{samples} ORDER BY 1 LIMIT {_SAMPLED}").fetchall():
+        found.update(own := json.loads(packed))
+        with suppress(ValueError, TypeError, AttributeError):
+            found.update(json.loads(own.get("properties")).keys())
+    return found
 
 
 def _first_of(subject: str) -> str:

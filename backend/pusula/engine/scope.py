@@ -43,7 +43,8 @@ class Scope:
         """
         if metric.surface:
             return Scope.named(metric.surface, unplaced=metric.is_per_impression)
-        return self if metric.is_per_impression else Scope()
+        picks_surfaces = any(clause.name == "surface" for clause in metric.clauses)
+        return self if metric.is_per_impression and not picks_surfaces else Scope()
 
 
 def surfaces_naming(cohort: Cohort) -> list[str | None]:

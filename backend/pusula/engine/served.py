@@ -133,6 +133,15 @@ class OwnLists:
         """).to_arrow_table()
         return _by_arm(both, arms, asked)
 
+    def items_shown(self) -> pa.Table:
+        """The `impressions` of each item_id in each arm."""
+        cohort = self.cohort
+        rows = cohort.of_users(cohort.log.events("impressions", cohort.window.start - cohort.window.allowance))
+        query = (
+            f"SELECT arm, item_id, count(*) AS impressions FROM {rows} WHERE item_id IS NOT NULL AND {self.condition}"
+        )
+        return cohort.session.sql(f"{query} GROUP BY 1, 2").to_arrow_table()
+
     def clicked_items(self, arms: Sequence[int], known: str | None) -> pa.Table:
         """Each item_id that was clicked, and whether it `is_known` to the table `known`."""
         is_known = f"item_id IN (SELECT item_id FROM {known})" if known else "false"

@@ -4,12 +4,13 @@ import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort
+from pusula.engine.event_properties import EventProperties
 from pusula.engine.facts import Fact, Gathered, Gatherer
+from pusula.engine.percentiles import Ranked
 from pusula.engine.population import Arms, Columns, Part, Population
 from pusula.engine.scope import Scope
-from pusula.experiments.metrics import OnlineMetric
+from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.sources.sql import day_of, one_row
 from pusula.times import DAY
 
@@ -85,24 +86,50 @@ class TalliedEvents(Tallied):
 
 
 def tally_users(
-    cohort: Cohort, census: Census, scope: Scope, metrics: Mapping[str, OnlineMetric], also: Iterable[Fact] = ()
+    cohort: Cohort,
+    last: int | None,
+    scope: Scope,
+    metrics: Mapping[str, OnlineMetric],
+    also: Iterable[Fact] = (),
+    *,
+    gatherer: Gatherer | None = None,
+    history: bool = True,
 ) -> TalliedEvents:
-    """Gather the metrics, during and before the experiment, together with whatever else is `also` needed."""
+    """Gather the metrics, during and before the experiment, together with whatever else is `also` needed.
+
+    `last` is the time of the users' newest event. A `gatherer` must know the properties that the metrics read.
+    """
     during = {name: Ratio.of(metric, scope) for name, metric in metrics.items()}
-    earlier = {name: during[name].within(None, None, earlier=True) for name, m in metrics.items() if m.takes_cuped}
-    gatherer = Gatherer(cohort)
+    earlier = {n: during[n].within(None, None, earlier=True) for n, m in metrics.items() if m.takes_cuped and history}
+    gatherer = gatherer or Gatherer(cohort, EventProperties(cohort, (t for m in metrics.values() for t in m.tallies)))
     per_user = gatherer.by_user([*(f for each in (*during.values(), *earlier.values()) for f in each.facts), *also])
     population = Population(cohort.session, per_user.table, cohort.window.variants, cohort.window.phases)
-    tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, census.last))
+    tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, last))
     for name, metric in metrics.items():
         eligible = "true"
         if metric.closes:
-            avoids = cohort.window.avoids_excluded_days(metric.numerator.opens or 0, metric.closes)
-            eligible = f"{tallied.has_lived(metric.closes)} AND {avoids}"
-        history = earlier[name].part(per_user) if name in earlier else None
-        columns = Columns(during[name].part(per_user), history, eligible)
-        tallied.columns[name] = population.capped(columns, metric.cap)
+            is_whole = cohort.window.counts_all_of(metric.numerator.opens or 0, metric.closes)
+            eligible = f"{tallied.has_lived(metric.closes)} AND {is_whole}"
+        if missing_property(gatherer.properties, metric):
+            eligible = "false"
+        before = earlier[name].part(per_user) if name in earlier else None
+        ranked = Ranked(gatherer.amounts(during[name].top), metric.percentile / 100) if metric.percentile else None
+        tallied.columns[name] = population.capped(
+            Columns(during[name].part(per_user), before, eligible, ranked), metric.cap
+        )
     return tallied
+
+
+def missing_property(properties: EventProperties, metric: OnlineMetric) -> tuple[str, Tally] | None:
+    """One without which the metric has no value, and the tally that reads it. Counting would give a false 0."""
+    for tally in metric.tallies:
+        if tally.amount and not properties.presence(tally.amount, tally.event).numbers:
+            return tally.amount, tally
+    top = metric.numerator
+    for clause in top.clauses:
+        if not properties.is_known(clause.name) or (clause.needs_value and properties.lacks(clause.name, top.subject)):
+            return clause.name, top
+    return None
 
 
 def last_full_day(users_by_day: Mapping[int, int]) -> int:

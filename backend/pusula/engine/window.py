@@ -24,6 +24,10 @@ class Window:
     excluded_users: Sequence[Filter] = ()
     # In days since 1970.
     excluded_days: Sequence[int] = ()
+    # Events from a user's exposure until this time do not count, though the user does.
+    counted_from: int | None = None
+    # With no experiment, whether an event of any type makes its user count.
+    has_everyone: bool = False
 
     @property
     def phases(self) -> int:
@@ -45,6 +49,16 @@ class Window:
         return f"experiment = {text(self.experiment or '')} AND timestamp >= {self.start}"
 
     @property
+    def enrols(self) -> str:
+        """SQL for an event of a type that can be a user's first."""
+        return "true" if self.has_everyone else "type IN ('exposure', 'impression')"
+
+    @property
+    def in_period(self) -> str:
+        """SQL for an event, beside its user's `t0`, that is history or else is not too early to count."""
+        return "true" if self.counted_from is None else f"(timestamp >= {self.counted_from} OR NOT {self.during})"
+
+    @property
     def on_counted_day(self) -> str:
         return (
             f"{day_of('timestamp')} NOT IN ({', '.join(map(str, self.excluded_days))})"
@@ -52,10 +66,11 @@ class Window:
             else "true"
         )
 
-    def avoids_excluded_days(self, opens: int, closes: int) -> str:
-        """SQL for a user whose window, so long after their `t0`, touches no excluded day."""
+    def counts_all_of(self, opens: int, closes: int) -> str:
+        """SQL for a user whose window, so long after their `t0`, touches no time that is left out."""
         apart = (f"(t0 + {closes} <= {day * DAY} OR t0 + {opens} >= {(day + 1) * DAY})" for day in self.excluded_days)
-        return " AND ".join(apart) or "true"
+        late_enough = [] if self.counted_from is None else [f"t0 + {opens} >= {self.counted_from}"]
+        return " AND ".join([*apart, *late_enough]) or "true"
 
     def phase_of(self, column: str) -> str:
         return " + ".join(["0", *(f"CAST({column} >= {start} AS INT)" for start in self.phase_starts)])

@@ -1,14 +1,28 @@
 """Filters. Each maps properties to a value, a list of values, `{not: ...}` or `{min: ..., max: ...}`; all must hold."""
 
+import csv
 import json
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from pusula import phrasing
+from pusula.errors import InputError
 from pusula.experiments.fields import Definition, Name, Text
+from pusula.experiments.files import describe_errors
 
 
 def _spelled(value: object) -> object:
@@ -46,6 +60,7 @@ Condition = Annotated[
     Discriminator(_shape),
 ]
 Filter = dict[Name, Condition]
+_FILTER: TypeAdapter[Filter] = TypeAdapter(Filter)
 _Filters = Annotated[list[Filter], Field(max_length=20)]
 
 
@@ -65,6 +80,56 @@ class Exclusion(Definition):
     @property
     def filters(self) -> list[Filter]:
         return [each for each in (self.users if isinstance(self.users, list) else [self.users]) if each]
+
+
+@dataclass(frozen=True)
+class Clause:
+    """What one property must be. A missing value is none of those listed, and within no range."""
+
+    name: str
+    among: tuple[str, ...] | None = None
+    other_than: tuple[str, ...] = ()
+    min: float | None = None
+    max: float | None = None
+    # For the groups of a breakdown, whose values come from the data and are compared just as they are.
+    has_value: bool | None = None
+
+    @property
+    def needs_value(self) -> bool:
+        return bool(self.has_value) or (self.among, self.min, self.max) != (None, None, None)
+
+
+def clauses_of(conditions: Filter) -> tuple[Clause, ...]:
+    return tuple(
+        Clause(name, None, tuple(listed([] if each.other_than is None else each.other_than)), each.min, each.max)
+        if isinstance(each, Comparison)
+        else Clause(name, tuple(listed(each)))
+        for name, each in conditions.items()
+    )
+
+
+def parse_filter(lines: Iterable[str]) -> Filter:
+    """From conditions as they are typed: `platform=ios,android`, `traffic!=bot` or `dwell_ms>=1000`."""
+    found: dict[str, dict[str, object]] = {}
+    for line in filter(str.strip, lines):
+        typed = re.fullmatch(r"\s*([^=<>\n]*?[^=<>!\s])\s*(==?|!=|>=|<=)\s*([^=<>\s].*?)\s*", line)
+        if typed is None:
+            raise InputError(
+                f'"{line}" is not a condition. Write platform=ios,android, traffic!=bot, age>=18 or age<=30. '
+                "In a shell, put one with > or < in quotes."
+            )
+        name, sign, rest = typed.groups()
+        field = {"!=": "not", ">=": "min", "<=": "max"}.get(sign, "among")
+        values = [each.strip() for each in next(csv.reader([rest], skipinitialspace=True))]
+        own = found.setdefault(name, {})
+        if field in own or (own and "among" in (field, *own)):
+            raise InputError(f'"{name}" has two conditions that do not combine. List values with commas: {name}=a,b.')
+        own[field] = rest if field in ("min", "max") else values
+    try:
+        return _FILTER.validate_python({name: each.get("among", each) for name, each in found.items()})
+    except ValidationError as error:
+        faults = ({**each, "loc": each["loc"][:1]} for each in error.errors())
+        raise InputError(f"In the filter, {describe_errors(faults)}") from None
 
 
 def exclusion_line(filters: Sequence[Filter], dates: Iterable[date]) -> str:
@@ -103,5 +168,5 @@ def describe_filter(conditions: Filter) -> str:
         if condition.other_than is not None:
             parts.append(f"{name} is not {either(name, condition.other_than)}")
         ends = (("least", condition.min), ("most", condition.max))
-        parts += [f"{name} is at {word} {end:g}" for word, end in ends if end is not None]
+        parts += [f"{name} is at {word} {end:.12g}" for word, end in ends if end is not None]
     return " and ".join(parts)

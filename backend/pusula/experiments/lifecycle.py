@@ -55,6 +55,10 @@ class Decision:
     reason: str
     at: datetime
 
+    @property
+    def label(self) -> str:
+        return f"ship {self.variant}" if self.variant else self.action.replace("_", " ")
+
 
 @dataclass(frozen=True)
 class Change:
@@ -284,8 +288,7 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
         raise ConflictError(f"{spec.key} has not started; it can only be abandoned.")
     if experiment.has_started(now) and not experiment.has_ended(now):
         experiment = stop(experiment, now, now)
-    detail = f"ship {decision.variant}" if decision.variant else decision.action.replace("_", " ")
-    return replace(experiment, decision=decision).noting(Change("decided", now, [detail], decision.reason))
+    return replace(experiment, decision=decision).noting(Change("decided", now, [decision.label], decision.reason))
 
 
 def _renamed(phases: list[Phase], old: ExperimentSpec, new: ExperimentSpec) -> list[Phase]:
@@ -348,7 +351,7 @@ def _flat(spec: ExperimentSpec) -> dict[str, str]:
                 yield from leaves(value, f"{prefix}{name}.")
             elif isinstance(value, list) and prefix + name == "exclude.users":
                 yield from leaves({str(n): each for n, each in enumerate(value, 1)}, f"{prefix}{name}.")
-            elif isinstance(value, list | str) and prefix.startswith("exclude.users.") and "user_id" in prefix + name:
+            elif isinstance(value, list | str) and "user_id" in (prefix + name).split(".")[2:]:
                 # The history outlives an erasure, so it names no user.
                 yield (
                     prefix + name,

@@ -1,14 +1,16 @@
-"""Online metrics. Each is a ratio of two per-user tallies, and the engine supplies the tallies."""
+"""Online metrics. Each is a ratio of two per-user tallies, or a percentile of events. The engine supplies both."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, PrivateAttr, StringConstraints, ValidationError, model_validator
 
 from pusula.errors import InputError, suggestion
 from pusula.experiments.fields import Definition, Name, Surfaces, Text, named_surfaces
+from pusula.experiments.files import describe_errors
+from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.times import DAY, HOUR
 
 Measure = Literal["count", "value", "any", "activity", "lists", "reciprocal_rank", "ndcg"]
@@ -29,39 +31,76 @@ class Tally:
     measure: Measure = "count"
     opens: int | None = None
     closes: int | None = None
+    # The property that `value` sums, if not the event's own value.
+    amount: str | None = None
+    clauses: tuple[Clause, ...] = ()
+
+    @property
+    def properties(self) -> list[str]:
+        return [*filter(None, [self.amount]), *(clause.name for clause in self.clauses)]
+
+    @property
+    def subject(self) -> str | None:
+        """The type of the events whose properties it reads."""
+        return "impression" if self.measure in LIST_MEASURES else self.event
 
 
 class OnlineMetric(Definition):
-    """`of` and `per` name an event type to count, or `value(TYPE)` to sum its values."""
+    """`of` and `per` name an event type to count, or `PROPERTY(TYPE)` to sum a property: `value(order)`."""
 
-    type: Literal["proportion", "mean", "ratio", "retention", "mrr", "ndcg"]
+    type: Literal["proportion", "mean", "ratio", "retention", "mrr", "ndcg", "percentile"]
     of: Name | None = None
     per: Name | None = None
     days: int | None = Field(None, ge=2, le=_LONGEST_DAYS, description="For retention: the window's end.")
+    percentile: float | None = Field(None, gt=0, lt=100, description="For a percentile: which, such as 90.")
+    where: Filter | None = Field(None, description="A filter on the events that count.")
     surface: Surfaces | None = Field(None, description="Where to count: a name, a list, or all.")
     window: _Duration | None = Field(None, description="Time after first exposure, such as 24h or 7d.")
     cap: float | None = Field(None, gt=50, lt=100, description="A percentile, such as 99.9.")
     lower_is_better: bool = False
     description: Text | None = None
+    _narrowed_by: tuple[Clause, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
         needs = {"proportion": ["of"], "mean": ["of"], "ratio": ["of", "per"], "retention": ["days"]}
+        needs["percentile"] = ["of", "percentile"]
         allows = {
             "proportion": ["of", "window"],
             "mean": ["of", "window", "cap"],
             "ratio": ["of", "per", "window", "cap"],
             "retention": ["of", "days"],
+            "percentile": ["of", "percentile", "window"],
         }
         for field in needs.get(self.type, []):
             if getattr(self, field) is None:
                 raise ValueError(f'a metric of type {self.type} needs "{field}"')
-        for field in ("of", "per", "days", "window", "cap"):
+        for field in ("of", "per", "days", "percentile", "window", "cap"):
             if getattr(self, field) is not None and field not in allows.get(self.type, ["window", "cap"]):
                 raise ValueError(f'"{field}" does not apply to a metric of type {self.type}')
-        if self.type in ("proportion", "retention") and _split_value(self.of or "")[1] == "value":
+        if self.type in ("proportion", "retention") and _split(self.of or "")[1] == "value":
             raise ValueError(f"a {self.type} counts users, so it takes an event type and not value(...)")
+        if self.type == "percentile" and _split(self.of or "")[1] is None:
+            raise ValueError("a percentile is of a number, so write of as PROPERTY(TYPE), such as latency_ms(response)")
         return self
+
+    @property
+    def clauses(self) -> tuple[Clause, ...]:
+        return *clauses_of(self.where or {}), *self._narrowed_by
+
+    def narrowed(self, clauses: Iterable[Clause]) -> "OnlineMetric":
+        """The same metric on only those of its events that also meet the `clauses`."""
+        copy = self.model_copy()
+        copy._narrowed_by = (*self._narrowed_by, *clauses)
+        return copy
+
+    @property
+    def tallies(self) -> list[Tally]:
+        return [self.numerator, *filter(None, [self.denominator])]
+
+    @property
+    def reads_properties(self) -> bool:
+        return any(each.properties for each in self.tallies)
 
     @property
     def closes(self) -> int | None:
@@ -87,32 +126,42 @@ class OnlineMetric(Definition):
 
     @property
     def takes_cuped(self) -> bool:
-        return self.type != "retention"
+        return self.type not in ("retention", "percentile")
 
     @property
     def numerator(self) -> Tally:
         if self.type == "retention":
-            return Tally(self.of, "any", DAY, self.closes)
+            return Tally(self.of, "any", DAY, self.closes, None, self.clauses)
         if self.type == "proportion":
             return self._tally(self.of, "any")
         if self.of is None:
             return self._tally(None, "reciprocal_rank" if self.type == "mrr" else "ndcg")
-        return self._tally(*_split_value(self.of))
+        if self.type == "percentile":
+            event, amount = _split(self.of)
+            return self._tally(event, "value", amount)
+        return self._summed(self.of)
 
     @property
     def denominator(self) -> Tally | None:
         """None where the denominator is the user."""
         if self.is_of_lists:
             return self._tally(None, "lists")
-        return self._tally(*_split_value(self.per)) if self.per else None
+        if self.type == "percentile":
+            return self._tally(self.numerator.event, "count")
+        return self._summed(self.per) if self.per else None
 
-    def _tally(self, event: str | None, measure: Measure) -> Tally:
-        return Tally(event, measure, None, self.closes)
+    def _summed(self, text: str) -> Tally:
+        event, amount = _split(text)
+        return self._tally(event, "value" if amount else "count", None if amount == "value" else amount)
+
+    def _tally(self, event: str | None, measure: Measure, amount: str | None = None) -> Tally:
+        return Tally(event, measure, None, self.closes, amount, self.clauses)
 
 
-def _split_value(text: str) -> tuple[str, Measure]:
-    summed = re.fullmatch(r"value\((.+)\)", text)
-    return (summed[1].strip(), "value") if summed else (text, "count")
+def _split(text: str) -> tuple[str, str | None]:
+    """The event type, and the property of it. With a space before the bracket, as in `Played (web)`, it is all type."""
+    summed = re.fullmatch(r"([^()]*[^()\s])\((.+)\)", text)
+    return (summed[2].strip(), summed[1]) if summed else (text, None)
 
 
 BUILT_IN = {
@@ -149,6 +198,24 @@ def find_metric(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetric:
         f'Unknown online metric "{name}".{suggestion(name, known)} Known metrics: {", ".join(known)}. '
         'Define others under "metrics" in the experiment file.'
     )
+
+
+def find_or_parse(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetric:
+    """A known metric, or one that is written out: `order/user`, `value(order)/order` or `p90:latency_ms(response)`."""
+    of, _, per = (part.strip() for part in name.partition("/"))
+    fields: dict[str, object] = (
+        {"type": "mean", "of": of} if per in ("", "user") else {"type": "ratio", "of": of, "per": per}
+    )
+    if ranked := re.fullmatch(r"p([\d.]+):(.+)", name):
+        fields = {"type": "percentile", "percentile": ranked[1], "of": ranked[2]}
+    try:
+        if name in defined or not (ranked or per or _split(name)[1]):
+            return find_metric(name, defined)
+        return OnlineMetric.model_validate(fields)
+    except InputError as error:
+        raise InputError(f"{error} Or write one out, such as order/user or value(order)/order.") from None
+    except ValidationError as error:
+        raise InputError(f'The metric "{name}": {describe_errors(error.errors())}') from None
 
 
 def refuse_built_in_names(metrics: dict[str, OnlineMetric]) -> dict[str, OnlineMetric]:

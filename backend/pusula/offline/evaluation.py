@@ -17,7 +17,7 @@ from pusula.ranking.lists import Floats, GroundTruth, Interactions, Run
 from pusula.ranking.metrics import Accumulated, Metric, gain_note
 from pusula.stats.difference import Difference, Reason, untested
 from pusula.stats.multiplicity import holm
-from pusula.stats.paired import compare_paired, randomisation_p, wins_ties_losses
+from pusula.stats.paired import compare_weighted, randomisation_p, wins_ties_losses
 from pusula.stats.procedure import ALPHA
 
 Test = Literal["t", "randomisation"]
@@ -29,6 +29,11 @@ class Evaluation(Summary):
     """Several runs on one ground truth. `per_query` has the columns run, query_id and one for each metric."""
 
     per_query: pa.Table = field(repr=False, compare=False)
+
+    def _repr_html_(self) -> str:
+        from pusula.offline.notebook import comparison_table  # It needs this module.
+
+        return comparison_table(self)
 
 
 def evaluate_runs(
@@ -42,14 +47,19 @@ def evaluate_runs(
     seed: int = 0,
     curves: bool = True,
     notes: Sequence[str] = (),
+    weights: Floats | None = None,
 ) -> Evaluation:
     beyond_accuracy = any(not isinstance(metric.measure, Accumulated) for metric in metrics)
     catalogue = build_catalogue(truth, training) if beyond_accuracy else None
     scored = {
-        name: score_run(judge_run(truth, run), metrics, catalogue, judged_only=judged_only, curves=curves)
+        name: score_run(
+            judge_run(truth, run), metrics, catalogue, judged_only=judged_only, curves=curves, weights=weights
+        )
         for name, run in runs
     }
-    conventions = Conventions(min_grade=truth.min_grade, judged_only=judged_only, test=test, alpha=ALPHA)
+    conventions = Conventions(
+        min_grade=truth.min_grade, judged_only=judged_only, test=test, alpha=ALPHA, weighted=weights is not None
+    )
     summary = summarise_runs(scored, metrics, conventions, catalogue, seed)
     tables = [
         pa.table(
@@ -102,10 +112,12 @@ def _compare(
     record = (0, 0, 0)
     difference: Difference
     if metric in runs[baseline].values:
-        base, values = _both_known(runs[baseline].values[metric], runs[other].values[metric])
-        difference, record = compare_paired(base, values), wins_ties_losses(base, values)
+        base, values, weights = _both_known(
+            runs[baseline].values[metric], runs[other].values[metric], runs[other].weights
+        )
+        difference, record = compare_weighted(base, values, weights), wins_ties_losses(base, values)
         if test == "randomisation":
-            difference = replace(difference, p=randomisation_p(base, values, RESAMPLES, seed))
+            difference = replace(difference, p=randomisation_p(base * weights, values * weights, RESAMPLES, seed))
     else:
         means = [runs[name].result.metrics[metric].mean for name in (baseline, other)]
         difference = untested(means[0], means[1], 0, Reason.WHOLE_RUN)
@@ -133,9 +145,10 @@ def comparison_of(
     )
 
 
-def _both_known(one: Floats, other: Floats) -> tuple[Floats, Floats]:
-    known = ~(np.isnan(one) | np.isnan(other))
-    return one[known], other[known]
+def _both_known(one: Floats, other: Floats, weights: Floats | None) -> tuple[Floats, Floats, Floats]:
+    weights = np.ones(len(one)) if weights is None else weights
+    known = ~(np.isnan(one) | np.isnan(other)) & (weights > 0)
+    return one[known], other[known], weights[known]
 
 
 def run_notes(runs: Mapping[str, RunResult], catalogue: Catalogue | None = None) -> list[str]:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
 
+import numpy as np
+
 from pusula import phrasing
 from pusula.offline.results import Finding
 from pusula.offline.scoring import ScoredRun
 from pusula.ranking.lists import Floats
 from pusula.ranking.metrics import Metric
-from pusula.stats.paired import compare_paired
+from pusula.stats.paired import compare_weighted
 from pusula.stats.procedure import ALPHA
 
 _CERTAINTY = {True: "Both leads are significant.", False: "At least one of the leads could be chance."}
@@ -20,16 +22,20 @@ class Contest:
     """Every run's values on one metric."""
 
     values: Mapping[str, Floats]
+    weights: Floats | None = None
 
     @property
     def leader(self) -> str | None:
         """None when first place is shared."""
-        (best, name), (second, _) = sorted(((v.mean(), n) for n, v in self.values.items()), reverse=True)[:2]
+        (best, name), (second, _) = sorted(
+            ((np.average(v, weights=self.weights), n) for n, v in self.values.items()), reverse=True
+        )[:2]
         return name if best - second > 1e-12 else None
 
     def beats(self, run: str, rival: str) -> bool:
         """A leader was picked from the data, so the test allows for every pair of runs."""
-        difference = compare_paired(self.values[rival], self.values[run])
+        weights = np.ones(len(self.values[run])) if self.weights is None else self.weights
+        difference = compare_weighted(self.values[rival], self.values[run], weights)
         pairs = len(self.values) * (len(self.values) - 1) // 2
         is_significant = difference.p is not None and difference.p * pairs < ALPHA
         return (is_significant or difference.is_unanimous) and (difference.diff or 0) > 0
@@ -45,7 +51,7 @@ def _between_metrics(runs: Mapping[str, ScoredRun], metrics: Sequence[Metric]) -
     led: dict[str, list[tuple[Metric, Contest]]] = {}
     for metric in metrics:
         if metric.measure.accuracy:
-            contest = Contest({name: run.values[metric.name] for name, run in runs.items()})
+            contest = Contest({name: run.values[metric.name] for name, run in runs.items()}, _weights(runs))
             if contest.leader is not None:
                 led.setdefault(contest.leader, []).append((metric, contest))
     findings = []
@@ -62,6 +68,10 @@ def _between_metrics(runs: Mapping[str, ScoredRun], metrics: Sequence[Metric]) -
     return findings
 
 
+def _weights(runs: Mapping[str, ScoredRun]) -> Floats | None:
+    return next(iter(runs.values())).weights
+
+
 def _meaning(one: str, ours: Sequence[Metric], other: str, theirs: Sequence[Metric]) -> str:
     our_measures, their_measures = ({metric.measure.name for metric in led} for led in (ours, theirs))
     if our_measures & their_measures:
@@ -75,7 +85,9 @@ def _between_cutoffs(runs: Mapping[str, ScoredRun]) -> list[Finding]:
     findings, doubtful = [], {}
     for family, curve in next(iter(runs.values())).curves.items():
         shared = [k for k in curve if all(k in run.curves[family] for run in runs.values())]
-        contests = {k: Contest({name: run.curves[family][k] for name, run in runs.items()}) for k in shared}
+        contests = {
+            k: Contest({name: run.curves[family][k] for name, run in runs.items()}, _weights(runs)) for k in shared
+        }
         leaders = {k: leader for k, contest in contests.items() if (leader := contest.leader) is not None}
         stretches = [(leader, list(ks)) for leader, ks in groupby(leaders, leaders.__getitem__)]
         if len(stretches) < 2:

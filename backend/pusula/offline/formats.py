@@ -10,11 +10,16 @@ from pusula import exports, phrasing
 from pusula.offline.evaluation import RESAMPLES, Evaluation
 from pusula.offline.results import Comparison, Summary
 
+_MARKS = ("  ", " ▲", " ▼")
 _COMPARED = ("diff", "diff_low", "diff_high", "lift", "p", "p_adjusted", "wins", "ties", "losses")
 
 
 def decimal(value: float | None, sign: str = "") -> str:
     return phrasing.MISSING if value is None else f"{value:{sign}.4f}"
+
+
+def interval(bounds: tuple[float, float] | None, sign: str = "") -> str:
+    return phrasing.MISSING if bounds is None else f"{decimal(bounds[0], sign)} to {decimal(bounds[1], sign)}"
 
 
 def significance(comparison: Comparison | None, alpha: float) -> int:
@@ -36,12 +41,30 @@ def method(summary: Summary) -> str:
     """The conventions in force, to print with the result."""
     conventions, baseline = summary.conventions, next(iter(summary.runs))
     relevant = "above 0" if conventions.min_grade is None else f"of at least {conventions.min_grade:g}"
-    text = f"Means over {phrasing.count(summary.runs[baseline].queries, 'query', 'queries')}"
+    means = "Weighted means" if conventions.weighted else "Means"
+    text = f"{means} over {phrasing.count(summary.runs[baseline].queries, 'query', 'queries')}"
     text += f"{', judged items only' if conventions.judged_only else ''}; relevant means a grade {relevant}."
     if summary.comparisons:
         test = "paired t test" if conventions.test == "t" else f"randomisation test, {RESAMPLES:,} draws"
         text += f" Marks show p below {conventions.alpha:g} against {baseline} ({test}, Holm across runs)."
     return text
+
+
+def summary_table(summary: Summary) -> tuple[list[str], list[list[str]]]:
+    """The header, and a row for each metric and run. The first two columns are text."""
+    comparisons, rows = by_cell(summary), []
+    for metric in metric_names(summary):
+        for place, (name, run) in enumerate(summary.runs.items()):
+            score, versus = run.metrics[metric], comparisons.get((name, metric))
+            mark = _MARKS[significance(versus, summary.conventions.alpha)]
+            row = ["" if place else metric, name, decimal(score.mean) + mark, interval(score.ci)]
+            if versus:
+                record = (versus.wins, versus.ties, versus.losses)
+                row += [decimal(versus.diff, "+"), interval(versus.diff_ci, "+"), phrasing.p_value(versus.p_adjusted)]
+                row.append("/".join(map(str, record)) if any(record) else "")
+            rows.append(row + [""] * 4 if comparisons and not versus else row)
+    header = ["metric", "run", "mean  ", "95% interval"]
+    return [*header, "difference", "95% interval", "p", "wins/ties/losses"] if comparisons else header, rows
 
 
 def as_document(evaluation: Evaluation, *, per_query: bool) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Any, get_args
 
 import pyarrow as pa
 
 from pusula.errors import InputError
 from pusula.offline.evaluation import Evaluation, Test, evaluate_runs
-from pusula.offline.inputs import Source, load_run, load_training, load_truth
+from pusula.offline.inputs import Source, load_run, load_training, load_truth, load_weights
+from pusula.offline.notebook import run_table
 from pusula.offline.results import RunResult, Score
 from pusula.ranking.names import CORE, canonical_name, parse_metrics
 
@@ -24,6 +25,9 @@ class RunEvaluation(RunResult):
         """A metric's score under any of its spellings."""
         return self.metrics[canonical_name(metric)]
 
+    def _repr_html_(self) -> str:
+        return run_table(self, self.notes)
+
 
 def evaluate(
     truth: Source,
@@ -33,15 +37,25 @@ def evaluate(
     min_grade: float | None = None,
     judged_only: bool = False,
     training: Source | None = None,
+    weights: Source | Mapping[Any, float] | None = None,
 ) -> RunEvaluation:
     """Score one run against a ground truth.
 
     Each input is a path, a pandas or Arrow table with the file's columns, or a dictionary:
     `{query: {item: grade}}` or `{query: [relevant items]}` for the ground truth, and
     `{query: {item: score}}` or `{query: [items, best first]}` for the run. `training` supplies
-    the popularity and catalogue for the metrics beyond accuracy. Bad input raises `InputError`.
+    the popularity and catalogue for the metrics beyond accuracy. `weights` gives each query's
+    traffic, as `{query: weight}` or a table. Bad input raises `InputError`.
     """
-    result = compare(truth, {"the run": run}, metrics, min_grade=min_grade, judged_only=judged_only, training=training)
+    result = compare(
+        truth,
+        {"the run": run},
+        metrics,
+        min_grade=min_grade,
+        judged_only=judged_only,
+        training=training,
+        weights=weights,
+    )
     return RunEvaluation(
         **vars(result.runs["the run"]), notes=result.notes, per_query=result.per_query.drop_columns("run")
     )
@@ -57,6 +71,7 @@ def compare(
     training: Source | None = None,
     test: Test = "t",
     seed: int = 0,
+    weights: Source | Mapping[Any, float] | None = None,
 ) -> Evaluation:
     """Score named runs, and compare each with the first, query by query.
 
@@ -71,6 +86,7 @@ def compare(
     if test not in get_args(Test):
         raise InputError(f'Unknown test "{test}". Use "t" or "randomisation".')
     ground_truth, notes = load_truth(truth, min_grade)
+    of_queries, on_weights = (None, []) if weights is None else load_weights(weights, ground_truth)
     return evaluate_runs(
         ground_truth,
         ((str(name), load_run(source, str(name))) for name, source in runs.items()),
@@ -80,5 +96,6 @@ def compare(
         test=test,
         seed=seed,
         curves=len(runs) > 1,
-        notes=notes,
+        notes=[*notes, *on_weights],
+        weights=of_queries,
     )

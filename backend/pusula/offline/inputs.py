@@ -7,17 +7,19 @@ from itertools import chain
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pusula import phrasing
 from pusula.errors import InputError
 from pusula.ranking.leakage import Releases
 from pusula.ranking.lists import (
     NO_TIME,
     Fault,
+    Floats,
     GroundTruth,
     Interactions,
     Reject,
@@ -82,6 +84,34 @@ def load_training(source: Source, options: ReadOptions | None = None) -> Interac
     if not table.num_rows:
         raise InputError(f"{reader.name} has no interaction with an item.")
     return build_interactions(table)
+
+
+def load_weights(
+    source: Source | Mapping[Any, float], truth: GroundTruth, options: ReadOptions | None = None
+) -> tuple[Floats, list[str]]:
+    """One for each of the ground truth's queries, and notes. The rows of one query add up."""
+    reader = Reader(layouts.WEIGHTS, _name(source, "the weights"), options)
+    if hasattr(source, "items") and not hasattr(source, "columns"):
+        given = dict(source.items())
+        source = pa.table({"query_id": _array(list(given)), "weight": _array(list(given.values()))})
+    table = read_whole(reader, cast(Source, source))
+    amounts, reject = table["weight"].to_numpy(), rejecting(table, reader.name, reader.problems)
+    for row in np.flatnonzero(amounts < 0).tolist():
+        reject(Fault(row, "weight", "a weight cannot be negative"))
+    reader.problems.check()
+    place = places(table["query_id"].combine_chunks(), truth.queries)
+    weights = np.bincount(place[place >= 0], amounts[place >= 0], len(truth.queries)).astype(np.float64)
+    if not weights.any():
+        raise InputError(f"{reader.name} gives no query of the ground truth a weight. Ids are text, so 007 is not 7.")
+    shares = weights / weights.sum()
+    notes = [
+        f"Queries are weighted by {reader.name}, and tell as much as {1 / (shares @ shares):,.0f} equal ones would."
+    ]
+    if lacking := int((weights == 0).sum()):
+        notes.append(f"{lacking:,} of {len(weights):,} queries have no weight, and do not count.")
+    if unjudged := amounts[place < 0].sum() / amounts.sum():
+        notes.append(f"{phrasing.percent(unjudged)} of the weight is on queries that the ground truth lacks.")
+    return weights, [*notes, *reader.notes]
 
 
 def acted_on(log: pa.Table) -> pa.Table:
@@ -160,7 +190,7 @@ def read_whole(reader: Reader, source: Source) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
 
 
-def _name(source: Source, fallback: str) -> str:
+def _name(source: object, fallback: str) -> str:
     return Path(source).name if isinstance(source, str | PathLike) else fallback
 
 

@@ -63,6 +63,7 @@ class Conventions:
     judged_only: bool
     test: Literal["t", "randomisation"]
     alpha: float
+    weighted: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

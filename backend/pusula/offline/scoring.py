@@ -10,7 +10,7 @@ from pusula.ranking.catalogue import Catalogue
 from pusula.ranking.judged import Judged
 from pusula.ranking.lists import Floats
 from pusula.ranking.metrics import Metric, per_query, whole_run
-from pusula.stats.paired import mean_interval
+from pusula.stats.paired import compare_weighted, mean_interval
 
 _CUTOFFS = (1, 3, 5, 10, 20, 50, 100)
 
@@ -21,6 +21,8 @@ class ScoredRun:
     values: dict[str, Floats]
     # A metric's name without its cut-off, to its values at each cut-off that the lists reach.
     curves: dict[str, dict[int, Floats]]
+    # For each query; None if all count alike.
+    weights: Floats | None = None
 
 
 def score_run(
@@ -30,6 +32,7 @@ def score_run(
     *,
     judged_only: bool = False,
     curves: bool = False,
+    weights: Floats | None = None,
 ) -> ScoredRun:
     scored = lists.condensed if judged_only else lists
     values, scores = {}, {}
@@ -38,7 +41,7 @@ def score_run(
         if each is None:
             scores[metric.name] = Score(whole_run(metric, scored, catalogue), None)
         else:
-            values[metric.name], scores[metric.name] = each, summarise(each)
+            values[metric.name], scores[metric.name] = each, summarise(each, weights)
 
     depth = None if any(metric.k is None for metric in metrics) else max(metric.k or 0 for metric in metrics)
     listed = int(np.minimum(lists.lengths, depth or np.inf).sum())
@@ -52,10 +55,13 @@ def score_run(
         unjudged=listed - int(((lists.grade >= 0) & (lists.rank <= (depth or np.inf))).sum()),
         tied=scored.tied_lists(depth),
     )
-    return ScoredRun(result, values, _curves(scored, metrics) if curves else {})
+    return ScoredRun(result, values, _curves(scored, metrics) if curves else {}, weights)
 
 
-def summarise(values: Floats) -> Score:
+def summarise(values: Floats, weights: Floats | None = None) -> Score:
+    if weights is not None:
+        above_zero = compare_weighted(np.zeros(len(values)), values, np.where(np.isnan(values), 0, weights))
+        return Score(above_zero.value, above_zero.diff_ci)
     known = values[~np.isnan(values)]
     return Score(float(known.mean()) if len(known) else None, mean_interval(known))
 

@@ -74,7 +74,7 @@ def measure_traffic(
             empty = TrafficProfile(
                 measured_at=now, fingerprint=traffic_fingerprint(snapshot.connection, now), simulated=simulated
             )
-            metrics = listed_metrics(shared)
+            metrics = {name: each for name, each in listed_metrics(shared).items() if not each.percentile}
             if spec:
                 metrics = {spec.online.metric: find_metric(spec.online.metric, shared | spec.metrics)}
             stage = set_stage(snapshot, spec, days, now)

@@ -104,12 +104,14 @@ def set_stage(snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: d
     window = Window(None, [_EVERYONE], start, end, ALLOWANCE_SECONDS * SECOND)
     if spec:
         window = replace(window_of(spec, start, end), experiment=None, variants=[_EVERYONE])
-    return Stage(open_log(snapshot, window.earliest, end, attributes=bool(window.excluded_users)), window, spec)
+    return Stage(open_log(snapshot, window.earliest, end, attributes=True), window, spec)
 
 
 def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
     """The surfaces are the file's; or else, as in an analysis, those where impressions already name its key."""
     log, window, spec, scope = stage.log, stage.window, stage.spec, Scope()
+    for name in (name for name, metric in metrics.items() if metric.percentile):
+        raise InputError(f"{name} is a percentile. Plans and A/A checks take means, ratios and shares of users.")
     if spec:
         named = Window(spec.key, spec.names, window.start, window.end, window.allowance)
         scope = experiment_scope(spec.surface, [] if spec.surface else surfaces_naming(enrol(log, named)))
@@ -124,4 +126,5 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
         raise InputError(
             f'exclude.users: no user has the property "{name}".{suggestion(name, cohort.properties.names())}'
         )
-    return Rehearsal(metrics, tally_users(*counted_cohort(cohort), scope, metrics), logged)
+    cohort, census = counted_cohort(cohort)
+    return Rehearsal(metrics, tally_users(cohort, census.last, scope, metrics), logged)

@@ -198,6 +198,13 @@ HISTORY = Layout(
         *(Column(name, "lift", blanks=True) for name in ("low", "high")),
     ),
 )
+WEIGHTS = Layout(
+    "weights",
+    (
+        _QUERY,
+        Column("weight", "number", required=True, aliases=("traffic", "count", "frequency", "searches", "impressions")),
+    ),
+)
 PROPENSITIES = Layout(
     "propensities", (Column("position", "position", required=True), Column("propensity", "number", required=True))
 )

@@ -32,6 +32,8 @@ class Section:
     title: str
     items: list[Item]
     note: str | None = None
+    # A short form gives its items in full, as it does the first section's.
+    is_urgent: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

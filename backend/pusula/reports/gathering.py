@@ -14,6 +14,7 @@ from pusula.analysis.run import analysis_as_of
 from pusula.analysis.track_record import read_observations, records_of
 from pusula.errors import BusyError, InputError
 from pusula.experiments.lifecycle import Experiment, Status
+from pusula.reports.product import ProductWeeks, product_weeks
 from pusula.reports.weeks import Week
 from pusula.store import datasets, experiments, imports, properties, reports
 from pusula.workspace import Workspace
@@ -53,6 +54,7 @@ class Gathered:
     forgotten: list[tuple[Experiment, VerdictKind]]
     set_aside: list[imports.Import]
     records: list[Record]
+    product: ProductWeeks
 
 
 def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
@@ -87,7 +89,9 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     standings.sort(key=lambda standing: list(VerdictKind).index(standing.kind))
     primary = {experiment.spec.online.metric for experiment, _, _ in every}
     records = sorted(records_of(list(observations.values())), key=lambda record: record.online_metric not in primary)
-    return Gathered(week, as_of, simulated, standings, forgotten, set_aside, records)
+    return Gathered(
+        week, as_of, simulated, standings, forgotten, set_aside, records, product_weeks(workspace, week, as_of)
+    )
 
 
 def _span(connection: sa.Connection, experiment: Experiment) -> tuple[datetime | None, datetime | None]:

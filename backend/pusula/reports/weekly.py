@@ -1,6 +1,7 @@
 """What the weekly report says."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from pusula import phrasing
@@ -11,6 +12,7 @@ from pusula.experiments.lifecycle import Status
 from pusula.reports import items
 from pusula.reports.document import Document, Item, Section
 from pusula.reports.gathering import Gathered, Standing
+from pusula.reports.product import product_section
 from pusula.reports.subscribing import is_same_owner
 
 # A section tells of this many experiments in full, and names the rest.
@@ -36,6 +38,7 @@ class Weekly:
     def document(self) -> Document:
         gathered, week = self._gathered, self._gathered.week
         sections = [
+            product_section(gathered.product, self._site),
             self._decisions(),
             _section("Verdicts that changed", [self._change(*each) for each in self._changed]),
             self._disagreements(),
@@ -96,13 +99,15 @@ class Weekly:
         return f"{phrasing.listing(said)}." if said else "No test was running at the end of the week."
 
     def _decisions(self) -> Section:
-        section = _section("Decisions needed", [self._decision(each) for each in self._to_decide])
+        section = replace(
+            _section("Decisions needed", [self._decision(each) for each in self._to_decide]), is_urgent=True
+        )
         old = [(each.spec, kind) for each, kind in self._gathered.forgotten if self._is_theirs(each.spec.owner)]
         if not old:
             return section
         names = phrasing.some(f"{spec.key} ({kind.label.lower()})" for spec, kind in old)
         note = f"{section.note or ''} Ended over four weeks ago, with no decision on record: {names}."
-        return Section(section.title, section.items, note.strip())
+        return replace(section, note=note.strip())
 
     def _decision(self, each: Standing) -> Item:
         analysis, end = each.analysis, each.experiment.end

@@ -55,6 +55,12 @@ class Moments:
         scatter[np.abs(scatter) <= _CANCELLATION * np.abs(products)] = 0
         return cls(users, nonzero, sums / users, scatter)
 
+    @classmethod
+    def of_ratio(cls, users: int, nonzero: int, sums: Sequence[float]) -> Self:
+        """From the sums of Y, D, Y², YD and D², with no history."""
+        y, d, yy, yd, dd = sums
+        return cls.from_sums(users, nonzero, np.array([y, d, 0, 0]), np.pad([[yy, yd], [yd, dd]], (0, 2)))
+
     def __add__(self, other: "Moments") -> "Moments":
         if not self.users or not other.users:
             return self if self.users else other

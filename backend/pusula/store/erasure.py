@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pusula.store import batches, datasets, events, imports, tables
+from pusula.store import batches, datasets, events, imports, results, tables
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
     _from_examples(connection, ids)
     if any(removed.values()):
         imports.count_erasure(connection)
+        # One may name the user, or be about them alone.
+        results.keep_latest(connection, "exploration", 0)
     return Erasure(ids, days, {what: rows for what, rows in removed.items() if rows})
 
 

@@ -147,6 +147,11 @@ def latest(connection: sa.Connection, job: str) -> dict[str, JobRun]:
     return {row.subject: JobRun(*row) for row in rows}
 
 
+def latest_of(connection: sa.Connection, job: str, subject: str) -> JobRun | None:
+    row = connection.execute(_select().where(_about(job, subject)).order_by(_RUNS.id.desc()).limit(1)).first()
+    return JobRun(*row) if row else None
+
+
 def failing(connection: sa.Connection) -> list[JobRun]:
     """The failures that no later run has overtaken, newest first."""
     query = _select().where(_is_latest(), _RUNS.status == "failed").order_by(_RUNS.id.desc())

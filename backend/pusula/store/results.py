@@ -1,4 +1,4 @@
-"""Stored analyses, leaderboards and the track record. The analysis layer reads and writes their JSON."""
+"""Stored analyses, and the other results that jobs keep. The layers above read and write their JSON."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from pusula.store.tables import analyses, experiments, summaries
 # `past` is an analysis asked for as of an earlier time. It is kept, but never shown as the current one.
 Origin = Literal["worker", "request", "past"]
 Document = dict[str, Any]
-SummaryKind = Literal["leaderboard", "track record"]
+SummaryKind = Literal["leaderboard", "track record", "product", "exploration"]
 
 SUMMARIES_LOCK = "summaries"
 
@@ -110,6 +110,12 @@ def save_summary(connection: sa.Connection, kind: SummaryKind, name: str, stamp:
     if current is None or current.computed_at <= stamp.computed_at:
         connection.execute(summaries.delete().where(_is_summary(kind, name)))
         connection.execute(summaries.insert().values(kind=kind, name=name, **vars(stamp), result=result))
+
+
+def keep_latest(connection: sa.Connection, kind: SummaryKind, most: int) -> None:
+    own = summaries.c.kind == kind
+    latest = sa.select(summaries.c.name).where(own).order_by(summaries.c.computed_at.desc()).limit(most)
+    connection.execute(summaries.delete().where(own, summaries.c.name.not_in(latest)))
 
 
 def summary(connection: sa.Connection, kind: SummaryKind, name: str) -> Document | None:

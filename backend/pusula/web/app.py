@@ -1,12 +1,13 @@
 """The application: the API, the pages, and what stands before both."""
 
 import asyncio
+import threading
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from pusula.analysis.inputs import pusula_version
-from pusula.api import assignment, data, events, experiments, intake, jobs, segment, service, uploads
+from pusula.api import assignment, data, events, experiments, exploring, intake, jobs, segment, service, uploads
 from pusula.api.limits import BodyLimits
 from pusula.api.shapes import ERRORS
 from pusula.web import pages, refusals, vega
@@ -21,8 +22,9 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None)
     app.state.workspace, app.state.loopback_only = workspace, loopback_only
     app.state.intake = asyncio.Semaphore(intake.BATCHES_AT_ONCE)
+    app.state.explorations = threading.Semaphore(exploring.AT_ONCE)
     workspace.database.wait_briefly()
-    for router in (experiments.router, data.router, events.router, uploads.router, jobs.router):
+    for router in (experiments.router, exploring.router, data.router, events.router, uploads.router, jobs.router):
         app.include_router(router, prefix="/api/v1", responses=ERRORS)
     for router in (segment.router, assignment.router):
         app.include_router(router, responses=ERRORS)

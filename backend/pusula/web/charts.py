@@ -16,9 +16,9 @@ from pusula.stats.difference import Interval
 
 Spec = dict[str, Any]
 
-_INK, _FAINT, _RULE, _ACCENT = "var(--ink)", "var(--faint)", "var(--rule)", "var(--accent)"
-_TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": _FAINT, "unclear": _FAINT, "plain": _ACCENT}
-_SERIES = [f"var(--series-{n})" for n in range(1, 7)]
+_INK, FAINT, _RULE, _ACCENT = "var(--ink)", "var(--faint)", "var(--rule)", "var(--accent)"
+_TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": FAINT, "unclear": FAINT, "plain": _ACCENT}
+SERIES = [f"var(--series-{n})" for n in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross"]
 _LIFT_AXIS = {"labelExpr": "datum.value == 0 ? '0' : format(datum.value, '+,.4~%')", "tickCount": 5}
 _STEP_AXIS = {"labelAngle": 0, "labelFlush": True, "labelPadding": 12}
@@ -28,8 +28,8 @@ _CONFIG = {
     "aria": False,
     "view": {"stroke": None},
     "axis": {
-        "labelColor": _FAINT,
-        "titleColor": _FAINT,
+        "labelColor": FAINT,
+        "titleColor": FAINT,
         "gridColor": _RULE,
         "domain": False,
         "ticks": False,
@@ -102,7 +102,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     }
     shared = {
         "color": {"field": "tone", "type": "nominal", "scale": None},
-        "tooltip": _tooltip(title="label", Estimate="reading", Interval="interval"),
+        "tooltip": tooltip_of(title="label", Estimate="reading", Interval="interval"),
     }
     layers: list[Spec] = [
         {
@@ -114,7 +114,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
             "encoding": {"y": lines | {"axis": right}, "x": x | {"field": "value"}, **shared},
         },
     ]
-    return _chart(
+    return layered(
         rows,
         [*([_zero("x")] if zero else []), *layers],
         height=len(rows) * (44 if len(rows) < 4 else 30),
@@ -142,7 +142,7 @@ def trend(points: Mapping[str, Point]) -> Spec:
     scale = {"domain": [min(reach), max(reach)], "nice": True}
     y = {"field": "value", "type": "quantitative", "scale": scale, "axis": _LIFT_AXIS}
     x = {"field": "step", "type": "ordinal", "sort": None, "scale": {"type": "point"}, "axis": _STEP_AXIS}
-    tooltip = _tooltip(title="step", Lift="lift", Interval="interval", Users="users")
+    tooltip = tooltip_of(title="step", Lift="lift", Interval="interval", Users="users")
     layers = [
         {
             "mark": {"type": "area", "color": _ACCENT, "opacity": 0.15, "clip": True},
@@ -155,7 +155,7 @@ def trend(points: Mapping[str, Point]) -> Spec:
             "encoding": {"x": x, "y": y, "tooltip": tooltip},
         },
     ]
-    return _chart(rows, layers, height=200)
+    return layered(rows, layers, height=200)
 
 
 def curves(
@@ -195,11 +195,11 @@ def curves(
             "axis": {"tickCount": 5, **({"format": ".3~%"} if shares else {})},
         },
         "color": named
-        | {"scale": {"domain": list(series), "range": _SERIES}, "legend": {"columns": {"expr": "across"}}},
+        | {"scale": {"domain": list(series), "range": SERIES}, "legend": {"columns": {"expr": "across"}}},
     }
     marks = {
         "shape": named | {"scale": {"domain": list(series), "range": _SHAPES}},
-        "tooltip": _tooltip(title="series", **{step: "step"}, Value="reading", Interval="interval"),
+        "tooltip": tooltip_of(title="series", **{step: "step"}, Value="reading", Interval="interval"),
     }
     band = {"type": "rule", "color": _TONES["worse"], "opacity": 0.15, "strokeWidth": 18}
     banded = [{"step": at} for at in sorted(marked)]
@@ -209,7 +209,7 @@ def curves(
         {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": encoding},
         {"mark": {"type": "point", "filled": True, "size": 55, "opacity": 1}, "encoding": encoding | marks},
     ]
-    return _chart(rows, layers, height=240)
+    return layered(rows, layers, height=240)
 
 
 def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, readings: Sequence[str]) -> Spec:
@@ -241,7 +241,7 @@ def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, read
     ]
     caption = {
         "type": "text",
-        "color": _FAINT,
+        "color": FAINT,
         "fontSize": 12,
         "align": {"expr": "datum.side > 0 ? 'right' : 'left'"},
         "dx": {"expr": "-8 * datum.side"},
@@ -264,21 +264,21 @@ def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, read
                 "y": y,
                 "color": reading
                 | {
-                    "scale": {"domain": readings, "range": [_TONES["better"], _TONES["worse"], _FAINT]},
+                    "scale": {"domain": readings, "range": [_TONES["better"], _TONES["worse"], FAINT]},
                     "legend": {"columns": {"expr": "across"}},
                 },
                 "shape": reading | {"scale": {"domain": readings, "range": ["circle", "cross", "diamond"]}},
                 "href": {"field": "link"},
-                "tooltip": _tooltip(
+                "tooltip": tooltip_of(
                     title="experiment", Offline="offline_text", Online="online_text", Reading="reading"
                 ),
             },
         },
     ]
-    return _chart(points, layers, height=380)
+    return layered(points, layers, height=380)
 
 
-def _chart(rows: Sequence[Mapping[str, Any]], layers: list[Spec], params: Sequence[Spec] = (), **more: object) -> Spec:
+def layered(rows: Sequence[Mapping[str, Any]], layers: list[Spec], params: Sequence[Spec] = (), **more: object) -> Spec:
     sizes = [
         {"name": "room", "expr": "min(containerSize()[0] * 0.28, 240)"},
         {"name": "across", "expr": "max(floor(containerSize()[0] / 150), 1)"},
@@ -295,8 +295,8 @@ def _chart(rows: Sequence[Mapping[str, Any]], layers: list[Spec], params: Sequen
 
 
 def _zero(channel: str) -> Spec:
-    return {"data": {"values": [{}]}, "mark": {"type": "rule", "color": _FAINT}, "encoding": {channel: {"datum": 0}}}
+    return {"data": {"values": [{}]}, "mark": {"type": "rule", "color": FAINT}, "encoding": {channel: {"datum": 0}}}
 
 
-def _tooltip(**fields: str) -> list[Spec]:
+def tooltip_of(**fields: str) -> list[Spec]:
     return [{"field": field, "type": "nominal", "title": title} for title, field in fields.items()]

@@ -9,7 +9,19 @@ from importlib.abc import MetaPathFinder
 import typer
 
 from pusula.errors import BusyError, InputError
-from pusula_jobs.cli import access, analysis, database, experiments, imports, jobs, offline, reports, services, split
+from pusula_jobs.cli import (
+    access,
+    analysis,
+    database,
+    experiments,
+    exploring,
+    imports,
+    jobs,
+    offline,
+    reports,
+    services,
+    split,
+)
 
 app = typer.Typer(
     help="Evaluate recommender and search systems offline and online together.",
@@ -23,6 +35,7 @@ for commands in (
     offline.app,
     split.app,
     analysis.app,
+    exploring.app,
     jobs.app,
     reports.app,
     database.app,

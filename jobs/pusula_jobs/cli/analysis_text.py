@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pusula import phrasing
+from pusula.agreement.sides import Hold
 from pusula.agreement.wording import kind_of
 from pusula.analysis import readings
 from pusula.analysis.headline import Headline
@@ -57,6 +58,20 @@ def show_analysis(analysis: Analysis) -> None:
             for row in (*v.offline, *v.online)
         )
         terminal.table([segment.attribute, "metric", "variant", *_NUMBERS], lines, left=3)
+    if analysis.item_spread:
+        terminal.say(f"Items listed. {readings.spread_note(analysis)}")
+        spread = (
+            [
+                e.variant,
+                e.side,
+                f"{e.slots:,}",
+                phrasing.percent(e.coverage),
+                phrasing.number(e.gini, 3),
+                phrasing.number(e.popularity),
+            ]
+            for e in analysis.item_spread
+        )
+        terminal.table(["variant", "lists", "slots", "coverage", "Gini", "popularity"], spread, left=2)
 
     troubles = [check for check in analysis.health.checks if check.advice]
     terminal.say(f"Health: {readings.health_finding(analysis)}")
@@ -139,7 +154,7 @@ def _numbers(row: Row) -> list[str]:
         phrasing.lift(row.lift),
         phrasing.lift_interval(row.lift_ci),
         phrasing.p_value(row.p_adjusted),
-        row.outcome,
+        "not read" if row.hold in (Hold.INVALID_EXPERIMENT, Hold.FIXED_TEST_RUNNING) else row.outcome,
     ]
 
 

@@ -40,11 +40,11 @@ def apply_experiment(
     if server:
         from pydantic import TypeAdapter
 
-        from pusula_jobs.cli import remote
+        from pusula.remote import Server
 
         query = {"amend": amend, "phase_start": start and start.isoformat(), "correct_weights": correct_weights}
         body = spec.model_dump_json(exclude_unset=True)
-        reply = remote.post(server, "/api/v1/experiments", body, query | {"dry_run": dry_run})
+        reply = Server(server).call("/api/v1/experiments", body, query | {"dry_run": dry_run})
         applied = TypeAdapter(registry.Applied).validate_python(reply)
     else:
         with open_workspace() as workspace:

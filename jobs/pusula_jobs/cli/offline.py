@@ -36,6 +36,7 @@ class Test(StrEnum):
 
 TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
 Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
+_WORSE = 3
 _RUNS_HELP = "Runs, each as PATH or NAME=PATH."
 
 
@@ -59,6 +60,13 @@ def evaluate(
     test: Annotated[Test, typer.Option(help="The paired test between runs.")] = Test.T,
     seed: Annotated[int, typer.Option(min=0, help="For the randomisation test.")] = 0,
     train: Train = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Each query's traffic: a table with query_id and weight.")
+    ] = None,
+    fail_if_worse: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC", help="Exit with 3 if a run is significantly worse than the first on this."),
+    ] = None,
     output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     as_json: AsJson = False,
     renames: Renames = None,
@@ -73,16 +81,22 @@ def evaluate(
     """Score runs against a ground truth, and compare them. It needs no database."""
     from pusula.offline import formats, inputs
     from pusula.offline.evaluation import evaluate_runs
+    from pusula.offline.gate import check_gate_can_fail
     from pusula.ranking.names import CORE, parse_metrics
     from pusula_jobs.cli import offline_text
 
-    parsed, paths = parse_metrics(metrics or CORE), named_runs(runs)
+    parsed, paths = parse_metrics([*(metrics or CORE), *(fail_if_worse or [])]), named_runs(runs)
+    gated = parse_metrics(fail_if_worse or [])
+    check_gate_can_fail(gated, len(paths))
+    if explain is not None and (gated or weights):
+        raise InputError("--explain walks through one query, so it takes neither --fail-if-worse nor --weights.")
     if engine:
         if (
             judged_only
             or per_query
             or explain
             or train
+            or weights
             or test is not Test.T
             or output not in (Format.TABLE, Format.JSON)
         ):
@@ -91,6 +105,7 @@ def evaluate(
             )
         summary = _in_place(engine, truth, paths, parsed, min_grade, options.reading(renames, None, None).renames)
         (terminal.print_typed if as_json or output is Format.JSON else offline_text.show_summary)(summary)
+        _gate(summary, gated)
         return
     read = options.reading(renames, encoding, decimal, date_order=date_order, sheet=sheet, shared=True)
     ground_truth, notes = inputs.load_truth(truth, min_grade, read)
@@ -110,6 +125,8 @@ def evaluate(
         (terminal.print_typed if output is Format.JSON else offline_text.show_explanations)(walks)
         return
 
+    of_queries, on_weights = inputs.load_weights(weights, ground_truth, read) if weights else (None, [])
+    notes += on_weights
     evaluation = evaluate_runs(
         ground_truth,
         loaded,
@@ -120,6 +137,7 @@ def evaluate(
         seed=seed,
         curves=len(paths) > 1,
         notes=notes,
+        weights=of_queries,
     )
     read.require_renames_applied()
     if output is Format.TABLE:
@@ -132,6 +150,20 @@ def evaluate(
             terminal.warn(note)
     else:
         print(formats.typeset(evaluation, "latex" if output is Format.LATEX else "markdown", per_query=per_query))
+    _gate(evaluation, gated)
+
+
+def _gate(summary: "Summary", metrics: "Sequence[Metric]") -> None:
+    """It writes to standard error, so the result stays fit for a program."""
+    from pusula.offline.gate import judge_gate
+
+    gate = judge_gate(summary, metrics)
+    for sentence in gate.untested:
+        terminal.warn(sentence)
+    for sentence in gate.failures:
+        print(f"Failed: {terminal.plain(sentence)}", file=sys.stderr)
+    if gate.failures:
+        raise typer.Exit(_WORSE)
 
 
 @app.command()

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from pusula.offline.audit import Audit
     from pusula.ranking.explain import Explanation
 
-_MARKS = ("  ", " ▲", " ▼")
 _MISSED_SHOWN = 10
 
 
@@ -27,31 +26,7 @@ def show_evaluation(evaluation: Evaluation, *, per_query: bool) -> None:
 
 
 def show_summary(summary: Summary) -> None:
-    comparisons, rows = formats.by_cell(summary), []
-    for metric in formats.metric_names(summary):
-        for place, (name, run) in enumerate(summary.runs.items()):
-            score, versus = run.metrics[metric], comparisons.get((name, metric))
-            mark = _MARKS[formats.significance(versus, summary.conventions.alpha)]
-            row = ["" if place else metric, name, decimal(score.mean) + mark, _interval(score.ci)]
-            if versus:
-                record = (
-                    f"{versus.wins}/{versus.ties}/{versus.losses}" if versus.wins + versus.ties + versus.losses else ""
-                )
-                row += [
-                    decimal(versus.diff, "+"),
-                    _interval(versus.diff_ci, "+"),
-                    phrasing.p_value(versus.p_adjusted),
-                    record,
-                ]
-            elif comparisons:
-                row += [""] * 4
-            rows.append(row)
-    header = ["metric", "run", "mean  ", "95% interval"]
-    terminal.table(
-        [*header, "difference", "95% interval", "p", "wins/ties/losses"] if comparisons else header,
-        rows,
-        left=2,
-    )
+    terminal.table(*formats.summary_table(summary), left=2)
     terminal.table(
         ["run", "queries", "missing", "none relevant", "only in run", "unjudged items", "tied lists"],
         (
@@ -157,7 +132,3 @@ def show_leaderboard(board: "Leaderboard") -> None:
         terminal.table(["reported", *metrics], rows)
     if board.audit:
         show_audit(board.audit)
-
-
-def _interval(bounds: tuple[float, float] | None, sign: str = "") -> str:
-    return phrasing.MISSING if bounds is None else f"{decimal(bounds[0], sign)} to {decimal(bounds[1], sign)}"

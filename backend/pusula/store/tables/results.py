@@ -42,7 +42,7 @@ analyses = sa.Table(
     sqlite_autoincrement=True,
 )
 
-# Leaderboards and the track record. Only the current one of each is kept.
+# Leaderboards, explorations, the product's figures and the track record. Only the current one of each is kept.
 summaries = sa.Table(
     "summaries",
     metadata,

@@ -7,10 +7,12 @@ from pusula.web.pages import (
     api_reference,
     data,
     experiment,
+    explore,
     glossary,
     jobs,
     leaderboard,
     overview,
+    product,
     register,
     reports,
     settings,
@@ -23,7 +25,7 @@ from pusula.web.pages import (
 
 router = APIRouter()
 router.include_router(sign_in.router)
-_RESULTS = (overview, experiment, why, track_record, leaderboard, reports, glossary)
+_RESULTS = (overview, experiment, why, product, explore, track_record, leaderboard, reports, glossary)
 _WORK = (register, data, upload, jobs, settings, subscriptions, api_reference)
 for _page in (*_RESULTS, *_WORK):
     router.include_router(_page.router, dependencies=[MAY_READ])

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends
 
-from pusula.agreement.sides import FEWEST_NONZERO, Hold, Side
+from pusula.agreement.sides import Side
 from pusula.agreement.wording import needs_decision
 from pusula.analysis import stored
 from pusula.analysis.result import Analysis
@@ -15,12 +15,6 @@ from pusula.store import experiments
 from pusula.times import utc_now
 from pusula.web.tables import Column
 
-_HOLDS = {
-    Hold.TOO_LITTLE_DATA: f"under {FEWEST_NONZERO} users with a non-zero value",
-    Hold.NO_VARIANCE: "the values do not vary",
-    Hold.INVALID_EXPERIMENT: "the experiment is invalid",
-    Hold.FIXED_TEST_RUNNING: "a fixed test is read after its end",
-}
 NUMBERS = [
     Column("control_value", "Control", "number"),
     Column("value", "Value", "number"),
@@ -64,8 +58,7 @@ Opened = Annotated[Subject, Depends(_subject)]
 def numbers(side: Side | None, /, **more: object) -> dict[str, Any]:
     if side is None:
         return more
-    note = side.reason.text if side.reason else side.hold and _HOLDS[side.hold]
-    return vars(side) | {"note": note} | more
+    return vars(side) | {"note": side.doubt} | more
 
 
 def chosen_treatment(analysis: Analysis, asked: str) -> str:

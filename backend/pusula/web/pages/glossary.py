@@ -59,12 +59,13 @@ def _define(metric: OnlineMetric) -> str:
         "mean": f"The mean of {events} for each user.",
         "ratio": f"The total of {events} over the total of {metric.per}.",
         "retention": f"The share of users with {events} event from 1 to {metric.days} days after first exposure.",
+        "percentile": f"Percentile {metric.percentile or 0:g} of {events}, over events.",
         "mrr": "The mean, over lists shown, of 1 over the best clicked position.",
         "ndcg": "The mean nDCG of the lists shown, with clicks as gains.",
     }
     parts = [
         metric.description or ways[metric.type],
-        metric.surface and f"It counts {place_of(metric, Scope())}.",
+        (metric.surface or metric.where) and f"It counts {place_of(metric, Scope())}.",
         metric.window and f"Within {metric.window} of first exposure.",
         metric.cap and f"Capped at percentile {metric.cap:g}.",
         metric.lower_is_better and "Lower is better.",

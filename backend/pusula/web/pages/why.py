@@ -26,6 +26,16 @@ _CAUSES = [
     *map(Column, ("next_step", "share_explained", "p_adjusted")),
     *(column for name in ("before", "after") for column in (Column(name), Column(f"{name}_ci", format="bounds"))),
 ]
+_SPREAD = [
+    Column("variant", "Variant"),
+    Column("side", "Lists"),
+    Column("slots", "Slots", "count"),
+    Column("items", "Different items", "count"),
+    Column("coverage", "Coverage", "percent"),
+    Column("gini", "Gini", "number"),
+    Column("popularity", "Popularity", "number"),
+    *map(Column, ("catalogue", "depth")),
+]
 _GRID = ("variant", "against", "offline_metric", "offline_lift", "online_metric", "online_lift", "state")
 _EXAMPLES = ("query", "list", "place", "item", "title", "grade", "impressions", "clicks", "saves")
 
@@ -47,6 +57,7 @@ def why(view: View, subject: Opened, example: int = 1) -> Response:
         Table("causes", "Every check", _CAUSES, map(_cause_row, analysis.causes)),
         Table("grid", "Agreement grid", [*map(Column, _GRID)], _grid_rows(analysis.grid) if analysis.grid else ()),
         Table("examples", "Examples", [*map(Column, _EXAMPLES)], examples),
+        Table("item-spread", "Items listed", _SPREAD, list(map(vars, analysis.item_spread))),
         **subject.context,
         found=[(cause, _picture(cause)) for cause in analysis.causes if cause.status == "found"],
         example=min(max(example, 1), len(analysis.examples)),

@@ -1,4 +1,4 @@
-// Pages work without this script. It draws their charts, and checks the registration form as it is filled in.
+// Pages work without this script. It draws their charts, checks the registration form, and waits for an exploration.
 
 async function drawCharts() {
   const charts = document.querySelectorAll(".chart");
@@ -50,9 +50,19 @@ function checkAsYouGo(form) {
   });
 }
 
+// Only the answer is replaced, so what someone is typing into the form stays.
+async function awaitAnswer() {
+  while (document.querySelector("[data-waiting]")) {
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    const text = await fetch(location.href).then((reply) => reply.text(), () => "");
+    const answer = new DOMParser().parseFromString(text, "text/html").getElementById("answer");
+    if (answer) document.getElementById("answer").replaceWith(answer);
+  }
+}
+
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
 document.querySelectorAll("form.register").forEach(checkAsYouGo);
-drawCharts();
+awaitAnswer().then(drawCharts);

@@ -1,0 +1,233 @@
+"""Each event's value of some properties, for metrics that sum one or that count only some events.
+
+An event has its own value; or else, for an action, the text that its impression has; or else its user's attribute.
+Where no event of a type has any, as when orders come from a server, they take their user's value.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from pusula.engine.cohort import Cohort
+from pusula.engine.properties import NEW_USER, custom, holds, names_in, number_in
+from pusula.engine.showings import page_of
+from pusula.experiments.filters import Clause
+from pusula.experiments.metrics import Tally
+from pusula.sources.sql import key_of, table, texts
+
+# These say where and what, and never who the user is.
+_SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
+COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
+_OF_USERS = ("user_id", NEW_USER)
+# A property is numeric if this share of its values are numbers. A few may be words such as "n/a".
+_NUMERIC = 0.9
+
+
+@dataclass(frozen=True)
+class Presence:
+    """Of the events of one type that count: those with a value of their own, with a number, and with any value."""
+
+    events: int = 0
+    own: int = 0
+    numbers: int = 0
+    having: int = 0
+    not_a_number: str | None = None
+
+    def __add__(self, other: "Presence") -> "Presence":
+        words = filter(None, (self.not_a_number, other.not_a_number))
+        return Presence(
+            self.events + other.events,
+            self.own + other.own,
+            self.numbers + other.numbers,
+            self.having + other.having,
+            min(words, default=None),
+        )
+
+
+class EventProperties:
+    """Nothing is read until it is asked for, and then once for all the `tallies`."""
+
+    def __init__(self, cohort: Cohort, tallies: Iterable[Tally]) -> None:
+        self._cohort, self._session = cohort, cohort.session
+        self._subjects: dict[str, set[str | None]] = {}
+        for tally in tallies:
+            for name in tally.properties:
+                self._subjects.setdefault(name, set()).add(tally.subject)
+        self._places = {name: place for place, name in enumerate(self._subjects)}
+        self.of_users = cache(self._of_users)
+
+    def rows(self, kind: str, cohort: Cohort, *, history: bool = False) -> str:
+        """SQL for the "showings" or the "others" that count, with the columns that `text` and `number` name."""
+        joins, cells = "", ""
+        for name, n in self._places.items():
+            choices = [f"value_{n}"]
+            if described := self._attribute(name):
+                joins += f" LEFT JOIN (SELECT number, value AS attribute_{n} FROM {described}) USING (number)"
+                choices.append(f"attribute_{n}")
+            if types := self.filled_types(name):
+                joins += f" LEFT JOIN (SELECT number, value AS entry_{n} FROM {self.of_users(name)}) USING (number)"
+                choices.insert(1, f"CASE WHEN type IN ({texts(types)}) THEN entry_{n} END")
+            cells += f", coalesce({', '.join(choices)}) AS text_{n}"
+        source = self._shown if kind == "showings" else self._acted
+        return f"(SELECT *{cells} FROM {cohort.of_users(source, history=history)} {joins})"
+
+    def lists(self, lists: str, cohort: Cohort, *, history: bool = False) -> str:
+        """The same for a table of lists. Each has what the impressions that opened it share."""
+        opening = key_of("user_key", "timestamp", "surface")
+        shared = ", ".join(f"{_shared(f'text_{n}')} AS text_{n}" for n in self._places.values())
+        shown = f"SELECT {opening} AS opening, {shared} FROM {self.rows('showings', cohort, history=True)} GROUP BY 1"
+        own = f"SELECT *, {opening} AS opening FROM {cohort.of_users(lists, history=history)}"
+        return f"(SELECT * FROM ({own}) LEFT JOIN ({shown}) USING (opening))"
+
+    def text(self, name: str) -> str:
+        return f"text_{self._places[name]}"
+
+    def number(self, name: str) -> str:
+        """Only an event's own number is ever summed."""
+        return number_in(f"own_{self._places[name]}")
+
+    def condition(self, clauses: Iterable[Clause], event: str | None) -> str:
+        """A clause says nothing about a type that never has its property: long clicks are over all impressions."""
+        tests = (holds(each, self.text(each.name)) for each in clauses if not self.lacks(each.name, event))
+        return " AND ".join(tests) or "true"
+
+    def presence(self, name: str, event: str | None) -> Presence:
+        """With no `event`, among all but exposures."""
+        found = [
+            each for kind, each in self._presence[name].items() if kind == event or (not event and kind != "exposure")
+        ]
+        return sum(found, Presence())
+
+    def lacks(self, name: str, event: str | None) -> bool:
+        """Whether there are such events, and none of them can get a value."""
+        seen = self.presence(name, event)
+        return bool(seen.events) and not (seen.having or self._attribute(name) or self.of_users(name))
+
+    def is_known(self, name: str) -> bool:
+        is_logged = any(each.having for each in self._presence[name].values())
+        return is_logged or name in (*COLUMNS, *_OF_USERS, *self._cohort.log.attribute_names)
+
+    def filled_types(self, name: str) -> list[str]:
+        """Those whose events take their user's value."""
+        is_needed = any(
+            (seen := self.presence(name, event)).events and not seen.having for event in self._subjects[name]
+        )
+        if not (is_needed and self.of_users(name)):
+            return []
+        return sorted(kind for kind, each in self._presence[name].items() if not each.having)
+
+    def differs_within_users(self, name: str) -> bool:
+        n, counted = self._places[name], (self._cohort.of_users(each) for each in (self._shown, self._acted))
+        values = " UNION ALL ".join(f"SELECT number, value_{n} AS value FROM {rows}" for rows in counted)
+        query = f"SELECT 1 FROM ({values}) GROUP BY number HAVING min(value) <> max(value) LIMIT 1"
+        return bool(self._session.sql(query).fetchall())
+
+    def names(self) -> list[str]:
+        """Enough of them to suggest one."""
+        log, start = self._cohort.log, self._cohort.window.start
+        sampled = (
+            names_in(self._session, self._cohort.of_users(log.events(p, start))) for p in ("impressions", "others")
+        )
+        return sorted({*COLUMNS, *_OF_USERS, *log.attribute_names}.union(*sampled))
+
+    def _of_users(self, name: str) -> str | None:
+        """As UserProperties.values, for a property that says who the user is. None for any other."""
+        users, seen = self._cohort.properties, self.presence(name, None)
+        if name in COLUMNS or (seen.own and (seen.numbers >= _NUMERIC * seen.own or users.is_of_items(name))):
+            return None
+        return users.values(name)
+
+    def _attribute(self, name: str) -> str | None:
+        return None if name in COLUMNS else self._cohort.properties.attribute(name)
+
+    @cached_property
+    def _shown(self) -> str:
+        """A table of impressions that are alike, with their number as `events`."""
+        cohort, log = self._cohort, self._cohort.log
+        has_custom = self._session.sql(f"SELECT 1 FROM {log.showings} WHERE has_properties LIMIT 1").fetchall()
+        owns = {name: _own(name) if has_custom or name in COLUMNS else "CAST(NULL AS VARCHAR)" for name in self._places}
+        rows, events, page = f"(SELECT *, 'impression' AS type FROM {log.showings})", "sum(events)", "page"
+        if any(name not in (*_SUMMARISED, "user_id") and (has_custom or name in COLUMNS) for name in self._places):
+            rows, events = log.events("impressions", log.start), "count(*)"
+            page = page_of() if self._has_actions_on_lists else "CAST(0 AS BIGINT)"
+        cells = "".join(f", {sql} AS own_{self._places[name]}" for name, sql in owns.items())
+        places = ", ".join(str(n) for n in range(1, len(owns) + 5))
+        query = f"""
+            SELECT *, 'impression' AS type{"".join(f", own_{n} AS value_{n}" for n in self._places.values())} FROM (
+                SELECT user_key, timestamp, surface, {page} AS page {cells},
+                       CAST({events} AS INT) AS events, sum(value) AS value
+                FROM {rows} WHERE {self._is_of_cohort} GROUP BY {places}
+            )
+        """
+        return table(cohort.session, "described_showings", query)
+
+    @cached_property
+    def _acted(self) -> str:
+        taken = [name for name in self._places if name not in COLUMNS and self._is_text_shown(name)]
+        rows = f"(SELECT * FROM {self._cohort.log.others} WHERE {self._is_of_cohort})"
+        shown = {name: custom(name, "shown_properties") for name in taken}
+        if taken and self._has_actions_on_lists:
+            shared = ", ".join(f"{_shared(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
+            rows += (
+                f" LEFT JOIN (SELECT user_key, page, {shared} FROM {self._shown} GROUP BY 1, 2) USING (user_key, page)"
+            )
+            shown = {
+                name: f"CASE WHEN item_id IS NOT NULL THEN {sql} "
+                f"WHEN impression IS NOT NULL THEN shared_{self._places[name]} END"
+                for name, sql in shown.items()
+            }
+        cells = "".join(
+            f", {_own(name)} AS own_{n}, coalesce({_own(name)}, {shown.get(name, 'NULL')}) AS value_{n}"
+            for name, n in self._places.items()
+        )
+        query = f"SELECT user_key, timestamp, surface, type, value, 1 AS events {cells} FROM {rows}"
+        return table(self._session, "described_others", query)
+
+    @property
+    def _is_of_cohort(self) -> str:
+        return (
+            "true" if self._cohort.window.has_everyone else f"user_key IN (SELECT user_key FROM {self._cohort.users})"
+        )
+
+    @cached_property
+    def _has_actions_on_lists(self) -> bool:
+        query = f"SELECT 1 FROM {self._cohort.log.others} WHERE item_id IS NULL AND impression IS NOT NULL LIMIT 1"
+        return bool(self._session.sql(query).fetchall())
+
+    def _is_text_shown(self, name: str) -> bool:
+        seen = self._on_impressions[name].get("impression", Presence())
+        return seen.numbers < _NUMERIC * seen.own
+
+    @cached_property
+    def _on_impressions(self) -> dict[str, dict[str, Presence]]:
+        return self._count(self._shown)
+
+    @cached_property
+    def _presence(self) -> dict[str, dict[str, Presence]]:
+        """By property and type."""
+        return {name: self._on_impressions[name] | each for name, each in self._count(self._acted).items()}
+
+    def _count(self, rows: str) -> dict[str, dict[str, Presence]]:
+        found: dict[str, dict[str, Presence]] = {name: {} for name in self._places}
+        for name, n in self._places.items():
+            own, number = f"own_{n}", number_in(f"own_{n}")
+            sums = (f"sum(CASE WHEN {each} IS NULL THEN 0 ELSE events END)" for each in (own, number, "has_value"))
+            query = f"""
+                SELECT type, sum(events), {", ".join(sums)}, min(CASE WHEN {number} IS NULL THEN {own} END) FROM (
+                    SELECT type, {own}, CASE WHEN value_{n} IS NOT NULL THEN 1 END AS has_value, sum(events) AS events
+                    FROM {self._cohort.of_users(rows)} GROUP BY 1, 2, 3
+                ) GROUP BY 1
+            """
+            found[name] = {kind: Presence(*counts) for kind, *counts in self._session.sql(query).fetchall()}
+        return found
+
+
+def _own(name: str) -> str:
+    if name == "user_id":
+        return "CAST(NULL AS VARCHAR)"
+    return f"CAST({name} AS VARCHAR)" if name in COLUMNS else custom(name)
+
+
+def _shared(column: str) -> str:
+    """An aggregate for the one value that every row has."""
+    return f"CASE WHEN min({column}) = max({column}) AND count({column}) = count(*) THEN min({column}) END"

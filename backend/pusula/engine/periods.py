@@ -1,0 +1,126 @@
+"""The whole product in each of several periods, for each surface and model. No experiment is involved."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pusula.engine.log import Log
+from pusula.sources.sql import day_of, drop, one_row, sent, table, text
+from pusula.stats.moments import Moments
+from pusula.times import DAY, HOUR
+
+RETURN_WINDOW = 7 * DAY
+MOST_SERIES = 12
+# Which of the surface and the model a series holds fixed.
+_SPLITS = (("-1", "-1"), ("surface", "-1"), ("-1", "model"), ("surface", "model"))
+
+
+@dataclass(frozen=True)
+class Figures:
+    # Those who were shown something.
+    users: int
+    impressions: int
+    clicks: Moments
+    saves: Moments
+    # Of the same users, those with any event in the RETURN_WINDOW after the period. None until that has passed.
+    returned: int | None
+
+
+@dataclass(frozen=True)
+class Periods:
+    # By the period's place, surface and model. None stands for all.
+    figures: dict[tuple[int, str | None, str | None], Figures]
+    surfaces: list[str]
+    models: list[str]
+    # Those with too few impressions to have a series.
+    others: int
+    # The share of clicks that name no surface and could be tied to none.
+    unplaced_clicks: float
+    newest: int | None
+
+
+def measure_periods(log: Log, bounds: Sequence[int]) -> Periods:
+    """A period runs from one of the `bounds` to the next. Later events count only as returns."""
+    session = log.session
+    (surfaces, more_surfaces), (models, more_models) = (
+        _commonest(log, name, bounds[-1]) for name in ("surface", "model")
+    )
+    cells = _cells(log, bounds, surfaces, models)
+    ends = sent(
+        session,
+        "ends",
+        pa.table({"period": pa.array(range(len(bounds) - 1), pa.int32()), "ends": pa.array(bounds[1:], pa.int64())}),
+    )
+    query = f"""
+        SELECT user_key, period, CAST(coalesce(next_seen < ends + {RETURN_WINDOW}, false) AS INT) AS returned FROM (
+            SELECT *, lead(first_seen) OVER (PARTITION BY user_key ORDER BY period) AS next_seen
+            FROM (SELECT user_key, period, min(first_seen) AS first_seen FROM {cells} GROUP BY 1, 2)
+        ) JOIN {ends} USING (period)
+    """
+    returns = table(session, "returns", query)
+    unplaced = f"sum(CASE WHEN surface = {len(surfaces)} THEN clicks ELSE 0 END) / nullif(sum(clicks), 0)"
+    newest, share = one_row(session, f"SELECT max(last_seen), {unplaced} FROM {cells}")
+    figures = {}
+    for surface, model in _SPLITS:
+        ratios = (
+            f"sum({y}), sum({y} * {y}), sum({y} * shown), count(CASE WHEN {y} > 0 THEN 1 END)"
+            for y in ("clicks", "saves")
+        )
+        rows = session.sql(f"""
+            SELECT period, place, maker, count(*), count(CASE WHEN shown > 0 THEN 1 END),
+                   sum(CASE WHEN shown > 0 THEN returned ELSE 0 END), sum(shown), sum(shown * shown),
+                   {", ".join(ratios)}
+            FROM (
+                SELECT user_key, period, {surface} AS place, {model} AS maker, min(returned) AS returned,
+                       sum(shown) AS shown, sum(clicks) AS clicks, sum(saves) AS saves
+                FROM {cells} JOIN {returns} USING (user_key, period) GROUP BY 1, 2, 3, 4
+            ) WHERE place < {len(surfaces)} AND maker < {len(models)} GROUP BY 1, 2, 3
+        """).fetchall()
+        for place, where, maker, everyone, users, returned, shown, squares, *sums in rows:
+            closes = bounds[place + 1] + RETURN_WINDOW
+            # A clock change can make a week an hour short, and the last hours of a quiet night may have no event.
+            is_closed = closes <= log.end + HOUR and closes - DAY // 2 <= newest
+            clicks, saves = (
+                Moments.of_ratio(everyone, n, (y, shown, yy, yd, squares)) for y, yy, yd, n in (sums[:4], sums[4:])
+            )
+            key = place, None if where < 0 else surfaces[where], None if maker < 0 else models[maker]
+            figures[key] = Figures(users, round(shown), clicks, saves, int(returned) if is_closed else None)
+    drop(session, cells, returns)
+    return Periods(figures, surfaces, models, more_surfaces + more_models, share or 0.0, newest)
+
+
+def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Sequence[str]) -> str:
+    """A table of each user's sums for each period, surface and model. What follows the last period is one more."""
+    after = len(bounds) - 1
+    period = f"CASE {' '.join(f'WHEN timestamp < {end} THEN {n}' for n, end in enumerate(bounds[1:]))} ELSE {after} END"
+    if set(np.diff(bounds)) == {DAY} and not bounds[0] % DAY:
+        period = f"least({day_of('timestamp')} - {bounds[0] // DAY}, {after})"
+    places = f"{_place('surface', surfaces)}, {_place('model', models)}"
+    shared = f"user_key, timestamp, CAST({period} AS INT) AS period, {places}"
+    sums = ", ".join(f"CAST(sum({name}) AS DOUBLE) AS {name}" for name in ("shown", "clicks", "saves"))
+    query = f"""
+        SELECT user_key, period, surface, model, min(timestamp) AS first_seen, max(timestamp) AS last_seen, {sums}
+        FROM (
+            SELECT {shared}, events AS shown, 0 AS clicks, 0 AS saves FROM {log.showings} UNION ALL
+            SELECT {shared}, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT) FROM {log.others}
+            WHERE type <> 'exposure'
+        ) WHERE timestamp >= {bounds[0]} GROUP BY 1, 2, 3, 4
+    """
+    return table(log.session, "period_cells", query)
+
+
+def _commonest(log: Log, column: str, end: int) -> tuple[list[str], int]:
+    """The values with the most impressions, and how many others there are."""
+    rows = f"{log.showings} WHERE {column} IS NOT NULL AND timestamp < {end}"
+    query = f"SELECT {column}, sum(events) FROM {rows} GROUP BY 1 ORDER BY 1"
+    counts = Counter(dict(log.session.sql(query).fetchall()))
+    return [name for name, _ in counts.most_common(MOST_SERIES)], max(len(counts) - MOST_SERIES, 0)
+
+
+def _place(column: str, names: Sequence[str]) -> str:
+    """After the `names` comes no value, and then any other."""
+    places = "".join(f" WHEN {column} = {text(name)} THEN {place}" for place, name in enumerate(names))
+    return f"CASE WHEN {column} IS NULL THEN {len(names)}{places} ELSE {len(names) + 1} END AS {column}"

@@ -1,0 +1,143 @@
+"""One metric's filter and breakdown, as columns of the users' table.
+
+A property that says who a user is picks and splits users, and all their events count. For a metric per impression or
+per event, and for a property that says where or what, it picks and splits the events instead.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from pusula import phrasing
+from pusula.agreement.causes.case import UNKNOWN
+from pusula.analysis.metric_notes import metric_notes
+from pusula.engine.facts import Fact, Gatherer
+from pusula.engine.population import Columns, Population
+from pusula.engine.properties import users_matching
+from pusula.engine.scope import Scope
+from pusula.engine.segments import MOST_VALUES, OTHER, group_users
+from pusula.engine.tallies import Ratio, missing_property, tally_users
+from pusula.engine.user_sums import Amounts, sum_by_user
+from pusula.experiments.filters import Clause, Filter, clauses_of
+from pusula.experiments.metrics import OnlineMetric, Tally
+from pusula.exploration.question import Question
+
+
+@dataclass(frozen=True)
+class Group:
+    columns: Columns
+    # SQL for those of the users who count that are said to be in it.
+    members: str = "true"
+
+
+@dataclass(frozen=True)
+class Groups:
+    population: Population
+    # Without a breakdown, the only one is None.
+    by_name: dict[str | None, Group]
+    # The properties that were read from each event, and not once for each user.
+    of_events: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def among_users(groups: Groups, where: Filter, by: str | None, values: Callable[[str], str | None]) -> Groups:
+    """Keep the users who match, and split them. `values` is as UserProperties.values."""
+    population, kept, split = groups.population, "true", values(by) if by else None
+    session = population.session
+    if where and (matching := users_matching(session, str(population.table), [where], values)[0]):
+        table = sum_by_user(session, population.table, [Amounts(matching, {"kept": "1"})], {"kept": "INT"})
+        population, kept = replace(population, table=table), "kept = 1"
+        split = split and f"(SELECT * FROM {split} JOIN {matching} USING (number))"
+
+    def only(group: Group, users: str) -> Group:
+        return replace(group, columns=replace(group.columns, eligible=f"{group.columns.eligible} AND {users}"))
+
+    by_name = {name: only(group, kept) for name, group in groups.by_name.items()}
+    if split:
+        grouping = group_users(population, split)
+        population, labels = grouping.population, list(grouping.labels)
+        by_name = {name: only(by_name[None], f"label = {labels.index(name)}") for name in (*labels[2:], OTHER, UNKNOWN)}
+    return replace(groups, population=population, by_name=by_name)
+
+
+@dataclass(frozen=True)
+class EventGroups:
+    """`gatherer` must know the question's properties for each metric's events."""
+
+    question: Question
+    gatherer: Gatherer
+    scope: Scope
+    # The time of the users' newest event.
+    last: int | None
+    cuped: bool
+
+    def of(self, name: str, metric: OnlineMetric) -> Groups:
+        question, properties = self.question, self.gatherer.properties
+        of_events = [each for each in question.properties if not self._is_of_users(each, metric)]
+        by = question.by if question.by in of_events else None
+        filtered = metric.narrowed(clauses_of({n: each for n, each in question.where.items() if n in of_events}))
+        whole = filtered.narrowed([Clause(by, has_value=True)] if by else [])
+        parts: dict[str | None, OnlineMetric] = {UNKNOWN if by else None: whole}
+        if by and not missing_property(properties, whole):
+            parts = {label: filtered.narrowed([clause]) for label, clause in self._groups(whole, by).items()}
+        keys = {label: f"{name} {place}" if by else name for place, label in enumerate(parts)}
+        seen = {label: fact for label, each in parts.items() if (fact := self._activity(each, of_events))}
+        tallied = tally_users(
+            self.gatherer.cohort,
+            self.last if metric.closes else None,
+            self.scope,
+            {name: whole} | {keys[label]: each for label, each in parts.items()},
+            seen.values(),
+            gatherer=self.gatherer,
+            history=self.cuped,
+        )
+        by_name = {label: Group(tallied.columns[key]) for label, key in keys.items()}
+        for label, fact in seen.items():
+            # Users with nothing in the group add nothing to a ratio, and would only make it look well founded.
+            columns, is_active = by_name[label].columns, f"{tallied.per_user[fact]} > 0"
+            before = [f"{sql} <> 0" for sql in columns.earlier_expressions] if columns.earlier else []
+            eligible = f"{columns.eligible} AND ({' OR '.join([is_active, *before])})"
+            by_name[label] = Group(replace(columns, eligible=eligible), is_active)
+        arms = tallied.population.arms({name: tallied.columns[name]})[name]
+        groups = Groups(
+            tallied.population,
+            by_name,
+            of_events,
+            list(metric_notes(name, whole, tallied, arms)),
+            self._how(name, metric, of_events),
+        )
+        of_users = {n: each for n, each in question.where.items() if n not in of_events}
+        return among_users(groups, of_users, None if by else question.by, properties.of_users)
+
+    def _is_of_users(self, name: str, metric: OnlineMetric) -> bool:
+        properties = self.gatherer.properties
+        is_on_events = bool(properties.presence(name, None).own)
+        return (metric.denominator is None or not is_on_events) and properties.of_users(name) is not None
+
+    def _groups(self, whole: OnlineMetric, by: str) -> dict[str, Clause]:
+        values = self.gatherer.commonest(Ratio.of(whole, self.scope).facts, by, MOST_VALUES + 1)
+        kept = tuple(value for value in values[:MOST_VALUES] if value not in (OTHER, UNKNOWN))
+        clauses = {value: Clause(by, (value,), has_value=True) for value in kept}
+        rest = {OTHER: Clause(by, other_than=kept, has_value=True)} if len(kept) < len(values) else {}
+        return clauses | rest | {UNKNOWN: Clause(by, has_value=False)}
+
+    def _activity(self, metric: OnlineMetric, of_events: list[str]) -> Fact | None:
+        """A user's events in a group. None where every user is in it, as in the denominator of a mean."""
+        if metric.denominator is None or not of_events:
+            return None
+        lacks, subject = self.gatherer.properties.lacks, metric.denominator.subject
+        clauses = tuple(each for each in metric.clauses if not lacks(each.name, subject))
+        return Fact(Tally(None, "activity", clauses=clauses))
+
+    def _how(self, name: str, metric: OnlineMetric, of_events: list[str]) -> list[str]:
+        if metric.denominator is not None:
+            return []
+        properties, notes = self.gatherer.properties, []
+        if of_events:
+            notes.append(f"For {name}, {phrasing.listing(of_events)} picks events and not users, so every user counts.")
+        if logged := [n for n in self.question.properties if n not in of_events and properties.presence(n, None).own]:
+            first = "the event that enrolled them" if self.question.experiment else "their first event in the period"
+            notes.append(
+                f"For {name}, a user has the {phrasing.listing(logged)} of {first}, and all their events count."
+            )
+        return notes
