@@ -1,6 +1,6 @@
 """Offline evaluation beside pytrec-eval-terrier, on simulated lists.
 
-python -m benchmarks.offline_speed [--queries 100000] [--repeats 3]
+python -m benchmarks.offline_speed [--queries 100000] [--items 1000000] [--repeats 3]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import measuring
 
-DEPTH, JUDGMENTS, ITEMS = 100, 10, 200_000
+DEPTH, JUDGMENTS = 100, 10
 OURS = ("P@10", "R@10", "MRR", "MAP", "nDCG@10")
 
 PYTREC_MEANS = """
@@ -45,7 +45,7 @@ START = "start = time.perf_counter()\n"
 STOP = 'print(json.dumps({"means": means, "seconds": time.perf_counter() - start}))\n'
 
 
-def write_inputs(folder: Path, queries: int) -> None:
+def write_inputs(folder: Path, queries: int, catalogue: int) -> None:
     import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -53,8 +53,8 @@ def write_inputs(folder: Path, queries: int) -> None:
 
     rng = np.random.default_rng(0)
     # Steps that add up to less than the catalogue keep a query's items distinct.
-    steps = rng.integers(1, ITEMS // (2 * DEPTH), (queries, 2 * DEPTH))
-    items = rng.permuted((rng.integers(ITEMS, size=(queries, 1)) + steps.cumsum(axis=1)) % ITEMS, axis=1)
+    steps = rng.integers(1, catalogue // (2 * DEPTH), (queries, 2 * DEPTH))
+    items = rng.permuted((rng.integers(catalogue, size=(queries, 1)) + steps.cumsum(axis=1)) % catalogue, axis=1)
     judged = np.take_along_axis(items, rng.random(items.shape).argsort(axis=1)[:, :JUDGMENTS], axis=1)
     scores = (rng.integers(1, 2000, (queries, DEPTH)).cumsum(axis=1)[:, ::-1] / 10_000).ravel()
 
@@ -87,15 +87,26 @@ def measure(command: list[str]) -> tuple[float, float, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=100_000)
+    parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--write", type=Path, help="only write the input files, into this folder")
     arguments = parser.parse_args()
     if arguments.write:
-        write_inputs(arguments.write, arguments.queries)
+        write_inputs(arguments.write, arguments.queries, arguments.items)
         return
     with tempfile.TemporaryDirectory() as folder:
         # A child inherits its parent's peak memory, so the inputs are made in a process of their own.
-        measuring.measure(sys.executable, "-m", __spec__.name, "--queries", arguments.queries, "--write", folder)
+        measuring.measure(
+            sys.executable,
+            "-m",
+            __spec__.name,
+            "--queries",
+            arguments.queries,
+            "--items",
+            arguments.items,
+            "--write",
+            folder,
+        )
         evaluate = ["-m", "pusula_jobs", "eval", "--json", *(f"--metric={name}" for name in OURS)]
         cases = {
             "TREC files, in rank order": ("sorted", evaluate, ["-c", PEER_FILES]),

@@ -40,18 +40,19 @@ SURFACES = ("home", "search")
 
 _DAYS, _ITEMS, _SHOWN, _LISTED, _JUDGED = 14, 50_000, 10, 20, 5
 _CLICK_RATE, _SAVE_RATE, _LIFT = 0.08, 0.25, -0.03
+_DEVICES, _COUNTRIES = ("web", "ios", "android"), ("TR", "DE", "US", "BR", "JP", "IN", "GB", "FR")
 _OFFLINE_USERS = 20_000
 _DAY = 86_400_000_000
 _START = int(np.datetime64(START, "us").astype(np.int64))
 _PLAIN = csv.WriteOptions(quoting_style="none", quoting_header="none")
 
 
-def write_traffic(folder: Path, events: int, users: int, formats: list[str]) -> None:
+def write_traffic(folder: Path, events: int, users: int, formats: list[str], *, properties: bool = False) -> None:
     """events.parquet has every event. events.csv lacks the last few, which late.csv has."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:
         writers = {}
-        for day, table in enumerate(_days(events, users, range(-_DAYS, _DAYS))):
+        for day, table in enumerate(_days(events, users, range(-_DAYS, _DAYS), properties=properties)):
             if not writers:
                 for kind in formats:
                     path = folder / f"events.{kind}"
@@ -65,16 +66,21 @@ def write_traffic(folder: Path, events: int, users: int, formats: list[str]) -> 
             for kind, writer in writers.items():
                 writer.write_table(table[:kept] if kind == "csv" else table)
         csv.write_csv(table[kept:], folder / "late.csv", _PLAIN)
-    with csv.CSVWriter(folder / "older.csv", table.schema, write_options=_PLAIN) as older:
-        for table in _days(events, users, range(-4 * _DAYS, -_DAYS), prefix="old-"):
-            older.write_table(table)
-    _write_exposures(folder, users)
+    if not properties:
+        _write_history_and_overlap(folder, events, users, table.schema)
     _write_users(folder, users)
     _write_offline(folder, min(users, _OFFLINE_USERS))
     (folder / "experiment.json").write_text(json.dumps(SPEC))
 
 
-def _days(events: int, users: int, days: range, prefix: str = "") -> Iterator[pa.Table]:
+def _write_history_and_overlap(folder: Path, events: int, users: int, schema: pa.Schema) -> None:
+    with csv.CSVWriter(folder / "older.csv", schema, write_options=_PLAIN) as older:
+        for table in _days(events, users, range(-4 * _DAYS, -_DAYS), prefix="old-"):
+            older.write_table(table)
+    _write_exposures(folder, users)
+
+
+def _days(events: int, users: int, days: range, prefix: str = "", *, properties: bool = False) -> Iterator[pa.Table]:
     """Every user sees the experiment once. Their other visits follow a skewed rate, and go to either surface."""
     rng = np.random.default_rng(0)
     activity = rng.lognormal(0, 1, users).cumsum()
@@ -98,7 +104,7 @@ def _days(events: int, users: int, days: range, prefix: str = "") -> Iterator[pa
         time = time[row] + kind * 7_000_000
         order = np.argsort(time, kind="stable")
         row, kind, outside = row[order], kind[order], ~in_test[row[order]]
-        yield pa.table(
+        table = pa.table(
             {
                 "event_id": _named(f"{prefix}e", rows + np.arange(len(row))),
                 "timestamp": pa.array(time[order], pa.timestamp("us", "UTC")),
@@ -113,6 +119,17 @@ def _days(events: int, users: int, days: range, prefix: str = "") -> Iterator[pa
                 "model": pa.array(MODELS).take(pa.array(treated[row], mask=kind > 0)),
             }
         )
+        if properties:
+            # A user has one country, and one visit in ten is from another device than usual.
+            device = (visitor + (np.random.default_rng(day + 99).random(len(visitor)) < 0.1))[visit][row] % len(
+                _DEVICES
+            )
+            for name, values, which in (
+                ("device", _DEVICES, device),
+                ("country", _COUNTRIES, user[row] // 3 % len(_COUNTRIES)),
+            ):
+                table = table.append_column(name, pa.array(values).take(pa.array(which, mask=kind > 0)))
+        yield table
         requests, rows = requests + len(visitor), rows + len(row)
 
 
@@ -173,8 +190,15 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--users", type=int, help=f"by default one for every {EVENTS_PER_USER} events")
     parser.add_argument("--format", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
+    parser.add_argument("--properties", action="store_true", help="give impressions a device and a country")
     given = parser.parse_args()
-    write_traffic(given.folder, given.events, given.users or given.events // EVENTS_PER_USER, given.format)
+    write_traffic(
+        given.folder,
+        given.events,
+        given.users or given.events // EVENTS_PER_USER,
+        given.format,
+        properties=given.properties,
+    )
 
 
 if __name__ == "__main__":

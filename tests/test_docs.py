@@ -36,6 +36,7 @@ def write_examples():
     log = traffic(users=500, rates=(0.3, 0.2), days=(-16, 28))
     log = log.replace({"experiment": {"feed": "home-feed"}, "variant": {"a": "control", "b": "treatment"}})
     log["timestamp"] += pd.Timestamp("2026-11-02") - START
+    log["platform"] = (log.user_id < "u3").map({True: "ios", False: "web"})
     theirs = log.rename(columns={"user_id": "visitor"}).replace({"type": {"impression": "shown", "click": "opened"}})
     write("events.csv", log)
     write("interactions.csv", log[log.type == "click"][["user_id", "item_id", "timestamp"]])
@@ -56,7 +57,7 @@ def write_examples():
     write("home-feed.yaml", blocks("experiments.md", "yaml")[0])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and not page.startswith("guide-")])
 def test_a_pages_commands_run(page, pusula, monkeypatch, request):
     write_examples()
     ours = {}

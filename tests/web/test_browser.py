@@ -74,6 +74,12 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
             visit.look()
         visit.click("The offline winner lost")
         expect(page.frame_locator("iframe").get_by_role("img")).to_have_count(3)
+        visit.look("/product?by=model")
+        visit.click("Explore this period")
+        page.get_by_label("Break down by").fill("habit")
+        visit.click("Explore", "button")
+        expect(page.locator(".verdict")).to_contain_text("By habit, ctr runs from", timeout=60_000)
+        visit.look()
         for path in ("/jobs", "/docs", "/settings", "/settings/subscriptions", "/settings/audit-log"):
             visit.look(path)
 
