@@ -110,6 +110,13 @@ def test_events_with_no_such_property_take_their_users(pusula):
     assert {each["group"]: each["value"] for each in found["rows"]} == {"ios": 30, "web": 8}
 
 
+def test_clicks_from_before_impressions_were_logged_are_told_of(pusula):
+    log = traffic()
+    load_events(pusula, log[(log.type != "impression") | (log.timestamp >= START)])
+    assert "follow no logged impression" in pusula.json("explore")["warnings"][0]
+    assert pusula.json("explore", "--since", "2025-03-04")["warnings"] == []
+
+
 def test_beyond_twenty_values_the_rest_are_one_group(pusula):
     load_events(pusula, traffic())
     rows = pusula.json("explore", "-m", "clicks_per_user", "--by", "item_id")["rows"]

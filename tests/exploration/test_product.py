@@ -46,8 +46,8 @@ def test_the_page_marks_experiments_and_follows_new_events(pusula, workspace):
     Worker(workspace).tick()
     page = site.get("/product?by=model").text
     assert f"had {(log.type == 'impression').sum():,} impressions" in page
-    assert ("feed: started" in page, "decided: ship b" in page) == (True, True)
-    assert "feed: started" not in site.get("/product?surface=search").text
+    assert ("feed started" in page, "decided: ship b" in page) == (True, True)
+    assert "feed started" not in site.get("/product?surface=search").text
     pusula("imports", "undo", pusula.json("imports", "list")[0]["id"])
     assert "will bring them up to date" in site.get("/product").text
     Worker(workspace).tick()

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pusula import phrasing
 
-_STRAY_SHARE = 0.05
+STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,4 @@ class Seen:
 
 def share_seen(count: int, of: int, fact: str, advice: str) -> Seen:
     share = count / of
-    return Seen(f"{count:,} of {of:,} {fact} ({phrasing.percent(share)}).", advice if share > _STRAY_SHARE else None)
+    return Seen(f"{count:,} of {of:,} {fact} ({phrasing.percent(share)}).", advice if share > STRAY_SHARE else None)

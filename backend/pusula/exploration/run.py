@@ -7,6 +7,7 @@ from datetime import datetime
 from pusula import phrasing
 from pusula.agreement.pairs import State
 from pusula.agreement.sides import Hold, Rules
+from pusula.analysis.checks import STRAY_SHARE
 from pusula.analysis.counted import FROM_OUTCOMES, place_of, with_exclusions
 from pusula.analysis.online_data import from_outcomes
 from pusula.analysis.opening import Opened, with_experiment
@@ -26,7 +27,7 @@ from pusula.exploration.comparing import Compared, compare, finding
 from pusula.exploration.groups import EventGroups, Group, Groups, among_users
 from pusula.exploration.question import Question
 from pusula.exploration.result import Exploration
-from pusula.sources.sql import Session, one_row
+from pusula.sources.sql import Session, one_row, texts
 from pusula.stats.procedure import Procedure
 from pusula.store import experiments, properties
 from pusula.times import from_micros, to_micros, utc_now
@@ -149,12 +150,30 @@ def _from_events(
         enrolled=list(map(cohort.enrolment.users, window.variants)),
         period=(from_micros(first), from_micros(last)),
         properties=described,
+        warnings=_untied(cohort, metrics),
         notes=[
             f"{name} counts {place}."
             for name, place in places.items()
             if question.experiment or metrics[name].where or metrics[name].is_on_surfaces
         ],
     )
+
+
+def _untied(cohort: Cohort, metrics: Mapping[str, OnlineMetric]) -> list[str]:
+    """A log may have kept its clicks for longer than its impressions."""
+    types = {each.numerator.event for each in metrics.values() if each.is_per_impression and not each.is_of_lists}
+    if not (kinds := texts(filter(None, types - {"impression"}))):
+        return []
+    rows = cohort.of_users(f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}) AND item_id IS NOT NULL)")
+    counts = cohort.session.sql(
+        f"SELECT type, count(*), count(impression) FROM {rows} GROUP BY 1 ORDER BY 1"
+    ).fetchall()
+    return [
+        f"{events - tied:,} of {phrasing.count(events, f'{kind} event')} follow no logged impression of their item. "
+        "Where they count, they raise a rate per impression."
+        for kind, events, tied in counts
+        if events - tied > STRAY_SHARE * events
+    ]
 
 
 def _from_outcomes(opened: Opened, question: Question, metrics: Mapping[str, OnlineMetric]) -> _Data:

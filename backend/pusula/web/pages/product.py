@@ -22,9 +22,8 @@ router = APIRouter()
 
 _SPLITS = {"surface": "Surface", "model": "Model", "all": "None"}
 _DAYS = [
-    Column("day", "Day"),
-    Column("surface", "Surface"),
-    Column("model", "Model"),
+    Column("day", "Day", note="line"),
+    *map(Column, ("surface", "model")),
     Column("users", "Users", "count"),
     Column("impressions", "Impressions", "count"),
     *(
@@ -65,7 +64,7 @@ def product(
     happened = sorted(row for row in _happenings(every, surface) if first <= row[0] <= now.date())
     numbers = {day: place for place, day in enumerate(dict.fromkeys(day for day, *_ in happened), 1)}
     marks = [
-        Mark(day, str(number), "; ".join(f"{key}: {what}" for at, key, what in happened if at == day))
+        Mark(day, str(number), "; ".join(f"{key} {what}" for at, key, what in happened if at == day))
         for day, number in numbers.items()
         if day <= last + timedelta(days=7)
     ]
@@ -88,7 +87,7 @@ def product(
             "days",
             "Each day",
             _DAYS,
-            (vars(row) | {"surface": row.surface or "All", "model": row.model or "All"} for row in rows),
+            (vars(row) | {"line": ", ".join(filter(None, [row.surface, row.model]))} for row in rows),
         ),
         Table("marks", "Experiments and decisions", _MARKS, listed),
         product=found,
@@ -126,6 +125,6 @@ def _happenings(every: Iterable[Experiment], surface: str) -> Iterator[tuple[dat
         if surface and spec.surface and surface not in (named_surfaces(spec.surface) or [surface]):
             continue
         moments = [(spec.start, "started"), (experiment.end, "ended")]
-        moments += [(phase.start, "new weights") for phase in experiment.phases[1:]]
-        moments += [(decision.at, f"decided: {decision.label}")] if decision else []
+        moments += [(phase.start, "got new weights") for phase in experiment.phases[1:]]
+        moments += [(decision.at, f"was decided: {decision.label}")] if decision else []
         yield from ((when.date(), spec.key, what) for when, what in moments if when)
