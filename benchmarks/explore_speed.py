@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.event_speed import ROOT
 from benchmarks.measuring import PUSULA, measure, median
 
+PEERS = ("rule", "shortcut")
 QUESTION = ("explore", "--metric", "ctr", "--where", "device=ios", "--by", "country", "--json")
 
 
@@ -30,20 +31,20 @@ def main() -> None:
         measure(sys.executable, "-m", "benchmarks.traffic", scratch, *options)
         measure(*PUSULA, "import", "events", events, home=home)
         print(f"the first, which also builds the day summaries: {measure(*PUSULA, *QUESTION, home=home)}", flush=True)
-        pairs = [
-            (
-                measure(*PUSULA, *QUESTION, home=home),
-                measure(sys.executable, "-m", "benchmarks.peer_exploration", events),
-            )
+        peer = (sys.executable, "-m", "benchmarks.peer_exploration", events)
+        rounds = [
+            (measure(*PUSULA, *QUESTION, home=home), *(measure(*peer, way) for way in PEERS))
             for _ in range(given.repeats)
         ]
-    ours, peer = (median(each) for each in zip(*pairs, strict=True))
-    found, expected = ({row["group"]: row for row in json.loads(each.output)["rows"]} for each in (ours, peer))
-    for group, row in expected.items():
-        numbers = zip((row["value"], *row["ci"]), (found[group]["value"], *found[group]["ci"]), strict=True)
-        if not all(math.isclose(*pair, rel_tol=1e-4) for pair in numbers):
-            raise SystemExit(f"The two disagree on {group}: {row} and {found[group]}")
-    print(f"pandas: {peer}\nexplore: {ours.beside(peer)}")
+    ours, *peers = (median(each) for each in zip(*rounds, strict=True))
+    found = {row["group"]: row for row in json.loads(ours.output)["rows"]}
+    for way, theirs in zip(PEERS, peers, strict=True):
+        for row in json.loads(theirs.output)["rows"]:
+            own = found[row["group"]]
+            numbers = zip((row["value"], *row["ci"]), (own["value"], *own["ci"]), strict=True)
+            if not all(math.isclose(*pair, rel_tol=1e-4) for pair in numbers):
+                raise SystemExit(f"The two disagree: {row} and {own}")
+        print(f"pandas, by {way}: {theirs}\nexplore: {ours.beside(theirs)}")
 
 
 if __name__ == "__main__":

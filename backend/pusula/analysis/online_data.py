@@ -10,7 +10,7 @@ from pusula.engine.bots import BOT_FACTS
 from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort, Enrolment
 from pusula.engine.daily import daily_facts, daily_ratios
-from pusula.engine.facts import Gathered
+from pusula.engine.facts import ACTIVITY, Gathered
 from pusula.engine.outcomes import column_values, has_columns_for, tally_outcomes, values_of_queries
 from pusula.engine.positions import position_ratios
 from pusula.engine.queries import Asked
@@ -139,7 +139,7 @@ def from_events(
     declared += [fact for ratio in (strays, *positions.values()) for fact in ratio.facts]
     return FromEvents(
         tallied=tally_users(
-            cohort, census.last, scope, {**metrics, **standard}, [*BOT_FACTS, *(declared if standard else ())]
+            cohort, census.last, scope, {**metrics, **standard}, [ACTIVITY, *BOT_FACTS, *(declared if standard else ())]
         ),
         census=census,
         lists=lists,

@@ -86,6 +86,10 @@ class Cohort:
         counts = f"{self.counts(history=history)} AND {'true' if any_day else self.window.on_counted_day}"
         return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {counts})"
 
+    def counting(self, rows: str, *, history: bool = False) -> str:
+        """As `of_users`, for rows that have their user's columns already."""
+        return f"(SELECT * FROM {rows} WHERE {self.counts(history=history)} AND {self.window.on_counted_day})"
+
     def with_undated(self, types: Sequence[str]) -> "Cohort":
         """Events that have only a date cannot be ordered within it. On the day of exposure, these types count."""
         log = self.log

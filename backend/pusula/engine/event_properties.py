@@ -13,11 +13,12 @@ from pusula.engine.properties import NEW_USER, custom, holds, names_in, number_i
 from pusula.engine.showings import page_of
 from pusula.experiments.filters import Clause
 from pusula.experiments.metrics import Tally
-from pusula.sources.sql import key_of, table, texts
+from pusula.sources.sql import key_of, shared_by_all, table, texts
 
 # These say where and what, and never who the user is.
 _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
 COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
+_COHORT_COLUMNS = "number, arm, phase, t0"
 _OF_USERS = ("user_id", NEW_USER)
 # A property is numeric if this share of its values are numbers. A few may be words such as "n/a".
 _NUMERIC = 0.9
@@ -69,12 +70,12 @@ class EventProperties:
                 choices.insert(1, f"CASE WHEN type IN ({texts(types)}) THEN entry_{n} END")
             cells += f", coalesce({', '.join(choices)}) AS text_{n}"
         source = self._shown if kind == "showings" else self._acted
-        return f"(SELECT *{cells} FROM {cohort.of_users(source, history=history)} {joins})"
+        return f"(SELECT *{cells} FROM {cohort.counting(source, history=history)} {joins})"
 
     def lists(self, lists: str, cohort: Cohort, *, history: bool = False) -> str:
         """The same for a table of lists. Each has what the impressions that opened it share."""
-        opening = key_of("user_key", "timestamp", "surface")
-        shared = ", ".join(f"{_shared(f'text_{n}')} AS text_{n}" for n in self._places.values())
+        opening = key_of("number", "timestamp", "surface")
+        shared = ", ".join(f"{shared_by_all(f'text_{n}')} AS text_{n}" for n in self._places.values())
         shown = f"SELECT {opening} AS opening, {shared} FROM {self.rows('showings', cohort, history=True)} GROUP BY 1"
         own = f"SELECT *, {opening} AS opening FROM {cohort.of_users(lists, history=history)}"
         return f"(SELECT * FROM ({own}) LEFT JOIN ({shown}) USING (opening))"
@@ -117,7 +118,7 @@ class EventProperties:
         return sorted(kind for kind, each in self._presence[name].items() if not each.having)
 
     def differs_within_users(self, name: str) -> bool:
-        n, counted = self._places[name], (self._cohort.of_users(each) for each in (self._shown, self._acted))
+        n, counted = self._places[name], map(self._cohort.counting, (self._shown, self._acted))
         values = " UNION ALL ".join(f"SELECT number, value_{n} AS value FROM {rows}" for rows in counted)
         query = f"SELECT 1 FROM ({values}) GROUP BY number HAVING min(value) <> max(value) LIMIT 1"
         return bool(self._session.sql(query).fetchall())
@@ -142,52 +143,49 @@ class EventProperties:
 
     @cached_property
     def _shown(self) -> str:
-        """A table of impressions that are alike, with their number as `events`."""
-        cohort, log = self._cohort, self._cohort.log
-        has_custom = self._session.sql(f"SELECT 1 FROM {log.showings} WHERE has_properties LIMIT 1").fetchall()
-        owns = {name: _own(name) if has_custom or name in COLUMNS else "CAST(NULL AS VARCHAR)" for name in self._places}
-        rows, events, page = f"(SELECT *, 'impression' AS type FROM {log.showings})", "sum(events)", "page"
-        if any(name not in (*_SUMMARISED, "user_id") and (has_custom or name in COLUMNS) for name in self._places):
-            rows, events = log.events("impressions", log.start), "count(*)"
+        """Impressions that are alike, with their number as `events`."""
+        log, shared = self._cohort.log, f"{_COHORT_COLUMNS}, timestamp, surface"
+        owns = "".join(f", {_own(name)} AS own_{n}" for name, n in self._places.items())
+        lists = self._theirs(f"(SELECT *, 'impression' AS type FROM {log.showings})")
+        query = f"SELECT {shared}, page {owns}, events, value FROM {lists}"
+        if self._needs_single_impressions():
             page = page_of() if self._has_actions_on_lists else "CAST(0 AS BIGINT)"
-        cells = "".join(f", {sql} AS own_{self._places[name]}" for name, sql in owns.items())
-        places = ", ".join(str(n) for n in range(1, len(owns) + 5))
-        query = f"""
-            SELECT *, 'impression' AS type{"".join(f", own_{n} AS value_{n}" for n in self._places.values())} FROM (
-                SELECT user_key, timestamp, surface, {page} AS page {cells},
-                       CAST({events} AS INT) AS events, sum(value) AS value
-                FROM {rows} WHERE {self._is_of_cohort} GROUP BY {places}
-            )
-        """
-        return table(cohort.session, "described_showings", query)
+            places = ", ".join(str(n + 1) for n in range(shared.count(",") + 2 + len(self._places)))
+            query = f"""
+                SELECT {shared}, {page} AS page {owns}, CAST(count(*) AS INT) AS events, sum(value) AS value
+                FROM {self._theirs(log.events("impressions", log.start))} GROUP BY {places}
+            """
+        values = "".join(f", own_{n} AS value_{n}" for n in self._places.values())
+        return f"(SELECT *, 'impression' AS type {values} FROM {table(self._session, 'described_showings', query)})"
+
+    def _needs_single_impressions(self) -> bool:
+        """The summaries have only what a list's impressions share."""
+        names = self._places.keys() - {*_SUMMARISED, "user_id"}
+        mixed = f"SELECT 1 FROM {self._cohort.log.showings} WHERE has_properties AND properties IS NULL LIMIT 1"
+        return bool(names and (names & set(COLUMNS) or self._session.sql(mixed).fetchall()))
 
     @cached_property
     def _acted(self) -> str:
         taken = [name for name in self._places if name not in COLUMNS and self._is_text_shown(name)]
-        rows = f"(SELECT * FROM {self._cohort.log.others} WHERE {self._is_of_cohort})"
-        shown = {name: custom(name, "shown_properties") for name in taken}
+        rows, shown = self._theirs(self._cohort.log.others), {name: custom(name, "shown_properties") for name in taken}
         if taken and self._has_actions_on_lists:
-            shared = ", ".join(f"{_shared(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
-            rows += (
-                f" LEFT JOIN (SELECT user_key, page, {shared} FROM {self._shown} GROUP BY 1, 2) USING (user_key, page)"
-            )
+            shared = ", ".join(f"{shared_by_all(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
+            rows += f" LEFT JOIN (SELECT number, page, {shared} FROM {self._shown} GROUP BY 1, 2) USING (number, page)"
             shown = {
                 name: f"CASE WHEN item_id IS NOT NULL THEN {sql} "
                 f"WHEN impression IS NOT NULL THEN shared_{self._places[name]} END"
                 for name, sql in shown.items()
             }
-        cells = "".join(
-            f", {_own(name)} AS own_{n}, coalesce({_own(name)}, {shown.get(name, 'NULL')}) AS value_{n}"
+        owns = "".join(
+            f", {_own(name)} AS own_{n}, {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}"
             for name, n in self._places.items()
         )
-        query = f"SELECT user_key, timestamp, surface, type, value, 1 AS events {cells} FROM {rows}"
-        return table(self._session, "described_others", query)
+        query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, type, value {owns} FROM {rows}"
+        values = "".join(f", coalesce(own_{n}, taken_{n}) AS value_{n}" for n in self._places.values())
+        return f"(SELECT *, 1 AS events {values} FROM {table(self._session, 'described_others', query)})"
 
-    @property
-    def _is_of_cohort(self) -> str:
-        return (
-            "true" if self._cohort.window.has_everyone else f"user_key IN (SELECT user_key FROM {self._cohort.users})"
-        )
+    def _theirs(self, rows: str) -> str:
+        return self._cohort.of_users(rows, history=True, any_day=True)
 
     @cached_property
     def _has_actions_on_lists(self) -> bool:
@@ -208,26 +206,28 @@ class EventProperties:
         return {name: self._on_impressions[name] | each for name, each in self._count(self._acted).items()}
 
     def _count(self, rows: str) -> dict[str, dict[str, Presence]]:
-        found: dict[str, dict[str, Presence]] = {name: {} for name in self._places}
-        for name, n in self._places.items():
-            own, number = f"own_{n}", number_in(f"own_{n}")
-            sums = (f"sum(CASE WHEN {each} IS NULL THEN 0 ELSE events END)" for each in (own, number, "has_value"))
-            query = f"""
-                SELECT type, sum(events), {", ".join(sums)}, min(CASE WHEN {number} IS NULL THEN {own} END) FROM (
-                    SELECT type, {own}, CASE WHEN value_{n} IS NOT NULL THEN 1 END AS has_value, sum(events) AS events
-                    FROM {self._cohort.of_users(rows)} GROUP BY 1, 2, 3
-                ) GROUP BY 1
-            """
-            found[name] = {kind: Presence(*counts) for kind, *counts in self._session.sql(query).fetchall()}
-        return found
+        """Rows that are alike are joined first, since reading a text as a number is slow."""
+        cells, sums = [], []
+        for n in self._places.values():
+            number = number_in(f"own_{n}")
+            cells += [f"own_{n}", f"CASE WHEN value_{n} IS NOT NULL THEN 1 END AS has_{n}"]
+            sums += [
+                f"sum(CASE WHEN {each} IS NULL THEN 0 ELSE events END)" for each in (f"own_{n}", number, f"has_{n}")
+            ]
+            sums.append(f"min(CASE WHEN {number} IS NULL THEN own_{n} END)")
+        found = self._session.sql(f"""
+            SELECT type, sum(events), {", ".join(sums)} FROM (
+                SELECT type, {", ".join(cells)}, sum(events) AS events FROM {self._cohort.counting(rows)}
+                GROUP BY {", ".join(str(n + 1) for n in range(len(cells) + 1))}
+            ) GROUP BY 1
+        """).fetchall()
+        return {
+            name: {kind: Presence(events, *rest[4 * n : 4 * n + 4]) for kind, events, *rest in found}
+            for name, n in self._places.items()
+        }
 
 
 def _own(name: str) -> str:
     if name == "user_id":
         return "CAST(NULL AS VARCHAR)"
     return f"CAST({name} AS VARCHAR)" if name in COLUMNS else custom(name)
-
-
-def _shared(column: str) -> str:
-    """An aggregate for the one value that every row has."""
-    return f"CASE WHEN min({column}) = max({column}) AND count({column}) = count(*) THEN min({column}) END"

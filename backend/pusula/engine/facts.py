@@ -61,7 +61,7 @@ class Gatherer:
         return score_lists(self.cohort)
 
     def by_user(self, facts: Iterable[Fact]) -> Gathered:
-        columns, parts = self._declared([ACTIVITY, *facts])
+        columns, parts = self._declared(facts)
         kinds = {column: "INT" if fact.is_count else "DOUBLE" for fact, column in columns.items()}
         return Gathered(sum_by_user(self.cohort.session, Users(self.cohort.users), parts, kinds), columns)
 
@@ -129,7 +129,12 @@ class Gatherer:
             source = self._source(rows, described=described, history=any(fact.earlier for fact in columns))
             flagged = ", ".join(f"CAST(coalesce({sql}, false) AS INT) AS {flag}" for sql, flag in flags.items())
             adds = {column: f"{flags[condition]} * {amount}" for column, (condition, amount) in wanted.items()}
-            parts.append(Amounts(f"(SELECT *, {flagged} FROM {source})", adds))
+            # A filter may leave few rows that add to anything.
+            shared = set.intersection(*(set(fact.tally.clauses) for fact in columns if columns[fact] in wanted))
+            subjects = {fact.tally.subject for fact in columns if columns[fact] in wanted}
+            needed = (each for each in shared if not any(self.properties.lacks(each.name, kind) for kind in subjects))
+            kept = self.properties.condition(sorted(needed, key=repr), next(iter(subjects)))
+            parts.append(Amounts(f"(SELECT *, {flagged} FROM {source} WHERE {kept})", adds))
         return columns, parts
 
     def _amount(self, fact: Fact, rows: _Rows) -> tuple[str, str] | None:

@@ -1,6 +1,6 @@
 """The day summary of impressions: one row for what a user was shown at one instant, which is usually one list."""
 
-from pusula.sources.sql import Session, drop, key_of, one_row, table
+from pusula.sources.sql import Session, drop, key_of, one_row, shared_by_all, table
 
 # A row's positions are bits of one number, so a longer list takes a row for each block of this many.
 BLOCK = 60
@@ -28,6 +28,7 @@ def summarise_showings(session: Session, impressions: str) -> str:
     """A table with the columns that a row's impressions share, and `page`, `events`, `value` and `digest`.
 
     It has `copies` impressions at each position in `block` and `slots`, from `first_position` to `last_position`.
+    `properties` is null unless they all have the same.
     """
     rows = f"(SELECT *, CAST((position - 1) // {BLOCK} AS INT) AS block FROM {impressions})"
     group = key_of(*_SHARED, "block")
@@ -37,7 +38,7 @@ def summarise_showings(session: Session, impressions: str) -> str:
             SELECT {_KEPT}, {page_of()} AS page, block, {group} AS showing, CAST(count(*) AS INT) AS events,
                    bit_or(CAST(1 AS BIGINT) << ((position - 1) % {BLOCK})) AS slots,
                    min(position) AS first_position, max(position) AS last_position, sum(value) AS value,
-                   count(properties) > 0 AS has_properties,
+                   count(properties) > 0 AS has_properties, {shared_by_all("properties")} AS properties,
                    CAST(sum({key_of("item_id", "position", "value", "properties")} >> 31) AS BIGINT) AS contents
             FROM {source} GROUP BY {", ".join((*_SHARED, "block", *also))}
         """

@@ -27,6 +27,7 @@ from pusula.exploration.comparing import Compared, compare, finding
 from pusula.exploration.groups import EventGroups, Group, Groups, among_users
 from pusula.exploration.question import Question
 from pusula.exploration.result import Exploration
+from pusula.sources.source import within
 from pusula.sources.sql import Session, one_row, texts
 from pusula.stats.procedure import Procedure
 from pusula.store import experiments, properties
@@ -135,9 +136,7 @@ def _from_events(
 ) -> _Data:
     window, log, asked = cohort.window, cohort.log, [Clause(name) for name in question.properties]
     described = EventProperties(cohort, (tally for each in metrics.values() for tally in each.narrowed(asked).tallies))
-    rows = " UNION ALL ".join(
-        f"SELECT timestamp FROM {cohort.of_users(each, any_day=True)}" for each in (log.showings, log.others)
-    )
+    rows = " UNION ALL ".join(f"SELECT timestamp FROM {_counted(cohort, each)}" for each in (log.showings, log.others))
     first, last = one_row(cohort.session, f"SELECT min(timestamp), max(timestamp) FROM ({rows})")
     if last is None:
         whose = f"of a user of {question.experiment} " if question.experiment else ""
@@ -159,12 +158,18 @@ def _from_events(
     )
 
 
+def _counted(cohort: Cohort, rows: str) -> str:
+    """With everyone in the cohort, it need not be asked whose an event is."""
+    window = cohort.window
+    return within(rows, window.start, window.end) if window.has_everyone else cohort.of_users(rows, any_day=True)
+
+
 def _untied(cohort: Cohort, metrics: Mapping[str, OnlineMetric]) -> list[str]:
     """A log may have kept its clicks for longer than its impressions."""
     types = {each.numerator.event for each in metrics.values() if each.is_per_impression and not each.is_of_lists}
     if not (kinds := texts(filter(None, types - {"impression"}))):
         return []
-    rows = cohort.of_users(f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}) AND item_id IS NOT NULL)")
+    rows = _counted(cohort, f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}) AND item_id IS NOT NULL)")
     counts = cohort.session.sql(
         f"SELECT type, count(*), count(impression) FROM {rows} GROUP BY 1 ORDER BY 1"
     ).fetchall()

@@ -126,6 +126,11 @@ def digest_of(*columns: str, where: str = "true") -> str:
     return f"coalesce(sum(CASE WHEN {where} THEN {key_of(*columns)} END), 0)"
 
 
+def shared_by_all(column: str) -> str:
+    """An aggregate for the one value that every row has, and otherwise null."""
+    return f"CASE WHEN min({column}) = max({column}) AND count({column}) = count(*) THEN min({column}) END"
+
+
 def day_of(column: str) -> str:
     """Days since 1970. SQL's own division would round a time before that upwards."""
     return f"(({column} + {10**6 * DAY}) // {DAY} - {10**6})"
