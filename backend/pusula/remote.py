@@ -9,7 +9,9 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from pusula.errors import InputError
+from pusula.errors import ConflictError, InputError, NotFoundError
+
+_REFUSALS: dict[int, type[InputError]] = {404: NotFoundError, 409: ConflictError}
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -50,7 +52,11 @@ def _reply(server: str, request: Request, seconds: float) -> Any:
     except HTTPError as error:
         hint = " Give a key that may, in PUSULA_API_KEY." if error.code in (401, 403) else ""
         refusal = f"{server} answered {error.code}: {_message(error)}{hint}"
-        raise (InputError(refusal) if error.code < 500 else OSError(0, refusal.rstrip("."), "The server")) from None
+        raise (
+            _REFUSALS.get(error.code, InputError)(refusal)
+            if error.code < 500
+            else OSError(0, refusal.rstrip("."), "The server")
+        ) from None
     except (OSError, HTTPException) as error:
         raise OSError(0, f"no answer ({getattr(error, 'reason', error)})", urlsplit(server).netloc) from None
     except ValueError:

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from benchmarks.percentile_coverage import coverage
-from tests.samples import START, analyse, event, row, spec_file, traffic, write
+from tests.samples import START, analyse, check, event, row, spec_file, traffic, write
 
 SLOW = {"type": "percentile", "of": "latency_ms(response)", "percentile": 90, "lower_is_better": True}
 
@@ -59,7 +59,11 @@ def test_a_filter_takes_text_from_the_impression_and_a_sum_takes_no_number(pusul
 )
 def test_a_property_that_no_event_has_is_never_a_zero(pusula, metric, words):
     log = traffic(users=100)
-    for name, kind, value in (("dwell_ms", "click", 5), ("price", "click", "1,5"), ("score", "impression", 2)):
+    for name, kind, value in (
+        ("dwell_ms", "click", 5),
+        ("price", "click", "1,5"),
+        ("score", "impression", log.position),
+    ):
         log[name] = np.where(log.type == kind, value, None)
     analysis = analyse(pusula, log, metrics={"own": metric}, online={"guardrails": ["own"]})
     assert (row(analysis, "own")["value"], analysis["verdict"]["guardrails"][0]["status"]) == (None, "unknown")
@@ -90,6 +94,15 @@ def test_a_percentile_as_the_primary_metric_is_exact_in_each_segment(pusula):
     )
 
 
+def test_numbers_that_one_variant_logs_less_often_are_a_warning(pusula):
+    log = traffic(users=1500)
+    log["dwell_ms"] = np.where(log.index % np.where(log.variant == "b", 2, 5) > 0, 900, np.nan)
+    dwell = {"type": "ratio", "of": "dwell_ms(click)", "per": "click"}
+    metrics = {"dwell": dwell, "known": dwell | {"where": {"dwell_ms": {"min": 0}}}}
+    analysis = analyse(pusula, log, metrics=metrics, online={"secondary": list(metrics)})
+    assert (check(analysis, "missing_numbers")["status"], row(analysis, "known")["value"]) == ("warning", approx(900))
+
+
 def test_percentile_intervals_cover_on_skewed_clustered_users():
     replicates = 500
     for rate in coverage(0.9, users=400, replicates=replicates):
@@ -107,7 +120,7 @@ def test_what_was_served_stands_beside_the_runs(pusula):
     ]
     spread = analyse(pusula, log, offline={"truth": "march"})["item_spread"]
     found = {(each["variant"], each["side"]): (each["coverage"], each["gini"], each["popularity"]) for each in spread}
-    # Gini is the mean absolute difference of the four counts over twice their mean. Only w had two users.
-    assert found["a", "served"] == approx((2 / 4, 20 / 32, 7 / 4))
-    assert found["b", "served"] == approx((3 / 4, 6 / 24, 4 / 4))
-    assert found["a", "offline"] == approx((2 / 4, 8 / 16, 3 / 2))
+    # Gini is the mean absolute difference of the five counts over twice their mean. Only w had two users.
+    assert found["a", "served"] == approx((2 / 5, 28 / 40, 7 / 4))
+    assert found["b", "served"] == approx((4 / 5, 8 / 40, 4 / 4))
+    assert found["a", "offline"] == approx((2 / 5, 12 / 20, 3 / 2))

@@ -117,6 +117,41 @@ def test_clicks_from_before_impressions_were_logged_are_told_of(pusula):
     assert pusula.json("explore", "--since", "2025-03-04")["warnings"] == []
 
 
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [("platform!=iOS", "Did you mean ios?"), ("platform=ios,wbe", '"wbe"'), ("platform=ios,os=x", "on its own")],
+)
+def test_a_value_that_nothing_has_is_told_of(pusula, condition, words):
+    load_events(pusula, on_platforms(traffic(users=20)))
+    assert words in pusula.json("explore", "--where", condition)["warnings"][0]
+
+
+def test_a_version_is_text_and_a_servers_exposure_hides_no_platform(pusula):
+    log = traffic(rates=(0.2, 0.3))
+    version = pd.Series(np.where(log.user_id < "u3", "5.1", "5.10"))
+    first = log[log.variant.notna()].sort_values("timestamp").drop_duplicates("user_id")
+    exposures = first[["user_id", "experiment", "variant"]].assign(
+        type="exposure", timestamp=first.timestamp - DAY / 86_400
+    )
+    analyse(pusula, pd.concat([log.assign(version=version.where(log.type == "impression")), exposures]))
+    found = pusula.json("explore", "feed", "-mctr", "-mclick/user", "--by", "version")
+    own = log.assign(version=version).query("variant == 'b' and timestamp < '2025-03-17'")
+    counts, users = own.groupby(["type", "version"]).size(), own.groupby("version").user_id.nunique()
+    for metric, expected, outcome in (("ctr", counts["impression"], "better"), ("click/user", users, "higher")):
+        rows = [each for each in found["rows"] if (each["metric"], each["variant"]) == (metric, "b")]
+        assert {each["group"]: each["value"] for each in rows} == approx((counts["click"] / expected).to_dict())
+        assert outcome in {each["outcome"] for each in rows}
+    assert all("does not clearly differ by version" in each for each in found["findings"])
+
+
+def test_what_only_clicks_have_splits_them_over_all_impressions(pusula):
+    shown = [event(f"u{n}", "impression", seconds=9) for n in range(10)]
+    load_events(pusula, [*shown, event("u0", "click", button="red"), event("u1", "click", seconds=20, button="blue")])
+    assert {
+        each["group"]: each["value"] for each in pusula.json("explore", "--by", "button")["rows"] if each["value"]
+    } == {"red": 0.1, "blue": 0.1}
+
+
 def test_beyond_twenty_values_the_rest_are_one_group(pusula):
     load_events(pusula, traffic())
     rows = pusula.json("explore", "-m", "clicks_per_user", "--by", "item_id")["rows"]

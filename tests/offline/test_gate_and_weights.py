@@ -55,6 +55,13 @@ def test_weights_give_weighted_means_and_can_turn_the_gate(pusula, files):
     assert library.evaluate(TRUTH, "old.csv", "MRR", weights=traffic)["MRR"].mean == approx(means[0])
 
 
+def test_one_query_with_nearly_all_the_weight_lets_no_broken_run_through(pusula, files):
+    write("w.csv", TRUTH[["query_id"]].assign(weight=[10_000] + [1] * 199))
+    assert (
+        pusula.run("eval", "truth.csv", "old.csv", "last.csv", "--weights", "w.csv", "--fail-if-worse", "MRR")[0] == 3
+    )
+
+
 def test_equal_weights_change_nothing(files):
     runs = {"old": "old.csv", "alike": "alike.csv"}
     plain, weighted = (library.compare(TRUTH, runs, weights=each) for each in (None, dict.fromkeys(TRUTH.query_id, 7)))

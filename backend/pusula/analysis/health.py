@@ -9,6 +9,7 @@ from pusula import phrasing
 from pusula.analysis import surface_checks, user_checks
 from pusula.analysis.checks import Seen, share_seen
 from pusula.analysis.inputs import Inputs
+from pusula.analysis.metric_notes import missing_numbers
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Health, HealthCheck
 from pusula.analysis.segments import Segmented
@@ -52,6 +53,7 @@ class Examination:
             "likely_bots": ("Likely bots", partial(user_checks.likely_bots, self.online, spec)),
             "exclusions": ("Exclusions", partial(user_checks.exclusions, self.online, spec)),
             "undated_events": ("Events with only a date", partial(user_checks.undated_events, self.online)),
+            "missing_numbers": ("Events with no number", self._missing_numbers),
             "stale_data": ("Fresh data", self._freshness),
             "surfaces": ("Surfaces counted", partial(surface_checks.surfaces, events, spec, metrics)),
             "actions_without_surface": (
@@ -258,6 +260,17 @@ class Examination:
             if share > _OUTLIER_VARIANCE
             else None,
         )
+
+    def _missing_numbers(self) -> Seen | str:
+        events = self.online.events
+        summed = [(m, tally) for m in self.online.metrics.values() for tally in m.tallies if tally.amount]
+        if events is None or not summed or not self.online.enrolment.entries:
+            return "Applies when a metric reads a number from a property."
+        gaps = [found for each in summed if (found := missing_numbers(events.tallied, *each))]
+        if not gaps:
+            return Seen("No event that counts lacks a number that a metric reads.")
+        said, differs = max(gaps, key=lambda gap: gap[1])
+        return Seen(f"{said}.", "That alone can make a lift. Check how each variant logs it." if differs else None)
 
     def _freshness(self) -> Seen | str:
         window, newest = self.inputs.window, self.online.newest

@@ -15,12 +15,18 @@ from pusula.ranking.lists import Ints, places
 
 
 def item_spread(variants: Sequence[str], events: FromEvents | None, offline: OfflineSide | None) -> list[ItemSpread]:
-    """The runs are cut at the length of the lists shown. Without runs, the catalogue is all that any variant showed."""
+    """The runs are cut at the length of the lists shown."""
     if events is None or not events.census.shown or not len(shown := events.lists.items_shown()):
         return []
     catalogue, runs = (offline.catalogue, offline.lists) if offline else (None, {})
-    everything = pc.unique(shown["item_id"])
     depth = events.lists.depth(range(len(variants))) or (offline.metric.k if offline and offline.metric else None)
+    # Only a training side says which items exist. A ground truth may have judged very few of them.
+    parts = [
+        *shown["item_id"].chunks,
+        *(each.run.items for each in runs.values()),
+        *([catalogue.items] if catalogue else []),
+    ]
+    everything = catalogue.items if catalogue and catalogue.from_training else pc.unique(pa.chunked_array(parts))
     found = []
     for arm, variant in enumerate(variants):
         own = shown.filter(pc.equal(shown["arm"], arm))
@@ -33,9 +39,9 @@ def item_spread(variants: Sequence[str], events: FromEvents | None, offline: Off
     return found
 
 
-def _figures(items: pa.Array, counts: Ints, catalogue: Catalogue | None, everything: pa.Array) -> dict[str, Any]:
+def _figures(items: pa.Array, counts: Ints, catalogue: Catalogue | None, known: pa.Array) -> dict[str, Any]:
     """As offline, an item that the catalogue lacks adds to no coverage, and has a popularity of 0."""
-    known, slots = catalogue.items if catalogue else everything, int(counts.sum())
+    slots = int(counts.sum())
     place, spread = places(items, known), np.zeros(len(known), np.int64)
     spread[place[place >= 0]] = counts[place >= 0]
     return {

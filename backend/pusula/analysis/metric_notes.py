@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pusula import phrasing
 from pusula.analysis.counted import place_of
 from pusula.engine.event_properties import EventProperties
+from pusula.engine.properties import unmatched
 from pusula.engine.tallies import Tallied, TalliedEvents, missing_property
 from pusula.errors import suggestion
+from pusula.experiments.filters import Clause, clauses_of
 from pusula.experiments.metrics import OnlineMetric, Tally
+from pusula.sources.sql import Session
 from pusula.stats.moments import Moments, total
 
-_WORTH_TELLING = 0.01
+_WORTH_TELLING, _UNEVEN, _MOST_TOLD = 0.01, 0.02, 3
 
 
 def metric_notes(
@@ -30,6 +33,8 @@ def metric_notes(
     elif events and not metric.is_of_lists and total(phases).ratio() is None:
         finds = "no such events" if metric.percentile else "nothing to divide by"
         yield f"{name} has no value: it counts {place_of(metric, events.scope)}, and finds {finds}."
+    elif metric.is_of_lists and metric.clauses and total(phases).ratio() is None:
+        yield f"{name} has no value: no list passes. A list has only the values that all its first impressions share."
     elif not any(moments.nonzero for moments in phases):
         that = " that pass the filter" if metric.clauses else ""
         wanted = f' Are there "{metric.numerator.event}" events{that}?' if metric.of and events else ""
@@ -42,7 +47,36 @@ def metric_notes(
     if len(arms) > 1 and (total(next(iter(arms.values()))).ratio() or 0) < 0:
         yield f"{name} is negative in the control. Its lift is the change over the size of that value."
     if events:
-        yield from dict.fromkeys(n for t in metric.tallies for n in _gaps(events.gatherer.properties, name, metric, t))
+        yield from dict.fromkeys(note for tally in metric.tallies for note in _gaps(events, name, metric, tally))
+        for clause in clauses_of(metric.where or {}):
+            yield from unknown_values(events.cohort.session, events.gatherer.properties.values(clause.name), clause)
+
+
+def unknown_values(session: Session, values: str, clause: Clause) -> Iterator[str]:
+    """A misspelt value matches nothing, and what is left looks like an answer. No user is named."""
+    absent, known = unmatched(session, values, clause) if clause.name != "user_id" else ([], [])
+    for value in absent[:_MOST_TOLD]:
+        hint = suggestion(value, known) or (f" Its values are {phrasing.some(known, 8)}." if known else "")
+        apart = " Give each condition on its own." if "=" in value else ""
+        yield f'Nothing has the {clause.name} "{value}".{apart or hint}'
+
+
+def missing_numbers(events: TalliedEvents, metric: OnlineMetric, tally: Tally) -> tuple[str, bool] | None:
+    """Which events lack the number that a tally reads; and whether the variants differ in that. None if none does."""
+    properties, scope, variants = events.gatherer.properties, events.scope.of(metric), events.cohort.window.variants
+    if not tally.amount or any(each.name == tally.amount and each.needs_value for each in tally.clauses):
+        return None
+    if (seen := properties.presence(tally.amount, tally.event, scope)).numbers == seen.events:
+        return None
+    said = f"{seen.events - seen.numbers:,} of {phrasing.count(seen.events, _events(tally))}"
+    said += f" have no number in {tally.amount}"
+    arms = {name: properties.presence(tally.amount, tally.event, scope, arm) for arm, name in enumerate(variants)}
+    shares = sorted((1 - each.numbers / each.events, each.events, name) for name, each in arms.items() if each.events)
+    (low, few, one), (high, many, other), whole = shares[0], shares[-1], 1 - seen.numbers / seen.events
+    # One user's events are alike, so a difference must be well beyond what single events would give by chance.
+    differs = high - low > max(_UNEVEN, 5 * (whole * (1 - whole) * (1 / few + 1 / many)) ** 0.5)
+    uneven = f': {phrasing.percent(high)} in "{other}" and {phrasing.percent(low)} in "{one}"'
+    return said + (uneven if differs else ""), differs
 
 
 def _events(tally: Tally) -> str:
@@ -65,21 +99,25 @@ def _why_missing(properties: EventProperties, name: str, tally: Tally) -> str:
     return f'no {_events(tally)} has the property "{name}".{on_lists}'
 
 
-def _gaps(properties: EventProperties, name: str, metric: OnlineMetric, tally: Tally) -> Iterator[str]:
-    if tally.amount and (seen := properties.presence(tally.amount, tally.event)).numbers < seen.events:
-        example = f' One has "{seen.not_a_number[:40]}".' if seen.not_a_number else ""
+def _gaps(events: TalliedEvents, name: str, metric: OnlineMetric, tally: Tally) -> Iterator[str]:
+    properties = events.gatherer.properties
+    if tally.amount and (missing := missing_numbers(events, metric, tally)):
+        word = properties.presence(tally.amount, tally.event).not_a_number
         fate = "leaves them out" if metric.percentile else "counts each as 0"
-        yield (
-            f"{seen.events - seen.numbers:,} of {phrasing.count(seen.events, _events(tally))} have no number in "
-            f"{tally.amount}, and {name} {fate}.{example}"
-        )
+        remedy = "" if metric.percentile else f" To leave them out, add a filter that {tally.amount} is at least 0."
+        yield f"{missing[0]}. {name} {fate}." + (f' One has "{word[:40]}".' if word else "") + remedy
     for clause in tally.clauses:
-        seen, wanted = properties.presence(clause.name, tally.subject), clause.name
+        wanted, seen = clause.name, properties.presence(clause.name, tally.subject, events.scope.of(metric))
         if properties.lacks(wanted, tally.subject):
             yield f"No {_events(tally)} has {wanted}, so {name} takes them all, whatever the {wanted}."
-        elif not seen.having:
+        elif not properties.presence(wanted, tally.subject).having:
             if seen.events and any(properties.presence(wanted, kind).own for kind in (None, "exposure")):
                 yield f"No {_events(tally)} has {wanted}, so each takes that of its user's first event."
-        elif clause.needs_value and seen.having < (1 - _WORTH_TELLING) * seen.events:
-            lacking = seen.events - seen.having
-            yield f"{lacking:,} of {phrasing.count(seen.events, _events(tally))} have no {wanted}."
+        elif (
+            clause.needs_value
+            and seen.having < (1 - _WORTH_TELLING) * seen.events
+            and not properties.has_attribute(wanted)
+        ):
+            said = f"{seen.events - seen.having:,} of {phrasing.count(seen.events, _events(tally))} have no {wanted}."
+            is_top = metric.type not in ("mrr", "ndcg", "percentile") and tally.event == metric.numerator.event
+            yield said + (f" They count for no {wanted}, which can make a value too low, or 0." if is_top else "")

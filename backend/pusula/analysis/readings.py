@@ -153,8 +153,8 @@ def cuped_note(rows: Iterable[Row]) -> str | None:
 def spread_note(analysis: Analysis) -> str:
     """How to read its `item_spread`."""
     first, depth = analysis.item_spread[0], next((each.depth for each in analysis.item_spread if each.depth), None)
-    has_runs = any(each.side == "offline" for each in analysis.item_spread)
-    source = "of the offline data" if has_runs else "that any variant showed"
+    has_training = any(each.kind == "training" for each in analysis.provenance.datasets) and depth
+    source = "of the training side and the ground truth" if has_training else "that were shown, listed or judged"
     runs = f" Runs are cut at {depth}, as the lists shown are." if depth else ""
     return (
         f"The catalogue is the {phrasing.count(first.catalogue, 'item')} {source}.{runs} "

@@ -10,18 +10,22 @@ from functools import cache, cached_property
 
 from pusula.engine.cohort import Cohort
 from pusula.engine.properties import NEW_USER, custom, holds, names_in, number_in
+from pusula.engine.scope import Scope
 from pusula.engine.showings import page_of
 from pusula.experiments.filters import Clause
 from pusula.experiments.metrics import Tally
-from pusula.sources.sql import key_of, shared_by_all, table, texts
+from pusula.sources.sql import key_of, one_row, shared_by_all, table, texts
 
 # These say where and what, and never who the user is.
 _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
 COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
 _COHORT_COLUMNS = "number, arm, phase, t0"
 _OF_USERS = ("user_id", NEW_USER)
-# A property is numeric if this share of its values are numbers. A few may be words such as "n/a".
-_NUMERIC = 0.9
+# Of a property that says who the user is, one list has one value for all but this share of the users.
+_MOST_MIXED = 0.05
+
+# An event's type and surface, and its user's arm.
+_Kind = tuple[str, str | None, int]
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,10 @@ class EventProperties:
     def __init__(self, cohort: Cohort, tallies: Iterable[Tally]) -> None:
         self._cohort, self._session = cohort, cohort.session
         self._subjects: dict[str, set[str | None]] = {}
+        # Those that are compared as numbers, which an action never takes. Any other is text, as "5.10" may be.
+        self._numeric: set[str] = set()
         for tally in tallies:
+            self._numeric |= {each.name for each in tally.clauses if (each.min, each.max) != (None, None)}
             for name in tally.properties:
                 self._subjects.setdefault(name, set()).add(tally.subject)
         self._places = {name: place for place, name in enumerate(self._subjects)}
@@ -92,17 +99,24 @@ class EventProperties:
         tests = (holds(each, self.text(each.name)) for each in clauses if not self.lacks(each.name, event))
         return " AND ".join(tests) or "true"
 
-    def presence(self, name: str, event: str | None) -> Presence:
+    def presence(self, name: str, event: str | None, scope: Scope | None = None, arm: int | None = None) -> Presence:
         """With no `event`, among all but exposures."""
-        found = [
-            each for kind, each in self._presence[name].items() if kind == event or (not event and kind != "exposure")
-        ]
+        found = (
+            each
+            for (kind, surface, own_arm), each in self._presence[name].items()
+            if (kind == event if event else kind != "exposure")
+            and arm in (None, own_arm)
+            and (not scope or scope.has(surface))
+        )
         return sum(found, Presence())
 
     def lacks(self, name: str, event: str | None) -> bool:
         """Whether there are such events, and none of them can get a value."""
         seen = self.presence(name, event)
         return bool(seen.events) and not (seen.having or self._attribute(name) or self.of_users(name))
+
+    def has_attribute(self, name: str) -> bool:
+        return self._attribute(name) is not None
 
     def is_known(self, name: str) -> bool:
         is_logged = any(each.having for each in self._presence[name].values())
@@ -115,7 +129,7 @@ class EventProperties:
         )
         if not (is_needed and self.of_users(name)):
             return []
-        return sorted(kind for kind, each in self._presence[name].items() if not each.having)
+        return sorted({kind for kind, _, _ in self._presence[name] if not self.presence(name, kind).having})
 
     def differs_within_users(self, name: str) -> bool:
         n, counted = self._places[name], map(self._cohort.counting, (self._shown, self._acted))
@@ -131,12 +145,42 @@ class EventProperties:
         )
         return sorted({*COLUMNS, *_OF_USERS, *log.attribute_names}.union(*sampled))
 
+    def values(self, name: str) -> str:
+        """SQL for every `value` that an event or a user has."""
+        rows = [
+            f"SELECT value_{self._places[name]} AS value FROM {self._cohort.counting(each)}"
+            for each in (self._shown, self._acted)
+        ]
+        of_users = self.of_users(name) if name in _OF_USERS else self._attribute(name)
+        return f"({' UNION ALL '.join([*rows, *([f'SELECT value FROM {of_users}'] if of_users else [])])})"
+
     def _of_users(self, name: str) -> str | None:
-        """As UserProperties.values, for a property that says who the user is. None for any other."""
-        users, seen = self._cohort.properties, self.presence(name, None)
-        if name in COLUMNS or (seen.own and (seen.numbers >= _NUMERIC * seen.own or users.is_of_items(name))):
+        """As UserProperties.values, for a property that says who the user is. None for any other.
+
+        Where exposures come from a server and have none, a user's first impression stands in.
+        """
+        if name in COLUMNS or (name in self._numeric and self.differs_within_users(name)):
             return None
-        return users.values(name)
+        if not self.presence(name, "impression").own:
+            values, users = self._cohort.properties.values(name), self._cohort.enrolment.entries.total()
+            # With no experiment, a few users' first event is a click. That makes no button a property of users.
+            is_of_actions = self.presence(name, None).own and not self.presence(name, "exposure").own
+            return (
+                None
+                if values and is_of_actions and 2 * one_row(self._session, f"SELECT count(*) FROM {values}")[0] < users
+                else values
+            )
+        n = self._places[name]
+        query = f"""
+            SELECT number, min(own_{n}) AS value, min(own_{n}) <> max(own_{n}) AS differs FROM (
+                SELECT * FROM {self._cohort.counting(self._shown)} WHERE own_{n} IS NOT NULL
+                QUALIFY timestamp = min(timestamp) OVER (PARTITION BY number)
+            ) GROUP BY 1
+        """
+        first = table(self._session, "first_shown", query)
+        if one_row(self._session, f"SELECT avg(CAST(differs AS INT)) FROM {first}")[0] > _MOST_MIXED:
+            return None
+        return self._cohort.properties.values(name) or f"(SELECT number, value FROM {first})"
 
     def _attribute(self, name: str) -> str | None:
         return None if name in COLUMNS else self._cohort.properties.attribute(name)
@@ -166,7 +210,7 @@ class EventProperties:
 
     @cached_property
     def _acted(self) -> str:
-        taken = [name for name in self._places if name not in COLUMNS and self._is_text_shown(name)]
+        taken = [name for name in self._places if name not in (*COLUMNS, *self._numeric)]
         rows, shown = self._theirs(self._cohort.log.others), {name: custom(name, "shown_properties") for name in taken}
         if taken and self._has_actions_on_lists:
             shared = ", ".join(f"{shared_by_all(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
@@ -192,20 +236,12 @@ class EventProperties:
         query = f"SELECT 1 FROM {self._cohort.log.others} WHERE item_id IS NULL AND impression IS NOT NULL LIMIT 1"
         return bool(self._session.sql(query).fetchall())
 
-    def _is_text_shown(self, name: str) -> bool:
-        seen = self._on_impressions[name].get("impression", Presence())
-        return seen.numbers < _NUMERIC * seen.own
-
     @cached_property
-    def _on_impressions(self) -> dict[str, dict[str, Presence]]:
-        return self._count(self._shown)
+    def _presence(self) -> dict[str, dict[_Kind, Presence]]:
+        shown, acted = map(self._count, (self._shown, self._acted))
+        return {name: shown[name] | acted[name] for name in self._places}
 
-    @cached_property
-    def _presence(self) -> dict[str, dict[str, Presence]]:
-        """By property and type."""
-        return {name: self._on_impressions[name] | each for name, each in self._count(self._acted).items()}
-
-    def _count(self, rows: str) -> dict[str, dict[str, Presence]]:
+    def _count(self, rows: str) -> dict[str, dict[_Kind, Presence]]:
         """Rows that are alike are joined first, since reading a text as a number is slow."""
         cells, sums = [], []
         for n in self._places.values():
@@ -216,13 +252,13 @@ class EventProperties:
             ]
             sums.append(f"min(CASE WHEN {number} IS NULL THEN own_{n} END)")
         found = self._session.sql(f"""
-            SELECT type, sum(events), {", ".join(sums)} FROM (
-                SELECT type, {", ".join(cells)}, sum(events) AS events FROM {self._cohort.counting(rows)}
-                GROUP BY {", ".join(str(n + 1) for n in range(len(cells) + 1))}
-            ) GROUP BY 1
+            SELECT type, surface, arm, sum(events), {", ".join(sums)} FROM (
+                SELECT type, surface, arm, {", ".join(cells)}, sum(events) AS events FROM {self._cohort.counting(rows)}
+                GROUP BY {", ".join(str(n + 1) for n in range(len(cells) + 3))}
+            ) GROUP BY 1, 2, 3
         """).fetchall()
         return {
-            name: {kind: Presence(events, *rest[4 * n : 4 * n + 4]) for kind, events, *rest in found}
+            name: {row[:3]: Presence(row[3], *row[4 * n + 4 : 4 * n + 8]) for row in found}
             for name, n in self._places.items()
         }
 

@@ -21,8 +21,7 @@ NEW_USER = "new_user"
 _COLUMNS = ("user_id", "type", "item_id", "position", "request_id", "query_id", "surface", "model", "value")
 # The latest dated row wins, then an undated one; among equals, the latest import, and then the user's own id.
 _LATEST = "valid_from DESC NULLS LAST, import_id DESC, id_key <> user_key, user_id"
-_SAMPLED = 200
-_MOST_MIXED = 0.05
+_SAMPLED, _MOST_CHECKED = 200, 50
 
 
 @dataclass(frozen=True)
@@ -71,13 +70,6 @@ class UserProperties:
         if name not in self._attributes:
             self._attributes[name] = self._of_attribute(name)
         return self._attributes[name]
-
-    def is_of_items(self, name: str) -> bool:
-        """Whether it often differs between the events that enrolled one user, as an item's category does."""
-        value = custom(name)
-        spans = f"SELECT min({value}) <> max({value}) AS differs FROM {self._enrolling} GROUP BY number"
-        query = f"SELECT avg(CAST(differs AS INT)) FROM ({spans})"
-        return self._have_properties and (one_row(self.log.session, query)[0] or 0) > _MOST_MIXED
 
     @cached_property
     def _have_properties(self) -> bool:
@@ -178,6 +170,20 @@ def holds(clause: Clause, value: str) -> str:
     ends = ((">=", clause.min), ("<=", clause.max))
     tests += [f"{number_in(value)} {sign} {end!r}::DOUBLE" for sign, end in ends if end is not None]
     return f"coalesce({' AND '.join(tests) or 'true'}, false)"
+
+
+def unmatched(session: Session, values: str, clause: Clause) -> tuple[list[str], list[str]]:
+    """The values that a clause lists and no row has; and if there are any, the commonest that the rows do have."""
+    wanted = [*(clause.among or ()), *clause.other_than][:_MOST_CHECKED]
+    if not wanted or clause.has_value is not None:
+        return [], []
+    known = f"(SELECT value, count(*) AS uses FROM {values} WHERE value IS NOT NULL GROUP BY 1)"
+    counts = ", ".join(f"count(CASE WHEN {holds(Clause(clause.name, (each,)), 'value')} THEN 1 END)" for each in wanted)
+    found = one_row(session, f"SELECT {counts} FROM {known}")
+    if not (absent := [each for each, count in zip(wanted, found, strict=True) if not count]):
+        return [], []
+    commonest = session.sql(f"SELECT value FROM {known} ORDER BY uses DESC, 1 LIMIT {_SAMPLED}").fetchall()
+    return absent, [value for (value,) in commonest]
 
 
 def number_in(value: str) -> str:

@@ -26,6 +26,8 @@ from pusula.experiments.files import describe_errors
 
 
 def _spelled(value: object) -> object:
+    # A value that was taken from a DataFrame is one of NumPy's.
+    value = value.item() if hasattr(value, "item") else value
     return str(value).lower() if isinstance(value, bool) else value
 
 

@@ -13,13 +13,15 @@ from pusula.analysis.rows import family_rows
 from pusula.engine.population import Arms, Population
 from pusula.engine.segments import OTHER
 from pusula.exploration.groups import Group, Groups
-from pusula.exploration.result import ExploredRow
+from pusula.exploration.result import Direction, ExploredRow
 from pusula.stats.heterogeneity import heterogeneity_p
 from pusula.stats.moments import total
 from pusula.stats.multiplicity import holm
 from pusula.stats.procedure import Procedure
 from pusula.stats.sample_ratio import ALARM, Split, sample_ratio
 from pusula.stats.two_sample import arm_interval
+
+_DIRECTIONS: dict[Outcome, Direction] = {Outcome.BETTER: "higher", Outcome.WORSE: "lower"}
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Compared:
         return any(p is not None and p * len(p_values) < ALARM for p in p_values)
 
 
-def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None) -> Compared:
-    """Holm's correction is over all the groups and variants."""
+def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None, judges: bool) -> Compared:
+    """Holm's correction is over all the groups and variants. Unless it `judges`, a lift is only higher or lower."""
     population, variants = groups.population, list(groups.population.variants)
     arms = population.arms({name: group.columns for name, group in groups.by_name.items()})
     users = _members(population, groups.by_name)
@@ -71,7 +73,7 @@ def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None) -> 
                 ci=exact.interval if exact else arm_interval(moments, Procedure(rules.procedure.alpha)),
                 note=Hold.TOO_LITTLE_DATA.text if moments.users and moments.nonzero < FEWEST_NONZERO else None,
             )
-            rows.append(_with_lift(row, sides[name][arm - 1]) if arm else row)
+            rows.append(_with_lift(row, sides[name][arm - 1], judges=judges) if arm else row)
     return Compared(rules, rows, sides)
 
 
@@ -92,27 +94,27 @@ def _members(population: Population, groups: dict[str | None, Group]) -> dict[st
     return {name: [found[arm][place] if arm in found else 0 for arm in arms] for place, name in enumerate(groups)}
 
 
-def _with_lift(row: ExploredRow, side: Row) -> ExploredRow:
+def _with_lift(row: ExploredRow, side: Row, *, judges: bool) -> ExploredRow:
+    outcome = side.outcome if judges else _DIRECTIONS.get(side.outcome, side.outcome)
     return replace(
         row,
         lift=side.lift,
         lift_ci=side.lift_ci,
         p=side.p,
         p_adjusted=side.p_adjusted,
-        outcome=side.outcome,
+        outcome=outcome,
         note=side.doubt,
     )
 
 
-def finding(compared: Compared, by: str | None, *, are_apart: bool) -> str:
-    """`are_apart` if no user is in two groups, so that the groups' lifts can be tested against each other."""
+def finding(compared: Compared, by: str | None, *, share_users: bool) -> str:
     metric, known = compared.rules.metric, [row for row in compared.rows if row.value is not None]
     if not known:
         return f"{metric} has no value."
     if not compared.sides:
         return _levels(metric, known, by)
     variants = dict.fromkeys(row.variant for rows in compared.sides.values() for row in rows)
-    return " ".join(_lifts(compared, variant, by, are_apart=are_apart) for variant in variants)
+    return " ".join(_lifts(compared, variant, by, share_users=share_users) for variant in variants)
 
 
 def _levels(metric: str, rows: list[ExploredRow], by: str | None) -> str:
@@ -127,28 +129,27 @@ def _levels(metric: str, rows: list[ExploredRow], by: str | None) -> str:
     return f"{metric} is {phrasing.number(row.value)}{interval}{f' for {row.group}' if by else ''}."
 
 
-def _lifts(compared: Compared, variant: str, by: str | None, *, are_apart: bool) -> str:
+def _lifts(compared: Compared, variant: str, by: str | None, *, share_users: bool) -> str:
     metric, procedure = compared.rules.metric, compared.rules.procedure
-    sides = {name: row for name, rows in compared.sides.items() for row in rows if row.variant == variant}
+    own = [row for row in compared.rows if row.variant == variant]
+    tested = [
+        s for sides in compared.sides.values() for s in sides if s.variant == variant and not s.hold and s.p is not None
+    ]
+    opening = f'With "{variant}", {metric}'
     if by is None:
-        side = sides[None]
-        lift = f" ({phrasing.lift(side.lift)})" if side.lift is not None else ""
-        reading = "is not clearly different" if side.outcome is Outcome.UNCLEAR else f"is {side.outcome}"
-        reading = "cannot be judged" if side.hold or side.p is None else reading
-        return f'With "{variant}", {metric} {reading}{lift}.'
+        reading = "is not clearly different" if own[0].outcome is Outcome.UNCLEAR else f"is {own[0].outcome}"
+        lift = "" if own[0].lift is None else f" ({phrasing.lift(own[0].lift)})"
+        return f"{opening} {reading if tested else 'cannot be judged'}{lift}."
+    if not tested:
+        return f"{opening} cannot be judged for any {by}."
     told = [
         f"{outcome} for {phrasing.some(names)}"
-        for outcome in (Outcome.BETTER, Outcome.WORSE)
-        if (
-            names := [f"{name} ({phrasing.lift(side.lift)})" for name, side in sides.items() if side.outcome is outcome]
-        )
+        for outcome in (*_DIRECTIONS, *_DIRECTIONS.values())
+        if (names := [f"{row.group} ({phrasing.lift(row.lift)})" for row in own if row.outcome == outcome])
     ]
-    tested = [side for side in sides.values() if not side.hold and side.p is not None]
-    if not tested:
-        return f'With "{variant}", {metric} cannot be judged for any {by}.'
-    said = f'With "{variant}", {metric} is {", and ".join(told) or f"not clearly better or worse for any {by}"}.'
-    if not are_apart or (p := heterogeneity_p(tested, procedure)) is None:
-        return said
+    said = f"{opening} is {', and '.join(told) or f'not clearly different for any {by}'}."
+    if share_users or (p := heterogeneity_p(tested, procedure)) is None:
+        return f"{said} Whether the lift differs by {by} was not tested."
     p = min(p * len(next(iter(compared.sides.values()))), 1.0)
     differs = "differs" if p < procedure.alpha else "does not clearly differ"
     return f"{said} The lift {differs} by {by} (p {phrasing.p_value(p)})."

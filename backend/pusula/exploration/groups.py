@@ -38,6 +38,8 @@ class Groups:
     of_events: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Whether every group is divided by the same users or events.
+    share_users: bool = False
 
 
 def among_users(groups: Groups, where: Filter, by: str | None, values: Callable[[str], str | None]) -> Groups:
@@ -105,6 +107,7 @@ class EventGroups:
             of_events,
             list(metric_notes(name, whole, tallied, arms)),
             self._how(name, metric, of_events),
+            by is not None and (metric.denominator is None or properties.lacks(by, metric.denominator.subject)),
         )
         of_users = {n: each for n, each in question.where.items() if n not in of_events}
         return among_users(groups, of_users, None if by else question.by, properties.of_users)
@@ -136,7 +139,7 @@ class EventGroups:
         if of_events:
             notes.append(f"For {name}, {phrasing.listing(of_events)} picks events and not users, so every user counts.")
         if logged := [n for n in self.question.properties if n not in of_events and properties.presence(n, None).own]:
-            first = "the event that enrolled them" if self.question.experiment else "their first event in the period"
+            first = f"their first event in the {'experiment' if self.question.experiment else 'period'}"
             notes.append(
                 f"For {name}, a user has the {phrasing.listing(logged)} of {first}, and all their events count."
             )

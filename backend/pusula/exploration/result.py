@@ -10,6 +10,8 @@ from pusula.exploration.question import Question
 from pusula.stats.difference import Interval
 
 EXPLORATORY = "Exploratory: this suggests questions, changes no verdict, and runs no health check."
+# For a metric that was written out, which does not say which way is better.
+Direction = Literal["higher", "lower"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +28,7 @@ class ExploredRow:
     lift_ci: Interval | None = None
     p: float | None = None
     p_adjusted: float | None = None
-    outcome: Outcome | None = None
+    outcome: Outcome | Direction | None = None
     # Why a number is missing, or should not be relied on.
     note: str | None = None
 

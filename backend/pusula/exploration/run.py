@@ -1,6 +1,6 @@
 """Answer one question, from an experiment's users or from everyone."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from pusula.agreement.pairs import State
 from pusula.agreement.sides import Hold, Rules
 from pusula.analysis.checks import STRAY_SHARE
 from pusula.analysis.counted import FROM_OUTCOMES, place_of, with_exclusions
+from pusula.analysis.metric_notes import unknown_values
 from pusula.analysis.online_data import from_outcomes
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.result import Counted
@@ -21,8 +22,8 @@ from pusula.engine.properties import NEW_USER
 from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
 from pusula.engine.window import Window
 from pusula.errors import InputError, suggestion
-from pusula.experiments.filters import Clause
-from pusula.experiments.metrics import OnlineMetric, find_or_parse
+from pusula.experiments.filters import Clause, clauses_of
+from pusula.experiments.metrics import OnlineMetric, built_in, find_or_parse
 from pusula.exploration.comparing import Compared, compare, finding
 from pusula.exploration.groups import EventGroups, Group, Groups, among_users
 from pusula.exploration.question import Question
@@ -61,6 +62,8 @@ class _Reading:
     rules: Rules = field(default_factory=lambda: Rules("", Procedure()))
     cuped: bool = False
     hold: Hold | None = None
+    # The metrics whose definitions say which way is better.
+    judged: Collection[str] = ()
 
 
 def explore(
@@ -128,13 +131,14 @@ def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]
         rules=Rules("", procedure, spec.online.margin),
         cuped=spec.cuped,
         hold=Hold.INVALID_EXPERIMENT if is_invalid else None,
+        judged=[name for name in metrics if name in inputs.defined or built_in(name)],
     )
 
 
 def _from_events(
     question: Question, cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric], *, cuped: bool
 ) -> _Data:
-    window, log, asked = cohort.window, cohort.log, [Clause(name) for name in question.properties]
+    window, log, asked = cohort.window, cohort.log, [*clauses_of(question.where), *map(Clause, question.properties)]
     described = EventProperties(cohort, (tally for each in metrics.values() for tally in each.narrowed(asked).tallies))
     rows = " UNION ALL ".join(f"SELECT timestamp FROM {_counted(cohort, each)}" for each in (log.showings, log.others))
     first, last = one_row(cohort.session, f"SELECT min(timestamp), max(timestamp) FROM ({rows})")
@@ -149,7 +153,7 @@ def _from_events(
         enrolled=list(map(cohort.enrolment.users, window.variants)),
         period=(from_micros(first), from_micros(last)),
         properties=described,
-        warnings=_untied(cohort, metrics),
+        warnings=[*_misspelt(cohort.session, question, described.values), *_untied(cohort, scope, metrics)],
         notes=[
             f"{name} counts {place}."
             for name, place in places.items()
@@ -164,21 +168,24 @@ def _counted(cohort: Cohort, rows: str) -> str:
     return within(rows, window.start, window.end) if window.has_everyone else cohort.of_users(rows, any_day=True)
 
 
-def _untied(cohort: Cohort, metrics: Mapping[str, OnlineMetric]) -> list[str]:
-    """A log may have kept its clicks for longer than its impressions."""
-    types = {each.numerator.event for each in metrics.values() if each.is_per_impression and not each.is_of_lists}
-    if not (kinds := texts(filter(None, types - {"impression"}))):
+def _untied(cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric]) -> list[str]:
+    """Actions that a rate per impression counts, though they follow none. A log may keep its clicks the longest."""
+    rates = [each for each in metrics.values() if each.is_per_impression and each.type == "ratio"]
+    if not (kinds := texts({each.numerator.event or "" for each in rates})):
         return []
-    rows = _counted(cohort, f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}) AND item_id IS NOT NULL)")
-    counts = cohort.session.sql(
-        f"SELECT type, count(*), count(impression) FROM {rows} GROUP BY 1 ORDER BY 1"
-    ).fetchall()
-    return [
-        f"{events - tied:,} of {phrasing.count(events, f'{kind} event')} follow no logged impression of their item. "
-        "Where they count, they raise a rate per impression."
-        for kind, events, tied in counts
-        if events - tied > STRAY_SHARE * events
-    ]
+    placed = {each.numerator.event for each in rates if scope.of(each).surfaces}
+    counts = cohort.session.sql(f"""
+        SELECT type, count(*), count(surface), count(CASE WHEN item_id IS NOT NULL AND impression IS NULL THEN 1 END)
+        FROM {_counted(cohort, f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}))")} GROUP BY 1 ORDER BY 1
+    """).fetchall()
+    warnings = []
+    for kind, events, with_surface, untied in counts:
+        of_all = f"of {phrasing.count(events, f'{kind} event')}"
+        if untied > STRAY_SHARE * events:
+            warnings.append(f"{untied:,} {of_all} follow no logged impression of their item. They can raise a rate.")
+        elif kind in placed and events - with_surface > STRAY_SHARE * events:
+            warnings.append(f"{events - with_surface:,} {of_all} name no surface. They count, wherever they came from.")
+    return warnings
 
 
 def _from_outcomes(opened: Opened, question: Question, metrics: Mapping[str, OnlineMetric]) -> _Data:
@@ -198,9 +205,18 @@ def _from_outcomes(opened: Opened, question: Question, metrics: Mapping[str, Onl
         metrics=metrics,
         groups_of=groups_of,
         enrolled=list(map(outcomes.enrolment.users, spec.names)),
-        warnings=[_influence(name, "if it was measured after exposure") for name in results],
+        warnings=[
+            *_misspelt(opened.session, question, values),
+            *(_influence(name, "if it was measured after exposure") for name in results),
+        ],
         notes=[with_exclusions(FROM_OUTCOMES, spec, outcomes.enrolment, None).summary],
     )
+
+
+def _misspelt(session: Session, question: Question, values: Callable[[str], str | None]) -> list[str]:
+    return [
+        note for each in clauses_of(question.where) for note in unknown_values(session, values(each.name) or "", each)
+    ]
 
 
 def _refuse_unknown(names: Iterable[str], known: Callable[[], list[str]]) -> None:
@@ -218,13 +234,15 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
         progress(f"Counting {name}", 0.4 + 0.6 * done / len(data.metrics))
         groups = data.groups_of(name, metric)
         rules = replace(reading.rules, metric=name, lower_is_better=metric.lower_is_better)
-        answers.append((groups, compare(groups, rules, cuped=reading.cuped, hold=reading.hold)))
+        answers.append(
+            (groups, compare(groups, rules, cuped=reading.cuped, hold=reading.hold, judges=name in reading.judged))
+        )
     influenced = _influenced(question, data, answers) if question.experiment else {}
     rows = [row for _, compared in answers for row in compared.rows]
     warnings = [*data.warnings, *(_influence(*each) for each in influenced.items())]
     warnings += [warning for groups, _ in answers for warning in groups.warnings]
     if question.where and all(row.value is None for row in rows):
-        warnings.append("Nothing is left to count. Values are compared as text: break down by a property to see them.")
+        warnings.append("Nothing that counts passes the filter.")
     notes = [*data.notes, *(note for groups, _ in answers for note in groups.notes)]
     if any(compared.is_adjusted for _, compared in answers):
         notes.append("Lifts are adjusted for how the users differed before the test (CUPED), and the values are not.")
@@ -239,7 +257,7 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
         last_event=data.period[1],
         test=("fixed" if procedure.sequential_users is None else "sequential") if question.experiment else None,
         alpha=procedure.alpha,
-        findings=[finding(each, question.by, are_apart=question.by not in influenced) for _, each in answers],
+        findings=[finding(each, question.by, share_users=groups.share_users) for groups, each in answers],
         rows=rows,
         influenced_by_variant=list(influenced),
         warnings=list(dict.fromkeys(warnings)),

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import scipy
+
 from pusula import phrasing
 from pusula.errors import InputError
 from pusula.offline.formats import decimal
 from pusula.offline.results import Comparison, Summary
 from pusula.ranking.metrics import Metric
-from pusula.stats.difference import Reason
+from pusula.stats.procedure import ALPHA
 
 
 @dataclass(frozen=True)
@@ -42,5 +44,6 @@ def judge_gate(summary: Summary, metrics: Sequence[Metric]) -> Gate:
 
 
 def _sign_test(comparison: Comparison, runs: int) -> float | None:
-    """A run that loses the same on every query has no t test, and must not pass for that."""
-    return min(runs * 2.0 ** (1 - comparison.losses), 1.0) if comparison.reason == Reason.NO_VARIANCE else None
+    """For where there is no t test: every query loses the same, or one has nearly all the weight."""
+    p = runs * 2 * float(scipy.special.bdtr(comparison.wins, comparison.wins + comparison.losses, 0.5))
+    return p if p < ALPHA else None

@@ -17,7 +17,7 @@ from pusula.stats.difference import Interval
 Spec = dict[str, Any]
 
 _INK, FAINT, _RULE, _ACCENT = "var(--ink)", "var(--faint)", "var(--rule)", "var(--accent)"
-_TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": FAINT, "unclear": FAINT, "plain": _ACCENT}
+_TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": FAINT, "unclear": FAINT}
 SERIES = [f"var(--series-{n})" for n in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross"]
 _LIFT_AXIS = {"labelExpr": "datum.value == 0 ? '0' : format(datum.value, '+,.4~%')", "tickCount": 5}
@@ -54,7 +54,7 @@ class Estimate:
     label: str
     value: float | None
     interval: Interval | None
-    # Better, worse, flat or unclear; with none, the chart passes no judgment.
+    # Better, worse, flat or unclear; with any other, the chart passes no judgment.
     outcome: str | None = None
 
 
@@ -80,7 +80,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
             "label": each.label,
             "value": each.value,
             **dict(zip(("low", "high"), each.interval or (None, None), strict=True)),
-            "tone": _TONES[each.outcome or "plain"],
+            "tone": _TONES.get(each.outcome or "", _ACCENT),
             "reading": "no result" if each.value is None else f"{write(each.value)} {each.outcome or ''}".strip(),
             "interval": " to ".join(map(write, each.interval)) if each.interval else "none",
         }
