@@ -1,5 +1,6 @@
 import math
 
+import pyarrow as pa
 import pytest
 import pytrec_eval
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import pusula
+from pusula.ranking.lists import encode, places
 from pusula.ranking.names import parse_metric
 
 FOUR = {"q": list("abcd")}
@@ -135,3 +137,11 @@ def test_a_bad_name_says_what_to_write(spelling, words):
     with pytest.raises(pusula.InputError) as error:
         parse_metric(spelling)
     assert words in str(error.value)
+
+
+@pytest.mark.parametrize("odd", ["ş", "12345678", "123456789", "a\x00", ""])
+def test_short_ids_are_numbered_as_long_ones_are(odd):
+    ids = [odd, "a", *(f"é{n * 7 % 1500}" for n in range(3000)), odd]
+    distinct, codes = encode(pa.chunked_array([pa.array(["unused", *ids[:900]])[1:], ids[900:]]), ordered=True)
+    assert (distinct.to_pylist(), distinct.take(codes).to_pylist()) == (sorted(set(ids), key=str.encode), ids)
+    assert places(pa.array([*ids, "absent"]), distinct).tolist() == [*codes, -1]

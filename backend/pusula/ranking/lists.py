@@ -15,6 +15,8 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 NO_TIME = np.iinfo(np.int64).min
+_WORTH_PACKING = 1000
+_FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
 
 
 @dataclass(frozen=True)
@@ -124,16 +126,47 @@ def encode(ids: pa.ChunkedArray, *, ordered: bool = False) -> tuple[pa.Array, Co
     if not len(ids):
         return pa.array([], pa.string()), np.zeros(0, np.int32)
     # Arrow numbers all chunks from one table, so the last chunk's dictionary serves them all.
-    encoded = ids.dictionary_encode()
+    packed = _as_numbers(ids)
+    encoded = (ids if packed is None else packed).dictionary_encode()
     distinct = encoded.chunks[-1].dictionary
+    if packed is not None:
+        distinct = pa.array(distinct.to_numpy().view("S8"), pa.binary()).cast(pa.string())
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
     if not ordered:
         return distinct, codes
-    return distinct.sort(), _byte_order(distinct)[codes]
+    place = _byte_order(distinct)
+    order = np.empty_like(place)
+    order[place] = np.arange(len(place))
+    return distinct.take(order), place[codes]
+
+
+def _as_numbers(ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Each id's bytes as one number, if none has over 8. A million numbers are searched faster than texts."""
+    if ids.type != pa.string() or ids.null_count or len(ids) < _WORTH_PACKING:
+        return None
+    chunks = []
+    for chunk in filter(len, ids.chunks):
+        _, ends, data = chunk.buffers()
+        offsets = np.frombuffer(ends, np.int32, len(chunk) + 1, 4 * chunk.offset)
+        sizes = np.diff(offsets)
+        if not 0 < sizes.max() <= 8:
+            return None
+        padded = np.append(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.zeros(8, np.uint8))
+        if not padded[:-8].all():
+            return None
+        # The 8 bytes that begin at each byte.
+        words: NDArray[np.uint64] = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+        chunks.append(words[offsets[:-1] - offsets[0]] & _FIRST_BYTES[sizes])
+    return pa.chunked_array(chunks)
 
 
 def places(ids: pa.Array, among: pa.Array) -> Codes:
     """Where each id stands in `among`; −1 if it does not."""
+    one, other = (
+        _as_numbers(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among)
+    )
+    if one is not None and other is not None:
+        ids, among = one.chunk(0), other.chunk(0)
     found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
     return found
 
@@ -268,7 +301,9 @@ def _break_ties(item: Codes, items: pa.Array, tied: Mask) -> None:
 
 def _byte_order(ids: pa.Array) -> Codes:
     place = np.empty(len(ids), np.int32)
-    place[pc.sort_indices(ids).to_numpy()] = np.arange(len(ids))
+    packed = _as_numbers(pa.chunked_array([ids]))
+    order = pc.sort_indices(ids).to_numpy() if packed is None else np.argsort(packed.to_numpy().byteswap())
+    place[order] = np.arange(len(ids))
     return place
 
 
