@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV_VERSION := 0.13.15
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 
-.PHONY: setup demo test lint check-install
+.PHONY: setup demo sdks test lint check-install
 
 setup: .venv/.synced
 
@@ -17,6 +17,12 @@ setup: .venv/.synced
 
 demo: setup
 	.venv/bin/pusula demo $(if $(PORT),--port $(PORT))
+
+sdks: tests/sdks/browser/node_modules
+
+tests/sdks/browser/node_modules: tests/sdks/browser/package-lock.json
+	cd tests/sdks/browser && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
 
 test: setup
 	.venv/bin/pytest -n 2 --dist loadgroup

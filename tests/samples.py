@@ -122,8 +122,10 @@ def copied(workspace, query):
     def read(session):
         with workspace.snapshot(session) as snapshot:
             log = open_log(snapshot, 0, LATEST, attributes=True)
-            events = " UNION ALL ".join(f"FROM {log.events(part)}" for part in PARTS)
-            return session.sql(f"WITH events AS ({events}), attributes AS (FROM {log.attributes}) {query}").fetchall()
+            events = " UNION ALL ".join(f"SELECT * FROM {log.events(part)}" for part in PARTS)
+            return session.sql(
+                f"WITH events AS ({events}), attributes AS (SELECT * FROM {log.attributes}) {query}"
+            ).fetchall()
 
     return workspace.reading(read)
 

@@ -1,9 +1,10 @@
 import os
 import re
 import shlex
+import sqlite3
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -41,6 +42,10 @@ def write_examples():
     write("events.csv", log)
     write("interactions.csv", log[log.type == "click"][["user_id", "item_id", "timestamp"]])
     theirs.to_csv("log.csv.gz", index=False)
+    with closing(sqlite3.connect("shop.db")) as shop:
+        theirs.to_sql("log", shop, index=False)
+    write("ratings.dat", "1::10::5::978000000\n2::23::4::978000100\n")
+    write("top.txt", "1 10 11\n2 20 23\n")
     Path("lake").mkdir()
     theirs.to_parquet("lake/events.parquet")
     for name, table in (("truth", TRUTH), ("old", ranked(1, 0.3)), ("new", ranked(2, 0.6))):

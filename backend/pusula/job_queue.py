@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.errors import NotFoundError, suggestion
 from pusula.exploration.kept import EXPLORATION_JOB, unanswered
+from pusula.imports.sql_sources import SOURCE_JOB
 from pusula.reports.weeks import choose_week
-from pusula.store import audit, datasets, deliveries, experiments, job_runs
+from pusula.store import audit, datasets, deliveries, experiments, job_runs, sql_sources
 from pusula.store.job_runs import JobRun, Task
 from pusula.workspace import Workspace
 
@@ -26,6 +27,7 @@ class JobDescription:
 
 
 JOBS = (
+    JobDescription(SOURCE_JOB, "Pull new events from each SQL source.", "source"),
     JobDescription("lake", "Look for new files in the lake, if there is one."),
     JobDescription(EXPLORATION_JOB, "Answer what was asked on the Explore page.", "question"),
     JobDescription(ANALYSIS_JOB, "Analyse each experiment that has new data or settings.", "experiment"),
@@ -43,6 +45,7 @@ JOBS = (
 _SUBJECTS: dict[str, Callable[[sa.Connection], list[str]]] = {
     "experiment": experiments.keys,
     "question": unanswered,
+    "source": lambda connection: list(sql_sources.every(connection)),
     "ground truth": datasets.truth_names,
     "delivery": lambda connection: [str(number) for number in deliveries.owed(connection)],
 }

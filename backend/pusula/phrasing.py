@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 MISSING = "n/a"
+# In a ground truth, the item of a row that only says that its query exists.
+NO_ITEM = "(no item)"
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -1,5 +1,6 @@
 """The scheduled jobs. Each says which of its subjects are due, and how to do one. Doing one again does no harm."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,6 +13,9 @@ from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.exploration import kept, product
+from pusula.imports.cursors import duration
+from pusula.imports.sql_connection import shown_url
+from pusula.imports.sql_sources import SOURCE_JOB, sync_source
 from pusula.job_queue import DELIVERY_JOB, JOBS, REPORT_JOB
 from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
 from pusula.planning import profile as traffic
@@ -20,11 +24,12 @@ from pusula.reports.delivery import deliver
 from pusula.reports.issuing import issue_report
 from pusula.reports.weeks import choose_week, weeks_due
 from pusula.settings import Settings
-from pusula.store import deliveries, imports, job_runs, properties, reports, results
+from pusula.store import deliveries, imports, job_runs, properties, reports, results, sql_sources
 from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
 
 _LAKE_MINUTES = 15
+_SOURCE_RETRY = timedelta(minutes=5)
 # Events never stop. Unless it is quick, the product's job waits this many times as long as its last run took.
 _PRODUCT_REST, _QUICK = 30, timedelta(seconds=2)
 
@@ -45,6 +50,7 @@ def scheduled_jobs(workspace: Workspace) -> list[Job]:
     """One worker's jobs, in the order of JOBS: each can use what the earlier ones stored."""
     settings = workspace.settings
     steps: dict[str, tuple[_Due, _Run]] = {
+        SOURCE_JOB: (_due_sources, sync_source),
         "lake": (partial(_due_lake, settings), lambda home, _, now: home.look_at_lake(now)),
         kept.EXPLORATION_JOB: (lambda connection, now: iter(()), kept.answer),
         ANALYSIS_JOB: (DueAnalyses(workspace), lambda home, key, now: analyze(home, key, origin="worker", now=now)),
@@ -57,6 +63,16 @@ def scheduled_jobs(workspace: Workspace) -> list[Job]:
         DELIVERY_JOB: (_due_deliveries, lambda home, number, now: deliver(home, int(number), now)),
     }
     return [Job(each.name, *steps[each.name]) for each in JOBS]
+
+
+def _due_sources(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    """One that failed is tried again after _SOURCE_RETRY at the latest. One that was changed is tried at once."""
+    for name, source in sql_sources.every(connection).items():
+        every, last = duration(source.definition.every), source.progress.synced_at
+        if source.progress.error or last is None or now >= last + every:
+            changed = hashlib.sha256(repr((shown_url(source.url), source.definition)).encode()).hexdigest()[:8]
+            turn = int(now.timestamp() // min(every, _SOURCE_RETRY).total_seconds())
+            yield name, f"{changed} {last and last.isoformat()} {turn}"
 
 
 def _due_lake(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

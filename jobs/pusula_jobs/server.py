@@ -44,6 +44,7 @@ def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, s
     app = create_app(workspace, loopback_only=on_loopback)
     app.add_middleware(RequestMonitor)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+    app.state.is_stopping = lambda: server.should_exit
     # Uvicorn raises the signal again once it has shut down; this lets the worker be stopped after that.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (

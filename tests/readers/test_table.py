@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pusula.errors import InputError
+from pusula.phrasing import NO_ITEM
 from pusula.readers import layouts, streams
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
@@ -16,9 +17,9 @@ from pusula.readers.table import Reader
 from pusula.times import to_micros
 from tests.samples import write
 
-CLEAN = 'query_id,item_id,grade\n007,NA,0.5\n7,1234567890123456789,2\nığ,"a,b",1\n'
-ROWS = [("007", "NA", 0.5), ("7", "1234567890123456789", 2), ("ığ", "a,b", 1)]
-SEMICOLONS = "query_id;item_id;grade\n007;NA;0,5\n7;1234567890123456789;2\nığ;a,b;1\n"
+CLEAN = 'query_id,item_id,grade\n007,NA,0.5\n7,1234567890123456789,2\nÇağrı,"a,b",1\n'
+ROWS = [("007", "NA", 0.5), ("7", "1234567890123456789", 2), ("Çağrı", "a,b", 1)]
+SEMICOLONS = "query_id;item_id;grade\n007;NA;0,5\n7;1234567890123456789;2\nÇağrı;a,b;1\n"
 
 
 @pytest.fixture(autouse=True, params=["one block", "many blocks"])
@@ -82,13 +83,12 @@ def test_bad_rows_can_be_set_aside_with_their_content():
     rows = read(
         "query_id,item_id,grade\nq,a,1\nq,b\nq,,1\nq,c,inf\nq,d\x00,1\nq,e,\nq,f,2\n", problems=Problems(aside.append)
     )
-    assert [row["item_id"] for row in rows] == ["a", "f"]
+    assert [row["item_id"] for row in rows] == ["a", NO_ITEM, "f"]
     assert [(p.line, p.column) for p in aside] == [
         (3, None),
         (4, "item_id"),
         (5, "grade"),
         (6, "item_id"),
-        (7, "grade"),
     ]
     assert aside[0].content == "q,b"
 
@@ -104,7 +104,7 @@ def test_bad_rows_can_be_set_aside_with_their_content():
         (b"PK\x03\x04....", "not a readable workbook"),
         (b"PAR1 not really", "not a readable Parquet"),
         ("1 0 a 1\n1 0 b\n", "line 2: 3 fields where a TREC ground truth has 4"),
-        ("196\t242\t3\t881250949\n", "no column for query_id"),
+        ("196\t242\t3\t881250949\n", "the header seems to be missing"),
         ('{"user": 1, "item": 2}\n{"user": 1,\n', "line 2: not valid JSON"),
     ],
 )
@@ -209,7 +209,7 @@ def test_one_record_never_changes_how_another_is_read():
         {"user": "u", "item": "a"},
         {"user_id": None},
         {"user_id": "v", "item_id": "b"},
-        {"user": "w", "item": ["a"]},
+        {"user": "w", "item": ["a", "b"]},
     ]
     table = Reader(layouts.EVENTS, "batch", problems=Problems(aside.append)).records({**base, **r} for r in records)
     assert table.select(["user_id", "item_id"]).to_pydict() == {"user_id": ["u", "v"], "item_id": ["a", "b"]}

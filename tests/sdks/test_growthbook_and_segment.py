@@ -3,13 +3,17 @@
 import json
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import httpx2
 import pytest
+from fastapi.testclient import TestClient
 from growthbook import GrowthBook
 from segment.analytics import Client
 
 from pusula.experiments import assignment
+from pusula.store import experiments
+from pusula.web.app import create_app
 from tests.processes import eventually, serving
 from tests.samples import OFFLINE, load_offline, spec_file
 
@@ -25,11 +29,33 @@ def test_the_hash_matches_growthbooks_vectors(vectors):
     assert [assignment.bucket(seed, value) for seed, value, _, _ in cases] == [case[3] for case in cases]
 
 
-def test_buckets_fall_in_the_variants_of_growthbooks_vectors(vectors):
-    whole = [case for case in vectors["chooseVariation"] if [r[0] for r in case[2][1:]] == [r[1] for r in case[2][:-1]]]
-    assert whole
-    for _, bucket, ranges, expected in whole:
-        assert assignment.choose(bucket, [end - start for start, end in ranges]) == expected
+@pytest.mark.parametrize(
+    "steps",
+    [[(90, 5, 5), (50, 25, 25), (34, 33, 33)], [(40, 30, 30), (80, 10, 10), (0, 50, 50)], [(1, 0, 0), (2, 1, 1)]],
+)
+def test_a_ramp_moves_nobody_between_treatments_and_the_sdk_agrees(pusula, workspace, steps):
+    site, users, seen = TestClient(create_app(workspace), "http://127.0.0.1"), [f"u{n}" for n in range(1500)], []
+    for day, weights in enumerate(steps):
+        variants = [{"name": name, "weight": weight} for name, weight in zip("abc", weights, strict=True)]
+        pusula(
+            "experiment",
+            "apply",
+            spec_file(end=None, variants=variants),
+            *(["--phase-start", f"2025-03-1{day}"] if day else []),
+        )
+        features = site.get("/api/features/any").json()["features"]
+        seen.append(
+            [GrowthBook(attributes={"id": user}, features=features).get_feature_value("feed", "") for user in users]
+        )
+        with workspace.database.read() as connection:
+            experiment = experiments.get(connection, "feed")
+        assert seen[-1] == [assignment.assign(experiment, user, datetime.now(UTC)).variant for user in users]
+        assert [seen[-1].count(name) / 1500 for name in "abc"] == pytest.approx(
+            [each / sum(weights) for each in weights], abs=0.04
+        )
+    assert not [
+        move for before, after in pairwise(seen) for move in zip(before, after, strict=True) if set(move) == {"b", "c"}
+    ]
 
 
 def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
@@ -44,7 +70,7 @@ def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
     file = spec_file(start=start.isoformat(), end=None, variants=variants, offline=OFFLINE, test="sequential")
 
     with serving("serve") as (_, address), httpx2.Client(base_url=f"{address}/api/v1") as api:
-        assert "Set PUSULA_API_KEY" in pusula.refuses("experiment", "apply", file, "--server", address)
+        assert "PUSULA_API_KEY" in pusula.refuses("experiment", "apply", file, "--server", address)
         monkeypatch.setenv("PUSULA_API_KEY", write)
         assert "feed is registered" in pusula("experiment", "apply", file, "--server", address)
         api.headers["Authorization"] = f"Bearer {write}"

@@ -130,10 +130,3 @@ def test_the_headline_is_the_full_analysiss_online_side(pusula):
     quick, full = pusula.json("analyze", "feed", "--headline"), pusula.json("analyze", "feed")
     assert_same({"online": quick["online"]}, {"online": full["online"]})
     assert "click_mrr" in pusula("analyze", "feed", "--headline")
-
-
-def test_a_delta_table_is_refused(pusula, monkeypatch, tmp_path):
-    pusula("experiment", "apply", spec_file())
-    (tmp_path / "lake" / "_delta_log").mkdir(parents=True)
-    monkeypatch.setenv("PUSULA_LAKE", "lake")
-    assert "Export it as plain Parquet" in pusula.refuses("analyze", "feed")

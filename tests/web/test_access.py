@@ -27,9 +27,10 @@ KNOWN = {"ingest key", *READERS}
 RULES = {
     r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
     # Its key is in the path.
-    r"GET /api/features/": {"ingest key", "read key", "write key"},
+    r"GET /(api/features|sub)/": {"ingest key", "read key", "write key"},
+    r"GET /v1/projects/": {"ingest key", *WRITERS},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
-    r"\w+ /(settings|api/v1/(subscriptions|delivery-attempts))": {"admin"},
+    r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts))": {"admin"},
     r"POST /(sign-out|account|explore|api/v1/explore)$": READERS,
     r"GET /(register|data/upload)": WRITERS,
     r"GET ": READERS,

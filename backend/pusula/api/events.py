@@ -11,8 +11,8 @@ from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.experiments.fields import Name
 from pusula.experiments.files import describe_errors
-from pusula.imports.events import DEFAULT_SOURCE
-from pusula.readers.protocols import UbiTranslator
+from pusula.imports.events import DEFAULT_SOURCE, UBI_SOURCE
+from pusula.readers.ubi import UbiTranslator
 from pusula.times import utc_now
 
 router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])
@@ -35,8 +35,14 @@ def post_events(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     return receive(home, batch.events, batch.source)
 
 
+# Where ubi.js posts, given /api/v1 as its address.
+@router.post("/ubi_events", include_in_schema=False)
+@router.post("/ubi_queries", include_in_schema=False)
 @router.post("/ubi", openapi_extra=described({"type": "array", "items": {"type": "object"}}))
 def post_ubi(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     """Store User Behavior Insights queries and events, one or a list of them."""
     documents = sent if isinstance(sent, list) else [sent]
-    return receive(home, documents, "ubi", UbiTranslator(home.settings.event_names, utc_now()))
+    protocol = UbiTranslator(home.settings.event_names, utc_now(), home.settings.first_position)
+    for each in documents:
+        protocol.learn(each)
+    return receive(home, documents, UBI_SOURCE, protocol)

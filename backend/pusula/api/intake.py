@@ -11,8 +11,9 @@ from pusula.errors import TooLargeError
 from pusula.imports.aliases import join_users
 from pusula.imports.events import receive_events
 from pusula.readers.limits import parse_body
-from pusula.readers.protocols import SegmentTranslator, UbiTranslator
+from pusula.readers.protocols import SegmentTranslator
 from pusula.readers.raw import ReadOptions
+from pusula.readers.ubi import UbiTranslator
 from pusula.workspace import Workspace
 
 MOST_EVENTS = 50_000

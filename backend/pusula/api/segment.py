@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 
 from pusula.access.roles import Permission
 from pusula.api.access import TAKES_KEY, authorise, check_csrf
 from pusula.api.intake import IN_TURN, AnyJson, Receipt, described, receive
-from pusula.api.shapes import Home
+from pusula.api.shapes import Home, workspace_of
 from pusula.readers.protocols import SegmentTranslator
 from pusula.times import utc_now
 from pusula.workspace import Workspace
@@ -26,31 +27,58 @@ def _may_ingest(request: Request, sent: AnyJson) -> None:
 
 
 router = APIRouter(prefix="/v1", tags=["segment"], dependencies=[TAKES_KEY, Depends(_may_ingest), IN_TURN])
+settings_router = APIRouter(tags=["segment"])
 
 _BATCH = {"type": "object", "properties": {"batch": {"type": "array", "items": {"type": "object"}}}}
 
 
+# The browser's SDK uses the first letters.
+_KINDS = {kind[0]: kind for kind in ("track", "page", "screen", "identify", "alias", "group")}
+
+
+@settings_router.get("/v1/projects/{key}/settings")
+def segment_settings(key: str, request: Request) -> dict[str, Any]:
+    """What the browser's and the phones' SDKs ask for first. It tells them to send their events here."""
+    authorise(request, Permission.INGEST, key)
+    own = urlsplit(workspace_of(request).settings.public_url or str(request.base_url))
+    destination = {"apiKey": key, "apiHost": f"{own.netloc}/v1", "protocol": own.scheme}
+    # An SDK would send a sample of its own figures to Segment.
+    return {"integrations": {"Segment.io": destination}, "plan": {}, "metrics": {"sampleRate": 0}}
+
+
+@router.post("/webhook", openapi_extra=described({"type": "object"}))
+def segment_webhook(sent: AnyJson, home: Home) -> SegmentReceipt:
+    """For Segment's Webhooks destination: a message of any type, or a list of them."""
+    return _receive(home, sent if isinstance(sent, list) else [sent], is_relayed=True)
+
+
+@router.post("/b", include_in_schema=False)
+@router.post("/import", include_in_schema=False)
 @router.post("/batch", openapi_extra=described(_BATCH | {"required": ["batch"]}))
 def segment_batch(sent: AnyJson, home: Home) -> SegmentReceipt:
     """A batch of messages. The key is the Basic user name, or `writeKey` in the body."""
     if not isinstance(sent, dict) or not isinstance(sent.get("batch"), list):
         raise HTTPException(400, 'The body must be an object with a list of messages under "batch".')
-    return _receive(home, sent["batch"])
+    shared = {name: sent[name] for name in ("sentAt", "context") if name in sent}
+    return _receive(home, sent["batch"], shared)
 
 
 @router.post("/{kind}", openapi_extra=described({"type": "object"}))
 def segment_message(
-    kind: Literal["track", "page", "screen", "identify", "alias", "group"], sent: AnyJson, home: Home
+    kind: Literal["track", "page", "screen", "identify", "alias", "group", "t", "p", "s", "i", "a", "g"],
+    sent: AnyJson,
+    home: Home,
 ) -> SegmentReceipt:
     """One message."""
-    return _receive(home, [sent | {"type": kind} if isinstance(sent, dict) else sent])
+    return _receive(home, [sent | {"type": _KINDS[kind[0]]} if isinstance(sent, dict) else sent])
 
 
-def _receive(home: Workspace, messages: list[Any]) -> SegmentReceipt:
+def _receive(
+    home: Workspace, messages: list[Any], shared: dict[str, Any] | None = None, *, is_relayed: bool = False
+) -> SegmentReceipt:
     for message in messages:
         # A message that is set aside is kept as it was sent, and others may read it.
         if isinstance(message, dict):
             message.pop("writeKey", None)
-    return SegmentReceipt(
-        **vars(receive(home, messages, "segment", SegmentTranslator(home.settings.event_names, utc_now())))
-    )
+    protocol = SegmentTranslator(home.settings.event_names, utc_now(), shared or {}, is_relayed=is_relayed)
+    return SegmentReceipt(**vars(receive(home, messages, "segment", protocol)))

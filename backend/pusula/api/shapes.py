@@ -52,7 +52,9 @@ class Paging:
 
 def is_for_programs(scope: Scope) -> bool:
     """Whether a request is for the API, and not for a page."""
-    return bool(scope["path"].startswith(("/api/", "/v1/", "/openapi.json", "/metrics", "/healthz", "/readyz")))
+    return bool(
+        scope["path"].startswith(("/api/", "/v1/", "/sub/", "/openapi.json", "/metrics", "/healthz", "/readyz"))
+    )
 
 
 def workspace_of(request: Request) -> Workspace:

@@ -16,7 +16,7 @@ from starlette.datastructures import UploadFile
 from pusula.api.access import MAY_WRITE
 from pusula.api.shapes import Home
 from pusula.errors import InputError
-from pusula.experiments.fields import Definition, Name
+from pusula.experiments.fields import Definition, Name, Text
 from pusula.imports.events import DEFAULT_SOURCE, EventOptions, import_events
 from pusula.imports.history import import_history
 from pusula.imports.items import import_items
@@ -25,7 +25,7 @@ from pusula.imports.outcomes import import_outcomes
 from pusula.imports.transaction import ImportOptions, Report
 from pusula.imports.users import import_users
 from pusula.readers import layouts
-from pusula.readers.raw import DateOrder, ReadOptions
+from pusula.readers.raw import DateOrder, ReadOptions, column_names, typed_delimiter
 from pusula.times import parse_time
 from pusula.workspace import Workspace
 
@@ -70,6 +70,10 @@ class Upload(Definition):
     )
     encoding: Name | None = Field(None, title="Encoding", description="Such as cp1254.")
     sheet: Name | None = Field(None, title="Sheet", description="Of a workbook with several.")
+    columns: Text | None = Field(
+        None, title="Columns", description="For a file with no header, such as user_id,item_id,-."
+    )
+    delimiter: Name | None = Field(None, title="Delimiter", description="Such as ::, tab or space.")
     skip_bad: bool = Field(False, description="Set bad rows aside instead of refusing the file.")
     dry_run: bool = Field(False, description="Check everything and store nothing.")
 
@@ -77,6 +81,8 @@ class Upload(Definition):
     def reading(self) -> ReadOptions:
         return ReadOptions(
             renames=_mapping([_sides(pair) for pair in self.map]),
+            columns=column_names(self.columns),
+            delimiter=typed_delimiter(self.delimiter),
             **self.model_dump(include={"timezone", "date_order", "decimal", "encoding", "sheet", "first_position"}),
         )
 

@@ -1,7 +1,8 @@
 """Which variant a user gets. The hash is version 2 of GrowthBook's, so its SDKs give the same answer."""
 
 import struct
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
@@ -19,20 +20,67 @@ class Assignment:
     in_experiment: bool
 
 
+# From one bucket up to another, and the variant that has them.
+Range = tuple[float, float, str]
+_BUCKETS = 10_000
+
+
 def assign(experiment: Experiment, user_id: str, now: datetime) -> Assignment:
-    spec, shares = experiment.spec, shares_in_force(experiment, now)
-    place = choose(bucket(spec.key, user_id), shares.values())
-    name = fallback(experiment) if place is None else list(shares)[place]
+    spec, own = experiment.spec, bucket(experiment.spec.key, user_id)
+    chosen = next((name for low, high, name in ranges_in_force(experiment, now) if low <= own < high), None)
+    name = fallback(experiment) if chosen is None else chosen
     model = next(variant.model for variant in spec.variants if variant.name == name)
-    return Assignment(spec.key, user_id, name, model, place is not None)
+    return Assignment(spec.key, user_id, name, model, chosen is not None)
 
 
-def shares_in_force(experiment: Experiment, now: datetime) -> dict[str, float]:
-    """Empty unless the experiment is running."""
-    if experiment.status(now) is not Status.RUNNING:
-        return {}
-    shares = [phase.shares for phase in experiment.phases if phase.start is None or phase.start <= now][-1]
-    return {name: shares.get(name, 0.0) for name in experiment.spec.names}
+def ranges_in_force(experiment: Experiment, now: datetime) -> list[Range]:
+    """In order. Empty unless the experiment is running."""
+    ranges: list[Range] = []
+    for phase in experiment.phases if experiment.status(now) is Status.RUNNING else ():
+        if phase.start is None or phase.start <= now:
+            shares = {name: phase.shares.get(name, 0.0) for name in experiment.spec.names}
+            ranges = _moved(ranges, shares) if phase.moves_fewest else _in_turn(shares)
+    return ranges
+
+
+def _in_turn(shares: Mapping[str, float]) -> list[Range]:
+    ends = list(accumulate(shares.values()))
+    return list(zip([0.0, *ends], ends, shares, strict=False))
+
+
+def _moved(before: list[Range], shares: Mapping[str, float]) -> list[Range]:
+    """Only a variant that shrinks gives users up, so a ramp moves nobody from one treatment to another.
+
+    The control gives up its highest buckets and a treatment its lowest. Two variants then stay in turn.
+    """
+    control, held = next(iter(shares)), [(_first_from(low), _first_from(high), name) for low, high, name in before]
+    wanting = {}
+    for name in list(shares)[1:]:
+        has, due = sum(high - low for low, high, own in held if own == name), round(shares[name] * _BUCKETS)
+        # A bucket that rounding once gave is not taken back.
+        wanting[name] = has if due and has == due + 1 else due
+    wanting, kept = {control: max(_BUCKETS - sum(wanting.values()), 0) if shares[control] else 0} | wanting, []
+    for low, high, name in sorted(held, key=lambda each: each[0] if each[2] == control else -each[0]):
+        if size := min(high - low, wanting[name]):
+            kept.append((low, low + size, name) if name == control else (high - size, high, name))
+            wanting[name] -= size
+    kept.sort()
+    last = [name for name in shares if shares[name]][-1]
+    for low, high in list(zip([0, *(each[1] for each in kept)], [*(each[0] for each in kept), _BUCKETS], strict=True)):
+        for name in shares:
+            if size := high - low if name == last else min(high - low, wanting[name]):
+                kept.append((low, low := low + size, name))
+                wanting[name] -= size
+    joined: list[Range] = []
+    for low, high, name in sorted(kept):
+        start = joined.pop()[0] if joined and joined[-1][2] == name else low / _BUCKETS
+        joined.append((start, high / _BUCKETS, name))
+    return joined
+
+
+def _first_from(edge: float) -> int:
+    """The number of the first bucket that is not below `edge`."""
+    return bisect_left(range(_BUCKETS), edge, key=lambda number: number / _BUCKETS)
 
 
 def fallback(experiment: Experiment) -> str:
@@ -43,11 +91,7 @@ def fallback(experiment: Experiment) -> str:
 
 
 def bucket(seed: str, user_id: str) -> float:
-    return _fnv(str(_fnv(seed + user_id))) % 10_000 / 10_000
-
-
-def choose(bucket: float, shares: Iterable[float]) -> int | None:
-    return next((place for place, end in enumerate(accumulate(shares)) if bucket < end), None)
+    return _fnv(str(_fnv(seed + user_id))) % _BUCKETS / _BUCKETS
 
 
 def _fnv(text: str) -> int:

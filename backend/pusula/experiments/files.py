@@ -44,6 +44,13 @@ def read_definition(path: Path, kind: type[D]) -> D:
         raise InputError(f"{path.name}: {describe_errors(error.errors())}") from None
 
 
+def checked(kind: type[D], fields: Mapping[str, object]) -> D:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(describe_errors(error.errors())) from None
+
+
 def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
     """pydantic's findings as sentences that name the field."""
     sentences = []

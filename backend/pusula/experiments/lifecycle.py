@@ -46,6 +46,8 @@ class Phase:
 
     start: datetime | None
     shares: dict[str, float]
+    # Whether it moves as few users as its weights allow. One that release 0.1.0 began has its variants in turn.
+    moves_fewest: bool = False
 
 
 @dataclass(frozen=True)
@@ -307,7 +309,7 @@ def _next_phase(experiment: Experiment, earlier: list[Phase], start: datetime) -
             f"A phase cannot start at {phrasing.moment(start)}: it must follow another phase, later than "
             f"{phrasing.moment(previous)} and before the end."
         )
-    return Phase(start, experiment.spec.shares)
+    return Phase(start, experiment.spec.shares, moves_fewest=True)
 
 
 def _moves_result(path: str) -> bool:

@@ -5,12 +5,11 @@ import json
 from collections.abc import Mapping
 from typing import Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from pusula import phrasing
-from pusula.errors import InputError
 from pusula.experiments.fields import Definition, Instant, Name
-from pusula.experiments.files import describe_errors
+from pusula.experiments.files import checked
 from pusula.experiments.filters import Filter, describe_filter
 
 MOST_METRICS, MOST_CONDITIONS = 10, 10
@@ -56,7 +55,4 @@ class Question(Definition):
 
 
 def ask(fields: Mapping[str, object]) -> Question:
-    try:
-        return Question.model_validate({name: value for name, value in fields.items() if value not in (None, "")})
-    except ValidationError as error:
-        raise InputError(describe_errors(error.errors())) from None
+    return checked(Question, {name: value for name, value in fields.items() if value not in (None, "")})

@@ -1,7 +1,6 @@
 """Events, from files and from HTTP batches."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,16 +23,29 @@ from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.problems import Problem, quoted
 from pusula.readers.raw import ReadOptions, one_array
-from pusula.readers.table import OTHER
+from pusula.readers.table import packed_others
 from pusula.readers.values import NO_ID
 from pusula.store import batches, event_keys, events, imports
 from pusula.store.batches import Span
 from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
 
-DEFAULT_SOURCE = "default"
+DEFAULT_SOURCE, UBI_SOURCE = "default", "ubi"
 _ENROLLING = pa.array(BUILT_IN_TYPES[:2])
-_READING = ("map", "timezone", "types", "encoding", "decimal", "date_order", "first_position")
+_READING = (
+    "map",
+    "timezone",
+    "types",
+    "encoding",
+    "decimal",
+    "date_order",
+    "first_position",
+    "columns",
+    "delimiter",
+    "rules",
+)
+# Raise it when a release reads any file to other events than the one before it did.
+_RULES = 2
 _READ_AS_MISSING = ("request_id", "surface", "anonymous_id")
 # A load of this many rows fills the columnar copy as it goes, which spares reading them back from the database.
 _COPIED_AT_ONCE = 100_000
@@ -73,13 +85,17 @@ def receive_events(
     """A bad record never costs the others. Its problem's `line` is its index."""
     options = ImportOptions(read or ReadOptions(), skip_bad=True)
     with Importing(workspace, "events", options, stream=source) as importing:
-        load = _Load(importing, EventOptions(source=source))
-        table = importing.reader(EVENTS, "HTTP").records(records)
-        if table.num_rows:
-            load.add(table)
-        if table.num_rows or importing.report.first_problems:
-            load.store()
+        store_events(importing, [importing.reader(EVENTS, "HTTP").records(records)], EventOptions(source=source))
         return importing.report, sorted(importing.bad_rows(), key=lambda problem: problem.line)
+
+
+def store_events(importing: Importing, tables: Iterable[pa.Table], naming: EventOptions) -> None:
+    """For a stream, in which there may be nothing new."""
+    load = _Load(importing, naming)
+    for table in filter(len, tables):
+        load.add(table)
+    if load.spool.rows or importing.report.first_problems:
+        load.store()
 
 
 class _Load:
@@ -93,7 +109,7 @@ class _Load:
         self._keys = importing.spool()
         self._joins = EventJoins(importing)
         self._no_values: Counter[tuple[str, str]] = Counter()
-        self._repeats_others = False
+        self._repeats_others, self._corrections = False, 0
         self._helper = helper
         self._hashing: Future[None] | None = None
         # The first and last timestamp of the events added.
@@ -123,7 +139,7 @@ class _Load:
         experiment, variant = (columns[n].is_valid().to_numpy(zero_copy_only=False) for n in ("experiment", "variant"))
         self._without_variant += int((enrolling & experiment & ~variant).sum())
         self._without_experiment += int((enrolling & variant & ~experiment).sum())
-        other = table["other"] if "other" in table.column_names else _others(table)
+        other = table["other"] if "other" in table.column_names else packed_others(table)
         self.spool.add(pa.table(columns | {"other": other, "line": table["line"], "file": file}))
 
     def count_no_values(self, table: pa.Table) -> None:
@@ -143,7 +159,12 @@ class _Load:
     def store(self) -> None:
         self._await_keys()
         importing, naming = self._importing, self._naming
-        settings = {"source": naming.source, "experiment": naming.experiment, "types": dict(naming.types)}
+        settings = {
+            "source": naming.source,
+            "experiment": naming.experiment,
+            "types": dict(naming.types),
+            "rules": _RULES,
+        }
         is_large = self.spool.rows >= _COPIED_AT_ONCE and not importing.options.dry_run
         with (
             importing.workspace.copy.early_copy(importing.options.read.timezone) if is_large else nullcontext() as copy,
@@ -186,6 +207,7 @@ class _Load:
             cut = int(np.searchsorted(held["event"].to_numpy(), stop))
             repeats, held = held[:cut], held[cut:]
             table = table.append_column("id", pa.array(np.arange(start, stop)))
+            repeats = self._with_reused_ids(connection, table, repeats, span) if cut else repeats
             new = events.add(connection, span.import_id, table, repeats)
             if cut:
                 clashes = repeats.filter(repeats["clash"])
@@ -198,6 +220,38 @@ class _Load:
             start = stop
             self._importing.options.progress("Storing", (stop - span.start) / self.spool.rows)
 
+    def _with_reused_ids(self, connection: sa.Connection, table: pa.Table, repeats: pa.Table, span: Span) -> pa.Table:
+        """A known id with another item or value is no retry, and so is a `clash` too.
+
+        Another value in a later import may be a correction. It is kept for an undo, and counted for a note.
+        """
+        start, is_clash = table["id"][0].as_py(), repeats["clash"].to_numpy().copy()
+        if self._naming.source == UBI_SOURCE:
+            # These ids are our own. A search's hits and its impression events may name the user in different ways.
+            is_clash[:] = False
+        elif not self._is_known(connection, span):
+            rows = table.select(["event_id", "item_id", "value"]).take(repeats["event"].to_numpy() - start)
+            doubtful = np.flatnonzero(rows["event_id"].is_valid().to_numpy() & ~is_clash)
+            holders = repeats["holder"].to_numpy()[doubtful].tolist()
+            held = events.looked_up(
+                connection, [each for each in holders if not start <= each < span.stop], "item_id", "value"
+            )
+            here = [each for each in holders if each not in held]
+            held |= zip(here, _items_and_values(table.take(pa.array(here, pa.int64()).to_numpy() - start)), strict=True)
+            for place, holder, own in zip(doubtful, holders, _items_and_values(rows.take(doubtful)), strict=True):
+                is_own_import = holder // batches.PER_IMPORT == span.import_id
+                is_clash[place] = own[0] != held[holder][0] or (is_own_import and own != held[holder])
+                self._corrections += not is_clash[place] and own != held[holder]
+        return repeats.set_column(repeats.column_names.index("clash"), "clash", pa.array(is_clash))
+
+    def _is_known(self, connection: sa.Connection, span: Span) -> bool:
+        """Whether the very same files were imported before, with no row set aside."""
+        earlier = (
+            [each for each in imports.mentioning(connection, digest) if each.id != span.import_id]
+            for digest in self.digests
+        )
+        return bool(self.digests) and all(found and not any(each.set_aside for each in found) for found in earlier)
+
     def _refuse_second_reading(self, connection: sa.Connection, import_id: int) -> None:
         """Read another way, a file's rows look new, and every event in it would count twice."""
         ours = imports.get(connection, import_id).options
@@ -206,7 +260,7 @@ class _Load:
                 differs = any(earlier.options.get(option) != ours.get(option) for option in _READING)
                 if differs and earlier.options["source"] == ours["source"]:
                     raise ConflictError(
-                        f"{name} was read with other options in import {earlier.id}, and its events would count "
+                        f"{name} was read in another way in import {earlier.id}, and its events would count "
                         f"twice. Nothing was stored. First run: pusula imports undo {earlier.id}"
                     )
 
@@ -221,6 +275,10 @@ class _Load:
             pairs = phrasing.count(self._joins.new, "new pair")
             notes.append(
                 f"Read {pairs} of an anonymous id and a user. An id seen with only one user is joined to them."
+            )
+        if self._corrections:
+            notes.append(
+                f"{phrasing.count(self._corrections, 'row has', 'rows have')} a stored event's id and another value."
             )
         if self._repeats_others:
             notes.append(
@@ -258,13 +316,16 @@ class _Load:
         return pa.array(ours, pa.string()).take(pc.index_in(theirs, counts.field("values")))
 
     def _set_aside(self, connection: sa.Connection, clashing: pa.Table, holders: pa.ChunkedArray) -> None:
-        stored = events.users_and_types(connection, holders.to_pylist())
+        stored = events.looked_up(connection, holders.to_pylist(), "user_id", "type", "item_id", "value")
         for event, holder in zip(clashing.drop_columns("id").to_pylist(), holders.to_pylist(), strict=True):
             file, line = self._importing.files[event.pop("file")], event.pop("line")
-            user_id, kind = stored[holder]
+            user_id, kind, *rest = stored[holder]
+            whose = f"of user {quoted(user_id)}"
+            if (user_id, kind) == (event["user_id"], event["type"]):
+                whose = "with another item" if rest[0] != event["item_id"] else "with another value"
             cause = (
-                f"the id {quoted(event['event_id'])} already belongs to a {quoted(kind)} event of user "
-                f"{quoted(user_id)}. If the ids come from another system, name it with --source."
+                f"the id {quoted(event['event_id'])} already belongs to a {quoted(kind)} event {whose}. "
+                "If the ids come from another system, name it with --source."
             )
             event["timestamp"] = from_micros(event["timestamp"]).isoformat()
             self._importing.problems.add(
@@ -272,23 +333,9 @@ class _Load:
             )
 
 
+def _items_and_values(table: pa.Table) -> Iterator[tuple[object, object]]:
+    return zip(table["item_id"].to_pylist(), table["value"].to_pylist(), strict=True)
+
+
 def _no_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.filter(pc.is_in(column, pa.array(NO_ID)))
-
-
-def _others(table: pa.Table) -> pa.ChunkedArray:
-    """Each row's other columns as a JSON object, without the empty ones."""
-    members = []
-    for name in table.column_names:
-        if name.startswith(OTHER):
-            key, distinct = (
-                json.dumps(name.removeprefix(OTHER), ensure_ascii=False),
-                pc.unique(table[name]).drop_null(),
-            )
-            encoded = [f",{key}:{json.dumps(value, ensure_ascii=False)}" for value in distinct.to_pylist()]
-            members.append(pa.array(encoded, pa.string()).take(pc.index_in(table[name], distinct)))
-    if not members:
-        return pa.nulls(table.num_rows, pa.string())
-    joined = pc.binary_join_element_wise(*members, "", null_handling="replace")
-    wrapped = pc.binary_join_element_wise("{", pc.utf8_slice_codeunits(joined, 1), "}", "")
-    return pc.if_else(pc.equal(joined, ""), None, wrapped)

@@ -47,6 +47,8 @@ def import_truth(
         training_side = None
         if training:
             training_side = Content(importing)
+            # The columns that were named are the ground truth's.
+            importing.options = replace(options, read=replace(options.read, columns=()))
             for table in importing.load(layouts.INTERACTIONS, training)[1].grouped(["query_id"], ["item_id", "line"]):
                 if (acts := acted_on(table)).num_rows:
                     training_side.add(build_interactions(acts).table())

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pusula import phrasing
 from pusula.errors import InputError
@@ -29,6 +30,7 @@ from pusula.workspace import Workspace
 
 # A column that is mostly numbers is a metric with some bad cells, not a segment.
 _MOSTLY = 0.8
+_YES, _NO = ("yes", "y", "evet", "ja", "oui"), ("no", "n", "hayır", "hayir", "nein", "non")
 _NUMERAL = re.compile(r"[-+]?(\d+([.,\s'’]\d{3})*)?([.,]\d+)?([eE][-+]?\d+)?")
 
 _Kinds = dict[str, Literal["metric", "segment"]]
@@ -77,10 +79,12 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
 def _kinds(rows: Spool, reader: Reader) -> _Kinds:
     numbers: Counter[str] = Counter()
     words: Counter[str] = Counter()
+    answers: dict[str, bool] = {}
     for table in rows:
         for name in table.column_names:
             if name.startswith(OTHER):
                 column = table[name].combine_chunks()
+                answers[name] = answers.get(name, True) and _as_answers(column).null_count == column.null_count
                 reader.watch_numbers(name.removeprefix(OTHER), column)
                 parsed = parse_numbers(column)
                 numbers[name] += len(table) - parsed.values.null_count
@@ -90,12 +94,22 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
                 numbers[name] += len(cells) - named
                 words[name] += named
     kinds: _Kinds = {
-        name.removeprefix(OTHER): "metric" if count and count >= _MOSTLY * (count + words[name]) else "segment"
+        name.removeprefix(OTHER): "metric"
+        if (words[name] and answers[name]) or (count and count >= _MOSTLY * (count + words[name]))
+        else "segment"
         for name, count in numbers.items()
     }
     if "metric" not in kinds.values():
-        raise InputError(f"{reader.name} has no column of numbers or of true and false to use as a metric.")
+        raise InputError(
+            f"{reader.name} has no column of numbers, of true and false or of yes and no to use as a metric."
+        )
     return kinds
+
+
+def _as_answers(column: pa.Array) -> pa.Array:
+    """Yes as 1 and no as 0, and null for any other text."""
+    place = pc.index_in(pc.utf8_lower(column), pa.array([*_YES, *_NO]))
+    return pc.if_else(pc.less(place, len(_YES)), "1", "0")
 
 
 def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
@@ -103,6 +117,7 @@ def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
     for name, kind in kinds.items():
         column = table[OTHER + name].combine_chunks()
         if kind == "metric":
+            column = pc.coalesce(_as_answers(column), column)
             parsed = parse_numbers(column, reader.decimal_mark(name, column, table["line"]))
             faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
             column = parsed.values

@@ -23,7 +23,7 @@ from pusula.workspace import Workspace
 _ADVICE = "Nothing was stored. Mend the file, or pass --skip-bad to set bad rows aside."
 _PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
 _PROBLEM_SCHEMA = pa.schema((name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS)
-_RECORDED = ("timezone", "encoding", "decimal", "date_order", "sheet", "first_position")
+_RECORDED = ("timezone", "encoding", "decimal", "date_order", "sheet", "first_position", "delimiter")
 _PROBLEMS_AT_ONCE = 10_000
 
 
@@ -58,7 +58,7 @@ class Importing:
         """What arrives over HTTP names its `stream`, and joins that stream's import of the day."""
         self.workspace, self.options, self._stream = workspace, options, stream
         self.report = Report(kind, options.dry_run)
-        self.problems = Problems(self._set_aside if options.skip_bad else None, advice=_ADVICE)
+        self.problems = Problems(self.set_aside if options.skip_bad else None, advice=_ADVICE)
         self.files: list[str] = []
         # Set by an import that is worth recording even if it adds no row.
         self.must_be_kept = False
@@ -112,6 +112,7 @@ class Importing:
             read.require_renames_applied()
         report.notes += [note for reader in self._readers for note in reader.notes]
         settings = {"map": dict(read.renames), **{name: getattr(read, name) for name in _RECORDED}, **settings}
+        settings["columns"] = ",".join(read.columns) or None
         with self.workspace.database.write(lock) as connection:
             import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self._stream)
             yield connection, import_id
@@ -130,7 +131,7 @@ class Importing:
             imports.count(connection, import_id, report.added, report.duplicates, report.set_aside, bad_digest)
             report.import_id = import_id
 
-    def _set_aside(self, problem: Problem) -> None:
+    def set_aside(self, problem: Problem) -> None:
         self._digest.update(repr(problem).encode())
         self._recent.append(problem)
         if len(self.report.first_problems) < 3:

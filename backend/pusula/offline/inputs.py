@@ -27,7 +27,6 @@ from pusula.ranking.lists import (
     build_interactions,
     build_run,
     build_truth,
-    encode,
     places,
 )
 from pusula.readers import layouts
@@ -46,30 +45,32 @@ Source: TypeAlias = str | PathLike[str] | ArrowStream | Mapping[Any, Collection[
 
 
 def load_truth(
-    source: Source, min_grade: float | None = None, options: ReadOptions | None = None, *, timed: bool = False
+    source: Source,
+    min_grade: float | None = None,
+    options: ReadOptions | None = None,
+    *,
+    timed: bool = False,
+    problems: Problems | None = None,
 ) -> tuple[GroundTruth, list[str]]:
     """The ground truth, and notes for the user. Timestamps are read, and so checked, only when `timed`."""
     layout = layouts.TRUTH if timed else layouts.TRUTH.without("timestamp")
-    reader = Reader(layout, _name(source, "the ground truth"), options)
+    reader = Reader(layout, _name(source, "the ground truth"), options, problems)
     table = read_whole(reader, source)
     check_grades(reader, min_grade)
     truth = build_truth(table, min_grade, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
-    if isinstance(source, Mapping) and not all(map(len, source.values())):
-        every_query = [
-            truth.queries,
-            pa.array([str(query) for query, items in source.items() if not len(items)]),
-        ]
-        queries, _ = encode(pa.chunked_array(every_query), ordered=True)
-        truth = replace(truth, queries=queries, query=places(truth.queries, queries)[truth.query])
     return truth, [*grade_note(reader), *reader.notes]
 
 
 def load_run(
-    source: Source, name: str = "the run", options: ReadOptions | None = None, notes: list[str] | None = None
+    source: Source,
+    name: str = "the run",
+    options: ReadOptions | None = None,
+    notes: list[str] | None = None,
+    problems: Problems | None = None,
 ) -> Run:
     """What the user should know about how it was read is added to `notes`."""
-    reader = Reader(layouts.RUN, _name(source, name), options)
+    reader = Reader(layouts.RUN, _name(source, name), options, problems)
     table = read_whole(reader, source)
     run = build_run(table, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
@@ -122,14 +123,17 @@ def acted_on(log: pa.Table) -> pa.Table:
     return log.filter(kept)
 
 
-def load_interactions(path: Path, min_grade: float | None, query: str, options: ReadOptions) -> pa.Table:
-    """`query` is the column to prefer where the file has both user_id and query_id."""
+def load_interactions(
+    path: Path, min_grade: float | None, query: str, options: ReadOptions
+) -> tuple[pa.Table, list[str]]:
+    """The rows, and notes. `query` is the column to prefer where the file has both user_id and query_id."""
     column = layouts.INTERACTIONS.columns[0]
     names = sorted((column.name, *column.aliases), key=lambda name: name not in (query, query.removesuffix("_id")))
     reader = Reader(layouts.INTERACTIONS.with_column(replace(column, preferred=tuple(names))), path.name, options)
     table = read_whole(reader, path)
     check_grades(reader, min_grade)
-    return table.filter(pc.is_valid(table["item_id"]))
+    is_log = "type" in reader.theirs
+    return table.filter(pc.is_valid(table["item_id"])), [*([] if is_log else grade_note(reader)), *reader.notes]
 
 
 def load_releases(path: Path, options: ReadOptions) -> Releases:
@@ -222,6 +226,7 @@ def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> p
         q: dict(each.items()) if hasattr(each, "items") and not isinstance(each, Mapping) else each
         for q, each in source.items()
     }
+    source = {q: [phrasing.NO_ITEM] if not is_run and _is_empty(each) else each for q, each in source.items()}
     values: list[Iterable[Any]] = []
     for query, items in source.items():
         if isinstance(items, Mapping):
@@ -240,6 +245,10 @@ def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> p
             "score" if is_run else "grade": _array(list(chain.from_iterable(values))),
         }
     )
+
+
+def _is_empty(items: object) -> bool:
+    return isinstance(items, Collection) and not isinstance(items, str | bytes) and not len(items)
 
 
 def _array(cells: Any) -> pa.ChunkedArray:

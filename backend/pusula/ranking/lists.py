@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pusula.phrasing import NO_ITEM
+
 Codes = NDArray[np.int32]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -82,6 +84,13 @@ class GroundTruth(Interactions):
     def least_positive(self) -> float | None:
         positive = self.grade[self.grade > 0]
         return float(positive.min()) if len(positive) else None
+
+    def table(self) -> pa.Table:
+        """A query with nothing judged has one row, of NO_ITEM."""
+        empty = self.queries.filter(np.bincount(self.query, minlength=len(self.queries)) == 0)
+        size = len(empty)
+        rows = {"query_id": empty, "item_id": pa.repeat(NO_ITEM, size), "grade": pa.repeat(0.0, size)}
+        return pa.concat_tables([super().table(), pa.table(rows | {"timestamp": pa.nulls(size, pa.int64())})])
 
     def is_relevant(self, grade: Floats) -> Mask:
         return grade > 0 if self.min_grade is None else grade >= self.min_grade
@@ -217,6 +226,10 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
     rows = build_interactions(table, ordered=True)
     keys = rows.keys()
     order = np.argsort(keys, kind="stable")
+    items, item = rows.items, rows.item
+    if (none := pc.index(items, NO_ITEM).as_py()) >= 0:
+        order = order[item[order] != none]
+        items, item = items.filter(np.arange(len(items)) != none), item - (item > none)
     is_first = np.diff(keys[order], prepend=-1) != 0
     first = order[is_first]
     timestamp = rows.timestamp[first]
@@ -230,9 +243,7 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
         times = np.where(agrees & (rows.timestamp[order] != NO_TIME), rows.timestamp[order], never)
         timestamp = np.minimum.reduceat(times, np.flatnonzero(is_first))
         timestamp[timestamp == never] = NO_TIME
-    return GroundTruth(
-        rows.queries, rows.items, rows.query[first], rows.item[first], rows.grade[first], timestamp, min_grade
-    )
+    return GroundTruth(rows.queries, items, rows.query[first], item[first], rows.grade[first], timestamp, min_grade)
 
 
 def build_run(table: pa.Table, reject: Reject) -> Run:

@@ -16,7 +16,7 @@ from pusula.readers.raw import RawRows, one_array
 from pusula.readers.reading import Reading
 from pusula.readers.streams import count_lines
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 TITLE_LINES = 30
 
 
@@ -24,25 +24,28 @@ TITLE_LINES = 30
 class Header:
     names: list[str]
     delimiter: str
+    # 0 for names that were given, in a file with no header.
     line: int
 
 
-def find_header(block: bytes, reading: Reading) -> Header | None:
-    """The first line that names the layout's columns, or else the likeliest one, for an error to quote."""
+def find_header(block: bytes, reading: Reading, delimiters: str = DELIMITERS) -> Header | None:
+    """The first line that names the layout's columns, or else the likeliest one."""
     candidates = []
     lines = [line.decode() for line in block.split(b"\n", TITLE_LINES)[:TITLE_LINES]]
     for number, line in enumerate(lines, 1):
-        splits = [Header(_cells(line, delimiter), delimiter, number) for delimiter in _DELIMITERS if delimiter in line]
-        for header in sorted(splits or [Header(_cells(line, ","), ",", number)], key=lambda each: -len(each.names)):
+        splits = [Header(cells_of(line, delimiter), delimiter, number) for delimiter in delimiters if delimiter in line]
+        splits = splits or [Header(cells_of(line, delimiters[0]), delimiters[0], number)]
+        for header in sorted(splits, key=lambda each: -len(each.names)):
             if reading.has_columns(header.names):
                 return _with_row_numbers(header, lines[number:])
-            candidates.append(header)
-    return max((each for each in candidates if any(each.names)), key=lambda h: reading.likeness(h.names), default=None)
+        best = max(splits, key=lambda each: (reading.matches(each.names), len(each.names)))
+        candidates += [best] if any(best.names) else []
+    return candidates[reading.likeliest([each.names for each in candidates])] if candidates else None
 
 
 def _with_row_numbers(header: Header, below: list[str]) -> Header:
     """R numbers its rows from 1, in a column that has no place in the header."""
-    rows = [_cells(line, header.delimiter) for line in below if line]
+    rows = [cells_of(line, header.delimiter) for line in below if line]
     is_numbered = all(len(row) == len(header.names) + 1 and row[0] == str(n) for n, row in enumerate(rows, 1))
     return replace(header, names=["", *header.names]) if is_numbered and any(row[-1] for row in rows) else header
 
@@ -64,7 +67,7 @@ def read_delimited(blocks: Iterator[bytes], header: Header, name: str, problems:
         block = next(blocks, None)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def cells_of(line: str, delimiter: str) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:
@@ -89,7 +92,7 @@ def _parse_plain(block: bytes, header: Header, count: int) -> list[pa.Array] | N
     if table.num_rows != count or table.column(-1)[-1].as_py().endswith("\n"):
         return None
     columns = [one_array(column) for column in table.columns]
-    return None if pc.equal(columns[-1], header.names[-1]).true_count else columns
+    return None if header.line and pc.equal(columns[-1], header.names[-1]).true_count else columns
 
 
 def _parse_carefully(

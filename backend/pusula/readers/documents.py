@@ -126,7 +126,7 @@ def _records(document: Any, reading: Reading) -> Iterable[object]:
     if _holds_objects(values) and _fits(values[0], reading):
         return values
     if reading.layout.listed and all(isinstance(value, list | dict) for value in values) and not _is_wrapper(lists):
-        return ({"query_id": query, "items": items} for query, items in document.items() if items)
+        return ({"query_id": query, "items": items} for query, items in document.items())
     if lists:
         return _as_list(max(lists.values(), key=len))
     return [document]
@@ -137,8 +137,9 @@ def _holds_objects(values: list[Any]) -> bool:
 
 
 def _fits(record: dict[str, Any], reading: Reading) -> bool:
-    listed = [column.name for column in reading.layout.columns[1:]] if reading.layout.listed else []
-    return reading.has_columns(list(record)) or ("items" in record and reading.has_columns([*record, *listed]))
+    names = list(record)
+    has_list = reading.layout.listed == "rank" and any(isinstance(each, list) for each in record.values())
+    return reading.has_columns(names) or (has_list and reading.has_columns([*names, "rank"]))
 
 
 def _is_wrapper(lists: dict[str, list[Any]]) -> bool:

@@ -3,58 +3,82 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from pusula.errors import InputError
+from pusula.readers.layouts import EVENTS
 from pusula.readers.raw import RawRows
 from pusula.readers.reading import Reading
 
-# Hidden files, the marks that Spark and Hadoop leave, and the lock of an open workbook.
-_NOT_DATA = re.compile(r"[._]|~\$|(?i:readme|licen[cs]e|thumbs\.db|desktop\.ini|.*\.(crc|md|md5|sha256)$)")
+# Hidden files, the marks that Spark, Hadoop and S3 tools leave, and the lock of an open workbook.
+_NOT_DATA = re.compile(
+    r"[._](?![^=]+=)|~\$|.*_\$folder\$$|(?i:(readme|licen[cs]e)(?![^=]*=)|thumbs\.db|desktop\.ini|.*\.(crc|md|md5|sha256)$)"
+)
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def is_data(relative: Iterable[str]) -> bool:
+    """From the names of a file and of the folders above it. A write may be under way in one that starts with `_`."""
+    return not any(_NOT_DATA.match(name) for name in relative)
 
 
 def data_files(paths: Iterable[Path]) -> list[Path]:
     """Each folder's files, at any depth and in order of their names."""
     files = []
     for path in paths:
-        if str(path) == "-" or not path.is_dir():
-            files.append(path)
-            continue
-        inside = _inside(path, frozenset())
-        if not inside:
+        is_folder = str(path) != "-" and path.is_dir()
+        if is_folder and (kind := table_kind(path)):
+            raise InputError(
+                f"{path} is {kind} table, whose folder also holds replaced and deleted rows. "
+                "Read it as a lake (PUSULA_LAKE), or export it as plain Parquet."
+            )
+        if not (inside := files_in(path) if is_folder else [path]):
             raise InputError(f"The folder {path} has no data files.")
         files += inside
     return files
 
 
-def _inside(folder: Path, above: frozenset[Path]) -> list[Path]:
+def table_kind(folder: Path) -> str | None:
+    marks = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
+    marks |= {"../metadata/*.metadata.json": "part of an Iceberg"} if folder.resolve().name == "data" else {}
+    return next((kind for mark, kind in marks.items() if any(folder.glob(mark))), None)
+
+
+def files_in(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """A link that leads back to a folder `above` is not followed."""
     if (real := folder.resolve()) in above:
         return []
     try:
-        entries = sorted(entry for entry in folder.iterdir() if not _NOT_DATA.match(entry.name))
+        entries = sorted(entry for entry in folder.iterdir() if is_data([entry.name]))
         # A job that had nothing to write for one of its parts leaves an empty file.
         entries = [entry for entry in entries if entry.is_dir() or entry.stat().st_size]
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}.") from None
-    return [file for entry in entries for file in (_inside(entry, above | {real}) if entry.is_dir() else [entry])]
+    return [file for entry in entries for file in (files_in(entry, above | {real}) if entry.is_dir() else [entry])]
 
 
-def with_partitions(raw: RawRows, path: Path, reading: Reading) -> RawRows:
-    """Under `type=click/`, a column of ours that the file lacks has that value."""
-    for folder in path.absolute().parents:
-        name, is_partition, value = folder.name.partition("=")
-        if not is_partition:
-            break
-        header, renames = [*raw.header, name], reading.options.renames
+def partitions_of(path: PurePath) -> dict[str, str | None]:
+    """The `name=value` folders above a file. Where a name comes twice, the nearer wins."""
+    pairs = (folder.partition("=") for folder in path.parent.parts)
+    return {
+        unquote(name): None if value == _NO_PARTITION else unquote(value)
+        for name, sign, value in pairs
+        if name and sign
+    }
+
+
+def with_partitions(raw: RawRows, reading: Reading) -> RawRows:
+    """Under `type=click/`, a column that the file lacks has that value. Only events take one that is not ours."""
+    for name, value in reading.partitions.items():
+        header = [*raw.header, name]
         try:
-            is_new = len(reading.layout.match(header, renames)) > len(reading.layout.match(raw.header, renames))
+            is_ours = reading.matches(header) > reading.matches(raw.header)
         except InputError:
             continue
-        if is_new:
-            cell = pa.scalar(None if value == _NO_PARTITION else unquote(value), pa.string())
-            raw = replace(raw, header=header, columns=[*raw.columns, pa.repeat(cell, len(raw.lines))], trimmed=False)
+        if is_ours or (reading.layout is EVENTS and name not in raw.header):
+            cells = pa.repeat(pa.scalar(value, pa.string()), len(raw.lines))
+            raw = replace(raw, header=header, columns=[*raw.columns, cells], trimmed=False)
     return raw

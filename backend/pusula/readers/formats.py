@@ -10,11 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.readers import delimited, documents, streams, trec, workbooks
+from pusula.readers import delimited, documents, headerless, streams, trec, workbooks
+from pusula.readers.cells import Unfolder
+from pusula.readers.folders import with_partitions
+from pusula.readers.layouts import SCORES
 from pusula.readers.raw import RawRows, one_array
 from pusula.readers.reading import Reading
 
 _ROWS_AT_ONCE = 200_000
+_LONGEST_FIRST_LINES = 1 << 16
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNREAD = {
     rb"BZh\d1AY": "bzip2", rb"\xfd7zXZ": "xz", rb"\x28\xb5\x2f\xfd": "zstd", rb"7z\xbc\xaf": "7z", rb"Rar!\x1a": "RAR",
@@ -26,10 +30,20 @@ _JSON = re.compile(rb'\s*(\{\s*(["}\'/]|\w+\s*:)|\[\s*[\[{\]/])')
 
 
 def raw_rows(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
+    return _flat(_as_stored(file, reading), reading)
+
+
+def _flat(parts: Iterable[RawRows], reading: Reading) -> Iterator[RawRows]:
+    return chain.from_iterable(map(Unfolder(reading), (with_partitions(raw, reading) for raw in parts)))
+
+
+def _as_stored(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
     can_rewind = file.seekable() and not streams.is_gzip(file)
     later = streams.pieces(file, reading.name)
     start = next(later, b"")
     if start.startswith((b"PAR1", *_WORKBOOKS)) and not reading.options.translate:
+        if reading.options.columns and not (reading.options.shared or start.startswith(b"PAR1")):
+            raise InputError(f"{reading.name} is a workbook, and --columns is for text. Add a header row to the sheet.")
         whole = file if can_rewind else io.BytesIO(b"".join([start, *later]))
         whole.seek(0)
         return _parquet_rows(whole, reading) if start.startswith(b"PAR1") else workbooks.read_workbook(whole, reading)
@@ -43,24 +57,37 @@ def raw_rows(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
 
 
 def _text_rows(blocks: Iterator[bytes], reading: Reading) -> Iterator[RawRows]:
-    first = next(blocks, b"")
-    blocks = chain([first], blocks)
+    first, options = next(blocks, b""), reading.options
     if _JSON.match(first):
-        return documents.read_json(blocks, reading)
-    if reading.options.translate and first.strip():
+        return documents.read_json(chain([first], blocks), reading)
+    if options.translate and first.strip():
         raise InputError(f"{reading.name} is neither JSON nor JSON Lines.")
-    header = delimited.find_header(first, reading)
+    if options.columns and first.strip():
+        return _delimited_rows(*headerless.as_given(first, blocks, reading), reading)
+    if options.delimiter and options.delimiter.encode() in first[:_LONGEST_FIRST_LINES]:
+        # The option may have been meant for another of the command's files.
+        header = headerless.as_given(
+            first[: first.rfind(b"\n", 0, _LONGEST_FIRST_LINES) + 1] or first, iter(()), reading
+        )[1]
+        if not options.shared or (header and reading.has_columns(header.names)):
+            return _delimited_rows(*headerless.as_given(first, blocks, reading), reading)
+    blocks, header = chain([first], blocks), delimited.find_header(first, reading)
     if not (header and reading.has_columns(header.names)):
         if trec.looks_like_trec(first, reading.layout):
             return trec.read_trec(blocks, reading.layout, reading.name, reading.problems)
+        if reading.layout is SCORES and headerless.is_trec_eval(first):
+            return headerless.read_trec_eval(blocks, reading)
         if first.lstrip().startswith(b"```"):
             raise InputError(f"{reading.name} starts with a code fence (```). Remove that line and the last.")
         if first.lstrip().startswith((b"{", b"[", b"//")):
             return documents.read_json(blocks, reading)
+    return _delimited_rows(blocks, header, reading)
+
+
+def _delimited_rows(blocks: Iterator[bytes], header: delimited.Header | None, reading: Reading) -> Iterator[RawRows]:
     if header is None:
         raise InputError(f"{reading.name} is empty.")
-    bare = RawRows(header.names, [pa.array([], pa.string())] * len(header.names), np.arange(0))
-    return chain([bare], delimited.read_delimited(blocks, header, reading.name, reading.problems))
+    return delimited.read_delimited(blocks, header, reading.name, reading.problems)
 
 
 def _parquet_rows(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
@@ -69,12 +96,16 @@ def _parquet_rows(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
     try:
         parquet = pq.ParquetFile(file, pre_buffer=False)
         batches = parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-        yield from arrow_rows((pa.Table.from_batches([batch]) for batch in batches), reading)
+        yield from _arrow_columns((pa.Table.from_batches([batch]) for batch in batches), reading)
     except pa.ArrowException as error:
         raise InputError(f"{reading.name}: not a readable Parquet file ({error}).") from None
 
 
 def arrow_rows(tables: Iterable[pa.Table], reading: Reading) -> Iterator[RawRows]:
+    return _flat(_arrow_columns(tables, reading), reading)
+
+
+def _arrow_columns(tables: Iterable[pa.Table], reading: Reading) -> Iterator[RawRows]:
     reading.problems.units[reading.name] = "row"
     row = 1
     for table in tables:

@@ -102,6 +102,8 @@ class Layout:
             missing.append(" or ".join(self.one_of))
         if not missing:
             return None
+        if looks_like_data(header):
+            return no_header(self, header)
         if len(header) == 1 and " " in header[0]:
             return (
                 f"no columns were found in its header ({header[0][:80]}). Put commas, semicolons or tabs between them."
@@ -109,19 +111,41 @@ class Layout:
         return (
             f"no column for {', '.join(missing)}. Found: {found}. "
             f"Name yours with --map {missing[0].split()[0]}=THEIR_NAME."
+            + ("" if matched else f" If the header is missing, name the columns with {_flag(self)}.")
         )
+
+
+def looks_like_data(cells: Sequence[str]) -> bool:
+    """Names are seldom numbers or dates, though pandas numbers the columns of a table that has none."""
+    words = [word for cell in cells for word in re.split(r"::|\s+", cell) if word]
+    numeric = sum(bool(re.fullmatch(r"[-+]?\d[\d.,:/TZ+-]*|[A-Za-z]{1,2}\d+(-\d)?", word)) for word in words)
+    return 2 * numeric >= len(words) > 0 and words != [str(n) for n in range(len(words))]
+
+
+def no_header(layout: Layout, first: Sequence[str]) -> str:
+    return (
+        f"the header seems to be missing: the first row is {', '.join(first)[:80]}. Name the columns with "
+        f"{_flag(layout)}, and write - for one that is not to be read. If need be, add --delimiter."
+    )
+
+
+def _flag(layout: Layout) -> str:
+    example = ",".join([*(column.name for column in layout.columns if column.required), *layout.one_of[:1]])
+    in_eval = {"grade": " (in eval, --truth-columns)", "rank": " (in eval, --run-columns)"}.get(layout.listed or "", "")
+    return f"--columns {example}{in_eval}"
 
 
 @lru_cache(4096)
 def fold(name: str) -> str:
-    """`User ID`, `userId` and `user-id` are one name."""
+    """`User ID`, `userId` and `user-id` are one name. So is `user_id:token`, as RecBole writes it."""
+    name = name.removesuffix(":token").removesuffix(":float")
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("ı", "i"))
 
 
 _QUERY = Column("query_id", "id", required=True, aliases=("user_id", "user", "qid", "query"))
 _ITEM = Column("item_id", "id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
 _USER = Column("user_id", "id", required=True, aliases=("user",))
-_GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"))
+_GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"), blanks=True)
 
 TRUTH = Layout(
     "ground truth",
@@ -175,7 +199,7 @@ INTERACTIONS = Layout(
     (
         _QUERY,
         replace(_ITEM, blanks=True),
-        Column("grade", "number", aliases=("relevance", "rating"), blanks=True),
+        Column("grade", "number", aliases=("relevance", "rel", "label", "rating"), blanks=True),
         Column("type", aliases=("event_type",)),
         Column("timestamp", "time", blanks=True),
     ),

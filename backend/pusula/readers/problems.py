@@ -63,6 +63,25 @@ class Problems:
         raise InputError("\n".join([*lines, self._advice]).strip())
 
 
+class Skipped(Problems):
+    """For work that stores nothing: bad rows are left out, and counted."""
+
+    def __init__(self) -> None:
+        super().__init__(self._note)
+        self._by_file: dict[str, tuple[int, Problem]] = {}
+
+    def _note(self, problem: Problem) -> None:
+        count, first = self._by_file.get(problem.file, (0, problem))
+        self._by_file[problem.file] = count + 1, first
+
+    def notes(self) -> list[str]:
+        return [
+            f"{phrasing.count(count, 'bad row')} of {file} left out. "
+            f"The first, {self.place(file, first.line)}: {first.cause}"
+            for file, (count, first) in self._by_file.items()
+        ]
+
+
 def quoted(value: object) -> str:
     text = str(value)
     return f'"{text[:_LONGEST_QUOTE]}…"' if len(text) > _LONGEST_QUOTE else f'"{text}"'

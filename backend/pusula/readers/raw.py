@@ -40,12 +40,23 @@ class ReadOptions:
     date_order: DateOrder | None = None
     # The sheet of a workbook, where more than one has the columns.
     sheet: str | None = None
+    # For a text file with no header: the name of each column, or "-" for one that is not read.
+    columns: tuple[str, ...] = ()
+    # Such as "::". A space stands for any run of spaces and tabs.
+    delimiter: str | None = None
     # The file's name for an event type, to ours. It tells which records are lists of impressions.
     types: Mapping[str, str] = field(default_factory=dict)
     # For JSON whose objects are in another protocol.
     translate: Callable[[object], Message] | None = None
     # Filled in as files are read: the renames that found their column.
     applied: set[str] = field(default_factory=set, compare=False)
+
+    def __post_init__(self) -> None:
+        """`--map items=recs --map item_id=sku` is another way to write `--map item_id=recs.sku`."""
+        renames = dict(self.renames)
+        if listed := renames.pop("items", None):
+            inner = renames.get("item_id", "").removeprefix(f"{listed}.")
+            object.__setattr__(self, "renames", renames | {"item_id": f"{listed}.{inner}" if inner else listed})
 
     def require_renames_applied(self) -> None:
         for ours, theirs in self.renames.items():
@@ -63,7 +74,25 @@ class RawRows:
     trimmed: bool = False
     # For records sent by HTTP: each one's fields beyond the layout's, as a JSON object.
     others: pa.Array | None = None
+    # Lists and nested fields have been taken apart.
+    is_flat: bool = False
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def column_names(text: str | None) -> tuple[str, ...]:
+    """From a list as it is typed: `user_id,item_id,-,rank`."""
+    names = tuple(name.strip() for name in text.split(",")) if text else ()
+    if not all(names):
+        raise InputError(f'The columns "{text}" have an empty name. Write - for a column that is not to be read.')
+    return names
+
+
+def typed_delimiter(text: str | None) -> str | None:
+    """A tab is hard to type, so it has names."""
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get((text or "").lower(), text or None)
+    if delimiter and (set(delimiter) & set('"\r\n') or len(delimiter) > 8):
+        raise InputError("A delimiter has up to 8 characters, and no quote or line break.")
+    return delimiter

@@ -1,5 +1,7 @@
 """One file as it is being read."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pusula.errors import InputError
@@ -18,13 +20,39 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     # Leave records' fields under their own names, even where they are another name for one of ours.
     as_written: bool = False
+    # From the `name=value` folders above the file.
+    partitions: Mapping[str, str | None] = field(default_factory=dict)
 
     def has_columns(self, header: list[str]) -> bool:
+        """With its lists and nested fields taken apart."""
+        renames, listed = self.options.renames, self.layout.listed
+        inside = [path for path in renames.values() if path not in header and path.partition(".")[0] in header]
+        if listed and "items" in header and "item_id" not in self.layout.match(header, renames):
+            inside += (
+                []
+                if renames.get("item_id") in inside
+                else [renames.get("item_id", "item_id") if self.options.shared else "item_id"]
+            )
         try:
-            return not self.layout.lacks(header, self.options)
+            if listed == "rank" and (inside or "items" in header) and "rank" not in self.layout.match(header, renames):
+                inside.append("rank")
+            return not self.layout.lacks([*header, *inside], self.options)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 
-    def likeness(self, header: list[str]) -> tuple[int, int]:
-        """Orders rows that lack some column by how much they look like the header."""
-        return len(self.layout.match(header, self.options.renames)), sum(map(bool, header))
+    def matches(self, header: list[str]) -> int:
+        return len(self.layout.match(header, self.options.renames))
+
+    def likeliest(self, rows: Sequence[list[str]]) -> int:
+        """Among a table's first rows, none of which has all the columns, the place of its header.
+
+        A title has fewer cells than the table has, a row with a stray delimiter has more, and the name of pandas'
+        index is empty.
+        """
+        usual = Counter(sum(map(bool, row)) for row in rows).most_common()
+        width = max(usual, key=lambda each: (each[1], each[0]))[0]
+
+        def is_wide(row: list[str]) -> bool:
+            return sum(map(bool, row)) + (not row[0] and len(row) > 2) >= width
+
+        return max(range(len(rows)), key=lambda n: (self.matches(rows[n]), is_wide(rows[n]), -n))

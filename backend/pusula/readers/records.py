@@ -10,14 +10,16 @@ import pyarrow as pa
 
 from pusula.errors import InputError
 from pusula.readers import limits
+from pusula.readers.nested import flat_rows
 from pusula.readers.problems import quoted
 from pusula.readers.raw import Message, RawRows
 from pusula.readers.reading import Reading
 from pusula.readers.values import spelled
 
 _MOST_COLUMNS = 2000
+_NESTED = frozenset((list, dict))
 _NOT_UNICODE = "the text is not valid Unicode."
-_dumps = json.JSONEncoder(ensure_ascii=False).encode
+_dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
 
@@ -64,14 +66,16 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
         return pa.array(cells, pa.string()) if good.all() else pa.array(cells, pa.string()).filter(good)
 
     kept = np.array(lines, dtype=np.int64)[good]
-    return RawRows(list(columns), [array(c) for c in columns.values()], kept, others=array(others) if sent else None)
+    return RawRows(
+        list(columns), [array(c) for c in columns.values()], kept, others=array(others) if sent else None, is_flat=True
+    )
 
 
 def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) -> Iterator[tuple[int, dict[str, Any]]]:
     translate, batch = reading.options.translate, limits.Batch()
-    paths = [theirs for theirs in reading.options.renames.values() if "." in theirs]
+    has_paths = any("." in theirs for theirs in reading.options.renames.values())
     for line, given in numbered:
-        if type(given) is dict and "items" not in given and not (translate or paths):
+        if type(given) is dict and not (translate or has_paths) and _NESTED.isdisjoint(map(type, given.values())):
             yield line, given
             continue
         given = translate(given) if translate else given
@@ -82,13 +86,7 @@ def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) 
             for record in given.records if isinstance(given, Message) else [given]:
                 if not isinstance(record, dict):
                     raise InputError("expected an object with named fields.")
-                record = _lifted(record, paths)
-                if not _is_list(record, reading):
-                    rows.append(record)
-                    continue
-                if sent:
-                    batch.admit_list(record)
-                rows += _item_by_item(record, reading)
+                rows += flat_rows(record, reading, batch.admit_list if sent else None)
         except limits.BatchTooLargeError:
             raise
         except InputError as error:
@@ -96,48 +94,6 @@ def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) 
             reading.problems.add(reading.name, line, None, str(error), content)
         else:
             yield from ((line, row) for row in rows)
-
-
-def _lifted(record: dict[str, Any], paths: list[str]) -> dict[str, Any]:
-    """With --map item_id=product.sku, a nested field is a column too."""
-    for path in paths:
-        value: object = record
-        for step in path.split("."):
-            value = value.get(step) if isinstance(value, dict) else None
-        if value is not None:
-            record = {**record, path: value}
-    return record
-
-
-def _is_list(record: dict[str, Any], reading: Reading) -> bool:
-    if not isinstance(items := record.get("items"), list | dict):
-        return False
-    if reading.layout.listed != "position":
-        return reading.layout.listed is not None
-    kind = record.get(reading.options.renames.get("type", "type"), record.get("event_type"))
-    theirs = str(kind).strip()
-    return isinstance(items, list) and reading.options.types.get(theirs, theirs).lower() == "impression"
-
-
-def _item_by_item(record: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
-    """`items` holds ids or objects, in order; or, in a ground truth or a run, each id's grade or score."""
-    items, counted = record["items"], reading.layout.listed
-    shared = {name: value for name, value in record.items() if name != "items"}
-    item_id = reading.options.renames.get("item_id", "item_id")
-    if isinstance(items, dict):
-        number = "score" if counted == "rank" else "grade"
-        return [{**shared, item_id: item, number: value} for item, value in items.items()]
-    if counted == "position" and not items:
-        # An empty list shows no item, and must not count as an impression. It still enrols its user.
-        kinds = (reading.options.renames.get("type", "type"), "event_type")
-        return [{name: "exposure" if name in kinds else value for name, value in shared.items()}]
-    first = reading.options.first_position if counted == "position" else 1
-    rows = []
-    for place, item in enumerate(items, first):
-        own = item if isinstance(item, dict) else {item_id: item}
-        is_ordered = counted == "position" or (counted == "rank" and "score" not in own)
-        rows.append({**shared, str(counted): place, **own} if is_ordered else {**shared, **own})
-    return rows
 
 
 def _columns(

@@ -3,26 +3,31 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO, cast
 
+import chardetng_py
 import numpy as np
 
 from pusula.errors import InputError
-from pusula.readers.encodings import CodePage
+from pusula.readers.problems import quoted
 from pusula.readers.reading import Reading
 
 BLOCK_BYTES = 8 << 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+# The library uses the web's names, which stand for these larger sets.
+_WEB_NAMES = {"shift_jis": "cp932", "gbk": "gb18030", "euc_kr": "cp949", "big5": "cp950"}
+_SAMPLE_LINES = 5000
 
 
 def count_lines(block: bytes) -> int:
@@ -44,30 +49,37 @@ def pieces(file: io.BufferedReader, name: str) -> Iterator[bytes]:
 
 def text_blocks(start: bytes, later: Iterator[bytes], reading: Reading) -> Iterator[bytes]:
     """Each block ends with a newline, and every line ending is a plain newline."""
-    # A byte-order mark is surer than an option that may have been meant for another file.
-    encoding = _marked(start) or reading.options.encoding
+    # The bytes of UTF-16 and a byte-order mark are surer than an option that may have been meant for another file.
+    encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+    if not encoding and (wide := re.match(rb"(?s)(?:[^\0]\0){3}|(\0[^\0]){3}", start)):
+        encoding = "utf-16-be" if wide[1] else "utf-16-le"
+    encoding = encoding or reading.options.encoding
     content: Iterator[bytes] = chain([start], later)
     if encoding and codecs.lookup(encoding).name != "utf-8":
-        content = _decoded(content, encoding, reading.name)
-    code_page, line = CodePage(reading.name, reading.notes), 1
+        content, encoding = _decoded(content, encoding, reading.name), "utf-8"
+    line = 1
     for block in _whole_lines(content):
-        if line == 1:
-            block = block.removeprefix(codecs.BOM_UTF8)
-        if encoding:
-            _require_utf8(block, reading.name, line)
-        yield block if encoding else code_page.as_utf8(block, line)
+        block = block.removeprefix(codecs.BOM_UTF8) if line == 1 else block
+        if not block.isascii():
+            encoding = encoding or _encoding_of(block, reading)
+            block = _as_utf8(block, encoding, reading.name, line)
+        yield block
         line += count_lines(block)
 
 
-def _marked(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows in the empty half of every plain letter.
-    even, odd = start[0:16:2], start[1:16:2]
-    if len(odd) > 1 and (any(even), any(odd)) in ((True, False), (False, True)):
-        return "utf-16-le" if any(even) else "utf-16-be"
-    return None
+def _encoding_of(block: bytes, reading: Reading) -> str:
+    """From a file's first lines that are not ASCII. If some are UTF-8, the others are a fault and not a code page."""
+    lines = list(islice((line for line in block.split(b"\n") if not line.isascii()), _SAMPLE_LINES))
+    if 20 * sum("\ufffd" not in line.decode(errors="replace") for line in lines) > len(lines):
+        return "utf-8"
+    encoding = codecs.lookup(chardetng_py.detect(b"\n".join(lines))).name
+    encoding = _WEB_NAMES.get(encoding, encoding)
+    word = re.findall(r"\w*[^\x00-\x7f]\w*", lines[0].decode(encoding, "replace"))[0]
+    reading.notes.append(
+        f"{reading.name} is not UTF-8 and was read as {encoding}, which gives {quoted(word)}. "
+        "If that is wrong, pass --encoding."
+    )
+    return encoding
 
 
 def _decoded(content: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:
@@ -99,9 +111,13 @@ def _newlines(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _require_utf8(block: bytes, name: str, first_line: int) -> None:
+def _as_utf8(block: bytes, encoding: str, name: str, first_line: int) -> bytes:
     try:
-        block.isascii() or block.decode()
+        text = block.decode(encoding)
     except UnicodeDecodeError as error:
         line = first_line + block.count(b"\n", 0, error.start)
-        raise InputError(f"{name}, line {line}: not valid UTF-8 text.") from None
+        raise InputError(
+            f"{name}, line {line}: not valid {encoding.upper()} text. If the file mixes UTF-8 with another encoding, "
+            "save all of it as UTF-8. Otherwise name its encoding, for example --encoding cp1254."
+        ) from None
+    return block if encoding == "utf-8" else text.encode()

@@ -2,11 +2,12 @@
 
 import codecs
 import io
+import json
 import re
 import sys
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -18,7 +19,8 @@ import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
 from pusula.readers import folders, formats
-from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold
+from pusula.readers.doubts import Sifter, rival_columns
+from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold, looks_like_data, no_header
 from pusula.readers.notation import DoubtError, Notation
 from pusula.readers.problems import LINES_APART, Problems, quoted
 from pusula.readers.raw import DateOrder, DecimalMark, Numerals, RawRows, ReadOptions
@@ -33,12 +35,14 @@ from pusula.readers.values import (
     parse_numbers,
     parse_text,
     rows_where,
+    with_plain_spaces,
     without_percent,
 )
 from pusula.times import time_zone
 
 # Columns beyond the layout's are passed on as text, under their own name behind this prefix.
 OTHER = "other:"
+_OFTEN_WORDS = ("query_id", "item_id")
 _DEEPEST_POSITION = 10**9
 # How many blocks may wait for a later cell to show how their dates or numbers are written.
 _MOST_WAITING = 16
@@ -67,6 +71,7 @@ class Reader:
         self._notation = Notation(self.options)
         self._numerals: Numerals = "plain"
         self._is_file = True
+        self._sifter = Sifter(layout, self.name)
         self._zone = _checked_zone(self.options, layout)
 
     def file(self, path: Path, progress: Callable[[float], None] | None = None) -> Iterator[pa.Table]:
@@ -74,7 +79,18 @@ class Reader:
         return self._tables(self._raw_files(path, progress or (lambda share: None)))
 
     def table(self, table: pa.Table) -> Iterator[pa.Table]:
-        return self._tables(formats.arrow_rows([table], self._reading(self.name)))
+        return self.tables([table])
+
+    def tables(
+        self, tables: Iterable[pa.Table], partitions: Mapping[str, str | None] | None = None
+    ) -> Iterator[pa.Table]:
+        """As `table`, for rows that come a part at a time."""
+        return self._tables(formats.arrow_rows(tables, replace(self._reading(self.name), partitions=partitions or {})))
+
+    def rows(self, parts: Iterable[Iterable[tuple[int, object]]]) -> Iterator[pa.Table]:
+        """Numbered rows of a database, each as a dictionary."""
+        self.problems.units[self.name] = "row"
+        return self._tables(from_records(numbered, self._reading(self.name)) for numbered in parts)
 
     def records(self, parsed: Iterable[object]) -> pa.Table:
         """Records sent by HTTP. Each stands alone, so one that lacks a field is a bad row.
@@ -122,8 +138,8 @@ class Reader:
         try:
             with cast(io.BufferedReader, sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
                 size = path.stat().st_size if path.is_file() and file.seekable() else 0
-                for raw in formats.raw_rows(file, reading):
-                    yield folders.with_partitions(raw, path, reading), file.tell() / size if size else 0
+                for raw in formats.raw_rows(file, replace(reading, partitions=folders.partitions_of(path.absolute()))):
+                    yield raw, file.tell() / size if size else 0
         except OSError as error:
             raise InputError(f"{path}: {error.strerror or error}.") from None
 
@@ -137,9 +153,8 @@ class Reader:
     def _tables(self, raw_rows: Iterator[RawRows]) -> Iterator[pa.Table]:
         waiting: deque[RawRows] = deque()
         for raw in raw_rows:
-            if not self.theirs and raw.header:
-                self.problems.check()
-                self._match(raw.header)
+            if raw.header and not self.theirs:
+                self._match(raw)
             self._watch(raw, dates=bool(waiting))
             waiting.append(raw)
             try:
@@ -148,10 +163,11 @@ class Reader:
                 if len(waiting) >= _MOST_WAITING:
                     raise
         yield from self._drained(waiting)
+        self.notes += self._sifter.notes()
 
     def _drained(self, waiting: deque[RawRows]) -> Iterator[pa.Table]:
         while waiting:
-            table = self._typed(waiting[0])
+            table = self._sifter(self._typed(waiting[0]))
             waiting.popleft()
             self.problems.check()
             if table.num_rows:
@@ -161,6 +177,7 @@ class Reader:
         if raw.numerals != "plain" and self._numerals != "semicolons":
             self._numerals = raw.numerals
         places = self.layout.match(raw.header, self.options.renames)
+        self._sifter.watch_models(raw, places)
         for column in self.layout.columns:
             if column.name not in places or column.kind in ("text", "id"):
                 continue
@@ -173,16 +190,23 @@ class Reader:
     def _placed(self, doubt: DoubtError, column: str, line: int) -> InputError:
         return _PlacedDoubtError(f'{self.name}, {self.problems.place(self.name, line)}, column "{column}": {doubt}')
 
-    def _match(self, header: list[str]) -> None:
+    def _match(self, raw: RawRows) -> None:
+        header, renames = raw.header, self.options.renames
+        if raw.is_flat:
+            self.problems.check()
         try:
             lack = self.layout.lacks(header, self.options)
         except InputError as error:
             lack = str(error)
+        places = {} if lack else self.layout.match(header, renames)
+        # Mapping a first row's values would lose that row.
+        mapped = [header[place] for ours, place in places.items() if ours in renames]
+        if not raw.is_flat and any(name[:1].isdigit() for name in mapped) and looks_like_data(header):
+            lack = no_header(self.layout, header)
         if lack:
             raise InputError(f"{self.name}: {lack}")
-        places = self.layout.match(header, self.options.renames)
         self.theirs = {ours: header[place] for ours, place in places.items()}
-        renames = self.options.renames
+        self.notes += rival_columns(self.layout, header, renames, self.name)
         self.options.applied.update(o for o, theirs in self.theirs.items() if fold(renames.get(o, "")) == fold(theirs))
         self.ignored = [
             name for place, name in enumerate(header) if not _is_index(name) and place not in places.values()
@@ -238,7 +262,7 @@ class Reader:
             note = f"{self.name} has ids such as {first} in {column.name}. Ids are text, so that is not {first[:-2]}."
             if re.fullmatch(r"\d+\.0", first) and not any(column.name in each for each in self.notes):
                 self.notes.append(note)
-            return ids
+            return replace(ids, values=with_plain_spaces(ids.values)) if column.name in _OFTEN_WORDS else ids
         if column.kind == "time":
             return parse_times(cells, self._zone, lambda text: self._date_order(theirs, text, raw))
         mark = None
@@ -308,3 +332,21 @@ def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
     except LookupError:
         raise InputError(f'Unknown encoding "{options.encoding}". Use a name such as cp1252.') from None
     return time_zone(options.timezone)
+
+
+def packed_others(table: pa.Table) -> pa.ChunkedArray:
+    """Each row's other columns as a JSON object, without the empty ones."""
+    members = []
+    for name in table.column_names:
+        if name.startswith(OTHER):
+            key, distinct = (
+                json.dumps(name.removeprefix(OTHER), ensure_ascii=False),
+                pc.unique(table[name]).drop_null(),
+            )
+            encoded = [f",{key}:{json.dumps(value, ensure_ascii=False)}" for value in distinct.to_pylist()]
+            members.append(pa.array(encoded, pa.string()).take(pc.index_in(table[name], distinct)))
+    if not members:
+        return pa.nulls(table.num_rows, pa.string())
+    joined = pc.binary_join_element_wise(*members, "", null_handling="replace")
+    wrapped = pc.binary_join_element_wise("{", pc.utf8_slice_codeunits(joined, 1), "}", "")
+    return pc.if_else(pc.equal(joined, ""), None, wrapped)

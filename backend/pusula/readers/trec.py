@@ -17,22 +17,39 @@ from pusula.readers.raw import RawRows, one_array
 
 T = TypeVar("T")
 
-_AHEAD = 2
+_AHEAD, _SAMPLE_BYTES = 2, 1 << 16
 _NUMERIC = ("grade", "score")
 # trec_eval reserves what follows a run's sixth field; a qrels line has exactly four.
 _RUN_FIELDS = 6
 
 
 def looks_like_trec(block: bytes, layout: Layout) -> bool:
-    first = re.search(rb"^[ \t]*[^#\s].*", block, re.MULTILINE)
-    fields = first[0].split() if first else []
-    if not layout.trec or not _has_width(len(fields), layout):
+    """Other files with no header have four or six fields too: ratings, and a user followed by their items."""
+    lines = (line.split() for line in block[:_SAMPLE_BYTES].split(b"\n")[:-1] or block.split(b"\n", 1)[:1])
+    rows = [fields for fields in lines if fields and not fields[0].startswith(b"#")]
+    if not layout.trec or not rows or not _has_width(len(rows[0]), layout):
         return False
-    number = next(fields[place] for place, name in enumerate(layout.trec) if name in _NUMERIC)
-    is_run = len(layout.trec) == _RUN_FIELDS
-    # Headerless ratings (user, item, rating, time) also have four fields, but a time is no grade.
-    numeric = re.fullmatch(rb"[-+.\deE]+" if is_run else rb"[-+]?\d{1,6}(\.\d*)?", number)
-    return fields[1].upper() == b"Q0" or bool(numeric) or (fields[1] == b"0" and not number.isdigit())
+    rows = [row for row in rows if _has_width(len(row), layout)]
+    seconds, items, is_run = {row[1] for row in rows}, {row[2] for row in rows}, len(layout.trec) == _RUN_FIELDS
+    number = rows[0][4 if is_run else 3]
+    if rows[0][1].upper() == b"Q0":
+        return True
+    if is_run:
+        return (
+            len(seconds) == len({row[5] for row in rows}) == 1
+            and bool(re.fullmatch(rb"[-+.\deE]+", number))
+            and (len(rows) > 1 or not rows[0][5].isdigit())
+        )
+    # A time is no grade.
+    is_graded = bool(re.fullmatch(rb"[-+]?\d{1,6}(\.\d*)?", number))
+    if seconds == {b"0"}:
+        return is_graded or not number.isdigit()
+    # The second field may be a round or a subtopic. The third is then a document's name, and not a rating.
+    return (
+        is_graded
+        and not any(re.fullmatch(rb"\d{1,2}(\.\d+)?", item) for item in items)
+        and (len(seconds) == 1 or not all(item.isdigit() for item in items))
+    )
 
 
 def read_trec(blocks: Iterator[bytes], layout: Layout, name: str, problems: Problems) -> Iterator[RawRows]:

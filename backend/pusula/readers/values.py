@@ -6,8 +6,11 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
 from functools import cache
 from typing import TypeVar
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +30,7 @@ NO_ID = ("NULL", "null", "NA", "\\N", "None", "NaN", "undefined")
 _TRUTHS = dict.fromkeys(("true", "doğru", "wahr", "vrai"), 1.0) | dict.fromkeys(
     ("false", "yanlış", "yanliş", "falsch", "faux"), 0.0
 )
+NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 _SPACES = "[ \u00a0\u202f'’]"
 _FIRST_COMBINING_BYTE = 0xCC
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -80,7 +84,16 @@ def stored_ids(ids: Sequence[object]) -> list[str | None]:
 
 
 def spelled(value: object) -> str | None:
-    """A JSON number or truth value as text. 7.0 is the id 7."""
+    """A single value as text. 7.0 is the id 7."""
+    if isinstance(value, Decimal):
+        return format(value, "f").rstrip("0").rstrip(".") if "." in format(value, "f") else format(value, "f")
+    if isinstance(value, UUID | date):
+        return str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return value.hex()
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     return json.dumps(value) if isinstance(value, int | float) else None
@@ -92,6 +105,12 @@ def parse_ids(column: pa.Array, *, trimmed: bool) -> Parsed:
         for row in rows_where(pc.match_substring_regex(parsed.values, r"^\d([.,]\d+[eE]\+\d+|[eE]\+\d\d)$")):
             parsed.causes.setdefault(row, f"{quoted(column[row])} is an id that has lost digits. Export ids as text.")
     return parsed
+
+
+def with_plain_spaces(text: pa.Array) -> pa.Array:
+    """A query that was copied from a page or a spreadsheet may have a no-break space for a space."""
+    has_any = _content(text).max(initial=0) >= 0xC2
+    return pc.replace_substring_regex(text, f"[{NO_BREAK_SPACES}]", " ") if has_any else text
 
 
 def parse_numbers(column: pa.Array, mark: DecimalMark | None = None, *, unbounded: bool = False) -> Parsed:
@@ -194,8 +213,10 @@ def _composed(text: pa.Array) -> pa.Array:
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    try:
+    if pa.types.is_decimal(column.type) and not column.type.scale:
         return column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        cells = column.to_pylist()
-        return pa.array([None if cell is None else json.dumps(cell, default=str) for cell in cells], pa.string())
+    if not (pa.types.is_decimal(column.type) or isinstance(column.type, pa.UuidType)):
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            return column.cast(pa.string())
+    cells = (cell if cell is None else spelled(cell) or json.dumps(cell, default=str) for cell in column.to_pylist())
+    return pa.array(list(cells), pa.string())

@@ -76,7 +76,11 @@ def _choose(book: "CalamineWorkbook", reading: Reading) -> _Table:
         raise InputError(f"{reading.name}: the sheets {listed} all have the columns. Choose one with --sheet NAME.")
     if not tables:
         raise InputError(f"{reading.name} is empty.")
-    chosen = fitting[0] if fitting else max(tables, key=lambda table: reading.likeness(table.header))
+    chosen = (
+        fitting[0]
+        if fitting
+        else max(tables, key=lambda table: (reading.matches(table.header), sum(map(bool, table.header))))
+    )
     if len(tables) > 1:
         reading.notes.append(f"Of {reading.name}, only the sheet {quoted(chosen.sheet.name)} was read.")
     return chosen
@@ -88,7 +92,7 @@ def _table(sheet: "CalamineSheet", reading: Reading) -> _Table | None:
     top = sheet.to_python(skip_empty_area=False, nrows=sheet.start[0] + TITLE_LINES)
     rows = {number: cells for number, row in enumerate(top, 1) if any(cells := [_text(cell, ".") for cell in row])}
     found = next((number for number, cells in rows.items() if reading.has_columns(cells)), None)
-    number = found or max(rows, key=lambda each: reading.likeness(rows[each]), default=None)
+    number = found or (list(rows)[reading.likeliest(list(rows.values()))] if rows else None)
     return _Table(sheet, rows[number], number, found is not None) if number else None
 
 

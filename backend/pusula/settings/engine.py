@@ -9,7 +9,7 @@ Engine = Literal["duckdb", "spark"]
 
 class EngineSettings(BaseModel):
     memory_mb: int = Field(1024, ge=256, description="Memory for an analysis's queries; beyond it they use the disk.")
-    lake: str | None = Field(None, description="A Parquet file or folder of events, read in place of the database's.")
+    lake: str | None = Field(None, description="Parquet, Delta or Iceberg events to read: a path, or s3://BUCKET/PATH.")
     lake_columns: dict[str, str] = Field(
         {}, description='Our column names, to the lake\'s, as JSON: {"user_id": "uid"}.'
     )

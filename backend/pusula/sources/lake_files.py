@@ -1,7 +1,7 @@
 """Parquet files that are not ours, read in place by either engine."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 import duckdb
 
 from pusula.errors import InputError
+from pusula.readers.folders import data_files
 from pusula.readers.layouts import Layout
 from pusula.readers.table import OTHER
 from pusula.settings.engine import Engine, EngineSettings
@@ -17,7 +18,6 @@ from pusula.sources.sql import Session, is_local, open_session, parquet
 if TYPE_CHECKING:
     from pusula.sources.spark import SparkEngine
 
-_TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json", "../metadata/*.metadata.json")
 _NESTED = re.compile(r"struct|map|array|\[|blob|binary")
 _FRACTIONAL = ("double", "float", "decimal")
 
@@ -32,33 +32,22 @@ def open_engine(engine: Engine, settings: EngineSettings, scratch: Path) -> Abst
     return open_spark(settings.spark_master, settings.spark_config)
 
 
-def files_under(location: str) -> list[Path]:
-    """As in Spark, a name that starts with `_` or `.` is not data: a write may be under way there."""
-
-    def walk(path: Path) -> Iterator[Path]:
-        if not path.is_dir():
-            yield from [path] if path.exists() else []
-            return
-        for child in sorted(path.iterdir()):
-            yield from () if child.name.startswith(("_", ".")) else walk(child)
-
-    return list(walk(Path(location).expanduser().resolve()))
-
-
 class LakeFiles:
     """A view of the files, and SQL for each of a layout's columns in it."""
 
-    def __init__(self, session: Session, view: str, location: str, layout: Layout, renames: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        view: str,
+        location: str,
+        layout: Layout,
+        renames: Mapping[str, str],
+        *,
+        is_attached: bool = False,
+    ) -> None:
         self.view, self.location = view, location
-        if any(any(Path(location).expanduser().glob(mark)) for mark in _TABLE_LOGS):
-            raise InputError(
-                f"{location} is a Delta, Hudi or Iceberg table, whose folder also holds replaced and deleted rows. "
-                "Export it as plain Parquet."
-            )
-        if is_local(session):
+        if not is_attached:
             _attach(session, view, location)
-        else:
-            cast("SparkEngine", session).attach(view, location)
         described = [(name, kind.lower()) for name, kind, *_ in session.sql(f"DESCRIBE {view}").fetchall()]
         header = [name for name, _ in described]
         self.columns = {ours: described[place] for ours, place in layout.match(header, renames).items()}
@@ -68,6 +57,10 @@ class LakeFiles:
             name: f"{OTHER}{name}" for name, kind in described if name not in taken and not _NESTED.search(kind)
         }
         self.columns |= {self.others[name]: (name, kind) for name, kind in described if name in self.others}
+        if "items" in header and "item_id" not in self.columns:
+            raise InputError(
+                f"{location} has lists under items, which cannot be read in place. Give a row for each item."
+            )
         for column in layout.missing(self.columns):
             wanted = renames.get(column.name, column.name)
             raise InputError(f'{location} has no column "{wanted}". It has: {", ".join(header)}.')
@@ -78,6 +71,11 @@ class LakeFiles:
             return "NULL::VARCHAR"
         column = self._quoted(name)
         whole = f"CASE WHEN {column} = floor({column}) THEN CAST(CAST({column} AS BIGINT) AS VARCHAR) END"
+        if self.columns[name][1].startswith("decimal"):
+            # It may have more digits than a whole number holds.
+            digits = f"CAST({column} AS VARCHAR)"
+            short = f"regexp_replace({digits}, '[.]?0*$', '')"
+            return f"CASE WHEN {column} = 0 THEN '0' WHEN {digits} LIKE '%.%' THEN {short} ELSE {digits} END"
         if self.columns[name][1].startswith(_FRACTIONAL):
             return f"coalesce({whole}, CAST({self.number(name)} AS VARCHAR))"
         return f"nullif(trim(CAST({column} AS VARCHAR)), '')"
@@ -101,10 +99,16 @@ class LakeFiles:
         return '"{}"'.format(self.columns[name][0].replace('"', '""'))
 
 
-def _attach(session: duckdb.DuckDBPyConnection, view: str, location: str) -> None:
-    if "://" in location:
-        raise InputError(f"DuckDB reads local and mounted folders. To read {location}, mount it or use Spark.")
-    if not (files := files_under(location)):
+def _attach(session: Session, view: str, location: str) -> None:
+    files = [] if "://" in location else data_files([Path(location).expanduser().resolve()])
+    if not is_local(session):
+        cast("SparkEngine", session).attach(view, location)
+        return
+    if not files:
+        raise InputError(
+            f"DuckDB scores files in local and mounted folders. To read {location}, mount it or use Spark."
+        )
+    if not files[0].exists():
         raise InputError(f"There is no Parquet file at {location}.")
     session.execute("SET TimeZone = 'UTC'")
     try:

@@ -2,17 +2,19 @@
 
 import atexit
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 import pyspark
 import sqlglot
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession, functions
 from sqlglot import exp
 
 from pusula.errors import InputError
@@ -23,9 +25,11 @@ _SEMANTICS = {
     "spark.sql.ansi.enabled": "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
 }
+_FILE = "pusula file"
 _QUIET = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
 
 
@@ -68,9 +72,28 @@ class SparkEngine:
         # The executors' working folder is not ours.
         address = location if "://" in location else str(Path(location).expanduser().resolve())
         try:
-            self._spark.read.option("mergeSchema", "true").parquet(address).createOrReplaceTempView(name)
+            frame = self._spark.read.option("mergeSchema", "true").parquet(address)
+            every = self._spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(address)
+            if missed := sorted(set(every.inputFiles()) - set(frame.inputFiles())):
+                raise InputError(f"Spark would pass over {missed[0]}. Put every file of {location} at the same depth.")
+            frame.createOrReplaceTempView(name)
         except PySparkException as error:
             raise InputError(f"Spark cannot read {location} as Parquet: {str(error).splitlines()[0]}") from None
+
+    def attach_files(self, name: str, files: Mapping[Path, Mapping[str, str | None]]) -> None:
+        """Files with the same columns, each with the values of its partitions. Those stay text, as 01 must."""
+        try:
+            frame = self._spark.read.parquet(*(re.sub(r"([\[\]{}*?\\])", r"\\\1", str(path)) for path in files))
+        except PySparkException as error:
+            raise InputError(f"Spark cannot read {next(iter(files))}: {str(error).splitlines()[0]}") from None
+        if added := [each for each in next(iter(files.values())) if each.lower() not in map(str.lower, frame.columns)]:
+            found = {address: files[Path(unquote(urlsplit(address).path))] for address in frame.inputFiles()}
+            columns = {each: pa.array([own[each] for own in found.values()], pa.string()) for each in added}
+            values = self._spark.createDataFrame(pa.table({_FILE: list(found), **columns}))
+            frame = frame.withColumn(_FILE, functions.input_file_name()).join(
+                functions.broadcast(values), _FILE, "left"
+            )
+        frame.drop(_FILE).createOrReplaceTempView(name)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -47,10 +48,10 @@ def add(connection: sa.Connection, import_id: int, rows: pa.Table, known: pa.Tab
     return rows
 
 
-def users_and_types(connection: sa.Connection, ids: list[int]) -> dict[int, tuple[str, str]]:
-    query = sa.select(events.c.id, events.c.user_id, events.c.type)
+def looked_up(connection: sa.Connection, ids: list[int], *columns: str) -> dict[int, tuple[Any, ...]]:
+    query = sa.select(events.c.id, *(events.c[name] for name in columns))
     return {
-        row.id: (row.user_id, row.type)
+        row[0]: tuple(row[1:])
         for start in range(0, len(ids), _IDS_AT_ONCE)
         for row in connection.execute(query.where(_among(events.c.id, ids[start : start + _IDS_AT_ONCE])))
     }

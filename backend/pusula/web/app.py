@@ -1,13 +1,26 @@
 """The application: the API, the pages, and what stands before both."""
 
 import asyncio
+import math
 import threading
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from pusula.analysis.inputs import pusula_version
-from pusula.api import assignment, data, events, experiments, exploring, intake, jobs, segment, service, uploads
+from pusula.api import (
+    assignment,
+    data,
+    events,
+    experiments,
+    exploring,
+    intake,
+    jobs,
+    segment,
+    service,
+    sql_sources,
+    uploads,
+)
 from pusula.api.limits import BodyLimits
 from pusula.api.shapes import ERRORS
 from pusula.web import pages, refusals, vega
@@ -23,10 +36,20 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app.state.workspace, app.state.loopback_only = workspace, loopback_only
     app.state.intake = asyncio.Semaphore(intake.BATCHES_AT_ONCE)
     app.state.explorations = threading.Semaphore(exploring.AT_ONCE)
+    # Only a server says that it is not stopping, and so keeps a stream of features open.
+    app.state.features, app.state.is_stopping = (-math.inf, ""), lambda: True
     workspace.database.wait_briefly()
-    for router in (experiments.router, exploring.router, data.router, events.router, uploads.router, jobs.router):
+    for router in (
+        experiments.router,
+        exploring.router,
+        data.router,
+        events.router,
+        uploads.router,
+        sql_sources.router,
+        jobs.router,
+    ):
         app.include_router(router, prefix="/api/v1", responses=ERRORS)
-    for router in (segment.router, assignment.router):
+    for router in (segment.settings_router, segment.router, assignment.router):
         app.include_router(router, responses=ERRORS)
     app.include_router(service.router)
     for router in (pages.router, vega.router):

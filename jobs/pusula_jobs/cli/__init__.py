@@ -21,6 +21,7 @@ from pusula_jobs.cli import (
     reports,
     services,
     split,
+    sql_sources,
 )
 
 app = typer.Typer(
@@ -45,6 +46,7 @@ for commands in (
     app.add_typer(commands)
 app.add_typer(imports.app, name="import")
 app.add_typer(imports.record_app, name="imports")
+app.add_typer(sql_sources.app, name="source")
 app.add_typer(experiments.experiment_app, name="experiment")
 app.add_typer(experiments.metrics_app, name="metrics")
 
@@ -65,7 +67,8 @@ def main() -> None:
     sys.meta_path.insert(0, _WithoutPandas())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            # What goes to a file or a program is UTF-8, whatever the locale is.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     status = run(sys.argv[1:])
     # Likewise on the way out.
     gc.freeze()

@@ -38,13 +38,26 @@ def _common_options(
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     sheet: options.Sheet = None,
+    columns: options.Columns = None,
+    delimiter: options.Delimiter = None,
     dry_run: DryRun = False,
     skip_bad: SkipBad = False,
 ) -> "ImportOptions":
     from pusula.imports.transaction import ImportOptions
 
     return ImportOptions(
-        options.reading(renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet), dry_run, skip_bad
+        options.reading(
+            renames,
+            encoding,
+            decimal,
+            timezone,
+            date_order=date_order,
+            sheet=sheet,
+            columns=columns,
+            delimiter=delimiter,
+        ),
+        dry_run,
+        skip_bad,
     )
 
 
@@ -120,7 +133,7 @@ def events(
     from pusula.readers.folders import data_files
 
     how = replace(how, read=replace(how.read, first_position=first_position))
-    return import_events(workspace, data_files(files), EventOptions(experiment, _our_types(types), source), how)
+    return import_events(workspace, data_files(files), EventOptions(experiment, our_types(types), source), how)
 
 
 @import_command
@@ -133,20 +146,15 @@ def ubi(
     first_position: FirstPosition = 1,
 ) -> "Report":
     """User Behavior Insights queries and events, as JSON or JSON Lines."""
-    from pusula.imports.aliases import join_users
-    from pusula.imports.events import EventOptions, import_events
+    from pusula.imports.events import EventOptions
+    from pusula.imports.ubi import import_ubi
     from pusula.readers.folders import data_files
-    from pusula.readers.protocols import UbiTranslator
 
-    protocol = UbiTranslator(workspace.settings.event_names | _our_types(types))
-    how = replace(how, read=replace(how.read, first_position=first_position, translate=protocol))
-    report = import_events(workspace, data_files(files), EventOptions(experiment, source="ubi"), how)
-    if not how.dry_run and (joined := join_users(workspace, protocol.joins, "UBI files")):
-        report.notes.append(f"Joined {phrasing.count(joined, 'client')} to their users.")
-    return report
+    how = replace(how, read=replace(how.read, first_position=first_position))
+    return import_ubi(workspace, data_files(files), EventOptions(experiment, our_types(types)), how)
 
 
-def _our_types(given: list[str] | None) -> dict[str, str]:
+def our_types(given: list[str] | None) -> dict[str, str]:
     return options.mapping("--type", [(theirs, ours) for ours, theirs in options.pairs("--type", given)])
 
 

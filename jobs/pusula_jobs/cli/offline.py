@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -36,6 +37,8 @@ class Test(StrEnum):
 
 TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
 Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
+TruthColumns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns of a ground truth with no header.")]
+RunColumns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns of runs with no header.")]
 _WORSE = 3
 _RUNS_HELP = "Runs, each as PATH or NAME=PATH."
 
@@ -74,6 +77,12 @@ def evaluate(
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     sheet: options.Sheet = None,
+    truth_columns: TruthColumns = None,
+    run_columns: RunColumns = None,
+    delimiter: options.Delimiter = None,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Leave bad rows out instead of refusing the file.")
+    ] = False,
     engine: Annotated[
         Engine | None, typer.Option(help="Score Parquet files or folders in place, without holding them in memory.")
     ] = None,
@@ -83,6 +92,8 @@ def evaluate(
     from pusula.offline.evaluation import evaluate_runs
     from pusula.offline.gate import check_gate_can_fail
     from pusula.ranking.names import CORE, parse_metrics
+    from pusula.readers.problems import Skipped
+    from pusula.readers.raw import column_names
     from pusula_jobs.cli import offline_text
 
     parsed, paths = parse_metrics([*(metrics or CORE), *(fail_if_worse or [])]), named_runs(runs)
@@ -97,6 +108,7 @@ def evaluate(
             or explain
             or train
             or weights
+            or skip_bad
             or test is not Test.T
             or output not in (Format.TABLE, Format.JSON)
         ):
@@ -107,9 +119,13 @@ def evaluate(
         (terminal.print_typed if as_json or output is Format.JSON else offline_text.show_summary)(summary)
         _gate(summary, gated)
         return
-    read = options.reading(renames, encoding, decimal, date_order=date_order, sheet=sheet, shared=True)
-    ground_truth, notes = inputs.load_truth(truth, min_grade, read)
-    loaded = ((name, inputs.load_run(path, name, read, notes)) for name, path in paths.items())
+    read = options.reading(
+        renames, encoding, decimal, date_order=date_order, sheet=sheet, shared=True, delimiter=delimiter
+    )
+    of_truth, of_runs = (replace(read, columns=column_names(each)) for each in (truth_columns, run_columns))
+    skipped = Skipped() if skip_bad else None
+    ground_truth, notes = inputs.load_truth(truth, min_grade, of_truth, problems=skipped)
+    loaded = ((name, inputs.load_run(path, name, of_runs, notes, skipped)) for name, path in paths.items())
     output = Format.JSON if as_json else output
     if explain is not None:
         from pusula.ranking.explain import explain as walk_through
@@ -140,6 +156,7 @@ def evaluate(
         weights=of_queries,
     )
     read.require_renames_applied()
+    evaluation.notes.extend(skipped.notes() if skipped else ())
     if output is Format.TABLE:
         offline_text.show_evaluation(evaluation, per_query=per_query)
     elif output is Format.JSON:

@@ -35,6 +35,12 @@ Sheet = Annotated[
 Decimal = Annotated[
     Mark | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,250 leaves doubt.")
 ]
+Columns = Annotated[
+    str | None, typer.Option(metavar="A,B,C", help="The columns of a file with no header. - passes over one.")
+]
+Delimiter = Annotated[
+    str | None, typer.Option(metavar="D", help="What stands between fields, such as ::, tab or space.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Surfaces = Annotated[
     list[str] | None,
@@ -84,18 +90,21 @@ def reading(
     date_order: Order | None = None,
     sheet: str | None = None,
     shared: bool = False,
+    columns: str | None = None,
+    delimiter: str | None = None,
 ) -> "ReadOptions":
-    from pusula.readers.raw import ReadOptions
+    from pusula.readers.raw import ReadOptions, column_names, typed_delimiter
 
-    columns = mapping("--map", pairs("--map", renames))
     return ReadOptions(
-        columns,
+        mapping("--map", pairs("--map", renames)),
         timezone,
         encoding,
         shared=shared,
         decimal=decimal.value if decimal else None,
         date_order=date_order.value if date_order else None,
         sheet=sheet,
+        columns=column_names(columns),
+        delimiter=typed_delimiter(delimiter),
     )
 
 

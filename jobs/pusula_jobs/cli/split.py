@@ -65,6 +65,8 @@ def split(
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     sheet: options.Sheet = None,
+    columns: options.Columns = None,
+    delimiter: options.Delimiter = None,
 ) -> None:
     """Make a ground truth and its training side from interactions."""
     from pusula.offline import inputs, split_files
@@ -87,12 +89,23 @@ def split(
         until=options.time_or_none(until, "--until", timezone),
     )
     if file:
-        table = inputs.load_interactions(
+        table, notes = inputs.load_interactions(
             file,
             min_grade,
             query.value,
-            options.reading(renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet),
+            options.reading(
+                renames,
+                encoding,
+                decimal,
+                timezone,
+                date_order=date_order,
+                sheet=sheet,
+                columns=columns,
+                delimiter=delimiter,
+            ),
         )
+        for note in notes:
+            terminal.warn(note)
         if grades and "type" not in table.column_names:
             raise InputError(f"--grade needs a type column, and {file.name} has none.")
         table = table.select([name for name in table.column_names if not (grades and name == "grade")])

@@ -112,3 +112,13 @@ delivery_attempts = sa.Table(
     sa.Column("error", sa.Text),
     sqlite_autoincrement=True,
 )
+
+sql_sources = sa.Table(
+    "sql_sources",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    # A secret, since it may hold a password.
+    required("url"),
+    required("definition", sa.JSON),
+    required("progress", sa.JSON),
+)

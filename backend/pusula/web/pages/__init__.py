@@ -17,6 +17,7 @@ from pusula.web.pages import (
     reports,
     settings,
     sign_in,
+    sql_sources,
     subscriptions,
     track_record,
     upload,
@@ -26,6 +27,6 @@ from pusula.web.pages import (
 router = APIRouter()
 router.include_router(sign_in.router)
 _RESULTS = (overview, experiment, why, product, explore, track_record, leaderboard, reports, glossary)
-_WORK = (register, data, upload, jobs, settings, subscriptions, api_reference)
+_WORK = (register, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
 for _page in (*_RESULTS, *_WORK):
     router.include_router(_page.router, dependencies=[MAY_READ])

@@ -1,0 +1,31 @@
+"""Files of User Behavior Insights."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pusula import phrasing
+from pusula.imports.aliases import join_users
+from pusula.imports.events import UBI_SOURCE, EventOptions, import_events
+from pusula.imports.transaction import ImportOptions, Report
+from pusula.readers.layouts import EVENTS
+from pusula.readers.problems import Skipped
+from pusula.readers.table import Reader
+from pusula.readers.ubi import UbiTranslator
+from pusula.workspace import Workspace
+
+
+def import_ubi(workspace: Workspace, paths: Sequence[Path], naming: EventOptions, options: ImportOptions) -> Report:
+    """The files are read twice, since a query's user may be named only by its events, in any of them."""
+    protocol = UbiTranslator(workspace.settings.event_names | dict(naming.types), None, options.read.first_position)
+    for path in filter(Path.is_file, paths):
+        deque(Reader(EVENTS, path.name, replace(options.read, translate=protocol.learn), Skipped()).file(path), 0)
+    options = replace(options, read=replace(options.read, translate=protocol))
+    report = import_events(workspace, paths, EventOptions(naming.experiment, source=UBI_SOURCE), options)
+    if protocol.nobodys:
+        searches = phrasing.count(protocol.nobodys, "search names", "searches name")
+        report.notes.append(f"{searches} no client, and no event says whose. Each counts as a user of its own.")
+    if not options.dry_run and (joined := join_users(workspace, protocol.joins, "UBI files")):
+        report.notes.append(f"Read {phrasing.count(joined, 'new pair')} of a client and a user.")
+    return report

@@ -1,0 +1,101 @@
+"""Tables whose cells hold lists or objects: nested Parquet, and JSON or lists of ids in a CSV cell."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pusula.errors import InputError
+from pusula.readers.nested import LISTED_IDS, SEVERAL_IDS, Record, from_cell
+from pusula.readers.raw import RawRows
+from pusula.readers.reading import Reading
+from pusula.readers.records import from_records
+from pusula.readers.values import may_hold, parse_text
+
+_ROWS_AT_ONCE = 20_000
+
+
+class Unfolder:
+    """For one file. Once a column has shown itself to hold lists, a cell with one id is a list too."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._holds_ids: bool | None = None
+
+    def __call__(self, raw: RawRows) -> Iterator[RawRows]:
+        reading = self._reading
+        if raw.is_flat or not len(raw.lines):
+            yield raw
+            return
+        paths = (theirs for theirs in reading.options.renames.values() if theirs not in raw.header)
+        has_paths, listed = (
+            any(path.partition(".")[0] in raw.header for path in paths if "." in path),
+            self._listed(raw),
+        )
+        if listed is None and not has_paths:
+            yield raw
+            return
+        for start in range(0, len(raw.lines), _ROWS_AT_ONCE):
+            flat = from_records(self._records(raw, slice(start, start + _ROWS_AT_ONCE), listed), reading)
+            yield replace(flat, numerals=raw.numerals)
+
+    def _records(self, raw: RawRows, rows: slice, listed: int | None) -> Iterator[tuple[int, Record]]:
+        columns = (
+            column[rows].to_pylist(maps_as_pydicts="lossy")
+            if pa.types.is_nested(column.type)
+            else parse_text(column[rows]).values.to_pylist()
+            for column in raw.columns
+        )
+        for line, cells in zip(raw.lines[rows].tolist(), zip(*columns, strict=True), strict=True):
+            record = dict(zip(raw.header, cells, strict=True))
+            try:
+                if listed is not None and (cells[listed] is not None or self._reading.layout.listed != "position"):
+                    record[raw.header[listed]] = from_cell(cells[listed] or "", of_ids=True)
+            except InputError as error:
+                self._reading.problems.add(self._reading.name, line, raw.header[listed or 0], str(error), record)
+            else:
+                if any(cell is not None for cell in cells):
+                    yield line, record
+
+    def _listed(self, raw: RawRows) -> int | None:
+        """The column that holds lists of items."""
+        layout = self._reading.layout
+        if not layout.listed:
+            return None
+        places = layout.match(raw.header, self._reading.options.renames)
+        if "items" in raw.header and (
+            pa.types.is_nested(raw.columns[raw.header.index("items")].type) or "item_id" not in places
+        ):
+            return raw.header.index("items")
+        if "item_id" not in places:
+            return None
+        cells = raw.columns[places["item_id"]]
+        if (
+            pa.types.is_list(cells.type)
+            or pa.types.is_large_list(cells.type)
+            or pa.types.is_fixed_size_list(cells.type)
+            or pa.types.is_map(cells.type)
+        ):
+            return places["item_id"]
+        if not self._holds_ids and not raw.trimmed and cells.type in (pa.string(), pa.large_string()):
+            self._holds_ids = self._looks_listed(raw, places, cells.cast(pa.string()))
+        return places["item_id"] if self._holds_ids else None
+
+    def _looks_listed(self, raw: RawRows, places: dict[str, int], cells: pa.Array) -> bool:
+        """Ids with spaces are ids where the table is plainly one item to a row: it has ranks, or repeats a query."""
+        if (may_hold(cells, "[") or may_hold(cells, "{")) and pc.match_substring_regex(cells, LISTED_IDS).true_count:
+            return True
+        if places.keys() & {"rank", "score", "position", "grade"} or not any(may_hold(cells, each) for each in " ,;|"):
+            return False
+        if (
+            "query_id" in places
+            and self._reading.layout.listed == "grade"
+            and pc.count_distinct(raw.columns[places["query_id"]]).as_py() < len(cells)
+        ):
+            return False
+        if found := pc.match_substring_regex(cells, SEVERAL_IDS).true_count:
+            self._reading.notes.append(
+                f'In {self._reading.name}, the column "{raw.header[places["item_id"]]}" was read as lists of ids.'
+            )
+        return bool(found)

@@ -1,0 +1,183 @@
+"""Lists and nested fields inside a record, taken apart into flat rows.
+
+`items` is a list of ids, of objects or of pairs. A mapped column may be such a list too, or a path with dots. A path
+that goes through a list gives a row for each of its members, unless that list holds keys with their values.
+"""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pusula.errors import InputError
+from pusula.phrasing import NO_ITEM
+from pusula.readers.layouts import fold
+from pusula.readers.problems import quoted
+from pusula.readers.reading import Reading
+
+Record = dict[str, Any]
+
+_APART = r"(?:\s*[,;|]\s*|\s+)"
+# Ids of one shape, such as 10 11 or B01,B02. A title or a search is not taken for these.
+_ID = r"[A-Za-z_-]{0,8}\d[\w-]*"
+SEVERAL_IDS = rf"^{_ID}(?:{_APART}{_ID})+$"
+LISTED_IDS = r"""(?s)^\s*(\[(\s*\]|\s*[\d'"\[{(-].*\]|[^\[\]]*,[^\[\]]*\])|\{.*[,:].*\})\s*$"""
+_LONGEST_LITERAL = 1_000_000
+
+
+def flat_rows(record: Record, reading: Reading, admit: Callable[[Record], None] | None = None) -> list[Record]:
+    """`admit` sees each list, as `items`, before it is taken apart."""
+    renames = reading.options.renames
+    paths = {ours: theirs for ours, theirs in renames.items() if "." in theirs and theirs not in record}
+    return [row for each in _along_paths(record, paths, reading) for row in _item_by_item(each, reading, admit)]
+
+
+def from_cell(cell: object, *, of_ids: bool = False) -> object:
+    """A list or an object that was written into text as JSON, or by Python or NumPy. Other text stays as it is."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    if text[:1] + text[-1:] in ("[]", "{}") and len(text) < _LONGEST_LITERAL:
+        # NumPy leaves the commas out, and PostgreSQL writes {a,b}.
+        if of_ids and not re.search(r"""[\[\]{}():"]""", text[1:-1]):
+            return [each.strip("'") for each in re.findall(r"'[^']*'|[^\s,]+", text[1:-1])]
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return parse(text)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+        if of_ids:
+            raise InputError(f"{quoted(text)} looks like a list, and is not valid JSON.")
+    return (re.split(_APART, text) if text else []) if of_ids else cell
+
+
+def _along_paths(record: Record, paths: Mapping[str, str], reading: Reading) -> Iterator[Record]:
+    lists: dict[str, list[Any]] = {}
+    found, below = {}, {}
+    for ours, path in paths.items():
+        value, rest = _follow(record, path.split("."))
+        if rest:
+            lists[path.removesuffix(f".{'.'.join(rest)}")], below[ours] = value, rest
+        elif value is not None:
+            found[path] = value
+    # An empty list may be one of keys, and the record is an event all the same.
+    lists = {place: members for place, members in lists.items() if members or _lists_rows(place, paths)}
+    below = {ours: rest for ours, rest in below.items() if paths[ours].removesuffix(f".{'.'.join(rest)}") in lists}
+    if len(lists) > 1:
+        raise InputError(f"the mapped columns go through two lists, {' and '.join(map(quoted, lists))}. Map one.")
+    if not lists:
+        yield record | found
+        return
+    ((place, members),) = lists.items()
+    shared = {name: value for name, value in record.items() if name != place} | found
+    rows = [{paths[ours]: _leaf(member, rest) for ours, rest in below.items()} for member in members]
+    if "item_id" in below and reading.layout.listed and "type" not in below:
+        yield {"items": rows} | shared
+    else:
+        yield from (shared | row for row in rows)
+
+
+def _lists_rows(place: str, paths: Mapping[str, str]) -> bool:
+    return any(paths.get(ours, "").startswith(f"{place}.") for ours in ("item_id", "type", "timestamp", "query_id"))
+
+
+def _follow(value: object, steps: list[str]) -> tuple[Any, list[str]]:
+    """The value at the end of a path; or the list that it meets, and the steps that are left."""
+    for place, step in enumerate(steps):
+        value = from_cell(value)
+        if isinstance(value, list):
+            if step.isdigit():
+                value = value[int(step)] if int(step) < len(value) else None
+            elif step not in ("key", "name", "value") and value and all(map(_is_keyed, value)):
+                value = next(
+                    (_unwrapped(each["value"]) for each in value if step in (each.get("key"), each.get("name"))), None
+                )
+            else:
+                return value, steps[place:]
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value, []
+
+
+def _leaf(member: object, steps: list[str]) -> object:
+    value, rest = _follow(member, steps)
+    if rest and value:
+        raise InputError(f"{quoted('.'.join(steps))} goes through a list inside a list. Only one can be taken apart.")
+    return None if rest else value
+
+
+def _is_keyed(member: object) -> bool:
+    return isinstance(member, dict) and member.keys() in ({"key", "value"}, {"name", "value"})
+
+
+def _unwrapped(value: object) -> object:
+    """Google Analytics has a field for each type, of which one is set."""
+    if isinstance(value, dict) and all(name.endswith("_value") for name in value):
+        return next((each for each in value.values() if each is not None), None)
+    return value
+
+
+def _list_field(record: Record, reading: Reading) -> str | None:
+    if not reading.layout.listed:
+        return None
+    if isinstance(record.get("items"), list | dict):
+        return "items"
+    lists = [name for name, value in record.items() if isinstance(value, list | dict)]
+    place = reading.layout.match(lists, reading.options.renames).get("item_id") if lists else None
+    return None if place is None else lists[place]
+
+
+def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], None] | None) -> list[Record]:
+    if (name := _list_field(record, reading)) is None:
+        return [record]
+    counted, renames, items = reading.layout.listed, reading.options.renames, record[name]
+    shared = {field: value for field, value in record.items() if field != name}
+    item_id, number = renames.get("item_id", "item_id"), "score" if counted == "rank" else "grade"
+    if counted == "position":
+        kinds = [field for field in record if fold(field) in (fold(renames.get("type", "type")), "eventtype")]
+        theirs = str(record[kinds[0]]).strip() if kinds else ""
+        if reading.options.types.get(theirs, theirs).lower() != "impression" or isinstance(items, dict):
+            return [_action(record, name, item_id, reading)]
+        if not items:
+            # An empty list shows no item, and must not count as an impression. It still enrols its user.
+            return [shared | dict.fromkeys(kinds, "exposure")]
+    if admit:
+        admit(shared | {"items": items})
+    if not items and counted == "grade":
+        return [shared | {item_id: NO_ITEM}]
+    if isinstance(items, dict):
+        return [shared | {item_id: item, number: value} for item, value in items.items()]
+    rows = []
+    for place, item in enumerate(items, reading.options.first_position if counted == "position" else 1):
+        own = _member(item, item_id, None if counted == "position" else number, reading)
+        has_score = "score" in own or renames.get("score") in own
+        is_ordered = counted == "position" or (counted == "rank" and not has_score)
+        rows.append({**shared, str(counted): place, **own} if is_ordered else shared | own)
+    return rows
+
+
+def _member(item: object, item_id: str, number: str | None, reading: Reading) -> Record:
+    if isinstance(item, list | tuple) and len(item) == 2:
+        return {item_id: item[0]} | ({number: item[1]} if number else {})
+    if not isinstance(item, dict):
+        return {item_id: item}
+    is_named = "id" not in item or "item_id" in reading.layout.match(list(item), reading.options.renames)
+    return item if is_named else {item_id if field == "id" else field: value for field, value in item.items()}
+
+
+def _action(record: Record, name: str, item_id: str, reading: Reading) -> Record:
+    """A click that lists one item is on that item. An order of several stays one event."""
+    items, renames = record[name], reading.options.renames
+    if name != "items" and isinstance(items, dict):
+        raise InputError(f"{quoted(name)} holds an object. Name its id, as in --map item_id={name}.id.")
+    if name != "items" and len(items) > 1:
+        raise InputError(f"only an impression can have a list in {quoted(name)}.")
+    rest = record if name == "items" else {field: value for field, value in record.items() if field != name}
+    named = {field: value for field, value in rest.items() if value not in (None, "")}
+    if not isinstance(items, list) or len(items) != 1 or "item_id" in reading.layout.match(list(named), renames):
+        return rest
+    own = _member(items[0], item_id, None, reading)
+    place = reading.layout.match(list(own), renames).get("item_id")
+    rest = {field: value for field, value in rest.items() if fold(field) != fold(item_id)}
+    return rest if place is None else rest | {item_id: list(own.values())[place]}

@@ -1,0 +1,87 @@
+"""SQL sources: what each one is, and how far it has been read."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Literal
+
+import sqlalchemy as sa
+from pydantic import Field, StringConstraints, TypeAdapter
+
+from pusula.errors import NotFoundError, suggestion
+from pusula.experiments.fields import Definition, Name
+from pusula.store.tables.jobs import sql_sources
+
+LOCK = "sql sources"
+_DURATION = r"[1-9]\d{0,4}[mhd]"
+
+
+class SourceDefinition(Definition):
+    """All but its address."""
+
+    name: Name
+    query: Annotated[
+        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000, pattern="^[^\x00]*$")
+    ] = Field(description="A SELECT that gives the columns of an events file.")
+    cursor: Name = Field(description="One of its columns that grows as rows are added: a time or a number.")
+    every: str = Field("15m", pattern=f"^{_DURATION}$", description="How often to pull, such as 15m, 2h or 1d.")
+    overlap: str | None = Field(
+        None,
+        pattern=rf"^({_DURATION}|\d{{1,18}})$",
+        description="How far back each pull starts, for late rows. By default 24h, or 10000 for a counter.",
+    )
+    map: dict[Name, Name] = Field({}, description="Our column names, to the query's.")
+    types: dict[Name, Name] = Field({}, description="The query's event types, to ours.")
+    timezone: Name = Field("UTC", description="For times that name none.")
+    experiment: Name | None = Field(None, description="For rows that name none.")
+    first_position: int = Field(1, ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class Progress:
+    # The greatest value of the cursor so far, as text; and what kind of value it is.
+    position: str | None = None
+    kind: Literal["time", "date", "number", "text"] = "text"
+    synced_at: datetime | None = None
+    added: int = 0
+    # Why the latest pull failed.
+    error: str | None = None
+    # Digests of the bad rows of the last pull, which the overlap will bring again.
+    bad_rows: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SqlSource:
+    url: str = field(repr=False)
+    definition: SourceDefinition
+    progress: Progress
+
+
+_PROGRESS = TypeAdapter(Progress)
+
+
+def save(connection: sa.Connection, source: SqlSource) -> None:
+    remove(connection, name := source.definition.name)
+    documents = {
+        "definition": source.definition.model_dump(),
+        "progress": _PROGRESS.dump_python(source.progress, mode="json"),
+    }
+    connection.execute(sql_sources.insert().values(name=name, url=source.url, **documents))
+
+
+def remove(connection: sa.Connection, name: str) -> None:
+    connection.execute(sql_sources.delete().where(sql_sources.c.name == name))
+
+
+def every(connection: sa.Connection) -> dict[str, SqlSource]:
+    return {
+        row.name: SqlSource(
+            row.url, SourceDefinition.model_validate(row.definition), _PROGRESS.validate_python(row.progress)
+        )
+        for row in connection.execute(sa.select(sql_sources).order_by(sql_sources.c.name))
+    }
+
+
+def get(connection: sa.Connection, name: str) -> SqlSource:
+    if name not in (known := every(connection)):
+        raise NotFoundError(f'There is no source "{name}".{suggestion(name, known)}')
+    return known[name]

@@ -1,0 +1,137 @@
+"""Parquet as other tools write it, Delta and Iceberg tables, and S3 on loopback. Each gives the events of an import."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from moto.server import ThreadedMotoServer
+from pyarrow import fs
+from pyiceberg.catalog.sql import SqlCatalog
+
+from pusula.settings import load_settings
+from pusula.sources import lake_rows
+from pusula.workspace import Workspace
+from tests.samples import START, copied
+
+COLUMNS = "timestamp, user_id, type, item_id, position, experiment, variant, property_of(properties, 'day')"
+QUERY = f"SELECT {COLUMNS} FROM events"
+
+
+def events(monkeypatch, lake=None, query=QUERY):
+    monkeypatch.setenv("PUSULA_LAKE", str(lake or ""))
+    with Workspace(load_settings()) as workspace:
+        return sorted(copied(workspace, query), key=repr)
+
+
+def table(day, users=("ann", "bob", "cem")):
+    times = pa.array([START + pd.Timedelta(days=day)] * len(users), pa.timestamp("us", "UTC"))
+    return pa.table(
+        {"timestamp": times, "user_id": list(users), "type": ["click"] * len(users), "day": [str(day)] * len(users)}
+    )
+
+
+def test_every_kind_of_folder_gives_what_an_import_does(engine, pusula, shared, monkeypatch):
+    """They are one lake, so that Spark starts its work once."""
+    shutil.copytree(shared.parent / "cases" / "parquet", "lake [1]")
+    for source, folder in enumerate(sorted(Path("lake [1]").iterdir())):
+        for part, path in enumerate(sorted(folder.rglob("*.parquet"))):
+            pusula("import", "events", path, "--source", f"{source}-{part}")
+    imported = events(monkeypatch)
+    assert {"7", "9223372036854775808", "80000000-0000-0000-0000-000000000000"} <= {row[1] for row in imported}
+    assert {"01", "02"} <= {row[6] for row in imported}
+    # 21 files have 8 rows each. In one, each row is a list of three.
+    assert len(imported) == 21 * 8 + 2 * 8
+    monkeypatch.setenv("PUSULA_ENGINE", engine)
+    assert events(monkeypatch, "lake [1]") == imported
+
+
+@pytest.fixture(params=["disk", "s3"])
+def place(request, tmp_path, monkeypatch):
+    """An address to write under, and the options that reach it."""
+    if request.param == "disk":
+        yield str(tmp_path), None
+        return
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    for name, value in {
+        "ENDPOINT_URL": endpoint,
+        "REGION": "us-east-1",
+        "ACCESS_KEY_ID": "a",
+        "SECRET_ACCESS_KEY": "b",
+        "EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    bucket = tmp_path.name.lower().replace("_", "-")
+    store = fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True)
+    store.create_dir(bucket)
+    yield f"s3://{bucket}", (store, endpoint)
+    server.stop()
+
+
+@pytest.fixture
+def parts_read(monkeypatch):
+    names, read = [], lake_rows.read_part
+    monkeypatch.setattr(lake_rows, "read_part", lambda part, *rest: (names.append(part.name), read(part, *rest))[1])
+    return names
+
+
+def users_by_day(monkeypatch, lake):
+    return events(monkeypatch, lake, "SELECT property_of(properties, 'day'), user_id FROM events")
+
+
+def test_plain_parquet_is_read_again_only_where_it_changed(place, monkeypatch, parts_read):
+    root, store = place[0], place[1][0] if place[1] else fs.LocalFileSystem()
+
+    def put(day, users):
+        store.create_dir(folder := f"{root.removeprefix('s3://')}/lake/day={day}")
+        pq.write_table(table(day, users).drop_columns("day"), f"{folder}/p.parquet", filesystem=store)
+
+    put(1, ["ann"])
+    put(2, ["bob"])
+    assert users_by_day(monkeypatch, f"{root}/lake") == [("1", "ann"), ("2", "bob")]
+    put(2, ["cem", "dan"])
+    assert users_by_day(monkeypatch, f"{root}/lake") == [("1", "ann"), ("2", "cem"), ("2", "dan")]
+    assert parts_read == ["day=1/p.parquet", "day=2/p.parquet", "day=2/p.parquet"]
+
+
+@pytest.mark.parametrize("features", [{}, {"delta.enableDeletionVectors": "true"}])
+def test_a_delta_table_has_no_deleted_rows(place, monkeypatch, parts_read, features):
+    s3, lake = place[1], f"{place[0]}/delta"
+    options = {"allow_http": "true", "conditional_put": "etag"} if s3 else None
+    for day in (1, 2):
+        write_deltalake(
+            lake, table(day), mode="append", partition_by=["day"], storage_options=options, configuration=features
+        )
+    assert len(users_by_day(monkeypatch, lake)) == 6
+    DeltaTable(lake, storage_options=options).delete("day = '2' AND user_id <> 'bob'")
+    assert users_by_day(monkeypatch, lake) == [("1", "ann"), ("1", "bob"), ("1", "cem"), ("2", "bob")]
+    assert len(parts_read) == (2 if features else 3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_iceberg_table_has_no_deleted_rows(place, monkeypatch, parts_read):
+    root, s3 = place
+    options = {"s3.endpoint": s3[1], "s3.region": "us-east-1"} if s3 else {}
+    catalog = SqlCatalog("shop", uri="sqlite:///catalog.db", warehouse=root if s3 else f"file://{root}", **options)
+    catalog.create_namespace("shop")
+    written = catalog.create_table("shop.events", table(1).schema)
+    for day in (1, 2):
+        written.append(table(day))
+    lake = written.location().removeprefix("file://")
+    assert len(users_by_day(monkeypatch, lake)) == 6
+    written.delete("day = '2' AND user_id != 'bob'")
+    assert users_by_day(monkeypatch, lake) == [("1", "ann"), ("1", "bob"), ("1", "cem"), ("2", "bob")]
+    assert len(parts_read) == 3
+
+
+def test_the_folder_of_a_table_is_never_taken_for_plain_files(pusula, monkeypatch):
+    write_deltalake("delta", table(1))
+    assert "replaced and deleted rows" in pusula.refuses("import", "events", "delta")
+    Path("hudi/.hoodie").mkdir(parents=True)
+    monkeypatch.setenv("PUSULA_LAKE", "hudi")
+    assert "a Hudi table" in pusula.refuses("explore")
