@@ -39,7 +39,9 @@ def coverage(share: float, users: int, replicates: int, seed: int = 0) -> tuple[
             )
         for part in range(batch):
             control, treatment = found[part, 0, 0], found[part, 1, 0]
-            low, high = compare_arms(control.as_moments(), treatment.as_moments(), Procedure(), cuped=False).lift_ci
+            lift = compare_arms(control.as_moments(), treatment.as_moments(), Procedure(), cuped=False)
+            # Where one user has much of an arm's tail, the lift's interval has no bounds.
+            low, high = lift.lift_ci or (-np.inf, np.inf)
             held.append((control.interval[0] <= truth <= control.interval[1], low <= _LIFT <= high))
     return tuple(np.mean(held, axis=0))
 
