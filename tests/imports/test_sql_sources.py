@@ -66,8 +66,32 @@ def test_only_the_overlap_is_read_again_and_a_wrong_clock_stalls_nothing(pusula,
     assert "1 already stored" in pusula("source", "sync", "shop")
     warehouse.add("wrong clock", hours=24 * 365 * 50)
     pusula("source", "sync", "shop")
+    warehouse.add("next", hours=24)
+    assert "Added 1 event" in pusula("source", "sync", "shop")
     warehouse.add("today", hours=(datetime.now(UTC) - NOON) / timedelta(hours=1))
     assert "Added 1 event" in pusula("source", "sync", "shop")
+
+
+def test_a_changed_source_counts_nothing_twice(pusula, workspace, warehouse):
+    warehouse.add("ann")
+    pusula("source", "add", "shop", warehouse.url, "--query", QUERY, "--cursor", "timestamp")
+    pusula("source", "sync", "shop")
+    change = ("source", "add", "shop", warehouse.url, "--replace", "--query", QUERY.replace("AS note", "AS surface"))
+    assert "could count twice" in pusula.refuses(*change, "--cursor", "id")
+    pusula(*change, "--cursor", "timestamp")
+    warehouse.add("bob", hours=1)
+    for _ in range(2):
+        pusula("source", "sync", "shop")
+    assert users(workspace) == ["ann", "bob"]
+    assert "undo its imports (1)" in pusula.refuses("source", "sync", "shop", "--from-start")
+    pusula("imports", "undo", "1")
+    assert "Added 2 events" in pusula("source", "sync", "shop", "--from-start")
+
+
+def test_text_that_does_not_sort_by_time_is_no_cursor(pusula, warehouse):
+    query = "SELECT '30.11.2025 10:00' AS timestamp, 'u' AS user_id, 'click' AS type"
+    pusula("source", "add", "shop", warehouse.url, "--query", query, "--cursor", "timestamp")
+    assert "does not sort by time" in pusula.refuses("source", "sync", "shop")
 
 
 def test_the_worker_pulls_shows_a_failure_and_tries_again(pusula, workspace, warehouse):

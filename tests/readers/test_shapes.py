@@ -50,6 +50,13 @@ def lines(make):
             lines(lambda u, i: json.dumps({"userId": u, "recs": [{"movie": n, "r": -n} for n in i[::-1]]})),
             ["--map", "item_id=recs.movie", "--map", "score=recs.r"],
         ),
+        ("user,items\n" + lines(lambda u, i: f'{u},"{tuple(i)}"'), []),
+        ("user,item\n" + lines(lambda u, i: f'{u},"{list(np.array(i))}"'), []),
+        (lines(lambda u, i: f"{u}\t{i[0]},{i[1]}"), ["--run-columns", "user,items"]),
+        ("uid,movie,n\n1,10,1\n2,20,1\n2,23,2\n", ["--run-columns", "user,item,rank"]),
+        (lines(lambda u, i: json.dumps({"user": u, "items": i[::-1], "scores": [0.1, 0.9]})), []),
+        (lines(lambda u, i: json.dumps({"user": u, "items": i[::-1], "p": [0.1, 0.9]})), ["--map", "score=p"]),
+        (lines(lambda u, i: json.dumps({"user": u, "items": [{"id": n, "position": n} for n in i[::-1]]})), []),
         ("user,item,score\n1,10,1\n1,-1,-3.4e38\n1,-1,-3.4e38\n2,20,2\n2,23,1\n", []),
         ("user,item,rank\n1,10,1\n1,11,soon\n2,20,1\n2,23,2\n", ["--skip-bad"]),
     ],
@@ -69,7 +76,7 @@ def test_lists_in_parquet_and_in_a_table(pusula, tmp_path, member):
 @pytest.mark.parametrize(
     ("truth", "run", "options", "words"),
     [
-        ("1\t10\t5\t887000000\n", TRUTH, [], "header seems to be missing"),
+        ("1\t10\t5\t887000000\n", TRUTH, [], "--columns query_id,item_id,rating,- "),
         (
             "1\t10\t5\t887000000\n2\t23\t4\t887000001\n",
             TRUTH,
@@ -78,6 +85,8 @@ def test_lists_in_parquet_and_in_a_table(pusula, tmp_path, member):
         ),
         ("0\t5\t1\t0\n1\t25\t1\t0\n", TRUTH, [], "header seems to be missing"),
         (TRUTH, "1 10 11 12 13 14\n2 20 21 22 23 24\n", [], "--run-columns"),
+        (TRUTH, "user,items\n1,[11 12 ... 99 10]\n", [], "cut short"),
+        (TRUTH, '{"1": [[10, 1], [11, 2], [12, 3]]}', [], "look like ranks"),
         (TRUTH, "1,10,1\n", ["--run-columns", "query_id,item_id"], "the first line has 3 fields"),
         (TRUTH, "Algorithm,user,item,rank\nals,1,10,1\nknn,1,98,1\n", [], '"Algorithm" has als and knn'),
     ],
@@ -143,6 +152,32 @@ def test_a_path_through_a_list_gives_a_row_for_each_member(pusula, workspace):
         ("4", "cart", "71"),
         ("4", "click", "71"),
     ]
+
+
+def test_a_member_keeps_its_other_fields_and_a_key_may_be_named_value(pusula, workspace):
+    params = [{"key": key, "value": {"double_value": n, "int_value": None}} for key, n in (("tax", 3), ("value", 4))]
+    session = [{"type": "impression", "ts": "2026-11-02", "items": ["a", "b"]}, {"type": "order", "ts": "2026-11-02"}]
+    record = {"user": "u", "events": [session[0], session[1] | {"value": 9}]}
+    pusula(
+        "import", "events", write("s.json", json.dumps(record)), "--map=type=events.type", "--map=timestamp=events.ts"
+    )
+    for user, path in (("v", "p.value"), ("w", "p.value.double_value")):
+        order = {"user": user, "type": "order", "timestamp": "2026-11-02", "p": params}
+        pusula("import", "events", write("o.json", json.dumps(order)), f"--map=value={path}")
+    assert copied(workspace, "SELECT user_id, item_id, value FROM events ORDER BY 1, 2") == [
+        ("u", "a", None),
+        ("u", "b", None),
+        ("u", None, 9),
+        ("v", None, 4),
+        ("w", None, 4),
+    ]
+
+
+def test_a_list_beside_an_item_column_is_read_and_one_of_another_name_is_noted(pusula):
+    log = 'timestamp,user,type,event_id,item_id,items\n2026-11-02,u,impression,NULL,,"[1, 2]"\n'
+    log += "2026-11-02,u,click,NULL,1,\n2026-11-09,u,click,NULL,1,\n"
+    assert "Added 4 events" in pusula("import", "events", write("e.csv", log))
+    assert "a list and no item" in pusula("import", "events", write("f.csv", log.replace("items", "shown")))
 
 
 def test_a_reused_id_is_no_retry(pusula):

@@ -132,6 +132,14 @@ def test_an_iceberg_table_has_no_deleted_rows(place, monkeypatch, parts_read):
 def test_the_folder_of_a_table_is_never_taken_for_plain_files(pusula, monkeypatch):
     write_deltalake("delta", table(1))
     assert "replaced and deleted rows" in pusula.refuses("import", "events", "delta")
+    write_deltalake("around/delta", table(1), partition_by=["day"])
+    for folder in ("around", "around/delta/day=1"):
+        assert "a Delta table" in pusula.refuses("import", "events", folder)
+    Path("again/metadata").mkdir(parents=True)
+    for name in ("00000-a", "00001-b", "00002-c", "00000-d"):
+        Path(f"again/metadata/{name}.metadata.json").touch()
+    monkeypatch.setenv("PUSULA_LAKE", "again")
+    assert "which is in force" in pusula.refuses("explore")
     Path("hudi/.hoodie").mkdir(parents=True)
     monkeypatch.setenv("PUSULA_LAKE", "hudi")
     assert "a Hudi table" in pusula.refuses("explore")

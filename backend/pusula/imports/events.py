@@ -118,7 +118,7 @@ class _Load:
         self.digests: dict[str, str] = {}
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
-        self._without_experiment = self._without_variant = 0
+        self._without_experiment = self._without_variant = self._with_unread_lists = 0
 
     def add(self, table: pa.Table) -> None:
         rows, table = table.num_rows, EVENTS.completed(table)
@@ -140,6 +140,9 @@ class _Load:
         self._without_variant += int((enrolling & experiment & ~variant).sum())
         self._without_experiment += int((enrolling & variant & ~experiment).sum())
         other = table["other"] if "other" in table.column_names else packed_others(table)
+        if columns["item_id"].null_count and other.null_count < rows:
+            is_bare = pc.and_(pc.equal(columns["type"], "impression"), columns["item_id"].is_null())
+            self._with_unread_lists += pc.sum(pc.match_substring(other.filter(is_bare), '":"[')).as_py() or 0
         self.spool.add(pa.table(columns | {"other": other, "line": table["line"], "file": file}))
 
     def count_no_values(self, table: pa.Table) -> None:
@@ -275,6 +278,11 @@ class _Load:
             pairs = phrasing.count(self._joins.new, "new pair")
             notes.append(
                 f"Read {pairs} of an anonymous id and a user. An id seen with only one user is joined to them."
+            )
+        if self._with_unread_lists:
+            notes.append(
+                f"{phrasing.count(self._with_unread_lists, 'impression has', 'impressions have')} a list and no item, "
+                "and each counts once. If that list has the items, undo this import and pass --map item_id=ITS_NAME."
             )
         if self._corrections:
             notes.append(

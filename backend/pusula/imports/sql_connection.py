@@ -46,7 +46,7 @@ def shown_url(text: str) -> str:
 
 @contextmanager
 def pulled(
-    address: str, definition: SourceDefinition, since: object, *, limit: int | None = None
+    address: str, definition: SourceDefinition, since: object, *, after: object = None, limit: int | None = None
 ) -> Iterator[sa.CursorResult[Any]]:
     """The query's rows from `since`, as they arrive. One with no value in the cursor comes every time."""
     url = parsed_url(address)
@@ -55,8 +55,10 @@ def pulled(
     # A colon would be taken for a parameter, and a comment on the last line would swallow the bracket.
     own = sa.text(definition.query.rstrip("; \t\r\n").replace(":", r"\:") + "\n").columns().subquery("pulled")
     query = sa.select(sa.text("*")).select_from(own).limit(limit)
+    cursor: sa.ColumnClause[Any] = sa.column(definition.cursor)
+    if after is not None:
+        query = query.where(cursor > sa.bindparam("after", after, sa.types.NullType()))
     if since is not None:
-        cursor: sa.ColumnClause[Any] = sa.column(definition.cursor)
         query = query.where(sa.or_(cursor >= sa.bindparam("since", since, sa.types.NullType()), cursor.is_(None)))
     try:
         waiting = {"connect_timeout": 10} if url.get_backend_name() == "postgresql" else {}

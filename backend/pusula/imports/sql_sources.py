@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from pusula import phrasing
 from pusula.errors import ConflictError, InputError, suggestion
 from pusula.imports import cursors
 from pusula.imports.events import EventOptions, store_events
@@ -17,11 +18,13 @@ from pusula.readers.problems import Problem, Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.reading import Reading
 from pusula.readers.table import Reader
-from pusula.store import audit, sql_sources
+from pusula.store import audit, imports, sql_sources
 from pusula.store.sql_sources import Progress, SourceDefinition, SqlSource
 from pusula.workspace import Workspace
 
 SOURCE_JOB = "source"
+# What may change without making a stored row look new.
+_HARMLESS = {"every", "overlap", "experiment"}
 _BAD_ROWS_REMEMBERED = 20_000
 
 
@@ -77,16 +80,43 @@ def add_source(
         before = sql_sources.every(connection).get(definition.name)
         if before and not replacing:
             raise ConflictError(f'There is already a source "{definition.name}". To change it, pass --replace.')
-        is_same = before and (before.definition.query, before.definition.cursor) == (
-            definition.query,
-            definition.cursor,
-        )
-        source = SqlSource(
-            address, definition, replace(before.progress, error=None) if before and is_same else Progress()
-        )
+        stored = imports.of_stream(connection, _stream(definition.name))
+        progress = _carried(before, definition, stored) if before else Progress()
+        if progress.floor and before and progress.floor != before.progress.floor:
+            warnings.append(
+                f"Read in the new way, its earlier rows could count twice, so only rows after {progress.floor} will be "
+                f"pulled. To read them all anew, {_undoing(stored)} and sync with --from-start."
+            )
+        elif stored and not before:
+            warnings.append(
+                "An earlier source of this name stored events. If this one reads any of those rows in another way, "
+                f"they will count twice: first {_undoing(stored)}."
+            )
+        source = SqlSource(address, definition, progress)
         sql_sources.save(connection, source)
         audit.record(connection, actor, "source", definition.name, f"Set to read {shown_url(address)}.", now)
     return listing(source), warnings
+
+
+def _carried(before: SqlSource, definition: SourceDefinition, stored: list[int]) -> Progress:
+    """A source's progress under its new definition."""
+    old, progress = before.definition, replace(before.progress, error=None)
+    if old.model_dump(exclude=_HARMLESS) == definition.model_dump(exclude=_HARMLESS):
+        return progress
+    if stored and (old.cursor.lower() != definition.cursor.lower() or progress.position is None):
+        raise ConflictError(
+            f"With another cursor, the rows that {old.name} has stored could count twice. First {_undoing(stored)}, "
+            "or add a source of another name whose query gives only later rows."
+        )
+    return replace(progress, floor=progress.position) if stored else Progress()
+
+
+def _stream(name: str) -> str:
+    return f"source {name}"
+
+
+def _undoing(stored: list[int]) -> str:
+    return f"undo its imports ({phrasing.some(list(map(str, stored)))})"
 
 
 def remove_source(workspace: Workspace, name: str, now: datetime, actor: str = "") -> SourceListing:
@@ -102,7 +132,9 @@ def remove_source(workspace: Workspace, name: str, now: datetime, actor: str = "
 def sync_source(workspace: Workspace, name: str, now: datetime, *, from_start: bool = False) -> Report:
     """All of a pull is stored, or none of it. The cursor moves afterwards. A row that comes again is a repeat."""
     with workspace.database.read() as connection:
-        source = sql_sources.get(connection, name)
+        source, stored = sql_sources.get(connection, name), imports.of_stream(connection, _stream(name))
+    if from_start and source.progress.floor and stored:
+        raise ConflictError(f"{name} was changed, so its earlier rows could count twice. First {_undoing(stored)}.")
     pull = _Pull(replace(source, progress=Progress()) if from_start else source, now)
     try:
         report = pull.into(workspace)
@@ -121,7 +153,7 @@ class _Pull:
     def into(self, workspace: Workspace) -> Report:
         definition, known, bad_rows = self._source.definition, set(self.progress.bad_rows), list[str]()
         options = ImportOptions(_read_options(definition), skip_bad=True)
-        with Importing(workspace, "events", options, stream=f"source {definition.name}") as importing:
+        with Importing(workspace, "events", options, stream=_stream(definition.name)) as importing:
 
             def set_aside_once(problem: Problem) -> None:
                 digest = hashlib.sha256(repr((problem.cause, problem.content)).encode()).hexdigest()[:16]
@@ -130,7 +162,7 @@ class _Pull:
                     importing.set_aside(problem)
 
             importing.problems = Problems(set_aside_once)
-            tables = importing.reader(EVENTS, f"source {definition.name}").rows(self._rows())
+            tables = importing.reader(EVENTS, _stream(definition.name)).rows(self._rows())
             store_events(importing, tables, EventOptions(definition.experiment, definition.types, definition.name))
             self.progress = replace(self.progress, bad_rows=bad_rows[:_BAD_ROWS_REMEMBERED])
             return importing.report
@@ -138,7 +170,7 @@ class _Pull:
     def _rows(self) -> Iterator[list[tuple[int, object]]]:
         definition, done = self._source.definition, 0
         since = cursors.starting_value(self.progress, definition.overlap, self._now)
-        with pulled(self._source.url, definition, since) as result:
+        with pulled(self._source.url, definition, since, after=cursors.floor(self.progress)) as result:
             columns = list(result.keys())
             cursor = _cursor_among(columns, definition.cursor)
             # A counter or a time of loading would be a property that differs on every event.
@@ -151,8 +183,9 @@ class _Pull:
         self.progress = cursors.advanced(self.progress, self._greatest, cursor)
 
     def _note_greatest(self, values: list[Any]) -> None:
+        usable = cursors.up_to_now(values, self._source.definition.cursor, self._now)
         try:
-            self._greatest = max((each for each in (self._greatest, *values) if each is not None), default=None)
+            self._greatest = max((each for each in (self._greatest, *usable) if each is not None), default=None)
         except TypeError:
             raise InputError(f'The cursor "{self._source.definition.cursor}" has values of several types.') from None
 

@@ -64,10 +64,10 @@ class Unfolder:
         if not layout.listed:
             return None
         places = layout.match(raw.header, self._reading.options.renames)
-        if "items" in raw.header and (
-            pa.types.is_nested(raw.columns[raw.header.index("items")].type) or "item_id" not in places
-        ):
-            return raw.header.index("items")
+        if "items" in raw.header:
+            lists = raw.columns[raw.header.index("items")]
+            if pa.types.is_nested(lists.type) or "item_id" not in places or _has_lists(lists):
+                return raw.header.index("items")
         if "item_id" not in places:
             return None
         cells = raw.columns[places["item_id"]]
@@ -84,7 +84,7 @@ class Unfolder:
 
     def _looks_listed(self, raw: RawRows, places: dict[str, int], cells: pa.Array) -> bool:
         """Ids with spaces are ids where the table is plainly one item to a row: it has ranks, or repeats a query."""
-        if (may_hold(cells, "[") or may_hold(cells, "{")) and pc.match_substring_regex(cells, LISTED_IDS).true_count:
+        if _has_lists(cells):
             return True
         if places.keys() & {"rank", "score", "position", "grade"} or not any(may_hold(cells, each) for each in " ,;|"):
             return False
@@ -99,3 +99,10 @@ class Unfolder:
                 f'In {self._reading.name}, the column "{raw.header[places["item_id"]]}" was read as lists of ids.'
             )
         return bool(found)
+
+
+def _has_lists(cells: pa.Array) -> bool:
+    if cells.type not in (pa.string(), pa.large_string()):
+        return False
+    text = cells.cast(pa.string())
+    return any(may_hold(text, each) for each in "[{(") and bool(pc.match_substring_regex(text, LISTED_IDS).true_count)

@@ -30,11 +30,6 @@ def data_files(paths: Iterable[Path]) -> list[Path]:
     files = []
     for path in paths:
         is_folder = str(path) != "-" and path.is_dir()
-        if is_folder and (kind := table_kind(path)):
-            raise InputError(
-                f"{path} is {kind} table, whose folder also holds replaced and deleted rows. "
-                "Read it as a lake (PUSULA_LAKE), or export it as plain Parquet."
-            )
         if not (inside := files_in(path) if is_folder else [path]):
             raise InputError(f"The folder {path} has no data files.")
         files += inside
@@ -43,14 +38,30 @@ def data_files(paths: Iterable[Path]) -> list[Path]:
 
 def table_kind(folder: Path) -> str | None:
     marks = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
-    marks |= {"../metadata/*.metadata.json": "part of an Iceberg"} if folder.resolve().name == "data" else {}
     return next((kind for mark, kind in marks.items() if any(folder.glob(mark))), None)
 
 
+def enclosing(folder: PurePath) -> PurePath:
+    """Where the table would be, if this folder were one of its partitions."""
+    while "=" in folder.name:
+        folder = folder.parent
+    return folder.parent if folder.name == "data" else folder
+
+
+def not_plain(location: object, kind: str) -> InputError:
+    return InputError(
+        f"{location} is {kind} table, whose folder also holds replaced and deleted rows. Set PUSULA_LAKE to the "
+        "very folder of a Delta or an Iceberg table, or export it as plain Parquet."
+    )
+
+
 def files_in(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
-    """A link that leads back to a folder `above` is not followed."""
+    """A link that leads back to a folder `above` is not followed. A table, or a part of one, is refused."""
     if (real := folder.resolve()) in above:
         return []
+    for place in (real,) if above else (real, Path(enclosing(real))):
+        if kind := table_kind(place):
+            raise not_plain(place, kind)
     try:
         entries = sorted(entry for entry in folder.iterdir() if is_data([entry.name]))
         # A job that had nothing to write for one of its parts leaves an empty file.

@@ -32,10 +32,18 @@ def as_given(first: bytes, later: Iterator[bytes], reading: Reading) -> tuple[It
     found = delimited.find_header(first, reading, delimiter)
     if not names:
         return blocks, found
-    if found and len(found.names) == len(names) and reading.matches(found.names) > 1:
+    if found and len(found.names) == len(names) and (reading.matches(found.names) > 1 or _is_words(first, found)):
         reading.notes.append(f"{reading.name} has a header. It was passed over, and the columns are as you named them.")
         return blocks, delimited.Header(names, delimiter, found.line)
     return blocks, delimited.Header(names, delimiter, 0)
+
+
+def _is_words(block: bytes, header: delimited.Header) -> bool:
+    """Whether it is a first line with no digit, above lines that have one in every field."""
+    below = [delimited.cells_of(line.decode(), header.delimiter) for line in block.split(b"\n", 6)[1:6] if line]
+    has_digit = re.compile(r"\d").search
+    is_first = header.line == 1 and not any(map(has_digit, header.names))
+    return is_first and bool(below) and all(has_digit(cell) for row in below for cell in row)
 
 
 def _delimiter_of(line: str, names: list[str], file: str) -> str:
@@ -44,7 +52,9 @@ def _delimiter_of(line: str, names: list[str], file: str) -> str:
         each: len(delimited.cells_of(line, each)) for each in delimited.DELIMITERS
     }
     fields[" "] = len(line.split())
-    for delimiter, count in fields.items():
+    # A list of items has a delimiter of its own, later in the line.
+    in_turn = sorted(fields, key=lambda each: (line + each).index(each)) if names[-1] == "items" else fields
+    for delimiter, count in ((each, fields[each]) for each in in_turn):
         if count == len(names) or (count > len(names) and names[-1] == "items"):
             return delimiter
     if names[-1] == "items" and max(fields.values()) == len(names) - 1:

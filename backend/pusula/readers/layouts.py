@@ -123,14 +123,19 @@ def looks_like_data(cells: Sequence[str]) -> bool:
 
 
 def no_header(layout: Layout, first: Sequence[str]) -> str:
+    width = len(first) if len(first) > 1 else len(re.split(r"::|\s+", first[0]))
     return (
-        f"the header seems to be missing: the first row is {', '.join(first)[:80]}. Name the columns with "
-        f"{_flag(layout)}, and write - for one that is not to be read. If need be, add --delimiter."
-    )
+        f"the header seems to be missing: the first row is {', '.join(first)[:80]}. Name each column in order, as in "
+        f"{_flag(layout, width)}, with - for one that is not to be read. If need be, add --delimiter."
+    ) + (" A last column named items takes the rest of the line." if layout.listed else "")
 
 
-def _flag(layout: Layout) -> str:
-    example = ",".join([*(column.name for column in layout.columns if column.required), *layout.one_of[:1]])
+def _flag(layout: Layout, width: int = 0) -> str:
+    names = [*(column.name for column in layout.columns if column.required), *layout.one_of[:1]]
+    if layout.listed == "grade" and width > len(names):
+        # Unlike a grade, a rating asks for --min-grade, so the example is safe to copy.
+        names.append("rating")
+    example = ",".join(names + ["-"] * min(width - len(names), 20))
     in_eval = {"grade": " (in eval, --truth-columns)", "rank": " (in eval, --run-columns)"}.get(layout.listed or "", "")
     return f"--columns {example}{in_eval}"
 

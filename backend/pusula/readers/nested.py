@@ -22,7 +22,8 @@ _APART = r"(?:\s*[,;|]\s*|\s+)"
 # Ids of one shape, such as 10 11 or B01,B02. A title or a search is not taken for these.
 _ID = r"[A-Za-z_-]{0,8}\d[\w-]*"
 SEVERAL_IDS = rf"^{_ID}(?:{_APART}{_ID})+$"
-LISTED_IDS = r"""(?s)^\s*(\[(\s*\]|\s*[\d'"\[{(-].*\]|[^\[\]]*,[^\[\]]*\])|\{.*[,:].*\})\s*$"""
+LISTED_IDS = r"""(?s)^\s*(\[(\s*\]|\s*[\d'"\[{(-].*\]|[^\[\]]*,[^\[\]]*\])|\{.*[,:].*\}|\(\s*[\d'"(][^()]*,.*\))\s*$"""
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _LONGEST_LITERAL = 1_000_000
 
 
@@ -38,13 +39,16 @@ def from_cell(cell: object, *, of_ids: bool = False) -> object:
     if not isinstance(cell, str):
         return cell
     text = cell.strip()
-    if text[:1] + text[-1:] in ("[]", "{}") and len(text) < _LONGEST_LITERAL:
+    if text[:1] + text[-1:] in ("[]", "{}", *(["()"] if of_ids else [])) and len(text) < _LONGEST_LITERAL:
+        text = _NUMPY_SCALAR.sub(r"\1", text) if of_ids else text
+        if of_ids and re.search(r"[\s,]\.\.\.[\s,]", text) and '"' not in text:
+            raise InputError(f"{quoted(text)} is a list that was cut short when it was printed. Save it as JSON.")
         # NumPy leaves the commas out, and PostgreSQL writes {a,b}.
         if of_ids and not re.search(r"""[\[\]{}():"]""", text[1:-1]):
             return [each.strip("'") for each in re.findall(r"'[^']*'|[^\s,]+", text[1:-1])]
         for parse in (json.loads, ast.literal_eval):
             try:
-                return parse(text)
+                return list(found) if isinstance(found := parse(text), tuple) else found
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
         if of_ids:
@@ -55,8 +59,11 @@ def from_cell(cell: object, *, of_ids: bool = False) -> object:
 def _along_paths(record: Record, paths: Mapping[str, str], reading: Reading) -> Iterator[Record]:
     lists: dict[str, list[Any]] = {}
     found, below = {}, {}
+    # A list of keys and values is one of items only if the items are its keys.
+    above, _, last = paths.get("item_id", "").rpartition(".")
+    keyed_items = above if last in ("key", "name") else None
     for ours, path in paths.items():
-        value, rest = _follow(record, path.split("."))
+        value, rest = _follow(record, path.split("."), by_key=path.rpartition(".")[0] != keyed_items)
         if rest:
             lists[path.removesuffix(f".{'.'.join(rest)}")], below[ours] = value, rest
         elif value is not None:
@@ -71,8 +78,13 @@ def _along_paths(record: Record, paths: Mapping[str, str], reading: Reading) -> 
         return
     ((place, members),) = lists.items()
     shared = {name: value for name, value in record.items() if name != place} | found
-    rows = [{paths[ours]: _leaf(member, rest) for ours, rest in below.items()} for member in members]
-    if "item_id" in below and reading.layout.listed and "type" not in below:
+    mapped = {rest[0] for rest in below.values()}
+    rows = [
+        {name: value for name, value in (member if isinstance(member, dict) else {}).items() if name not in mapped}
+        | {paths[ours]: _leaf(member, rest) for ours, rest in below.items()}
+        for member in members
+    ]
+    if ("item_id" in below or place == "items") and reading.layout.listed and "type" not in below:
         yield {"items": rows} | shared
     else:
         yield from (shared | row for row in rows)
@@ -82,17 +94,16 @@ def _lists_rows(place: str, paths: Mapping[str, str]) -> bool:
     return any(paths.get(ours, "").startswith(f"{place}.") for ours in ("item_id", "type", "timestamp", "query_id"))
 
 
-def _follow(value: object, steps: list[str]) -> tuple[Any, list[str]]:
+def _follow(value: object, steps: list[str], *, by_key: bool = True) -> tuple[Any, list[str]]:
     """The value at the end of a path; or the list that it meets, and the steps that are left."""
     for place, step in enumerate(steps):
         value = from_cell(value)
         if isinstance(value, list):
             if step.isdigit():
                 value = value[int(step)] if int(step) < len(value) else None
-            elif step not in ("key", "name", "value") and value and all(map(_is_keyed, value)):
-                value = next(
-                    (_unwrapped(each["value"]) for each in value if step in (each.get("key"), each.get("name"))), None
-                )
+            elif by_key and value and all(map(_is_keyed, value)):
+                value = next((each["value"] for each in value if step in (each.get("key"), each.get("name"))), None)
+                value = _unwrapped(value) if place == len(steps) - 1 else value
             else:
                 return value, steps[place:]
         else:
@@ -148,13 +159,33 @@ def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], No
         return [shared | {item_id: NO_ITEM}]
     if isinstance(items, dict):
         return [shared | {item_id: item, number: value} for item, value in items.items()]
+    if counted != "position":
+        items = _with_numbers(items, shared, number, reading)
     rows = []
     for place, item in enumerate(items, reading.options.first_position if counted == "position" else 1):
         own = _member(item, item_id, None if counted == "position" else number, reading)
+        own = {"rank": own["position"]} | own if counted == "rank" and "position" in own else own
         has_score = "score" in own or renames.get("score") in own
         is_ordered = counted == "position" or (counted == "rank" and not has_score)
         rows.append({**shared, str(counted): place, **own} if is_ordered else shared | own)
     return rows
+
+
+def _with_numbers(items: list[Any], shared: Record, number: str, reading: Reading) -> list[Any]:
+    """A second list of the same length may have the items' scores or grades. It is taken out of `shared`."""
+    pairs = [each for each in items if isinstance(each, list | tuple) and len(each) == 2]
+    seconds = [second for _, second in pairs if type(second) is int]
+    if number == "score" and len(seconds) > 2 and seconds in (list(range(n, n + len(items))) for n in (0, 1)):
+        raise InputError("the second of each pair is read as a score, and these look like ranks. List only the ids.")
+    theirs = reading.options.renames.get(number)
+    for name in (name for name in (theirs, number, f"{number}s") if name and name in shared):
+        if isinstance(values := from_cell(shared[name], of_ids=str(shared[name]).startswith("[")), list):
+            if len(values) != len(items):
+                raise InputError(f"{quoted(name)} has {len(values)} values for {len(items)} items.")
+            del shared[name]
+            item_id = reading.options.renames.get("item_id", "item_id")
+            return [{item_id: item, theirs or number: value} for item, value in zip(items, values, strict=True)]
+    return items
 
 
 def _member(item: object, item_id: str, number: str | None, reading: Reading) -> Record:

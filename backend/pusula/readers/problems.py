@@ -60,7 +60,7 @@ class Problems:
             lines.append(f"{problem.file}, {self.place(problem.file, problem.line)}{column}: {problem.cause}")
         if self.count > _SHOWN:
             lines.append(f"And at least {phrasing.count(self.count - _SHOWN, 'more bad row')}.")
-        raise InputError("\n".join([*lines, self._advice]).strip())
+        raise InputError("\n".join([*dict.fromkeys(lines), self._advice]).strip())
 
 
 class Skipped(Problems):

@@ -262,6 +262,8 @@ class Reader:
             note = f"{self.name} has ids such as {first} in {column.name}. Ids are text, so that is not {first[:-2]}."
             if re.fullmatch(r"\d+\.0", first) and not any(column.name in each for each in self.notes):
                 self.notes.append(note)
+            if column.name == "event_id":
+                return replace(ids, values=pc.if_else(pc.is_in(ids.values, pa.array(NO_ID)), None, ids.values))
             return replace(ids, values=with_plain_spaces(ids.values)) if column.name in _OFTEN_WORDS else ids
         if column.kind == "time":
             return parse_times(cells, self._zone, lambda text: self._date_order(theirs, text, raw))

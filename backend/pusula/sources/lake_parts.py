@@ -17,6 +17,7 @@ from pusula.errors import BusyError, InputError
 from pusula.readers import folders
 
 _ROWS_AT_ONCE = 200_000
+_MARKS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
 _METADATA = re.compile(r"v?(\d+)\b.*\.metadata\.json")
 
 
@@ -65,8 +66,6 @@ def _on_disk(root: Path) -> list[LakePart]:
         return _of_delta(str(root))
     if kind == "an Iceberg":
         return _of_iceberg(str(root / "metadata" / _newest(each.name for each in (root / "metadata").iterdir())))
-    if kind:
-        raise _not_plain(str(root), kind)
     files = folders.files_in(root) if root.is_dir() else [root] * root.exists()
     return [
         LakePart(
@@ -97,8 +96,11 @@ def _in_s3(location: str) -> list[LakePart]:
         return _of_delta(location)
     if metadata := [names[1] for names in files if names[0] == "metadata" and _METADATA.fullmatch(names[-1])]:
         return _of_iceberg(f"{location}/metadata/{_newest(metadata)}")
-    if ".hoodie" in tops:
-        raise _not_plain(location, "a Hudi")
+    around = folders.enclosing(PurePosixPath(root))
+    outside = store.get_file_info([f"{around}/{mark}" for mark in _MARKS if around.name and str(around) != root])
+    for path in [each.path for each in outside if each.type != fs.FileType.NotFound] + [e.path for e in files.values()]:
+        if table := re.match(r"(.*)/(_delta_log|\.hoodie|metadata(?=$|/[^/]*\.metadata\.json))(/|$)", path):
+            raise folders.not_plain(f"s3://{table[1]}", _MARKS[table[2]])
     return [
         LakePart(
             "/".join(names),
@@ -176,11 +178,12 @@ def _of_iceberg(metadata: str) -> list[LakePart]:
 
 
 def _newest(names: Iterable[str]) -> str:
-    return max((int(found[1]), name) for name in names if (found := _METADATA.fullmatch(name)))[1]
-
-
-def _not_plain(location: str, kind: str) -> InputError:
-    return InputError(
-        f"{location} is {kind} table, whose folder also holds replaced and deleted rows. "
-        "Give the whole folder of a Delta or an Iceberg table, or export it as plain Parquet."
-    )
+    """Only a catalogue knows which file is in force after a table was made again, or after two writers met."""
+    numbered = sorted((int(found[1]), name) for name in names if (found := _METADATA.fullmatch(name)))
+    for (number, name), (other, _) in (numbered[:2], numbered[-2:]) if len(numbered) > 1 else ():
+        if number == other:
+            raise InputError(
+                f"The Iceberg table has two metadata files with the number of {name}, so its folder does not show "
+                "which is in force. Set PUSULA_LAKE to the metadata file that your catalogue names."
+            )
+    return numbered[-1][1]

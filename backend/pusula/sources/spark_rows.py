@@ -75,7 +75,7 @@ def _plain_schema(part: LakePart, settings: Settings) -> pa.Schema | None:
     )
     has_paths = any(theirs not in (*schema.names, *part.partitions) for theirs in settings.lake_columns.values())
     is_unknown = any(isinstance(kind, pa.BaseExtensionType) or is_a.is_time(kind) for kind in kinds)
-    has_lists = "items" in schema.names and "item_id" not in places
+    has_lists = "items" in schema.names and not is_a.is_integer(kinds[schema.names.index("items")])
     return None if is_nested or has_paths or is_unknown or has_lists or "timestamp" not in places else schema
 
 
@@ -98,6 +98,7 @@ def _typed(session: Session, files: LakeFiles, settings: Settings) -> str:
     kind, anonymous = columns["type"], present(columns["anonymous_id"])
     named = "".join(f"WHEN lower({kind}) = lower({text(a)}) THEN {text(b)} " for a, b in settings.event_names.items())
     columns["type"] = f"CASE {named} WHEN lower({kind}) IN ({texts(BUILT_IN_TYPES)}) THEN lower({kind}) ELSE {kind} END"
+    columns["event_id"] = present(columns["event_id"])
     columns["user_id"] = f"coalesce({columns['user_id']}, {anonymous})"
     members = ", ".join(f"{text(name)}: {files.text(ours)}" for name, ours in files.others.items())
     columns["properties"] = f"CAST(to_json({{{members}}}) AS VARCHAR)" if members else "NULL::VARCHAR"

@@ -192,3 +192,9 @@ def undo(connection: sa.Connection, import_id: int, now: datetime) -> int:
 
 def _select() -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(imports.c[field.name] for field in fields(Import)))
+
+
+def of_stream(connection: sa.Connection, stream: str) -> list[int]:
+    """Those of a stream's imports of events that are in force."""
+    query = sa.select(imports.c.id, imports.c.stream).where(_IN_FORCE, imports.c.stream.is_not(None))
+    return sorted(number for number, name in connection.execute(query) if name.split(" ", 2)[2] == stream)

@@ -41,6 +41,8 @@ class Progress:
     # The greatest value of the cursor so far, as text; and what kind of value it is.
     position: str | None = None
     kind: Literal["time", "date", "number", "text"] = "text"
+    # Rows up to this value were stored under an earlier definition, and could now look new.
+    floor: str | None = None
     synced_at: datetime | None = None
     added: int = 0
     # Why the latest pull failed.

@@ -42,9 +42,12 @@ def add(
     query: _Typed = "",
     cursor: _Typed = "",
     every: _Typed = "15m",
+    overlap: _Typed = "",
+    timezone: _Typed = "UTC",
     replace: Annotated[bool, Form()] = False,
 ) -> Response:
-    typed = {"name": name, "query": query, "cursor": cursor, "every": every}
+    typed = {"name": name, "query": query, "cursor": cursor, "every": every, "timezone": timezone}
+    typed |= {"overlap": overlap} if overlap else {}
     try:
         definition = checked(sql_sources.SourceDefinition, typed)
         warnings = add_source(home, url, definition, utc_now(), actor=caller.name, replacing=replace)[1]
