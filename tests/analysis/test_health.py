@@ -32,6 +32,7 @@ def test_a_sound_experiment_raises_nothing(pusula):
     assert [each["code"] for each in analysis["health"]["checks"] if each["status"] != "ok"] == [
         "sample_ratio_by_segment",
         "exclusions",
+        "missing_numbers",
     ]
     assert (analysis["verdict"]["state"], analysis["verdict"]["harmed_guardrails"]) == ("reversal", ["saves_per_user"])
     assert "new beat old offline" in pusula("analyze", "feed")

@@ -28,7 +28,7 @@ RULES = {
     r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
     # Its key is in the path.
     r"GET /(api/features|sub)/": {"ingest key", "read key", "write key"},
-    r"GET /v1/projects/": {"ingest key", *WRITERS},
+    r"GET /v1/projects/": {"ingest key", "write key"},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
     r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts))": {"admin"},
     r"POST /(sign-out|account|explore|api/v1/explore)$": READERS,
