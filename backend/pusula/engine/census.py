@@ -119,7 +119,7 @@ def take_census(cohort: Cohort) -> Census:
 
 def counted_cohort(cohort: Cohort) -> tuple[Cohort, Census]:
     """The cohort with its census, which shows whether any events have only a date."""
-    census = take_census(cohort)
+    census = take_census(cohort := cohort.with_own_rows())
     dated = cohort.with_undated(census.undated_types) if census.undated_types else cohort
     return dated, census if dated is cohort else take_census(dated)
 

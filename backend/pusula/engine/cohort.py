@@ -8,11 +8,12 @@ from functools import cached_property
 from pusula.engine.log import Log
 from pusula.engine.properties import UserProperties, users_matching
 from pusula.engine.window import HISTORY, Window
-from pusula.sources.sql import Session, day_of, drop, table, text, texts, view
+from pusula.sources.sql import Session, day_of, drop, one_row, table, text, texts, view
 from pusula.times import DAY
 
 # More than there can be variants, so that a time and a variant's place fit in one number.
 _PLACES = 128
+_FEW = 0.3
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,21 @@ class Cohort:
     def counting(self, rows: str, *, history: bool = False) -> str:
         """As `of_users`, for rows that have their user's columns already."""
         return f"(SELECT * FROM {rows} WHERE {self.counts(history=history)} AND {self.window.on_counted_day})"
+
+    def with_own_rows(self) -> "Cohort":
+        """Where it has few of the log's users, their summaries are set apart, so that later passes read only those."""
+        log, session = self.log, self.session
+        (everyone,), (named,) = (
+            one_row(session, f"SELECT approx_count_distinct(user_key) FROM {each}")
+            for each in (log.showings, self.named)
+        )
+        if named > _FEW * everyone:
+            return self
+        showings, others = (
+            table(session, "own_rows", f"SELECT * FROM {rows} WHERE user_key IN (SELECT user_key FROM {self.named})")
+            for rows in (log.showings, log.others)
+        )
+        return replace(self, log=replace(log, showings=showings, others=others))
 
     def with_undated(self, types: Sequence[str]) -> "Cohort":
         """Events that have only a date cannot be ordered within it. On the day of exposure, these types count."""
