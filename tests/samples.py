@@ -9,6 +9,7 @@ import pytest
 
 from pusula.engine.log import open_log
 from pusula.sources.source import LATEST, PARTS
+from pusula_jobs.jobs import scheduled_jobs
 
 START = pd.Timestamp("2025-03-03")
 TWO = [{"name": "a", "model": "old"}, {"name": "b", "model": "new"}]
@@ -134,3 +135,7 @@ def assert_same(found, expected, *apart):
     found, expected = ({name: each for name, each in whole.items() if name not in apart} for whole in (found, expected))
     close = {at: pytest.approx(v, rel=1e-9, abs=1e-12) if isinstance(v, float) else v for at, v in leaves(expected)}
     assert dict(leaves(found)) == close
+
+
+def analysis_job(workspace):
+    return [job for job in scheduled_jobs(workspace) if job.name == "analysis"]

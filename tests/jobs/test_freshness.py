@@ -17,9 +17,19 @@ from pusula.imports.removal import erase_user
 from pusula.reports.issuing import issue_report
 from pusula.reports.weeks import choose_week
 from pusula.store import imports, reports
-from pusula_jobs.jobs import scheduled_jobs
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, TRUTH, assert_same, event, load_events, ranked, spec_file, traffic, write
+from tests.samples import (
+    OFFLINE,
+    TRUTH,
+    analysis_job,
+    assert_same,
+    event,
+    load_events,
+    ranked,
+    spec_file,
+    traffic,
+    write,
+)
 
 NOW = datetime(2025, 4, 1, tzinfo=UTC)
 
@@ -38,7 +48,7 @@ class Home:
             pusula("import", "run", model, write("run.csv", lists), "--truth", "march")
         self.apply()
         load_events(pusula, log)
-        jobs = [job for job in scheduled_jobs(workspace) if job.name == "analysis"]
+        jobs = analysis_job(workspace)
         self._worker = Worker(workspace, jobs, lambda: self.now)
 
     def apply(self, **fields):
@@ -130,7 +140,7 @@ def test_changes_to_other_users_compute_nothing(pusula, workspace, home, monkeyp
     assert_same(before, home.fresh(), "computed_at")
     # Once that is known, no event is read to know it again.
     monkeypatch.setattr(run, "with_experiment", None)
-    assert Worker(workspace, scheduled_jobs(workspace)[1:2], lambda: home.now).tick() == 0
+    assert Worker(workspace, analysis_job(workspace), lambda: home.now).tick() == 0
 
 
 def test_only_the_days_that_changed_are_summarised_again(pusula, workspace, home, monkeypatch):
@@ -186,7 +196,7 @@ def test_an_old_backfill_is_analysed_and_later_events_stay_out_of_the_past(pusul
 def test_erasing_a_user_changes_a_result_from_outcomes(pusula, workspace):
     pusula("experiment", "apply", spec_file(online={"metric": "spend"}))
     pusula("import", "outcomes", "feed", write("o.csv", "user_id,variant,spend\nann,a,1\nbo,a,3\ncy,b,2\ndi,b,4\n"))
-    worker = Worker(workspace, scheduled_jobs(workspace)[1:2])
+    worker = Worker(workspace, analysis_job(workspace))
     worker.tick()
     erase_user(workspace, "ann")
     assert worker.tick() == 1

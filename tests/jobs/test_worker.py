@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from pusula.analysis import stored
 from pusula.store import job_runs, tables
-from pusula_jobs.jobs import Job, scheduled_jobs
+from pusula_jobs.jobs import Job
 from pusula_jobs.worker import Worker
-from tests.samples import exposed, load_events, spec_file
+from tests.samples import analysis_job, exposed, load_events, spec_file
 
 pytestmark = pytest.mark.usefixtures("each_database")
 
@@ -38,7 +38,7 @@ def users(workspace):
 
 
 def test_it_analyses_only_what_has_something_new(pusula, workspace, clock):
-    worker = Worker(workspace, scheduled_jobs(workspace)[:2], clock)
+    worker = Worker(workspace, analysis_job(workspace), clock)
 
     def runs():
         clock.advance(seconds=1)
@@ -70,7 +70,7 @@ def test_a_result_as_of_the_past_does_not_replace_the_current_one(pusula, worksp
     load_events(pusula, exposed("a", 3, days=5))
     pusula("analyze", "feed")
     assert pusula.json("analyze", "feed", "--as-of", "2025-03-04")["variants"]["a"]["users"] == 0
-    assert (users(workspace), Worker(workspace, scheduled_jobs(workspace)[:2]).tick()) == (3, 0)
+    assert (users(workspace), Worker(workspace, analysis_job(workspace)).tick()) == (3, 0)
 
 
 def test_one_broken_experiment_stops_no_other(pusula, workspace):
