@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pusula.analysis.run import analyze
-from pusula.experiments.lifecycle import Revision
+from pusula.experiments.revision import Revision
 from pusula.experiments.spec import ExperimentSpec
 from pusula.imports.events import EventOptions, import_events
 from pusula.imports.items import import_items

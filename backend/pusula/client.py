@@ -111,7 +111,16 @@ class Client:
             verdict = each["verdict"] or {}
             label = kind_of(VERDICT.validate_python(verdict) if verdict else None).label
             rows.append(each | {"state": verdict.get("state"), "verdict": label, "summary": verdict.get("summary")})
-        frame = _frame(rows, [*_LISTED, "state", "verdict", "summary", "error"], document)
+            rows[-1] |= {
+                "decision": (decided := each.get("decision") or {}).get("action"),
+                "shipped": decided.get("variant"),
+                "reason": decided.get("reason"),
+            }
+        frame = _frame(
+            rows,
+            [*_LISTED, "state", "verdict", "summary", "error", "out_of_date", "decision", "shipped", "reason"],
+            document,
+        )
         return frame.assign(
             **{name: pd.to_datetime(frame[name], utc=True, format="ISO8601") for name in ("start", "end")}
         )

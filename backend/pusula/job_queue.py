@@ -10,12 +10,13 @@ from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.errors import NotFoundError, suggestion
 from pusula.exploration.kept import EXPLORATION_JOB, unanswered
 from pusula.imports.sql_sources import SOURCE_JOB
+from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week
 from pusula.store import audit, datasets, deliveries, experiments, job_runs, sql_sources
 from pusula.store.job_runs import JobRun, Task
 from pusula.workspace import Workspace
 
-REPORT_JOB, DELIVERY_JOB = "report", "delivery"
+REPORT_JOB = "report"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ JOBS = (
     JobDescription(
         "alerts", "Tell subscribers of a reversal, an invalid test, a harmed guardrail or silence.", "experiment"
     ),
-    JobDescription(REPORT_JOB, "Archive a finished week's report, and send it to those who do not have it.", "week"),
+    JobDescription(
+        REPORT_JOB, "Archive a finished week's report, and address it to subscribers who do not have it.", "week"
+    ),
     JobDescription(DELIVERY_JOB, "Send each report and alert that has not reached its recipient.", "delivery"),
 )
 

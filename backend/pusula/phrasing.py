@@ -1,6 +1,7 @@
 """Numbers as they are written for people, the same in the terminal, in sentences and on pages."""
 
 import math
+import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -64,3 +65,18 @@ def moment(when: datetime | None) -> str:
         return MISSING
     at_midnight = (when.hour, when.minute, when.second) == (0, 0, 0)
     return f"{when:%Y-%m-%d}" if at_midnight else f"{when:%Y-%m-%d %H:%M} UTC"
+
+
+def told_apart(names: Iterable[str], width: int) -> dict[str, str]:
+    """Each name in about `width` characters. It keeps both ends, or else the place where it differs from the rest."""
+    listed, half = list(dict.fromkeys(names)), (width - 1) // 2
+    short = {name: name if len(name) <= width else f"{name[:half]}…{name[-half:]}" for name in listed}
+    alike: dict[str, list[str]] = {}
+    for name in listed:
+        alike.setdefault(short[name], []).append(name)
+    for group in (group for group in alike.values() if len(group) > 1):
+        start = max(len(os.path.commonprefix(group)) - 4, 0)  # noqa: RUF071
+        middles = [f"{name[: width // 4]}…{name[start : start + width - width // 4 - 2]}…" for name in group]
+        for number, (name, middle) in enumerate(zip(group, middles, strict=True), 1):
+            short[name] = middle if middles.count(middle) == 1 else f"{middle[:-4]}… {number}"
+    return short

@@ -16,12 +16,17 @@ from pusula.analysis.offline_sources import OfflineSources, find_sources
 from pusula.analysis.track_record import how_it_has_done
 from pusula.errors import ConflictError, InputError
 from pusula.experiments import lifecycle
-from pusula.experiments.lifecycle import Change, Experiment, Revision
+from pusula.experiments.lifecycle import Change, Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.experiments.revision import Revision, revise
 from pusula.experiments.spec import ExperimentSpec
 from pusula.ranking.names import canonical_name
-from pusula.store import audit, experiments
-from pusula.store.database import Database
+from pusula.store import audit, experiments, job_runs, results
+from pusula.store.database import Database, hold
+
+
+class UnseenChangeError(ConflictError):
+    """Someone else acted first."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,16 @@ def apply_experiment(
     actor: str = "",
     dry_run: bool = False,
     only_new: bool = False,
+    seen: int | None = None,
 ) -> Applied:
+    """`seen` is as for `change_experiment`."""
     with database.write(experiments.LOCK) as connection:
         if only_new:
             _refuse_taken(connection, spec.key)
+        if seen is not None:
+            _refuse_unseen(experiments.get(connection, spec.key), seen)
         before = experiments.find(connection, spec.key)
-        after = lifecycle.revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
+        after = revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
         if after != before:
             _save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
@@ -68,21 +77,59 @@ def apply_experiment(
     )
 
 
-def check_new(connection: sa.Connection, spec: ExperimentSpec) -> Applied:
-    """What registering it would say. Unlike a dry run, this only reads."""
-    _refuse_taken(connection, spec.key)
+def check_experiment(
+    connection: sa.Connection, spec: ExperimentSpec, now: datetime, revision: Revision | None
+) -> Applied:
+    """What applying it would say. With no `revision` it must be new. Unlike a dry run, this only reads."""
     warnings = _warnings(spec, find_sources(connection, spec), experiments.shared_metrics(connection) | spec.metrics)
-    return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
+    if revision is None:
+        _refuse_taken(connection, spec.key)
+        return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
+    before = experiments.get(connection, spec.key)
+    changes = revise(before, spec, now, revision).history[len(before.history) :]
+    return Applied(spec.key, "updated" if changes else "unchanged", changes, warnings, _track_record(connection, spec))
 
 
 def change_experiment(
-    database: Database, key: str, change: Callable[[Experiment], Experiment], *, actor: str = ""
+    database: Database,
+    key: str,
+    change: Callable[[Experiment], Experiment],
+    *,
+    actor: str = "",
+    seen: int | None = None,
 ) -> Experiment:
+    """`seen` is the length of the history that the caller acts on. If there is more by now, nothing is changed."""
     with database.write(experiments.LOCK) as connection:
         before = experiments.get(connection, key)
+        if seen is not None:
+            _refuse_unseen(before, seen)
         after = change(before)
         _save(connection, before, after, actor)
     return after
+
+
+def why_it_stays(connection: sa.Connection, experiment: Experiment, now: datetime) -> str | None:
+    """Only a mistake can be deleted: an experiment that no user is known to have entered."""
+    key = experiment.spec.key
+    if experiment.has_outcomes:
+        return f"{key} has outcomes. Undo their import first."
+    if results.ever_had_users(connection, key):
+        return f"Users have entered {key}, so it stays on the record. Abandon it instead."
+    stamp = results.analysis_stamp(connection, key)
+    if experiment.has_started(now) and (stamp and stamp.fingerprint) != read_inputs(connection, key, now).stamp:
+        return f"{key} has no current analysis, so it is not known whether users have entered it."
+    return None
+
+
+def delete_experiment(database: Database, key: str, now: datetime, *, actor: str = "") -> Experiment:
+    with database.write(experiments.LOCK) as connection:
+        if reason := why_it_stays(connection, deleted := experiments.get(connection, key), now):
+            raise ConflictError(reason)
+        experiments.remove(connection, key)
+        hold(connection, job_runs.LOCK)
+        job_runs.forget(connection, stored_results.ANALYSIS_JOB, [key])
+        audit.record(connection, actor, "experiment", key, "Deleted.", now)
+    return deleted
 
 
 def accept_gap(
@@ -146,6 +193,14 @@ def _save(connection: sa.Connection, before: Experiment | None, after: Experimen
     experiments.save(connection, after)
     for change in after.history[len(before.history) if before else 0 :]:
         audit.record(connection, actor, "experiment", after.spec.key, change.describe(), change.at)
+
+
+def _refuse_unseen(experiment: Experiment, seen: int) -> None:
+    if unseen := experiment.history[seen:]:
+        raise UnseenChangeError(
+            f"Nothing was saved, because {experiment.spec.key} changed after you opened this page. "
+            + " ".join(change.describe().rstrip(".") + "." for change in unseen[-3:])
+        )
 
 
 def _refuse_taken(connection: sa.Connection, key: str) -> None:

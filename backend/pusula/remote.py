@@ -14,7 +14,7 @@ from pusula.errors import ConflictError, InputError, NotFoundError
 _REFUSALS: dict[int, type[InputError]] = {404: NotFoundError, 409: ConflictError}
 
 
-class _NoRedirects(HTTPRedirectHandler):
+class NoRedirects(HTTPRedirectHandler):
     """A redirect would carry the key to another address, and turn the POST into a GET."""
 
     def redirect_request(self, *_: object, **__: object) -> None:
@@ -47,7 +47,7 @@ def is_address(text: str) -> bool:
 
 def _reply(server: str, request: Request, seconds: float) -> Any:
     try:
-        with build_opener(_NoRedirects).open(request, timeout=seconds) as reply:
+        with build_opener(NoRedirects).open(request, timeout=seconds) as reply:
             return json.load(reply)
     except HTTPError as error:
         hint = " Give a key that may, in PUSULA_API_KEY." if error.code in (401, 403) else ""

@@ -16,12 +16,13 @@ from pusula.exploration import kept, product
 from pusula.imports.cursors import duration
 from pusula.imports.sql_connection import shown_url
 from pusula.imports.sql_sources import SOURCE_JOB, sync_source
-from pusula.job_queue import DELIVERY_JOB, JOBS, REPORT_JOB
+from pusula.job_queue import JOBS, REPORT_JOB
 from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
 from pusula.planning import profile as traffic
 from pusula.reports.alerts import DueAlerts, raise_alerts
 from pusula.reports.delivery import deliver
 from pusula.reports.issuing import issue_report
+from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week, weeks_due
 from pusula.settings import Settings
 from pusula.store import deliveries, imports, job_runs, properties, reports, results, sql_sources

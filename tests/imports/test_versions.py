@@ -49,7 +49,7 @@ def test_an_analysis_keeps_its_versions_until_the_file_names_others(pusula):
     second = pusula.json("analyze", "feed")
     assert second["offline"] == first["offline"]
     assert versions(second) == {"march": 1, "old": 1, "new": 1}
-    assert "To use new@2, name it so" in " ".join(second["notes"])
+    assert "To use new@2, name that version" in " ".join(second["notes"])
 
     by_hand = [{"name": "a", "model": "old"}, {"name": "b", "model": "new@2"}]
     pusula("experiment", "apply", spec_file(offline={**OFFLINE, "truth": "march@2"}, variants=by_hand))

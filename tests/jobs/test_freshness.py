@@ -99,7 +99,7 @@ def test_after_any_change_the_stored_result_is_a_fresh_one(pusula, workspace, se
 
     def undo():
         with workspace.database.read() as connection:
-            undoable = [each.id for each in imports.recent(connection, 50) if each.can_be_undone and each.id > 4]
+            undoable = [each.id for each in imports.recent(connection, 50) if not each.undone_at and each.id > 4]
         return undoable and pusula("imports", "undo", rng.choice(undoable))
 
     def describe():

@@ -44,7 +44,7 @@ def test_a_past_week_sees_only_its_own_events(pusula):
     assert (page.count("data:image/png"), "://" in page) == (1, False)
     assert "Keep old" in pdf.pages[0].extract_text()
     assert "Verdicts that changed" not in written(pusula, "2025-W12")[1]
-    assert written(pusula, "2025-W11", "--owner", "Ads")[0].startswith("A quiet week")
+    assert written(pusula, "2025-W11", "--owner", "Ads")[0].startswith("No experiment has the owner")
     subject, late = written(pusula, "2025-W30")
     assert (subject.startswith("A quiet week"), "no decision on record: feed" in late) == (True, True)
 

@@ -32,9 +32,9 @@ RULES = {
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
     r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts))": {"admin"},
     r"POST /(sign-out|account|explore|api/v1/explore)$": READERS,
-    r"GET /(register|data/upload)": WRITERS,
+    r"GET /(register|data/upload|experiments/.*/edit)": WRITERS,
     r"GET ": READERS,
-    r"(POST|DELETE) ": WRITERS,
+    r"(POST|PUT|DELETE) ": WRITERS,
 }
 
 

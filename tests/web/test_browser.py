@@ -2,54 +2,12 @@
 
 import csv
 import io
-import shutil
-from contextlib import contextmanager
 
-import pytest
-from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.processes import eventually, serving
+from tests.processes import eventually
 from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic, write
-
-
-class Visit:
-    def __init__(self, page, address):
-        self.page, self.address = page, address
-
-    def click(self, name, role="link"):
-        self.page.get_by_role(role, name=name).first.click()
-
-    def look(self, path=None):
-        """Every chart is drawn, nothing runs off a phone or a desktop, and axe finds nothing serious."""
-        page = self.page
-        assert path is None or page.goto(self.address + path).ok
-        page.wait_for_load_state()
-        for width, scheme in ((375, "dark"), (1280, "light")):
-            page.set_viewport_size({"width": width, "height": 900})
-            page.emulate_media(color_scheme=scheme)
-            expect(page.locator(".chart:visible:not(.drawn)")).to_have_count(0, timeout=30_000)
-            eventually(lambda width=width: page.evaluate("document.documentElement.scrollWidth") == width, 10)
-            found = Axe().run(page, options={"resultTypes": ["violations"], "iframes": False, "preload": False})
-            serious = [each for each in found.response["violations"] if each["impact"] in ("serious", "critical")]
-            assert [(page.url, each["id"], each["nodes"][0]["html"][:200]) for each in serious] == []
-
-
-@contextmanager
-def visiting(*command):
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with serving(*command) as (_, address), sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
-        complaints, requests = [], []
-        page.on("console", lambda message: complaints.append(f"{page.url}: {message.text}"))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("dialog", lambda dialog: complaints.append(dialog.message))
-        page.on("request", lambda request: requests.append(request.url))
-        yield Visit(page, address)
-    assert complaints == []
-    assert [url for url in requests if not url.startswith((address, "data:"))] == []
+from tests.web.browsing import visiting
 
 
 def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export():
@@ -69,7 +27,16 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
         with page.expect_download() as download:
             page.get_by_role("link", name="CSV").last.click()
         assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 14
-        for name in ("Segments", "Health and data", "Track record", "Leaderboard", "One query", "Glossary", "Reports"):
+        for name in (
+            "Segments",
+            "Health and data",
+            "Definition",
+            "Track record",
+            "Leaderboard",
+            "One query",
+            "Glossary",
+            "Reports",
+        ):
             visit.click(name)
             visit.look()
         visit.click("The offline winner lost")
@@ -98,7 +65,7 @@ def test_an_engineer_registers_uploads_and_reads_the_result(pusula, monkeypatch)
         for label, value in (fields | {"Offline metric": OFFLINE["metric"], "Online metric": "ctrr"}).items():
             page.locator("label", has_text=label).first.locator("input").fill(value)
         expect(page.locator("#checks")).to_contain_text("Did you mean ctr?")
-        page.get_by_label("Online metric").fill("ctr")
+        page.get_by_label("Online metric").first.fill("ctr")
         expect(page.locator("#checks")).to_contain_text("truth: march")
         visit.look()
         visit.click("Register", "button")
@@ -106,7 +73,7 @@ def test_an_engineer_registers_uploads_and_reads_the_result(pusula, monkeypatch)
         visit.look("/data")
         page.get_by_label("File").set_input_files(file)
         visit.click("Preview", "button")
-        page.get_by_label("user_id (needed)").select_option(label="Müşteri")
+        page.get_by_label("user_id (needed)").fill("Müşteri")
         page.get_by_label("Set bad rows aside").check()
         visit.look()
         visit.click("Import", "button")
@@ -170,7 +137,8 @@ def test_an_admin_sets_up_access_subscribes_and_runs_a_job(pusula, hook):
         expect(page.locator("main")).to_contain_text("pusula_")
         visit.look()
         visit.click("Subscriptions")
-        page.get_by_label("Where to").fill(hook.url)
+        visit.click("Webhook")
+        page.get_by_label("Where to").fill(hook.address)
         visit.click("Subscribe", "button")
         expect(page.locator("main")).to_contain_text("webhook at 127.0.0.1")
         assert "secret-token" not in page.content()

@@ -36,6 +36,13 @@ class Narrator:
         sentences += [each.describe(self.labels[each.variant]) for each in guardrails if each.status == "harmed"]
         return " ".join(sentences)
 
+    def before_the_start(self, pair: Pair) -> str:
+        said = "No user has entered, since the experiment has not started."
+        if self.offline is None or pair.offline is None or pair.offline.outcome not in _VERBS:
+            return said
+        names = f"{self.labels[pair.variant]} {_VERBS[pair.offline.outcome]} {self.labels[pair.against]}"
+        return f"{names} offline ({_figure(pair.offline, self.offline)}). {said}"
+
     @property
     def _users(self) -> str:
         return "users" if len(self.labels) == 2 else "users in these two variants"

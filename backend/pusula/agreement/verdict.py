@@ -22,6 +22,7 @@ class Verdict:
     # Inconclusive, with a winner offline and an online side that is still unclear.
     offline_win_unconfirmed: bool
     guardrails: list[Guardrail] = field(default_factory=list)
+    has_started: bool = True
 
 
 def judge(
@@ -31,6 +32,7 @@ def judge(
     *,
     invalid: str | None = None,
     guardrails: Sequence[Guardrail] = (),
+    has_started: bool = True,
 ) -> Verdict:
     """Decide between the variants, the first of which is the control.
 
@@ -53,10 +55,12 @@ def judge(
         online_leader=named_leader(online),
         offline_interval=first.offline is not None and first.offline.reason not in (Reason.MEANS_ONLY, Reason.NO_DATA),
         harmed_guardrails=list(dict.fromkeys(each.metric for each in guardrails if each.status == "harmed")),
-        summary=narrator.summary(pairs, invalid, guardrails),
+        summary=narrator.summary(pairs, invalid, guardrails) if has_started else narrator.before_the_start(first),
         guardrails=list(guardrails),
         pairs=pairs,
-        offline_win_unconfirmed=first.state is State.INCONCLUSIVE
+        has_started=has_started,
+        offline_win_unconfirmed=has_started
+        and first.state is State.INCONCLUSIVE
         and first.offline is not None
         and first.offline.outcome in (Outcome.BETTER, Outcome.WORSE),
     )

@@ -24,6 +24,7 @@ class VerdictKind(StrEnum):
     ONLINE_UNCLEAR = "online_unclear"
     AGREE = "agree"
     WAITING = "waiting"
+    NOT_STARTED = "not_started"
 
     @property
     def symbol(self) -> str:
@@ -40,7 +41,12 @@ class VerdictKind(StrEnum):
 
     @property
     def says_nothing(self) -> bool:
-        return self in (VerdictKind.INCONCLUSIVE, VerdictKind.ONLINE_UNCLEAR, VerdictKind.WAITING)
+        return self in (
+            VerdictKind.INCONCLUSIVE,
+            VerdictKind.ONLINE_UNCLEAR,
+            VerdictKind.WAITING,
+            VerdictKind.NOT_STARTED,
+        )
 
     @property
     def is_disagreement(self) -> bool:
@@ -76,6 +82,11 @@ _WORDS = {
     ),
     VerdictKind.AGREE: ("✓", "Agree", "Offline and online picked the same model, or both found them level."),
     VerdictKind.WAITING: ("…", "Not analysed", "The experiment is registered, and has no analysis yet."),
+    VerdictKind.NOT_STARTED: (
+        "…",
+        "Not started",
+        "The experiment has not started, so there is nothing from users yet.",
+    ),
 }
 _ONLINE_ALONE = {
     Outcome.BETTER: VerdictKind.ONLINE_WIN,
@@ -88,6 +99,8 @@ _ONLINE_ALONE = {
 def kind_of(verdict: Verdict | None) -> VerdictKind:
     if verdict is None:
         return VerdictKind.WAITING
+    if not verdict.has_started:
+        return VerdictKind.NOT_STARTED
     if verdict.state is State.INCONCLUSIVE and verdict.pairs[0].offline is None:
         return _ONLINE_ALONE[verdict.pairs[0].online.outcome]
     return VerdictKind.UNCONFIRMED if verdict.offline_win_unconfirmed else VerdictKind(verdict.state)
@@ -105,6 +118,8 @@ def headline(verdict: Verdict, labels: Mapping[str, str]) -> str:
     """The deciding pair with no statistics. What users did comes first, since that is what a team acts on."""
     if verdict.state is State.INVALID:
         return "Do not act on this experiment"
+    if not verdict.has_started:
+        return "The test with users has not started"
     pair = verdict.pairs[0]
     names = labels[pair.variant], labels[pair.against]
     order = {Outcome.BETTER: names, Outcome.WORSE: (names[1], names[0])}

@@ -28,7 +28,7 @@ def what_was_counted(events: FromEvents, spec: ExperimentSpec, metrics: Mapping[
         for place, names in names_by_place.items()
     ]
     if scope.surfaces and any(metric.is_per_impression and not metric.surface for metric in metrics.values()):
-        where = "its file says so" if spec.surface else "its impressions name it there"
+        where = "its definition says so" if spec.surface else "its impressions name it there"
         sentences.append(f"The experiment is on {phrasing.some(scope.surfaces)} because {where}.")
         if elsewhere := [surface for surface, _ in shown.most_common() if surface and not scope.has(surface)]:
             share = sum(shown[surface] for surface in elsewhere) / shown.total()

@@ -130,7 +130,7 @@ class Examination:
             f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
             f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
             "Something is dropping or misassigning users, and those who remain are not comparable. Check the "
-            "weights in the file, then assignment and logging. Mend the fault and run the experiment again.",
+            "registered weights, then assignment and logging. Fix the fault and run the experiment again.",
             "alarm",
         )
 

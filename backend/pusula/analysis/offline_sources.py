@@ -86,7 +86,8 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     for dataset in sources.used:
         if dataset in (truth_used, *results.values()) and (latest := newest[dataset.label]) != dataset:
             sources.notes.append(
-                f"This experiment keeps to {dataset.reference}. To use {latest.reference}, name it so in its file."
+                f"This experiment keeps to {dataset.reference}. "
+                f"To use {latest.reference}, name that version in its definition."
             )
     return sources
 

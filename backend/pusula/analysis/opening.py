@@ -18,6 +18,7 @@ from pusula.engine.digest import Contents, read_contents
 from pusula.engine.log import Log, open_log
 from pusula.engine.past import Past, read_past
 from pusula.engine.queries import Asked, ask
+from pusula.errors import BusyError
 from pusula.sources.sql import Session
 from pusula.store import experiments
 from pusula.times import utc_now
@@ -82,6 +83,7 @@ class Opened:
             events=events.total(),
             last_event_import=max(imports, default=None),
             last_users_import=self._contents.users_import,
+            caveats=len(inputs.experiment.caveats),
         )
 
     @cached_property
@@ -106,6 +108,8 @@ def with_experiment(
     def on_outcomes(session: Session) -> T:
         with workspace.database.read() as connection:
             inputs = read_inputs(connection, key, moment := now or utc_now(), as_of)
+        if not inputs.outcomes:
+            raise BusyError(f"The outcomes of {key} were withdrawn just now. Try again.")
         begin(inputs)
         return work(Opened(workspace, session, inputs, moment, None, []))
 

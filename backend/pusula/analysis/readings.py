@@ -60,6 +60,25 @@ def advice(analysis: Analysis) -> str:
     return "The test gives no ground to ship. Keep the control, or test again with more users."
 
 
+def objections(analysis: Analysis | None, variant: str) -> list[str]:
+    """What speaks against shipping a variant. An unclear result does not, since cost may decide."""
+    if analysis is None or variant not in analysis.variants:
+        return [f"There is no result for {variant} yet."]
+    verdict, spec = analysis.verdict, analysis.provenance.spec
+    if verdict.state is State.INVALID:
+        return ["The experiment is invalid: a health check failed, so its numbers cannot be trusted."]
+    rows = (row for row in analysis.online if (row.variant, row.role) == (variant, "primary"))
+    winners = [spec.names[0] for row in rows if row.outcome is Outcome.WORSE]
+    for pair in verdict.pairs:
+        ranked = {Outcome.BETTER: (pair.variant, pair.against), Outcome.WORSE: (pair.against, pair.variant)}
+        winner, loser = ranked.get(pair.online.outcome, ("", ""))
+        winners += [winner] if loser == variant else []
+    label, rivals = spec.labels[variant], phrasing.some(spec.labels[name] for name in dict.fromkeys(winners))
+    harms = (each for each in verdict.guardrails if (each.variant, each.status) == (variant, "harmed"))
+    lost = [f"{label} lost to {rivals} with users, on {spec.online.metric}."] if winners else []
+    return [*lost, *(each.describe(label) for each in harms)]
+
+
 def _ship(analysis: Analysis, safe: list[str], harmful: list[str]) -> str:
     spec = analysis.provenance.spec
     names, pair = [spec.labels[name] for name in safe], analysis.verdict.pairs[0]

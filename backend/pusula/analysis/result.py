@@ -46,7 +46,7 @@ class HealthCheck:
     title: str
     explanation: str
     advice: str | None = None
-    # What to put in the experiment's file to leave out what was found. The advice ends with it.
+    # What to put in the experiment's definition to leave out what was found. The advice ends with it.
     exclude: str | None = None
 
     @property
@@ -111,6 +111,16 @@ class AgePoint(Point):
     """Only the 24 hours that begin this many days after each user's first exposure."""
 
     days_since_exposure: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantSeries:
+    """The primary metric's moments at each step, by variant and phase, from which any two can be compared."""
+
+    sequential_users: int | None
+    hold: Hold | None
+    by_day: dict[date, dict[str, list[list[float]]]]
+    by_days_since_exposure: dict[int, dict[str, list[list[float]]]]
 
 
 @dataclass(frozen=True)
@@ -220,6 +230,8 @@ class Provenance:
     events: int
     last_event_import: int | None
     last_users_import: int | None
+    # How many amendments and other changes after the start it knew of.
+    caveats: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -251,7 +263,10 @@ class Analysis:
     surfaces: list[str] | None = None
     counted: Counted = field(default_factory=lambda: Counted(summary=_OLD_RULES))
     item_spread: list[ItemSpread] = field(default_factory=list)
+    # With more than two variants.
+    variant_series: VariantSeries | None = None
 
 
 ANALYSIS = TypeAdapter(Analysis)
 VERDICT = TypeAdapter(Verdict)
+PROVENANCE = TypeAdapter(Provenance)

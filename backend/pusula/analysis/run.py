@@ -149,12 +149,13 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         online.primary,
         invalid=fault,
         guardrails=guardrails(online.every, inputs, trusted=not fault),
+        has_started=inputs.experiment.has_started(inputs.as_of),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
     builder = CaseBuilder(opened, attributes, online, offline, stored_items(workspace, inputs.items), first, queries)
     case = builder.case()
     causes = aside.submit(diagnose, case, invalid=invalid)
-    (by_day, by_age), by_position = over_time(online), position_rates(online, spec.alpha)
+    series, by_position = over_time(online), position_rates(online, spec.alpha)
     spread = item_spread(spec.names, online.events, offline)
     grid = observation = None
     if offline:
@@ -177,8 +178,8 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         examples=[] if invalid else find_examples(case, builder.variants, builder.items.titles),
         observation=observation,
         segments=segmented.segments,
-        by_day=by_day,
-        by_days_since_exposure=by_age,
+        by_day=series.by_day,
+        by_days_since_exposure=series.by_age,
         by_position=by_position,
         outlook=look_ahead(inputs, online, verdict),
         notes=[
@@ -195,6 +196,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         surfaces=online.surfaces,
         counted=online.counted(spec),
         item_spread=spread,
+        variant_series=series.variants,
     )
 
 

@@ -1,5 +1,6 @@
 """Stored results, read back for the API and the pages. Nothing here computes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
@@ -8,12 +9,15 @@ import sqlalchemy as sa
 
 from pusula.agreement.verdict import Verdict
 from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
-from pusula.analysis.result import ANALYSIS, VERDICT, Analysis
+from pusula.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
 from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
-from pusula.experiments.lifecycle import Status
+from pusula.experiments.lifecycle import Decision, Experiment, Status
+from pusula.experiments.metrics import OnlineMetric
 from pusula.store import experiments, job_runs, results
 
 ANALYSIS_JOB = "analysis"
+# The fields of a definition that no result depends on.
+_PROSE = ("title", "owner", "hypothesis")
 
 
 class Attention(IntEnum):
@@ -35,13 +39,16 @@ class Listing:
     status: Status
     start: datetime | None
     end: datetime | None
-    # What sentences call each variant.
+    # What sentences call each variant. These three are as they were when the verdict was computed.
     labels: dict[str, str]
     offline_metric: str | None
     online_metric: str
     verdict: Verdict | None
     # Why the latest analysis failed; the verdict is then an older one.
     error: str | None
+    # The experiment has changed since, so the verdict may change too.
+    out_of_date: bool
+    decision: Decision | None
 
     @property
     def kind(self) -> VerdictKind:
@@ -66,25 +73,49 @@ class Listing:
 def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
     """Disagreements first, then whatever else needs attention; within each kind, the newest first."""
     verdicts, errors = results.current_verdicts(connection), analysis_errors(connection)
-    found = [
-        Listing(
-            key=(spec := experiment.spec).key,
-            title=spec.title,
-            owner=spec.owner,
-            status=experiment.status(now),
-            start=spec.start,
-            end=experiment.end,
-            labels=spec.labels,
-            offline_metric=spec.offline.metric if spec.offline else None,
-            online_metric=spec.online.metric,
-            verdict=VERDICT.validate_python(verdicts[spec.key]) if spec.key in verdicts else None,
-            error=errors.get(spec.key),
+    shared, found = experiments.shared_metrics(connection), []
+    for experiment in experiments.every(connection):
+        spec, verdict, provenance = experiment.spec, None, None
+        if spec.key in verdicts:
+            verdict, provenance = (
+                VERDICT.validate_python(verdicts[spec.key][0]),
+                PROVENANCE.validate_python(verdicts[spec.key][1]),
+            )
+        analysed = provenance.spec if provenance else spec
+        found.append(
+            Listing(
+                key=spec.key,
+                title=spec.title,
+                owner=spec.owner,
+                status=experiment.status(now),
+                start=spec.start,
+                end=experiment.end,
+                labels=analysed.labels,
+                offline_metric=analysed.offline.metric if analysed.offline else None,
+                online_metric=analysed.online.metric,
+                verdict=verdict,
+                error=errors.get(spec.key),
+                out_of_date=provenance is not None and is_out_of_date(provenance, experiment, shared),
+                decision=experiment.decision,
+            )
         )
-        for experiment in experiments.every(connection)
-    ]
-
     places = {kind: place for place, kind in enumerate(VerdictKind)}
     return sorted(found, key=lambda each: (each.attention, places[each.kind], -(each.start or now).timestamp()))
+
+
+def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mapping[str, OnlineMetric]) -> bool:
+    """Whether the experiment is no longer defined as it was for a result. New events are no such change."""
+    spec, had_outcomes = experiment.spec, any(each.kind == "outcomes" for each in provenance.datasets)
+    borrowed = provenance.metrics.keys() & shared.keys() - spec.metrics.keys() - experiment.kept_guardrails.keys()
+    return (
+        any(value != getattr(provenance.spec, name) for name, value in vars(spec).items() if name not in _PROSE)
+        or provenance.end != experiment.end
+        or [(each.start, each.shares) for each in provenance.phases]
+        != [(each.start, each.shares) for each in experiment.phases]
+        or had_outcomes != experiment.has_outcomes
+        or provenance.caveats not in (None, len(experiment.caveats))
+        or (not had_outcomes and any(provenance.metrics[name] != shared[name] for name in borrowed))
+    )
 
 
 def analysis_errors(connection: sa.Connection) -> dict[str, str]:

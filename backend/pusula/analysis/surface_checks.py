@@ -30,16 +30,16 @@ def surfaces(events: FromEvents | None, spec: ExperimentSpec, metrics: Mapping[s
     counted = [name for name in shown if scope.has(name)]
     if spec.surface and events.naming and not any(map(scope.has, events.naming)):
         return Seen(
-            f"Impressions name this experiment on {phrasing.some(events.naming)}, but its file has "
+            f"Impressions name this experiment on {phrasing.some(events.naming)}, but its definition has "
             f"{phrasing.some(scope.surfaces or ())}.",
-            "Check that surface in the file is the one that the experiment changes.",
+            "Check that the registered surface is the one that the experiment changes.",
         )
     is_mixed = len(counted) > 1 and any(each.is_per_impression and not each.surface for each in metrics.values())
     if is_mixed and not spec.surface:
         return Seen(
             f"Impressions on {len(counted):,} surfaces are counted together: {phrasing.some(counted)}.",
-            "If the experiment changes only some of them, the others dilute its effect. Name them with surface in "
-            "its file, or write surface: all.",
+            "If the experiment changes only some of them, the others dilute its effect. Name them as its surface, "
+            "or give it the surface all.",
         )
     return Seen(f"The experiment's impressions are on {phrasing.some(counted)}.")
 

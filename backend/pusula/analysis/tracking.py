@@ -111,12 +111,8 @@ def _judged(
     dates = [*map(date_of, days), *(spec.exclude.dates if spec.exclude else ())]
     paste = exclusion_line([], dates)
     # Reports carry this advice, and so it names no user.
-    where = (
-        "in the file, keeping its exclude.users,"
-        if spec.exclude and spec.exclude.filters
-        else "in the experiment's file"
-    )
-    advice = f"If tracking was broken, put this {where} and apply it with --amend: {paste}"
+    keeping = ", keeping its exclude.users" if spec.exclude and spec.exclude.filters else ""
+    advice = f"If tracking was broken, amend the experiment to leave those days out{keeping}: {paste}"
     in_one = {date_of(gap.day) for _, _, gap in listed if gap.arm is not None}
     if not (decides and in_one):
         return Seen(" ".join([*told, effect]), advice, exclude=paste)

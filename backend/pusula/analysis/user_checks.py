@@ -22,7 +22,7 @@ def likely_bots(online: OnlineSide, spec: ExperimentSpec) -> Seen | str:
         return Seen("No user is active enough to look like a bot.")
     paste = _with_users(spec.exclude or Exclusion(), found.ids)
     them = f"the {len(found.ids)} most active of them" if found.users > len(found.ids) else "them"
-    advice = f"To leave {them} out, put this in the experiment's file and apply it with --amend: {paste}"
+    advice = f"To leave {them} out, amend the experiment with this: {paste}"
     return Seen(
         f"{phrasing.count(found.users, 'user looks like a bot', 'users look like bots')}: far more active than the "
         f"rest, with {phrasing.percent(found.share_of_events)} of all events.",

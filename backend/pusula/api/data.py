@@ -1,6 +1,8 @@
 """Imports, leaderboards and the track record."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from pusula.analysis import stored
@@ -9,9 +11,10 @@ from pusula.api.access import MAY_READ, Writer
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments.fields import Definition, Name
-from pusula.imports import removal
-from pusula.leaderboards.leaderboard import Leaderboard, stored_leaderboard
-from pusula.store import imports, results
+from pusula.imports import removal, undoing
+from pusula.leaderboards.leaderboard import Leaderboard, leaderboard_names, stored_leaderboard
+from pusula.leaderboards.reranked import ranked_by
+from pusula.store import imports
 from pusula.store.properties import is_simulated
 
 router = APIRouter(tags=["data"], dependencies=[MAY_READ])
@@ -31,9 +34,15 @@ def list_set_aside_rows(import_id: int, home: Home, paging: Paged) -> Page[impor
 
 
 @router.post("/imports/{import_id}/undo")
-def undo_import(import_id: int, home: Home, caller: Writer) -> removal.Undone:
-    """Remove the events, user attributes or history that an import added."""
-    return removal.undo_import(home, import_id, caller.name)
+def undo_import(import_id: int, home: Home, caller: Writer) -> undoing.Undone:
+    """Remove the events, user attributes or history that an import added, or withdraw the versions that it made."""
+    return undoing.undo_import(home, import_id, caller.name)
+
+
+@router.post("/imports/{import_id}/restore")
+def restore_import(import_id: int, home: Home, caller: Writer) -> undoing.Restored:
+    """Bring back a ground truth, a run, scores, outcomes or items that were withdrawn."""
+    return undoing.restore_import(home, import_id, caller.name)
 
 
 class ErasureRequest(Definition):
@@ -52,13 +61,18 @@ def erase_user(asked: ErasureRequest, home: Home, caller: Writer) -> removal.Era
 def list_leaderboards(home: Home, paging: Paged) -> Page[str]:
     """The names of the ground truths that have a leaderboard."""
     with home.database.read() as connection:
-        return paging.page(results.summary_names(connection, "leaderboard")[paging.offset :], is_simulated(connection))
+        return paging.page(leaderboard_names(connection)[paging.offset :], is_simulated(connection))
 
 
 @router.get("/leaderboards/{truth:path}")
-def get_leaderboard(truth: str, home: Home) -> Leaderboard:
+def get_leaderboard(
+    truth: str,
+    home: Home,
+    metric: Annotated[Name | None, Query(description="Rank and compare by this one, such as R@50.")] = None,
+) -> Leaderboard:
     with home.database.read() as connection:
-        return stored_leaderboard(connection, truth)
+        board = stored_leaderboard(connection, truth)
+    return ranked_by(home, board, metric) if metric else board
 
 
 @router.get("/track-record")

@@ -3,10 +3,11 @@
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pusula.api.access import MAY_INGEST
-from pusula.api.intake import IN_TURN, MOST_EVENTS, AnyJson, Receipt, described, receive
+from pusula.api.bodies import EVENT_BATCH, UBI_DOCUMENTS
+from pusula.api.intake import IN_TURN, AnyJson, Receipt, described, receive
 from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.experiments.fields import Name
@@ -19,11 +20,11 @@ router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])
 
 
 class EventBatch(BaseModel):
-    events: list[Any] = Field(description=f"Up to {MOST_EVENTS:,} objects with the events file's columns.")
-    source: Name = Field(DEFAULT_SOURCE, description="The system that gave the events their ids.")
+    events: list[Any]
+    source: Name = DEFAULT_SOURCE
 
 
-@router.post("/events", openapi_extra=described(EventBatch.model_json_schema()))
+@router.post("/events", openapi_extra=described(EVENT_BATCH))
 def post_events(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     """Store a batch. A bad event is set aside with its reason, and never costs the others."""
     if not isinstance(sent, dict):
@@ -38,7 +39,7 @@ def post_events(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
 # Where ubi.js posts, given /api/v1 as its address.
 @router.post("/ubi_events", include_in_schema=False)
 @router.post("/ubi_queries", include_in_schema=False)
-@router.post("/ubi", openapi_extra=described({"type": "array", "items": {"type": "object"}}))
+@router.post("/ubi", openapi_extra=described(UBI_DOCUMENTS))
 def post_ubi(sent: AnyJson, home: Home, _: None = IN_TURN) -> Receipt:
     """Store User Behavior Insights queries and events, one or a list of them."""
     documents = sent if isinstance(sent, list) else [sent]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -14,8 +15,9 @@ from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments import lifecycle
 from pusula.experiments.fields import Definition, Instant, Name, Text
-from pusula.experiments.lifecycle import Action, Change, Decision, Experiment, Phase, Revision, Status
+from pusula.experiments.lifecycle import Action, Change, Decision, Experiment, Phase, Status
 from pusula.experiments.metrics import OnlineMetric, listed_metrics
+from pusula.experiments.revision import Revision
 from pusula.experiments.spec import ExperimentSpec, MetricsFile
 from pusula.store import experiments
 from pusula.store.properties import is_simulated
@@ -46,6 +48,10 @@ class StopRequest(Definition):
 class DecisionRequest(Definition):
     action: Action
     variant: Name | None = None
+    reason: Text
+
+
+class ReasonRequest(Definition):
     reason: Text
 
 
@@ -126,6 +132,26 @@ def record_decision(key: str, body: DecisionRequest, home: Home, caller: Writer)
     return _reply(
         registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision), actor=caller.name)
     )
+
+
+@router.post("/experiments/{key}/decision/withdraw")
+def withdraw_decision(key: str, body: ReasonRequest, home: Home, caller: Writer) -> ExperimentReply:
+    """Leave it undecided again. It stays stopped, and the history keeps the decision."""
+    change = partial(lifecycle.withdraw_decision, reason=body.reason, now=utc_now())
+    return _reply(registry.change_experiment(home.database, key, change, actor=caller.name))
+
+
+@router.post("/experiments/{key}/resume")
+def resume_experiment(key: str, body: ReasonRequest, home: Home, caller: Writer) -> ExperimentReply:
+    """Take a stop back. It is recorded as an amendment."""
+    change = partial(lifecycle.resume, reason=body.reason, now=utc_now())
+    return _reply(registry.change_experiment(home.database, key, change, actor=caller.name))
+
+
+@router.delete("/experiments/{key}")
+def delete_experiment(key: str, home: Home, caller: Writer) -> ExperimentReply:
+    """Remove one that was registered by mistake. It is refused once users have entered."""
+    return _reply(registry.delete_experiment(home.database, key, utc_now(), actor=caller.name))
 
 
 @router.post("/experiments/{key}/accept")

@@ -19,7 +19,7 @@ from pusula.times import utc_now
 router = APIRouter(tags=["jobs"])
 
 # An archived report carries its styles and charts within itself, and runs nothing.
-_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'; base-uri 'none'"
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'; base-uri 'none'"
 _FILES = {"html": ("text/html", "html"), "markdown": ("text/markdown", "md"), "pdf": ("application/pdf", "pdf")}
 
 
@@ -90,7 +90,7 @@ def get_report(
     media_type, suffix = _FILES[form]
     headers = {"Content-Disposition": f'inline; filename="pusula-{week}.{suffix}"'}
     if form == "html":
-        headers["Content-Security-Policy"] = _REPORT_POLICY
+        headers["Content-Security-Policy"] = REPORT_POLICY
     return Response(content, media_type=media_type, headers=headers)
 
 
@@ -110,6 +110,20 @@ def list_subscriptions(home: Home, paging: Paged) -> Page[subscriptions.Subscrip
 @router.post("/subscriptions", status_code=201)
 def add_subscription(body: subscribing.NewSubscription, home: Home, caller: Admin) -> subscriptions.Subscription:
     return subscribing.subscribe(home.database, body, caller.name, utc_now())
+
+
+@router.put("/subscriptions/{subscription_id}")
+def change_subscription(
+    subscription_id: int, body: subscribing.NewSubscription, home: Home, caller: Admin
+) -> subscribing.Changed:
+    """With no destination it keeps its own. What it was owed is queued."""
+    return subscribing.change(home.database, subscription_id, body, caller.name, utc_now())
+
+
+@router.post("/subscriptions/{subscription_id}/test")
+def test_subscription(subscription_id: int, home: Home, caller: Admin) -> subscribing.Trial:
+    """Send a test now. If it arrives, what the subscription was owed is queued."""
+    return subscribing.try_out(home.database, subscription_id, home.settings.public_url, caller.name, utc_now())
 
 
 @router.delete("/subscriptions/{subscription_id}")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 
 from pusula.access.roles import Permission
 from pusula.api.access import TAKES_KEY, authorise, check_csrf
+from pusula.api.bodies import SEGMENT_BATCH, SEGMENT_MESSAGE
 from pusula.api.intake import IN_TURN, AnyJson, Receipt, described, receive
 from pusula.api.shapes import Home, workspace_of
 from pusula.readers.protocols import SegmentTranslator
@@ -29,9 +30,6 @@ def _may_ingest(request: Request, sent: AnyJson) -> None:
 router = APIRouter(prefix="/v1", tags=["segment"], dependencies=[TAKES_KEY, Depends(_may_ingest), IN_TURN])
 settings_router = APIRouter(tags=["segment"])
 
-_BATCH = {"type": "object", "properties": {"batch": {"type": "array", "items": {"type": "object"}}}}
-
-
 # The browser's SDK uses the first letters.
 _KINDS = {kind[0]: kind for kind in ("track", "page", "screen", "identify", "alias", "group")}
 
@@ -46,7 +44,7 @@ def segment_settings(key: str, request: Request) -> dict[str, Any]:
     return {"integrations": {"Segment.io": destination}, "plan": {}, "metrics": {"sampleRate": 0}}
 
 
-@router.post("/webhook", openapi_extra=described({"type": "object"}))
+@router.post("/webhook", openapi_extra=described(SEGMENT_MESSAGE))
 def segment_webhook(sent: AnyJson, home: Home) -> SegmentReceipt:
     """For Segment's Webhooks destination: a message of any type, or a list of them."""
     return _receive(home, sent if isinstance(sent, list) else [sent], is_relayed=True)
@@ -54,7 +52,7 @@ def segment_webhook(sent: AnyJson, home: Home) -> SegmentReceipt:
 
 @router.post("/b", include_in_schema=False)
 @router.post("/import", include_in_schema=False)
-@router.post("/batch", openapi_extra=described(_BATCH | {"required": ["batch"]}))
+@router.post("/batch", openapi_extra=described(SEGMENT_BATCH))
 def segment_batch(sent: AnyJson, home: Home) -> SegmentReceipt:
     """A batch of messages. The key is the Basic user name, or `writeKey` in the body."""
     if not isinstance(sent, dict) or not isinstance(sent.get("batch"), list):
@@ -63,7 +61,7 @@ def segment_batch(sent: AnyJson, home: Home) -> SegmentReceipt:
     return _receive(home, sent["batch"], shared)
 
 
-@router.post("/{kind}", openapi_extra=described({"type": "object"}))
+@router.post("/{kind}", openapi_extra=described(SEGMENT_MESSAGE))
 def segment_message(
     kind: Literal["track", "page", "screen", "identify", "alias", "group", "t", "p", "s", "i", "a", "g"],
     sent: AnyJson,

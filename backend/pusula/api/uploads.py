@@ -23,6 +23,7 @@ from pusula.imports.items import import_items
 from pusula.imports.offline import import_run, import_scores, import_truth
 from pusula.imports.outcomes import import_outcomes
 from pusula.imports.transaction import ImportOptions, Report
+from pusula.imports.ubi import import_ubi
 from pusula.imports.users import import_users
 from pusula.readers import layouts
 from pusula.readers.raw import DateOrder, ReadOptions, column_names, typed_delimiter
@@ -32,6 +33,8 @@ from pusula.workspace import Workspace
 router = APIRouter(tags=["uploads"], dependencies=[MAY_WRITE])
 
 _LONGEST_FILE_NAME = 200
+# No uploaded file keeps a name that starts with a dot.
+TRAINING = ".training"
 
 
 def _is_pair(text: str) -> str:
@@ -60,7 +63,8 @@ class Upload(Definition):
     """How to read a file. Each field means what the command line's flag of that name means."""
 
     label: ClassVar[str]
-    layout: ClassVar[layouts.Layout]
+    # None where a protocol says what the fields are.
+    layout: ClassVar[layouts.Layout | None]
 
     map: _Pairs = Field([], description="OURS=THEIRS reads the file's column THEIRS as OURS.")
     timezone: Name = Field("UTC", title="Time zone", description="For times that name none.")
@@ -74,6 +78,7 @@ class Upload(Definition):
         None, title="Columns", description="For a file with no header, such as user_id,item_id,-."
     )
     delimiter: Name | None = Field(None, title="Delimiter", description="Such as ::, tab or space.")
+    ignore: list[Name] = Field([], description="Columns to leave unread.")
     skip_bad: bool = Field(False, description="Set bad rows aside instead of refusing the file.")
     dry_run: bool = Field(False, description="Check everything and store nothing.")
 
@@ -83,6 +88,7 @@ class Upload(Definition):
             renames=_mapping([_sides(pair) for pair in self.map]),
             columns=column_names(self.columns),
             delimiter=typed_delimiter(self.delimiter),
+            ignored=frozenset(self.ignore),
             **self.model_dump(include={"timezone", "date_order", "decimal", "encoding", "sheet", "first_position"}),
         )
 
@@ -97,19 +103,34 @@ class Upload(Definition):
 _Truth = Annotated[Name, Field(title="Ground truth", description="The name that it is filed under.")]
 
 
-class EventsUpload(Upload):
+class _OfEvents(Upload):
+    experiment: Name | None = Field(None, title="Experiment", description="For rows that name none.")
+    type: _Pairs = Field([], title="Event types", description="OURS=THEIRS, such as click=item_opened.")
+    first_position: int = Field(1, ge=0, le=1, title="First position", description="That of a list's top item.")
+
+    @property
+    def _types(self) -> dict[str, str]:
+        return _mapping([(theirs, ours) for ours, theirs in map(_sides, self.type)])
+
+
+class EventsUpload(_OfEvents):
     """Exposures, impressions, clicks, saves, visits and your own types."""
 
     label, layout = "Events", layouts.EVENTS
 
-    experiment: Name | None = Field(None, title="Experiment", description="For rows that name none.")
     source: Name = Field(DEFAULT_SOURCE, title="Source", description="The system that gave the events their ids.")
-    type: _Pairs = Field([], title="Event types", description="OURS=THEIRS, such as click=item_opened.")
-    first_position: int = Field(1, ge=0, le=1, title="First position", description="That of a list's top item.")
 
     def load(self, workspace: Workspace, path: Path) -> Report:
-        types = _mapping([(theirs, ours) for ours, theirs in map(_sides, self.type)])
-        return import_events(workspace, [path], EventOptions(self.experiment, types, self.source), self._options)
+        return import_events(workspace, [path], EventOptions(self.experiment, self._types, self.source), self._options)
+
+
+class UbiUpload(_OfEvents):
+    """User Behavior Insights queries and events, as JSON or JSON Lines."""
+
+    label, layout = "Searches (UBI)", None
+
+    def load(self, workspace: Workspace, path: Path) -> Report:
+        return import_ubi(workspace, [path], EventOptions(self.experiment, self._types), self._options)
 
 
 class TruthUpload(Upload):
@@ -121,7 +142,7 @@ class TruthUpload(Upload):
     min_grade: float | None = Field(None, title="Lowest relevant grade", description="By default, any above 0.")
 
     def load(self, workspace: Workspace, path: Path) -> Report:
-        return import_truth(workspace, self.name, path, self.min_grade, None, self._options)
+        return import_truth(workspace, self.name, path, self.min_grade, training_beside(path), self._options)
 
 
 class RunUpload(Upload):
@@ -189,6 +210,7 @@ class HistoryUpload(Upload):
 
 KINDS: dict[str, type[Upload]] = {
     "events": EventsUpload,
+    "ubi": UbiUpload,
     "truth": TruthUpload,
     "run": RunUpload,
     "scores": ScoresUpload,
@@ -197,6 +219,18 @@ KINDS: dict[str, type[Upload]] = {
     "items": ItemsUpload,
     "history": HistoryUpload,
 }
+
+
+def training_beside(path: Path) -> Path | None:
+    return next((path.parent / TRAINING).glob("*"), None)
+
+
+def save_training(file: object, beside: Path) -> None:
+    """A ground truth's training side. It replaces an earlier one."""
+    if isinstance(file, UploadFile) and file.filename:
+        shutil.rmtree(folder := beside.parent / TRAINING, ignore_errors=True)
+        folder.mkdir()
+        save_upload(file, folder)
 
 
 def save_upload(file: object, folder: Path) -> Path:
@@ -212,12 +246,13 @@ def save_upload(file: object, folder: Path) -> Path:
 
 
 @asynccontextmanager
-async def _received(request: Request, scratch: Path) -> AsyncIterator[Path]:
+async def _received(request: Request, scratch: Path, *, takes_training: bool) -> AsyncIterator[Path]:
     """The body is read only here, after the caller is known to be allowed to send one."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         if request.headers.get("content-type", "").startswith("multipart/form-data"):
-            async with request.form(max_files=1) as form:
+            async with request.form(max_files=1 + takes_training) as form:
                 path = await run_in_threadpool(save_upload, form.get("file"), Path(folder))
+                await run_in_threadpool(save_training, form.get("train"), path)
         else:
             with (path := Path(folder) / "upload").open("wb") as out:
                 async for piece in request.stream():
@@ -225,24 +260,30 @@ async def _received(request: Request, scratch: Path) -> AsyncIterator[Path]:
         yield path
 
 
-_BINARY = {"type": "string", "format": "binary"}
-_BODY: dict[str, Any] = {
-    "description": "The file, in any format that `pusula import` reads.",
-    "required": True,
-    "content": {
-        "application/octet-stream": {"schema": _BINARY},
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}},
-    },
-}
+def _body(kind: type[Upload]) -> dict[str, Any]:
+    binary = {"type": "string", "format": "binary"}
+    files = {"file": binary} | (
+        {"train": binary | {"description": "The training side."}} if kind is TruthUpload else {}
+    )
+    columns = [each.name if each.required else f"[{each.name}]" for each in kind.layout.columns] if kind.layout else []
+    return {
+        "description": "The file, in any format that `pusula import` reads."
+        + (f" Its columns are {', '.join(columns)}. Those in brackets may be left out." if columns else ""),
+        "required": True,
+        "content": {
+            "application/octet-stream": {"schema": dict(binary)},
+            "multipart/form-data": {"schema": {"type": "object", "properties": files, "required": ["file"]}},
+        },
+    }
 
 
 def _add_route(name: str, kind: type[Upload]) -> None:
     async def upload(request: Request, home: Home, how: Upload) -> Report:
-        async with _received(request, home.scratch) as path:
+        async with _received(request, home.scratch, takes_training=kind is TruthUpload) as path:
             return await run_in_threadpool(how.load, home, path)
 
     upload.__annotations__["how"] = Annotated[kind, Query()]
-    extra = {"requestBody": _BODY}
+    extra = {"requestBody": _body(kind)}
     router.post(f"/uploads/{name}", name=f"upload_{name}", description=kind.__doc__, openapi_extra=extra)(upload)
 
 

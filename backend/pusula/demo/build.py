@@ -7,7 +7,7 @@ from datetime import datetime
 from pusula.demo.files import TRUTH, write_files
 from pusula.errors import InputError
 from pusula.experiments.files import read_definition
-from pusula.experiments.lifecycle import Revision
+from pusula.experiments.revision import Revision
 from pusula.experiments.spec import ExperimentSpec
 from pusula.imports.events import EventOptions, import_events
 from pusula.imports.history import import_history

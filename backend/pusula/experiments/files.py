@@ -44,6 +44,17 @@ def read_definition(path: Path, kind: type[D]) -> D:
         raise InputError(f"{path.name}: {describe_errors(error.errors())}") from None
 
 
+def parse_definition(text: str) -> Any:
+    return _parse(text.encode(), "The definition")
+
+
+def as_yaml(definition: Definition) -> str:
+    """Without the fields that have their defaults."""
+    document = definition.model_dump(mode="json", exclude_defaults=True)
+    document |= {name: document[name].removesuffix("T00:00:00Z") for name in ("start", "end") if name in document}
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+
+
 def checked(kind: type[D], fields: Mapping[str, object]) -> D:
     try:
         return kind.model_validate(fields)

@@ -122,7 +122,7 @@ def parse_filter(lines: Iterable[str]) -> Filter:
             )
         name, sign, rest = typed.groups()
         field = {"!=": "not", ">=": "min", "<=": "max"}.get(sign, "among")
-        values = [each.strip() for each in next(csv.reader([rest], skipinitialspace=True))]
+        values = split(rest)
         own = found.setdefault(name, {})
         if field in own or (own and "among" in (field, *own)):
             raise InputError(f'"{name}" has two conditions that do not combine. List values with commas: {name}=a,b.')
@@ -134,8 +134,29 @@ def parse_filter(lines: Iterable[str]) -> Filter:
         raise InputError(f"In the filter, {describe_errors(faults)}") from None
 
 
+def filter_lines(conditions: Filter) -> list[str]:
+    """As `parse_filter` reads them."""
+    lines = []
+    for name, each in conditions.items():
+        if not isinstance(each, Comparison):
+            lines.append(f"{name}={joined(listed(each))}")
+            continue
+        lines += [] if each.other_than is None else [f"{name}!={joined(listed(each.other_than))}"]
+        lines += [f"{name}{sign}{end:.15g}" for sign, end in ((">=", each.min), ("<=", each.max)) if end is not None]
+    return lines
+
+
+def joined(values: Iterable[str]) -> str:
+    """With commas between them, and quotes around one that has a comma itself."""
+    return ", ".join('"' + each.replace('"', '""') + '"' if re.search(r'[,"]|^$', each) else each for each in values)
+
+
+def split(text: str) -> list[str]:
+    return [each.strip() for each in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])]
+
+
 def exclusion_line(filters: Sequence[Filter], dates: Iterable[date]) -> str:
-    """A whole `exclude` for the experiment file, so that pasting it over the present one loses nothing."""
+    """A whole `exclude` for the experiment's definition, so that pasting it over the present one loses nothing."""
 
     def written(value: object) -> str:
         if isinstance(value, Comparison):

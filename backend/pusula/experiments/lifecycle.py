@@ -1,7 +1,5 @@
-"""An experiment's life, and which changes it allows."""
+"""An experiment's life: its states, its history, and how it is stopped and decided."""
 
-import zlib
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from enum import StrEnum
@@ -9,7 +7,6 @@ from typing import Literal
 
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError, suggestion
-from pusula.experiments.filters import listed
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ExperimentSpec, Role
 
@@ -17,27 +14,17 @@ from pusula.experiments.spec import ExperimentSpec, Role
 ChangeKind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided", "accepted"]
 Action = Literal["ship", "keep_control", "abandon"]
 
-# Choosing any of these after seeing the data would void the stated error rates.
-_PROTECTED = (
-    "surface",
-    "online.metric",
-    "online.margin",
-    "online.expected_lift",
-    "offline.metric",
-    "offline.margin",
-    "offline.lower_is_better",
-    "offline.weights",
-    "test",
-    "alpha",
-    "sequential_users",
-)
-
 
 class Status(StrEnum):
     DRAFT = "draft"
     RUNNING = "running"
     STOPPED = "stopped"
     DECIDED = "decided"
+
+    @property
+    def words(self) -> str:
+        """To follow "is"."""
+        return "a draft" if self is Status.DRAFT else self.value
 
 
 @dataclass(frozen=True)
@@ -60,6 +47,9 @@ class Decision:
     @property
     def label(self) -> str:
         return f"ship {self.variant}" if self.variant else self.action.replace("_", " ")
+
+    def describe(self) -> str:
+        return f"{self.label[0].upper()}{self.label[1:]}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -146,113 +136,6 @@ def register(spec: ExperimentSpec, now: datetime) -> Experiment:
     return Experiment(spec, [Phase(None, spec.shares)], [Change("registered", now, [])])
 
 
-@dataclass(frozen=True)
-class Revision:
-    """What comes with a new version of the file."""
-
-    # The reason for changing what was fixed at the start.
-    amend: str | None = None
-    # When the weights in the file began.
-    phase_start: datetime | None = None
-    # The earlier weights were written down wrongly, and never held.
-    correct_weights: bool = False
-
-
-def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision: Revision) -> Experiment:
-    old = experiment.spec
-    changes = _differences(old, spec)
-    details = list(changes.values())
-    revised = replace(experiment, spec=spec)
-    if not experiment.has_started(now):
-        revised = replace(revised, phases=[Phase(None, spec.shares)])
-        return experiment if spec == old else revised.noting(Change("edited", now, details))
-
-    protected = [line for path, line in changes.items() if _is_protected(path, old, spec)]
-    protected += [
-        f"the margin of the guardrail {name}: {kept.margin:g} → {margin:g}"
-        for name, margin in replace(revised, kept_guardrails={}).guardrails.items()
-        if (kept := experiment.kept_guardrails.get(name)) and kept.margin != margin
-    ]
-    if not revised.has_started(now):
-        protected.append(changes["start"])
-    phases = _renamed(experiment.phases, old, spec)
-    earlier, began = phases, revision.phase_start
-    if spec.shares == phases[-1].shares:
-        # With no new weights, a phase start corrects when the present ones began.
-        earlier, began = phases[:-1], None if began == phases[-1].start else began
-        if began and not earlier:
-            raise InputError("--phase-start needs new weights in the file, and these have held since the start.")
-    elif revision.correct_weights or (experiment.has_ended(now) and not began):
-        protected.append("the weights that users were already split by")
-        earlier, phases = phases[:-1], [*phases[:-1], replace(phases[-1], shares=spec.shares)]
-    else:
-        began = began or now
-    if protected and not (revision.amend or "").strip():
-        raise ConflictError(
-            f"{spec.key} has started, so this change needs an amendment: {'; '.join(protected)}. "
-            'Give the reason with --amend "..." (the amend parameter in the API); it stays on the record.'
-        )
-
-    revised = replace(revised, phases=[*earlier, _next_phase(revised, earlier, began)] if began else phases)
-    if began:
-        weights = [line for path, line in changes.items() if path.endswith(".weight")]
-        revised = revised.noting(Change("phase", now, [f"from {phrasing.moment(began)}", *weights]))
-        details = [line for line in details if line not in weights]
-    has_reason = bool((revision.amend or "").strip())
-    revised, on_guardrails = _with_guardrails_kept(experiment, revised, has_reason=has_reason)
-    revised, on_end = _with_end_kept(experiment, revised, now, has_reason=has_reason)
-    details += [*on_guardrails, *on_end]
-    if not details:
-        return revised
-    is_amended = protected or on_guardrails or on_end
-    kind: ChangeKind = "amended" if is_amended else "changed" if any(map(_moves_result, changes)) else "edited"
-    return revised.noting(Change(kind, now, details, revision.amend))
-
-
-def _with_guardrails_kept(before: Experiment, after: Experiment, *, has_reason: bool) -> tuple[Experiment, list[str]]:
-    """Dropping a guardrail that has been harmed must not turn the advice around unseen. Also says what was done."""
-    old, new = before.spec, after.spec
-    kept = {name: each for name, each in before.kept_guardrails.items() if name not in new.online.guardrails}
-    said = []
-    if has_reason and old == new:
-        # The same file again, now with the reason that was missing.
-        said, kept = [f"the guardrail {name} is no longer judged" for name in kept], {}
-    said += [
-        f"the guardrail {name} has a new definition"
-        for name, each in before.kept_guardrails.items()
-        if name in new.online.guardrails and _meaning(each.definition) != _meaning(new.metrics.get(name))
-    ]
-    for name in dict.fromkeys(old.online.guardrails):
-        if name in new.online.guardrails:
-            if _meaning(old.metrics.get(name)) != _meaning(new.metrics.get(name)):
-                said.append(f"the guardrail {name} has a new definition")
-        elif has_reason:
-            said.append(f"the guardrail {name} is no longer judged")
-        else:
-            kept[name] = KeptGuardrail(before.guardrails[name], old.metrics.get(name))
-            said.append(f"the guardrail {name} is still judged, since no reason was given with --amend")
-    return replace(after, kept_guardrails=kept), said
-
-
-def _meaning(metric: OnlineMetric | None) -> object:
-    return metric and metric.model_dump(exclude={"description"})
-
-
-def _with_end_kept(
-    before: Experiment, after: Experiment, now: datetime, *, has_reason: bool
-) -> tuple[Experiment, list[str]]:
-    """An end that is chosen after a look at the data is an early stop, which a fixed test does not allow."""
-    old, new = before.spec.end, after.spec.end
-    if after.spec.test != "fixed" or new is None or after.has_outcomes:
-        return after, []
-    # With no end planned, one that has already passed is a stop too, unless it was only left out by mistake.
-    planned = old or (None if has_reason else now)
-    if planned is None or new >= planned:
-        return after, []
-    latest = max(planned, before.planned_end or planned)
-    return replace(after, planned_end=latest), ["the earlier end is read as an early stop"]
-
-
 def accept_gap(experiment: Experiment, days: list[date], reason: str, now: datetime) -> Experiment:
     """Take a tracking gap for a real outage of the variant. With no `days`, take that back."""
     if not reason.strip():
@@ -273,7 +156,7 @@ def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None
     if start is None or start >= at:
         raise ConflictError(f"{key} had not started by {phrasing.moment(at)}, so it cannot stop then.")
     if at > now:
-        raise InputError("A stop cannot lie in the future. Set `end` in the experiment file instead.")
+        raise InputError("A stop cannot lie in the future. Give the experiment an end instead.")
     return replace(experiment, stopped_at=at).noting(Change("stopped", now, [f"at {phrasing.moment(at)}"], reason))
 
 
@@ -293,77 +176,32 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
     return replace(experiment, decision=decision).noting(Change("decided", now, [decision.label], decision.reason))
 
 
-def _renamed(phases: list[Phase], old: ExperimentSpec, new: ExperimentSpec) -> list[Phase]:
-    """A new name in an old name's place, with the same weight, mends a spelling and starts no phase."""
-    if list(old.shares.values()) != list(new.shares.values()):
-        return phases
-    names = {a: b for a, b in zip(old.names, new.names, strict=True) if a not in new.names and b not in old.names}
-    return [replace(phase, shares={names.get(n, n): share for n, share in phase.shares.items()}) for phase in phases]
+def withdraw_decision(experiment: Experiment, reason: str, now: datetime) -> Experiment:
+    """If the decision stopped it, it stays stopped."""
+    if experiment.decision is None:
+        raise ConflictError(f"{experiment.spec.key} has no decision to withdraw.")
+    if not reason.strip():
+        raise InputError("Give the reason. It stays in the history.")
+    change = Change("edited", now, [f"the decision to {experiment.decision.label} is withdrawn"], reason)
+    return replace(experiment, decision=None).noting(change)
 
 
-def _next_phase(experiment: Experiment, earlier: list[Phase], start: datetime) -> Phase:
-    previous = earlier[-1].start if earlier else None
-    previous = previous or experiment.spec.start
-    if not earlier or previous is None or start <= previous or (experiment.end and start >= experiment.end):
-        raise InputError(
-            f"A phase cannot start at {phrasing.moment(start)}: it must follow another phase, later than "
-            f"{phrasing.moment(previous)} and before the end."
-        )
-    return Phase(start, experiment.spec.shares, moves_fewest=True)
+def resume(experiment: Experiment, reason: str, now: datetime) -> Experiment:
+    """Take a stop back. To run on after a look at the data can bias a result, so it is an amendment."""
+    key, stopped = experiment.spec.key, experiment.stopped_at
+    if stopped is None:
+        raise ConflictError(f"{key} was not stopped by hand, so there is no stop to take back.")
+    if experiment.decision:
+        raise ConflictError(f"{key} is decided. Withdraw the decision first.")
+    if not reason.strip():
+        raise InputError("Give the reason. It stays with every result.")
+    detail = f"the stop at {phrasing.moment(stopped)} is taken back, and the events since then count"
+    return replace(experiment, stopped_at=None).noting(Change("amended", now, [detail], reason))
 
 
-def _moves_result(path: str) -> bool:
-    return path in (
-        "start",
-        "end",
-        "cuped",
-        "allowance_seconds",
-        "variants",
-        "offline.truth",
-        "offline.query",
-    ) or path.endswith(".model")
-
-
-def _is_protected(path: str, old: ExperimentSpec, new: ExperimentSpec) -> bool:
-    if path.startswith("offline.") and old.offline is None:
-        return False
-    if path.startswith("exclude."):
-        return True
-    if (guardrail := path.removeprefix("online.guardrail_margins.")) != path:
-        return guardrail in old.online.guardrails and guardrail in new.online.guardrails
-    primary = old.online.metric
-    if path.startswith(f"metrics.{primary}.") and not path.endswith(".description"):
-        return primary in old.metrics or primary in new.metrics
-    return path in _PROTECTED
-
-
-def _differences(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
-    before, after = _flat(old), _flat(new)
-    return {
-        path: f"{path}: {before.get(path, 'none')} → {after.get(path, 'none')}"
-        for path in {**before, **after}
-        if before.get(path) != after.get(path)
-    }
-
-
-def _flat(spec: ExperimentSpec) -> dict[str, str]:
-    def leaves(tree: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str]]:
-        for name, value in tree.items():
-            if isinstance(value, dict):
-                yield from leaves(value, f"{prefix}{name}.")
-            elif isinstance(value, list) and prefix + name == "exclude.users":
-                yield from leaves({str(n): each for n, each in enumerate(value, 1)}, f"{prefix}{name}.")
-            elif isinstance(value, list | str) and "user_id" in (prefix + name).split(".")[2:]:
-                # The history outlives an erasure, so it names no user.
-                yield (
-                    prefix + name,
-                    f"{phrasing.count(len(listed(value)), 'id')} ({zlib.crc32(repr(value).encode()):08x})",
-                )
-            elif isinstance(value, list) and (value or not prefix.startswith("exclude.")):
-                yield prefix + name, f"[{', '.join(value)}]"
-            elif value not in (None, []):
-                yield prefix + name, str(value)
-
-    tree = spec.model_dump(mode="json")
-    by_name = {variant.pop("name"): variant for variant in tree["variants"]}
-    return dict(leaves({**tree, "variants": spec.names}, "")) | dict(leaves(by_name, "variants."))
+def with_outcomes(experiment: Experiment, has_outcomes: bool) -> Experiment:
+    """Without them, its dates decide again whether it runs. A decision that was taken meanwhile stops it."""
+    changed, decision = replace(experiment, has_outcomes=has_outcomes), experiment.decision
+    if decision and changed.has_started(decision.at) and not changed.has_ended(decision.at):
+        return replace(changed, stopped_at=decision.at)
+    return changed

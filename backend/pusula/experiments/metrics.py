@@ -196,7 +196,7 @@ def find_metric(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetric:
     known = listed_metrics(defined)
     raise InputError(
         f'Unknown online metric "{name}".{suggestion(name, known)} Known metrics: {", ".join(known)}. '
-        'Define others under "metrics" in the experiment file.'
+        "An experiment can also define its own."
     )
 
 

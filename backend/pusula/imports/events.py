@@ -42,6 +42,7 @@ _READING = (
     "first_position",
     "columns",
     "delimiter",
+    "ignore",
     "rules",
 )
 # Raise it when a release reads any file to other events than the one before it did.
@@ -75,16 +76,16 @@ def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOpti
                     load.digests[hashlib.file_digest(file, "sha256").hexdigest()] = reader.name
         importing.require_rows(load.spool)
         load.store()
-        importing.report.notes += load.notes()
         return importing.report
 
 
 def receive_events(
-    workspace: Workspace, records: Iterable[object], source: str, read: ReadOptions | None = None
+    workspace: Workspace, records: Sequence[object], source: str, read: ReadOptions | None = None
 ) -> tuple[Report, list[Problem]]:
     """A bad record never costs the others. Its problem's `line` is its index."""
     options = ImportOptions(read or ReadOptions(), skip_bad=True)
     with Importing(workspace, "events", options, stream=source) as importing:
+        importing.problems.sent = dict(enumerate(records))
         store_events(importing, [importing.reader(EVENTS, "HTTP").records(records)], EventOptions(source=source))
         return importing.report, sorted(importing.bad_rows(), key=lambda problem: problem.line)
 
@@ -100,7 +101,7 @@ def store_events(importing: Importing, tables: Iterable[pa.Table], naming: Event
 
 class _Load:
     def __init__(self, importing: Importing, naming: EventOptions, helper: ThreadPoolExecutor | None = None) -> None:
-        """A `helper` hashes one part of a file while the next is read."""
+        """A load of files has a `helper`, which hashes one part while the next is read."""
         for what, name in (("source", naming.source), ("experiment", naming.experiment)):
             if name is not None:
                 check_name(what, name)
@@ -181,6 +182,7 @@ class _Load:
                 if copy:
                     copy.add(new, span)
             self._joins.store(connection, span)
+            importing.report.notes += self._notes() if self._helper else []
             if importing.report.added and self.digests:
                 self._refuse_second_reading(connection, import_id)
             # Another import's events must outlive its undo if they came here too, unless in the very same files.
@@ -267,7 +269,7 @@ class _Load:
                         f"twice. Nothing was stored. First run: pusula imports undo {earlier.id}"
                     )
 
-    def notes(self) -> list[str]:
+    def _notes(self) -> list[str]:
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in self._types.most_common(12))
         notes = [f"Types read: {kinds}{', and more' if len(self._types) > 12 else ''}."]
         if period := self._period:

@@ -34,15 +34,15 @@ def import_history(workspace: Workspace, path: Path, options: ImportOptions) -> 
                 importing.problems.add(reader.name, line, *fault, row)
 
         results = [result for result, _ in read.values()]
+        if bare := sum(result.side == "online" and result.low is None for result in results):
+            importing.report.notes.append(f"{bare:,} online lifts have no interval, so they count as undecided.")
+        if results and statistics.median(abs(result.lift) for result in results) > 1:
+            importing.report.notes.append("Most lifts are above 100%. Write 5% as 0.05 or 5%, and not as 5.")
         with importing.transaction({}, "history") as (connection, import_id):
             stored = set(history.rows(connection))
             new = pa.Table.from_pylist([vars(result) for result in results if result not in stored])
             importing.report.added = bulk.insert(connection, tables.history, new, import_id=import_id)
             importing.report.duplicates = len(results) - new.num_rows
-        if bare := sum(result.side == "online" and result.low is None for result in results):
-            importing.report.notes.append(f"{bare:,} online lifts have no interval, so they count as undecided.")
-        if results and statistics.median(abs(result.lift) for result in results) > 1:
-            importing.report.notes.append("Most lifts are above 100%. Write 5% as 0.05 or 5%, and not as 5.")
         return importing.report
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from pusula import phrasing
 from pusula.errors import InputError
-from pusula.experiments.lifecycle import Change
+from pusula.experiments.lifecycle import Change, Experiment
 from pusula.imports.repeats import firsts
 from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
@@ -65,15 +66,31 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
             importing.report.notes.append(
                 f"Users in {phrasing.some(unknown)} will be left out: {key} has no such variant."
             )
-        with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
-            if content.store(connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))):
-                ended = replace(experiments.get(connection, key), has_outcomes=True)
-                change = Change("stopped", utc_now(), [f"outcomes imported from {path.name}"])
-                experiments.save(connection, ended.noting(change))
         for kind in ("metric", "segment"):
             if names := [name for name in kinds if kinds[name] == kind]:
                 importing.report.notes.append(f"{kind.capitalize()}s: {', '.join(names)}.")
+        with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
+            if content.store(connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))):
+                before, now = experiments.get(connection, key), utc_now()
+                if warning := outcomes_warning(before, now):
+                    importing.report.notes.insert(0, f"{warning} To take that back, undo the import.")
+                change = Change("stopped", now, [f"outcomes imported from {path.name}"])
+                experiments.save(connection, replace(before, has_outcomes=True).noting(change))
         return importing.report
+
+
+def outcomes_warning(experiment: Experiment, now: datetime) -> str | None:
+    """For one that was set up to count events."""
+    key = experiment.spec.key
+    if experiment.has_outcomes or experiment.spec.start is None:
+        return None
+    if experiment.has_ended(now) or experiment.decision:
+        return f"With outcomes, the result of {key} comes from them, and no longer from its events."
+    state = "is running" if experiment.has_started(now) else "has not started yet"
+    return (
+        f"{key} {state}, and outcomes end it. Users are no longer split between its variants, "
+        "and its events no longer count."
+    )
 
 
 def _kinds(rows: Spool, reader: Reader) -> _Kinds:

@@ -1,4 +1,4 @@
-"""Take data out again: one import, or one person."""
+"""Erase one person."""
 
 from collections.abc import Collection
 from contextlib import nullcontext
@@ -17,24 +17,10 @@ from pusula.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Undone:
-    import_id: int
-    # Events that stay, since another import holds them too.
-    kept: int
-
-
-@dataclass(frozen=True)
 class Erased:
     dry_run: bool
     # Rows, by where they were.
     removed: dict[str, int]
-
-
-def undo_import(workspace: Workspace, import_id: int, actor: str = "") -> Undone:
-    with workspace.database.write() as connection:
-        kept = imports.undo(connection, import_id, utc_now())
-        audit.record(connection, actor, "import", str(import_id), "Undone.", utc_now())
-    return Undone(import_id, kept)
 
 
 def erase_user(

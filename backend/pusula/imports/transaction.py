@@ -10,6 +10,7 @@ from typing import Any, Self
 import pyarrow as pa
 import sqlalchemy as sa
 
+from pusula import phrasing
 from pusula.errors import InputError
 from pusula.imports.spool import Spool
 from pusula.readers.layouts import Layout
@@ -20,7 +21,7 @@ from pusula.store import bulk, imports, tables
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
-_ADVICE = "Nothing was stored. Mend the file, or pass --skip-bad to set bad rows aside."
+_ADVICE = "Nothing was stored. Fix the file, or pass --skip-bad to set bad rows aside."
 _PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
 _PROBLEM_SCHEMA = pa.schema((name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS)
 _RECORDED = ("timezone", "encoding", "decimal", "date_order", "sheet", "first_position", "delimiter")
@@ -49,6 +50,12 @@ class Report:
     versions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     first_problems: list[Problem] = field(default_factory=list)
+
+    def describe(self) -> str:
+        unit = {"events": "event", "users": "attribute value"}.get(self.kind, "row")
+        text = f"{'Dry run: would add' if self.dry_run else 'Added'} {phrasing.count(self.added, unit)}"
+        text += f"; {self.duplicates:,} already stored or repeated" if self.duplicates else ""
+        return f"{text} ({phrasing.some(self.versions, 4)})." if self.versions else f"{text}."
 
 
 class Importing:
@@ -105,14 +112,16 @@ class Importing:
 
     @contextmanager
     def transaction(self, settings: dict[str, Any], lock: str | None = None) -> Iterator[tuple[sa.Connection, int]]:
-        """Yields the connection and the import's id. The block adds rows and counts them in the report."""
+        """Yields the connection and the import's id. The block adds rows, and counts and notes to the report."""
         self.problems.check()
         report, read = self.report, self.options.read
         if read.shared:
             read.require_renames_applied()
+        for name in sorted(read.ignored - read.passed_over):
+            raise InputError(f'There is no column "{name}" to leave unread. Nothing was stored.')
         report.notes += [note for reader in self._readers for note in reader.notes]
         settings = {"map": dict(read.renames), **{name: getattr(read, name) for name in _RECORDED}, **settings}
-        settings["columns"] = ",".join(read.columns) or None
+        settings |= {"columns": ",".join(read.columns) or None, "ignore": sorted(read.ignored) or None}
         with self.workspace.database.write(lock) as connection:
             import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self._stream)
             yield connection, import_id
@@ -128,7 +137,10 @@ class Importing:
             for rows in self._bad_rows:
                 bulk.insert(connection, tables.set_aside_rows, rows, import_id=import_id)
             bad_digest = digest if report.set_aside else None
-            imports.count(connection, import_id, report.added, report.duplicates, report.set_aside, bad_digest)
+            counts = report.added, report.duplicates, report.set_aside
+            imports.count(connection, import_id, *counts, bad_digest, utc_now())
+            if not self._stream:
+                imports.set_notes(connection, import_id, report.notes)
             report.import_id = import_id
 
     def set_aside(self, problem: Problem) -> None:

@@ -34,6 +34,7 @@ def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Re
             reject = rejecting(table, reader.name, importing.problems)
             cause = "this user has another value for the same attribute and time"
             content.add(firsts(table, key, ["value"], reject, cause).drop_columns("line"))
+        importing.report.notes.append(f"Attributes: {', '.join(reader.ignored)}.")
         with importing.transaction({"content": content.digest}, "users") as (connection, import_id):
             if imports.latest_options(connection, "users").get("content") == content.digest:
                 importing.report.duplicates = content.spool.rows
@@ -43,5 +44,4 @@ def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Re
                     importing.report.added += bulk.insert(
                         connection, tables.user_attributes, table, import_id=import_id
                     )
-        importing.report.notes.append(f"Attributes: {', '.join(reader.ignored)}.")
         return importing.report

@@ -42,10 +42,11 @@ class Content:
         report = self._importing.report
         newest = datasets.newest(datasets.named(connection, label.name)).get(label)
         is_new = newest is None or (newest.digest, newest.details) != (self.digest, details)
-        version = (newest.version if newest else 0) + is_new
+        version = newest.version if newest and not is_new else datasets.next_version(connection, label)
         if label.kind != "training":
             report.versions.append(f"{label.model or label.name}@{version} {label.metric}".strip())
-        if not is_new:
+        if newest and not is_new:
+            datasets.record_repeat(connection, newest, import_id)
             report.duplicates += self.spool.rows
             return False
         dataset_id = datasets.add(

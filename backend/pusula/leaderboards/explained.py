@@ -1,5 +1,6 @@
 """One query's list on a leaderboard, rank by rank. Only the rows of a few queries are scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from pusula.errors import NotFoundError, suggestion
 from pusula.leaderboards.leaderboard import Board
 from pusula.ranking.explain import Explanation, explain
 from pusula.ranking.judged import judge_run
-from pusula.ranking.names import CORE, parse_metrics
+from pusula.ranking.metrics import Metric
 from pusula.store import datasets
 from pusula.workspace import Workspace
 
@@ -29,10 +30,12 @@ class Explained:
     next: str | None
 
 
-def explain_query(workspace: Workspace, name: str, model: str, query: str | None) -> Explained:
+def explain_query(
+    workspace: Workspace, name: str, model: str, query: str | None, metrics: Sequence[Metric]
+) -> Explained:
     """With no query given, it takes an early one on which the run has a hit."""
     with workspace.database.read() as connection:
-        board = Board(name, list(datasets.newest(datasets.named(connection, name)).values()))
+        board = Board.read(connection, name)
         item_files = datasets.item_files(connection)
     truth = board.one("truth")
     if truth is None or model not in board.runs:
@@ -54,4 +57,4 @@ def explain_query(workspace: Workspace, name: str, model: str, query: str | None
     place = queries.index(query).as_py()
     previous, following = (queries[n].as_py() if 0 <= n < len(queries) else None for n in (place - 1, place + 1))
     titles = dict(stored_items(workspace, item_files).titles)
-    return Explained(model, explain(lists, query, parse_metrics(CORE)), titles, previous, following)
+    return Explained(model, explain(lists, query, metrics), titles, previous, following)

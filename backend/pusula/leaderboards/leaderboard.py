@@ -1,6 +1,6 @@
 """Every model's newest run on a ground truth, scored, compared with the leader, and audited."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -16,9 +16,10 @@ from pusula.offline.evaluation import summarise_runs
 from pusula.offline.results import Conventions, Score, Summary
 from pusula.offline.scoring import ScoredRun, score_run, summarise
 from pusula.offline.second_truth import Agreement, SecondTruth
-from pusula.ranking.catalogue import build_catalogue
+from pusula.ranking.catalogue import Catalogue, build_catalogue
 from pusula.ranking.judged import judge_run
-from pusula.ranking.lists import build_interactions
+from pusula.ranking.lists import GroundTruth, Interactions, build_interactions
+from pusula.ranking.metrics import Metric
 from pusula.ranking.names import CORE, parse_metric, parse_metrics
 from pusula.ranking.position_bias import ClickSource
 from pusula.ranking.splits import Protocol
@@ -77,6 +78,17 @@ class Board:
         """None without a ground truth to score them on."""
         return {d.model: d for d in self.newest if d.kind == "run"} if self.one("truth") else {}
 
+    @property
+    def versions(self) -> frozenset[DataVersion]:
+        return frozenset(map(data_version, self.newest))
+
+    @classmethod
+    def read(cls, connection: sa.Connection, name: str) -> "Board":
+        stored = [each for each in datasets.named(connection, name) if each.kind in datasets.OFFLINE_KINDS]
+        truth = datasets.newest(stored).get(datasets.Label("truth", name))
+        own = (d for d in stored if d.kind != "training" or (truth and d.digest == truth.details.training))
+        return cls(name, list(datasets.newest(list(own)).values()))
+
 
 @dataclass(frozen=True)
 class BoardInputs:
@@ -90,10 +102,7 @@ class BoardInputs:
 
 
 def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
-    boards = []
-    for name in datasets.truth_names(connection):
-        newest = datasets.newest(datasets.named(connection, name)).values()
-        boards.append(Board(name, [dataset for dataset in newest if dataset.kind in datasets.OFFLINE_KINDS]))
+    boards = [Board.read(connection, name) for name in datasets.truth_names(connection)]
     boards.sort(key=lambda board: -max(dataset.id for dataset in board.newest))
     models = {board.name: set(board.runs) for board in boards}
 
@@ -120,18 +129,16 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
     evaluation = audit = None
     scored: dict[str, ScoredRun] = {}
     if stored:
-        truth, side = stored_truth(workspace, stored), board.one("training")
-        training = build_interactions(workspace.copy.rows(side)) if side and stored.details.training else None
+        truth, training = stored_truth(workspace, stored), training_of(workspace, board)
         metrics, catalogue = parse_metrics(_METRICS), build_catalogue(truth, training)
         auditor = Auditor(truth, training, None)
         for model, dataset in board.runs.items():
             lists = judge_run(truth, stored_run(workspace, dataset))
             scored[model] = score_run(lists, metrics, catalogue, curves=True)
             auditor.add(model, lists, dataset.details.trained_until)
-        scored = dict(sorted(scored.items(), key=lambda item: (-item[1].values[RANKED_BY].mean(), item[0])))
         if scored:
-            conventions = Conventions(min_grade=truth.min_grade, judged_only=False, test="t", alpha=ALPHA)
-            evaluation = summarise_runs(scored, metrics, conventions, catalogue, baseline_is_leader=True)
+            evaluation = against_the_leader(scored, RANKED_BY, metrics, truth, catalogue)
+            scored = {model: scored[model] for model in evaluation.runs}
         audit = auditor.report(
             now, [a for peer in inputs.peers for a in _agreements(workspace, board.name, scored, peer)]
         )
@@ -161,6 +168,20 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
     )
 
 
+def training_of(workspace: Workspace, board: Board) -> Interactions | None:
+    side = board.one("training")
+    return build_interactions(workspace.copy.rows(side)) if side else None
+
+
+def against_the_leader(
+    scored: Mapping[str, ScoredRun], by: str, metrics: Sequence[Metric], truth: GroundTruth, catalogue: Catalogue
+) -> Summary:
+    """The runs with the highest value of `by` first, each compared with the first."""
+    ranked = dict(sorted(scored.items(), key=lambda item: (-(item[1].result.metrics[by].mean or 0), item[0])))
+    conventions = Conventions(min_grade=truth.min_grade, judged_only=False, test="t", alpha=ALPHA)
+    return summarise_runs(ranked, metrics, conventions, catalogue, baseline_is_leader=True)
+
+
 def _agreements(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun], peer: Board) -> list[Agreement]:
     truth = stored_truth(workspace, next(dataset for dataset in peer.newest if dataset.kind == "truth"))
     second = SecondTruth(peer.name, truth, parse_metric(RANKED_BY))
@@ -169,8 +190,13 @@ def _agreements(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun]
     return second.agreements(name, RANKED_BY, {model: run.values[RANKED_BY] for model, run in scored.items()})
 
 
+def leaderboard_names(connection: sa.Connection) -> list[str]:
+    """Without those whose every import has been undone."""
+    return sorted(set(results.summary_names(connection, "leaderboard")) & set(datasets.truth_names(connection)))
+
+
 def stored_leaderboard(connection: sa.Connection, truth: str) -> Leaderboard:
     document = results.summary(connection, "leaderboard", truth)
-    if document is None:
+    if document is None or truth not in datasets.truth_names(connection):
         raise NotFoundError(f'There is no leaderboard for "{truth}". The worker makes one after an import.')
     return LEADERBOARD.validate_python(document)

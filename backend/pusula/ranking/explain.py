@@ -39,8 +39,10 @@ class Explanation:
     query: str
     relevant: int
     steps: list[Step]
+    # Relevant items that are not among the steps; and the ranks of those that come further down the list.
     missed: list[str]
     workings: list[Working]
+    below: dict[str, int]
 
 
 def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanation:
@@ -91,4 +93,6 @@ def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanat
     ]
     wanted = truth.items.take(truth.item[(truth.query == query) & truth.is_relevant(truth.grade)]).to_pylist()
     shown = {step.item for step in steps}
-    return Explanation(query_id, len(wanted), steps, [item for item in wanted if item not in shown], workings)
+    later = np.sort(lists.row[mine & lists.hit & (lists.rank > depth)])
+    below = dict(zip(run.items.take(run.item[later]).to_pylist(), run.rank[later].tolist(), strict=True))
+    return Explanation(query_id, len(wanted), steps, [item for item in wanted if item not in shown], workings, below)

@@ -101,7 +101,7 @@ def _follow(value: object, steps: list[str], *, by_key: bool = True) -> tuple[An
         if isinstance(value, list):
             if step.isdigit():
                 value = value[int(step)] if int(step) < len(value) else None
-            elif by_key and value and all(map(_is_keyed, value)):
+            elif by_key and value and all(map(is_keyed, value)):
                 value = next((each["value"] for each in value if step in (each.get("key"), each.get("name"))), None)
                 value = _unwrapped(value) if place == len(steps) - 1 else value
             else:
@@ -118,7 +118,7 @@ def _leaf(member: object, steps: list[str]) -> object:
     return None if rest else value
 
 
-def _is_keyed(member: object) -> bool:
+def is_keyed(member: object) -> bool:
     return isinstance(member, dict) and member.keys() in ({"key", "value"}, {"name", "value"})
 
 

@@ -1,17 +1,20 @@
 """The start of a file, so that a person can say which column is which before it is imported."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from pusula.errors import InputError
 from pusula.readers.formats import raw_rows
 from pusula.readers.layouts import Layout
+from pusula.readers.nested import from_cell, is_keyed
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.reading import Reading
 from pusula.readers.values import parse_text
 
-_ROWS = 8
+_ROWS, _PATHS, _DEEPEST = 8, 200, 6
 
 
 @dataclass(frozen=True)
@@ -22,22 +25,42 @@ class Preview:
     matched: dict[str, str]
     # Our columns that the file needs and lacks. Where any of several would do, all are listed.
     lacking: list[str]
+    # What one of ours can be read from: the columns, and paths to the fields inside them.
+    sources: list[str]
 
 
 def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Preview:
     """Bad rows are passed over. A file that cannot be read at all raises InputError."""
-    header, rows = list[str](), list[list[str]]()
+    header, rows, paths = list[str](), list[list[str]](), dict[str, None]()
     with path.open("rb") as file:
         for raw in raw_rows(file, Reading(name, layout, options, Problems(), as_written=True)):
             cells = [parse_text(column[:_ROWS]).values.fill_null("").to_pylist() for column in raw.columns]
             header, rows = raw.header, [list(row) for row in zip(*cells, strict=True)]
+            paths = dict.fromkeys(
+                p for row in rows for n, c in zip(header, row, strict=True) for p in _paths(n, from_cell(c))
+            )
             if rows:
                 break
     try:
-        matched = {ours: header[place] for ours, place in layout.match(header, options.renames).items()}
+        read = [each for each in header if each not in options.ignored]
+        matched = {ours: read[place] for ours, place in layout.match(read, options.renames).items()}
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     lacking = [column.name for column in layout.missing(matched)]
-    return Preview(
-        header, rows, matched, [*lacking, *(layout.one_of if matched.keys().isdisjoint(layout.one_of) else ())]
-    )
+    lacking += layout.one_of if matched.keys().isdisjoint(layout.one_of) else ()
+    return Preview(header, rows, matched, lacking, list(dict.fromkeys([*filter(None, header), *islice(paths, _PATHS)])))
+
+
+def _paths(name: str, value: object, depth: int = 0) -> Iterator[str]:
+    if depth < _DEEPEST and isinstance(value, list):
+        for member in value[:_ROWS]:
+            yield from (
+                [f"{name}.{member.get('key', member.get('name'))}"]
+                if is_keyed(member)
+                else _paths(name, member, depth + 1)
+            )
+    elif depth < _DEEPEST and isinstance(value, dict):
+        for field, inner in value.items():
+            yield from _paths(f"{name}.{field}", inner, depth + 1)
+    elif depth:
+        yield name

@@ -34,11 +34,14 @@ class Problems:
         self.units: dict[str, str] = {}
         # The files of each input that is a folder. Its lines count on from one multiple of LINES_APART in each.
         self.parts: dict[str, list[str]] = {}
+        # What was sent by HTTP, by line. A line's first problem keeps all of it, and not only the row that was read.
+        self.sent: dict[int, object] = {}
 
     def add(self, file: str, line: int, column: str | None, cause: str, row: object) -> None:
         self.count += 1
         file, line = self._in_part(file, line)
         if self._set_aside:
+            row = self.sent.pop(line, row)
             self._set_aside(Problem(file, line, column and _printable(column), _printable(cause), _content(row)))
         elif len(self._first) < _SHOWN or (file, line) < (self._first[-1].file, self._first[-1].line):
             problem = Problem(file, line, column, _printable(cause), "")

@@ -1,7 +1,7 @@
 """What every format is given, and what it hands over before its columns are named and typed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -44,15 +44,22 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     # Such as "::". A space stands for any run of spaces and tabs.
     delimiter: str | None = None
+    # The file's columns that are not to be read.
+    ignored: frozenset[str] = frozenset()
     # The file's name for an event type, to ours. It tells which records are lists of impressions.
     types: Mapping[str, str] = field(default_factory=dict)
     # For JSON whose objects are in another protocol.
     translate: Callable[[object], Message] | None = None
     # Filled in as files are read: the renames that found their column.
     applied: set[str] = field(default_factory=set, compare=False)
+    # And those of the ignored columns that were there.
+    passed_over: set[str] = field(default_factory=set, compare=False)
 
     def __post_init__(self) -> None:
         """`--map items=recs --map item_id=sku` is another way to write `--map item_id=recs.sku`."""
+        _check_encoding(self.encoding)
+        for theirs in self.ignored & set(self.renames.values()):
+            raise InputError(f'The column "{theirs}" is both mapped and left unread. Choose one.')
         renames = dict(self.renames)
         if listed := renames.pop("items", None):
             inner = renames.get("item_id", "").removeprefix(f"{listed}.")
@@ -76,6 +83,19 @@ class RawRows:
     others: pa.Array | None = None
     # Lists and nested fields have been taken apart.
     is_flat: bool = False
+
+    def without(self, names: frozenset[str]) -> "RawRows":
+        kept = [place for place, name in enumerate(self.header) if name not in names]
+        return replace(self, header=[self.header[n] for n in kept], columns=[self.columns[n] for n in kept])
+
+
+def _check_encoding(name: str | None) -> None:
+    """Python also has codecs that are not for text, or that work only on host names."""
+    try:
+        if (name and "a\n.".encode(name).decode(name, "replace") != "a\n.") or (name or "").lower() == "punycode":
+            raise LookupError
+    except (LookupError, ValueError):
+        raise InputError(f'Unknown encoding "{name}". Use a name such as utf-8 or cp1252.') from None
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:

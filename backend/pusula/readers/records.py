@@ -124,6 +124,7 @@ def _our_names(fields: Sequence[str], reading: Reading) -> dict[int, str]:
     if reading.as_written:
         return {}
     renames = reading.options.renames
+    fields = ["" if name in reading.options.ignored else name for name in fields]
     # A grade keeps its own name, since a rating is not read like the others.
     return {
         place: renames.get(ours, fields[place] if ours == "grade" else ours)

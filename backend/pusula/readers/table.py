@@ -1,6 +1,5 @@
 """The one way in: every import, `pusula eval` and the Python API read through a Reader."""
 
-import codecs
 import io
 import json
 import re
@@ -144,6 +143,7 @@ class Reader:
             raise InputError(f"{path}: {error.strerror or error}.") from None
 
     def _require_same_columns(self, header: list[str], name: str, first: str) -> None:
+        header = [each for each in header if each not in self.options.ignored]
         self._reading(name).has_columns(header)
         found = self.layout.match(header, self.options.renames)
         for column in self.layout.columns:
@@ -152,7 +152,9 @@ class Reader:
 
     def _tables(self, raw_rows: Iterator[RawRows]) -> Iterator[pa.Table]:
         waiting: deque[RawRows] = deque()
-        for raw in raw_rows:
+        for whole in raw_rows:
+            raw = whole.without(self.options.ignored)
+            self.options.passed_over.update(self.options.ignored.intersection(whole.header))
             if raw.header and not self.theirs:
                 self._match(raw)
             self._watch(raw, dates=bool(waiting))
@@ -327,12 +329,6 @@ def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
                 f'--map {ours}=...: a {layout.name} file has no column "{ours}".{suggestion(ours, known)} '
                 f"Write --map OURS=THEIRS, where ours is one of {', '.join(known)}."
             )
-    try:
-        if options.encoding:
-            b"".decode(options.encoding)
-            codecs.getincrementaldecoder(options.encoding)
-    except LookupError:
-        raise InputError(f'Unknown encoding "{options.encoding}". Use a name such as cp1252.') from None
     return time_zone(options.timezone)
 
 

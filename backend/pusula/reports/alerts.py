@@ -83,7 +83,7 @@ def _document(experiment: Experiment, analysis: Analysis, news: dict[str, str], 
     spec, kind = experiment.spec, kind_of(analysis.verdict)
     finding = f"{spec.key} {phrasing.listing(list(news.values()))}"
     if kind is VerdictKind.REVERSAL:
-        told = items.disagreement(spec, analysis, site)
+        told = items.disagreement(experiment, analysis, site)
     else:
         faults = [check for check in analysis.health.checks if check.status in ("warning", "alarm")]
         facts = [(check.title, f"{check.explanation} {check.shareable_advice}") for check in faults]

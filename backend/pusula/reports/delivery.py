@@ -1,27 +1,50 @@
 """Send what is owed, one recipient at a time, and record each attempt."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
+import sqlalchemy as sa
+
+from pusula import phrasing
 from pusula.errors import BusyError, InputError
-from pusula.reports.channels import Channel
-from pusula.store import deliveries, reports
+from pusula.reports import formats
+from pusula.reports.channels import open_channel
+from pusula.reports.subscribing import is_same_owner
+from pusula.store import deliveries, experiments, reports
 from pusula.workspace import Workspace
 
 
 class UndeliveredError(BusyError):
-    """The worker tries again later."""
+    """The worker tries again later. Viewers read a job's error, so it names no recipient."""
 
 
 def deliver(workspace: Workspace, delivery_id: int, now: datetime) -> None:
     with workspace.database.read() as connection:
-        parcel = deliveries.parcel(connection, delivery_id)
-    if parcel is None:
-        return
+        if (parcel := deliveries.parcel(connection, delivery_id)) is None:
+            return
+        news = decided_since(connection, parcel.written_at, parcel.experiments, parcel.owner)
+    message, site = formats.with_notice(parcel.message, news) if news else parcel.message, workspace.settings.public_url
     try:
-        error = Channel(parcel.url).send(parcel.message, parcel.recipient, is_alert=parcel.is_alert)
+        error = open_channel(parcel.url).send(message, parcel.recipient, site, is_alert=parcel.is_alert)
     except InputError as refusal:
         error = str(refusal)
     with workspace.database.write(reports.LOCK) as connection:
         deliveries.record_attempt(connection, delivery_id, error, now)
     if error:
-        raise UndeliveredError(f"Not delivered to {parcel.recipient or parcel.target}: {error}")
+        raise UndeliveredError(
+            f"Not delivered to subscription {parcel.subscription}. An admin can read why under Settings, "
+            "or with pusula subscription attempts."
+        )
+
+
+def decided_since(
+    connection: sa.Connection, written_at: datetime, keys: Iterable[str], owner: str | None
+) -> str | None:
+    """What a reader must know of a message that is read late, since its advice may be overtaken."""
+    found = filter(None, (experiments.find(connection, key) for key in keys))
+    decided = [
+        f"{each.spec.key} ({each.decision.label})"
+        for each in found
+        if each.decision and each.decision.at > written_at and (owner is None or is_same_owner(owner, each.spec.owner))
+    ]
+    return f"Decided since this was written, so no advice on it holds: {phrasing.some(decided)}." if decided else None

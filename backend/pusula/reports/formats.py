@@ -1,6 +1,7 @@
 """A document as HTML, Markdown, plain text and PDF."""
 
 import base64
+import html
 import json
 import re
 from dataclasses import asdict
@@ -44,6 +45,14 @@ def as_message(document: Document) -> Message:
     """The HTML needs nothing outside itself, and is styled inline, as mail programs want."""
     digest = {"text": _render("txt", document, brief=False), "brief": _render("txt", document, brief=True)}
     return Message(document.subject, _render("html", document, tones=_TONES), digest)
+
+
+def with_notice(message: Message, notice: str) -> Message:
+    """With a line above everything else."""
+    ink, ground = _TONES["care"]
+    line = f'<p style="margin:0 0 14px;padding:6px 12px;background:{ground};color:{ink}">{html.escape(notice)}</p>'
+    page = re.sub(r'<div role="main"[^>]*>', lambda found: found[0] + line, message.html, count=1)
+    return Message(message.subject, page, {form: f"{notice}\n\n{text}" for form, text in message.digest.items()})
 
 
 def as_markdown(document: Document) -> str:

@@ -15,6 +15,7 @@ from pusula.analysis.track_record import read_observations, records_of
 from pusula.errors import BusyError, InputError
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.reports.product import ProductWeeks, product_weeks
+from pusula.reports.subscribing import owners
 from pusula.reports.weeks import Week
 from pusula.store import datasets, experiments, imports, properties, reports
 from pusula.workspace import Workspace
@@ -25,7 +26,7 @@ RECENT = timedelta(weeks=4)
 
 @dataclass(frozen=True)
 class Standing:
-    # Without a decision that came later.
+    # With any decision up to the time of writing, so that no advice is given on what is settled.
     experiment: Experiment
     status: Status
     analysis: Analysis | None
@@ -40,7 +41,8 @@ class Standing:
 
     @property
     def needs_decision(self) -> bool:
-        return needs_decision(self.status, self.analysis.verdict if self.analysis else None)
+        verdict = self.analysis.verdict if self.analysis else None
+        return self.experiment.decision is None and needs_decision(self.status, verdict)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Gathered:
     set_aside: list[imports.Import]
     records: list[Record]
     product: ProductWeeks
+    owners: list[str]
 
 
 def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
@@ -65,18 +68,19 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
         said = reports.standings(connection, str(week.shifted(-1)))
         observations = {each.experiment: each for each in read_observations(connection)}
         set_aside = imports.set_aside_between(connection, week.start, as_of)
-        simulated = properties.is_simulated(connection)
+        simulated, known = properties.is_simulated(connection), owners(connection)
     for experiment, began, ended in every:
         key = experiment.spec.key
         if ended is None or ended > as_of:
             observations.pop(key, None)
-        if experiment.decision and experiment.decision.at >= as_of:
+        if experiment.decision and experiment.decision.at > now:
             experiment = replace(experiment, decision=None)
         if began is None or began >= as_of or (experiment.decision and experiment.decision.at < week.start):
             continue
         is_new = week.start - RECENT <= experiment.history[0].at < as_of
-        if ended and ended < week.start - RECENT and not (is_new or experiment.decision):
-            forgotten.append((experiment, kind_of(verdicts.get(key))))
+        is_decided_then = experiment.decision is not None and experiment.decision.at < as_of
+        if ended and ended < week.start - RECENT and not (is_new or is_decided_then):
+            forgotten += [] if experiment.decision else [(experiment, kind_of(verdicts.get(key)))]
             continue
         standing = _standing(workspace, experiment, as_of, now)
         if key in said:
@@ -90,7 +94,7 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     primary = {experiment.spec.online.metric for experiment, _, _ in every}
     records = sorted(records_of(list(observations.values())), key=lambda record: record.online_metric not in primary)
     return Gathered(
-        week, as_of, simulated, standings, forgotten, set_aside, records, product_weeks(workspace, week, as_of)
+        week, as_of, simulated, standings, forgotten, set_aside, records, product_weeks(workspace, week, as_of), known
     )
 
 
@@ -104,7 +108,8 @@ def _span(connection: sa.Connection, experiment: Experiment) -> tuple[datetime |
 
 
 def _standing(workspace: Workspace, experiment: Experiment, as_of: datetime, now: datetime) -> Standing:
-    status = experiment.status(as_of)
+    is_later = experiment.decision is not None and experiment.decision.at >= as_of
+    status = (replace(experiment, decision=None) if is_later else experiment).status(as_of)
     try:
         return Standing(experiment, status, analysis_as_of(workspace, experiment.spec.key, as_of, now))
     except (sa.exc.SQLAlchemyError, BusyError, OSError, duckdb.IOException):

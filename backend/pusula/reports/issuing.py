@@ -26,7 +26,9 @@ def issue_report(workspace: Workspace, week: Week, now: datetime) -> None:
     with workspace.database.read() as connection:
         readers = [each for each in subscriptions.every(connection) if each.reports]
         owners = {None, *(each.owner for each in readers)}
-        unsent = [owner for owner in owners if not ((found := reports.find(connection, name, owner)) and found.sent)]
+        unsent = [
+            owner for owner in owners if not ((found := reports.find(connection, name, owner)) and found.is_final)
+        ]
     gathered = gather(workspace, week, now) if unsent else None
     editions = {owner: _edition(workspace, gathered, owner) for owner in unsent if gathered}
     with workspace.database.write(reports.LOCK) as connection:

@@ -44,7 +44,7 @@ def amendments(experiment: Experiment) -> list[tuple[str, str]]:
     return [("After the start", change.describe()) for change in experiment.caveats[-_MOST_AMENDMENTS:]]
 
 
-def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> Item:
+def disagreement(experiment: Experiment, analysis: Analysis, site: str | None) -> Item:
     """The chart's numbers are also in the text, for readers who see no images."""
     pair, labels = analysis.verdict.pairs[0], analysis.provenance.spec.labels
     numbers = "; ".join(
@@ -53,11 +53,12 @@ def disagreement(spec: ExperimentSpec, analysis: Analysis, site: str | None) -> 
     )
     facts = [(f"{labels[pair.variant]} against {labels[pair.against]}", f"{numbers}."), counted(analysis)]
     if cause := next((cause for cause in analysis.causes if cause.status == "found"), None):
-        facts += [("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"), ("Next step", cause.next_step)]
+        facts.append(("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"))
+        facts += [] if experiment.decision else [("Next step", cause.next_step)]
     else:
         facts.append(("Likeliest cause", cause_finding(analysis)))
     text, kind = f"{finding(analysis)}.", kind_of(analysis.verdict)
-    return item(spec, kind, site, text, chart=chart.draw(analysis), facts=facts)
+    return item(experiment.spec, kind, site, text, chart=chart.draw(analysis), facts=facts)
 
 
 def subject_line(text: str, simulated: bool) -> str:

@@ -1,54 +1,125 @@
-"""Add and remove subscriptions. Each change goes in the audit log; with no actor, it came from the command line."""
+"""Add, change, test and remove subscriptions. Each change goes in the audit log under `actor`."""
 
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, get_args
 
+import sqlalchemy as sa
 from pydantic import Field, SecretStr
 
-from pusula.errors import ConflictError, InputError
+from pusula import phrasing
+from pusula.errors import ConflictError, InputError, suggestion
 from pusula.experiments.fields import Definition, Name
-from pusula.reports.channels import Channel
-from pusula.store import audit, reports, subscriptions
-from pusula.store.database import Database
+from pusula.reports.channels import Apprised, Posted, open_channel
+from pusula.reports.destinations import MailServer, Service, posting_url
+from pusula.store import audit, deliveries, experiments, job_runs, reports, subscriptions
+from pusula.store.database import Database, hold
+from pusula.store.reports import Message
 from pusula.store.subscriptions import Subscription
+
+DELIVERY_JOB = "delivery"
+_Secret = Annotated[SecretStr | None, Field(max_length=4000)]
+_TRIAL = "This is a test of a subscription. Reports and alerts from Pusula will arrive here."
 
 
 class NewSubscription(Definition):
-    url: Annotated[SecretStr, Field(max_length=4000, description="An Apprise URL. It is never shown again.")]
+    """Give one of mail, slack, teams, webhook and url. It is never shown again. A change may leave it out."""
+
+    mail: MailServer | None = None
+    slack: _Secret = Field(None, description="The address of an incoming webhook.")
+    teams: _Secret = Field(None, description="The address of a workflow.")
+    webhook: _Secret = Field(None, description="A web address, to which JSON is posted.")
+    url: _Secret = Field(None, description="An Apprise URL, or any of those addresses.")
     name: Name | None = Field(None, description="Tells it from others to the same service.")
     owner: Name | None = Field(None, description="Only the experiments of this owner.")
     reports: bool = True
     alerts: bool = True
 
 
+@dataclass(frozen=True)
+class Trial:
+    # The recipients that the test reached, and why each other one was not reached.
+    reached: list[str]
+    failed: dict[str, str]
+    # How many messages that it was owed are now queued.
+    queued: int
+
+    def describe(self) -> str:
+        told = [f"The test reached {phrasing.some(self.reached)}."] if self.reached else []
+        told += [f"It did not reach {name}: {why.rstrip('.')}." for name, why in list(self.failed.items())[:3]]
+        told += [f"Nor did it reach {len(self.failed) - 3:,} more."] if len(self.failed) > 3 else []
+        return " ".join([*told, *_queued(self.queued)])
+
+
+@dataclass(frozen=True)
+class Changed:
+    subscription: Subscription
+    notes: list[str]
+
+
 def subscribe(database: Database, new: NewSubscription, actor: str, now: datetime) -> Subscription:
-    if not (new.reports or new.alerts):
-        raise InputError("A subscription needs reports, alerts or both.")
-    url = new.url.get_secret_value().strip()
-    channel = Channel(url)
     with database.write(reports.LOCK) as connection:
-        for other in subscriptions.with_url(connection, url):
-            if is_same_owner(other.owner, new.owner) and (other.reports & new.reports or other.alerts & new.alerts):
-                raise ConflictError(f"Subscription {other.id} already sends there. Remove it first to change it.")
-        added = subscriptions.add(
-            connection,
-            url=url,
-            target=channel.target,
-            recipients=channel.recipients,
-            created_at=now,
-            **new.model_dump(exclude={"url"}),
-        )
+        added = subscriptions.add(connection, created_at=now, **_columns(connection, new, None))
         audit.record(connection, actor, "subscription", str(added.id), f"Added: {describe(added)}.", now)
     return added
+
+
+def change(database: Database, subscription_id: int, new: NewSubscription, actor: str, now: datetime) -> Changed:
+    """What it is still owed goes to its new destination."""
+    with database.write(reports.LOCK) as connection:
+        before = subscriptions.get(connection, subscription_id)
+        after = subscriptions.update(connection, before.id, **_columns(connection, new, before))
+        is_same_reader = is_same_owner(before.owner, after.owner)
+        dropped = deliveries.readdress(
+            connection,
+            after.id,
+            now,
+            reports_due=after.reports and is_same_reader,
+            alerts_due=after.alerts and is_same_reader,
+        )
+        _forget_runs(connection, dropped)
+        notes = _queued(_queue_owed(connection, after.id, now))
+        if dropped and not is_same_reader:
+            notes.append("What it was owed was written for other experiments, and is not sent.")
+        audit.record(connection, actor, "subscription", str(after.id), f"Changed to: {describe(after)}.", now)
+    return Changed(after, notes)
+
+
+def try_out(database: Database, subscription_id: int, site: str | None, actor: str, now: datetime) -> Trial:
+    """Send a test to each recipient now. If it arrives, what the subscription is owed is queued."""
+    with database.read() as connection:
+        found = subscriptions.get(connection, subscription_id)
+        url = subscriptions.url_of(connection, found.id)
+    message = Message("A test from Pusula", f"<p>{_TRIAL}</p>", {"text": _TRIAL, "brief": _TRIAL})
+    errors = {
+        each or found.label: open_channel(url).send(message, each, site, is_alert=False)
+        for each in open_channel(url).recipients
+    }
+    reached, failed = [name for name in errors if not errors[name]], {name: why for name, why in errors.items() if why}
+    with database.write(reports.LOCK) as connection:
+        said = f"Tested: {len(reached)} of {len(errors)} arrived."
+        audit.record(connection, actor, "subscription", str(found.id), said, now)
+        return Trial(reached, failed, _queue_owed(connection, found.id, now) if reached else 0)
 
 
 def unsubscribe(database: Database, subscription_id: int, actor: str, now: datetime) -> Subscription:
     """What it has not yet been sent is dropped."""
     with database.write(reports.LOCK) as connection:
         removed = subscriptions.get(connection, subscription_id)
+        _forget_runs(connection, deliveries.owed(connection, subscription=removed.id))
         subscriptions.remove(connection, removed.id)
         audit.record(connection, actor, "subscription", str(removed.id), f"Removed: {describe(removed)}.", now)
     return removed
+
+
+def destination_of(connection: sa.Connection, subscription_id: int) -> MailServer | Service | None:
+    """None for another of Apprise's services."""
+    channel = open_channel(subscriptions.url_of(connection, subscription_id))
+    if isinstance(channel, Posted):
+        return channel.service
+    return channel.mail_server if isinstance(channel, Apprised) and channel.is_mail else None
 
 
 def describe(subscription: Subscription) -> str:
@@ -59,3 +130,75 @@ def describe(subscription: Subscription) -> str:
 
 def is_same_owner(one: str | None, other: str | None) -> bool:
     return (one or "").casefold() == (other or "").casefold()
+
+
+def owners(connection: sa.Connection) -> list[str]:
+    return sorted({each.spec.owner for each in experiments.every(connection) if each.spec.owner})
+
+
+def unknown_owner(owner: str | None, known: Iterable[str]) -> str | None:
+    names = list(known)
+    if owner is None or any(is_same_owner(owner, each) for each in names):
+        return None
+    return f'No experiment has the owner "{owner}".{suggestion(owner, names)}'
+
+
+def _columns(connection: sa.Connection, new: NewSubscription, before: Subscription | None) -> dict[str, object]:
+    if not (new.reports or new.alerts):
+        raise InputError("A subscription needs reports, alerts or both.")
+    channel = open_channel(url := _url(connection, new, before))
+    for other in subscriptions.with_url(connection, url):
+        shares = other.reports & new.reports or other.alerts & new.alerts
+        if other != before and is_same_owner(other.owner, new.owner) and shares:
+            raise ConflictError(f"Subscription {other.id} already sends there. Change that one instead.")
+    columns = new.model_dump(include={"name", "owner", "reports", "alerts"})
+    return columns | {"url": url, "target": channel.target, "recipients": channel.recipients}
+
+
+def _url(connection: sa.Connection, new: NewSubscription, before: Subscription | None) -> str:
+    urls = [posting_url(each, given.get_secret_value()) for each in get_args(Service) if (given := getattr(new, each))]
+    if mail := new.mail:
+        old = destination_of(connection, before.id) if before else None
+        # A stored password goes only to the server that it was given for.
+        if isinstance(old, MailServer) and not mail.password and (old.host, old.login) == (mail.host, mail.login):
+            mail = mail.model_copy(update={"password": old.password})
+        urls.append(subscriptions.url_of(connection, before.id) if before and old == mail else mail.url)
+    if new.url:
+        urls.append(url := new.url.get_secret_value().strip())
+        _refuse_broken_login(url)
+    if before and not urls:
+        return subscriptions.url_of(connection, before.id)
+    if len(urls) != 1:
+        raise InputError("Say where it goes: to one of mail, Slack, Teams, a webhook or an Apprise URL.")
+    return urls[0]
+
+
+def _refuse_broken_login(url: str) -> None:
+    """Apprise takes such a URL, and reads another password or host from it."""
+    channel, login = open_channel(url), re.split("[/?]", url.partition("//")[2])[0].rpartition("@")[0]
+    if (
+        isinstance(channel, Apprised)
+        and channel.is_mail
+        and (re.search("[@#]|:.*:", login) or not channel.mail_server.host)
+    ):
+        raise InputError(
+            "The mail URL's login or server cannot be read. In a login or a password, write @ as %40, # as %23, "
+            "/ as %2F and : as %3A. Or use the fields for mail, under Settings or with pusula subscription add-mail."
+        )
+
+
+def _queue_owed(connection: sa.Connection, subscription_id: int, now: datetime) -> int:
+    hold(connection, job_runs.LOCK)
+    owed = deliveries.owed(connection, subscription=subscription_id)
+    return len([job_runs.enqueue(connection, DELIVERY_JOB, str(number), now) for number in owed])
+
+
+def _forget_runs(connection: sa.Connection, numbers: list[int]) -> None:
+    hold(connection, job_runs.LOCK)
+    job_runs.forget(connection, DELIVERY_JOB, list(map(str, numbers)))
+
+
+def _queued(count: int) -> list[str]:
+    return [f"{phrasing.count(count, 'message that it was owed is', 'messages that it was owed are')} queued."] * bool(
+        count
+    )

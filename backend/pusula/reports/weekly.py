@@ -13,7 +13,7 @@ from pusula.reports import items
 from pusula.reports.document import Document, Item, Section
 from pusula.reports.gathering import Gathered, Standing
 from pusula.reports.product import product_section
-from pusula.reports.subscribing import is_same_owner
+from pusula.reports.subscribing import is_same_owner, unknown_owner
 
 # A section tells of this many experiments in full, and names the rest.
 _IN_FULL = 25
@@ -83,11 +83,15 @@ class Weekly:
             if harmed := analysis.verdict.harmed_guardrails:
                 return f"{key} harmed {phrasing.listing(harmed)}"
             return f"{key}: {items.finding(analysis)}"
+        if unknown_owner(self._owner, self._gathered.owners):
+            return f'No experiment has the owner "{self._owner}"'
         if self._problems:
             return f"No new verdict, but {phrasing.count(len(self._problems), 'data problem')}"
         return "A quiet week: nothing changed, and nothing new needs a decision"
 
     def _summary(self) -> str:
+        if unknown := unknown_owner(self._owner, self._gathered.owners):
+            return f"{unknown} So this report covers none. An admin can change the subscription under Settings."
         counts = (
             (len(self._to_decide), "decision is needed", "decisions are needed"),
             (len(self._changed), "verdict changed", "verdicts changed"),
@@ -136,7 +140,7 @@ class Weekly:
 
     def _disagreements(self) -> Section:
         shown, rest = self._disagreeing[:_IN_FULL], self._disagreeing[_IN_FULL:]
-        told = [items.disagreement(each.experiment.spec, analysis, self._site) for each, analysis in shown]
+        told = [items.disagreement(each.experiment, analysis, self._site) for each, analysis in shown]
         return Section(
             "Where offline and online disagree", told, _others([each.experiment.spec.key for each, _ in rest])
         )
@@ -148,13 +152,14 @@ class Weekly:
         outlook, end = each.analysis.outlook, each.experiment.spec.end
         facts = [("Planned end", self._day_before(end))] if end else []
         facts += [items.counted(each.analysis), *([] if each.needs_decision else items.amendments(each.experiment))]
-        return self._item(each, f"{phrasing.count(users, 'user')} so far. {outlook.summary}", facts)
+        ahead = "It has since been decided." if each.experiment.decision else outlook.summary
+        return self._item(each, f"{phrasing.count(users, 'user')} so far. {ahead}", facts)
 
     def _decided(self, each: Standing) -> Item | None:
         if (decision := each.experiment.decision) is None:
             return None
-        what = " ".join(filter(None, [decision.action.capitalize(), decision.variant]))
-        return self._item(each, f"{what}: {decision.reason}", items.amendments(each.experiment))
+        late = [("Decided", "After the end of this week.")] if decision.at >= self._gathered.as_of else []
+        return self._item(each, decision.describe(), [*late, *items.amendments(each.experiment)])
 
     def _find_problems(self) -> list[Item]:
         found = []

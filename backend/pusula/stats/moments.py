@@ -61,6 +61,13 @@ class Moments:
         y, d, yy, yd, dd = sums
         return cls.from_sums(users, nonzero, np.array([y, d, 0, 0]), np.pad([[yy, yd], [yd, dd]], (0, 2)))
 
+    @classmethod
+    def unpacked(cls, numbers: Sequence[float]) -> Self:
+        return cls(int(numbers[0]), int(numbers[1]), np.array(numbers[2:6]), np.reshape(numbers[6:], (4, 4)))
+
+    def packed(self) -> list[float]:
+        return [self.users, self.nonzero, *self.mean.tolist(), *self.scatter.ravel().tolist()]
+
     def __add__(self, other: "Moments") -> "Moments":
         if not self.users or not other.users:
             return self if self.users else other

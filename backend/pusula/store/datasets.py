@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pusula.ranking.position_bias import ClickSource
 from pusula.ranking.splits import Protocol
 from pusula.store import tables
-from pusula.store.tables import datasets, pins
+from pusula.store.tables import datasets, imports, pins, repeated_datasets
 
 DatasetKind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
 
@@ -24,6 +24,15 @@ ROW_TABLES = {
     "outcomes": tables.outcomes,
     "items": tables.items,
 }
+_HOLDER = imports.alias()
+_IN_FORCE = sa.or_(
+    sa.exists().where(imports.c.id == datasets.c.import_id, imports.c.undone_at.is_(None)),
+    sa.exists().where(
+        repeated_datasets.c.dataset_id == datasets.c.id,
+        _HOLDER.c.id == repeated_datasets.c.import_id,
+        _HOLDER.c.undone_at.is_(None),
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,16 @@ class Dataset(Label):
     def reference(self) -> str:
         return f"{self.model or self.name}@{self.version}"
 
+    def describe(self) -> str:
+        return {
+            "truth": f"the ground truth {self.reference}",
+            "training": f"the training side of {self.name}",
+            "run": f"the run {self.reference} on {self.name}",
+            "scores": f"the {self.metric} scores of {self.reference} on {self.name}",
+            "outcomes": f"the outcomes of {self.name}, version {self.version}",
+            "items": f"the items, version {self.version}",
+        }[self.kind]
+
 
 def split_reference(reference: str) -> tuple[str, int | None]:
     """`october@2` is version 2 of october."""
@@ -80,10 +99,29 @@ def split_reference(reference: str) -> tuple[str, int | None]:
 
 
 def named(connection: sa.Connection, name: str) -> list[Dataset]:
-    """Every version of everything filed under a name, oldest first."""
-    query = sa.select(*(datasets.c[field.name] for field in fields(Dataset))).where(datasets.c.name == name)
+    """Every version in force of everything filed under a name, oldest first."""
+    return _found(connection, datasets.c.name == name, _IN_FORCE)
+
+
+def of_import(connection: sa.Connection, import_id: int) -> list[Dataset]:
+    """Those that it made or repeated, in force or not."""
+    repeated = sa.select(repeated_datasets.c.dataset_id).where(repeated_datasets.c.import_id == import_id)
+    return _found(connection, (datasets.c.import_id == import_id) | datasets.c.id.in_(repeated))
+
+
+def _found(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Dataset]:
+    query = sa.select(*(datasets.c[field.name] for field in fields(Dataset))).where(*conditions)
     rows = connection.execute(query.order_by(datasets.c.id)).mappings()
     return [Dataset(**{**row, "details": DETAILS.validate_python(row["details"])}) for row in rows]
+
+
+def next_version(connection: sa.Connection, label: Label) -> int:
+    """The number of a withdrawn version is not used again."""
+    return int(connection.scalar(sa.select(sa.func.max(datasets.c.version)).filter_by(**vars(label))) or 0) + 1
+
+
+def record_repeat(connection: sa.Connection, dataset: Dataset, import_id: int) -> None:
+    connection.execute(repeated_datasets.insert().values(dataset_id=dataset.id, import_id=import_id))
 
 
 def item_files(connection: sa.Connection) -> list[Dataset]:
@@ -96,12 +134,13 @@ def newest(versions: list[Dataset]) -> dict[Label, Dataset]:
 
 def truth_names(connection: sa.Connection) -> list[str]:
     """Names under which a ground truth, a run or scores are filed."""
-    return sorted(connection.scalars(sa.select(datasets.c.name).where(datasets.c.kind.in_(OFFLINE_KINDS)).distinct()))
+    query = sa.select(datasets.c.name).where(datasets.c.kind.in_(OFFLINE_KINDS), _IN_FORCE)
+    return sorted(connection.scalars(query.distinct()))
 
 
 def model_names(connection: sa.Connection) -> list[str]:
     """Models that have a run or reported scores."""
-    return sorted(connection.scalars(sa.select(datasets.c.model).where(datasets.c.model != "").distinct()))
+    return sorted(connection.scalars(sa.select(datasets.c.model).where(datasets.c.model != "", _IN_FORCE).distinct()))
 
 
 def add(
@@ -121,6 +160,11 @@ def pinned(connection: sa.Connection, experiment: str) -> dict[int, int]:
     """Each data set that the experiment's analyses have used, with the order in which they were pinned."""
     rows = connection.execute(sa.select(pins.c.dataset_id, pins.c.place).where(pins.c.experiment_key == experiment))
     return {row.dataset_id: row.place for row in rows}
+
+
+def pinned_by(connection: sa.Connection, dataset: Dataset) -> list[str]:
+    """The keys of the experiments."""
+    return sorted(connection.scalars(sa.select(pins.c.experiment_key).where(pins.c.dataset_id == dataset.id)))
 
 
 def pin(connection: sa.Connection, experiment: str, dataset_ids: set[int]) -> None:

@@ -48,6 +48,7 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
     removed["rows set aside"] = _from_set_aside_rows(connection, ids)
     removed |= _from_datasets(connection, ids, keep)
     _from_examples(connection, ids)
+    _from_notes(connection, ids)
     if any(removed.values()):
         imports.count_erasure(connection)
         # One may name the user, or be about them alone.
@@ -89,6 +90,15 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
             connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
             removed[f"{'outcomes of' if kind == 'outcomes' else 'offline rows of'} {name}"] += rows
     return removed
+
+
+def _from_notes(connection: sa.Connection, ids: Collection[str]) -> None:
+    """An import's note may show a cell as an example. A number by itself is taken for a count."""
+    c, words = tables.imports.c, "|".join(re.escape(each) for each in ids if not each.isdigit())
+    named = re.compile(rf"(?<!\w)(?:{words})(?!\w)")
+    for import_id, notes in connection.execute(sa.select(c.id, c.notes).where(c.notes.is_not(None))).all():
+        if words and any(map(named.search, notes)):
+            imports.set_notes(connection, import_id, [note for note in notes if not named.search(note)])
 
 
 def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from pusula.errors import NotFoundError, suggestion
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.metrics import OnlineMetric
-from pusula.store.tables import experiments, online_metrics
+from pusula.store.tables import analyses, experiments, online_metrics, pins
 
 LOCK = "experiments"
 _EXPERIMENT = TypeAdapter(Experiment)
@@ -42,6 +42,12 @@ def save(connection: sa.Connection, experiment: Experiment) -> None:
     key, document = experiment.spec.key, _EXPERIMENT.dump_python(experiment, mode="json")
     if not connection.execute(experiments.update().where(experiments.c.key == key).values(document=document)).rowcount:
         connection.execute(experiments.insert().values(key=key, document=document))
+
+
+def remove(connection: sa.Connection, key: str) -> None:
+    for table in (pins, analyses):
+        connection.execute(table.delete().where(table.c.experiment_key == key))
+    connection.execute(experiments.delete().where(experiments.c.key == key))
 
 
 def shared_metrics(connection: sa.Connection) -> dict[str, OnlineMetric]:

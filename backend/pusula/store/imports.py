@@ -12,6 +12,7 @@ from pusula.store import batches, events, properties, tables
 from pusula.store.batches import PER_IMPORT, Span
 from pusula.store.database import hold
 from pusula.store.tables import event_days, imports
+from pusula.store.tables.columns import UtcTime
 from pusula.times import DAY
 
 # Imports share this lock. Undo and erasure hold it alone, so that no import relies on a row that they remove.
@@ -25,6 +26,7 @@ _COUNT = (
     .where(imports.c.id == sa.bindparam("import_id"))
     .values({name: imports.c[name] + sa.bindparam(f"more_{name}") for name in _COUNTS})
     .values(digest=sa.func.coalesce(sa.bindparam("new_digest", type_=sa.Text), imports.c.digest))
+    .values(received_at=sa.func.coalesce(sa.bindparam("now", type_=UtcTime), imports.c.received_at))
 )
 
 
@@ -39,10 +41,15 @@ class Import:
     set_aside: int
     created_at: datetime
     undone_at: datetime | None
+    # What its report said. None for one that grows through a day, or that release 0.1.0 made.
+    notes: list[str] | None
+    # When its latest batch came.
+    received_at: datetime | None
 
     @property
-    def can_be_undone(self) -> bool:
-        return self.undone_at is None and self.kind in ("events", "aliases", *_UNDONE_FROM)
+    def is_versioned(self) -> bool:
+        """To undo such an import withdraws its versions. Their rows stay, so it can be restored."""
+        return self.kind not in ("events", "aliases", *_UNDONE_FROM)
 
 
 @dataclass(frozen=True)
@@ -81,10 +88,27 @@ def count(
     duplicates: int,
     set_aside: int = 0,
     digest: str | None = None,
+    received_at: datetime | None = None,
 ) -> None:
     """Add to an import's totals. `digest` is that of the rows just set aside."""
     more = {"more_added": added, "more_duplicates": duplicates, "more_set_aside": set_aside}
-    connection.execute(_COUNT, {"import_id": import_id, **more, "new_digest": digest})
+    connection.execute(_COUNT, {"import_id": import_id, **more, "new_digest": digest, "now": received_at})
+
+
+def set_notes(connection: sa.Connection, import_id: int, notes: list[str]) -> None:
+    connection.execute(imports.update().where(imports.c.id == import_id).values(notes=notes))
+
+
+def last_arrival(connection: sa.Connection) -> datetime | None:
+    latest = sa.func.max(sa.func.coalesce(imports.c.received_at, imports.c.created_at))
+    found: datetime | None = connection.scalar(sa.select(latest).where(imports.c.undone_at.is_(None)))
+    return found
+
+
+def is_growing(connection: sa.Connection, import_id: int, now: datetime) -> bool:
+    """Whether batches that come today still join it."""
+    stream = connection.scalar(sa.select(imports.c.stream).where(imports.c.id == import_id))
+    return stream is not None and stream.split(" ")[1] == str(now.date())
 
 
 def with_digest(connection: sa.Connection, kind: str, digest: str) -> int | None:
@@ -176,9 +200,9 @@ def undo(connection: sa.Connection, import_id: int, now: datetime) -> int:
     found = get(connection, import_id)
     if found.undone_at:
         raise ConflictError(f"Import {import_id} is already undone.")
-    if not found.can_be_undone:
-        raise ConflictError(f"Import {import_id} made a version, and versions stay. Import the right file instead.")
     connection.execute(imports.update().where(imports.c.id == import_id).values(undone_at=now, stream=None))
+    if found.is_versioned:
+        return 0
     connection.execute(tables.batches.delete().where(batches.of_import(tables.batches.c.id, import_id)))
     table = _UNDONE_FROM.get(found.kind, tables.aliases)
     connection.execute(table.delete().where(table.c.import_id == import_id))
@@ -188,6 +212,15 @@ def undo(connection: sa.Connection, import_id: int, now: datetime) -> int:
     for heir_id, rows in gained.items():
         count(connection, heir_id, added=rows, duplicates=-rows)
     return gained.total()
+
+
+def restore(connection: sa.Connection, import_id: int) -> None:
+    found = get(connection, import_id)
+    if not found.undone_at:
+        raise ConflictError(f"Import {import_id} is not undone.")
+    if not found.is_versioned:
+        raise ConflictError(f"The rows of import {import_id} were removed. Import its file again.")
+    connection.execute(imports.update().where(imports.c.id == import_id).values(undone_at=None))
 
 
 def _select() -> sa.Select[*tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """The table that decides which work is due and who holds it. Whatever writes here holds LOCK."""
 
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -110,6 +111,11 @@ def finish(
     own = _about(run.job, run.subject)
     newest = sa.select(_RUNS.id).where(own).order_by(_RUNS.id.desc()).limit(KEPT_PER_SUBJECT)
     connection.execute(job_runs.delete().where(own, _RUNS.available_at.is_(None), _RUNS.id.not_in(newest)))
+
+
+def forget(connection: sa.Connection, job: str, subjects: Collection[str]) -> None:
+    """For work that is wanted no more, so that it is neither tried again nor shown as failing."""
+    connection.execute(job_runs.delete().where(_RUNS.job == job, _RUNS.subject.in_(subjects)))
 
 
 def forget_old(connection: sa.Connection, now: datetime) -> None:

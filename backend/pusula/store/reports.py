@@ -6,15 +6,16 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from pusula import phrasing
 from pusula.errors import NotFoundError
-from pusula.store.tables import alerts, deliveries, reports
+from pusula.store.tables import alerts, deliveries, delivery_attempts, reports, subscriptions
 
 # Held while reports, alerts, subscriptions or deliveries change.
 LOCK = "reports"
 
 Format = Literal["html", "markdown", "pdf"]
 
-_IS_SENT = sa.exists().where(deliveries.c.report_id == reports.c.id)
+State = Literal["not_sent", "waiting", "failed", "partly_sent", "sent"]
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,24 @@ class ArchivedReport:
     owner: str | None
     subject: str
     created_at: datetime
-    # Once it is addressed to a subscriber it never changes.
+    # It has reached someone.
     sent: bool
+    state: State
+    # How many recipients have it, wait for a first try, and have not had it after a try.
+    delivered: int
+    waiting: int
+    failed: int
+
+    @property
+    def is_final(self) -> bool:
+        """It never changes once it is addressed to a subscriber, who may be receiving it now."""
+        return self.state != "not_sent"
+
+    @property
+    def delivery(self) -> str:
+        counts = (("Reached", self.delivered), ("Waiting for", self.waiting), ("Did not reach", self.failed))
+        told = [f"{words} {phrasing.count(count, 'recipient')}." for words, count in counts if count]
+        return " ".join(told) or "It was sent to no one."
 
 
 @dataclass(frozen=True)
@@ -46,11 +63,11 @@ class Edition(Message):
 
 
 def save(connection: sa.Connection, week: str, owner: str | None, edition: Edition, now: datetime) -> None:
-    """Replaces an earlier one, unless that was sent."""
+    """Replaces an earlier one, unless that is final."""
     earlier, row = find(connection, week, owner), {**vars(edition), "created_at": now}
     if earlier is None:
         connection.execute(reports.insert().values(week=week, owner=owner or "", **row))
-    elif not earlier.sent:
+    elif not earlier.is_final:
         connection.execute(reports.update().where(_is(week, owner)).values(row))
 
 
@@ -66,12 +83,12 @@ def issued_weeks(connection: sa.Connection) -> set[str]:
 
 def find(connection: sa.Connection, week: str, owner: str | None = None) -> ArchivedReport | None:
     row = connection.execute(_select().where(_is(week, owner))).first()
-    return ArchivedReport(*row) if row else None
+    return _archived(*row) if row else None
 
 
 def recent(connection: sa.Connection, limit: int, offset: int = 0) -> list[ArchivedReport]:
     query = _select().order_by(reports.c.week.desc(), reports.c.owner).limit(limit).offset(offset)
-    return [ArchivedReport(*row) for row in connection.execute(query)]
+    return [_archived(*row) for row in connection.execute(query)]
 
 
 def content(connection: sa.Connection, week: str, form: Format, owner: str | None = None) -> bytes:
@@ -86,6 +103,10 @@ def standings(connection: sa.Connection, week: str) -> dict[str, Any]:
     """What a week's report said of each experiment. Empty unless it was issued."""
     query = sa.select(reports.c.standings).where(_is(week, None), reports.c.issued_at.is_not(None))
     return connection.scalar(query) or {}
+
+
+def experiments_in(connection: sa.Connection, week: str, owner: str | None) -> list[str]:
+    return list(connection.scalar(sa.select(reports.c.standings).where(_is(week, owner))) or ())
 
 
 def occasions(connection: sa.Connection, experiment: str) -> set[str]:
@@ -106,5 +127,29 @@ def _is(week: str, owner: str | None) -> sa.ColumnElement[bool]:
 
 
 def _select() -> sa.Select[*tuple[Any, ...]]:
-    owner = sa.func.nullif(reports.c.owner, "")
-    return sa.select(reports.c.week, owner, reports.c.subject, reports.c.created_at, _IS_SENT)
+    c = deliveries.c
+
+    def counted(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
+        query = sa.select(sa.func.count()).select_from(deliveries.join(subscriptions))
+        return query.where(c.report_id == reports.c.id, *conditions).scalar_subquery()
+
+    was_tried = sa.exists().where(delivery_attempts.c.delivery_id == c.id)
+    is_open = sa.and_(c.delivered_at.is_(None), c.dropped_at.is_(None))
+    return sa.select(
+        reports.c.week,
+        sa.func.nullif(reports.c.owner, ""),
+        reports.c.subject,
+        reports.c.created_at,
+        counted(c.delivered_at.is_not(None)),
+        counted(is_open, ~was_tried, subscriptions.c.url.is_not(None)),
+        counted(is_open, was_tried),
+    )
+
+
+def _archived(
+    week: str, owner: str | None, subject: str, created_at: datetime, delivered: int, waiting: int, failed: int
+) -> ArchivedReport:
+    state: State = "failed" if failed else "waiting" if waiting else "not_sent"
+    if delivered:
+        state = "partly_sent" if failed or waiting else "sent"
+    return ArchivedReport(week, owner, subject, created_at, delivered > 0, state, delivered, waiting, failed)

@@ -43,7 +43,7 @@ def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Ori
     columns = (analyses.c.id, analyses.c.origin, analyses.c.computed_at, analyses.c.verdict, _RELEASE.label("release"))
     current = connection.execute(sa.select(*columns).select_from(_CURRENT).where(experiments.c.key == key)).first()
     row = {"experiment_key": key, **vars(stamp), "origin": origin, "result": result}
-    row |= {part: result[part] for part in ("verdict", "observation")}
+    row |= {part: result[part] for part in ("verdict", "observation", "provenance")}
     added = connection.execute(analyses.insert().values(row).returning(analyses.c.id)).scalar_one()
     if origin == "past" or (current and current.computed_at > stamp.computed_at):
         return
@@ -89,9 +89,15 @@ def analyses_from(connection: sa.Connection, key: str, fingerprint: str) -> list
     return list(connection.scalars(sa.select(analyses.c.result).where(same).order_by(analyses.c.id.desc())))
 
 
-def current_verdicts(connection: sa.Connection) -> dict[str, Document]:
-    rows = connection.execute(sa.select(experiments.c.key, analyses.c.verdict).select_from(_CURRENT))
-    return {row.key: row.verdict for row in rows}
+def current_verdicts(connection: sa.Connection) -> dict[str, tuple[Document, Document]]:
+    """Each with its provenance."""
+    query = sa.select(experiments.c.key, analyses.c.verdict, analyses.c.provenance).select_from(_CURRENT)
+    return {row.key: (row.verdict, row.provenance) for row in connection.execute(query)}
+
+
+def ever_had_users(connection: sa.Connection, key: str) -> bool:
+    query = sa.select(analyses.c.result["variants"]).where(analyses.c.experiment_key == key)
+    return any(arm["users"] for arms in connection.scalars(query).all() for arm in arms.values())
 
 
 def analysis_stamp(connection: sa.Connection, key: str) -> Stamp | None:

@@ -1,4 +1,4 @@
-"""Who is sent reports and alerts. A subscription's URL is a secret, and only a delivery reads it."""
+"""Who is sent reports and alerts. A subscription's URL is a secret, and is never shown."""
 
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -32,6 +32,15 @@ class Subscription:
 def add(connection: sa.Connection, **columns: object) -> Subscription:
     statement = subscriptions.insert().values(columns).returning(subscriptions.c.id)
     return get(connection, connection.execute(statement).scalar_one())
+
+
+def update(connection: sa.Connection, subscription_id: int, **columns: object) -> Subscription:
+    connection.execute(subscriptions.update().where(subscriptions.c.id == subscription_id).values(columns))
+    return get(connection, subscription_id)
+
+
+def url_of(connection: sa.Connection, subscription_id: int) -> str:
+    return str(connection.scalar(sa.select(subscriptions.c.url).where(subscriptions.c.id == subscription_id)))
 
 
 def every(connection: sa.Connection) -> list[Subscription]:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+from collections import OrderedDict
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -10,6 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from pusula.analysis.inputs import pusula_version
 from pusula.api import (
     assignment,
+    bodies,
     data,
     events,
     experiments,
@@ -23,7 +25,7 @@ from pusula.api import (
 )
 from pusula.api.limits import BodyLimits
 from pusula.api.shapes import ERRORS
-from pusula.web import pages, refusals, vega
+from pusula.web import once, pages, refusals, vega
 from pusula.web.headers import BrowserHeaders
 from pusula.web.rendering import STATIC
 from pusula.workspace import Workspace
@@ -38,6 +40,7 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app.state.explorations = threading.Semaphore(exploring.AT_ONCE)
     # Only a server says that it is not stopping, and so keeps a stream of features open.
     app.state.features, app.state.is_stopping = (-math.inf, ""), lambda: True
+    app.state.sendings = OrderedDict()
     workspace.database.wait_briefly()
     for router in (
         experiments.router,
@@ -57,6 +60,9 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app.mount("/static", StaticFiles(directory=STATIC))
     for kind in refusals.HANDLED:
         app.add_exception_handler(kind, refusals.refuse)
+    app.add_exception_handler(once.RepeatedError, once.answer_repeat)
+    app.add_middleware(once.SentForms)
     app.add_middleware(BodyLimits, upload_mb=workspace.settings.upload_mb)
     app.add_middleware(BrowserHeaders)
+    bodies.add_examples(app)
     return app

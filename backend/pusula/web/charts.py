@@ -21,7 +21,9 @@ _TONES = {"better": "var(--good)", "worse": "var(--bad)", "flat": FAINT, "unclea
 SERIES = [f"var(--series-{n})" for n in range(1, 7)]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross"]
 _LIFT_AXIS = {"labelExpr": "datum.value == 0 ? '0' : format(datum.value, '+,.4~%')", "tickCount": 5}
-_STEP_AXIS = {"labelAngle": 0, "labelFlush": True, "labelPadding": 12}
+_STEP_AXIS = {"labelAngle": 0, "labelPadding": 12, "labelExpr": r"replace(datum.label, regexp('^\\d{4}-'), '')"}
+# In characters.
+_LABEL_BESIDE, _LABEL_ABOVE, IN_LEGEND = 13, 36, 20
 _CONFIG = {
     "font": "inherit",
     "background": "transparent",
@@ -43,7 +45,7 @@ _CONFIG = {
         "titleLimit": 280,
         "title": None,
     },
-    "legend": {"labelColor": _INK, "labelFontSize": 12, "title": None, "orient": "top", "labelLimit": 150},
+    "legend": {"labelColor": _INK, "labelFontSize": 12, "title": None, "orient": "top", "labelLimit": 240},
 }
 
 
@@ -89,6 +91,10 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     lines = {"field": "line", "type": "ordinal", "scale": {"domain": list(range(len(rows)))}}
     text = {"labelColor": _INK, "labelFontSize": 13, "labelOverlap": False, "labelPadding": 12}
     left = text | {"labelExpr": "labels[datum.value]", "labelLimit": {"expr": "room"}}
+    # A long label stands above its bar, where a phone has room for it.
+    if is_long := any(len(each.label) > _LABEL_BESIDE for each in estimates):
+        left |= {"labelAlign": "left", "labelPadding": 0, "labelOffset": -17, "labelLimit": 0, "labelFontSize": 12}
+    short = phrasing.told_apart((each.label for each in estimates), _LABEL_ABOVE)
     right = text | {"labelExpr": "readings[datum.value]", "orient": "right", "labelFontWeight": 600}
     axis = (_LIFT_AXIS if lifts else {"format": ".3~%"} if shares else {}) | {"tickCount": 4}
     known = [end for each in estimates for end in (each.value, *(each.interval or ())) if end is not None]
@@ -117,9 +123,12 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     return layered(
         rows,
         [*([_zero("x")] if zero else []), *layers],
-        height=len(rows) * (44 if len(rows) < 4 else 30),
+        height=len(rows) * (52 if is_long else 44 if len(rows) < 4 else 30),
         resolve={"axis": {"y": "independent"}},
-        params=[{"name": f"{name}s", "value": [row[name] for row in rows]} for name in ("label", "reading")],
+        params=[
+            {"name": "labels", "value": [short[each.label] for each in estimates]},
+            {"name": "readings", "value": [row["reading"] for row in rows]},
+        ],
     )
 
 
@@ -167,9 +176,11 @@ def curves(
 ) -> Spec:
     """A line for each series over steps, with a band behind those `marked`. Shapes tell the series apart too."""
     write: Callable[[float | None], str] = phrasing.percent if shares else phrasing.number
+    short = phrasing.told_apart(series, IN_LEGEND)
     rows = [
         {
-            "series": name,
+            "series": short[name],
+            "name": name,
             "step": at,
             "value": value,
             "reading": write(value),
@@ -195,11 +206,11 @@ def curves(
             "axis": {"tickCount": 5, **({"format": ".3~%"} if shares else {})},
         },
         "color": named
-        | {"scale": {"domain": list(series), "range": SERIES}, "legend": {"columns": {"expr": "across"}}},
+        | {"scale": {"domain": list(short.values()), "range": SERIES}, "legend": {"columns": {"expr": "across"}}},
     }
     marks = {
-        "shape": named | {"scale": {"domain": list(series), "range": _SHAPES}},
-        "tooltip": tooltip_of(title="series", **{step: "step"}, Value="reading", Interval="interval"),
+        "shape": named | {"scale": {"domain": list(short.values()), "range": _SHAPES}},
+        "tooltip": tooltip_of(title="name", **{step: "step"}, Value="reading", Interval="interval"),
     }
     band = {"type": "rule", "color": _TONES["worse"], "opacity": 0.15, "strokeWidth": 18}
     banded = [{"step": at} for at in sorted(marked)]

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from pusula import phrasing
 from pusula.stats.difference import Interval
-from pusula.web.charts import FAINT, SERIES, Spec, layered, tooltip_of
+from pusula.web.charts import FAINT, IN_LEGEND, SERIES, Spec, layered, tooltip_of
 
 _HEIGHT = 230
 
@@ -31,9 +31,11 @@ def daily(
     def write(value: float | None) -> str:
         return phrasing.percent(value) if shares or value is None else f"{value:,.0f}"
 
+    short = phrasing.told_apart(series, IN_LEGEND)
     rows = [
         {
-            "series": name,
+            "series": short[name],
+            "name": name,
             "day": day.isoformat(),
             "value": value,
             **dict(zip(("low", "high"), interval or (None, None), strict=True)),
@@ -56,10 +58,10 @@ def daily(
     y = {"field": "value", "type": "quantitative", "scale": {"domain": [0, top]}, "axis": axis}
     named = {"field": "series", "type": "nominal"}
     legend = {"columns": {"expr": "across"}, "symbolOpacity": 1, "symbolType": "stroke", "symbolStrokeWidth": 2.5}
-    colour = named | {"scale": {"domain": list(series), "range": SERIES}, "legend": legend}
+    colour = named | {"scale": {"domain": list(short.values()), "range": SERIES}, "legend": legend}
     # Beyond the colours, lines are dashed.
     dashes = [[1, 0] if place < len(SERIES) else [5, 3] for place in range(len(series))]
-    dashed = named | {"scale": {"domain": list(series), "range": dashes}}
+    dashed = named | {"scale": {"domain": list(short.values()), "range": dashes}}
     marked = {"values": [{"day": each.day.isoformat(), "label": each.label, "text": each.text} for each in marks]}
     told = {"x": x, "tooltip": tooltip_of(title="day", What="text")}
     layers: list[Spec] = [
@@ -87,7 +89,7 @@ def daily(
                 "x": x,
                 "y": y,
                 "color": colour,
-                "tooltip": tooltip_of(title="series", Day="day", Value="reading", Interval="interval"),
+                "tooltip": tooltip_of(title="name", Day="day", Value="reading", Interval="interval"),
             },
         },
     ]

@@ -1,8 +1,9 @@
 """Errors, in one JSON shape for programs and as a page for people."""
 
 import logging
+import re
 from http import HTTPStatus
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -14,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from pusula.api.shapes import is_for_programs
 from pusula.errors import BusyError, ConflictError, InputError, NotFoundError, TooLargeError
 from pusula.experiments.files import describe_errors
-from pusula.web.rendering import render
+from pusula.web.rendering import render, see
 
 log = logging.getLogger("pusula.web")
 
@@ -47,9 +48,16 @@ def refuse(request: Request, error: Exception) -> Response:
     if status == 401:
         back = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back if request.method == 'GET' else '/'})}", 303)
-    response = render(
-        request, "error.html", status, title=_TITLES.get(status, HTTPStatus(status).phrase), message=message
-    )
+    if status == 405 and request.method == "GET" and request.url.path != "/":
+        # A refused form's page has the address that it was sent to. The page that it came from is above that.
+        above = request.scope["raw_path"].decode("latin-1").rpartition("/")[0].lstrip("/")
+        return see(f"/{above}?{request.url.query}".removesuffix("?"))
+    came_from = urlsplit(request.headers.get("referer", ""))
+    if request.method == "POST" and isinstance(error, InputError) and re.fullmatch(r"/(?![/\\]).*", came_from.path):
+        request.state.is_refused = True
+        return see(came_from._replace(scheme="", netloc="").geturl(), message, "alarm")
+    title = _TITLES.get(status, HTTPStatus(status).phrase)
+    response = render(request, "error.html", status, title=title, message=message, may_resend=status == 503)
     response.headers.update(headers)
     return response
 

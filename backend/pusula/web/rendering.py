@@ -1,7 +1,10 @@
 """Templates, and the `View` through which a page is shown or one of its tables exported."""
 
+import json
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import quote, urlencode
@@ -9,6 +12,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.datastructures import FormData
 
 from pusula import phrasing
 from pusula.access.roles import digest
@@ -17,7 +21,7 @@ from pusula.analysis import readings
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
 from pusula.store.properties import is_simulated
-from pusula.web import charts, vega
+from pusula.web import charts, notices, vega
 from pusula.web.tables import Table, export
 
 T = TypeVar("T")
@@ -35,9 +39,12 @@ def experiment_address(key: str, tab: str = "") -> str:
     return f"/experiments/{quote(key, safe='')}{f'/{tab}' if tab else ''}"
 
 
-def see(where: str) -> RedirectResponse:
+def see(where: str, said: str | None = None, tone: notices.Tone = "ok", secret: str | None = None) -> RedirectResponse:
     """The reply to a form that has done its work, so that reloading does not send it again."""
-    return RedirectResponse(where, 303)
+    reply = RedirectResponse(where, 303)
+    if said:
+        notices.Notice(text=said, tone=tone, secret=secret).attach(reply)
+    return reply
 
 
 _templates = Environment(
@@ -50,6 +57,7 @@ _templates.globals |= {
     "readings": readings,
     "VerdictKind": VerdictKind,
     "bar": charts.bar,
+    "told_apart": phrasing.told_apart,
     "vega_address": vega.ADDRESS,
     # Changes with the files, so that a browser never pairs new pages with old styles.
     "assets": digest("".join(path.read_text("utf-8") for path in sorted(STATIC.iterdir())))[:10],
@@ -60,6 +68,7 @@ _templates.globals |= {
 _templates.filters |= {
     "kind": kind_of,
     "cause_name": cause_name,
+    "as_json": partial(json.dumps, indent=2),
     "thousands": "{:,}".format,
     **{f.__name__: f for f in (phrasing.number, phrasing.percent, phrasing.lift, phrasing.lift_interval)},
     **{f.__name__: f for f in (phrasing.p_value, phrasing.moment, phrasing.count, phrasing.listing)},
@@ -72,9 +81,20 @@ def render(request: Request, template: str, status: int = 200, **context: object
     def here(**changes: object) -> str:
         return address("", **{**request.query_params, **changes}) or "?"
 
-    caller = getattr(request.state, "caller", None)
-    page = _templates.get_template(template).render(context, caller_=caller, here=here)
-    return HTMLResponse(page.encode(errors="replace"), status)
+    is_sent = request.method == "POST"
+    notice = None if is_sent else notices.waiting(request)
+    page = _templates.get_template(template).render(
+        {"typed": getattr(request.state, "typed", FormData())} | context,
+        caller_=getattr(request.state, "caller", None),
+        here=here,
+        notice=notice,
+        sent_to=request.scope["raw_path"].decode("latin-1") if is_sent else None,
+        form_id=secrets.token_hex(12),
+    )
+    response = HTMLResponse(page.encode(errors="replace"), status)
+    if notice:
+        response.delete_cookie(notices.COOKIE)
+    return response
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def apply_experiment(
     """Register an experiment from YAML or JSON, or update it. The same file again changes nothing."""
     from pusula import registry
     from pusula.experiments.files import read_definition
-    from pusula.experiments.lifecycle import Revision
+    from pusula.experiments.revision import Revision
     from pusula.experiments.spec import ExperimentSpec
 
     spec, start = read_definition(file, ExperimentSpec), options.time_or_none(phase_start, "--phase-start")
@@ -72,7 +72,13 @@ def list_experiments(as_json: AsJson = False) -> None:
     if simulated:
         terminal.say(terminal.SIMULATED)
     rows = (
-        [each.key, each.status, each.kind.label.lower() if each.verdict else "", each.title or ""] for each in found
+        [
+            each.key,
+            each.status,
+            (each.kind.label.lower() if each.verdict else "") + " (out of date)" * each.out_of_date,
+            each.title or "",
+        ]
+        for each in found
     )
     terminal.table(["key", "status", "verdict", "title"], rows, left=4)
 
@@ -115,19 +121,53 @@ def decide(
     ship: Annotated[str | None, typer.Option(metavar="VARIANT", help="Ship this variant.")] = None,
     keep_control: Annotated[bool, typer.Option("--keep-control", help="Keep the control.")] = False,
     abandon: Annotated[bool, typer.Option("--abandon", help="Drop the experiment without a result.")] = False,
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Leave it undecided again.")] = False,
 ) -> None:
     """Record the decision that was taken. A running experiment stops."""
+    from pusula.analysis.readings import objections
+    from pusula.analysis.stored import find_analysis
     from pusula.experiments import lifecycle
     from pusula.registry import change_experiment
 
-    if (ship is not None) + keep_control + abandon != 1:
-        raise InputError("Give exactly one of --ship VARIANT, --keep-control and --abandon.")
+    if (ship is not None) + keep_control + abandon + withdraw != 1:
+        raise InputError("Give exactly one of --ship VARIANT, --keep-control, --abandon and --withdraw.")
     decision = lifecycle.Decision(
         "keep_control" if keep_control else "abandon" if abandon else "ship", ship, reason, utc_now()
     )
+
+    def change(before: lifecycle.Experiment) -> lifecycle.Experiment:
+        return (
+            lifecycle.withdraw_decision(before, reason, decision.at) if withdraw else lifecycle.decide(before, decision)
+        )
+
     with open_workspace() as workspace:
-        experiment = change_experiment(workspace.database, key, lambda before: lifecycle.decide(before, decision))
+        experiment = change_experiment(workspace.database, key, change)
+        with workspace.database.read() as connection:
+            against = objections(find_analysis(connection, key), ship) if ship else []
     terminal.say(f"{key}: {experiment.history[-1].describe()}")
+    for objection in against:
+        terminal.warn(objection)
+
+
+@experiment_app.command()
+def resume(key: str, reason: Annotated[str, typer.Option(help="Why. It shows with every result.")]) -> None:
+    """Take a stop back. The events since the stop count."""
+    from pusula.experiments import lifecycle
+    from pusula.registry import change_experiment
+
+    with open_workspace() as workspace:
+        experiment = change_experiment(workspace.database, key, lambda each: lifecycle.resume(each, reason, utc_now()))
+    terminal.say(f"{key}: {experiment.history[-1].describe()}")
+
+
+@experiment_app.command()
+def delete(key: str) -> None:
+    """Remove an experiment that was registered by mistake. It is refused once users have entered."""
+    from pusula.registry import delete_experiment
+
+    with open_workspace() as workspace:
+        delete_experiment(workspace.database, key, utc_now())
+    terminal.say(f"{key} is deleted.")
 
 
 @experiment_app.command()

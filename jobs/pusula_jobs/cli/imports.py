@@ -40,6 +40,7 @@ def _common_options(
     sheet: options.Sheet = None,
     columns: options.Columns = None,
     delimiter: options.Delimiter = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column unread.")] = None,
     dry_run: DryRun = False,
     skip_bad: SkipBad = False,
 ) -> "ImportOptions":
@@ -55,6 +56,7 @@ def _common_options(
             sheet=sheet,
             columns=columns,
             delimiter=delimiter,
+            ignore=ignore or (),
         ),
         dry_run,
         skip_bad,
@@ -226,13 +228,20 @@ def set_aside(import_id: ImportId) -> None:
 
 @record_app.command()
 def undo(import_id: ImportId) -> None:
-    """Remove the events, user attributes or history that an import added."""
-    from pusula.imports.removal import undo_import
+    """Remove the events, user attributes or history that an import added, or withdraw the versions that it made."""
+    from pusula.imports.undoing import undo_import
 
     with open_workspace() as workspace:
-        kept = undo_import(workspace, import_id).kept
-    also = f" Other imports also hold {phrasing.count(kept, 'event')} of it, and keep them." if kept else ""
-    terminal.say(f"Import {import_id} is undone.{also}")
+        terminal.say(undo_import(workspace, import_id).summary)
+
+
+@record_app.command()
+def restore(import_id: ImportId) -> None:
+    """Bring back a ground truth, a run, scores, outcomes or items that were withdrawn."""
+    from pusula.imports.undoing import restore_import
+
+    with open_workspace() as workspace:
+        terminal.say(restore_import(workspace, import_id).summary)
 
 
 @erasure_app.command("erase-user")
@@ -259,13 +268,7 @@ def erase_user(
 
 
 def show_report(report: "Report") -> None:
-    unit = {"events": "event", "users": "attribute value"}.get(report.kind, "row")
-    text = f"{'Dry run: would add' if report.dry_run else 'Added'} {phrasing.count(report.added, unit)}"
-    if report.duplicates:
-        text += f"; {report.duplicates:,} already stored or repeated"
-    if report.versions:
-        text += f" ({phrasing.some(report.versions, 4)})"
-    terminal.say(f"{text}.")
+    terminal.say(report.describe())
     terminal.bullets(report.notes)
     if report.set_aside:
         where = "" if report.dry_run else f" Read them with: pusula imports set-aside {report.import_id}"

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
@@ -92,6 +92,7 @@ def reading(
     shared: bool = False,
     columns: str | None = None,
     delimiter: str | None = None,
+    ignore: Iterable[str] = (),
 ) -> "ReadOptions":
     from pusula.readers.raw import ReadOptions, column_names, typed_delimiter
 
@@ -105,6 +106,7 @@ def reading(
         sheet=sheet,
         columns=column_names(columns),
         delimiter=typed_delimiter(delimiter),
+        ignored=frozenset(ignore),
     )
 
 

@@ -31,6 +31,10 @@ imports = sa.Table(
     sa.Column("stream", sa.Text, unique=True),
     required("created_at", UtcTime),
     sa.Column("undone_at", UtcTime),
+    # What its report told the person who made it.
+    sa.Column("notes", sa.JSON),
+    # When its latest batch came.
+    sa.Column("received_at", UtcTime),
     sqlite_autoincrement=True,
 )
 
@@ -127,7 +131,7 @@ aliases = sa.Table(
 )
 
 # One version of a ground truth, its training side, a run, reported scores, outcomes or items.
-# Only the erasure of a user changes it.
+# Only the erasure of a user changes it. It is in force while its import is, or one that repeated it.
 datasets = sa.Table(
     "datasets",
     metadata,
@@ -145,6 +149,14 @@ datasets = sa.Table(
     required("created_at", UtcTime),
     sa.UniqueConstraint("name", "kind", "model", "metric", "version"),
     sqlite_autoincrement=True,
+)
+
+# A version that an import brought again, beside others that were new.
+repeated_datasets = sa.Table(
+    "repeated_datasets",
+    metadata,
+    sa.Column("dataset_id", sa.BigInteger, sa.ForeignKey("datasets.id"), primary_key=True),
+    sa.Column("import_id", sa.BigInteger, sa.ForeignKey("imports.id"), primary_key=True),
 )
 
 judgments = sa.Table(

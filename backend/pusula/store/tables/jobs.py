@@ -100,6 +100,8 @@ deliveries = sa.Table(
     sa.Column("alert_id", sa.BigInteger, sa.ForeignKey("alerts.id")),
     required("created_at", UtcTime),
     sa.Column("delivered_at", UtcTime, index=True),
+    # When a change to the subscription left it owed no more.
+    sa.Column("dropped_at", UtcTime),
     sqlite_autoincrement=True,
 )
 

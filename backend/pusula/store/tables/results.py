@@ -35,10 +35,11 @@ analyses = sa.Table(
     required("fingerprint"),
     required("origin"),
     required("computed_at", UtcTime),
-    # These repeat parts of the result, so that the overview and the track record need not load whole analyses.
+    # The verdict, observation and provenance repeat parts of the result, so that lists need not load whole analyses.
     required("verdict", sa.JSON),
     sa.Column("observation", sa.JSON(none_as_null=True)),
     required("result", sa.JSON),
+    sa.Column("provenance", sa.JSON),
     sqlite_autoincrement=True,
 )
 

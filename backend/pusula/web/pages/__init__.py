@@ -3,17 +3,20 @@
 from fastapi import APIRouter
 
 from pusula.api.access import MAY_READ
+from pusula.web.once import ONCE
 from pusula.web.pages import (
     api_reference,
     data,
+    defining,
     experiment,
     explore,
     glossary,
+    health,
     jobs,
     leaderboard,
+    life,
     overview,
     product,
-    register,
     reports,
     settings,
     sign_in,
@@ -26,7 +29,7 @@ from pusula.web.pages import (
 
 router = APIRouter()
 router.include_router(sign_in.router)
-_RESULTS = (overview, experiment, why, product, explore, track_record, leaderboard, reports, glossary)
-_WORK = (register, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
+_RESULTS = (overview, experiment, health, why, product, explore, track_record, leaderboard, reports, glossary)
+_WORK = (defining, life, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
 for _page in (*_RESULTS, *_WORK):
-    router.include_router(_page.router, dependencies=[MAY_READ])
+    router.include_router(_page.router, dependencies=[MAY_READ, ONCE])

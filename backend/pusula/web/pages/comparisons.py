@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends
+from fastapi import Depends, Form
 
 from pusula.agreement.sides import Side
 from pusula.agreement.wording import needs_decision
 from pusula.analysis import stored
 from pusula.analysis.result import Analysis
 from pusula.api.shapes import Home
+from pusula.experiments.fields import Text
 from pusula.experiments.lifecycle import Experiment, Status
-from pusula.store import experiments
+from pusula.store import experiments, workers
 from pusula.times import utc_now
-from pusula.web.tables import Column
+from pusula.web.forms.experiment import in_form_words
+from pusula.web.tables import Column, Table
 
 NUMBERS = [
     Column("control_value", "Control", "number"),
@@ -35,24 +37,41 @@ class Subject:
     analysis: Analysis | None
     # Why the latest analysis failed.
     error: str | None
+    out_of_date: bool
+    has_worker: bool
 
     @property
     def context(self) -> dict[str, Any]:
         """The spec is the analysed one: the registered one may since have gained or lost a variant."""
         spec = self.analysis.provenance.spec if self.analysis else self.experiment.spec
         to_decide = needs_decision(self.status, self.analysis.verdict if self.analysis else None)
-        named = {"experiment": self.experiment, "analysis": self.analysis, "error": self.error, "life": self.status}
-        return named | {"spec": spec, "labels": spec.labels, "to_decide": to_decide}
+        named = {name: value for name, value in vars(self).items() if name != "status"}
+        return named | {"life": self.status, "spec": spec, "labels": spec.labels, "to_decide": to_decide}
 
 
 def _subject(key: str, home: Home) -> Subject:
     with home.database.read() as connection:
-        experiment = experiments.get(connection, key)
-        error = stored.analysis_errors(connection).get(key)
-        return Subject(experiment, experiment.status(utc_now()), stored.find_analysis(connection, key), error)
+        experiment, analysis, now = experiments.get(connection, key), stored.find_analysis(connection, key), utc_now()
+        shared = experiments.shared_metrics(connection)
+        return Subject(
+            experiment=experiment,
+            status=experiment.status(now),
+            analysis=analysis,
+            error=stored.analysis_errors(connection).get(key),
+            out_of_date=analysis is not None and stored.is_out_of_date(analysis.provenance, experiment, shared),
+            has_worker=workers.presence(connection, now).alive > 0,
+        )
 
 
 Opened = Annotated[Subject, Depends(_subject)]
+Reason = Annotated[Text, Form()]
+# The length of the history when the form's page was made.
+Seen = Annotated[int | None, Form(ge=0)]
+
+
+def history_table(experiment: Experiment) -> Table:
+    changes = [{"at": each.at, "change": in_form_words(each.describe())} for each in reversed(experiment.history)]
+    return Table("history", "History", [Column("at", "When", "time"), Column("change", "Change")], changes)
 
 
 def numbers(side: Side | None, /, **more: object) -> dict[str, Any]:

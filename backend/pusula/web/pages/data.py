@@ -1,15 +1,18 @@
-"""Imports, and the rows that they set aside."""
+"""Imports, the rows that they set aside, and undoing one."""
 
 from itertools import islice
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Form, Response
 
 from pusula import phrasing
 from pusula.api.access import Writer
 from pusula.api.shapes import Home
 from pusula.api.uploads import KINDS
-from pusula.imports.removal import undo_import
-from pusula.store import imports
+from pusula.imports import undoing
+from pusula.store import datasets, imports, workers
+from pusula.store.datasets import Dataset
+from pusula.times import utc_now
 from pusula.web.rendering import PAGE_SIZE, View, see
 from pusula.web.tables import Column, Table
 
@@ -17,7 +20,7 @@ router = APIRouter(prefix="/data")
 
 _IMPORTS = [
     Column("id"),
-    Column("names", "Import", link="page"),
+    Column("names", "Import", link="page", note="holds"),
     Column("kind", "Kind", note="state"),
     Column("created_at", "When", "time"),
     Column("added", "Added", "count"),
@@ -33,31 +36,62 @@ _SET_ASIDE = [
 
 
 @router.get("")
-def data(view: View, home: Home) -> Response:
+def data(view: View, home: Home, kind: str = "") -> Response:
     with home.database.read() as connection:
         found, more = view.paged(imports.recent(connection, view.limit, view.offset))
+        held = {each.id: datasets.of_import(connection, each.id) for each in found if each.is_versioned}
+        latest = imports.last_arrival(connection)
     rows = [
         vars(each)
         | {
             "names": phrasing.some(each.files, 3),
+            "holds": _described(held.get(each.id, [])),
             "page": f"/data/imports/{each.id}",
-            "state": each.undone_at and "undone",
+            "state": "undone" if each.undone_at else each.notes and phrasing.count(len(each.notes), "note"),
         }
         for each in found
     ]
-    return view.show("data.html", Table("imports", "Imports", _IMPORTS, rows), found=found, more=more, kinds=KINDS)
+    table = Table("imports", "Imports", _IMPORTS, rows)
+    return view.show("data.html", table, found=found, more=more, latest=latest, kinds=KINDS, kind=kind)
 
 
 @router.get("/imports/{import_id}")
 def one_import(view: View, home: Home, import_id: int) -> Response:
     with home.database.read() as connection:
-        found = imports.get(connection, import_id)
-        rows = map(vars, imports.set_aside(connection, import_id, view.limit, view.offset))
-        table = Table("set-aside", "Rows set aside", _SET_ASIDE, rows if view.export else list(islice(rows, PAGE_SIZE)))
-        return view.show("import.html", table, found=found, more=view.page * PAGE_SIZE < found.set_aside)
+        found, now = imports.get(connection, import_id), utc_now()
+        versions, rows = (
+            datasets.of_import(connection, found.id),
+            map(vars, imports.set_aside(connection, found.id, view.limit, view.offset)),
+        )
+        return view.show(
+            "import.html",
+            Table("set-aside", "Rows set aside", _SET_ASIDE, rows if view.export else list(islice(rows, PAGE_SIZE))),
+            found=found,
+            versions=versions,
+            used_by=list(undoing.users_of(connection, versions)),
+            is_growing=imports.is_growing(connection, found.id, now),
+            has_worker=workers.presence(connection, now).alive > 0,
+            more=view.page * PAGE_SIZE < found.set_aside,
+        )
 
 
 @router.post("/imports/{import_id}/undo")
-def undo(home: Home, import_id: int, caller: Writer) -> Response:
-    undo_import(home, import_id, caller.name)
-    return see(f"/data/imports/{import_id}")
+def undo(
+    home: Home,
+    import_id: int,
+    caller: Writer,
+    rows: Annotated[int | None, Form()] = None,
+    later: Annotated[bool, Form()] = False,
+) -> Response:
+    """`rows` is how many the page showed. With `later`, those that have come since may go too."""
+    undone = undoing.undo_import(home, import_id, caller.name, expected=None if later else rows)
+    return see(f"/data/imports/{import_id}", undone.summary)
+
+
+@router.post("/imports/{import_id}/restore")
+def restore(home: Home, import_id: int, caller: Writer) -> Response:
+    return see(f"/data/imports/{import_id}", undoing.restore_import(home, import_id, caller.name).summary)
+
+
+def _described(versions: list[Dataset]) -> str | None:
+    return phrasing.some((each.describe() for each in versions), 2) or None

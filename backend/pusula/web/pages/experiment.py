@@ -1,4 +1,4 @@
-"""An experiment's result, segments and health, and the decision on it."""
+"""An experiment's result and segments, and the decision on it."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -7,15 +7,17 @@ from fastapi import APIRouter, Form, Response
 
 from pusula import registry
 from pusula.agreement.sides import Hold
+from pusula.analysis import readings
 from pusula.analysis.result import Analysis, Point, Segment
-from pusula.api.access import MAY_WRITE, Writer
+from pusula.analysis.series import pair_over_time
+from pusula.api.access import Writer
 from pusula.api.shapes import Home
-from pusula.errors import InputError
+from pusula.errors import ConflictError, InputError
 from pusula.experiments import lifecycle
-from pusula.experiments.fields import Text
 from pusula.times import utc_now
 from pusula.web import charts
-from pusula.web.pages.comparisons import NUMBERS, Opened, Subject, chosen_treatment, numbers
+from pusula.web.once import Typed
+from pusula.web.pages.comparisons import NUMBERS, Opened, Reason, Seen, Subject, chosen_treatment, numbers
 from pusula.web.refusals import status_of
 from pusula.web.rendering import View, experiment_address, see
 from pusula.web.tables import Column, Table
@@ -26,33 +28,54 @@ _SIDES = ("offline", "online")
 _VARIANT = Column("variant", "Variant", note="model")
 _SERIES = [
     Column("variant"),
+    Column("against"),
     Column("users", "Users", "count"),
-    *(column for column in NUMBERS if column.name not in ("p_adjusted", "outcome")),
+    Column("control_value", "Its rival's", "number"),
+    *(column for column in NUMBERS if column.name not in ("control_value", "p_adjusted", "outcome")),
 ]
 
 
+class _UnconfirmedError(ConflictError):
+    """A decision that the result speaks against."""
+
+
 @router.get("")
-def result(view: View, subject: Opened, variant: str = "") -> Response:
-    return _result(view, subject, variant, choice="", reason="")
+def result(view: View, subject: Opened, variant: str = "", against: str = "") -> Response:
+    return _result(view, subject, variant, against)
 
 
-@router.post("/decision", dependencies=[MAY_WRITE])
+@router.post("/decision")
 def decide(
-    key: str,
     view: View,
     home: Home,
     subject: Opened,
     caller: Writer,
-    choice: Annotated[str, Form(pattern="^(keep_control$|abandon$|ship:)")],
-    reason: Annotated[Text, Form()] = "",
+    choice: Annotated[str, Form(pattern="^(keep_control$|abandon$|withdraw$|ship:)")],
+    reason: Reason = "",
+    seen: Seen = None,
+    confirmed: Typed = "",
 ) -> Response:
-    action: lifecycle.Action = "abandon" if choice == "abandon" else "ship" if ":" in choice else "keep_control"
-    decision = lifecycle.Decision(action, choice.partition(":")[2] or None, reason, utc_now())
+    """`confirmed` is the choice that the person holds to, having read what speaks against it."""
+    key, variant, now = subject.experiment.spec.key, choice.partition(":")[2] or None, utc_now()
+    against = readings.objections(subject.analysis, variant) if variant else []
+    against += ["The result is out of date: the experiment has changed since."] * bool(variant and subject.out_of_date)
+
+    def change(experiment: lifecycle.Experiment) -> lifecycle.Experiment:
+        if choice == "withdraw":
+            return lifecycle.withdraw_decision(experiment, reason, now)
+        action: lifecycle.Action = "ship" if variant else "abandon" if choice == "abandon" else "keep_control"
+        decided = lifecycle.decide(experiment, lifecycle.Decision(action, variant, reason, now))
+        if against and confirmed != choice:
+            raise _UnconfirmedError(f"Nothing is recorded yet. {' '.join(against)}")
+        return decided
+
     try:
-        registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision), actor=caller.name)
+        after = registry.change_experiment(home.database, key, change, actor=caller.name, seen=seen)
     except InputError as error:
-        return _result(view, subject, "", status=status_of(error), refusal=str(error), choice=choice, reason=reason)
-    return see(experiment_address(key))
+        asks = isinstance(error, _UnconfirmedError)
+        return _result(view, subject, "", "", status_of(error), refusal=str(error), asks=asks)
+    said = f"The decision is recorded. {after.decision.describe()}" if after.decision else "The decision is withdrawn."
+    return see(experiment_address(key), said)
 
 
 @router.get("/segments")
@@ -79,150 +102,12 @@ def segments(view: View, subject: Opened, variant: str = "") -> Response:
     return view.show("experiment/segments.html", table, **subject.context, variant=variant, plots=plots)
 
 
-@router.get("/health")
-def health(view: View, subject: Opened, rate: str = "") -> Response:
-    changes = [{"at": change.at, "change": change.describe()} for change in reversed(subject.experiment.history)]
-    history = Table("history", "History", [Column("at", "When", "time"), Column("change", "Change")], changes)
-    analysis = subject.analysis
-    if analysis is None:
-        return view.show("experiment/health.html", history, **subject.context)
-    spec = analysis.provenance.spec
-    order = ("alarm", "warning", "ok", "not_checked")
-    checks = sorted(analysis.health.checks, key=lambda check: order.index(check.status))
-    everyone = sum(arm.users for arm in analysis.variants.values())
-    arms = [
-        {"variant": name, **vars(arm), "share": arm.users / everyone if everyone else None, "weight": spec.shares[name]}
-        for name, arm in analysis.variants.items()
-    ]
-    by_position = {
-        spec.labels[name]: [(rate.position, rate.ctr, rate.ci) for rate in analysis.by_position if rate.variant == name]
-        for name in spec.names
-    }
-    tables = (
-        Table(
-            "checks",
-            "Health checks",
-            [
-                Column("title", "Check"),
-                Column("status", "Result", "status"),
-                Column("explanation", "Seen", note="advice"),
-            ],
-            [vars(check) | {"advice": check.shareable_advice or None} for check in checks],
-        ),
-        Table(
-            "variants",
-            "Users in each variant",
-            [
-                _VARIANT,
-                Column("users", "Users", "count"),
-                Column("share", "Share", "percent"),
-                Column("weight", "Latest weight", "percent"),
-            ],
-            arms,
-        ),
-        Table(
-            "positions",
-            "Click-through by position",
-            [
-                Column("position", "Position", "count"),
-                Column("variant", "Variant"),
-                Column("impressions", "Impressions", "count"),
-                Column("ctr", "Click-through", "percent"),
-                Column("ci", "Interval", "shares"),
-            ],
-            list(map(vars, analysis.by_position)),
-        ),
-        Table(
-            "surfaces",
-            "Impressions on each surface",
-            [
-                Column("surface", "Surface"),
-                Column("impressions", "Impressions", "count"),
-                Column("counted", "In the experiment"),
-            ],
-            [
-                {
-                    "surface": each.surface or "(none named)",
-                    "impressions": each.impressions,
-                    "counted": "Yes" if each.counted else "No",
-                }
-                for each in analysis.counted.impressions
-            ],
-        ),
-        Table(
-            "datasets",
-            "Data sets",
-            [
-                Column("kind", "Kind"),
-                Column("name", "Name"),
-                Column("version", "Version", "count"),
-                Column("rows", "Rows", "count"),
-                Column("digest"),
-            ],
-            list(map(vars, analysis.provenance.datasets)),
-        ),
-    )
-    plot, (daily, days) = charts.curves(by_position, "Position", shares=True), _daily(analysis, rate)
-    return view.show("experiment/health.html", history, daily, *tables, **subject.context, positions=plot, days=days)
-
-
-@router.post("/accept", dependencies=[MAY_WRITE])
-def accept(
-    key: str,
-    home: Home,
-    caller: Writer,
-    reason: Annotated[Text, Form()] = "",
-    withdraw: Annotated[bool, Form()] = False,
-) -> Response:
-    registry.accept_gap(home.database, key, reason, utc_now(), withdraw=withdraw, actor=caller.name)
-    return see(experiment_address(key, "health"))
-
-
-def _daily(analysis: Analysis, asked: str) -> tuple[Table, dict[str, Any]]:
-    """The table of every daily rate, and the charts of one: by default the first that has a gap."""
-    rates, labels = analysis.health.daily, analysis.provenance.spec.labels
-    names = list(dict.fromkeys(each.rate for each in rates))
-    chosen = next(
-        (name for name in (asked, *(each.rate for each in rates if each.is_gap), *names[1:], *names) if name in names),
-        "",
-    )
-    columns = [
-        Column("day", "Day"),
-        Column("variant", "Variant"),
-        Column("rate", "Rate"),
-        Column("count", "Count", "count"),
-    ]
-    columns += [Column("per", "Out of", "count"), Column("value", "Value", "number"), Column("gap", "Gap")]
-    own = [each for each in rates if each.rate == chosen]
-    table = Table(
-        "daily",
-        "Each variant on each day",
-        columns,
-        [vars(each) | {"gap": "Yes" if each.is_gap else ""} for each in own],
-    )
-    gaps = {f"{each.day:%m-%d}" for each in own if each.is_gap}
-    plots = {
-        field: charts.curves(
-            {
-                labels[name]: [
-                    (f"{each.day:%m-%d}", getattr(each, field), None) for each in own if each.variant == name
-                ]
-                for name in labels
-            },
-            "Day (UTC)",
-            marked=gaps,
-        )
-        for field in ("count", "value")
-    }
-    return table, {"names": names, "chosen": chosen, **plots}
-
-
-def _result(view: View, subject: Subject, variant: str, status: int = 200, **form: str) -> Response:
+def _result(view: View, subject: Subject, variant: str, against: str, status: int = 200, **form: object) -> Response:
     analysis = subject.analysis
     if analysis is None:
         return view.show("experiment/result.html", status=status, **subject.context, **form)
     spec, pairs = analysis.provenance.spec, analysis.verdict.pairs
-    variant = chosen_treatment(analysis, variant)
+    variant, against = _chosen_pair(analysis, variant, against)
     # With several variants, the verdict sets the offline leader against each of the others.
     is_led = len(pairs) > 1 and len({pair.variant for pair in pairs}) == 1
     names = [f"vs {spec.labels[pair.against]}" if is_led else spec.labels[pair.variant] for pair in pairs]
@@ -230,8 +115,8 @@ def _result(view: View, subject: Subject, variant: str, status: int = 200, **for
         side: charts.intervals([charts.lift_of(n, getattr(pair, side)) for n, pair in zip(names, pairs, strict=True)])
         for side in _SIDES
     }
-    days = [point for point in analysis.by_day if point.variant == variant]
-    ages = [point for point in analysis.by_days_since_exposure if point.variant == variant]
+    over_time = pair_over_time(analysis, variant, against)
+    days, ages = over_time.by_day, over_time.by_age
     series: dict[str, dict[str, Point]] = {
         "days": {f"{point.day:%Y-%m-%d}": point for point in days},
         "ages": {f"Day {point.days_since_exposure}": point for point in ages},
@@ -249,21 +134,37 @@ def _result(view: View, subject: Subject, variant: str, status: int = 200, **for
     return view.show(
         "experiment/result.html",
         *_comparisons(analysis),
-        Table("by-day", "All users so far, day by day", [Column("day", "Day"), *_SERIES], map(vars, days)),
+        Table(
+            "by-day",
+            "All users so far, day by day",
+            [Column("day", "Day"), *_SERIES],
+            (vars(each) | {"against": against} for each in days),
+        ),
         Table(
             "by-days-since-exposure",
             "By days since first exposure",
             [Column("days_since_exposure", "Day"), *_SERIES],
-            map(vars, ages),
+            (vars(each) | {"against": against} for each in ages),
         ),
         status=status,
         **subject.context,
         **form,
         variant=variant,
+        against=against,
         is_led=is_led,
         plots=plots,
         guardrails=guardrails,
     )
+
+
+def _chosen_pair(analysis: Analysis, variant: str, against: str) -> tuple[str, str]:
+    """By default, the pair that decides the verdict."""
+    names, pair = analysis.provenance.spec.names, analysis.verdict.pairs[0]
+    if analysis.variant_series is None:
+        return chosen_treatment(analysis, variant), names[0]
+    if variant not in names:
+        return pair.variant, pair.against
+    return variant, next(name for name in (against, *names) if name in names and name != variant)
 
 
 def _comparisons(analysis: Analysis) -> Iterator[Table]:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 from pusula.agreement.causes.diagnosis import CHECKS
 from pusula.agreement.wording import VerdictKind, cause_name
 from pusula.analysis.counted import place_of
+from pusula.analysis.stored import find_analysis
 from pusula.api.shapes import Home
 from pusula.engine.scope import Scope
 from pusula.errors import InputError
@@ -16,6 +17,7 @@ from pusula.ranking.metrics import MEASURES
 from pusula.ranking.names import parameters_of, parse_metric
 from pusula.store import experiments
 from pusula.web.rendering import View
+from pusula.web.terms import TERMS, worked_example
 
 router = APIRouter()
 
@@ -25,10 +27,14 @@ def glossary(view: View, home: Home, metric: str = "", experiment: str = "") -> 
     """`metric` is explained first. An experiment may define that name for itself."""
     with home.database.read() as connection:
         defined, own = experiments.shared_metrics(connection), experiments.find(connection, experiment)
-    defined |= own.spec.metrics if own else {}
+        analysis = find_analysis(connection, experiment) if own else None
+    # The link comes from a result, which has the definitions that it was computed with.
+    defined |= (own.spec.metrics if own else {}) | (analysis.provenance.metrics if analysis else {})
     return view.show(
         "glossary.html",
         asked=metric,
+        terms=TERMS,
+        example=worked_example(),
         answer=_explain(metric, defined) if metric else None,
         online={name: _define(each) for name, each in listed_metrics(defined).items()},
         offline={m.name + ("@k" if m.cutoff == "required" else ""): m.description for m in MEASURES},

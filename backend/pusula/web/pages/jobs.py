@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Form, Response
 
-from pusula import job_queue
+from pusula import job_queue, phrasing
 from pusula.api.access import Writer
 from pusula.api.shapes import Home
-from pusula.store import job_runs, workers
+from pusula.store import job_runs, subscriptions, workers
 from pusula.times import utc_now
 from pusula.web.rendering import View, address, see
 from pusula.web.tables import Column, Table
@@ -61,8 +61,17 @@ def jobs(view: View, home: Home, job: str = "", status: job_runs.Status | Litera
 
 @router.post("/run")
 def run_now(home: Home, caller: Writer, job: Annotated[str, Form()], subject: Annotated[str, Form()] = "") -> Response:
-    job_queue.request_run(home, job, subject or None, caller.name, utc_now())
-    return see(f"{address('/jobs', job=job)}#runs")
+    runs = job_queue.request_run(home, job, subject or None, caller.name, now := utc_now())
+    with home.database.read() as connection:
+        doubts = (
+            [] if workers.presence(connection, now).alive else ["No worker is running, so it waits until one starts."]
+        )
+        if job == job_queue.REPORT_JOB and not any(each.reports for each in subscriptions.every(connection)):
+            doubts.append("No one subscribes to the report, so it will be archived and not sent.")
+    if not runs:
+        return see(address("/jobs", job=job), f"The job {job} has nothing to do, so nothing was queued.", "warning")
+    said = f"{phrasing.count(len(runs), 'run')} of the job {job} {'is' if len(runs) == 1 else 'are'} queued."
+    return see(address("/jobs", job=job), " ".join([said, *doubts]), "warning" if doubts else "ok")
 
 
 def _run_row(run: job_runs.JobRun) -> dict[str, Any]:

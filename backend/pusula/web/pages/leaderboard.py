@@ -1,5 +1,6 @@
 """The runs on one ground truth, and one query's list rank by rank."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -8,19 +9,26 @@ from fastapi import APIRouter, Query, Response
 from pusula import phrasing
 from pusula.agreement.wording import cause_name
 from pusula.api.shapes import Home
-from pusula.errors import NotFoundError
+from pusula.errors import InputError, NotFoundError
 from pusula.experiments.fields import Name
 from pusula.leaderboards.explained import explain_query
-from pusula.leaderboards.leaderboard import Leaderboard, stored_leaderboard
+from pusula.leaderboards.leaderboard import Board, Leaderboard, leaderboard_names, stored_leaderboard
+from pusula.leaderboards.reranked import ranked_by
 from pusula.offline.results import Score
-from pusula.ranking.names import is_accuracy
-from pusula.store import results
+from pusula.ranking.metrics import MEASURES, Accumulated, Metric
+from pusula.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
+from pusula.store import workers
+from pusula.times import utc_now
 from pusula.web import charts
+from pusula.web.forms import typed
+from pusula.web.refusals import status_of
 from pusula.web.rendering import View
 from pusula.web.tables import Column, Table
 
 router = APIRouter(prefix="/leaderboard")
 
+_USUAL_K, _DEEPEST = 10, 10_000
+_ANY_METRIC = [each.name + "@20" * (each.cutoff != "never") for each in MEASURES]
 _SCORE = [Column("mean", "Mean", "number"), Column("ci", "95% interval", "bounds")]
 _SCORES = [Column("run"), Column("source"), Column("metric"), *_SCORE]
 _COMPARISONS = [
@@ -49,10 +57,20 @@ _LEAKAGE = [Column("name", "Check", note="run"), Column("status", "Result", "sta
 @router.get("")
 def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve: str = "") -> Response:
     with home.database.read() as connection:
-        truths = results.summary_names(connection, "leaderboard")
+        truths = leaderboard_names(connection)
         if not truths and not truth:
             return view.show("leaderboard.html", board=None)
         board = stored_leaderboard(connection, truth or truths[0])
+        is_current = frozenset(board.datasets) == Board.read(connection, board.truth).versions
+        has_worker = workers.presence(connection, utc_now()).alive > 0
+    refusal, status, offered = None, 200, list(dict.fromkeys(_metric_names(board)))
+    try:
+        board = ranked_by(home, board, metric) if metric.strip() else board
+    except InputError as error:
+        refusal, status = str(error), status_of(error)
+    if not board.evaluation and metric.strip() and (metric := canonical_name(metric.strip())) not in offered:
+        refusal, status = f'No "{metric}" was reported, and there are no runs to compute it from.', 422
+    metric = board.ranked_by if board.evaluation else metric
     runs = board.evaluation.runs if board.evaluation else {}
     sources = {"computed": {name: run.metrics for name, run in runs.items()}, "reported": board.reported}
     # Reported scores may follow other conventions, so they are never ranked among computed ones.
@@ -85,11 +103,15 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
             curve_rows,
         ),
         *_evaluation_tables(board, metric),
+        status=status,
+        refusal=refusal,
         board=board,
+        is_current=is_current,
+        has_worker=has_worker,
         truths=truths,
         sources=sources,
         metric=metric,
-        metrics=metrics,
+        metrics=[*offered, *(_ANY_METRIC if board.evaluation else ())],
         curve=curve,
         families=families,
         lead=_lead(ranked, metric, board),
@@ -101,18 +123,27 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
 
 
 @router.get("/query")
-def query_page(view: View, home: Home, truth: Annotated[Name, Query()], run: str = "", query: str = "") -> Response:
+def query_page(
+    view: View,
+    home: Home,
+    truth: Annotated[Name, Query()],
+    run: str = "",
+    query: str = "",
+    metric: str = "",
+    k: str = "",
+) -> Response:
     with home.database.read() as connection:
         board = stored_leaderboard(connection, truth)
-        truths = results.summary_names(connection, "leaderboard")
+        truths = leaderboard_names(connection)
     runs = list(board.evaluation.runs) if board.evaluation else []
     if not runs:
         raise NotFoundError(f'"{truth}" has no run whose lists could be shown.')
     context: dict[str, Any] = {"board": board, "truths": truths, "runs": runs, "run": run or runs[0], "query": query}
+    context |= {"asked": {"metric": metric, "k": k}, "metrics": [*CORE, *_ANY_METRIC]}
     try:
-        found = explain_query(home, truth, run or runs[0], query.strip() or None)
-    except NotFoundError as error:
-        return view.show("query.html", status=404, **context, found=None, refusal=str(error))
+        found = explain_query(home, truth, run or runs[0], query.strip() or None, _query_metrics(metric, k))
+    except InputError as error:
+        return view.show("query.html", status=status_of(error), **context, found=None, refusal=str(error))
     explanation = found.explanation
     terms = {working.metric: Column(working.metric, working.metric, "number") for working in explanation.workings}
     steps = [
@@ -138,13 +169,39 @@ def query_page(view: View, home: Home, truth: Annotated[Name, Query()], run: str
     )
 
 
+def _metric_names(board: Leaderboard) -> Iterator[str]:
+    scores = [run.metrics for run in board.evaluation.runs.values()] if board.evaluation else board.reported.values()
+    return (name for each in scores for name in each)
+
+
+def _query_metrics(text: str, k: str) -> list[Metric]:
+    """The metrics that were typed, or else the core ones. `k` is the cut-off of each that takes one and has none."""
+    depth = typed.whole(k.strip()) if k.strip() else None
+    if depth is not None and not 1 <= depth <= _DEEPEST:
+        raise InputError(f"k runs from 1 to {_DEEPEST:,} on this page.")
+    metrics = []
+    for name in re.split(r",(?![^()]*\))", text) if text.strip() else [each.partition("@")[0] for each in CORE]:
+        own = _cut(name, depth or _USUAL_K)
+        if not isinstance(own.measure, Accumulated):
+            raise InputError(f"{own.name} is not a sum over a query's judged items, so it is only on the Runs tab.")
+        metrics.append(own)
+    return list({each.name: each for each in metrics}.values())
+
+
+def _cut(name: str, k: int) -> Metric:
+    try:
+        return parse_metric(f"{name.strip()}@{k}")
+    except InputError:
+        return parse_metric(name)
+
+
 def _evaluation_tables(board: Leaderboard, metric: str) -> Iterator[Table]:
     if board.evaluation:
         judged = board.audit.judged_share if board.audit else {}
         runs = (vars(r) | {"run": name, "judged_share": judged.get(name)} for name, r in board.evaluation.runs.items())
         yield Table("quality", "What the ground truth covers", _QUALITY, runs)
         comparisons = [vars(each) for each in board.evaluation.comparisons if each.metric == metric]
-        yield Table("comparisons", "Against the first run", _COMPARISONS, comparisons)
+        yield Table("comparisons", "Against the leader", _COMPARISONS, comparisons)
     if board.audit:
         checks: list[dict[str, Any]] = [vars(each) | {"name": cause_name(each.code)} for each in board.audit.leakage]
         checks.sort(key=lambda check: ("found", "clear", "not_checked").index(check["status"]))
@@ -166,11 +223,9 @@ def _lead(ranked: Mapping[str, Score], metric: str, board: Leaderboard) -> str:
         return f"{phrasing.some([first, *level])} share the highest {metric}."
     if not is_accuracy(metric):
         return f"{first} has the highest {metric}. On this metric, higher need not be better."
-    tested = [c for c in (evaluation.comparisons if evaluation else ()) if (c.baseline, c.metric) == (first, metric)]
-    if not evaluation or not tested:
-        return (
-            f"{first} has the highest {metric}, {'but that lead is not tested here' if evaluation else 'as reported'}."
-        )
+    if not evaluation:
+        return f"{first} has the highest {metric}, as reported."
+    tested = [each for each in evaluation.comparisons if each.metric == metric]
     close = [each.run for each in tested if each.p_adjusted is None or each.p_adjusted >= evaluation.conventions.alpha]
     if close:
         return f"{first} has the highest {metric}, but is not clearly ahead of {phrasing.some(close)}."

@@ -27,7 +27,8 @@ _GROUPS = {
     Attention.DECIDED: "Decided",
 }
 _COLUMNS = [
-    *map(Column, ("key", "title", "owner", "status", "start", "end", "state", "needs_decision", "summary")),
+    *map(Column, ("key", "title", "owner", "status", "start", "end", "state", "verdict", "out_of_date", "summary")),
+    *map(Column, ("needs_decision", "decision", "shipped", "reason", "decided_at")),
     *map(Column, ("variant", "against")),
     *(
         column
@@ -49,16 +50,18 @@ def overview(view: View, home: Home, q: str = "", verdict: str = "", status: str
     words = _plain(q).split()
 
     def matches(each: Listing) -> bool:
-        if verdict not in ("", each.kind) or owner not in ("", each.owner):
+        if owner not in ("", each.owner):
             return False
         if status not in ("", each.status) and not (status == _NEEDS_DECISION and each.needs_decision):
             return False
         text = _plain(" ".join([each.key, each.title or "", each.owner or "", *each.labels.values()])) if words else ""
         return all(word in text for word in words)
 
-    found = list(filter(matches, everything))
+    # The counts offer each verdict among the experiments that pass the other filters.
+    counted = list(filter(matches, everything))
+    found = [each for each in counted if verdict in ("", each.kind)]
     shown, more = view.paged(found[view.offset :])
-    counts = Counter(each.kind for each in everything)
+    counts = Counter(each.kind for each in counted)
     return view.show(
         "overview.html",
         Table("experiments", "Experiments", _COLUMNS, map(_row, found)),
@@ -66,9 +69,10 @@ def overview(view: View, home: Home, q: str = "", verdict: str = "", status: str
         more=more,
         found=len(found),
         total=len(everything),
+        counted=len(counted),
         counts=counts,
         disagreements=sum(counts[kind] for kind in VerdictKind if kind.is_disagreement),
-        to_decide=sum(each.needs_decision for each in everything),
+        to_decide=sum(each.needs_decision for each in counted),
         groups=_GROUPS,
         asked={"q": q, "verdict": verdict, "status": status, "owner": owner},
         statuses={_NEEDS_DECISION: "Needs a decision"} | {each.value: each.capitalize() for each in Status},
@@ -83,7 +87,10 @@ def _plain(text: str) -> str:
 
 
 def _row(listing: Listing) -> dict[str, Any]:
-    row = vars(listing) | {"needs_decision": listing.needs_decision}
+    row = vars(listing) | {"needs_decision": listing.needs_decision, "verdict": listing.kind.label}
+    if decision := listing.decision:
+        row |= {"decision": decision.action, "shipped": decision.variant}
+        row |= {"reason": decision.reason, "decided_at": decision.at}
     if listing.verdict:
         pair = listing.verdict.pairs[0]
         row |= {"state": listing.verdict.state, "summary": listing.verdict.summary}

@@ -2,8 +2,10 @@
 
 from fastapi import APIRouter, Response
 
+from pusula.api.jobs import REPORT_POLICY
 from pusula.api.shapes import Home
 from pusula.errors import NotFoundError
+from pusula.reports.delivery import decided_since
 from pusula.reports.weeks import choose_week, due_at, next_due
 from pusula.store import reports
 from pusula.times import utc_now
@@ -16,7 +18,7 @@ _REPORTS = [
     Column("week", "Week", "code", note="owner"),
     Column("subject", "Finding", link="page"),
     Column("created_at", "Written", "time"),
-    Column("state", "Delivery", "status"),
+    Column("state", "Delivery", "status", note="delivery"),
 ]
 
 
@@ -26,8 +28,7 @@ def archive(view: View, home: Home) -> Response:
     with home.database.read() as connection:
         found, more = view.paged(reports.recent(connection, view.limit, view.offset))
     rows = [
-        vars(each)
-        | {"page": address(f"/reports/{each.week}", owner=each.owner), "state": "sent" if each.sent else "not_sent"}
+        vars(each) | {"page": address(f"/reports/{each.week}", owner=each.owner), "delivery": each.delivery}
         for each in found
     ]
     return view.show(
@@ -42,7 +43,16 @@ def archive(view: View, home: Home) -> Response:
 @router.get("/{week}")
 def one_report(view: View, home: Home, week: str, owner: str = "") -> Response:
     with home.database.read() as connection:
-        report = reports.find(connection, week, owner)
+        report, keys = reports.find(connection, week, owner), reports.experiments_in(connection, week, owner)
+        news = report and decided_since(connection, report.created_at, keys, report.owner)
     if report is None:
         raise NotFoundError(f'The archive has no report for "{week}". Make one with: pusula report --week WEEK')
-    return view.show("report.html", report=report)
+    return view.show("report.html", report=report, news=news)
+
+
+@router.get("/{week}/framed")
+def framed(home: Home, week: str, owner: str = "") -> Response:
+    """The archived report, with links that leave its frame."""
+    with home.database.read() as connection:
+        page = reports.content(connection, week, "html", owner).replace(b"<head>", b'<head><base target="_top">', 1)
+    return Response(page, media_type="text/html", headers={"Content-Security-Policy": REPORT_POLICY})

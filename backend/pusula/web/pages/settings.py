@@ -55,45 +55,57 @@ def audit_log(view: View, home: Home) -> Response:
 def add_account(
     view: View, home: Home, admin: Admin, role: Annotated[Role, Form()], name: _Field = "", password: _Field = ""
 ) -> Response:
-    return _change(view, home, lambda connection: accounts.add(connection, name, role, password, admin.name, utc_now()))
+    said = f"The account {accounts.normal(name)} is added."
+    return _change(view, home, lambda db: accounts.add(db, name, role, password, admin.name, utc_now()), said)
 
 
 @router.post("/accounts/role")
 def set_role(view: View, home: Home, admin: Admin, name: _Field, role: Annotated[Role, Form()]) -> Response:
-    return _change(view, home, lambda connection: accounts.set_role(connection, name, role, admin.name, utc_now()))
+    said = f"{name} now has the role {role}."
+    return _change(view, home, lambda db: accounts.set_role(db, name, role, admin.name, utc_now()), said)
+
+
+@router.post("/accounts/password")
+def reset_password(view: View, home: Home, admin: Admin, account: _Field = "", password: _Field = "") -> Response:
+    said = f"{account} has a new password, and is signed out everywhere."
+    return _change(view, home, lambda db: accounts.set_password(db, account, password, admin.name, utc_now()), said)
 
 
 @router.post("/accounts/remove")
 def remove_account(view: View, home: Home, admin: Admin, name: _Field) -> Response:
-    return _change(view, home, lambda connection: accounts.remove(connection, name, admin.name, utc_now()))
+    said = f"The account {name} is removed."
+    return _change(view, home, lambda db: accounts.remove(db, name, admin.name, utc_now()), said)
 
 
 @router.post("/keys")
 def create_key(view: View, home: Home, admin: Admin, scope: Annotated[Scope, Form()], name: _Field = "") -> Response:
-    """The reply is the one place where the key is shown, so it is no redirect."""
     try:
         with home.database.write(LOCK) as connection:
-            _, secret = keys.create(connection, name, scope, admin.name, utc_now())
+            key, secret = keys.create(connection, name, scope, admin.name, utc_now())
     except InputError as error:
-        return _show(view, home, status_of(error), refusal=str(error))
-    return _show(view, home, secret=secret)
+        return _show(view, home, status_of(error), str(error))
+    return see("/settings", f"The key for {key.name} is made. Copy it now: it is not shown again.", secret=secret)
 
 
 @router.post("/keys/revoke")
 def revoke_key(view: View, home: Home, admin: Admin, key_id: Annotated[int, Form()]) -> Response:
-    return _change(view, home, lambda connection: keys.revoke(connection, key_id, admin.name, utc_now()))
+    return _change(view, home, lambda db: keys.revoke(db, key_id, admin.name, utc_now()), "The key is revoked.")
 
 
-def _change(view: View, home: Home, change: Callable[[sa.Connection], object]) -> Response:
+def _change(view: View, home: Home, change: Callable[[sa.Connection], object], said: str) -> Response:
     try:
         with home.database.write(LOCK) as connection:
             change(connection)
+            # An admin who has given up that role has no more Settings to go back to.
+            own = next(
+                (each for each in accounts.every(connection) if each.name == view.request.state.caller.name), None
+            )
     except InputError as error:
-        return _show(view, home, status_of(error), refusal=str(error))
-    return see("/settings")
+        return _show(view, home, status_of(error), str(error))
+    return see("/" if own and own.role is not Role.ADMIN else "/settings", said)
 
 
-def _show(view: View, home: Home, status: int = 200, refusal: str | None = None, secret: str | None = None) -> Response:
+def _show(view: View, home: Home, status: int = 200, refusal: str | None = None) -> Response:
     with home.database.read() as connection:
         people, programs = accounts.every(connection), keys.every(connection)
     return view.show(
@@ -102,7 +114,6 @@ def _show(view: View, home: Home, status: int = 200, refusal: str | None = None,
         Table("keys", "API keys", _KEYS, [*map(vars, programs)]),
         status=status,
         refusal=refusal,
-        secret=secret,
         roles=list(Role),
         scopes=list(Scope),
         shortest=accounts.SHORTEST_PASSWORD,

@@ -71,7 +71,7 @@ def change_password(view: View, home: Home, caller: Reader, old: _Field = "", ne
             accounts.set_password(connection, caller.name, new, caller.name, utc_now())
     except InputError as error:
         return view.show("account.html", status=422, shortest=accounts.SHORTEST_PASSWORD, refusal=str(error))
-    return see("/sign-in")
+    return see("/sign-in", "Your password is changed. Sign in with the new one.")
 
 
 def _address(request: Request) -> str:

@@ -1,8 +1,6 @@
 """SQL sources, under Settings."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Response
 
 from pusula.api.access import MAY_ADMINISTER, Admin
 from pusula.api.shapes import Home
@@ -11,13 +9,15 @@ from pusula.experiments.files import checked
 from pusula.imports.sql_sources import add_source, listing, remove_source
 from pusula.store import sql_sources
 from pusula.times import utc_now
+from pusula.web.once import Sent, Typed
 from pusula.web.refusals import status_of
 from pusula.web.rendering import View, see
 from pusula.web.tables import Column, Table
 
 router = APIRouter(prefix="/settings/sources", dependencies=[MAY_ADMINISTER])
 
-_Typed = Annotated[str, Form()]
+_PAGE = "/settings/sources"
+_FIELDS = ("name", "query", "cursor", "every", "overlap", "timezone", "experiment", "first_position")
 _COLUMNS = [
     Column("name", "Source", note="url"),
     Column("query", "Query", "code"),
@@ -28,48 +28,41 @@ _COLUMNS = [
 
 
 @router.get("")
-def page(view: View, home: Home) -> Response:
-    return _show(view, home, {})
+def page(view: View, home: Home, edit: str = "") -> Response:
+    return _show(view, home, edit)
 
 
 @router.post("")
-def add(
-    view: View,
-    home: Home,
-    caller: Admin,
-    name: _Typed = "",
-    url: _Typed = "",
-    query: _Typed = "",
-    cursor: _Typed = "",
-    every: _Typed = "15m",
-    overlap: _Typed = "",
-    timezone: _Typed = "UTC",
-    replace: Annotated[bool, Form()] = False,
-) -> Response:
-    typed = {"name": name, "query": query, "cursor": cursor, "every": every, "timezone": timezone}
-    typed |= {"overlap": overlap} if overlap else {}
+def save(view: View, home: Home, caller: Admin, form: Sent, edit: Typed = "", url: Typed = "") -> Response:
+    """A source that is edited keeps its address, unless another is given."""
+    with home.database.read() as connection:
+        before = sql_sources.every(connection).get(edit)
+    texts = {name: text for name in _FIELDS if (text := str(form.get(name, "")).strip())}
     try:
-        definition = checked(sql_sources.SourceDefinition, typed)
-        warnings = add_source(home, url, definition, utc_now(), actor=caller.name, replacing=replace)[1]
+        # What the form has no field for stays as it is.
+        kept = before.definition.model_dump(exclude=set(_FIELDS)) | {"name": edit} if before else {}
+        definition = checked(sql_sources.SourceDefinition, texts | kept)
+        address = url or (before.url if before else "")
+        warnings = add_source(home, address, definition, utc_now(), actor=caller.name, replacing=bool(before))[1]
     except InputError as error:
-        return _show(view, home, typed, status_of(error), str(error))
-    return _show(view, home, typed, refusal=f"{name} is set. {warnings[0]}") if warnings else see("/settings/sources")
+        return _show(view, home, edit, status_of(error), str(error).replace("pass --replace", "press Edit"))
+    return see(_PAGE, " ".join([f"The source {definition.name} is saved.", *warnings]), "warning" if warnings else "ok")
 
 
 @router.post("/remove")
-def remove(home: Home, caller: Admin, name: _Typed) -> Response:
+def remove(home: Home, caller: Admin, name: Typed) -> Response:
     remove_source(home, name, utc_now(), caller.name)
-    return see("/settings/sources")
+    return see(_PAGE, f"The source {name} is removed. Its events stay.")
 
 
-def _show(view: View, home: Home, typed: dict[str, str], status: int = 200, refusal: str | None = None) -> Response:
+def _show(view: View, home: Home, edit: str, status: int = 200, refusal: str | None = None) -> Response:
     with home.database.read() as connection:
-        found = list(map(listing, sql_sources.every(connection).values()))
+        found = {name: listing(each) for name, each in sql_sources.every(connection).items()}
     rows = [
         vars(each)
         | each.definition.model_dump()
         | {"status": "failed" if each.error else "done" if each.synced_at else "waiting"}
-        for each in found
+        for each in found.values()
     ]
-    table = Table("sources", "SQL sources", _COLUMNS, rows)
-    return view.show("settings/sources.html", table, status=status, typed=typed, refusal=refusal)
+    table, edited = Table("sources", "SQL sources", _COLUMNS, rows), found[edit].definition if edit in found else None
+    return view.show("settings/sources.html", table, status=status, edited=edited, refusal=refusal)

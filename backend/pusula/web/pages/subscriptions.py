@@ -1,31 +1,48 @@
 """Who is sent reports and alerts, and each attempt to reach them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Response
 from pydantic import ValidationError
+from starlette.datastructures import FormData
 
 from pusula.api.access import MAY_ADMINISTER, Admin
 from pusula.api.shapes import Home
 from pusula.errors import InputError
-from pusula.experiments.files import describe_errors
 from pusula.reports import subscribing
-from pusula.store import deliveries, subscriptions
+from pusula.reports.destinations import MailServer
+from pusula.store import deliveries, subscriptions, workers
 from pusula.times import utc_now
+from pusula.web.forms import typed
+from pusula.web.once import Sent
 from pusula.web.refusals import status_of
 from pusula.web.rendering import View, see
 from pusula.web.tables import Column, Table
 
 router = APIRouter(prefix="/settings/subscriptions", dependencies=[MAY_ADMINISTER])
 
-_Field = Annotated[str, Form()]
-_KINDS = {"both": "Reports and alerts", "reports": "Reports", "alerts": "Alerts"}
+_PAGE = "/settings/subscriptions"
+_Id = Annotated[int, Form()]
+_GETS = {"both": "Reports and alerts", "reports": "Reports", "alerts": "Alerts"}
+_SERVICES = {"mail": "Mail", "slack": "Slack", "teams": "Teams", "webhook": "Webhook", "url": "Another service"}
+_LABELS = {
+    "to": "To",
+    "sender": "From",
+    "host": "Mail server",
+    "port": "Port",
+    "security": "Encryption",
+    "login": "Login",
+    "password": "Password",
+    "name": "Name",
+    "owner": "Owner",
+}
 _SUBSCRIPTIONS = [
     Column("id"),
     Column("target", "To", note="name"),
     Column("gets", "Gets"),
-    Column("whose", "On the experiments of"),
-    Column("created_at", "Added", "time"),
+    Column("whose", "On the experiments of", note="doubt"),
+    Column("owed", "Not yet arrived", "count"),
+    Column("created_at"),
 ]
 _ATTEMPTS = [
     Column("at", "When", "time"),
@@ -36,42 +53,81 @@ _ATTEMPTS = [
 
 
 @router.get("")
-def subscriptions_page(view: View, home: Home) -> Response:
-    return _show(view, home)
+def subscriptions_page(view: View, home: Home, service: str = "", edit: int | None = None) -> Response:
+    return _show(view, home, service, edit)
 
 
 @router.post("")
-def subscribe(
-    view: View, home: Home, admin: Admin, url: _Field = "", name: _Field = "", owner: _Field = "", gets: _Field = "both"
-) -> Response:
-    fields = {"url": url, "name": name.strip() or None, "owner": owner.strip() or None}
+def save(view: View, home: Home, admin: Admin, form: Sent, edit: Annotated[int | None, Form()] = None) -> Response:
+    service = str(form.get("service", "url"))
     try:
-        new = subscribing.NewSubscription.model_validate(
-            fields | {"reports": gets != "alerts", "alerts": gets != "reports"}
-        )
-        subscribing.subscribe(home.database, new, admin.name, utc_now())
-    except ValidationError as error:
-        return _show(view, home, 422, describe_errors(error.errors()))
+        new = _read(form, service)
+        if edit is None:
+            saved = subscribing.Changed(subscribing.subscribe(home.database, new, admin.name, utc_now()), [])
+        else:
+            saved = subscribing.change(home.database, edit, new, admin.name, utc_now())
     except InputError as error:
-        return _show(view, home, status_of(error), str(error))
-    return see("/settings/subscriptions")
+        return _show(view, home, service, edit, status_of(error), str(error))
+    with home.database.read() as connection:
+        doubt = subscribing.unknown_owner(new.owner, subscribing.owners(connection))
+    told = [f"Saved: {subscribing.describe(saved.subscription)}.", *saved.notes, doubt or "Press Test to try it."]
+    return see(_PAGE, " ".join(told), "warning" if doubt else "ok")
+
+
+@router.post("/test")
+def try_out(home: Home, admin: Admin, subscription_id: _Id) -> Response:
+    trial = subscribing.try_out(home.database, subscription_id, home.settings.public_url, admin.name, utc_now())
+    return see(_PAGE, trial.describe(), "alarm" if trial.failed else "ok")
 
 
 @router.post("/remove")
-def unsubscribe(home: Home, admin: Admin, subscription_id: Annotated[int, Form()]) -> Response:
-    subscribing.unsubscribe(home.database, subscription_id, admin.name, utc_now())
-    return see("/settings/subscriptions")
+def unsubscribe(home: Home, admin: Admin, subscription_id: _Id) -> Response:
+    removed = subscribing.unsubscribe(home.database, subscription_id, admin.name, utc_now())
+    return see(_PAGE, f"Removed: {subscribing.describe(removed)}.")
 
 
-def _show(view: View, home: Home, status: int = 200, refusal: str | None = None) -> Response:
+def _read(form: FormData, service: str) -> subscribing.NewSubscription:
+    def texts(*names: str) -> dict[str, Any]:
+        return {name: text for name in names if (text := str(form.get(name, "")).strip())}
+
+    fields = texts("name", "owner") | {"reports": form.get("gets") != "alerts", "alerts": form.get("gets") != "reports"}
+    if service == "mail":
+        fields["mail"] = texts("sender", "host", "port", "security", "login") | {
+            "to": str(form.get("to", "")).replace(",", " ").replace(";", " ").split(),
+            "password": form.get("password") or None,
+            "verify": not form.get("unverified"),
+        }
+    elif service in _SERVICES and (given := texts("url")):
+        fields[service] = given["url"]
+    try:
+        return subscribing.NewSubscription.model_validate(fields)
+    except ValidationError as error:
+        labels = ([_LABELS[part] for part in each["loc"] if part in _LABELS] or ["Address"] for each in error.errors())
+        raise InputError(
+            " ".join(f"{label[0]}: {typed.fault(each)}" for label, each in zip(labels, error.errors(), strict=True))
+        ) from None
+
+
+def _show(
+    view: View, home: Home, service: str, edit: int | None, status: int = 200, refusal: str | None = None
+) -> Response:
     with home.database.read() as connection:
-        found, owed = subscriptions.every(connection), set(deliveries.owed(connection))
+        found, owners = subscriptions.every(connection), subscribing.owners(connection)
+        owed = {each.id: deliveries.owed(connection, subscription=each.id) for each in found}
         attempts, more = view.paged(deliveries.attempts(connection, view.limit, view.offset))
+        edited = next((each for each in found if each.id == edit), None)
+        destination = subscribing.destination_of(connection, edited.id) if edited else "mail"
+        has_worker = workers.presence(connection, utc_now()).alive > 0
+    if edit is not None and edited is None:
+        refusal = refusal or "That subscription has been removed."
+    own_service = "mail" if isinstance(destination, MailServer) else destination or "url"
     rows = [
         vars(each)
         | {
-            "gets": _KINDS["both" if each.reports and each.alerts else "reports" if each.reports else "alerts"],
+            "gets": _GETS[_gets(each)],
             "whose": each.owner or "Everyone",
+            "doubt": subscribing.unknown_owner(each.owner, owners),
+            "owed": len(owed[each.id]),
         }
         for each in found
     ]
@@ -82,7 +138,19 @@ def _show(view: View, home: Home, status: int = 200, refusal: str | None = None)
         Table("deliveries", "Deliveries", _ATTEMPTS, tried),
         status=status,
         refusal=refusal,
-        kinds=_KINDS,
-        owed=owed,
+        kinds=_GETS,
+        services=_SERVICES,
+        service=(service := service if service in _SERVICES else own_service),
+        edited=edited,
+        gets=_gets(edited) if edited else "both",
+        keeps=edited is not None and service == own_service,
+        mail=destination if isinstance(destination, MailServer) else None,
+        owners=owners,
+        owed={number for numbers in owed.values() for number in numbers},
+        has_worker=has_worker,
         more=more,
     )
+
+
+def _gets(subscription: subscriptions.Subscription) -> str:
+    return "both" if subscription.reports and subscription.alerts else "reports" if subscription.reports else "alerts"

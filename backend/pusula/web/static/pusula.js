@@ -1,4 +1,4 @@
-// Pages work without this script. It draws their charts, checks the registration form, and waits for an exploration.
+// Pages work without this script. It draws their charts, checks an experiment's form, and waits for an exploration.
 
 async function drawCharts() {
   const charts = document.querySelectorAll(".chart");
@@ -33,11 +33,15 @@ function checkAsYouGo(form) {
   async function check() {
     asking?.abort();
     asking = new AbortController();
-    const query = new URLSearchParams([...new FormData(form)].filter(([name, value]) => value || name.startsWith("variant_")));
-    query.delete("csrf_token");
-    history.replaceState(null, "", `/register?${query}`);
+    const body = new URLSearchParams(new FormData(form));
+    body.delete("form_id");
+    if ("keepsAddress" in form.dataset) {
+      // The address holds what was typed, so a reload loses nothing. A row's empty cells keep the rows in step.
+      const kept = [...body].filter(([name, value]) => name !== "csrf_token" && (value || /^(variant|own)_/.test(name)));
+      history.replaceState(null, "", `${location.pathname}?${new URLSearchParams(kept)}`);
+    }
     try {
-      const reply = await fetch(`/register/checks?${query}`, { signal: asking.signal, redirect: "error" });
+      const reply = await fetch(form.dataset.checks, { method: "POST", body, signal: asking.signal, redirect: "error" });
       if (!reply.ok) throw new Error(reply.statusText);
       panel.innerHTML = await reply.text();
     } catch (error) {
@@ -64,5 +68,11 @@ document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
-document.querySelectorAll("form.register").forEach(checkAsYouGo);
+// Another kind of file has other fields.
+document.querySelector("[data-previews]")?.addEventListener("change", ({ target: { form } }) => form.requestSubmit(form.querySelector("button")));
+// A page that answers a form becomes a plain one, so that a reload or Back does not ask to send the form again.
+if ("sent" in document.body.dataset) history.replaceState(null, "", location.href);
+// A page that the browser kept would show an old state, and old forms.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+document.querySelectorAll("form[data-checks]").forEach(checkAsYouGo);
 awaitAnswer().then(drawCharts);
