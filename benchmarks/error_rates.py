@@ -15,6 +15,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks import interleaving
 from pusula.agreement.pairs import State, deciding_pairs
 from pusula.agreement.sides import OfflineEvidence, OnlineEvidence, Outcome, Rules, decide
 from pusula.agreement.track_record import Observation, OnlineResult, track_record
@@ -246,6 +247,27 @@ SCENARIOS = (
     false_reversals("12 variants, all different online only", [0.8] * 12, np.linspace(-0.8, 1.5, 12).tolist()),
     Scenario(
         "False reversals", "2 variants, a true winner offline only, any of 28 looks", reversals_at_any_look, 0, 0.025
+    ),
+    *(
+        Scenario(
+            "Interleaving",
+            f"false winners: {name}",
+            partial(interleaving.false_winners, pair=pair, click=click),
+            0,
+            0.05,
+        )
+        for name, pair, click in (
+            ("unequal models, random clicks", "unrelated", interleaving.at_random),
+            ("a poor tail, random clicks", "good top, poor tail", interleaving.at_random),
+            ("equal models, clicks by position", "equal", interleaving.by_position),
+            ("equal models, cascade", "equal", interleaving.cascade),
+        )
+    ),
+    *(
+        Scenario(
+            "Interleaving", f"false balance alarms: {pair}", partial(interleaving.false_alarms, pair=pair), 0, 0.01
+        )
+        for pair in ("unrelated", "retrained")
     ),
     Scenario("Other", "sample-ratio alarm on a fair split, any of 28 looks", false_alarm, 0, ALARM),
     Scenario("Other", "three segments with one lift are said to differ", false_segment_difference, 0, 0.05),

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pusula.errors import InputError
+from pusula.interleaving import interleave
 
 if TYPE_CHECKING:
     from pusula.client import AnalysisTables, Client, connect
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "connect",
     "evaluate",
+    "interleave",
 ]
 
 if not TYPE_CHECKING:

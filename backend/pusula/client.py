@@ -19,7 +19,7 @@ from pusula.agreement.causes.diagnosis import Cause
 from pusula.agreement.verdict import Verdict
 from pusula.agreement.wording import kind_of
 from pusula.analysis import stored
-from pusula.analysis.result import VERDICT, DayPoint, HealthCheck, ItemSpread, Row
+from pusula.analysis.result import VERDICT, DayPoint, HealthCheck, ItemSpread, Preference, Row
 from pusula.analysis.run import current_analysis
 from pusula.errors import InputError
 from pusula.experiments.filters import parse_filter
@@ -36,7 +36,7 @@ _Document = dict[str, Any]
 _LONGEST_WAIT_SECONDS = 1800
 _LISTED = ("key", "title", "owner", "status", "start", "end", "offline_metric", "online_metric")
 _FIRST = ("attribute", "segment", "side", "day", "metric", "group", "variant")
-_NUMBERS = ("value", "control_value", "diff", "lift", "se", "lift_se", "p", "p_adjusted")
+_NUMBERS = ("value", "control_value", "diff", "lift", "se", "lift_se", "p", "p_adjusted", "preference")
 
 
 class _Source(Protocol):
@@ -96,6 +96,7 @@ class AnalysisTables:
     by_day: pd.DataFrame = field(repr=False)
     segments: pd.DataFrame = field(repr=False)
     item_spread: pd.DataFrame = field(repr=False)
+    preference: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
 
 class Client:
@@ -149,6 +150,7 @@ class Client:
             by_day=by_day.assign(day=pd.to_datetime(by_day["day"])),
             segments=_frame(segments, ["attribute", "segment", "side", "users", *_names(Row)], document),
             item_spread=_frame(document["item_spread"], _names(ItemSpread), document),
+            preference=_frame(document["preference"] + document["other_preferences"], _names(Preference), document),
         )
 
     def explore(

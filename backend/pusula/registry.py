@@ -14,8 +14,9 @@ from pusula.analysis import stored as stored_results
 from pusula.analysis.inputs import read_inputs
 from pusula.analysis.offline_sources import OfflineSources, find_sources
 from pusula.analysis.track_record import how_it_has_done
-from pusula.errors import ConflictError, InputError
+from pusula.errors import ConflictError, InputError, suggestion
 from pusula.experiments import lifecycle
+from pusula.experiments.credit import refuse_uncreditable
 from pusula.experiments.lifecycle import Change, Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.revision import Revision, revise
@@ -61,7 +62,7 @@ def apply_experiment(
         if after != before:
             _save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
-        warnings = _warnings(spec, inputs.offline, inputs.defined)
+        warnings = _warnings(connection, spec, inputs.offline, inputs.defined)
         if dry_run:
             connection.rollback()
     with database.read() as connection:
@@ -81,7 +82,8 @@ def check_experiment(
     connection: sa.Connection, spec: ExperimentSpec, now: datetime, revision: Revision | None
 ) -> Applied:
     """What applying it would say. With no `revision` it must be new. Unlike a dry run, this only reads."""
-    warnings = _warnings(spec, find_sources(connection, spec), experiments.shared_metrics(connection) | spec.metrics)
+    defined = experiments.shared_metrics(connection) | spec.metrics
+    warnings = _warnings(connection, spec, find_sources(connection, spec), defined)
     if revision is None:
         _refuse_taken(connection, spec.key)
         return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
@@ -214,7 +216,9 @@ def _track_record(connection: sa.Connection, spec: ExperimentSpec) -> str | None
     return how_it_has_done(connection, canonical_name(spec.offline.metric), spec.online.metric)
 
 
-def _warnings(spec: ExperimentSpec, offline: OfflineSources, defined: Mapping[str, OnlineMetric]) -> list[str]:
+def _warnings(
+    connection: sa.Connection, spec: ExperimentSpec, offline: OfflineSources, defined: Mapping[str, OnlineMetric]
+) -> list[str]:
     """An experiment may come before its data, so what an analysis would refuse is only a warning here."""
     warnings = [*offline.notes, *([offline.error] if offline.error else [])]
     for name in spec.online.roles:
@@ -225,4 +229,22 @@ def _warnings(spec: ExperimentSpec, offline: OfflineSources, defined: Mapping[st
             warnings.append(str(error) if spec.start else brief)
     if spec.test == "fixed" and spec.start and not spec.end:
         warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")
-    return warnings
+    return warnings + _of_design(connection, spec, defined)
+
+
+def _of_design(connection: sa.Connection, spec: ExperimentSpec, defined: Mapping[str, OnlineMetric]) -> list[str]:
+    if spec.is_interleaved:
+        refuse_uncreditable(spec.online.roles, defined)
+        if (earlier := experiments.find(connection, spec.key)) and earlier.has_outcomes:
+            raise ConflictError(f"{spec.key} has imported outcomes, and interleaving needs events. Undo that import.")
+        if len({variant.weight for variant in spec.variants}) > 1:
+            return [
+                "With interleaving everyone sees the control, so its weight is not used. The others size the lanes."
+            ]
+    elif spec.follows:
+        if (earlier := experiments.find(connection, spec.follows)) is None:
+            known = suggestion(spec.follows, experiments.keys(connection))
+            return [f'It follows "{spec.follows}", which is not registered.{known}']
+        if not earlier.spec.is_interleaved:
+            return [f'It follows "{spec.follows}", which is not an interleaving test.']
+    return []

@@ -9,7 +9,6 @@ from functools import partial
 import sqlalchemy as sa
 
 from pusula.analysis import track_record
-from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.exploration import kept, product
@@ -87,10 +86,10 @@ def _due_leaderboards(connection: sa.Connection, now: datetime) -> Iterator[tupl
 
 
 def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
-    observations = track_record.read_observations(connection)
+    fingerprint = track_record.record_fingerprint(connection, now)
     stamp = results.summary_stamp(connection, "track record", "")
-    if observations or stamp:
-        yield from outdated("", stamp, fingerprint_of(observations))
+    if fingerprint or stamp:
+        yield from outdated("", stamp, fingerprint or "")
 
 
 def _due_product(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

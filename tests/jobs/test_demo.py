@@ -20,10 +20,14 @@ def test_the_demo_shows_each_kind_of_verdict_in_a_home_of_its_own(pusula, monkey
         "simpler-model": ("running", "inconclusive"),
         "product-page": ("stopped", "agree"),
         "similar-items": ("stopped", "agree"),
+        "personal-feed-screen": ("stopped", "reversal"),
+        "personal-feed": ("stopped", "reversal"),
     }
-    assert listed[0]["verdict"]["harmed_guardrails"] == ["saves_per_user"]
-    causes = [pusula.json("analyze", each["key"])["causes"][0]["code"] for each in listed[:3]]
-    assert causes == ["popularity_bias", "leakage", "serving_mismatch"]
+    assert pusula.json("analyze", "best-sellers")["verdict"]["harmed_guardrails"] == ["saves_per_user"]
+    causes = {"best-sellers": "popularity_bias", "nightly-refit": "leakage", "slow-model": "serving_mismatch"}
+    causes["personal-feed-screen"] = "popularity_bias"
+    assert {key: pusula.json("analyze", key)["causes"][0]["code"] for key in causes} == causes
+    assert "lost offline, won in interleaving and won in the A/B test" in pusula("analyze", "personal-feed")
     widget = pusula.json("analyze", "product-page")
     assert (widget["surfaces"], len(widget["counted"]["impressions"])) == (["product-page"], 3)
     assert [each["code"] for each in widget["health"]["checks"] if each["advice"]] == []

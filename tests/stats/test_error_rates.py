@@ -8,7 +8,7 @@ from benchmarks.error_rates import SCENARIOS
 @pytest.mark.parametrize("scenario", [s for s in SCENARIOS if s.table != "Power"], ids=lambda s: f"{s.table}: {s.name}")
 def test_rates_keep_their_promise(scenario):
     is_slow = (
-        scenario.table in ("False wins", "A best metric is named")
+        scenario.table in ("False wins", "A best metric is named", "Interleaving")
         or "28 looks" in scenario.name
         or scenario.name.startswith("12")
     )

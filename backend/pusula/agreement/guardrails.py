@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pusula import phrasing
-from pusula.agreement.sides import FEWEST_NONZERO, OnlineEvidence
+from pusula.agreement.sides import FEWEST_DECIDED, FEWEST_NONZERO, OnlineEvidence
 from pusula.stats.difference import Interval
 from pusula.stats.moments import total
 from pusula.stats.multiplicity import adjusted, holm
@@ -22,6 +22,8 @@ class Guardrail:
     lift_ci: Interval | None
     # The largest harm, as a share of the control's value, that the interval allows.
     worst: float | None
+    # With interleaving, which can show a harm but cannot bound it: the variant's share of the credited actions.
+    share: float | None = None
 
     @property
     def label(self) -> str:
@@ -32,6 +34,7 @@ class Guardrail:
         """`name` is what sentences call the variant."""
         if self.status == "harmed":
             size = "" if self.lift is None else f" ({phrasing.lift(self.lift)})"
+            size = size if self.share is None else f" (it got {phrasing.percent(self.share)} of the credits)"
             return f"The guardrail {self.metric} is worse with {name}{size}."
         if self.status == "within_margin":
             return f"With {name}, any harm to {self.metric} is under {phrasing.percent(self.margin)}."
@@ -58,7 +61,7 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
         status: Literal["harmed", "within_margin", "unknown"] = "unknown"
         if worst is not None and worst < margin:
             status = "within_margin"
-        elif is_worse and max(nonzero) >= FEWEST_NONZERO:
+        elif is_worse and max(nonzero) >= (FEWEST_DECIDED if side.is_preference else FEWEST_NONZERO):
             status = "harmed"
         found.append(
             Guardrail(
@@ -69,6 +72,7 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
                 lift=side.lift,
                 lift_ci=side.lift_ci,
                 worst=worst,
+                share=side.value if side.is_preference else None,
             )
         )
     return found

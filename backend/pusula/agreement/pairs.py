@@ -35,7 +35,8 @@ def deciding_pairs(variants: Sequence[str], offline: Evidence | None, online: Ev
     """The comparisons behind the verdict, the deciding one first. The first variant is the control."""
     control, *treatments = variants
     offline_leader = leader(offline) if offline and len(offline.values()) > 1 else None
-    if offline_leader is None or len(variants) == 2:
+    # Interleaving sets each treatment against the control alone.
+    if offline_leader is None or len(variants) == 2 or online.rules.credited:
         names = [(treatment, control) for treatment in treatments]
         rival = leader(online, treatments)
     else:

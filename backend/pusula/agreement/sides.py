@@ -12,11 +12,14 @@ from pusula.stats.difference import Difference, Reason, untested
 from pusula.stats.moments import Floats, Moments, pool_phases, total
 from pusula.stats.paired import compare_weighted
 from pusula.stats.power import Sensitivity
+from pusula.stats.preference import compare_teams
 from pusula.stats.procedure import Procedure
 from pusula.stats.two_sample import compare_arms
 
 # Below this many users with a non-zero value, the normal approximation cannot be relied on.
 FEWEST_NONZERO = 25
+# With interleaving: the users who must have favoured one team.
+FEWEST_DECIDED = 50
 
 
 class Outcome(StrEnum):
@@ -54,6 +57,8 @@ class Side(Difference):
     @property
     def doubt(self) -> str | None:
         """Why a number is missing, or why the side stays unclear."""
+        if self.is_preference and self.hold is Hold.TOO_LITTLE_DATA and self.diff is not None:
+            return f"under {FEWEST_DECIDED} users have favoured either model"
         return self.reason.text if self.reason else self.hold.text if self.hold else None
 
 
@@ -66,6 +71,8 @@ class Rules:
     margin: float = 0.01
     lower_is_better: bool = False
     expected_lift: float | None = None
+    # With interleaving: the actions that credit a team, such as "clicks".
+    credited: str | None = None
 
     @property
     def direction(self) -> int:
@@ -172,6 +179,23 @@ class OnlineEvidence:
         return Side(**vars(difference), hold=hold)
 
 
+@dataclass(frozen=True)
+class PreferenceEvidence(OnlineEvidence):
+    """From interleaving. A treatment's moments are those of its lane, and the control has none of its own."""
+
+    def values(self) -> dict[str, float]:
+        control, *treatments = self.arms
+        found = {name: value for name in treatments if (value := total(self.arms[name]).ratio()) is not None}
+        return {control: 0.0, **found} if found else {}
+
+    def compare(self, variant: str, against: str) -> Side:
+        """One of the two must be the control. Both teams share their users, so phases simply add."""
+        is_turned = variant == next(iter(self.arms))
+        users = total(self.arms[against if is_turned else variant])
+        found = compare_teams(users.negated() if is_turned else users, self.rules.procedure)
+        return Side(**vars(found), hold=Hold.TOO_LITTLE_DATA if users.nonzero < FEWEST_DECIDED else self.hold)
+
+
 def leader(evidence: Evidence, among: Collection[str] | None = None) -> str | None:
     """The variant with the best point estimate; the earliest one on a tie."""
     values = {name: value for name, value in evidence.values().items() if among is None or name in among}
@@ -200,13 +224,17 @@ def _outcome(side: Side, rules: Rules) -> Outcome:
         return Outcome.FLAT
     if side.p_adjusted is not None and side.p_adjusted < rules.procedure.alpha:
         return pointed
-    return Outcome.UNCLEAR
+    # The margin is a lift, so it never overrules a preference that is beyond chance.
+    is_level = side.is_preference and side.diff_ci and max(map(abs, side.diff_ci)) < rules.margin
+    return Outcome.FLAT if is_level else Outcome.UNCLEAR
 
 
 def _more_needed(side: Side, rules: Rules, comparisons: int) -> int | None:
     """If the estimate is right, the side ends either apart from zero or inside the margin."""
     if side.hold is Hold.TOO_LITTLE_DATA or not side.se or side.diff is None or side.control_value is None:
         return None
-    distance = max(abs(side.diff), rules.margin * abs(side.control_value) - abs(side.diff))
+    distance = max(
+        abs(side.diff), rules.margin * (1 if side.is_preference else abs(side.control_value)) - abs(side.diff)
+    )
     needed = Sensitivity(side.se**2 * side.observations, rules.procedure, comparisons).needed(distance)
     return None if needed is None else max(needed - side.observations, 0)

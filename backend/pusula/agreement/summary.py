@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pusula import phrasing
 from pusula.agreement.guardrails import Guardrail
 from pusula.agreement.pairs import Pair, State
-from pusula.agreement.sides import FEWEST_NONZERO, Hold, Outcome, Rules, Side
+from pusula.agreement.sides import FEWEST_DECIDED, FEWEST_NONZERO, Hold, Outcome, Rules, Side
 from pusula.stats.difference import Reason
 
+SCREENS = (
+    "Interleaving shows which model users prefer, and not how much a metric would change. An A/B test confirms it."
+)
 _VERBS = {Outcome.BETTER: "beat", Outcome.WORSE: "lost to", Outcome.FLAT: "matched"}
 
 
@@ -34,6 +37,8 @@ class Narrator:
         if not invalid and pair.offline and pair.offline.reason is Reason.MEANS_ONLY:
             sentences.append("The offline side is taken as reported, with no interval.")
         sentences += [each.describe(self.labels[each.variant]) for each in guardrails if each.status == "harmed"]
+        if self.online.credited and not invalid and pair.online.outcome in _VERBS:
+            sentences.append(SCREENS)
         return " ".join(sentences)
 
     def before_the_start(self, pair: Pair) -> str:
@@ -45,7 +50,9 @@ class Narrator:
 
     @property
     def _users(self) -> str:
-        return "users" if len(self.labels) == 2 else "users in these two variants"
+        if len(self.labels) == 2:
+            return "users"
+        return "users in this lane" if self.online.credited else "users in these two variants"
 
     def _finding(self, pair: Pair) -> str:
         variant, against = self.labels[pair.variant], self.labels[pair.against]
@@ -56,7 +63,10 @@ class Narrator:
                 offline_doubt = f"the offline side is unclear{_doubt(pair.offline, self.offline, 'queries')}"
             if pair.online.outcome is Outcome.UNCLEAR:
                 doubt = _doubt(pair.online, self.online, self._users)
-                return f"Between {variant} and {against} the online side is unclear{doubt}, and {offline_doubt}."
+                between = (
+                    f"For {variant} against {against}" if self.online.credited else f"Between {variant} and {against}"
+                )
+                return f"{between} the online side is unclear{doubt}, and {offline_doubt}."
             said = f"{variant} {_VERBS[pair.online.outcome]} {against} online ({online})"
             return f"{said}, but {offline_doubt}." if pair.offline else f"{said}. {offline_doubt.capitalize()}."
 
@@ -74,6 +84,8 @@ class Narrator:
 
 
 def _figure(side: Side, rules: Rules) -> str:
+    if rules.credited:
+        return f"it got {phrasing.percent(side.value)} of the credited {rules.credited}"
     if side.lift is None:
         return f"{rules.metric} {phrasing.number(side.value)} against {phrasing.number(side.control_value)}"
     return f"{rules.metric} {phrasing.lift(side.lift)}"
@@ -85,6 +97,7 @@ def _doubt(side: Side, rules: Rules, unit: str) -> str:
         return f" ({(side.reason or Reason.NO_DATA).text})"
     if side.hold is Hold.TOO_LITTLE_DATA:
         remedy = f"each variant needs {FEWEST_NONZERO} users with a non-zero value"
+        remedy = f"{FEWEST_DECIDED} users must have favoured one model or the other" if rules.credited else remedy
     elif side.hold is Hold.FIXED_TEST_RUNNING:
         remedy = "a fixed test is read only after its end date"
     elif side.more_needed:

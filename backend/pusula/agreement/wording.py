@@ -8,6 +8,8 @@ from pusula.agreement.sides import Outcome
 from pusula.agreement.verdict import Verdict
 from pusula.experiments.lifecycle import Status
 
+PREFERENCE = "A preference is the new model's credits less the control's, over all credits. It is not a lift."
+
 
 class VerdictKind(StrEnum):
     """A verdict as people sort them, in the order in which they need attention."""
@@ -125,7 +127,10 @@ def headline(verdict: Verdict, labels: Mapping[str, str]) -> str:
     order = {Outcome.BETTER: names, Outcome.WORSE: (names[1], names[0])}
     offline = order.get(pair.offline.outcome) if pair.offline else None
     if online := order.get(pair.online.outcome):
-        finding = f"Users did better with {online[0]} than with {online[1]}"
+        words = "Users preferred {} to {}" if pair.online.is_preference else "Users did better with {} than with {}"
+        finding = words.format(*online)
+    elif pair.online.outcome is Outcome.FLAT and pair.online.is_preference:
+        finding = f"Users had no preference between {names[0]} and {names[1]}"
     elif pair.online.outcome is Outcome.FLAT:
         finding = f"Users did as well with {names[0]} as with {names[1]}"
     elif offline:

@@ -59,7 +59,9 @@ class CaseBuilder:
         procedure = Procedure(spec.alpha, spec.sequential_users if inputs.is_running else None)
         per_query = offline.evidence.per_query if offline else {}
         lists, traffic, heavy_and_light = self._lists(), Traffic(), None
-        if events:
+        if events and spec.is_interleaved:
+            traffic = self._of_any_design(events)
+        elif events:
             heavy = HeavyUsers(events.tallied)
             few, rest = map(self._added, heavy.and_the_rest(self.online.primary_columns))
             traffic, heavy_and_light = self._traffic(events, heavy, lists), (few, rest)
@@ -85,6 +87,7 @@ class CaseBuilder:
             heavy_and_light=heavy_and_light,
             attributes=self._attributes() if events else {},
             traffic=traffic,
+            has_groups=not spec.is_interleaved,
         )
         queries = self.queries
         if not (events and lists and queries and queries.column and slots_differ(case)):
@@ -158,11 +161,19 @@ class CaseBuilder:
         names = [name for name in names if self.attributes.has(name)]
         return {name: self.attributes.of_queries(name, self.offline.queries) for name in names}
 
+    def _of_any_design(self, events: FromEvents) -> Traffic:
+        traffic, queries, past = Traffic(depth=events.lists.depth(self._arms)), self.queries, self.opened.past
+        if self.offline and queries and queries.column == "query_id":
+            traffic = replace(traffic, of_queries=queries.traffic(self.offline.queries))
+        if past and queries and queries.are_users and len(past.seen):
+            traffic = replace(traffic, seen=build_pairs(past.seen))
+        return traffic
+
     def _traffic(self, events: FromEvents, heavy: HeavyUsers, lists: Lists | None) -> Traffic:
         (name, fading), tallied = events.fading, events.tallied
         periods = late_and_early(heavy, fading, EARLY_DAYS)
-        traffic = Traffic(
-            depth=events.lists.depth(self._arms),
+        traffic = replace(
+            self._of_any_design(events),
             late_and_early={days: self._pooled(arms) for days, arms in periods.items()},
             fading_metric=name,
             position_mix=self._position_mix(events),
@@ -170,8 +181,6 @@ class CaseBuilder:
         if tallied.scope.surfaces:
             here, elsewhere = map(self._pooled, clicks_here_and_elsewhere(tallied))
             traffic = replace(traffic, clicks_here_and_elsewhere=(here, elsewhere))
-        if self.offline and self.queries and self.queries.column == "query_id":
-            traffic = replace(traffic, of_queries=self.queries.traffic(self.offline.queries))
         models = [self.opened.inputs.experiment.spec.variants[arm].model for arm in self._arms]
         if all(models):
             share = tallied.population.arms({0: Columns(events.from_other_models.part(tallied.per_user))})[0]
@@ -187,8 +196,6 @@ class CaseBuilder:
         if queries and queries.column:
             leader, rival = map(_served, events.lists.pairs(self._arms, queries.asked, queries.column))
             traffic = replace(traffic, served=(leader, rival))
-        if past and queries and queries.are_users and len(past.seen):
-            traffic = replace(traffic, seen=build_pairs(past.seen))
 
         clicked = events.lists.clicked_items(self._arms, past.items if past else None)
         if not clicked.num_rows:

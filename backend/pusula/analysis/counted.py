@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pusula import phrasing
-from pusula.analysis.online_data import FromEvents
+from pusula.analysis.online_data import FromEvents, FromInterleaving
 from pusula.analysis.result import Analysis, Counted, Row, SurfaceCount
 from pusula.engine.cohort import Enrolment
 from pusula.engine.lists import lists_with_pages
 from pusula.engine.scope import Scope
+from pusula.experiments.credit import credited
 from pusula.experiments.filters import describe_filter
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ExperimentSpec
@@ -37,6 +38,21 @@ def what_was_counted(events: FromEvents, spec: ExperimentSpec, metrics: Mapping[
             )
     largest = sorted(shown.items(), key=lambda each: (-each[1], each[0] or ""))[:_MOST_SURFACES]
     return Counted(summary=" ".join(sentences), impressions=[SurfaceCount(s, n, scope.has(s)) for s, n in largest])
+
+
+def what_was_credited(events: FromInterleaving, metrics: Mapping[str, OnlineMetric]) -> str:
+    kinds = (
+        credited(metric)
+        + (f" on {phrasing.some(Scope().of(metric).surfaces or ())}" if metric.is_on_surfaces else "")
+        + (f" where {describe_filter(metric.where)}" if metric.where else "")
+        for metric in metrics.values()
+    )
+    surfaces = events.tallied.scope.surfaces
+    return (
+        f"It counts {phrasing.listing(list(dict.fromkeys(kinds)))}, in the lists that name this experiment"
+        f"{f' on {phrasing.some(surfaces)}' if surfaces else ''}. Each credits the model that placed its item, "
+        "once for each impression. An item that both models placed credits neither."
+    )
 
 
 def with_exclusions(counted: Counted, spec: ExperimentSpec, enrolment: Enrolment, events: int | None) -> Counted:

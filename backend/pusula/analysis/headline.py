@@ -6,8 +6,8 @@ from datetime import datetime
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.online_side import measure_online
 from pusula.analysis.opening import Opened, with_experiment
-from pusula.analysis.result import Arm, Counted, Health, Row
-from pusula.analysis.rows import online_rows
+from pusula.analysis.result import Arm, Counted, Health, Preference, Row
+from pusula.analysis.rows import arms, online_rows, preferences
 from pusula.analysis.segments import Segmented
 from pusula.analysis.tracking import check_tracking
 from pusula.workspace import Workspace
@@ -24,6 +24,8 @@ class Headline:
     notes: list[str]
     surfaces: list[str] | None
     counted: Counted
+    preference: list[Preference]
+    other_preferences: list[Preference]
 
 
 def headline(workspace: Workspace, key: str, as_of: datetime | None = None) -> Headline:
@@ -40,14 +42,18 @@ def _measure(opened: Opened) -> Headline:
         online = online.invalidated()
     # Checks that were passed over here would wrongly say that their data is missing.
     health = replace(health, checks=[check for check in health.checks if check.status != "not_checked"])
+    rows = online_rows(online.every, inputs.experiment.roles, spec.names)
+    preference, other_preferences = preferences(rows, online.every)
     return Headline(
         experiment=spec.key,
         as_of=inputs.as_of,
         simulated=inputs.simulated,
         health=health,
-        variants={v.name: Arm(online.enrolment.users(v.name), v.model) for v in spec.variants},
-        online=online_rows(online.every, inputs.experiment.roles, spec.names),
+        variants=arms(spec, online.enrolment),
+        online=[row for row in rows if not row.is_preference],
         notes=[*opened.notes, *online.notes()],
         surfaces=online.surfaces,
         counted=online.counted(spec),
+        preference=preference,
+        other_preferences=other_preferences,
     )

@@ -13,6 +13,7 @@ from pusula.analysis.metric_notes import missing_numbers
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Health, HealthCheck
 from pusula.analysis.segments import Segmented
+from pusula.analysis.team_checks import TeamChecks
 from pusula.analysis.tracking import Tracking
 from pusula.stats.moments import pool_phases, total
 from pusula.stats.procedure import Procedure
@@ -25,6 +26,9 @@ _MULTI_VARIANT_WARNING = 0.01
 _OUTLIER_VARIANCE = 0.2
 _OUTLIER_USERS = 100
 _FEWEST_EXPECTED = 5
+# With interleaving the other checks do not apply: whatever happens to a user or a day happens to both teams.
+_OF_LANES = ("sample_ratio", "multi_variant_users", "unknown_variants")
+_OF_ANY_DESIGN = ("outlier_users", "likely_bots", "exclusions", "undated_events", "stale_data")
 
 # Users by phase and variant.
 _Counts = Mapping[tuple[int, str], int]
@@ -61,6 +65,15 @@ class Examination:
                 partial(surface_checks.actions_without_surface, events, metrics),
             ),
         }
+        if self.online.interleaving:
+            teams = TeamChecks(self.inputs, self.online.interleaving)
+            kept = (*(_OF_LANES if spec.names[2:] else ()), *_OF_ANY_DESIGN)
+            checks = {
+                "team_leads": ("Which team leads", teams.leads),
+                "team_impressions": ("Each team's impressions", teams.impressions),
+                "teams": ("Teams logged", teams.teams),
+                "uncredited_actions": ("Actions with no impression", teams.uncredited),
+            } | {code: checks[code] for code in kept}
         results = []
         for code, (title, check) in checks.items():
             seen = check()
@@ -145,7 +158,8 @@ class Examination:
             return Seen("Each day's new users are split as registered.")
         return Seen(
             f"New users are not split as registered on {phrasing.some(uneven)}.",
-            "Look for a release or an outage then. If the weights changed, apply the file with --phase-start.",
+            "Look for a release or an outage then. If the weights changed, record when: in the form, or with "
+            "--phase-start.",
         )
 
     def _sample_ratio_by_segment(self) -> Seen | str:
@@ -185,8 +199,8 @@ class Examination:
             return Seen(
                 f"{phrasing.count(weightless.total(), 'user')} entered {phrasing.some(weightless)} "
                 "while it had no weight.",
-                "They count, but their split cannot be checked. Mend the weights with --correct-weights, or say "
-                "when they changed with --phase-start.",
+                "They count, but their split cannot be checked. Correct the weights, or record when they changed: "
+                "in the form, or with --correct-weights or --phase-start.",
             )
         if not unknown:
             has_users = self.online.enrolment.entries or self.online.enrolment.multi_variant
@@ -195,7 +209,7 @@ class Examination:
             "Some users had a variant that is not registered: "
             f"{phrasing.some(f'{name} ({users:,})' for name, users in unknown.items())}.",
             "Such an event enrols nobody. Names are compared as text, so check the spelling, or add the variant "
-            "to the file.",
+            "to the experiment.",
         )
 
     def _imbalance(self) -> Seen | str:
@@ -254,6 +268,7 @@ class Examination:
             return f"Needs {_OUTLIER_USERS} users with a non-zero {primary.rules.metric} that varies."
         cap = self.online.metrics[primary.rules.metric].cap
         remedy = f"lower the metric's cap from {cap:g}" if cap else "define a metric of your own with cap: 99"
+        remedy = "see whether the result holds without them" if self.online.interleaving else remedy
         return Seen(
             f"The most extreme user accounts for {phrasing.percent(share)} of the variance in {primary.rules.metric}.",
             f"One user can sway this result. If it is a bot, exclude it. If not, {remedy}."

@@ -12,6 +12,7 @@ from pusula.analysis.offline_sources import OfflineSources, find_sources
 from pusula.analysis.result import DataVersion
 from pusula.engine.attribution import LOOK_BACK
 from pusula.engine.window import Window
+from pusula.experiments.credit import refuse_uncreditable
 from pusula.experiments.filters import Exclusion
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
@@ -66,6 +67,8 @@ class Inputs:
 
     def metrics(self) -> dict[str, OnlineMetric]:
         """The online metrics in use, the primary first. An unknown name is an InputError."""
+        if self.experiment.spec.is_interleaved:
+            refuse_uncreditable(self.experiment.roles, self.defined)
         return {name: find_metric(name, self.defined) for name in self.experiment.roles}
 
     @property

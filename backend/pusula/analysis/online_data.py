@@ -1,7 +1,7 @@
 """Where the online side comes from: events, or imported outcomes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Protocol
 
@@ -10,13 +10,14 @@ from pusula.engine.bots import BOT_FACTS
 from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort, Enrolment
 from pusula.engine.daily import daily_facts, daily_ratios
-from pusula.engine.facts import ACTIVITY, Gathered
+from pusula.engine.facts import ACTIVITY, Fact, Gathered
 from pusula.engine.outcomes import column_values, has_columns_for, tally_outcomes, values_of_queries
 from pusula.engine.positions import position_ratios
 from pusula.engine.queries import Asked
-from pusula.engine.scope import experiment_scope, surfaces_naming
+from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
 from pusula.engine.served import OwnLists, click_facts, early_facts
 from pusula.engine.tallies import Ratio, Tallied, TalliedEvents, tally_users
+from pusula.engine.teams import Teams
 from pusula.engine.timeline import timeline_facts
 from pusula.experiments.metrics import BUILT_IN, OnlineMetric
 from pusula.experiments.spec import ExperimentSpec
@@ -101,6 +102,17 @@ class FromEvents:
         return self.tallied.cohort.properties.values_of_queries(attribute, asked)
 
 
+@dataclass(frozen=True)
+class FromInterleaving(FromEvents):
+    """Each metric in `tallied` is a user's lead in credits for the treatment, over all their credits."""
+
+    teams: Teams
+    # For each metric, the table of its credits.
+    credits: dict[str, str]
+    # The same users, with each metric counted as in an A/B test.
+    plain: TalliedEvents
+
+
 def from_outcomes(
     opened: Opened, outcomes: Dataset, metrics: Mapping[str, OnlineMetric], standard: Mapping[str, OnlineMetric]
 ) -> FromOutcomes:
@@ -150,3 +162,14 @@ def from_events(
         daily_ratios=daily_ratios(metrics.values(), scope, has_impressions=bool(census.shown)),
         primary=Ratio.of(primary, scope),
     )
+
+
+def from_interleaving(events: FromEvents, metrics: Mapping[str, OnlineMetric]) -> FromInterleaving:
+    """The impression decides an action's surface, unless the metric names its own."""
+    teams = Teams(events.tallied)
+    credits = {name: teams.credits(Fact(metric.numerator, Scope().of(metric))) for name, metric in metrics.items()}
+    counted = replace(events, tallied=teams.counted(credits))
+    # A metric that names a property which no event has counts nobody.
+    for name, columns in counted.tallied.columns.items():
+        counted.tallied.columns[name] = replace(columns, eligible=events.tallied.columns[name].eligible)
+    return FromInterleaving(**vars(counted), teams=teams, credits=credits, plain=events.tallied)

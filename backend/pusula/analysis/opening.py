@@ -18,6 +18,7 @@ from pusula.engine.digest import Contents, read_contents
 from pusula.engine.log import Log, open_log
 from pusula.engine.past import Past, read_past
 from pusula.engine.queries import Asked, ask
+from pusula.engine.teams import enrol_in_lanes
 from pusula.errors import BusyError
 from pusula.sources.sql import Session
 from pusula.store import experiments
@@ -43,7 +44,8 @@ class Opened:
     @cached_property
     def users(self) -> tuple[Cohort, Census] | None:
         """Who is in the experiment, and what events they have."""
-        return counted_cohort(enrol(self.log, self.inputs.window)) if self.log else None
+        admit = enrol_in_lanes if self.inputs.experiment.spec.is_interleaved else enrol
+        return counted_cohort(admit(self.log, self.inputs.window)) if self.log else None
 
     @cached_property
     def asked(self) -> Asked | None:

@@ -12,6 +12,7 @@ from pusula.agreement.verdict import Verdict
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Outlook
+from pusula.experiments.credit import why_uncreditable
 from pusula.stats.power import Sensitivity
 from pusula.times import DAY
 
@@ -28,12 +29,13 @@ def entry_rate(by_day: Mapping[int, int], start: int, end: int) -> float | None:
 
 def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
     spec, side = inputs.experiment.spec, verdict.pairs[0].online
-    if not side.se or not side.control_value or side.hold is Hold.TOO_LITTLE_DATA:
-        return Outlook(detectable_lift=None, summary="There is too little data to say what lift could be detected.")
+    what, scale = ("preference", 1.0) if side.is_preference else ("lift", side.control_value)
+    if not side.se or not scale or side.hold is Hold.TOO_LITTLE_DATA:
+        return Outlook(detectable_lift=None, summary=f"There is too little data to say what {what} could be detected.")
     sensitivity = Sensitivity(side.se**2 * side.observations, inputs.procedure, len(verdict.pairs))
-    detectable = sensitivity.detectable(side.observations) / abs(side.control_value)
-    summary = f"With these users, a true lift of {phrasing.percent(detectable)} would be detected 4 times in 5."
-    outlook = Outlook(detectable_lift=detectable, summary=summary)
+    detectable = sensitivity.detectable(side.observations) / abs(scale)
+    summary = f"With these users, a true {what} of {phrasing.percent(detectable)} would be detected 4 times in 5."
+    outlook = Outlook(detectable_lift=None if side.is_preference else detectable, summary=summary)
     if not inputs.is_running or verdict.state is State.INVALID or online.newest is None:
         return outlook
 
@@ -48,9 +50,9 @@ def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
         ending = f"A fixed test is read after its end, {phrasing.moment(spec.end)}."
         return replace(outlook, days_left=days, decision_date=spec.end.date(), summary=f"{summary} {ending}")
 
-    more, basis = side.more_needed, "If the lift stays as it is"
-    if spec.online.expected_lift:
-        needed = sensitivity.needed(spec.online.expected_lift * side.control_value)
+    more, basis = side.more_needed, f"If the {what} stays as it is"
+    if spec.online.expected_lift and not side.is_preference:
+        needed = sensitivity.needed(spec.online.expected_lift * scale)
         if needed and needed > side.observations:
             more, basis = (
                 needed - side.observations,
@@ -70,3 +72,11 @@ def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
     late = ", after the planned end" if spec.end and due > spec.end else ""
     summary = f"{need}: {phrasing.count(days, 'day')}, until about {due:%Y-%m-%d}{late}."
     return replace(outlook, days_left=days, decision_date=due.date(), summary=summary)
+
+
+def next_step(inputs: Inputs, verdict: Verdict) -> str | None:
+    spec = inputs.experiment.spec
+    if not verdict.offline_win_unconfirmed or spec.is_interleaved or spec.follows:
+        return None
+    by = " by clicks" if why_uncreditable(inputs.metrics()[spec.online.metric]) else ""
+    return f"Interleaving can show which model users prefer{by}, usually with far fewer users than this test needs."

@@ -29,17 +29,19 @@ def advice(analysis: Analysis) -> str:
     labels, control = spec.labels, spec.labels[spec.names[0]]
     if verdict.state is State.INVALID:
         return "Do not act on it until the failed health check is dealt with."
-    if not _users(analysis):
+    if not analysis.users:
         return "No user has entered it, so there is nothing to decide on."
     if verdict.harmed_guardrails and not verdict.guardrails:
         # As release 0.1.0 stored it, with no word of which variant did the harm.
         return f"Do not ship before the harm to {phrasing.listing(verdict.harmed_guardrails)} is understood."
-    primary = {row.variant: row.outcome for row in analysis.online if row.role == "primary"}
+    primary = analysis.outcomes
     harms = {
         name: [each for each in verdict.guardrails if (each.variant, each.status) == (name, "harmed")]
         for name in primary
     }
     winners = [name for name, outcome in primary.items() if outcome is Outcome.BETTER]
+    if spec.is_interleaved:
+        return _after_interleaving(analysis, winners, [each.metric for name in winners for each in harms[name]])
     if safe := [name for name in winners if not harms[name]]:
         return _ship(analysis, safe, [labels[name] for name in winners if harms[name]])
     if set(primary.values()) == {Outcome.WORSE} and len(primary) == 1:
@@ -67,8 +69,7 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
     verdict, spec = analysis.verdict, analysis.provenance.spec
     if verdict.state is State.INVALID:
         return ["The experiment is invalid: a health check failed, so its numbers cannot be trusted."]
-    rows = (row for row in analysis.online if (row.variant, row.role) == (variant, "primary"))
-    winners = [spec.names[0] for row in rows if row.outcome is Outcome.WORSE]
+    winners = [spec.names[0]] if analysis.outcomes.get(variant) is Outcome.WORSE else []
     for pair in verdict.pairs:
         ranked = {Outcome.BETTER: (pair.variant, pair.against), Outcome.WORSE: (pair.against, pair.variant)}
         winner, loser = ranked.get(pair.online.outcome, ("", ""))
@@ -76,7 +77,23 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
     label, rivals = spec.labels[variant], phrasing.some(spec.labels[name] for name in dict.fromkeys(winners))
     harms = (each for each in verdict.guardrails if (each.variant, each.status) == (variant, "harmed"))
     lost = [f"{label} lost to {rivals} with users, on {spec.online.metric}."] if winners else []
-    return [*lost, *(each.describe(label) for each in harms)]
+    screened = ["Interleaving only screens models. Go by an A/B test."] if spec.is_interleaved else []
+    return [*lost, *(each.describe(label) for each in harms), *screened]
+
+
+def _after_interleaving(analysis: Analysis, winners: list[str], harmed: list[str]) -> str:
+    spec, outcomes = analysis.provenance.spec, set(analysis.outcomes.values())
+    if winners:
+        watch = f", and watch {phrasing.listing(list(dict.fromkeys(harmed)))} there" if harmed else ""
+        return (
+            f"Confirm {phrasing.some(spec.labels[name] for name in winners)} with an A/B test before you ship{watch}."
+        )
+    if outcomes == {Outcome.WORSE}:
+        others = phrasing.some(spec.labels[name] for name in spec.names[1:])
+        return f"Keep {spec.labels[spec.names[0]]}. Users preferred it, so improve {others} before an A/B test."
+    if outcomes == {Outcome.FLAT}:
+        return "Users have no preference that matters, so an A/B test is unlikely to find a gain."
+    return "Users have shown no clear preference for a new model. Keep the control, or test again with more users."
 
 
 def _ship(analysis: Analysis, safe: list[str], harmful: list[str]) -> str:
@@ -114,7 +131,7 @@ def health_finding(analysis: Analysis) -> str:
     if analysis.verdict.state is State.INVALID:
         return "A health check failed, so the online numbers cannot be trusted."
     asking = phrasing.count(statuses.count("warning"), "check asks", "checks ask")
-    if not _users(analysis):
+    if not analysis.users:
         return "No user has entered, so there is no result to check." + (
             f" {asking} for a look." if "warning" in statuses else ""
         )
@@ -179,7 +196,3 @@ def spread_note(analysis: Analysis) -> str:
         f"The catalogue is the {phrasing.count(first.catalogue, 'item')} {source}.{runs} "
         "Coverage grows with the number of slots, so compare rows that have about as many."
     )
-
-
-def _users(analysis: Analysis) -> int:
-    return sum(arm.users for arm in analysis.variants.values())

@@ -12,13 +12,13 @@ from pydantic import TypeAdapter
 from pusula.agreement.causes.diagnosis import Cause
 from pusula.agreement.examples import Example
 from pusula.agreement.grid import Grid
-from pusula.agreement.sides import Hold, Side
+from pusula.agreement.sides import Hold, Outcome, Side
 from pusula.agreement.track_record import Observation
 from pusula.agreement.verdict import Verdict
 from pusula.experiments.lifecycle import Phase
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ExperimentSpec, Role
-from pusula.stats.difference import Interval
+from pusula.stats.difference import Effect, Interval
 
 _OLD_RULES = "Pusula 0.1.0 computed this. A metric with no surface of its own counts every surface."
 
@@ -30,6 +30,28 @@ class Row(Side):
     metric: str
     variant: str
     role: Role = "primary"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preference:
+    """One treatment against the control, by interleaving."""
+
+    variant: str
+    metric: str
+    role: Role
+    # The actions that credit a team, such as "clicks".
+    credited: str
+    users: int
+    control_credits: int
+    credits: int
+    # The treatment's credits less the control's, over both. It is not a lift.
+    preference: float | None
+    ci: Interval | None
+    p: float | None
+    p_adjusted: float | None
+    outcome: Outcome
+    # Why there is no number, or why it stays unclear.
+    note: str | None
 
 
 @dataclass(frozen=True)
@@ -84,17 +106,11 @@ class Health:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Point:
+class Point(Effect):
     """One variant against the control on the primary metric, at one step of a series."""
 
     variant: str
     users: int
-    control_value: float | None
-    value: float | None
-    diff: float | None
-    diff_ci: Interval | None
-    lift: float | None
-    lift_ci: Interval | None
     p: float | None
     hold: Hold | None
 
@@ -265,6 +281,23 @@ class Analysis:
     item_spread: list[ItemSpread] = field(default_factory=list)
     # With more than two variants.
     variant_series: VariantSeries | None = None
+    # With interleaving these two stand in for `online`: the primary metric, and the others.
+    preference: list[Preference] = field(default_factory=list)
+    other_preferences: list[Preference] = field(default_factory=list)
+    # What would settle an offline win that users have not confirmed.
+    next_step: str | None = None
+
+    @property
+    def users(self) -> int:
+        """With interleaving, the control's users are the treatments' too."""
+        return sum(arm.users for arm in self.variants.values()) // (2 if self.preference else 1)
+
+    @property
+    def outcomes(self) -> dict[str, Outcome]:
+        """Each treatment against the control, on the primary metric."""
+        return {row.variant: row.outcome for row in self.online if row.role == "primary"} | {
+            row.variant: row.outcome for row in self.preference
+        }
 
 
 ANALYSIS = TypeAdapter(Analysis)

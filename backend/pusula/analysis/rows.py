@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from pusula.agreement.guardrails import Guardrail, judge_guardrail
-from pusula.agreement.sides import Evidence, OnlineEvidence, decide
+from pusula.agreement.sides import Evidence, Hold, OnlineEvidence, decide
 from pusula.analysis.inputs import Inputs
-from pusula.analysis.result import Row
-from pusula.experiments.spec import Role
+from pusula.analysis.result import Arm, Preference, Row
+from pusula.engine.cohort import Enrolment
+from pusula.experiments.spec import ExperimentSpec, Role
+from pusula.stats.moments import DENOMINATOR, total
 from pusula.stats.multiplicity import Correction, adjusted, benjamini_hochberg, holm
 from pusula.stats.procedure import Procedure
 
@@ -39,6 +41,40 @@ def online_rows(
     return [
         row for name, role in roles.items() for row in rows.get(name) or metric_rows(evidence[name], variants, role)
     ]
+
+
+def preferences(
+    rows: Sequence[Row], evidence: Mapping[str, OnlineEvidence]
+) -> tuple[list[Preference], list[Preference]]:
+    """Those of the `rows` that come from interleaving: the primary metric's, and the others'."""
+    found = []
+    for row in (row for row in rows if row.is_preference):
+        users = total(evidence[row.metric].arms[row.variant])
+        credits = users.users * float(users.mean[DENOMINATOR])
+        found.append(
+            Preference(
+                variant=row.variant,
+                metric=row.metric,
+                role=row.role,
+                credited=evidence[row.metric].rules.credited or "",
+                users=row.observations,
+                control_credits=round(credits * (row.control_value or 0)),
+                credits=round(credits * (row.value or 0)),
+                preference=row.diff,
+                ci=row.diff_ci,
+                p=row.p,
+                p_adjusted=row.p_adjusted,
+                outcome=row.outcome,
+                note=row.hold.text if row.hold in (Hold.INVALID_EXPERIMENT, Hold.FIXED_TEST_RUNNING) else row.doubt,
+            )
+        )
+    return [each for each in found if each.role == "primary"], [each for each in found if each.role != "primary"]
+
+
+def arms(spec: ExperimentSpec, enrolment: Enrolment) -> dict[str, Arm]:
+    """With interleaving, everyone sees the control."""
+    everyone = {spec.names[0]: enrolment.entries.total()} if spec.is_interleaved else {}
+    return {v.name: Arm(everyone.get(v.name, enrolment.users(v.name)), v.model) for v in spec.variants}
 
 
 def guardrails(evidence: Mapping[str, OnlineEvidence], inputs: Inputs, *, trusted: bool) -> list[Guardrail]:

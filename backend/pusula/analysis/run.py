@@ -19,10 +19,10 @@ from pusula.analysis.item_spread import item_spread
 from pusula.analysis.offline_side import OfflineSide, measure_offline
 from pusula.analysis.online_side import OnlineSide, measure_online
 from pusula.analysis.opening import Opened, with_experiment
-from pusula.analysis.outlook import look_ahead
+from pusula.analysis.outlook import look_ahead, next_step
 from pusula.analysis.query_kind import read_queries, weighted_as_registered
-from pusula.analysis.result import ANALYSIS, Analysis, Arm, Row
-from pusula.analysis.rows import guardrails, metric_rows, online_rows
+from pusula.analysis.result import ANALYSIS, Analysis, Row
+from pusula.analysis.rows import arms, guardrails, metric_rows, online_rows, preferences
 from pusula.analysis.segments import Attributes, measure_segments
 from pusula.analysis.series import over_time, position_rates
 from pusula.analysis.stored import find_analysis
@@ -156,12 +156,16 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
     case = builder.case()
     causes = aside.submit(diagnose, case, invalid=invalid)
     series, by_position = over_time(online), position_rates(online, spec.alpha)
-    spread = item_spread(spec.names, online.events, offline)
+    spread = item_spread(spec.names, None if online.interleaving else online.events, offline)
+    preference, other_preferences = preferences(rows, online.every)
     grid = observation = None
     if offline:
         pairs = math.comb(len(spec.names), 2)
         grid = agreement_grid(first, offline.every, online.every, pairs=pairs, invalid=invalid)
-        observation = None if invalid or inputs.is_running else observe(inputs, offline, online, first)
+        # The track record is of lifts.
+        observation = (
+            None if invalid or inputs.is_running or spec.is_interleaved else observe(inputs, offline, online, first)
+        )
     return Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
@@ -170,8 +174,8 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         test="fixed" if inputs.procedure.sequential_users is None else "sequential",
         verdict=verdict,
         health=health,
-        variants={v.name: Arm(online.enrolment.users(v.name), v.model) for v in spec.variants},
-        online=rows,
+        variants=arms(spec, online.enrolment),
+        online=[row for row in rows if not row.is_preference],
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
         causes=causes.result(),
         grid=grid,
@@ -197,13 +201,16 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         counted=online.counted(spec),
         item_spread=spread,
         variant_series=series.variants,
+        preference=preference,
+        other_preferences=other_preferences,
+        next_step=next_step(inputs, verdict),
     )
 
 
 def _changes_of_rule(opened: Opened, online: OnlineSide, rows: list[Row]) -> list[str]:
     with opened.workspace.database.read() as connection:
         earlier = results.last_by_release(connection, opened.inputs.experiment.spec.key, _OLD_RULES)
-    if earlier is None or online.events is None:
+    if earlier is None or online.events is None or online.interleaving:
         return []
     return changes_of_rule(ANALYSIS.validate_python(earlier), online.events, online.metrics, rows)
 
@@ -217,6 +224,6 @@ def _notes(inputs: Inputs) -> list[str]:
         notes.append(
             "This fixed test was stopped without reaching a planned end, so it is read with the sequential test."
         )
-    if inputs.window.phases > 1:
+    if inputs.window.phases > 1 and not experiment.spec.is_interleaved:
         notes.append("The weights changed. Variants are compared within each phase, and the phases are then pooled.")
     return notes

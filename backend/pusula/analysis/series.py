@@ -34,10 +34,13 @@ def over_time(online: OnlineSide) -> OverTime:
     metric = online.metrics[primary.rules.metric]
     if online.events is None or (tallied := online.events.tallied).reach is None or metric.percentile:
         return OverTime([], [])
+    control, *treatments = primary.arms
+    if mixed := online.interleaving:
+        so_far = mixed.teams.by_day(mixed.credits[primary.rules.metric], tallied.reach.last // DAY)
+        return _compared(primary, {date_of(day): arms for day, arms in so_far.items()}, {}, treatments, control)
     timeline = Timeline(tallied, online.events.daily, metric, online.primary_columns)
     days = {date_of(day): arms for day, arms in timeline.by_day(tallied.reach.last // DAY).items()}
-    ages, (control, *treatments) = timeline.by_age(), primary.arms
-    series = _compared(primary, days, ages, treatments, control)
+    series = _compared(primary, days, ages := timeline.by_age(), treatments, control)
     if len(treatments) == 1:
         return series
     kept = VariantSeries(
@@ -63,7 +66,7 @@ def pair_over_time(analysis: Analysis, variant: str, against: str) -> OverTime:
 
 
 def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
-    if (events := online.events) is None:
+    if (events := online.events) is None or online.interleaving:
         return []
     rates = []
     for position, arms in by_position(events.tallied, events.positions).items():

@@ -1,6 +1,6 @@
 """The track record, from ended experiments and from imported history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -8,7 +8,9 @@ from pydantic import TypeAdapter
 
 from pusula.agreement.pairs import Pair
 from pusula.agreement.sides import Evidence, Outcome, decide
+from pusula.agreement.stages import StageRecord, Stages, stage_records
 from pusula.agreement.track_record import Observation, OnlineResult, Record, track_record
+from pusula.analysis.followed import ended_stages
 from pusula.analysis.inputs import Inputs, fingerprint_of
 from pusula.analysis.offline_side import OfflineSide
 from pusula.analysis.online_side import OnlineSide
@@ -27,6 +29,9 @@ class TrackRecord:
     # One for each online metric, the best attested first.
     records: list[Record]
     observations: list[Observation]
+    # A/B tests that followed an interleaving test, and how each earlier stage did on them.
+    followed: list[Stages] = field(default_factory=list)
+    stages: list[StageRecord] = field(default_factory=list)
 
 
 TRACK_RECORD = TypeAdapter(TrackRecord)
@@ -80,14 +85,27 @@ def records_of(observations: list[Observation]) -> list[Record]:
     return sorted((track_record(observations, name) for name in names), key=lambda record: -record.decided)
 
 
+def record_fingerprint(connection: sa.Connection, now: datetime) -> str | None:
+    """None while there is nothing to record."""
+    read = read_observations(connection), ended_stages(connection, now)
+    return fingerprint_of(*read) if any(read) else None
+
+
 def update_track_record(database: Database, now: datetime) -> TrackRecord:
     with database.read() as connection:
-        observations, simulated = read_observations(connection), properties.is_simulated(connection)
-    records = records_of(observations)
-    record = TrackRecord(computed_at=now, simulated=simulated, records=records, observations=observations)
+        observations, followed = read_observations(connection), ended_stages(connection, now)
+        simulated, fingerprint = properties.is_simulated(connection), record_fingerprint(connection, now)
+    record = TrackRecord(
+        computed_at=now,
+        simulated=simulated,
+        records=records_of(observations),
+        observations=observations,
+        followed=followed,
+        stages=stage_records(followed),
+    )
     with database.write(results.SUMMARIES_LOCK) as connection:
         document = TRACK_RECORD.dump_python(record, mode="json")
-        results.save_summary(connection, "track record", "", Stamp(fingerprint_of(observations), now), document)
+        results.save_summary(connection, "track record", "", Stamp(fingerprint or "", now), document)
     return record
 
 

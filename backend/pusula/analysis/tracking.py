@@ -33,7 +33,7 @@ class Tracking:
 
 def check_tracking(inputs: Inputs, online: OnlineSide, offline: Evidence | None) -> Tracking:
     events, names = online.events, inputs.experiment.spec.names
-    if events is None or events.tallied.reach is None:
+    if events is None or events.tallied.reach is None or online.interleaving:
         return Tracking("Needs events.")
     cells = _cells(events, daily_rates(events.tallied, events.daily, events.daily_ratios))
     per_user = [name for name, ratio in events.daily_ratios.items() if ratio.bottom is None]

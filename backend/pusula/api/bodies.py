@@ -48,6 +48,8 @@ _SHAPES = {
         **{
             c.name: {"type": _TYPES.get(c.kind, "string"), "description": _EVENT_FIELDS[c.name]} for c in EVENTS.columns
         },
+        team="In an interleaved list, the variant that placed the item.",
+        propensity={"type": "number", "description": "The chance that this item was shown at this position."},
         items=_list("For an impression, a whole list: ids or objects, from the top.", {}),
     ),
     "SegmentMessage": _object(
@@ -70,7 +72,7 @@ _SHAPES = {
         timestamp="In ISO form.",
         user_query="For a query: what was searched for.",
         query_response_hit_ids=_list("For a query: the items shown, from the top.", {"type": "string"}),
-        query_attributes=_object("For a query: such as experiment and variant."),
+        query_attributes=_object("For a query: such as experiment, variant, and the teams of its hits."),
         action_name="For an event: such as click or impression.",
         event_attributes=_object("For an event: object.object_id and position.ordinal."),
     ),
@@ -111,6 +113,7 @@ _EXAMPLES: dict[str, object] = {
     "accept_tracking_gap": {"reason": "The treatment really was down that day."},
     "apply_metrics": {"metrics": {"revenue": {"type": "mean", "of": "value(order)", "cap": 99.9}}},
     "explore_now": {"metrics": ["ctr"], "where": {"surface": "home"}, "by": "position"},
+    "interleave_lists": {"control": ["a", "b", "c"], "treatment": ["a", "c", "f"], "k": 4, "seed": "request-17"},
     "erase_user": {"user_id": "u17", "dry_run": True},
     "post_events": {"events": [_SHOWN, _SEEN | {"type": "click", "item_id": "i9", "dwell_ms": 5200}]},
     "post_ubi": [

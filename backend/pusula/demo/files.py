@@ -40,6 +40,7 @@ class _Test:
     # and the share of shoppers whose app logs nothing.
     timeouts: float = 0
     unlogged: float = 0
+    follows: str | None = None
 
 
 _TESTS = (
@@ -51,6 +52,11 @@ _TESTS = (
     _Test("simpler-model", "Similar items in place of factorisation", ("matrix-factorisation", "item-knn"), 6, None),
 )
 _PRODUCT_PAGE = _Test("product-page", "Personal picks on the product page", ("newest-first", "matrix-factorisation"))
+# Two stages, on shoppers who are in no other test of the feed on those days.
+_SCREEN = _Test("personal-feed-screen", "A personal feed, by interleaving", ("popularity", "matrix-factorisation"), 14)
+_CONFIRMATION = _Test(
+    "personal-feed", "A personal feed in place of best-sellers", _SCREEN.models, 6, 1, follows=_SCREEN.key
+)
 
 
 def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split, dict[str, datetime]]:
@@ -86,6 +92,12 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
         _run_test(test, shop, np.sort(crowd), on_product_page, scores, midnight, rng)
         for test, crowd in zip(_TESTS, crowds, strict=True)
     ]
+    history = past_experiments(rng)
+    for ago in range(_SCREEN.starts, _SCREEN.ends or 0, -1):
+        visits = shop.visits(midnight - ago * DAY, np.sort(crowds[-1]))
+        mixed = shop.interleaved(visits, *(scores[model].__getitem__ for model in _SCREEN.models))
+        tests.append(_tagged(mixed, _SCREEN, 1, None))
+    tests.append(_run_test(_CONFIRMATION, shop, np.sort(crowds[1]), on_product_page, scores, midnight, rng))
     # The shop kept only clicks and saves from before the experiments.
     log = log.filter(pc.not_equal(log["type"], "impression"))
     events = _with_ids(pa.concat_tables([log, *tests], promote_options="default")).sort_by("timestamp")
@@ -93,10 +105,10 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
     csv.write_csv(events.set_column(0, "timestamp", times), folder / "events.csv")
     habit = np.where(shop.visits_a_day > 0.25, "frequent", "occasional")
     csv.write_csv(_with_ids(pa.table({"user": np.arange(USERS), "habit": habit})), folder / "users.csv")
-    for test in (*_TESTS, _PRODUCT_PAGE):
+    for test in (*_TESTS, _PRODUCT_PAGE, _SCREEN, _CONFIRMATION):
         (folder / f"{test.key}.yaml").write_text(yaml.safe_dump(_definition(test, today), sort_keys=False))
     csv.write_csv(_with_ids(pa.table({"item": np.arange(ITEMS), "title": shop.titles})), folder / "items.csv")
-    csv.write_csv(past_experiments(rng), folder / "history.csv")
+    csv.write_csv(history, folder / "history.csv")
     return holdout, trained_until
 
 
@@ -131,11 +143,13 @@ def _run_test(
     return pa.concat_tables(days, promote_options="default")
 
 
-def _tagged(events: pa.Table, test: _Test, place: int, model: str) -> pa.Table:
+def _tagged(events: pa.Table, test: _Test, place: int, model: str | None) -> pa.Table:
     """Only impressions say which variant served them."""
     is_shown = pc.equal(events["type"], "impression")
     for column, value in (("experiment", test.key), ("variant", _variant(place)), ("model", model)):
-        events = events.append_column(column, pc.if_else(is_shown, value, pa.scalar(None, pa.string())))
+        events = events.append_column(
+            column, pc.if_else(is_shown, pa.scalar(value, pa.string()), pa.scalar(None, pa.string()))
+        )
     return events
 
 
@@ -154,6 +168,12 @@ def _definition(test: _Test, today: datetime) -> dict[str, object]:
             "secondary": ["click_mrr", "return_7d"],
         },
         "segments": ["habit"],
+        **({"follows": test.follows} if test.follows else {}),
+        **(
+            {"design": "interleaving", "online": {"metric": "ctr", "secondary": ["save_rate"]}}
+            if test is _SCREEN
+            else {}
+        ),
     }
 
 

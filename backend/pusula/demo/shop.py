@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pusula.interleaving import interleave
 from pusula.times import DAY, HOUR, SECOND
 
 Ints = NDArray[np.int64]
@@ -67,6 +68,19 @@ class Shop:
             opened[reading[clicked]] = True
             reading = reading[self._rng.random(len(reading)) < np.where(clicked, 0.35, 0.2)]
         return pa.concat_tables(tables), visits.later(np.flatnonzero(opened), 5 * _MINUTE)
+
+    def interleaved(self, visits: Visits, control: Ranker, treatment: Ranker) -> pa.Table:
+        """The feed's first page, mixed from two models."""
+        rankings = (self._ranked(visits.users, rank)[:, :SLOTS].tolist() for rank in (control, treatment))
+        merged = [
+            slot
+            for n, (old, new) in enumerate(zip(*rankings, strict=True))
+            for slot in interleave(old, new, seed=self._requests + n)
+        ]
+        items = np.array([item for item, _ in merged], np.int64).reshape(-1, SLOTS)
+        events, _ = self._show("home", visits, items, np.arange(SLOTS))
+        teams = [team for _, team in merged]
+        return events.append_column("team", pa.array(teams + [None] * (len(events) - len(teams)), pa.string()))
 
     def product_page(self, visits: Visits, rank: Ranker) -> pa.Table:
         """A row of four more items, under the product that was opened."""

@@ -20,6 +20,7 @@ from pusula.sources.sql import key_of, one_row, shared_by_all, table, texts
 _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
 COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
 _COHORT_COLUMNS = "number, arm, phase, t0"
+_TIES = "item_id, impression, page, position"
 _OF_USERS = ("user_id", NEW_USER)
 # Of a property that says who the user is, one list has one value for all but this share of the users.
 _MOST_MIXED = 0.05
@@ -224,7 +225,7 @@ class EventProperties:
             f", {_own(name)} AS own_{n}, {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}"
             for name, n in self._places.items()
         )
-        query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, type, value {owns} FROM {rows}"
+        query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, type, value, {_TIES} {owns} FROM {rows}"
         values = "".join(f", coalesce(own_{n}, taken_{n}) AS value_{n}" for n in self._places.values())
         return f"(SELECT *, 1 AS events {values} FROM {table(self._session, 'described_others', query)})"
 

@@ -93,6 +93,12 @@ class Gatherer:
         """
         return table(self.cohort.session, "amounts", query)
 
+    def actions(self, fact: Fact) -> str:
+        """SQL for the actions that a fact counts, each beside its user's columns."""
+        condition, _ = self._amount(fact, "others") or ("false", "")
+        rows = self._source("others", described=bool(fact.tally.properties), history=False)
+        return f"(SELECT * FROM {rows} WHERE {condition})"
+
     def commonest(self, facts: Iterable[Fact], name: str, most: int) -> list[str]:
         """The values of a property that most of the events behind the `facts` have."""
         value, parts = self.properties.text(name), []

@@ -18,6 +18,8 @@ class Assignment:
     model: str | None
     # False before the start and after the end, when everyone gets one variant and no exposure should be sent.
     in_experiment: bool
+    # With interleaving, and while `in_experiment`, merge this variant's list with the control's.
+    design: str = "ab"
 
 
 # From one bucket up to another, and the variant that has them.
@@ -30,7 +32,7 @@ def assign(experiment: Experiment, user_id: str, now: datetime) -> Assignment:
     chosen = next((name for low, high, name in ranges_in_force(experiment, now) if low <= own < high), None)
     name = fallback(experiment) if chosen is None else chosen
     model = next(variant.model for variant in spec.variants if variant.name == name)
-    return Assignment(spec.key, user_id, name, model, chosen is not None)
+    return Assignment(spec.key, user_id, name, model, chosen is not None, spec.design)
 
 
 def ranges_in_force(experiment: Experiment, now: datetime) -> list[Range]:

@@ -12,7 +12,7 @@ from pusula.experiments.spec import ExperimentSpec, Role
 
 # After the start: `edited` leaves the verdict alone, `changed` can move it, and `amended` needed a reason.
 ChangeKind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided", "accepted"]
-Action = Literal["ship", "keep_control", "abandon"]
+Action = Literal["ship", "keep_control", "abandon", "ab_test"]
 
 
 class Status(StrEnum):
@@ -46,6 +46,8 @@ class Decision:
 
     @property
     def label(self) -> str:
+        if self.action == "ab_test":
+            return "go on to an A/B test"
         return f"ship {self.variant}" if self.variant else self.action.replace("_", " ")
 
     def describe(self) -> str:
@@ -169,6 +171,8 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
         raise InputError('Name a variant with the action "ship", and with no other action.')
     if decision.variant is not None and decision.variant not in spec.names:
         raise InputError(f'{spec.key} has no variant "{decision.variant}".{suggestion(decision.variant, spec.names)}')
+    if decision.action == "ab_test" and not spec.is_interleaved:
+        raise InputError(f"Only an interleaving test goes on to an A/B test, and {spec.key} is an A/B test.")
     if not experiment.has_started(now) and decision.action != "abandon":
         raise ConflictError(f"{spec.key} has not started; it can only be abandoned.")
     if experiment.has_started(now) and not experiment.has_ended(now):

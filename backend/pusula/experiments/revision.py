@@ -14,6 +14,7 @@ from pusula.experiments.spec import ExperimentSpec
 
 # Choosing any of these after seeing the data would void the stated error rates.
 _PROTECTED = (
+    "design",
     "surface",
     "online.metric",
     "online.margin",
@@ -75,8 +76,8 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
         earlier, began = phases[:-1], None if began == phases[-1].start else began
         if began and not earlier:
             raise InputError("A phase start needs new weights, and these have held since the start.")
-    elif revision.correct_weights or (experiment.has_ended(now) and not began):
-        protected.append("the weights that users were already split by")
+    elif spec.design != old.design or revision.correct_weights or (experiment.has_ended(now) and not began):
+        protected += ["the weights that users were already split by"] if spec.design == old.design else []
         earlier, phases = phases[:-1], [*phases[:-1], replace(phases[-1], shares=spec.shares)]
     else:
         began = began or now

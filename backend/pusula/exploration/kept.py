@@ -53,7 +53,7 @@ def request(workspace: Workspace, question: Question, now: datetime) -> None:
     """Asking for what is already answered from the same data adds nothing."""
     with workspace.database.write(job_runs.LOCK) as connection:
         if question.experiment:
-            experiments.get(connection, question.experiment)
+            experiments.get(connection, question.experiment).spec.require_ab("Exploring by variant")
         kept = find(connection, question.digest)
         if not (kept and kept.result and is_current(connection, kept, now)):
             hold(connection, results.SUMMARIES_LOCK)

@@ -104,6 +104,7 @@ def _metrics(question: Question, default: str, defined: Mapping[str, OnlineMetri
 
 def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]:
     inputs, spec = opened.inputs, opened.inputs.experiment.spec
+    spec.require_ab("Exploring by variant")
     metrics = _metrics(question, spec.online.metric, inputs.defined)
     if opened.users is None:
         data = _from_outcomes(opened, question, metrics)

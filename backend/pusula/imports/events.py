@@ -110,7 +110,7 @@ class _Load:
         self._keys = importing.spool()
         self._joins = EventJoins(importing)
         self._no_values: Counter[tuple[str, str]] = Counter()
-        self._repeats_others, self._corrections = False, 0
+        self._repeats_others, self._corrections, self._has_teams = False, 0, False
         self._helper = helper
         self._hashing: Future[None] | None = None
         # The first and last timestamp of the events added.
@@ -138,9 +138,12 @@ class _Load:
             columns["experiment"] = columns["experiment"].fill_null(self._naming.experiment)
         enrolling = pc.is_in(columns["type"], _ENROLLING).to_numpy(zero_copy_only=False)
         experiment, variant = (columns[n].is_valid().to_numpy(zero_copy_only=False) for n in ("experiment", "variant"))
-        self._without_variant += int((enrolling & experiment & ~variant).sum())
         self._without_experiment += int((enrolling & variant & ~experiment).sum())
         other = table["other"] if "other" in table.column_names else packed_others(table)
+        if bare := int((enrolling & experiment & ~variant).sum()):
+            # An interleaved list needs no variant.
+            self._has_teams = self._has_teams or bool(pc.any(pc.match_substring(other, '"team')).as_py())
+            self._without_variant += bare
         if columns["item_id"].null_count and other.null_count < rows:
             is_bare = pc.and_(pc.equal(columns["type"], "impression"), columns["item_id"].is_null())
             self._with_unread_lists += pc.sum(pc.match_substring(other.filter(is_bare), '":"[')).as_py() or 0
@@ -308,7 +311,7 @@ class _Load:
                 f"{self._without_experiment:,} exposures and impressions name a variant but no experiment, so they "
                 "enrol nobody. To mend that, undo this import (pusula imports undo) and pass --experiment KEY."
             )
-        if self._without_variant:
+        if self._without_variant and not self._has_teams:
             notes.append(
                 f"{self._without_variant:,} exposures and impressions name an experiment but no variant, "
                 "so they enrol nobody."

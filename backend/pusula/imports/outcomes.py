@@ -39,7 +39,9 @@ _Kinds = dict[str, Literal["metric", "segment"]]
 
 def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportOptions) -> Report:
     with workspace.database.read() as connection:
-        variants = experiments.get(connection, key).spec.names
+        spec = experiments.get(connection, key).spec
+    spec.require_ab("A file of outcomes")
+    variants = spec.names
     with Importing(workspace, "outcomes", options) as importing:
         reader, rows = importing.load(OUTCOMES, path)
         kinds = _kinds(rows, reader)

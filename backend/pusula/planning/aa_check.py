@@ -34,6 +34,7 @@ class AACheck(Basis):
 
 def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int, seed: int, now: datetime) -> AACheck:
     """Split the same users at random again and again. Any difference that the test then finds is false."""
+    spec.require_ab("An A/A check")
     name = spec.online.metric
 
     def measure(session: Session) -> tuple[Rehearsal, Moments, list[Moments], bool]:

@@ -12,7 +12,7 @@ from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
 from pusula.experiments.spec import ExperimentSpec
 from pusula.planning.rehearsal import Rehearsal, rehearse, set_stage
 from pusula.sources.sql import Session
-from pusula.stats.moments import Moments
+from pusula.stats.moments import NUMERATOR, Moments
 from pusula.stats.two_sample import residual_variance
 from pusula.store import experiments, imports, properties
 from pusula.times import DAY, from_micros
@@ -31,6 +31,8 @@ class Spread:
     counted: int
     variance: float
     variance_with_cuped: float
+    # The mean of its numerator, such as clicks.
+    per_user: float = 0
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ def _metric_profile(rehearsal: Rehearsal, name: str, by_day: dict[int, Moments])
         if (value := users.ratio()) and users.users > 2:
             entered = sum(count for day, count in entries.items() if day < first_day + days)
             plain, adjusted = (residual_variance(users, cuped=cuped) / value**2 for cuped in (False, True))
-            spreads.append(Spread(days, entered, users.users, plain, adjusted))
+            spreads.append(Spread(days, entered, users.users, plain, adjusted, float(users.mean[NUMERATOR])))
     everyone = rehearsal.everyone(name)
     return MetricProfile(
         rehearsal.metrics[name], everyone.ratio() or 0.0, everyone.users, spreads, rehearsal.counted(name)

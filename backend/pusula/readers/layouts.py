@@ -48,6 +48,22 @@ class Layout:
     # Where a record may hold a whole list as `items`: the column that the list fills.
     listed: Literal["grade", "rank", "position"] | None = None
 
+    # Kept with the other columns, but found as ours are: in any spelling, or by a rename.
+    properties: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [*(column.name for column in self.columns), *self.properties]
+
+    def kept_as(self, theirs: str, renames: Mapping[str, str]) -> str:
+        """The name under which one of the other columns is stored."""
+        for ours in self.properties:
+            if fold(theirs) == fold(renames.get(ours, ours)):
+                return ours
+            if theirs == ours:
+                return f"{theirs} (own)"
+        return theirs
+
     def without(self, name: str) -> "Layout":
         return replace(self, columns=tuple(column for column in self.columns if column.name != name))
 
@@ -95,7 +111,8 @@ class Layout:
         matched = self.match(header, options.renames)
         found = ", ".join(header[:30])
         for ours, theirs in () if options.shared else options.renames.items():
-            if ours not in matched or fold(header[matched[ours]]) != fold(theirs):
+            candidates = header if ours in self.properties else [header[matched[ours]]] if ours in matched else []
+            if fold(theirs) not in map(fold, candidates):
                 return f'no column "{theirs}" to read as {ours}.{suggestion(theirs, header)} Found: {found}.'
         missing = [column.name for column in self.missing(matched)]
         if self.one_of and not any(name in matched for name in self.one_of):
@@ -195,6 +212,7 @@ EVENTS = Layout(
     ),
     keeps_others=True,
     listed="position",
+    properties=("team", "propensity"),
 )
 OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
 USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)

@@ -190,7 +190,9 @@ def _with_numbers(items: list[Any], shared: Record, number: str, reading: Readin
 
 def _member(item: object, item_id: str, number: str | None, reading: Reading) -> Record:
     if isinstance(item, list | tuple) and len(item) == 2:
-        return {item_id: item[0]} | ({number: item[1]} if number else {})
+        # For an impression, a pair is as pusula.interleave returns it.
+        second = number or ("team" if isinstance(item[1], str) else None)
+        return {item_id: item[0]} | ({second: item[1]} if second else {})
     if not isinstance(item, dict):
         return {item_id: item}
     is_named = "id" not in item or "item_id" in reading.layout.match(list(item), reading.options.renames)

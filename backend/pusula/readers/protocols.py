@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from pusula.readers.layouts import EVENTS
 from pusula.readers.raw import Message
 
 Fields = Mapping[str, Any]
@@ -121,7 +122,13 @@ def _listed(item: object) -> object:
     if not isinstance(item, dict):
         return item
     position = first_of(item, "position")
-    return {"item_id": first_of(item, *_ITEM, "id")} | ({} if not _is_number(position) else {"position": position})
+    placed = {"position": position} if _is_number(position) else {}
+    return {"item_id": first_of(item, *_ITEM, "id"), **placed, **carried(item)}
+
+
+def carried(fields: Fields) -> dict[str, Any]:
+    """What an impression says of how its item was chosen."""
+    return {name: value for name in EVENTS.properties if (value := first_of(fields, name)) is not None}
 
 
 def is_impression(kind: object) -> bool:

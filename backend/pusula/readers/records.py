@@ -116,7 +116,7 @@ def _columns(
         if is_ours:
             own[names[place]] = cells
         else:
-            other[fields[place]] = cells
+            other[reading.layout.kept_as(fields[place], {}) if sent else fields[place]] = cells
     return own, other, faults
 
 

@@ -210,6 +210,7 @@ class Reader:
         self.theirs = {ours: header[place] for ours, place in places.items()}
         self.notes += rival_columns(self.layout, header, renames, self.name)
         self.options.applied.update(o for o, theirs in self.theirs.items() if fold(renames.get(o, "")) == fold(theirs))
+        self.options.applied.update(renames.keys() & self.layout.properties)
         self.ignored = [
             name for place, name in enumerate(header) if not _is_index(name) and place not in places.values()
         ]
@@ -240,7 +241,8 @@ class Reader:
         for place, name in enumerate(raw.header if self.layout.keeps_others else []):
             if place not in places.values() and not _is_index(name):
                 name = unicodedata.normalize("NFC", name.strip())
-                ours = OTHER + (f"{name} ({place + 1})" if OTHER + name in typed else name)
+                kept = self.layout.kept_as(name, self.options.renames)
+                ours = OTHER + (f"{kept} ({place + 1})" if OTHER + kept in typed else kept)
                 take(Column(ours, blanks=True), name, raw.columns[place])
 
         table = pa.table({**typed, **({} if raw.others is None else {"other": raw.others}), "line": raw.lines})
@@ -322,7 +324,7 @@ def _is_index(name: str) -> bool:
 
 def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:
     layouts = (layout, TRUTH, RUN, ITEMS) if options.shared else (layout,)
-    known = list(dict.fromkeys(column.name for each in layouts for column in each.columns))
+    known = list(dict.fromkeys(name for each in layouts for name in each.names))
     for ours in options.renames:
         if ours not in known:
             raise InputError(

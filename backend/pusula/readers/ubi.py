@@ -5,7 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from pusula.readers.nested import from_cell
-from pusula.readers.protocols import NOT_AN_OBJECT, Fields, Translator, arm_in, first_of, is_impression, object_in
+from pusula.readers.protocols import (
+    NOT_AN_OBJECT,
+    Fields,
+    Translator,
+    arm_in,
+    carried,
+    first_of,
+    is_impression,
+    object_in,
+)
 from pusula.readers.raw import Message
 
 UBI_NAMES = {"click_through": "click"}
@@ -30,6 +39,8 @@ class UbiTranslator(Translator):
         self._first_position = first_position
         # For each search, the user that its events name.
         self._searchers: dict[str, object] = {}
+        # For each search and item, what its impression event says of its team. The query's hits may be kept instead.
+        self._carried: dict[tuple[str, str], dict[str, Any]] = {}
         self.nobodys = 0
 
     def learn(self, sent: object) -> Message:
@@ -38,6 +49,8 @@ class UbiTranslator(Translator):
             if isinstance(event, dict) and "action_name" in event and (user := first_of(event, "user_id", "client_id")):
                 search = str(event.get("query_id"))
                 self._searchers[search] = user if event.get("user_id") else self._searchers.get(search, user)
+            if isinstance(event, dict) and (own := carried(attributes := object_in(event, "event_attributes"))):
+                self._carried[str(event.get("query_id")), str(object_in(attributes, "object").get("object_id"))] = own
         return Message(sent)
 
     def __call__(self, sent: object) -> Message:
@@ -73,13 +86,19 @@ class UbiTranslator(Translator):
                 "item_id": object_in(attributes, "object").get("object_id"),
                 "position": object_in(attributes, "position").get("ordinal"),
                 "value": first_of(attributes, "value"),
+                **carried(attributes),
             }
         elif isinstance(hits, list) and hits:
             top = self._first_position + _offset(document)
-            record |= {
-                "type": "impression",
-                "items": [{"item_id": hit, "position": n} for n, hit in enumerate(hits, top)],
-            }
+            teams = attributes.get("teams") or [None] * len(hits)
+            if not isinstance(teams, list) or len(teams) != len(hits):
+                return Message(document, fault="query_attributes.teams must be a list with a team for each hit.")
+            items = [
+                {"item_id": hit, "position": n, **self._carried.get((str(search), str(hit)), {})}
+                | carried({"team": team})
+                for n, (hit, team) in enumerate(zip(hits, teams, strict=True), top)
+            ]
+            record |= {"type": "impression", "items": items}
         elif hits in (None, []):
             record |= {"type": "exposure" if record["variant"] is not None else "search", "event_id": f"query {search}"}
         else:
@@ -104,7 +123,7 @@ def _once(record: dict[str, Any], search: object, *, is_event: bool) -> list[dic
     """
     if not is_impression(record["type"]) or search is None or ("items" not in record and record["item_id"] is None):
         return [record]
-    shared = {name: value for name, value in record.items() if name not in ("items", "item_id", "position")}
+    shared = {name: value for name, value in record.items() if name not in ("items", "item_id", "position", "team")}
     exposure = shared | {"type": "exposure", "event_id": f"{'arm' if is_event else 'query'} {search}"}
     return [record | {"event_id": f"hits {search}"}, *([] if record["variant"] is None else [exposure])]
 

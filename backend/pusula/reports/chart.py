@@ -1,4 +1,4 @@
-"""A disagreement as a picture: the offline and the online lift, each on its own scale."""
+"""A disagreement as a picture: the offline and the online result, each on its own scale."""
 
 import base64
 from typing import Any
@@ -16,19 +16,19 @@ _LONGEST_METRIC = 22
 def sides(analysis: Analysis) -> list[tuple[str, Side]]:
     pair, spec = analysis.verdict.pairs[0], analysis.provenance.spec
     offline = [(f"Offline, {spec.offline.metric}", pair.offline)] if pair.offline and spec.offline else []
-    return [*offline, (f"Online, {spec.online.metric}", pair.online)]
+    return [*offline, (f"Online, {'preference' if pair.online.is_preference else spec.online.metric}", pair.online)]
 
 
 def in_words(side: Side) -> str:
-    if side.lift is None:
+    if side.effect is None:
         return "no figure yet"
-    return phrasing.lift(side.lift) + (f" ({phrasing.lift_interval(side.lift_ci)})" if side.lift_ci else "")
+    return phrasing.lift(side.effect) + (f" ({phrasing.lift_interval(side.effect_ci)})" if side.effect_ci else "")
 
 
 def draw(analysis: Analysis) -> Chart | None:
     import vl_convert
 
-    drawn = [(name, side) for name, side in sides(analysis) if side.lift is not None]
+    drawn = [(name, side) for name, side in sides(analysis) if side.effect is not None]
     if not drawn:
         return None
     spec = {
@@ -43,7 +43,7 @@ def draw(analysis: Analysis) -> Chart | None:
 
 
 def _panel(name: str, side: Side) -> dict[str, Any]:
-    low, high = side.lift_ci or (side.lift or 0, side.lift or 0)
+    low, high = side.effect_ci or (side.effect or 0, side.effect or 0)
     reach, colour = max(abs(low), abs(high), 0.001) * 1.15, _COLOURS.get(side.outcome, _GREY)
     axis = {"format": "+~%", "tickCount": 4, "title": None, "grid": False, "labelColor": _GREY, "labelFontSize": 11}
     axis |= {"domainColor": "#c9ced8", "tickColor": "#c9ced8", "labelExpr": "datum.value ? datum.label : '0'"}
@@ -51,7 +51,7 @@ def _panel(name: str, side: Side) -> dict[str, Any]:
     short = name if len(name) <= _LONGEST_METRIC + 9 else f"{name[: _LONGEST_METRIC + 8]}…"
     return {
         "title": {
-            "text": f"{short}: {phrasing.lift(side.lift)}",
+            "text": f"{short}: {phrasing.lift(side.effect)}",
             "anchor": "start",
             "fontSize": 13,
             "fontWeight": 600,
@@ -59,7 +59,7 @@ def _panel(name: str, side: Side) -> dict[str, Any]:
         },
         "width": 250,
         "height": 34,
-        "data": {"values": [{"zero": 0, "lift": side.lift, "low": low, "high": high}]},
+        "data": {"values": [{"zero": 0, "lift": side.effect, "low": low, "high": high}]},
         "layer": [
             {
                 "mark": {"type": "rule", "color": _GREY, "strokeDash": [3, 3]},

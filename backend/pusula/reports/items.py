@@ -3,7 +3,8 @@
 from typing import Any
 from urllib.parse import quote
 
-from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
+from pusula.agreement.summary import SCREENS
+from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headline, kind_of
 from pusula.analysis.readings import cause_finding
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Experiment
@@ -40,6 +41,10 @@ def counted(analysis: Analysis) -> tuple[str, str]:
     return "Counted", analysis.counted.summary
 
 
+def next_step(analysis: Analysis) -> list[tuple[str, str]]:
+    return [("Next step", analysis.next_step)] if analysis.next_step else []
+
+
 def amendments(experiment: Experiment) -> list[tuple[str, str]]:
     return [("After the start", change.describe()) for change in experiment.caveats[-_MOST_AMENDMENTS:]]
 
@@ -52,6 +57,7 @@ def disagreement(experiment: Experiment, analysis: Analysis, site: str | None) -
         for name, side in chart.sides(analysis)
     )
     facts = [(f"{labels[pair.variant]} against {labels[pair.against]}", f"{numbers}."), counted(analysis)]
+    facts += [("Interleaving", f"{SCREENS} {PREFERENCE}")] if pair.online.is_preference else []
     if cause := next((cause for cause in analysis.causes if cause.status == "found"), None):
         facts.append(("Likeliest cause", f"{cause_name(cause.code)}. {cause.evidence}"))
         facts += [] if experiment.decision else [("Next step", cause.next_step)]

@@ -120,7 +120,7 @@ class Weekly:
             state = f"It ended on {self._day_before(end)}."
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
-        facts = [("Why", analysis.verdict.summary), items.counted(analysis)]
+        facts = [("Why", analysis.verdict.summary), *items.next_step(analysis), items.counted(analysis)]
         # The section on disagreements has their causes.
         found = [cause for cause in analysis.causes if cause.status == "found" and not each.kind.is_disagreement]
         facts += [
@@ -148,12 +148,12 @@ class Weekly:
     def _progress(self, each: Standing) -> Item:
         if each.analysis is None:
             return self._item(each, "It could not be analysed.")
-        users = sum(arm.users for arm in each.analysis.variants.values())
         outlook, end = each.analysis.outlook, each.experiment.spec.end
         facts = [("Planned end", self._day_before(end))] if end else []
+        facts += items.next_step(each.analysis) if not each.needs_decision else []
         facts += [items.counted(each.analysis), *([] if each.needs_decision else items.amendments(each.experiment))]
         ahead = "It has since been decided." if each.experiment.decision else outlook.summary
-        return self._item(each, f"{phrasing.count(users, 'user')} so far. {ahead}", facts)
+        return self._item(each, f"{phrasing.count(each.analysis.users, 'user')} so far. {ahead}", facts)
 
     def _decided(self, each: Standing) -> Item | None:
         if (decision := each.experiment.decision) is None:

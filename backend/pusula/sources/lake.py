@@ -93,7 +93,7 @@ class _InPlace:
 def _read(session: Session, settings: Settings, folder: Path) -> tuple[str, pa.Table, str]:
     """A view of the cleaned events, the ids that they join, and a note on what was left out."""
     location, unreadable = settings.lake or "", Unreadable()
-    if unknown := sorted(settings.lake_columns.keys() - {"items", *(column.name for column in EVENTS.columns)}):
+    if unknown := sorted(settings.lake_columns.keys() - {"items", *EVENTS.names}):
         raise InputError(f'PUSULA_LAKE_COLUMNS maps our names to the lake\'s, and "{unknown[0]}" is not one of ours.')
     if is_local(session):
         files = kept_rows(lake_parts(location), settings, folder / "files", unreadable)

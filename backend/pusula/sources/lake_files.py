@@ -54,7 +54,9 @@ class LakeFiles:
         taken = {name for name, _ in self.columns.values()}
         # The files' other columns of single values, under names that none of ours can have.
         self.others = {
-            name: f"{OTHER}{name}" for name, kind in described if name not in taken and not _NESTED.search(kind)
+            name: f"{OTHER}{layout.kept_as(name, renames)}"
+            for name, kind in described
+            if name not in taken and not _NESTED.search(kind)
         }
         self.columns |= {self.others[name]: (name, kind) for name, kind in described if name in self.others}
         if "items" in header and "item_id" not in self.columns:

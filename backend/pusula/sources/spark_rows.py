@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from pusula.errors import InputError
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.nested import LISTED_IDS
+from pusula.readers.table import OTHER
 from pusula.readers.values import NO_BREAK_SPACES, stored_ids
 from pusula.settings import Settings
 from pusula.sources.lake_files import LakeFiles
@@ -100,7 +101,7 @@ def _typed(session: Session, files: LakeFiles, settings: Settings) -> str:
     columns["type"] = f"CASE {named} WHEN lower({kind}) IN ({texts(BUILT_IN_TYPES)}) THEN lower({kind}) ELSE {kind} END"
     columns["event_id"] = present(columns["event_id"])
     columns["user_id"] = f"coalesce({columns['user_id']}, {anonymous})"
-    members = ", ".join(f"{text(name)}: {files.text(ours)}" for name, ours in files.others.items())
+    members = ", ".join(f"{text(ours.removeprefix(OTHER))}: {files.text(ours)}" for ours in files.others.values())
     columns["properties"] = f"CAST(to_json({{{members}}}) AS VARCHAR)" if members else "NULL::VARCHAR"
     for name in ("query_id", "item_id"):
         columns[name] = f"translate({columns[name]}, {text(NO_BREAK_SPACES)}, {text(' ' * len(NO_BREAK_SPACES))})"

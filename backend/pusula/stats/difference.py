@@ -23,6 +23,7 @@ class Reason(StrEnum):
     MEANS_ONLY = "means_only"
     WHOLE_RUN = "whole_run"
     NO_SHARED_PHASE = "no_shared_phase"
+    NO_CREDITS = "no_credits"
 
     @property
     def text(self) -> str:
@@ -38,20 +39,36 @@ _EXPLANATIONS = {
     Reason.UNBOUNDED_LIFT: "the control's value could be zero, so the lift has no bounded interval",
     Reason.MEANS_ONLY: "only means were reported, so there is no interval",
     Reason.NO_SHARED_PHASE: "the two variants never ran at the same time",
+    Reason.NO_CREDITS: "no action has been credited to a team",
     Reason.WHOLE_RUN: "the metric has one value for the whole run, so there is no interval",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Difference:
-    """Whatever cannot be computed is None, and `reason` says why."""
-
+class Effect:
     control_value: float | None = None
     value: float | None = None
     diff: float | None = None
     diff_ci: Interval | None = None
     lift: float | None = None
     lift_ci: Interval | None = None
+    # From interleaving: the values are shares of the credits, `diff` is the preference, and there is no lift.
+    is_preference: bool = False
+
+    @property
+    def effect(self) -> float | None:
+        """The figure to show: the lift, or else the preference."""
+        return self.diff if self.is_preference else self.lift
+
+    @property
+    def effect_ci(self) -> Interval | None:
+        return self.diff_ci if self.is_preference else self.lift_ci
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference(Effect):
+    """Whatever cannot be computed is None, and `reason` says why."""
+
     se: float | None = None
     lift_se: float | None = None
     p: float | None = None

@@ -12,10 +12,15 @@ def heterogeneity_p(groups: Sequence[Difference], procedure: Procedure) -> float
 
     Lifts are compared, not differences: a 5% gain is the same effect for light and for heavy users.
     The logarithm keeps a group's standard error from growing with its own estimate.
+    Preferences are compared as they are.
     """
     estimates, precisions, observations = [], [], 0
     for group in groups:
-        if group.lift is not None and group.lift > -1 and group.lift_se:
+        if group.is_preference and group.diff is not None and group.se:
+            estimates.append(group.diff)
+            precisions.append(group.se**-2)
+            observations += group.observations
+        elif group.lift is not None and group.lift > -1 and group.lift_se:
             estimates.append(math.log1p(group.lift))
             precisions.append(((1 + group.lift) / group.lift_se) ** 2)
             observations += group.observations

@@ -104,6 +104,11 @@ class Moments:
         last_bits = self.users * (1e-14 * float(np.abs(weights) @ np.abs(self.mean))) ** 2
         return spread / (self.users - 1) if spread > _CANCELLATION * terms + last_bits else 0.0
 
+    def negated(self) -> "Moments":
+        """The same users, with the numerator's sign turned."""
+        signs = np.array([-1.0, 1, 1, 1])
+        return Moments(self.users, self.nonzero, self.mean * signs, self.scatter * np.outer(signs, signs))
+
     def earlier(self) -> "Moments":
         """The same users, with the period before exposure as the outcome."""
         mean, scatter = np.zeros(4), np.zeros((4, 4))

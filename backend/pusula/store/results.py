@@ -89,9 +89,10 @@ def analyses_from(connection: sa.Connection, key: str, fingerprint: str) -> list
     return list(connection.scalars(sa.select(analyses.c.result).where(same).order_by(analyses.c.id.desc())))
 
 
-def current_verdicts(connection: sa.Connection) -> dict[str, tuple[Document, Document]]:
+def current_verdicts(connection: sa.Connection, only: str | None = None) -> dict[str, tuple[Document, Document]]:
     """Each with its provenance."""
     query = sa.select(experiments.c.key, analyses.c.verdict, analyses.c.provenance).select_from(_CURRENT)
+    query = query if only is None else query.where(experiments.c.key == only)
     return {row.key: (row.verdict, row.provenance) for row in connection.execute(query)}
 
 

@@ -17,6 +17,7 @@ from pusula.api import (
     experiments,
     exploring,
     intake,
+    interleaving,
     jobs,
     segment,
     service,
@@ -52,7 +53,7 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
         jobs.router,
     ):
         app.include_router(router, prefix="/api/v1", responses=ERRORS)
-    for router in (segment.settings_router, segment.router, assignment.router):
+    for router in (segment.settings_router, segment.router, assignment.router, interleaving.router):
         app.include_router(router, responses=ERRORS)
     app.include_router(service.router)
     for router in (pages.router, vega.router):

@@ -61,13 +61,13 @@ class Estimate:
 
 
 def lift_of(label: str, side: Side | None) -> Estimate:
-    return Estimate(label, side.lift, side.lift_ci, side.outcome) if side else Estimate(label, None, None)
+    return Estimate(label, side.effect, side.effect_ci, side.outcome) if side else Estimate(label, None, None)
 
 
 def bar(side: Side) -> list[float]:
     """For the overview's small bars: the interval's ends and the lift, from 0 to 100 with zero in the middle."""
-    lift = side.lift or 0.0
-    lifts = (*(side.lift_ci or (lift, lift)), lift)
+    lift = side.effect or 0.0
+    lifts = (*(side.effect_ci or (lift, lift)), lift)
     reach = max(*map(abs, lifts), 0.001)
     return [round(50 + 44 * each / reach, 2) for each in lifts]
 
@@ -137,21 +137,21 @@ def trend(points: Mapping[str, Point]) -> Spec:
     rows = [
         {
             "step": step,
-            "value": point.lift,
-            **dict(zip(("low", "high"), point.lift_ci or (None, None), strict=True)),
-            "lift": phrasing.lift(point.lift),
-            "interval": phrasing.lift_interval(point.lift_ci),
+            "value": point.effect,
+            **dict(zip(("low", "high"), point.effect_ci or (None, None), strict=True)),
+            "lift": phrasing.lift(point.effect),
+            "interval": phrasing.lift_interval(point.effect_ci),
             "users": f"{point.users:,}",
         }
         for step, point in points.items()
     ]
     # The first steps' intervals are so wide that they would flatten the rest.
     later = list(points.values())[len(points) // 4 :]
-    reach = [0.0, *(p.lift or 0.0 for p in points.values()), *(end for p in later for end in p.lift_ci or ())]
+    reach = [0.0, *(p.effect or 0.0 for p in points.values()), *(end for p in later for end in p.effect_ci or ())]
     scale = {"domain": [min(reach), max(reach)], "nice": True}
     y = {"field": "value", "type": "quantitative", "scale": scale, "axis": _LIFT_AXIS}
     x = {"field": "step", "type": "ordinal", "sort": None, "scale": {"type": "point"}, "axis": _STEP_AXIS}
-    tooltip = tooltip_of(title="step", Lift="lift", Interval="interval", Users="users")
+    tooltip = tooltip_of(title="step", Estimate="lift", Interval="interval", Users="users")
     layers = [
         {
             "mark": {"type": "area", "color": _ACCENT, "opacity": 0.15, "clip": True},

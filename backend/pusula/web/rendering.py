@@ -16,7 +16,7 @@ from starlette.datastructures import FormData
 
 from pusula import phrasing
 from pusula.access.roles import digest
-from pusula.agreement.wording import VerdictKind, cause_name, headline, kind_of
+from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headline, kind_of
 from pusula.analysis import readings
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
@@ -55,6 +55,7 @@ _templates.globals |= {
     "experiment_address": experiment_address,
     "headline": headline,
     "readings": readings,
+    "PREFERENCE": PREFERENCE,
     "VerdictKind": VerdictKind,
     "bar": charts.bar,
     "told_apart": phrasing.told_apart,

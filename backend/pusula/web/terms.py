@@ -12,6 +12,8 @@ TERMS = {
     "An experiment": {
         "Experiment, A/B test": "Users are split at random into groups, and each group gets another model. "
         "The groups are alike in everything else, so a clear difference between them comes from the model.",
+        "Interleaving": "A test in which every user gets one list, mixed from two models. A click counts for the model "
+        "that put the item there. It needs fewer users than an A/B test, and shows only which model users prefer.",
         "Variant": "One of those groups, with the model that it gets.",
         "Control": "The variant with what you have today. The others are compared with it.",
         "Weight": "A variant's share of the users. A phase is a period in which the weights stay the same.",
@@ -26,6 +28,8 @@ TERMS = {
         "because whoever has seen the numbers could pick the rules that flatter them.",
     },
     "Reading a result": {
+        "Preference": "The result of interleaving. If the new model's items get 55 clicks and the control's 45, the "
+        "preference is +10%. It is not a lift: it does not say that there will be 10% more clicks.",
         "Lift": "The change compared with the control. If 5.0% of the control's items are clicked and 5.5% of the "
         "variant's, the lift is +10%.",
         "Interval": "Other users would have given a slightly different lift. The interval is the range in which the "

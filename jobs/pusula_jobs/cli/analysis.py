@@ -41,9 +41,15 @@ def analyze(
 
             (terminal.print_typed if as_json else show_headline)(measure(workspace, key, until))
         else:
+            from pusula.analysis.followed import stages_before
             from pusula.analysis.run import analyze as run_analysis
 
-            (terminal.print_typed if as_json else show_analysis)(run_analysis(workspace, key, as_of=until))
+            analysis = run_analysis(workspace, key, as_of=until)
+            if as_json:
+                return terminal.print_typed(analysis)
+            with workspace.database.read() as connection:
+                show_analysis(analysis, stages_before(connection, analysis))
+    return None
 
 
 @app.command("track-record")

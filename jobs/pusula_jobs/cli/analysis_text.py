@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from pusula import phrasing
 from pusula.agreement.sides import Hold
-from pusula.agreement.wording import kind_of
+from pusula.agreement.stages import Stages, describe_records
+from pusula.agreement.wording import PREFERENCE, kind_of
 from pusula.analysis import readings
 from pusula.analysis.headline import Headline
-from pusula.analysis.result import Analysis, Row
+from pusula.analysis.result import Analysis, Preference, Row
 from pusula.analysis.track_record import TrackRecord
 from pusula.planning.rehearsal import Basis
 from pusula.planning.sizing import Plan
@@ -16,7 +17,7 @@ from pusula_jobs.cli import terminal
 _NUMBERS = ["control", "value", "lift", "interval", "p (adjusted)", "reading"]
 
 
-def show_analysis(analysis: Analysis) -> None:
+def show_analysis(analysis: Analysis, stages: Stages | str | None = None) -> None:
     spec, verdict = analysis.provenance.spec, analysis.verdict
     if analysis.simulated:
         terminal.say(terminal.SIMULATED)
@@ -24,6 +25,10 @@ def show_analysis(analysis: Analysis) -> None:
     terminal.say(verdict.summary)
     if readings.is_ready(analysis):
         terminal.say(readings.advice(analysis))
+    if analysis.next_step:
+        terminal.say(analysis.next_step)
+    if stages:
+        terminal.say(stages if isinstance(stages, str) else stages.describe(spec.labels[stages.variant]))
     terminal.say(analysis.counted.summary)
     found = [cause for cause in analysis.causes if cause.status == "found"]
     terminal.bullets(f"Consistent with {c.code.replace('_', ' ')}: {c.evidence} {c.next_step}" for c in found)
@@ -41,23 +46,28 @@ def show_analysis(analysis: Analysis) -> None:
                 ([_metric(r), r.variant, *_numbers(r)] for r in rows),
                 left=2,
             )
+    if analysis.preference:
+        terminal.say(
+            f'Interleaving ({analysis.test} test), against "{spec.names[0]}", with {1 - spec.alpha:.0%} intervals:'
+        )
+        _show_preferences([*analysis.preference, *analysis.other_preferences])
     terminal.bullets([*filter(None, [readings.cuped_note(analysis.online)])])
     if verdict.guardrails:
         terminal.say(f"Guardrails: {readings.guardrail_finding(analysis)}.")
         terminal.bullets(each.describe(spec.labels[each.variant]) for each in verdict.guardrails)
     for segment in analysis.segments:
         differing = [f'{test.side} for "{test.variant}"' for test in segment.tests if test.differs]
-        finding = (
-            "no clear difference in lift" if any(test.p is not None for test in segment.tests) else "too little data"
-        )
-        finding = f"the lift differs {phrasing.listing(differing)}" if differing else finding
+        effect, is_tested = "effect" if spec.is_interleaved else "lift", any(t.p is not None for t in segment.tests)
+        finding = f"no clear difference in {effect}" if is_tested else "too little data"
+        finding = f"the {effect} differs {phrasing.listing(differing)}" if differing else finding
         terminal.say(f"By {segment.attribute} ({finding}):")
         lines = (
             [v.value, row.metric, row.variant, *_numbers(row)]
             for v in segment.values
             for row in (*v.offline, *v.online)
         )
-        terminal.table([segment.attribute, "metric", "variant", *_NUMBERS], lines, left=3)
+        headings = [each.replace("lift", "lift or preference") if spec.is_interleaved else each for each in _NUMBERS]
+        terminal.table([segment.attribute, "metric", "variant", *headings], lines, left=3)
     if analysis.item_spread:
         terminal.say(f"Items listed. {readings.spread_note(analysis)}")
         spread = (
@@ -93,9 +103,11 @@ def show_headline(headline: Headline) -> None:
     users = ", ".join(f"{arm.users:,} in {name}" for name, arm in headline.variants.items())
     terminal.say(f"{headline.experiment}, as of {phrasing.moment(headline.as_of)}. Users: {users}.")
     terminal.say(headline.counted.summary)
-    terminal.table(
-        ["metric", "variant", *_NUMBERS], ([_metric(r), r.variant, *_numbers(r)] for r in headline.online), left=2
-    )
+    if headline.preference:
+        _show_preferences([*headline.preference, *headline.other_preferences])
+    else:
+        rows = ([_metric(r), r.variant, *_numbers(r)] for r in headline.online)
+        terminal.table(["metric", "variant", *_NUMBERS], rows, left=2)
     terminal.bullets(f"{c.status.capitalize()}: {c.explanation} {c.advice}" for c in headline.health.checks if c.advice)
     terminal.bullets(
         [*filter(None, [readings.cuped_note(headline.online)]), *_reasons(headline.online), *headline.notes]
@@ -121,12 +133,15 @@ def show_track_record(track: TrackRecord) -> None:
             for each in record.predictors
         )
         terminal.table(["offline metric", "right", "95% interval", "always ship", "Kendall's τ", "lift lost"], rows)
+    if track.stages:
+        terminal.say(describe_records(track.stages))
 
 
 def show_plan(plan: Plan) -> None:
     show_basis(plan)
     if plan.extrapolated:
         terminal.say("That lies beyond the stored traffic, so last week's rate of new users is carried forward.")
+    terminal.bullets([plan.designs[0].assumes, *(f"{each.summary} {each.assumes}" for each in plan.designs[1:])])
     terminal.say()
     sizes = [size for size in plan.sizes if size.days % 7 == 0 or size in (plan.sizes[0], plan.sizes[-1])]
     rows = ([str(size.days), f"{size.users:,}", phrasing.percent(size.detectable_lift)] for size in sizes)
@@ -143,7 +158,27 @@ def show_basis(result: Basis) -> None:
     )
 
 
-def _metric(row: Row) -> str:
+def _show_preferences(rows: Sequence[Preference]) -> None:
+    lines = (
+        [
+            _metric(row),
+            row.variant,
+            f"{row.control_credits:,}",
+            f"{row.credits:,}",
+            phrasing.lift(row.preference),
+            phrasing.lift_interval(row.ci),
+            phrasing.p_value(row.p_adjusted),
+            row.outcome,
+        ]
+        for row in rows
+    )
+    terminal.table(
+        ["metric", "variant", "control's credits", "its credits", "preference", *_NUMBERS[3:]], lines, left=2
+    )
+    terminal.bullets([PREFERENCE, *dict.fromkeys(f"{row.metric}: {row.note}." for row in rows if row.note)])
+
+
+def _metric(row: Row | Preference) -> str:
     return row.metric + (" (guardrail)" if row.role == "guardrail" else "")
 
 
@@ -151,8 +186,8 @@ def _numbers(row: Row) -> list[str]:
     values = [phrasing.number(row.control_value), phrasing.number(row.value)]
     return [
         *values,
-        phrasing.lift(row.lift),
-        phrasing.lift_interval(row.lift_ci),
+        phrasing.lift(row.effect),
+        phrasing.lift_interval(row.effect_ci),
         phrasing.p_value(row.p_adjusted),
         "not read" if row.hold in (Hold.INVALID_EXPERIMENT, Hold.FIXED_TEST_RUNNING) else row.outcome,
     ]

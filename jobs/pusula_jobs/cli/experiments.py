@@ -121,6 +121,7 @@ def decide(
     ship: Annotated[str | None, typer.Option(metavar="VARIANT", help="Ship this variant.")] = None,
     keep_control: Annotated[bool, typer.Option("--keep-control", help="Keep the control.")] = False,
     abandon: Annotated[bool, typer.Option("--abandon", help="Drop the experiment without a result.")] = False,
+    ab_test: Annotated[bool, typer.Option("--ab-test", help="After interleaving: go on to an A/B test.")] = False,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Leave it undecided again.")] = False,
 ) -> None:
     """Record the decision that was taken. A running experiment stops."""
@@ -129,11 +130,12 @@ def decide(
     from pusula.experiments import lifecycle
     from pusula.registry import change_experiment
 
-    if (ship is not None) + keep_control + abandon + withdraw != 1:
-        raise InputError("Give exactly one of --ship VARIANT, --keep-control, --abandon and --withdraw.")
-    decision = lifecycle.Decision(
-        "keep_control" if keep_control else "abandon" if abandon else "ship", ship, reason, utc_now()
+    if (ship is not None) + keep_control + abandon + ab_test + withdraw != 1:
+        raise InputError("Give exactly one of --ship VARIANT, --keep-control, --abandon, --ab-test and --withdraw.")
+    action: lifecycle.Action = (
+        "keep_control" if keep_control else "abandon" if abandon else "ab_test" if ab_test else "ship"
     )
+    decision = lifecycle.Decision(action, ship, reason, utc_now())
 
     def change(before: lifecycle.Experiment) -> lifecycle.Experiment:
         return (

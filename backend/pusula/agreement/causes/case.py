@@ -119,6 +119,8 @@ class Case:
     heavy_and_light: tuple[Arms, Arms] | None
     attributes: Mapping[str, Attribute]
     traffic: Traffic
+    # Whether each of the two has users of its own, as in an A/B test.
+    has_groups: bool = True
 
     @property
     def leader(self) -> str:

@@ -18,6 +18,8 @@ class Check:
     next_step: str
     # It voids the offline result, whatever users did, so it goes first and runs on an invalid experiment too.
     voids: bool = False
+    # It compares the two variants' users, or the lists that each was served.
+    needs_groups: bool = False
     # What its figures are, under their chart.
     caption: str = "The offline lead, before and after the correction."
 
@@ -48,6 +50,7 @@ class Cause:
         return "unclear" if self.within_chance else self.status
 
 
+_IN_THE_AB_TEST = "An A/B test of the two will check it."
 _LOOK_AGAIN = "It would matter if it were real, but it may be chance. Look again with more data."
 # With any of these the ground truth favours the leader, and so the rival's unjudged items are bound to do better.
 _FLATTERING = (
@@ -76,6 +79,7 @@ CHECKS = (
         "Did the evaluated model serve, and do its served lists keep the lead?",
         "Find what changes the lists (fallbacks, filters, caches). Fix it, or evaluate what is served.",
         caption="What was served, beside what was evaluated.",
+        needs_groups=True,
         voids=True,
     ),
     Check(
@@ -109,6 +113,7 @@ CHECKS = (
         "Do clicks go to items newer than the ground truth?",
         "Make a newer ground truth (pusula split), and score both models on it.",
         caption="The share of clicks on new items.",
+        needs_groups=True,
     ),
     Check(
         "novelty_effect",
@@ -116,6 +121,7 @@ CHECKS = (
         "Does the online effect fade with days since a user's first exposure?",
         "Judge by users' later days, and run long enough for most users to get there.",
         caption="The online lift, early and late.",
+        needs_groups=True,
     ),
     Check(
         "objective_mismatch",
@@ -123,6 +129,7 @@ CHECKS = (
         "Do clicks, saves and returns point different ways?",
         "Agree on which of them the product is for. Judge by that one, offline too.",
         caption="The lift in each.",
+        needs_groups=True,
     ),
     Check(
         "heavy_users",
@@ -130,6 +137,7 @@ CHECKS = (
         "Does the online result survive without the most active 1% of users?",
         "Look at those users. If they are bots, exclude them; if not, decide for them apart.",
         caption="The online lift, with and without them.",
+        needs_groups=True,
     ),
     Check(
         "position_mix",
@@ -137,6 +145,7 @@ CHECKS = (
         "Is the loss per impression only that users scroll deeper, where fewer click?",
         "Judge a feed by clicks per user or by click_mrr, which do not fall when users scroll further.",
         caption="The online lift, three ways.",
+        needs_groups=True,
     ),
     Check(
         "cannibalisation",
@@ -144,6 +153,7 @@ CHECKS = (
         "Are the clicks that it gains lost on other surfaces?",
         "Judge it by clicks per user in the whole product, or by saves or revenue.",
         caption="The change in clicks per user.",
+        needs_groups=True,
     ),
     Check(
         "metric_conflict",
@@ -170,13 +180,17 @@ def diagnose(case: Case, *, invalid: bool = False) -> list[Cause]:
         try:
             if invalid and not check.voids:
                 raise Needs("a valid experiment")
+            if check.needs_groups and not case.has_groups:
+                raise Needs("an A/B test")
             findings[check] = check.run(case)
         except Needs as need:
             causes[check] = Cause(
                 code=check.code,
                 status="not_checked",
                 evidence=f"Needs {need}.",
-                next_step=f"Supply {need}, and analyse again.",
+                next_step=_IN_THE_AB_TEST
+                if check.needs_groups and not case.has_groups
+                else f"Supply {need}, and analyse again.",
                 question=check.question,
             )
     p_values = holm([1.0 if finding.p is None else finding.p for finding in findings.values()])

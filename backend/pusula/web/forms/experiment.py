@@ -24,7 +24,14 @@ Given = ImmutableMultiDict[str, Any]
 Texts = dict[str, str]
 
 # For a fault of the whole definition: a word of its message, and the field that it is about.
-_ABOUT = {"segment": "segments", "guardrail_margins": "guardrail_margins", "end must": "end", "variant": "variants"}
+_ABOUT = {
+    "follows": "follows",
+    "interleaving": "design",
+    "segment": "segments",
+    "guardrail_margins": "guardrail_margins",
+    "end must": "end",
+    "variant": "variants",
+}
 _BY_NAME = {each.name: each for each in FIELDS}
 
 
@@ -67,6 +74,12 @@ class Draft:
             "variants": self.variants,
             "metrics": self.metrics,
         }
+
+    @property
+    def parameters(self) -> dict[str, str | list[str]]:
+        """As the form sends it."""
+        rows = ((VARIANT, self.variants), (METRIC, self.metrics))
+        return {**self.values, **{f.name: [row.get(f.name, "") for row in each] for own, each in rows for f in own}}
 
     @property
     def digests(self) -> Texts:

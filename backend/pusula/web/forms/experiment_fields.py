@@ -56,7 +56,11 @@ SECTIONS = {
         Field("end", "end", "End", "The first day without it.", write=_instant, control="day"),
         Field("surface", "surface", "Surfaces", "What it changes, with commas between. Or write all.",
               default="From the events", **_SURFACES),
-        Field("hypothesis", "hypothesis", "Hypothesis", control="lines", span="double"),
+        Field("design", "design", "Design", "Interleaving needs fewer users, and shows only a preference.",
+              default="A/B test", options={"interleaving": "Interleaving"}),
+        Field("follows", "follows", "Follows", "The interleaving test that this A/B test confirms.",
+              known="interleaved"),
+        Field("hypothesis", "hypothesis", "Hypothesis", control="lines", span="whole"),
     ),
     "Offline": (
         Field("truth", "offline.truth", "Ground truth", "Leave it empty for a test with no offline side.",

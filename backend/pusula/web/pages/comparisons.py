@@ -1,17 +1,20 @@
 """What the tabs of an experiment share: the experiment itself, and comparisons as rows of a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, Form
 
-from pusula.agreement.sides import Side
+from pusula.agreement.stages import Stages
 from pusula.agreement.wording import needs_decision
 from pusula.analysis import stored
+from pusula.analysis.followed import stages_before
 from pusula.analysis.result import Analysis
 from pusula.api.shapes import Home
 from pusula.experiments.fields import Text
 from pusula.experiments.lifecycle import Experiment, Status
+from pusula.stats.difference import Effect
 from pusula.store import experiments, workers
 from pusula.times import utc_now
 from pusula.web.forms.experiment import in_form_words
@@ -39,6 +42,7 @@ class Subject:
     error: str | None
     out_of_date: bool
     has_worker: bool
+    stages: Stages | str | None
 
     @property
     def context(self) -> dict[str, Any]:
@@ -60,6 +64,7 @@ def _subject(key: str, home: Home) -> Subject:
             error=stored.analysis_errors(connection).get(key),
             out_of_date=analysis is not None and stored.is_out_of_date(analysis.provenance, experiment, shared),
             has_worker=workers.presence(connection, now).alive > 0,
+            stages=stages_before(connection, analysis) if analysis else None,
         )
 
 
@@ -74,10 +79,32 @@ def history_table(experiment: Experiment) -> Table:
     return Table("history", "History", [Column("at", "When", "time"), Column("change", "Change")], changes)
 
 
-def numbers(side: Side | None, /, **more: object) -> dict[str, Any]:
+def numbers(side: Effect | None, /, **more: object) -> dict[str, Any]:
     if side is None:
         return more
-    return vars(side) | {"note": side.doubt} | more
+    preference = {"preference": side.diff, "preference_ci": side.diff_ci} if side.is_preference else {}
+    return (
+        vars(side)
+        | {"note": getattr(side, "doubt", None), "effect": side.effect, "effect_ci": side.effect_ci}
+        | preference
+        | more
+    )
+
+
+def with_preferences(columns: Sequence[Column], *, lifts: bool = True) -> list[Column]:
+    """For a table that has preferences, and `lifts` too. One column shows both, and an export keeps them apart."""
+    shown = [
+        Column("effect", "Lift or preference" if lifts else "Preference", "lift"),
+        Column("effect_ci", "Interval", "lifts"),
+    ]
+    apart = [
+        Column("lift"),
+        Column("lift_ci", format="lifts"),
+        Column("preference"),
+        Column("preference_ci", format="lifts"),
+    ]
+    places = {"lift": [*shown, *apart], "lift_ci": []}
+    return [each for column in columns for each in places.get(column.name, [column])]
 
 
 def chosen_treatment(analysis: Analysis, asked: str) -> str:

@@ -175,6 +175,7 @@ def _show(
                 *(m.get("own_name", "") for m in draft.metrics),
             ],
             "owners": owners(connection),
+            "interleaved": [each.spec.key for each in experiments.every(connection) if each.spec.is_interleaved],
             "surfaces": product.surfaces if product else [],
         }
     return view.show(
@@ -210,6 +211,7 @@ def _check(connection: sa.Connection, work: _Work, *, is_final: bool = False) ->
         return _Checks(faults=[Fault("amend", "Reason for the change", text)], status=status_of(error))
     except InputError as error:
         at = ("phase_start", "Weights held from") if work.experiment else ("key", "Key")
+        at = ("design", "Design") if "nterleaving" in str(error) and "already" not in str(error) else at
         return _Checks(faults=[Fault(*at, str(error))], status=status_of(error))
     changes = [in_form_words(change.describe()) for change in applied.changes]
     checks = _Checks(

@@ -1,12 +1,13 @@
 """An experiment's result and segments, and the decision on it."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Form, Response
 
 from pusula import registry
 from pusula.agreement.sides import Hold
+from pusula.agreement.stages import Stages
 from pusula.analysis import readings
 from pusula.analysis.result import Analysis, Point, Segment
 from pusula.analysis.series import pair_over_time
@@ -17,7 +18,17 @@ from pusula.experiments import lifecycle
 from pusula.times import utc_now
 from pusula.web import charts
 from pusula.web.once import Typed
-from pusula.web.pages.comparisons import NUMBERS, Opened, Reason, Seen, Subject, chosen_treatment, numbers
+from pusula.web.pages.comparisons import (
+    NUMBERS,
+    Opened,
+    Reason,
+    Seen,
+    Subject,
+    chosen_treatment,
+    numbers,
+    with_preferences,
+)
+from pusula.web.pages.following import next_test
 from pusula.web.refusals import status_of
 from pusula.web.rendering import View, experiment_address, see
 from pusula.web.tables import Column, Table
@@ -32,6 +43,16 @@ _SERIES = [
     Column("users", "Users", "count"),
     Column("control_value", "Its rival's", "number"),
     *(column for column in NUMBERS if column.name not in ("control_value", "p_adjusted", "outcome")),
+]
+_PREFERENCES = [
+    Column("metric", "Metric", "metric", note="role"),
+    Column("variant", "Variant"),
+    Column("users", "Users", "count"),
+    Column("control_credits", "Control's credits", "count"),
+    Column("credits", "Its credits", "count"),
+    Column("preference", "Preference", "lift"),
+    Column("ci", "Interval", "lifts"),
+    *NUMBERS[-3:],
 ]
 
 
@@ -50,7 +71,7 @@ def decide(
     home: Home,
     subject: Opened,
     caller: Writer,
-    choice: Annotated[str, Form(pattern="^(keep_control$|abandon$|withdraw$|ship:)")],
+    choice: Annotated[str, Form(pattern="^(keep_control$|abandon$|ab_test$|withdraw$|ship:)")],
     reason: Reason = "",
     seen: Seen = None,
     confirmed: Typed = "",
@@ -63,7 +84,7 @@ def decide(
     def change(experiment: lifecycle.Experiment) -> lifecycle.Experiment:
         if choice == "withdraw":
             return lifecycle.withdraw_decision(experiment, reason, now)
-        action: lifecycle.Action = "ship" if variant else "abandon" if choice == "abandon" else "keep_control"
+        action = cast(lifecycle.Action, "ship" if variant else choice.partition(":")[0])
         decided = lifecycle.decide(experiment, lifecycle.Decision(action, variant, reason, now))
         if against and confirmed != choice:
             raise _UnconfirmedError(f"Nothing is recorded yet. {' '.join(against)}")
@@ -98,7 +119,7 @@ def segments(view: View, subject: Opened, variant: str = "") -> Response:
     columns = [Column("attribute", "Attribute"), Column("segment", "Segment"), Column("side", "Side")]
     columns += [Column("metric", "Metric", "metric"), Column("variant"), Column("observations"), *NUMBERS]
     rows = [row for segment in analysis.segments for row in _segment_rows(segment) if row["variant"] == variant]
-    table = Table("segments", "Segments", columns, rows)
+    table = Table("segments", "Segments", with_preferences(columns) if analysis.preference else columns, rows)
     return view.show("experiment/segments.html", table, **subject.context, variant=variant, plots=plots)
 
 
@@ -123,22 +144,37 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
     }
     for name, points in series.items():
         # The lift of a handful of users is noise, and would set the scale.
-        solid = {step: p for step, p in points.items() if p.lift is not None and p.hold is not Hold.TOO_LITTLE_DATA}
+        solid = {step: p for step, p in points.items() if p.effect is not None and p.hold is not Hold.TOO_LITTLE_DATA}
         plots[name] = charts.trend(solid) if len(solid) > 1 else None
     guardrails = {
         name: charts.intervals(
             [charts.lift_of(spec.labels[row.variant], row) for row in analysis.online if row.metric == name]
+            + [
+                charts.Estimate(spec.labels[row.variant], row.preference, row.ci, row.outcome)
+                for row in (*analysis.preference, *analysis.other_preferences)
+                if row.metric == name
+            ]
         )
         for name in dict.fromkeys([*spec.online.guardrails, *(each.metric for each in analysis.verdict.guardrails)])
     }
+    by_day = with_preferences(_SERIES, lifts=False) if analysis.preference else _SERIES
+    if isinstance(stages := subject.stages, Stages):
+        plots["stages"] = [
+            (title, side and charts.intervals([charts.lift_of(label, side)]))
+            for title, label, side in (
+                ("Offline", "Lift", stages.offline),
+                ("Interleaving", "Preference", stages.interleaving),
+                ("A/B test", "Lift", stages.ab),
+            )
+        ]
     return view.show(
         "experiment/result.html",
         *_comparisons(analysis),
         Table(
             "by-day",
             "All users so far, day by day",
-            [Column("day", "Day"), *_SERIES],
-            (vars(each) | {"against": against} for each in days),
+            [Column("day", "Day"), *by_day],
+            (numbers(each, against=against) for each in days),
         ),
         Table(
             "by-days-since-exposure",
@@ -154,6 +190,7 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
         is_led=is_led,
         plots=plots,
         guardrails=guardrails,
+        next_test=next_test(analysis),
     )
 
 
@@ -177,7 +214,12 @@ def _comparisons(analysis: Analysis) -> Iterator[Table]:
     ]
     names = [Column("variant", "Variant"), Column("against", "Against"), Column("side", "Side")]
     against = Column("control_value", "Its rival's", "number")
-    yield Table("verdict", "The comparisons behind the verdict", [*names, NUMBERS[1], against, *NUMBERS[2:]], pairs)
+    columns = [*names, NUMBERS[1], against, *NUMBERS[2:]]
+    columns = with_preferences(columns) if analysis.preference else columns
+    yield Table("verdict", "The comparisons behind the verdict", columns, pairs)
+    if analysis.preference:
+        rows = [vars(row) for row in (*analysis.preference, *analysis.other_preferences)]
+        yield Table("preferences", "Preferences", _PREFERENCES, rows)
     rows = [
         numbers(
             row, side=side, model=analysis.variants[row.variant].model, use=f"{side}, {row.role}", against=spec.names[0]

@@ -26,9 +26,10 @@ def health(view: View, subject: Opened, rate: str = "") -> Response:
     spec = analysis.provenance.spec
     order = ("alarm", "warning", "ok", "not_checked")
     checks = sorted(analysis.health.checks, key=lambda check: order.index(check.status))
-    everyone = sum(arm.users for arm in analysis.variants.values())
+    everyone = analysis.users
+    weights = spec.shares | ({spec.names[0]: 1.0} if spec.is_interleaved else {})
     arms = [
-        {"variant": name, **vars(arm), "share": arm.users / everyone if everyone else None, "weight": spec.shares[name]}
+        {"variant": name, **vars(arm), "share": arm.users / everyone if everyone else None, "weight": weights[name]}
         for name, arm in analysis.variants.items()
     ]
     by_position = {

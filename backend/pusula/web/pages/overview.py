@@ -40,6 +40,8 @@ _COLUMNS = [
             Column(f"{side}_outcome"),
         )
     ),
+    Column("preference"),
+    Column("preference_ci", format="lifts"),
 ]
 
 
@@ -97,4 +99,7 @@ def _row(listing: Listing) -> dict[str, Any]:
         row |= {"variant": pair.variant, "against": pair.against}
         for name, side in (("offline", pair.offline), ("online", pair.online)):
             row |= {f"{name}_{field}": value for field, value in (vars(side) if side else {}).items()}
+        row |= (
+            {"preference": pair.online.diff, "preference_ci": pair.online.diff_ci} if pair.online.is_preference else {}
+        )
     return row

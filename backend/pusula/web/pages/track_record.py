@@ -5,8 +5,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from pusula.agreement.sides import Outcome
+from pusula.agreement.stages import describe_records
 from pusula.agreement.track_record import Observation
 from pusula.analysis import stored
+from pusula.analysis.track_record import TrackRecord
 from pusula.api.shapes import Home
 from pusula.store import experiments
 from pusula.web import charts
@@ -41,8 +43,9 @@ _POINTS = [
 def track_record(view: View, home: Home, online: str = "", offline: str = "", experiment: str = "") -> Response:
     with home.database.read() as connection:
         whole, registered = stored.find_track_record(connection), set(experiments.keys(connection))
+    stages, called = _stages(whole), describe_records(whole.stages) if whole and whole.stages else None
     if whole is None or not whole.records:
-        return view.show("track_record.html", record=None)
+        return view.show("track_record.html", stages, record=None, called=called)
     record = next((each for each in whole.records if each.online_metric == online), whole.records[0])
     predictor = next((each for each in record.predictors if each.metric == offline), record.predictors[0])
     online, offline = record.online_metric, predictor.metric
@@ -60,12 +63,32 @@ def track_record(view: View, home: Home, online: str = "", offline: str = "", ex
         "track_record.html",
         Table("metrics", "Offline metrics", _PREDICTORS, predictors),
         Table("experiments", "Experiments", _POINTS, listed),
+        stages,
+        called=called,
         record=record,
         predictor=predictor,
         onlines=[each.online_metric for each in whole.records],
         plot=charts.quadrants(points, offline, online, _READINGS) if points else None,
         only=experiment,
         more=more,
+    )
+
+
+def _stages(whole: TrackRecord | None) -> Table:
+    names = {"offline": "Offline", "interleaving": "Interleaving", "ab": "A/B test"}
+    columns = [Column("experiment", "Experiment", link="page"), Column("variant", "Variant"), Column("follows")]
+    rows = [
+        {
+            "experiment": each.experiment,
+            "page": experiment_address(each.experiment),
+            "variant": each.variant,
+            "follows": each.follows,
+        }
+        | {name: (side := getattr(each, name)) and side.outcome for name in names}
+        for each in (whole.followed if whole else ())
+    ]
+    return Table(
+        "stages", "Stages", [*columns, *(Column(name, title, "status") for name, title in names.items())], rows
     )
 
 

@@ -36,7 +36,7 @@ _SPREAD = [
     Column("popularity", "Popularity", "number"),
     *map(Column, ("catalogue", "depth")),
 ]
-_GRID = ("variant", "against", "offline_metric", "offline_lift", "online_metric", "online_lift", "state")
+_GRID = ("variant", "against", "offline_metric", "offline_lift", "online_metric", "online_lift", "state", "preference")
 _EXAMPLES = ("query", "list", "place", "item", "title", "grade", "impressions", "clicks", "saves")
 
 
@@ -85,8 +85,9 @@ def _cause_row(cause: Cause) -> dict[str, Any]:
 def _grid_rows(grid: Grid) -> Iterator[dict[str, Any]]:
     for offline, states in grid.cells.items():
         for online, state in states.items():
+            preference = grid.online[online].diff if grid.online[online].is_preference else None
             cells = (grid.variant, grid.against, offline, grid.offline[offline].lift, online, grid.online[online].lift)
-            yield dict(zip(_GRID, (*cells, state), strict=True))
+            yield dict(zip(_GRID, (*cells, state, preference), strict=True))
 
 
 def _example_rows(example: Example) -> Iterator[dict[str, Any]]:
