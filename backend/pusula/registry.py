@@ -10,6 +10,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from pusula import phrasing
 from pusula.analysis import stored as stored_results
 from pusula.analysis.inputs import read_inputs
 from pusula.analysis.offline_sources import OfflineSources, find_sources
@@ -62,7 +63,7 @@ def apply_experiment(
         if after != before:
             _save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
-        warnings = _warnings(connection, spec, inputs.offline, inputs.defined)
+        warnings = _warnings(connection, spec, inputs.offline, inputs.defined) + _lost_variants(connection, spec)
         if dry_run:
             connection.rollback()
     with database.read() as connection:
@@ -83,7 +84,7 @@ def check_experiment(
 ) -> Applied:
     """What applying it would say. With no `revision` it must be new. Unlike a dry run, this only reads."""
     defined = experiments.shared_metrics(connection) | spec.metrics
-    warnings = _warnings(connection, spec, find_sources(connection, spec), defined)
+    warnings = _warnings(connection, spec, find_sources(connection, spec), defined) + _lost_variants(connection, spec)
     if revision is None:
         _refuse_taken(connection, spec.key)
         return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
@@ -230,6 +231,15 @@ def _warnings(
     if spec.test == "fixed" and spec.start and not spec.end:
         warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")
     return warnings + _of_design(connection, spec, defined)
+
+
+def _lost_variants(connection: sa.Connection, spec: ExperimentSpec) -> list[str]:
+    analysis = results.current_analysis(connection, spec.key)
+    return [
+        f'{phrasing.count(arm["users"], "user")} entered as "{name}". Without that name they will not count.'
+        for name, arm in (analysis["variants"] if analysis else {}).items()
+        if arm["users"] and name not in spec.names
+    ]
 
 
 def _of_design(connection: sa.Connection, spec: ExperimentSpec, defined: Mapping[str, OnlineMetric]) -> list[str]:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 from pusula.engine.log import Log
 from pusula.engine.queries import Asked
@@ -21,7 +21,7 @@ NEW_USER = "new_user"
 _COLUMNS = ("user_id", "type", "item_id", "position", "request_id", "query_id", "surface", "model", "value")
 # The latest dated row wins, then an undated one; among equals, the latest import, and then the user's own id.
 _LATEST = "valid_from DESC NULLS LAST, import_id DESC, id_key <> user_key, user_id"
-_SAMPLED, _MOST_CHECKED = 200, 50
+_SAMPLED, _MOST_CHECKED, _DEEPEST = 200, 50, 6
 
 
 @dataclass(frozen=True)
@@ -193,11 +193,12 @@ def number_in(value: str) -> str:
 
 
 def custom(name: str, properties: str = "properties") -> str:
-    """SQL for one of the team's own columns. Segment's are kept together, in one of them."""
+    """SQL for one of the team's own columns. Segment's are kept together, in one of them. `a.b` looks inside `a`."""
     own, of_segment = (
         f"property_of({each}, {text(name)})" for each in (properties, f"property_of({properties}, 'properties')")
     )
-    return f"coalesce({own}, {of_segment})"
+    nested = reduce(lambda inside, step: f"property_of({inside}, {text(step)})", name.split(".")[:_DEEPEST], properties)
+    return f"coalesce({own}, {of_segment}{f', {nested}' if 0 < name.count('.') < _DEEPEST else ''})"
 
 
 def names_in(session: Session, rows: str) -> set[str]:

@@ -62,13 +62,19 @@ def checked(kind: type[D], fields: Mapping[str, object]) -> D:
         raise InputError(describe_errors(error.errors())) from None
 
 
+_PLAINER = {
+    "extra_forbidden": "no such field",
+    "missing": "this field is required",
+    "int_parsing": "it must be a whole number",
+    "float_parsing": "it must be a number",
+}
+
+
 def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
     """pydantic's findings as sentences that name the field."""
     sentences = []
     for error in errors:
-        message = {"extra_forbidden": "no such field", "missing": "this field is required"}.get(
-            error["type"], str(error["msg"]).removeprefix("Value error, ")
-        )
+        message = _PLAINER.get(error["type"], str(error["msg"]).removeprefix("Value error, "))
         place = ".".join(str(part) for part in error["loc"])
         sentences.append(f"{place}: {message}." if place else f"{message}.")
     return " ".join(sentences)

@@ -1,7 +1,7 @@
 """An experiment's life: its states, its history, and how it is stopped and decided."""
 
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 
@@ -13,6 +13,8 @@ from pusula.experiments.spec import ExperimentSpec, Role
 # After the start: `edited` leaves the verdict alone, `changed` can move it, and `amended` needed a reason.
 ChangeKind = Literal["registered", "edited", "changed", "amended", "phase", "stopped", "decided", "accepted"]
 Action = Literal["ship", "keep_control", "abandon", "ab_test"]
+# A stop that is recorded later than this takes out events that someone may have seen.
+_LATE = timedelta(hours=1)
 
 
 class Status(StrEnum):
@@ -159,7 +161,11 @@ def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None
         raise ConflictError(f"{key} had not started by {phrasing.moment(at)}, so it cannot stop then.")
     if at > now:
         raise InputError("A stop cannot lie in the future. Give the experiment an end instead.")
-    return replace(experiment, stopped_at=at).noting(Change("stopped", now, [f"at {phrasing.moment(at)}"], reason))
+    stopped = replace(experiment, stopped_at=at).noting(Change("stopped", now, [f"at {phrasing.moment(at)}"], reason))
+    if now - at < _LATE:
+        return stopped
+    detail = f"its stop at {phrasing.moment(at)} was recorded only at {phrasing.moment(now)}"
+    return stopped.noting(Change("changed", now, [detail], reason))
 
 
 def decide(experiment: Experiment, decision: Decision) -> Experiment:

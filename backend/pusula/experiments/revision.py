@@ -203,7 +203,7 @@ def _is_protected(path: str, old: ExperimentSpec, new: ExperimentSpec) -> bool:
 
 
 def _differences(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
-    before, after = _flat(old), _flat(new)
+    before, after = _flat(old, _new_names(old, new)), _flat(new, {})
     return {
         path: f"{path}: {before.get(path, 'none')} → {after.get(path, 'none')}"
         for path in {**before, **after}
@@ -211,7 +211,7 @@ def _differences(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
     }
 
 
-def _flat(spec: ExperimentSpec) -> dict[str, str]:
+def _flat(spec: ExperimentSpec, renamed: Mapping[str, str]) -> dict[str, str]:
     def leaves(tree: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str]]:
         for name, value in tree.items():
             if isinstance(value, dict):
@@ -231,4 +231,5 @@ def _flat(spec: ExperimentSpec) -> dict[str, str]:
 
     tree = spec.model_dump(mode="json")
     by_name = {variant.pop("name"): variant for variant in tree["variants"]}
+    by_name = {renamed.get(name, name): variant for name, variant in by_name.items()}
     return dict(leaves({**tree, "variants": spec.names}, "")) | dict(leaves(by_name, "variants."))

@@ -76,7 +76,9 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
                 before, now = experiments.get(connection, key), utc_now()
                 if warning := outcomes_warning(before, now):
                     importing.report.notes.insert(0, f"{warning} To take that back, undo the import.")
-                change = Change("stopped", now, [f"outcomes imported from {path.name}"])
+                change = Change(
+                    "changed" if before.has_outcomes else "stopped", now, [f"outcomes imported from {path.name}"]
+                )
                 experiments.save(connection, replace(before, has_outcomes=True).noting(change))
         return importing.report
 

@@ -12,7 +12,7 @@ from pusula.errors import ConflictError
 from pusula.experiments import lifecycle
 from pusula.experiments.lifecycle import Change
 from pusula.imports import versions
-from pusula.store import audit, datasets, experiments, imports
+from pusula.store import audit, datasets, experiments, imports, results
 from pusula.store.database import hold
 from pusula.store.datasets import Dataset
 from pusula.times import utc_now
@@ -103,6 +103,8 @@ def _tell_experiments(connection: sa.Connection, changed: list[Dataset], what: s
         change = Change("changed", now, [f"{what}: {_listed(used)}"])
         after = lifecycle.with_outcomes(before, has_outcomes).noting(change)
         experiments.save(connection, after)
+        if before.has_outcomes and not has_outcomes:
+            results.retire(connection, key)
         status = after.status(now)
         told.append(
             f"{key} will be analysed again." if status is before.status(now) else f"{key} is now {status.words}."

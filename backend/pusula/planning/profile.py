@@ -8,8 +8,9 @@ from pydantic import TypeAdapter
 
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.outlook import entry_rate
+from pusula.experiments.fields import ALL_SURFACES
 from pusula.experiments.metrics import OnlineMetric, find_metric, listed_metrics
-from pusula.experiments.spec import ExperimentSpec
+from pusula.experiments.spec import ExperimentSpec, Variant
 from pusula.planning.rehearsal import Rehearsal, rehearse, set_stage
 from pusula.sources.sql import Session
 from pusula.stats.moments import NUMERATOR, Moments
@@ -19,6 +20,7 @@ from pusula.times import DAY, from_micros
 from pusula.workspace import Workspace
 
 DAYS = 28
+_MOST_SURFACES = 8
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,9 @@ class TrafficProfile:
     new_users_per_day: float | None = None
     metrics: dict[str, MetricProfile] = field(default_factory=dict)
     surfaces: list[str] | None = None
+    # The surfaces that impressions name, the largest first; and where there are several, the same for each alone.
+    logged: list[str] = field(default_factory=list)
+    by_surface: dict[str, "TrafficProfile"] = field(default_factory=dict)
 
 
 _PROPERTY = "traffic"
@@ -82,13 +87,11 @@ def measure_traffic(
             stage = set_stage(snapshot, spec, days, now)
         if stage is None:
             return empty
-        rehearsal, window = rehearse(stage, metrics), stage.window
+        whole = _profiled(empty, rehearse(stage, metrics))
+        alone = whole.logged[:_MOST_SURFACES] if whole.logged[1:] and spec is None else []
+        stages = {name: replace(stage, spec=any_experiment(name)) for name in alone if name != ALL_SURFACES}
         return replace(
-            empty,
-            period=(from_micros(window.start), from_micros(window.end)),
-            new_users_per_day=entry_rate(rehearsal.tallied.cohort.enrolment.by_day(), window.start, window.end),
-            metrics={name: _metric_profile(rehearsal, name, days) for name, days in rehearsal.by_day().items()},
-            surfaces=rehearsal.surfaces,
+            whole, by_surface={name: _profiled(empty, rehearse(each, metrics)) for name, each in stages.items()}
         )
 
     return workspace.reading(measure)
@@ -113,6 +116,24 @@ def traffic_fingerprint(connection: sa.Connection, now: datetime) -> str:
     """
     definitions = [(name, metric.model_dump_json()) for name, metric in experiments.shared_metrics(connection).items()]
     return fingerprint_of(definitions, imports.events_stored(connection).bit_length(), now.date().isoformat())
+
+
+def any_experiment(surface: str | list[str] | None = None) -> ExperimentSpec:
+    """An even split of two."""
+    variants = [Variant(name="control"), Variant(name="treatment")]
+    return ExperimentSpec(key="plan", variants=variants).model_copy(update={"surface": surface})
+
+
+def _profiled(empty: TrafficProfile, rehearsal: Rehearsal) -> TrafficProfile:
+    window = rehearsal.window
+    return replace(
+        empty,
+        period=(from_micros(window.start), from_micros(window.end)),
+        new_users_per_day=entry_rate(rehearsal.tallied.cohort.enrolment.by_day(), window.start, window.end),
+        metrics={name: _metric_profile(rehearsal, name, days) for name, days in rehearsal.by_day().items()},
+        surfaces=rehearsal.surfaces,
+        logged=rehearsal.logged,
+    )
 
 
 def _metric_profile(rehearsal: Rehearsal, name: str, by_day: dict[int, Moments]) -> MetricProfile:

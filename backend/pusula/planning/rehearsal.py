@@ -55,7 +55,7 @@ class Stage:
 class Rehearsal:
     metrics: Mapping[str, OnlineMetric]
     tallied: TalliedEvents
-    # The surfaces that impressions name.
+    # The surfaces that impressions name, the largest first.
     logged: list[str]
 
     @property
@@ -117,14 +117,22 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
         scope = experiment_scope(spec.surface, [] if spec.surface else surfaces_naming(enrol(log, named)))
     # Another test's exposure, which names no surface, says nothing of who comes to these.
     cohort = enrol(log, window, scope.condition, Scope(scope.surfaces, unplaced=False).condition)
-    surfaces = f"SELECT DISTINCT surface FROM {log.showings} WHERE surface IS NOT NULL AND timestamp >= {window.start}"
-    logged = sorted(name for (name,) in log.session.sql(surfaces).fetchall())
-    for name in (name for name in scope.surfaces or () if name not in logged):
-        has = f"They name {phrasing.some(logged)}.{suggestion(name, logged)}" if logged else "They name no surface."
-        raise InputError(f'No impression of the latest days is on the surface "{name}". {has}')
+    surfaces = f"SELECT surface FROM {log.showings} WHERE surface IS NOT NULL AND timestamp >= {window.start}"
+    logged = [name for (name,) in log.session.sql(f"{surfaces} GROUP BY 1 ORDER BY sum(events) DESC, 1").fetchall()]
+    refuse_unlogged(scope, logged)
     for name in cohort.enrolment.unknown_properties:
         raise InputError(
             f'exclude.users: no user has the property "{name}".{suggestion(name, cohort.properties.names())}'
         )
     cohort, census = counted_cohort(cohort)
     return Rehearsal(metrics, tally_users(cohort, census.last, scope, metrics), logged)
+
+
+def refuse_unlogged(scope: Scope, logged: list[str]) -> None:
+    for name in (name for name in scope.surfaces or () if name not in logged):
+        has = (
+            f"They name {phrasing.some(sorted(logged))}.{suggestion(name, logged)}"
+            if logged
+            else "They name no surface."
+        )
+        raise InputError(f'No impression of the latest days is on the surface "{name}". {has}')

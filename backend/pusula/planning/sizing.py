@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from pusula import phrasing
 from pusula.agreement.sides import FEWEST_DECIDED
 from pusula.analysis.outlook import FURTHEST_DAYS
+from pusula.engine.scope import Scope
 from pusula.errors import InputError
 from pusula.experiments.credit import credited, why_uncreditable
 from pusula.experiments.metrics import find_metric
 from pusula.experiments.spec import ExperimentSpec
 from pusula.planning.profile import MetricProfile, Spread, TrafficProfile
-from pusula.planning.rehearsal import NO_TRAFFIC, Basis
+from pusula.planning.rehearsal import NO_TRAFFIC, Basis, refuse_unlogged
 from pusula.stats.power import POWER, Sensitivity
 from pusula.stats.procedure import Procedure
+
+_BY_COMMAND = "Once it runs, its result says how long it needs. Before that, pusula plan FILE does."
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ def estimate(
         raise InputError("The control and one other variant need a weight above 0.")
     if profile.period is None:
         raise InputError(NO_TRAFFIC)
+    period, profile = profile.period, _of_its_surfaces(profile, spec)
     metric = _primary(profile, spec)
     sizer = _Sizer(spec, metric, profile.new_users_per_day, lift, power)
     designs = [sizer.ab()]
@@ -78,8 +82,8 @@ def estimate(
         metric=spec.online.metric,
         value=metric.value,
         users=metric.users,
-        start=profile.period[0],
-        end=profile.period[1],
+        start=period[0],
+        end=period[1],
         simulated=profile.simulated,
         summary=own.summary,
         surfaces=profile.surfaces,
@@ -173,11 +177,21 @@ class _Sizer:
         )
 
 
+def _of_its_surfaces(profile: TrafficProfile, spec: ExperimentSpec) -> TrafficProfile:
+    scope = Scope.named(spec.surface) if spec.surface else Scope()
+    if scope.surfaces is None or list(scope.surfaces) in (profile.surfaces, sorted(profile.logged)):
+        return profile
+    refuse_unlogged(scope, profile.logged)
+    if scope.surfaces[1:] or scope.surfaces[0] not in profile.by_surface:
+        raise InputError(f"Only the largest surfaces are measured ahead, each on its own. {_BY_COMMAND}")
+    return profile.by_surface[scope.surfaces[0]]
+
+
 def _primary(profile: TrafficProfile, spec: ExperimentSpec) -> MetricProfile:
     name = spec.online.metric
     wanted = find_metric(name, {each: metric.definition for each, metric in profile.metrics.items()} | spec.metrics)
     if name not in profile.metrics or profile.metrics[name].definition != wanted:
-        raise InputError(f"Only built-in and shared metrics are measured ahead. For {name}, run: pusula plan FILE")
+        raise InputError(f"Only built-in and shared metrics are measured ahead. {_BY_COMMAND}")
     return profile.metrics[name]
 
 

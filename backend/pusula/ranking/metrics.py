@@ -237,7 +237,7 @@ MEASURES: tuple[Measure, ...] = (
     Accumulated(
         name="RBP",
         lead_means="has more hits where an impatient user looks",
-        description="Rank-biased precision: the sum over hits of (1 − p)·p^(rank − 1).",
+        description="Rank-biased precision: the share of hits that a user sees who may stop after each item.",
         parameters={"p": Parameter("The chance that a user looks at the next item.", 0.8, bounds=(0, 1))},
         term=_rbp,
     ),

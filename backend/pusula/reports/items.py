@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
+from pusula import phrasing
 from pusula.agreement.summary import SCREENS
 from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headline, kind_of
 from pusula.analysis.readings import cause_finding
@@ -23,7 +24,7 @@ _TONES: dict[VerdictKind, Tone] = {
     VerdictKind.ONLINE_LOSS: "bad",
 }
 _LONGEST_SUBJECT = 180
-_MOST_AMENDMENTS = 5
+_MOST_AMENDMENTS = 12
 
 
 def item(spec: ExperimentSpec, kind: VerdictKind, site: str | None, text: str, **more: Any) -> Item:
@@ -46,7 +47,12 @@ def next_step(analysis: Analysis) -> list[tuple[str, str]]:
 
 
 def amendments(experiment: Experiment) -> list[tuple[str, str]]:
-    return [("After the start", change.describe()) for change in experiment.caveats[-_MOST_AMENDMENTS:]]
+    told = [change.describe() for change in experiment.caveats]
+    if more := told[_MOST_AMENDMENTS:]:
+        told[_MOST_AMENDMENTS:] = [
+            f"{phrasing.count(len(more), 'later change')} too. The experiment's page has them all."
+        ]
+    return [("After the start", each) for each in told]
 
 
 def disagreement(experiment: Experiment, analysis: Analysis, site: str | None) -> Item:

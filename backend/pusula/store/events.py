@@ -57,6 +57,12 @@ def looked_up(connection: sa.Connection, ids: list[int], *columns: str) -> dict[
     }
 
 
+def held_by_others(connection: sa.Connection, import_id: int) -> int:
+    """How many of an import's events would stay if it were undone."""
+    keys = [rows.select(KEY) for _, _, rows in _repeats(connection, repeated_events.c.holder_id == import_id)]
+    return int(pa.concat_tables(keys).group_by(KEY).aggregate([]).num_rows) if keys else 0
+
+
 def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
     """Leave the events as they would be without this import. Returns how many each other import gained."""
     connection.execute(events.delete().where(batches.of_import(events.c.id, import_id)))

@@ -58,6 +58,11 @@ def save_analysis(connection: sa.Connection, key: str, stamp: Stamp, origin: Ori
         connection.execute(analyses.delete().where(analyses.c.id == current.id))
 
 
+def retire(connection: sa.Connection, key: str) -> None:
+    """The experiment shows no result until it is analysed again."""
+    connection.execute(experiments.update().where(experiments.c.key == key).values(analysis_id=None))
+
+
 def current_analysis(connection: sa.Connection, key: str) -> Document | None:
     query: sa.Select[Document] = sa.select(analyses.c.result).select_from(_CURRENT)
     return connection.scalar(query.where(experiments.c.key == key))

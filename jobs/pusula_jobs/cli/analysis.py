@@ -110,9 +110,9 @@ def aa(
 
 def _draft(file: Path | None, metric: str | None, surfaces: list[str] | None) -> "ExperimentSpec":
     from pusula.experiments.files import read_definition
-    from pusula.experiments.spec import ExperimentSpec, Variant
+    from pusula.experiments.spec import ExperimentSpec
+    from pusula.planning.profile import any_experiment
 
-    even = [Variant(name="control"), Variant(name="treatment")]
-    spec = read_definition(file, ExperimentSpec) if file else ExperimentSpec(key="plan", variants=even)
+    spec = read_definition(file, ExperimentSpec) if file else any_experiment()
     spec = spec.model_copy(update={"surface": surfaces}) if surfaces else spec
     return spec.model_copy(update={"online": spec.online.model_copy(update={"metric": metric})}) if metric else spec

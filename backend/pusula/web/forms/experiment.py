@@ -196,7 +196,7 @@ def in_form_words(text: str) -> str:
     """With each `online.metric: ctr → saves` under its field's label."""
     labels = {each.path: each.label.removesuffix(", in %") for each in FIELDS}
     text = re.sub(r"\bexclude\.users\.(?:\d+\.)?(\S+):", r"Users to leave out, by \1:", text)
-    text = re.sub(r"\bvariants\.(\S+)\.(weight|model):", r"The \2 of \1:", text)
+    text = re.sub(r"\bvariants\.([^;:]+)\.(weight|model):", r"The \2 of \1:", text)
     return re.sub(r"(?<![\w.])([\w.]+): (?=[^;]*→)", lambda found: f"{labels.get(found[1], found[1])}: ", text)
 
 

@@ -119,6 +119,7 @@ def fault(error: Mapping[str, Any], *, in_percent: bool = False) -> str:
             return f"It must be {words} {limit}."
     text = {
         "missing": "It is needed",
+        "int_parsing": "It must be a whole number",
         "string_too_short": "It is needed",
         "string_too_long": f"It can have at most {context.get('max_length', 0):,} characters",
         "too_short": f"Give at least {context.get('min_length', 0)}",

@@ -10,7 +10,7 @@ from pusula.api.access import Writer
 from pusula.api.shapes import Home
 from pusula.api.uploads import KINDS
 from pusula.imports import undoing
-from pusula.store import datasets, imports, workers
+from pusula.store import datasets, events, imports, workers
 from pusula.store.datasets import Dataset
 from pusula.times import utc_now
 from pusula.web.rendering import PAGE_SIZE, View, see
@@ -68,6 +68,7 @@ def one_import(view: View, home: Home, import_id: int) -> Response:
             Table("set-aside", "Rows set aside", _SET_ASIDE, rows if view.export else list(islice(rows, PAGE_SIZE))),
             found=found,
             versions=versions,
+            shared=min(events.held_by_others(connection, found.id), found.added),
             used_by=list(undoing.users_of(connection, versions)),
             is_growing=imports.is_growing(connection, found.id, now),
             has_worker=workers.presence(connection, now).alive > 0,

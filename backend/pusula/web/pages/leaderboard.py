@@ -12,7 +12,7 @@ from pusula.api.shapes import Home
 from pusula.errors import InputError, NotFoundError
 from pusula.experiments.fields import Name
 from pusula.leaderboards.explained import explain_query
-from pusula.leaderboards.leaderboard import Board, Leaderboard, leaderboard_names, stored_leaderboard
+from pusula.leaderboards.leaderboard import RANKED_BY, Board, Leaderboard, leaderboard_names, stored_leaderboard
 from pusula.leaderboards.reranked import ranked_by
 from pusula.offline.results import Score
 from pusula.ranking.metrics import MEASURES, Accumulated, Metric
@@ -114,6 +114,8 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         metrics=[*offered, *(_ANY_METRIC if board.evaluation else ())],
         curve=curve,
         families=families,
+        has_intervals=any(score.ci for score in ranked.values()),
+        query_metric=metric if metric != RANKED_BY and is_accuracy(metric) else None,
         lead=_lead(ranked, metric, board),
         ranking=charts.intervals(
             [charts.Estimate(r, s.mean, s.ci) for r, s in ranked.items()], lifts=False, zero=False

@@ -37,8 +37,8 @@ _LABELS = {
     "owner": "Owner",
 }
 _SUBSCRIPTIONS = [
-    Column("id"),
     Column("target", "To", note="name"),
+    Column("id", "Number", "count"),
     Column("gets", "Gets"),
     Column("whose", "On the experiments of", note="doubt"),
     Column("owed", "Not yet arrived", "count"),
