@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import interleaving
+from benchmarks import foresight, interleaving
 from pusula.agreement.pairs import State, deciding_pairs
 from pusula.agreement.sides import OfflineEvidence, OnlineEvidence, Outcome, Rules, decide
 from pusula.agreement.track_record import Observation, OnlineResult, track_record
@@ -209,7 +209,13 @@ class Scenario:
         """The columns that are more than three Monte Carlo standard errors past the promise."""
         broken = []
         for column, rate in rates.items():
-            high = 1 if "misused" in column or (self.table == "Coverage" and "sequential" in column) else self.high
+            high = (
+                1
+                if "misused" in column
+                or "no promise" in column
+                or (self.table == "Coverage" and "sequential" in column)
+                else self.high
+            )
             slack = [3 * math.sqrt(bound * (1 - bound) / replicates) for bound in (self.low, high)]
             if not self.low - slack[0] <= rate <= high + slack[1]:
                 broken.append(column)
@@ -269,6 +275,23 @@ SCENARIOS = (
         )
         for pair in ("unrelated", "retrained")
     ),
+    *(
+        Scenario(
+            "Forecast",
+            f"{level}% interval covers: {kind}",
+            partial(foresight.forecast_coverage, kind=kind, level=level),
+            least,
+        )
+        for level, least in ((80, 0.77), (95, 0.92))
+        for kind in foresight.HISTORIES
+    ),
+    *(
+        Scenario("Forecast", f"called predictive: {kind}", partial(foresight.called_predictive, kind=kind), 0, 0.07)
+        for kind in foresight.HISTORIES
+        if "useless" in kind
+    ),
+    Scenario("Replay coverage", "usable estimates with propensities", foresight.replay_coverage, 0.92),
+    *(Scenario("Replay", kind, partial(foresight.wrong_winners, kind=kind), 0, 0.025) for kind in foresight.LOGS),
     Scenario("Other", "sample-ratio alarm on a fair split, any of 28 looks", false_alarm, 0, ALARM),
     Scenario("Other", "three segments with one lift are said to differ", false_segment_difference, 0, 0.05),
     Scenario("Other", "a 10% lift is found at the size planned for 80% power", planned_power, 0.75, 0.85),
@@ -296,7 +319,7 @@ def main() -> None:
     parser.add_argument("--replicates", type=int, default=5000)
     parser.add_argument("--table", choices=sorted({scenario.table for scenario in SCENARIOS}), help="only this one")
     given = parser.parse_args()
-    replicates, scenarios = given.replicates, [s for s in SCENARIOS if given.table in (None, s.table)]
+    replicates, scenarios = given.replicates, [s for s in SCENARIOS if s.table.startswith(given.table or "")]
     with ProcessPoolExecutor() as pool:
         found = list(pool.map(Scenario.rates, scenarios, [replicates] * len(scenarios)))
     table, columns, broken = None, [], []

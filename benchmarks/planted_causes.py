@@ -1,6 +1,6 @@
 """Does the analysis find a planted cause, and none where none was planted?
 
-python -m benchmarks.planted_causes [--repeats 4] [--clean 100] [--verbose]
+python -m benchmarks.planted_causes [--repeats 4] [--clean 100] [--verbose] [--before]
 """
 
 import argparse
@@ -22,6 +22,33 @@ def run(mechanism, strength, repeat=0):
         return world.analyse(Path(folder))
 
 
+def before_and_after(mechanism, strength, repeat):
+    """The analysis, and what the view of candidates said before the test."""
+    world = World(zlib.crc32(f"{mechanism.__name__} {strength} {repeat}".encode()))
+    mechanism(world, strength)
+    with tempfile.TemporaryDirectory() as folder:
+        return run(mechanism, strength, repeat), world.assess(Path(folder))
+
+
+def warnings_table(plan):
+    counts = {}
+    with ProcessPoolExecutor() as pool:
+        results = pool.map(before_and_after, *list(zip(*plan, strict=True))[1:])
+        for (code, *_), (analysis, before) in zip(plan, results, strict=True):
+            pair = analysis.verdict.pairs[0]
+            if pair.offline.outcome == "better" and (
+                pair.state == "reversal" or (code, pair.state) == ("none", "agree")
+            ):
+                row = "sound wins" if pair.state == "agree" else f"reversals: {code}"
+                counts.setdefault(row, []).append(
+                    (bool(before.warnings), bool(before.found), before.replayed == "worse")
+                )
+    print("| | experiments | warned of | by a cause | by the replay |\n|:--|--:|--:|--:|--:|")
+    counts["all reversals"] = [each for row, listed in counts.items() if row != "sound wins" for each in listed]
+    for row, listed in sorted(counts.items(), key=lambda each: not each[0].startswith("reversals")):
+        print(f"| {row} | {len(listed)} | {' | '.join(str(sum(column)) for column in zip(*listed, strict=True))} |")
+
+
 def found(analysis):
     return [cause.code for cause in analysis.causes if cause.status == "found"]
 
@@ -32,12 +59,16 @@ def main() -> None:
     parser.add_argument("--clean", type=int, default=100)
     parser.add_argument("--first", type=int, default=300, help="the first repeat's number, which seeds it")
     parser.add_argument("--verbose", action="store_true")
+    parser.add_argument("--before", action="store_true", help="count what was warned of before each test")
     given = parser.parse_args()
     repeats = range(given.first, given.first + given.repeats)
     plan = [
         (code, m, s, r) for code, mechanisms in PLANTED.items() for m in mechanisms for s in (0, 1) for r in repeats
     ]
     plan += [("none", CLEAN[n % len(CLEAN)], n // len(CLEAN) % 2, given.first + n) for n in range(given.clean)]
+    if given.before:
+        warnings_table(plan)
+        return
     results, gaps = {}, 0
     with ProcessPoolExecutor() as pool:
         analyses = pool.map(run, *list(zip(*plan, strict=True))[1:])

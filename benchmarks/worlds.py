@@ -8,14 +8,17 @@ night, and sold-out items are filtered. Weekends are busier. There are bots. Lis
 clicks name only their item.
 """
 
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pusula.analysis.run import analyze
+from pusula.choosing.boards import Setup, compare_candidates
 from pusula.experiments.revision import Revision
 from pusula.experiments.spec import ExperimentSpec
 from pusula.imports.events import EventOptions, import_events
@@ -169,7 +172,20 @@ class World:
 
     def analyse(self, folder: Path):
         """Through the same importers and analysis as anyone's data."""
+        with self._loaded(folder) as (workspace, file):
+            return _analysed(workspace, file(self.events()), offline={"truth": "truth", "metric": self.metric})
 
+    def assess(self, folder: Path):
+        """What could be said of the new model before the test, from the traffic of users who had the old one."""
+        with self._loaded(folder) as (workspace, file):
+            events = self.events().drop_columns(["experiment", "variant"])
+            events = events.filter(pc.is_in(events["user"], pa.array(self._ids(np.flatnonzero(self.arm == OLD)))))
+            import_events(workspace, [file(events)], EventOptions(), ImportOptions())
+            setup = Setup(truth="truth", production="old", surface="widget", offline_metric=self.metric)
+            return compare_candidates(workspace, setup, START + timedelta(DAYS)).candidates[0]
+
+    @contextmanager
+    def _loaded(self, folder: Path):
         def file(columns):
             pq.write_table(pa.table(columns), folder / "input.parquet")
             return folder / "input.parquet"
@@ -198,7 +214,7 @@ class World:
                 import_items(
                     workspace, file({"item": range(ITEMS), "released": day(np.where(self.fresh, -3, -400))}), options
                 )
-            return _analysed(workspace, file(self.events()), offline={"truth": "truth", "metric": self.metric})
+            yield workspace, file
 
 
 def analyse_online(events: pa.Table, folder: Path):

@@ -7,6 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula.analysis.stored import ANALYSIS_JOB
+from pusula.choosing.boards import CANDIDATES_JOB
 from pusula.errors import NotFoundError, suggestion
 from pusula.exploration.kept import EXPLORATION_JOB, unanswered
 from pusula.imports.sql_sources import SOURCE_JOB
@@ -36,6 +37,7 @@ JOBS = (
     JobDescription("track-record", "Update the track record of the offline metrics."),
     JobDescription("product", "Work out the Product page's figures for each day."),
     JobDescription("traffic", "Measure recent traffic, from which a new experiment's length is estimated."),
+    JobDescription(CANDIDATES_JOB, "Compare each leaderboard's runs with the model in production.", "ground truth"),
     JobDescription(
         "alerts", "Tell subscribers of a reversal, an invalid test, a harmed guardrail or silence.", "experiment"
     ),

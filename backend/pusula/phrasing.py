@@ -35,6 +35,11 @@ def lift_interval(bounds: tuple[float, float] | None) -> str:
     return MISSING if bounds is None else f"{lift(bounds[0])} to {lift(bounds[1])}"
 
 
+def chance(share: float) -> str:
+    """A forecast is never certain."""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
 def p_value(p: float | None) -> str:
     if p is None:
         return MISSING

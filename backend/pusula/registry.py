@@ -247,6 +247,10 @@ def _of_design(connection: sa.Connection, spec: ExperimentSpec, defined: Mapping
         refuse_uncreditable(spec.online.roles, defined)
         if (earlier := experiments.find(connection, spec.key)) and earlier.has_outcomes:
             raise ConflictError(f"{spec.key} has imported outcomes, and interleaving needs events. Undo that import.")
+        if spec.names[0] == "treatment" or "control" in spec.names[1:]:
+            return [
+                "Log each team by its variant's name. The words that pusula.interleave returns would be misread here."
+            ]
         if len({variant.weight for variant in spec.variants}) > 1:
             return [
                 "With interleaving everyone sees the control, so its weight is not used. The others size the lanes."

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from pusula.analysis import track_record
 from pusula.analysis.run import analyze
 from pusula.analysis.stored import ANALYSIS_JOB
+from pusula.choosing import boards
 from pusula.exploration import kept, product
 from pusula.imports.cursors import duration
 from pusula.imports.sql_connection import shown_url
@@ -24,7 +25,7 @@ from pusula.reports.issuing import issue_report
 from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week, weeks_due
 from pusula.settings import Settings
-from pusula.store import deliveries, imports, job_runs, properties, reports, results, sql_sources
+from pusula.store import datasets, deliveries, imports, job_runs, properties, reports, results, sql_sources
 from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
 
@@ -58,6 +59,7 @@ def scheduled_jobs(workspace: Workspace) -> list[Job]:
         "track-record": (_due_track_record, lambda home, _, now: track_record.update_track_record(home.database, now)),
         "product": (_due_product, lambda home, _, now: product.update_product(home, now)),
         "traffic": (_due_traffic, lambda home, _, now: traffic.refresh_traffic(home, now)),
+        boards.CANDIDATES_JOB: (_due_candidates, boards.update_candidates),
         "alerts": (DueAlerts(), raise_alerts),
         REPORT_JOB: (partial(_due_reports, settings), _issue_report),
         DELIVERY_JOB: (_due_deliveries, lambda home, number, now: deliver(home, int(number), now)),
@@ -83,6 +85,12 @@ def _due_lake(settings: Settings, connection: sa.Connection, now: datetime) -> I
 def _due_leaderboards(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
     for name, inputs in read_boards(connection).items():
         yield from outdated(name, results.summary_stamp(connection, "leaderboard", name), inputs.fingerprint)
+
+
+def _due_candidates(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    for name in datasets.truth_names(connection):
+        if fingerprint := boards.candidates_fingerprint(connection, name, now):
+            yield from outdated(name, results.summary_stamp(connection, "candidates", name), fingerprint)
 
 
 def _due_track_record(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

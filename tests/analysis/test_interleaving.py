@@ -120,7 +120,7 @@ def test_a_reversal_is_reported_as_a_preference(pusula):
     report = Path("pusula-2025-W11.html").read_text("utf-8")
     assert "Users preferred old to new, though new won offline" in report
     assert "online preference -" in report
-    assert "An A/B test confirms it" in report
+    assert "It takes an A/B test to confirm it" in report
 
 
 def test_under_fifty_users_with_a_lead_it_is_unclear(pusula):
@@ -155,6 +155,7 @@ def test_without_teams_nothing_passes_and_a_mapped_column_brings_them(pusula):
     analysis = analyse(pusula, log.rename(columns={"team": "picked by"}), **MIXED)
     assert analysis["preference"][0]["preference"] is None
     assert [check(analysis, code)["status"] for code in ("teams", "team_leads")] == ["warning", "not_checked"]
+    assert "Too few actions were credited" in pusula("analyze", "feed")
     pusula("imports", "undo", "1")
     assert "enrol nobody" not in pusula("import", "events", "events.csv", "--map", "team=picked by")
     d, credits = leads(log)
@@ -176,6 +177,25 @@ def test_lanes_have_their_own_users_and_holm_on_both_engines(pusula, engine, mon
         monkeypatch.setenv(f"PUSULA_{name}", value)
     pusula("experiment", "apply", "experiment.json")
     assert_same(pusula.json("analyze", "feed"), analysis, "computed_at", "provenance", "notes")
+
+
+def test_the_logged_lane_says_what_the_word_treatment_means(pusula):
+    names = [{"name": name} for name in ("control", "treatment", "treatment2")]
+    lanes = [
+        mixed(60, lane="treatment", prefix=name, seed=n).assign(variant=name)
+        for n, name in enumerate(("treatment", "treatment2"))
+    ]
+    lost = mixed(30, prefix="lost").assign(team=None)
+    analysis = analyse(pusula, pd.concat([*lanes, lost]).replace({"team": {"a": "control"}}), **MIXED, variants=names)
+    assert [row["preference"] for row in analysis["preference"]] == [
+        approx(d.sum() / c.sum()) for d, c in map(leads, lanes)
+    ]
+    assert check(analysis, "lanes")["explanation"].startswith("30 of 150 users are in no lane")
+
+
+def test_lists_that_lack_their_teams_are_told(pusula):
+    log = pd.concat([mixed(60), mixed(60, prefix="bare").assign(team=None)])
+    assert check(analyse(pusula, log, **MIXED), "teams")["status"] == "warning"
 
 
 def test_exclusions_apply(pusula):
@@ -204,7 +224,7 @@ def test_other_jobs_that_compare_groups_are_refused(pusula):
 
 
 def test_the_route_and_every_protocol_carry_teams(pusula, workspace):
-    pusula("experiment", "apply", spec_file(**MIXED))
+    pusula("experiment", "apply", spec_file(**MIXED, end=None))
     client = TestClient(
         create_app(workspace), "http://localhost", headers={"authorization": f"Bearer {pusula.key('write')}"}
     )
@@ -244,6 +264,12 @@ def test_the_route_and_every_protocol_carry_teams(pusula, workspace):
         assert client.post(path, json=body).is_success
     (found,) = pusula.json("analyze", "feed")["preference"]
     assert (found["users"], found["credits"], found["control_credits"]) == (5, 5, 0)
+    pusula("experiment", "stop", "feed")
+    stopped = client.post("/api/v1/interleave", json=asked).json()
+    assert (stopped["experiment"], [(s["item_id"], s["team"]) for s in stopped["items"]]) == (
+        None,
+        [("x", None), (7, None)],
+    )
 
 
 def test_an_ab_test_shows_the_stage_that_it_follows_and_the_record_counts_it(pusula, workspace):
@@ -268,6 +294,10 @@ def test_an_ab_test_shows_the_stage_that_it_follows_and_the_record_counts_it(pus
         assert client.get(f"/experiments/screen{tab}").status_code == 200
     exported = client.get("/experiments/screen", params={"export": "verdict", "format": "json"}).json()["rows"][0]
     assert (exported["lift"], exported["preference"] < 0) == (None, True)
+    assert next(e for e in pusula.json("experiment", "list")["items"] if e["key"] == "screen")["followed_by"] == [
+        "feed"
+    ]
+    assert "Register the A/B test" not in client.get("/experiments/screen").text
     pusula("experiment", "decide", "screen", "--ab-test", "--reason", "Preferred")
     assert "Go on to an A/B test: Preferred" in client.get("/").text
 

@@ -28,6 +28,9 @@ def test_the_demo_shows_each_kind_of_verdict_in_a_home_of_its_own(pusula, monkey
     causes["personal-feed-screen"] = "popularity_bias"
     assert {key: pusula.json("analyze", key)["causes"][0]["code"] for key in causes} == causes
     assert "lost offline, won in interleaving and won in the A/B test" in pusula("analyze", "personal-feed")
+    before = pusula.json("candidates", "holdout", "--production", "item-knn", "--surface", "home")["candidates"]
+    warned = {each["model"]: each["warnings"][0].partition(":")[0] for each in before if each["warnings"]}
+    assert (warned["popularity"], warned["refitted"]) == ("Popularity bias", "Leakage")
     widget = pusula.json("analyze", "product-page")
     assert (widget["surfaces"], len(widget["counted"]["impressions"])) == (["product-page"], 3)
     assert [each["code"] for each in widget["health"]["checks"] if each["advice"]] == []

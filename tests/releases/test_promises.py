@@ -11,6 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from pusula.analysis.run import analyze
+from pusula.analysis.track_record import past_tests
 from pusula.settings import load_settings
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
@@ -56,6 +57,13 @@ def test_a_releases_database_opens_whole(release, pusula, tmp_path):
         api = TestClient(app, "http://localhost/api/v1", headers={"Authorization": f"Bearer {expected['key']}"})
         for route, reply in expected["replies"].items():
             assert dict(leaves(api.get(f"/{route}").json())).items() >= dict(leaves(reply)).items(), route
+        with workspace.database.read() as connection:
+            ctr = expected["replies"]["experiments/feed/analysis"]["online"][0]
+            errors = {each.experiment: each.errors for each in past_tests(connection)}
+        assert (errors["feed"]["ctr"], list(errors["done"])) == (
+            pytest.approx(ctr["lift_se"] / (1 + ctr["lift"])),
+            ["kept"],
+        )
         assert report_digest(api) == expected["report"]
         signed_in = TestClient(app, "http://localhost").post("/sign-in", data={"name": "admin", "password": PASSWORD})
         assert "Simulated" in signed_in.raise_for_status().text

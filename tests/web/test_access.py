@@ -31,7 +31,7 @@ RULES = {
     r"GET /v1/projects/": {"ingest key", "write key"},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
     r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts))": {"admin"},
-    r"POST /(sign-out|account|explore|api/v1/(explore|interleave))$": READERS,
+    r"POST /(sign-out|account|explore|api/v1/(explore|interleave|replay|candidates))$": READERS,
     r"GET /(register|data/upload|experiments/.*/edit)": WRITERS,
     r"GET ": READERS,
     r"(POST|PUT|DELETE) ": WRITERS,

@@ -38,6 +38,8 @@ class Guardrail:
             return f"The guardrail {self.metric} is worse with {name}{size}."
         if self.status == "within_margin":
             return f"With {name}, any harm to {self.metric} is under {phrasing.percent(self.margin)}."
+        if self.share is not None:
+            return f"Interleaving cannot rule out a harm to {self.metric} with {name}. An A/B test can."
         known = "" if self.worst is None else f": a harm of up to {phrasing.percent(self.worst)} is not ruled out"
         return f"With {name}, the guardrail {self.metric} is not yet known{known}."
 

@@ -9,9 +9,7 @@ from pusula.agreement.pairs import Pair, State
 from pusula.agreement.sides import FEWEST_DECIDED, FEWEST_NONZERO, Hold, Outcome, Rules, Side
 from pusula.stats.difference import Reason
 
-SCREENS = (
-    "Interleaving shows which model users prefer, and not how much a metric would change. An A/B test confirms it."
-)
+SCREENS = "Interleaving shows which model users prefer, and not how much a metric would change. It takes an A/B test to confirm it."
 _VERBS = {Outcome.BETTER: "beat", Outcome.WORSE: "lost to", Outcome.FLAT: "matched"}
 
 
@@ -30,7 +28,7 @@ class Narrator:
             f"online ({_figure(each.online, self.online)})."
             for each in pairs
             if each.against == control
-            and control not in (pair.variant, pair.against)
+            and (each is not pair if self.online.credited else control not in (pair.variant, pair.against))
             and not invalid
             and each.online.outcome in _VERBS
         ]
@@ -85,7 +83,10 @@ class Narrator:
 
 def _figure(side: Side, rules: Rules) -> str:
     if rules.credited:
-        return f"it got {phrasing.percent(side.value)} of the credited {rules.credited}"
+        return (
+            f"it got {phrasing.percent(side.value)} of the credited {rules.credited}"
+            + ", where fewer is better" * rules.lower_is_better
+        )
     if side.lift is None:
         return f"{rules.metric} {phrasing.number(side.value)} against {phrasing.number(side.control_value)}"
     return f"{rules.metric} {phrasing.lift(side.lift)}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -33,6 +33,10 @@ class Observation:
     experiment: str
     offline: dict[str, float]
     online: dict[str, OnlineResult]
+    # For each online metric that has one, the standard error of ln(1 + lift).
+    errors: dict[str, float] = field(default_factory=dict)
+    # The variant, if it was set against the control.
+    variant: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

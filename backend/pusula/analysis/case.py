@@ -1,21 +1,15 @@
 """Gather what the causes need to know about the pair of variants that decides the verdict."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from pusula.agreement.causes.case import Arms, Attribute, Case, Lists, PositionMix, Served, Traffic
+from pusula.agreement.causes.case import Arms, Case, Lists, PositionMix, Served, Traffic
 from pusula.agreement.causes.drift import MOST_LISTS, slots_differ
-from pusula.agreement.pairs import Pair, State
-from pusula.agreement.sides import Evidence, Outcome, Side, decide
-from pusula.analysis.offline_side import OfflineSide
+from pusula.analysis.offline_case import OfflineCase
 from pusula.analysis.online_data import EARLY_DAYS, FromEvents
 from pusula.analysis.online_side import OnlineSide
-from pusula.analysis.opening import Opened
-from pusula.analysis.query_kind import Queries
-from pusula.analysis.segments import Attributes
 from pusula.analysis.stored_lists import Items
 from pusula.engine import population
 from pusula.engine.past import Past
@@ -26,84 +20,34 @@ from pusula.engine.tallies import Ratio
 from pusula.ranking.catalogue import unseen_share
 from pusula.ranking.lists import NO_TIME, Mask, Run, build_pairs, places
 from pusula.stats.moments import pool_phases, total
-from pusula.stats.procedure import Procedure
 from pusula.times import to_micros
 
-_MOST_ATTRIBUTES = 8
 # Positions say little unless this share of the actions have one.
 _LEAST_PLACED = 0.8
 
 
 @dataclass(frozen=True)
-class CaseBuilder:
-    opened: Opened
-    attributes: Attributes
-    online: OnlineSide
-    offline: OfflineSide | None
-    items: Items
-    pair: Pair
-    queries: Queries | None
+class GroupsCase(OfflineCase):
+    """In an A/B test, where each variant has users of its own."""
 
-    @property
-    def variants(self) -> tuple[str, str]:
-        """The offline leader, then its rival."""
-        pair = self.pair
-        direction = self.offline.evidence.rules.direction if self.offline else 1
-        trails = pair.offline is not None and direction * (pair.offline.diff or 0) < 0
-        return (pair.against, pair.variant) if trails else (pair.variant, pair.against)
+    online: OnlineSide
+    items: Items
 
     def case(self) -> Case:
-        inputs, offline, pair, events = self.opened.inputs, self.offline, self.pair, self.online.events
-        spec, (leader, rival) = inputs.experiment.spec, self.variants
-        # Once it has ended an experiment is looked at once, and the checks can use the tighter test.
-        procedure = Procedure(spec.alpha, spec.sequential_users if inputs.is_running else None)
-        per_query = offline.evidence.per_query if offline else {}
-        lists, traffic, heavy_and_light = self._lists(), Traffic(), None
-        if events and spec.is_interleaved:
-            traffic = self._of_any_design(events)
-        elif events:
-            heavy = HeavyUsers(events.tallied)
-            few, rest = map(self._added, heavy.and_the_rest(self.online.primary_columns))
-            traffic, heavy_and_light = self._traffic(events, heavy, lists), (few, rest)
-        is_decided = pair.offline is not None and pair.offline.outcome in (Outcome.BETTER, Outcome.WORSE)
-        values, weights = None, np.ones(0)
-        if offline and {leader, rival} <= set(per_query):
-            values = np.nan_to_num(per_query[leader]), np.nan_to_num(per_query[rival])
-            weights = offline.evidence.pair_weights(leader, rival)
-        case = Case(
-            names=(spec.labels[leader], spec.labels[rival]),
-            incumbent=int(spec.names.index(rival) < spec.names.index(leader)),
-            lead_in_doubt=is_decided and pair.state is not State.AGREE,
-            margin=spec.online.margin,
-            procedure=procedure,
-            offline_metric=offline.evidence.rules.metric if offline else None,
-            lead=offline.evidence.compare(leader, rival) if offline else Side(),
-            values=values,
-            weights=weights,
-            lists=lists,
-            other_offline=self._compared(offline.peers if offline else {}),
-            objectives=self._compared(self.online.objectives(procedure)),
-            online_metric=spec.online.metric,
-            heavy_and_light=heavy_and_light,
-            attributes=self._attributes() if events else {},
-            traffic=traffic,
-            has_groups=not spec.is_interleaved,
-        )
-        queries = self.queries
-        if not (events and lists and queries and queries.column and slots_differ(case)):
+        case, events, queries = super().case(), self.events, self.queries
+        case = replace(case, objectives=self._compared(self.online.objectives(case.procedure)), has_groups=True)
+        if events is None:
             return case
-        depth = lists.metric.k or traffic.depth or 0
+        heavy, lists = HeavyUsers(events.tallied), case.lists
+        few, rest = map(self._added, heavy.and_the_rest(self.online.primary_columns))
+        case = replace(case, heavy_and_light=(few, rest), traffic=self._traffic(case, events, heavy))
+        if not (lists and queries and queries.column and slots_differ(case)):
+            return case
+        depth = lists.metric.k or case.traffic.depth or 0
         shown, others = map(
             _as_run, events.lists.first_lists(self._arms, queries.asked, queries.column, depth, MOST_LISTS)
         )
-        return replace(case, traffic=replace(traffic, lists_shown=(shown, others)))
-
-    @property
-    def _arms(self) -> list[int]:
-        return [self.opened.inputs.experiment.spec.names.index(variant) for variant in self.variants]
-
-    def _compared(self, family: Mapping[str, Evidence]) -> dict[str, Side]:
-        return {name: decide(evidence.compare(*self.variants), evidence.rules) for name, evidence in family.items()}
+        return replace(case, traffic=replace(case.traffic, lists_shown=(shown, others)))
 
     def _added(self, arms: population.Arms) -> Arms:
         return total(arms[self.variants[0]]), total(arms[self.variants[1]])
@@ -139,41 +83,11 @@ class CaseBuilder:
         both = self._pooled(reweighted(tallied, events.census, ratio, min(self._arms))) if has_loss else None
         return PositionMix(metric.numerator.event or "", both, per_user)
 
-    def _lists(self) -> Lists | None:
-        offline, (leader, rival) = self.offline, self.variants
-        if offline is None or offline.metric is None or not {leader, rival} <= set(offline.lists):
-            return None
-        trained_until = self.opened.inputs.offline.results[leader].details.trained_until
-        runs = offline.lists[leader], offline.lists[rival]
-        # Reported scores of other variants can add queries that the ground truth lacks.
-        return (
-            Lists(offline.metric, runs, offline.training, trained_until)
-            if len(offline.queries) == len(runs[0].truth.queries)
-            else None
-        )
-
-    def _attributes(self) -> dict[str, Attribute]:
-        log, named = self.opened.log, self.opened.inputs.experiment.spec.segments
-        if self.offline is None or not len(self.offline.queries) or not self.attributes.cover_queries or log is None:
-            return {}
-        # Of other properties, a user who is not in the experiment has no value.
-        names = sorted(log.attribute_names, key=lambda each: each not in named)[:_MOST_ATTRIBUTES]
-        names = [name for name in names if self.attributes.has(name)]
-        return {name: self.attributes.of_queries(name, self.offline.queries) for name in names}
-
-    def _of_any_design(self, events: FromEvents) -> Traffic:
-        traffic, queries, past = Traffic(depth=events.lists.depth(self._arms)), self.queries, self.opened.past
-        if self.offline and queries and queries.column == "query_id":
-            traffic = replace(traffic, of_queries=queries.traffic(self.offline.queries))
-        if past and queries and queries.are_users and len(past.seen):
-            traffic = replace(traffic, seen=build_pairs(past.seen))
-        return traffic
-
-    def _traffic(self, events: FromEvents, heavy: HeavyUsers, lists: Lists | None) -> Traffic:
+    def _traffic(self, case: Case, events: FromEvents, heavy: HeavyUsers) -> Traffic:
         (name, fading), tallied = events.fading, events.tallied
         periods = late_and_early(heavy, fading, EARLY_DAYS)
         traffic = replace(
-            self._of_any_design(events),
+            case.traffic,
             late_and_early={days: self._pooled(arms) for days, arms in periods.items()},
             fading_metric=name,
             position_mix=self._position_mix(events),
@@ -189,7 +103,7 @@ class CaseBuilder:
             )
             leader, rival = (max(counts, key=lambda model: (counts[model], model), default=None) for counts in others)
             traffic = replace(traffic, fallback=self._added(share), other_models=(leader, rival))
-        return self._against_lists(traffic, events, lists) if lists else traffic
+        return self._against_lists(traffic, events, case.lists) if case.lists else traffic
 
     def _against_lists(self, traffic: Traffic, events: FromEvents, lists: Lists) -> Traffic:
         queries, past = self.queries, self.opened.past

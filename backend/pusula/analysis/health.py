@@ -27,7 +27,7 @@ _OUTLIER_VARIANCE = 0.2
 _OUTLIER_USERS = 100
 _FEWEST_EXPECTED = 5
 # With interleaving the other checks do not apply: whatever happens to a user or a day happens to both teams.
-_OF_LANES = ("sample_ratio", "multi_variant_users", "unknown_variants")
+_OF_LANES = ("sample_ratio", "multi_variant_users")
 _OF_ANY_DESIGN = ("outlier_users", "likely_bots", "exclusions", "undated_events", "stale_data")
 
 # Users by phase and variant.
@@ -73,6 +73,7 @@ class Examination:
                 "team_impressions": ("Each team's impressions", teams.impressions),
                 "teams": ("Teams logged", teams.teams),
                 "uncredited_actions": ("Actions with no impression", teams.uncredited),
+                **({"lanes": ("Lanes logged", teams.lanes)} if spec.names[2:] else {}),
             } | {code: checks[code] for code in kept}
         results = []
         for code, (title, check) in checks.items():

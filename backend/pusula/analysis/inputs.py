@@ -113,8 +113,14 @@ def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
 
 
 def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datetime | None = None) -> Inputs:
-    experiment = experiments.get(connection, key)
-    spec = experiment.spec
+    return inputs_of(connection, experiments.get(connection, key), now, as_of)
+
+
+def inputs_of(
+    connection: sa.Connection, experiment: Experiment, now: datetime, as_of: datetime | None = None
+) -> Inputs:
+    """The experiment need not be registered."""
+    spec, key = experiment.spec, experiment.spec.key
     outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
     kept = {name: each.definition for name, each in experiment.kept_guardrails.items() if each.definition}
     inputs = Inputs(

@@ -37,19 +37,24 @@ class Queries:
         return self.events.lists.lists_shown(self.asked, self.column)
 
 
+def are_users(searches: int, users: int) -> bool:
+    """From the impressions whose query_id is one of the queries, and those whose user is."""
+    return not searches or searches < _LEAST_MATCHED * users
+
+
 def read_queries(offline: Offline, events: FromEvents | None, asked: Asked) -> Queries:
     """Without `offline.query`, the events decide."""
     searches, users = events.lists.matched(asked) if events else (0, 0)
-    are_users, notes = offline.query == "user", []
+    of_users, notes = offline.query == "user", []
     if offline.query is None:
-        are_users = not searches or searches < _LEAST_MATCHED * users
+        of_users = are_users(searches, users)
         why = "they match the events' user ids" if users else "nothing shows otherwise"
-        read_as = f"users, since {why}" if are_users else "items or searches, since they match the events' query_id"
+        read_as = f"users, since {why}" if of_users else "items or searches, since they match the events' query_id"
         notes.append(f"The offline queries are read as {read_as}. Set offline.query to say what they are.")
-    if not (matched := users if are_users else searches) and offline.query and events and events.census.shown:
-        wanted = "user_id" if are_users else "query_id"
+    if not (matched := users if of_users else searches) and offline.query and events and events.census.shown:
+        wanted = "user_id" if of_users else "query_id"
         notes.append(f"offline.query is {offline.query}, but no impression has one of the queries as its {wanted}.")
-    return Queries(events, asked, are_users, None if not matched else "user_key" if are_users else "query_id", notes)
+    return Queries(events, asked, of_users, None if not matched else "user_key" if of_users else "query_id", notes)
 
 
 def weighted_as_registered(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pusula import phrasing
 from pusula.agreement.pairs import State
-from pusula.agreement.sides import Outcome
+from pusula.agreement.sides import Hold, Outcome
 from pusula.agreement.wording import cause_name, kind_of, needs_decision
 from pusula.analysis.result import Analysis, Row, Segment
 from pusula.experiments.lifecycle import Status
@@ -17,9 +17,7 @@ _DOUBTS_ON_A_LOSS = ("position_mix", "heavy_users", "novelty_effect")
 def is_ready(analysis: Analysis) -> bool:
     """For a decision, as of the analysis."""
     end = analysis.provenance.end
-    has_ended = (end is not None and end <= analysis.as_of) or any(
-        each.kind == "outcomes" for each in analysis.provenance.datasets
-    )
+    has_ended = (end is not None and end <= analysis.as_of) or analysis.provenance.has_outcomes
     return needs_decision(Status.STOPPED if has_ended else Status.RUNNING, analysis.verdict)
 
 
@@ -83,6 +81,8 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
 
 def _after_interleaving(analysis: Analysis, winners: list[str], harmed: list[str]) -> str:
     spec, outcomes = analysis.provenance.spec, set(analysis.outcomes.values())
+    if all(pair.online.hold is Hold.TOO_LITTLE_DATA for pair in analysis.verdict.pairs):
+        return "Too few actions were credited to decide on. Look at the health checks, or test with more users."
     if winners:
         watch = f", and watch {phrasing.listing(list(dict.fromkeys(harmed)))} there" if harmed else ""
         return (
@@ -123,7 +123,7 @@ def guardrail_finding(analysis: Analysis) -> str:
     if verdict.harmed_guardrails:
         return f"{phrasing.listing(verdict.harmed_guardrails)} harmed"
     is_shown = bool(verdict.guardrails) and all(each.status == "within_margin" for each in verdict.guardrails)
-    return "within their margins" if is_shown else "not yet known"
+    return "within their margins" if is_shown else "left to an A/B test" if analysis.preference else "not yet known"
 
 
 def health_finding(analysis: Analysis) -> str:

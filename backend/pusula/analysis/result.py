@@ -249,6 +249,10 @@ class Provenance:
     # How many amendments and other changes after the start it knew of.
     caveats: int | None = None
 
+    @property
+    def has_outcomes(self) -> bool:
+        return any(each.kind == "outcomes" for each in self.datasets)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:

@@ -11,11 +11,13 @@ from pusula.agreement.examples import find_examples
 from pusula.agreement.grid import agreement_grid
 from pusula.agreement.pairs import State
 from pusula.agreement.verdict import judge
-from pusula.analysis.case import CaseBuilder
+from pusula.analysis.case import GroupsCase
 from pusula.analysis.counted import changes_of_rule
+from pusula.analysis.forecasts import record_forecast
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
 from pusula.analysis.item_spread import item_spread
+from pusula.analysis.offline_case import OfflineCase
 from pusula.analysis.offline_side import OfflineSide, measure_offline
 from pusula.analysis.online_side import OnlineSide, measure_online
 from pusula.analysis.opening import Opened, with_experiment
@@ -121,6 +123,8 @@ def _save(connection: sa.Connection, inputs: Inputs, analysis: Analysis, origin:
         # Another analysis may have pinned other versions in the meantime, and the first pins hold.
         if not used <= {dataset.id for dataset in read_inputs(connection, key, moment).offline.used}:
             return False
+    if origin != "past":
+        record_forecast(connection, analysis, moment)
     document = ANALYSIS.dump_python(analysis, mode="json")
     results.save_analysis(connection, key, Stamp(inputs.stamp, moment), origin, document)
     return True
@@ -152,7 +156,8 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         has_started=inputs.experiment.has_started(inputs.as_of),
     )
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
-    builder = CaseBuilder(opened, attributes, online, offline, stored_items(workspace, inputs.items), first, queries)
+    known, items = (opened, attributes, online.events, offline, first, queries), stored_items(workspace, inputs.items)
+    builder = OfflineCase(*known) if spec.is_interleaved else GroupsCase(*known, online, items)
     case = builder.case()
     causes = aside.submit(diagnose, case, invalid=invalid)
     series, by_position = over_time(online), position_rates(online, spec.alpha)
@@ -179,7 +184,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
         causes=causes.result(),
         grid=grid,
-        examples=[] if invalid else find_examples(case, builder.variants, builder.items.titles),
+        examples=[] if invalid else find_examples(case, builder.variants, items.titles),
         observation=observation,
         segments=segmented.segments,
         by_day=series.by_day,

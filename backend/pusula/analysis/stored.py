@@ -49,6 +49,7 @@ class Listing:
     # The experiment has changed since, so the verdict may change too.
     out_of_date: bool
     decision: Decision | None
+    followed_by: list[str]
 
     @property
     def kind(self) -> VerdictKind:
@@ -56,7 +57,7 @@ class Listing:
 
     @property
     def needs_decision(self) -> bool:
-        return needs_decision(self.status, self.verdict)
+        return not self.followed_by and needs_decision(self.status, self.verdict)
 
     @property
     def attention(self) -> Attention:
@@ -73,7 +74,7 @@ class Listing:
 def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
     """Disagreements first, then whatever else needs attention; within each kind, the newest first."""
     verdicts, errors = results.current_verdicts(connection), analysis_errors(connection)
-    shared, found = experiments.shared_metrics(connection), []
+    shared, followers, found = experiments.shared_metrics(connection), experiments.followers(connection), []
     for experiment in experiments.every(connection):
         spec, verdict, provenance = experiment.spec, None, None
         if spec.key in verdicts:
@@ -97,6 +98,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
                 error=errors.get(spec.key),
                 out_of_date=provenance is not None and is_out_of_date(provenance, experiment, shared),
                 decision=experiment.decision,
+                followed_by=followers.get(spec.key, []) if spec.is_interleaved else [],
             )
         )
     places = {kind: place for place, kind in enumerate(VerdictKind)}
@@ -105,7 +107,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
 
 def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mapping[str, OnlineMetric]) -> bool:
     """Whether the experiment is no longer defined as it was for a result. New events are no such change."""
-    spec, had_outcomes = experiment.spec, any(each.kind == "outcomes" for each in provenance.datasets)
+    spec, had_outcomes = experiment.spec, provenance.has_outcomes
     borrowed = provenance.metrics.keys() & shared.keys() - spec.metrics.keys() - experiment.kept_guardrails.keys()
     return (
         any(value != getattr(provenance.spec, name) for name, value in vars(spec).items() if name not in _PROSE)

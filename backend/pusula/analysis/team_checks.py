@@ -9,10 +9,13 @@ from pusula.analysis.checks import Seen, share_seen
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.online_data import FromInterleaving
 from pusula.engine.population import Arms
+from pusula.engine.teams import NO_LANE
 from pusula.experiments.credit import credited
 from pusula.stats.moments import total
 from pusula.stats.preference import imbalance_p
 from pusula.stats.sample_ratio import ALARM
+
+_MOST_WITH_NO_TEAM = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,27 @@ class TeamChecks:
                 f"Log each item's team: {names}. If a file has it under another name, undo its import, and import it "
                 "with --map team=THEIR_NAME. If the teams are logged, the two models gave the same lists.",
             )
-        return Seen(f"{phrasing.percent(teamed / shown)} of the impressions have a team. Both models placed the rest.")
+        bare = self.events.teams.share_with_no_team()
+        return Seen(
+            f"{phrasing.percent(teamed / shown)} of the impressions have a team, and {phrasing.percent(bare)} of the "
+            "lists have none at all.",
+            "That is right only where the two models gave the same list. Otherwise teams are missing from the log."
+            if bare > _MOST_WITH_NO_TEAM
+            else None,
+        )
+
+    def lanes(self) -> Seen | str:
+        enrolment = self.events.enrolment
+        if not (everyone := enrolment.in_no_variant + enrolment.entries.total()):
+            return "No users have entered yet."
+        others = phrasing.some(name for name in enrolment.unknown_variants if name != NO_LANE)
+        return share_seen(
+            enrolment.in_no_variant,
+            everyone,
+            "users are in no lane",
+            "They do not count. Log the lane's treatment as each impression's variant."
+            + (f" These are not registered: {others}." if others else ""),
+        )
 
     def leads(self) -> Seen | str:
         return self._even(
@@ -80,11 +103,13 @@ class TeamChecks:
         procedure = replace(inputs.procedure, alpha=ALARM)
         if inputs.is_running:
             procedure = replace(procedure, sequential_users=inputs.experiment.spec.sequential_users)
-        p, name = min(
-            ((imbalance_p(users, procedure) * len(lanes), name) for name, users in lanes.items()), default=(1, "")
-        )
-        if p >= ALARM and sum(users.users for users in lanes.values()) < FEWEST_DECIDED:
+        p_values = {name: min(imbalance_p(users, procedure) * len(lanes), 1) for name, users in lanes.items()}
+        uneven = [name for name, p in p_values.items() if p < ALARM]
+        if not uneven and sum(users.users for users in lanes.values()) < FEWEST_DECIDED:
             return f"Needs {FEWEST_DECIDED} users whose impressions have a team{also}."
-        share = phrasing.percent((1 + (lanes[name].ratio() or 0)) / 2)
-        said = f'{share} of the {fact} "{name}", where half are due (p {phrasing.p_value(min(p, 1))}).'
-        return Seen(said, f"{advice} Then run the test again." if p < ALARM else None, "alarm")
+        shares = (
+            f'{phrasing.percent((1 + (lanes[name].ratio() or 0)) / 2)} of the {fact} "{name}" (p {phrasing.p_value(p_values[name])})'
+            for name in uneven or lanes
+        )
+        said = f"{phrasing.some(shares)}, where half are due."
+        return Seen(said, f"{advice} Then run the test again." if uneven else None, "alarm")

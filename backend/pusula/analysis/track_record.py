@@ -1,19 +1,23 @@
 """The track record, from ended experiments and from imported history."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula.agreement.pairs import Pair
+from pusula.agreement.forecast import log_error
+from pusula.agreement.pairs import Pair, State
 from pusula.agreement.sides import Evidence, Outcome, decide
 from pusula.agreement.stages import StageRecord, Stages, stage_records
 from pusula.agreement.track_record import Observation, OnlineResult, Record, track_record
 from pusula.analysis.followed import ended_stages
+from pusula.analysis.forecast_record import ForecastRecord, forecast_record
 from pusula.analysis.inputs import Inputs, fingerprint_of
 from pusula.analysis.offline_side import OfflineSide
 from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.result import ANALYSIS, PROVENANCE, VERDICT
 from pusula.store import history, properties, results
 from pusula.store.database import Database
 from pusula.store.results import Stamp
@@ -32,6 +36,7 @@ class TrackRecord:
     # A/B tests that followed an interleaving test, and how each earlier stage did on them.
     followed: list[Stages] = field(default_factory=list)
     stages: list[StageRecord] = field(default_factory=list)
+    forecasts: ForecastRecord | None = None
 
 
 TRACK_RECORD = TypeAdapter(TrackRecord)
@@ -63,7 +68,13 @@ def observe(inputs: Inputs, offline: OfflineSide, online: OnlineSide, pair: Pair
         for name, evidence in online.every.items()
         if (lift := gain(evidence)) is not None
     }
-    return Observation(inputs.experiment.spec.key, offline_gains, online_results)
+    errors = {
+        name: error
+        for name, result in online_results.items()
+        if (error := log_error(result.lift, online.every[name].compare(best, control).lift_se))
+    }
+    spec = inputs.experiment.spec
+    return Observation(spec.key, offline_gains, online_results, errors, best if control == spec.names[0] else None)
 
 
 def read_observations(connection: sa.Connection) -> list[Observation]:
@@ -75,8 +86,34 @@ def read_observations(connection: sa.Connection) -> list[Observation]:
             observation.offline[row.metric] = row.lift
         else:
             observation.online[row.metric] = OnlineResult(row.lift, _outcome(row.low, row.high))
-    found |= {key: OBSERVATION.validate_python(each) for key, each in results.current_observations(connection).items()}
+            if row.low is not None and row.high is not None and -1 < row.low < row.high:
+                observation.errors[row.metric] = (math.log1p(row.high) - math.log1p(row.low)) / 3.92
+    for key, document in results.current_observations(connection).items():
+        observation = OBSERVATION.validate_python(document)
+        found[key] = observation if "errors" in document else _with_errors(connection, observation)
     return [found[key] for key in sorted(found)]
+
+
+def past_tests(connection: sa.Connection) -> list[Observation]:
+    """The track record, and the ended, valid A/B tests that it leaves out for having no offline side."""
+    found = {each.experiment: each for each in read_observations(connection)}
+    for key, documents in results.current_verdicts(connection, unobserved=True).items():
+        verdict, provenance = VERDICT.validate_python(documents[0]), PROVENANCE.validate_python(documents[1])
+        spec, pair, at = provenance.spec, verdict.pairs[0], results.analysis_stamp(connection, key)
+        has_ended = provenance.has_outcomes or (at and provenance.end and provenance.end <= at.computed_at)
+        if has_ended and verdict.state is not State.INVALID and pair.online.lift is not None:
+            gain = -pair.online.lift if provenance.metrics[spec.online.metric].lower_is_better else pair.online.lift
+            errors = {spec.online.metric: error} if (error := log_error(gain, pair.online.lift_se)) else {}
+            online = {spec.online.metric: OnlineResult(gain, pair.online.outcome)}
+            found[key] = Observation(key, {}, online, errors, pair.variant)
+    return [found[key] for key in sorted(found)]
+
+
+def _with_errors(connection: sa.Connection, observation: Observation) -> Observation:
+    """Release 0.1.0 kept them only in the analysis."""
+    grid = ANALYSIS.validate_python(results.current_analysis(connection, observation.experiment)).grid
+    errors = {name: log_error(side.lift, side.lift_se) for name, side in (grid.online if grid else {}).items()}
+    return replace(observation, errors={name: error for name, error in errors.items() if error})
 
 
 def records_of(observations: list[Observation]) -> list[Record]:
@@ -87,14 +124,15 @@ def records_of(observations: list[Observation]) -> list[Record]:
 
 def record_fingerprint(connection: sa.Connection, now: datetime) -> str | None:
     """None while there is nothing to record."""
-    read = read_observations(connection), ended_stages(connection, now)
-    return fingerprint_of(*read) if any(read) else None
+    read = past_tests(connection), ended_stages(connection, now), results.summary_names(connection, "forecast")
+    return fingerprint_of(*read) if any(read[:2]) else None
 
 
 def update_track_record(database: Database, now: datetime) -> TrackRecord:
     with database.read() as connection:
         observations, followed = read_observations(connection), ended_stages(connection, now)
         simulated, fingerprint = properties.is_simulated(connection), record_fingerprint(connection, now)
+        forecasts = forecast_record(connection, past_tests(connection))
     record = TrackRecord(
         computed_at=now,
         simulated=simulated,
@@ -102,6 +140,7 @@ def update_track_record(database: Database, now: datetime) -> TrackRecord:
         observations=observations,
         followed=followed,
         stages=stage_records(followed),
+        forecasts=forecasts,
     )
     with database.write(results.SUMMARIES_LOCK) as connection:
         document = TRACK_RECORD.dump_python(record, mode="json")

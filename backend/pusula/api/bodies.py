@@ -114,6 +114,8 @@ _EXAMPLES: dict[str, object] = {
     "apply_metrics": {"metrics": {"revenue": {"type": "mean", "of": "value(order)", "cap": 99.9}}},
     "explore_now": {"metrics": ["ctr"], "where": {"surface": "home"}, "by": "position"},
     "interleave_lists": {"control": ["a", "b", "c"], "treatment": ["a", "c", "f"], "k": 4, "seed": "request-17"},
+    "replay_runs": {"runs": ["two-tower"], "surface": "home"},
+    "assess_candidates": {"truth": "october", "production": "item-knn", "surface": "home"},
     "erase_user": {"user_id": "u17", "dry_run": True},
     "post_events": {"events": [_SHOWN, _SEEN | {"type": "click", "item_id": "i9", "dwell_ms": 5200}]},
     "post_ubi": [

@@ -12,6 +12,7 @@ from pusula.analysis import stored
 from pusula.analysis.result import Analysis
 from pusula.api.access import MAY_READ, Writer
 from pusula.api.shapes import Home, Page, Paged
+from pusula.choosing.assess import warnings_before
 from pusula.errors import NotFoundError
 from pusula.experiments import lifecycle
 from pusula.experiments.fields import Definition, Instant, Name, Text
@@ -92,6 +93,7 @@ def apply_experiment(
         actor=caller.name,
         dry_run=dry_run,
     )
+    applied.warnings.extend(warnings_before(home, spec, utc_now()))
     response.status_code = 201 if applied.result == "registered" and not dry_run else 200
     return applied
 

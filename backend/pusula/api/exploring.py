@@ -1,5 +1,8 @@
 """Explorations, and the product's figures by day."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from fastapi import APIRouter, HTTPException, Request
 
 from pusula.api.access import MAY_READ
@@ -16,16 +19,22 @@ router = APIRouter(tags=["exploring"], dependencies=[MAY_READ])
 AT_ONCE = 2
 
 
+@contextmanager
+def reading_events(request: Request) -> Iterator[None]:
+    places = request.app.state.explorations
+    if not places.acquire(blocking=False):
+        raise HTTPException(429, f"{AT_ONCE} requests are reading the events. Try again shortly.", {"Retry-After": "5"})
+    try:
+        yield
+    finally:
+        places.release()
+
+
 @router.post("/explore")
 def explore_now(question: Question, home: Home, request: Request) -> Exploration:
     """Any metrics for some of the users or events. It reads the events while you wait, and stores nothing."""
-    places = request.app.state.explorations
-    if not places.acquire(blocking=False):
-        raise HTTPException(429, f"{AT_ONCE} explorations are running. Try again shortly.", {"Retry-After": "5"})
-    try:
+    with reading_events(request):
         return explore(home, question)
-    finally:
-        places.release()
 
 
 @router.get("/product")

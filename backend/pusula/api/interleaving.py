@@ -1,6 +1,7 @@
 """The merge of two rankings, for a product that is not written in Python."""
 
 import secrets
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter
@@ -40,7 +41,10 @@ class Slot(BaseModel):
 
 
 class Impression(BaseModel):
-    """Add a timestamp and a user_id, and it is an event for POST /api/v1/events."""
+    """Add a timestamp and a user_id, and it is an event for POST /api/v1/events.
+
+    Unless the experiment is running, it names none, and has the control's list or the one that was shipped.
+    """
 
     type: str = "impression"
     request_id: str
@@ -62,11 +66,22 @@ def interleave_lists(rankings: Rankings, home: Home) -> Impression:
         if spec.names[2:] and rankings.user_id is None:
             raise InputError(f"{spec.key} has several treatments, so give the user_id that picks the lane.")
         lane = assign(experiment, str(rankings.user_id), utc_now())
-        names = {"control": spec.names[0], "treatment": lane.variant if lane.in_experiment else spec.names[1]}
-    # 7 and "7" are one id, as they are in events.
-    given = {str(item): item for item in (*rankings.treatment, *rankings.control)}
-    merged = interleave(map(str, rankings.control), map(str, rankings.treatment), rankings.k, seed)
-    slots = [
+        if not lane.in_experiment:
+            own = rankings.control if lane.variant == spec.names[0] else rankings.treatment
+            return Impression(
+                request_id=seed, experiment=None, variant=None, items=_slots(own, own, rankings.k, seed, {})
+            )
+        names = {"control": spec.names[0], "treatment": lane.variant}
+    slots = _slots(rankings.control, rankings.treatment, rankings.k, seed, names)
+    return Impression(request_id=seed, experiment=rankings.experiment, variant=names.get("treatment"), items=slots)
+
+
+def _slots(
+    control: Sequence[str | int], treatment: Sequence[str | int], k: int | None, seed: str, names: dict[str | None, str]
+) -> list[Slot]:
+    """7 and "7" are one id, as they are in events."""
+    given = {str(item): item for item in (*treatment, *control)}
+    merged = interleave(map(str, control), map(str, treatment), k, seed)
+    return [
         Slot(item_id=given[item], position=n, team=names.get(team, team)) for n, (item, team) in enumerate(merged, 1)
     ]
-    return Impression(request_id=seed, experiment=rankings.experiment, variant=names.get("treatment"), items=slots)

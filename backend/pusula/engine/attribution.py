@@ -21,6 +21,11 @@ _CAN_BE_TIED = "type <> 'exposure' AND (item_id IS NOT NULL OR request_id IS NOT
 _SHOWN = ("position", "surface", "request_id", "query_id", "model", "properties")
 _LOWEST_FIRST = ", ".join(f"{name} NULLS LAST" for name in _SHOWN)
 _OWN = ("timestamp", "type", "item_id", "experiment", "variant", "value", "import_id", "at_midnight", "properties")
+# The two ways in which an action `a` is on one of its user's impressions, `s`. With no item, it needs a position.
+ON_IMPRESSION = (
+    "a.item_id = s.item_id AND a.impression = s.impression",
+    "a.item_id IS NULL AND a.impression IS NOT NULL AND a.page = s.page AND a.position = s.position",
+)
 
 
 def impression_of(table_name: str = "") -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pusula.engine.attribution import impression_of
+from pusula.engine.attribution import ON_IMPRESSION, impression_of
 from pusula.engine.cohort import Cohort, enrol
 from pusula.engine.facts import Fact
 from pusula.engine.log import Log
@@ -16,9 +16,10 @@ from pusula.engine.tallies import TalliedEvents
 from pusula.engine.user_sums import Amounts, sum_by_user
 from pusula.engine.window import Window
 from pusula.sources.source import present
-from pusula.sources.sql import day_of, table, text, texts, view
+from pusula.sources.sql import day_of, one_row, table, text, texts, view
 from pusula.stats.moments import Moments
 
+NO_LANE = "(no lane)"
 _TEAM = present(custom("team"))
 
 
@@ -27,7 +28,7 @@ def enrol_in_lanes(log: Log, window: Window) -> Cohort:
     session, (_, *treatments) = log.session, window.variants
     showings, lane = log.showings, text(treatments[0])
     if treatments[1:]:
-        named = " ".join(f"WHEN {each} IN ({texts(treatments)}) THEN {each}" for each in ("team", "variant"))
+        named = " ".join(f"WHEN {each} IN ({texts(treatments)}) THEN {each}" for each in ("variant", "team"))
         query = f"""
             SELECT * FROM (
                 SELECT DISTINCT user_key, timestamp, CASE {named} END AS lane
@@ -40,7 +41,7 @@ def enrol_in_lanes(log: Log, window: Window) -> Cohort:
             QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY timestamp, lane) = 1
         """
         showings += f" LEFT JOIN {lanes} USING (user_key, timestamp) LEFT JOIN ({first}) USING (user_key)"
-        lane = f"coalesce(lane, first_lane, nullif(variant, {text(window.variants[0])}), '(no lane)')"
+        lane = f"coalesce(lane, first_lane, nullif(variant, {text(window.variants[0])}), {text(NO_LANE)})"
     query = f"SELECT user_key, timestamp, experiment, has_properties, {lane} AS variant FROM {showings}"
     cohort = enrol(replace(log, showings=view(session, "in_lanes", query)), window, exposed="false")
     return replace(cohort, log=log)
@@ -54,19 +55,14 @@ class Teams:
     def impressions(self) -> str:
         """A table of the experiment's impressions. `side` is 1 for the lane's treatment and -1 for the control.
 
-        The words that pusula.interleave returns stand for the two, unless a variant has such a name.
+        The words that pusula.interleave returns stand for the two, unless one of the two has such a name.
         """
         cohort = self.tallied.cohort
         window, names = cohort.window, cohort.window.variants
         own = " ".join(f"WHEN {arm} THEN {text(name)}" for arm, name in enumerate(names))
-        words = "".join(
-            f" WHEN team = '{word}' THEN {side}"
-            for word, side in (("control", -1), ("treatment", 1))
-            if word not in names
-        )
         query = f"""
-            SELECT *, CASE WHEN team = {text(names[0])} THEN -1 WHEN team = CASE arm {own} END THEN 1 {words} END
-                      AS side
+            SELECT *, CASE WHEN team = {text(names[0])} THEN -1 WHEN team = CASE arm {own} END THEN 1
+                           WHEN team = 'control' THEN -1 WHEN team = 'treatment' THEN 1 END AS side
             FROM (
                 SELECT number, arm, phase, item_id, position, {page_of()} AS page, {impression_of()} AS impression,
                        {_TEAM} AS team
@@ -85,14 +81,10 @@ class Teams:
             self.tallied.gatherer.actions(fact),
             f"(SELECT * FROM {self.impressions} WHERE side IS NOT NULL)",
         )
-        ties = (
-            "a.item_id = s.item_id AND a.impression = s.impression",
-            "a.item_id IS NULL AND a.impression IS NOT NULL AND a.page = s.page AND a.position = s.position",
-        )
         tied = " UNION ALL ".join(
             f"SELECT s.number, s.arm, s.phase, s.item_id, s.impression, s.side, a.timestamp "
             f"FROM {actions} a JOIN {shown} s ON a.number = s.number AND {tie}"
-            for tie in ties
+            for tie in ON_IMPRESSION
         )
         query = f"""
             SELECT number, arm, phase, side, {day_of("min(timestamp)")} AS day FROM ({tied})
@@ -125,6 +117,11 @@ class Teams:
         rows = self.tallied.cohort.session.sql(query).fetchall()
         unknown = Counter({team: count for team, is_known, count in rows if team and not is_known})
         return sum(row[2] for row in rows), sum(row[2] for row in rows if row[1]), unknown
+
+    def share_with_no_team(self) -> float:
+        """Of the lists."""
+        lists = f"SELECT CAST(count(team) = 0 AS INT) AS has_none FROM {self.impressions} GROUP BY number, page"
+        return float(one_row(self.tallied.cohort.session, f"SELECT avg(has_none) FROM ({lists})")[0] or 0)
 
     def by_day(self, credits: str, last: int) -> dict[int, Arms]:
         """Everyone as they stood at the end of each UTC day, up to the `last`. A lane's phases are added up."""

@@ -22,10 +22,8 @@ from pusula.experiments.lifecycle import Experiment
 from pusula.imports.names import check_versioned_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
-from pusula.offline.inputs import read_whole
+from pusula.offline.inputs import load_propensities
 from pusula.ranking.position_bias import ClickSource, Method, estimate_propensities, graded
-from pusula.readers.layouts import PROPENSITIES
-from pusula.readers.table import Reader
 from pusula.sources.source import CLOCK_SKEW, EARLIEST, LATEST
 from pusula.sources.sql import Session, text
 from pusula.store import datasets, experiments
@@ -58,7 +56,7 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
 
     method: Method = "given"
     if request.propensities:
-        propensities = _given(request.propensities)
+        propensities = load_propensities(request.propensities)
     else:
         method, propensities = estimate_propensities(log)
     models: Counter[str] = Counter()
@@ -136,14 +134,3 @@ def _counted(origins: _Origins) -> str:
     shown = phrasing.count(sum(impressions for *_, impressions in origins), "impression")
     advice = " Positions mean other things on each: choose with --surface." if len(surfaces) > 1 else ""
     return f"It counts {shown}{f' on {phrasing.some(surfaces)}' if surfaces else ''}.{advice}"
-
-
-def _given(path: Path) -> dict[int, float]:
-    propensities: dict[int, float] = {}
-    for row in read_whole(Reader(PROPENSITIES, path.name), path).to_pylist():
-        if not 0 < row["propensity"] <= 1 or row["position"] in propensities:
-            raise InputError(
-                f"{path.name}, line {row['line']}: give each position one propensity, above 0 and at most 1."
-            )
-        propensities[row["position"]] = row["propensity"]
-    return dict(sorted(propensities.items()))

@@ -314,7 +314,7 @@ class _Load:
         if self._without_variant and not self._has_teams:
             notes.append(
                 f"{self._without_variant:,} exposures and impressions name an experiment but no variant, "
-                "so they enrol nobody."
+                "so they enrol nobody in an A/B test."
             )
         return notes
 

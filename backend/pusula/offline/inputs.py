@@ -115,6 +115,18 @@ def load_weights(
     return weights, [*notes, *reader.notes]
 
 
+def load_propensities(path: Path) -> dict[int, float]:
+    """The chance of a look at each position."""
+    propensities: dict[int, float] = {}
+    for row in read_whole(Reader(layouts.PROPENSITIES, path.name), path).to_pylist():
+        if not 0 < row["propensity"] <= 1 or row["position"] in propensities:
+            raise InputError(
+                f"{path.name}, line {row['line']}: give each position one propensity, above 0 and at most 1."
+            )
+        propensities[row["position"]] = row["propensity"]
+    return dict(sorted(propensities.items()))
+
+
 def acted_on(log: pa.Table) -> pa.Table:
     """The rows that a model learns from. Being shown an item is not one of them."""
     kept = pc.is_valid(log["item_id"])

@@ -87,11 +87,11 @@ def measure_traffic(
             stage = set_stage(snapshot, spec, days, now)
         if stage is None:
             return empty
-        whole = _profiled(empty, rehearse(stage, metrics))
+        whole = profile_of(empty, rehearse(stage, metrics))
         alone = whole.logged[:_MOST_SURFACES] if whole.logged[1:] and spec is None else []
         stages = {name: replace(stage, spec=any_experiment(name)) for name in alone if name != ALL_SURFACES}
         return replace(
-            whole, by_surface={name: _profiled(empty, rehearse(each, metrics)) for name, each in stages.items()}
+            whole, by_surface={name: profile_of(empty, rehearse(each, metrics)) for name, each in stages.items()}
         )
 
     return workspace.reading(measure)
@@ -124,7 +124,7 @@ def any_experiment(surface: str | list[str] | None = None) -> ExperimentSpec:
     return ExperimentSpec(key="plan", variants=variants).model_copy(update={"surface": surface})
 
 
-def _profiled(empty: TrafficProfile, rehearsal: Rehearsal) -> TrafficProfile:
+def profile_of(empty: TrafficProfile, rehearsal: Rehearsal) -> TrafficProfile:
     window = rehearsal.window
     return replace(
         empty,

@@ -8,7 +8,7 @@ from pusula import phrasing
 from pusula.analysis.counted import place_of
 from pusula.analysis.inputs import window_of
 from pusula.engine import traffic
-from pusula.engine.census import counted_cohort
+from pusula.engine.census import Census, counted_cohort
 from pusula.engine.cohort import enrol
 from pusula.engine.log import Log, open_log
 from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
@@ -55,6 +55,7 @@ class Stage:
 class Rehearsal:
     metrics: Mapping[str, OnlineMetric]
     tallied: TalliedEvents
+    census: Census
     # The surfaces that impressions name, the largest first.
     logged: list[str]
 
@@ -125,7 +126,7 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
             f'exclude.users: no user has the property "{name}".{suggestion(name, cohort.properties.names())}'
         )
     cohort, census = counted_cohort(cohort)
-    return Rehearsal(metrics, tally_users(cohort, census.last, scope, metrics), logged)
+    return Rehearsal(metrics, tally_users(cohort, census.last, scope, metrics), census, logged)
 
 
 def refuse_unlogged(scope: Scope, logged: list[str]) -> None:

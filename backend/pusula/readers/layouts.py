@@ -255,3 +255,12 @@ WEIGHTS = Layout(
 PROPENSITIES = Layout(
     "propensities", (Column("position", "position", required=True), Column("propensity", "number", required=True))
 )
+POLICY = Layout(
+    "policy",
+    (
+        replace(_QUERY, required=False),
+        _ITEM,
+        Column("position", "position", required=True),
+        Column("probability", "number", required=True),
+    ),
+)

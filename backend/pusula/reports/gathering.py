@@ -1,5 +1,6 @@
 """Where every experiment stood at the end of a week."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from pusula.agreement.track_record import Record
 from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
 from pusula.analysis import stored
+from pusula.analysis.forecasts import Shrunk, expectations
 from pusula.analysis.result import Analysis
 from pusula.analysis.run import analysis_as_of
 from pusula.analysis.track_record import read_observations, records_of
@@ -34,6 +36,8 @@ class Standing:
     failure: str | None = None
     # None if it had no verdict a week earlier.
     before: VerdictKind | None = None
+    shrunk: Sequence[Shrunk] = ()
+    is_followed: bool = False
 
     @property
     def kind(self) -> VerdictKind:
@@ -42,7 +46,7 @@ class Standing:
     @property
     def needs_decision(self) -> bool:
         verdict = self.analysis.verdict if self.analysis else None
-        return self.experiment.decision is None and needs_decision(self.status, verdict)
+        return self.experiment.decision is None and not self.is_followed and needs_decision(self.status, verdict)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,11 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     as_of, standings, forgotten = min(week.end, now), [], []
     with workspace.database.read() as connection:
         every = [(each, *_span(connection, each)) for each in experiments.every(connection)]
-        verdicts = {listing.key: listing.verdict for listing in stored.listings(connection, now)}
+        listings = stored.listings(connection, now)
+        verdicts, followed = (
+            {each.key: each.verdict for each in listings},
+            {each.key for each in listings if each.followed_by},
+        )
         said = reports.standings(connection, str(week.shifted(-1)))
         observations = {each.experiment: each for each in read_observations(connection)}
         set_aside = imports.set_aside_between(connection, week.start, as_of)
@@ -80,13 +88,16 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
         is_new = week.start - RECENT <= experiment.history[0].at < as_of
         is_decided_then = experiment.decision is not None and experiment.decision.at < as_of
         if ended and ended < week.start - RECENT and not (is_new or is_decided_then):
-            forgotten += [] if experiment.decision else [(experiment, kind_of(verdicts.get(key)))]
+            forgotten += [] if experiment.decision or key in followed else [(experiment, kind_of(verdicts.get(key)))]
             continue
-        standing = _standing(workspace, experiment, as_of, now)
+        standing = replace(_standing(workspace, experiment, as_of, now), is_followed=key in followed)
         if key in said:
             standing = replace(standing, before=VerdictKind(said[key]))
         elif began < week.start and standing.analysis:
             standing = replace(standing, before=_standing(workspace, experiment, week.start, now).kind)
+        if standing.analysis:
+            with workspace.database.read() as connection:
+                standing = replace(standing, shrunk=expectations(connection, standing.analysis).shrunk)
         if standing.analysis and standing.analysis.observation:
             observations[key] = standing.analysis.observation
         standings.append(standing)

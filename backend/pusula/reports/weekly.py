@@ -121,6 +121,7 @@ class Weekly:
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
         facts = [("Why", analysis.verdict.summary), *items.next_step(analysis), items.counted(analysis)]
+        facts += [(f"Shipping {one.variant}", one.summary) for one in each.shrunk if one.measured > 0]
         # The section on disagreements has their causes.
         found = [cause for cause in analysis.causes if cause.status == "found" and not each.kind.is_disagreement]
         facts += [
@@ -158,8 +159,9 @@ class Weekly:
     def _decided(self, each: Standing) -> Item | None:
         if (decision := each.experiment.decision) is None:
             return None
+        expected = [("To expect", one.summary) for one in each.shrunk if one.variant == decision.variant]
         late = [("Decided", "After the end of this week.")] if decision.at >= self._gathered.as_of else []
-        return self._item(each, decision.describe(), [*late, *items.amendments(each.experiment)])
+        return self._item(each, decision.describe(), [*late, *expected, *items.amendments(each.experiment)])
 
     def _find_problems(self) -> list[Item]:
         found = []

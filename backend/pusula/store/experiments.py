@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from pusula.errors import NotFoundError, suggestion
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.metrics import OnlineMetric
-from pusula.store.tables import analyses, experiments, online_metrics, pins
+from pusula.store.tables import analyses, experiments, online_metrics, pins, summaries
 
 LOCK = "experiments"
 _EXPERIMENT = TypeAdapter(Experiment)
@@ -38,6 +38,15 @@ def every(connection: sa.Connection) -> list[Experiment]:
     return sorted(map(_EXPERIMENT.validate_python, documents), key=lambda experiment: experiment.spec.key)
 
 
+def followers(connection: sa.Connection) -> dict[str, list[str]]:
+    """For an interleaving test, the A/B tests that follow it. With one, the decision is left to that."""
+    follows = experiments.c.document["spec", "follows"].as_string()
+    found: dict[str, list[str]] = {}
+    for key, earlier in connection.execute(sa.select(experiments.c.key, follows).where(follows.is_not(None))):
+        found.setdefault(earlier, []).append(key)
+    return {earlier: sorted(keys) for earlier, keys in found.items()}
+
+
 def save(connection: sa.Connection, experiment: Experiment) -> None:
     key, document = experiment.spec.key, _EXPERIMENT.dump_python(experiment, mode="json")
     if not connection.execute(experiments.update().where(experiments.c.key == key).values(document=document)).rowcount:
@@ -47,6 +56,7 @@ def save(connection: sa.Connection, experiment: Experiment) -> None:
 def remove(connection: sa.Connection, key: str) -> None:
     for table in (pins, analyses):
         connection.execute(table.delete().where(table.c.experiment_key == key))
+    connection.execute(summaries.delete().where(summaries.c.kind == "forecast", summaries.c.name == key))
     connection.execute(experiments.delete().where(experiments.c.key == key))
 
 

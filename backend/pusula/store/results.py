@@ -11,7 +11,7 @@ from pusula.store.tables import analyses, experiments, summaries
 # `past` is an analysis asked for as of an earlier time. It is kept, but never shown as the current one.
 Origin = Literal["worker", "request", "past"]
 Document = dict[str, Any]
-SummaryKind = Literal["leaderboard", "track record", "product", "exploration"]
+SummaryKind = Literal["leaderboard", "track record", "product", "exploration", "forecast", "candidates"]
 
 SUMMARIES_LOCK = "summaries"
 
@@ -94,10 +94,13 @@ def analyses_from(connection: sa.Connection, key: str, fingerprint: str) -> list
     return list(connection.scalars(sa.select(analyses.c.result).where(same).order_by(analyses.c.id.desc())))
 
 
-def current_verdicts(connection: sa.Connection, only: str | None = None) -> dict[str, tuple[Document, Document]]:
+def current_verdicts(
+    connection: sa.Connection, only: str | None = None, *, unobserved: bool = False
+) -> dict[str, tuple[Document, Document]]:
     """Each with its provenance."""
     query = sa.select(experiments.c.key, analyses.c.verdict, analyses.c.provenance).select_from(_CURRENT)
     query = query if only is None else query.where(experiments.c.key == only)
+    query = query.where(analyses.c.observation.is_(None)) if unobserved else query
     return {row.key: (row.verdict, row.provenance) for row in connection.execute(query)}
 
 

@@ -223,8 +223,17 @@ def curves(
     return layered(rows, layers, height=240)
 
 
-def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, readings: Sequence[str]) -> Spec:
-    """Offline lift against online lift. `readings` are the words for the same way, the opposite way and undecided."""
+def quadrants(
+    rows: Sequence[Mapping[str, Any]],
+    offline: str,
+    online: str,
+    readings: Sequence[str],
+    band: Sequence[tuple[float, float, Interval]] = (),
+) -> Spec:
+    """Offline lift against online lift. `readings` are the words for the same way, the opposite way and undecided.
+
+    `band` has offline lifts, each with the online lift to expect and its interval.
+    """
     points = [
         {**row, "offline_text": phrasing.lift(row["offline_lift"]), "online_text": phrasing.lift(row["online_lift"])}
         for row in rows
@@ -259,6 +268,19 @@ def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, read
         "dy": {"expr": "-14 * datum.side"},
     }
     reading = {"field": "reading", "type": "nominal"}
+    fitted = {
+        "values": [
+            {"offline_lift": at, "online_lift": mean, "low": low, "high": high} for at, mean, (low, high) in band
+        ]
+    }
+    fit = [
+        {
+            "data": fitted,
+            "mark": {"type": "area", "color": _ACCENT, "opacity": 0.12, "clip": True},
+            "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}},
+        },
+        {"data": fitted, "mark": {"type": "line", "color": _ACCENT, "clip": True}, "encoding": {"x": x, "y": y}},
+    ]
     layers = [
         {
             "data": {"values": corners},
@@ -268,6 +290,7 @@ def quadrants(rows: Sequence[Mapping[str, Any]], offline: str, online: str, read
         {"data": {"values": corners}, "mark": caption, "encoding": {"x": x, "y": y, "text": {"field": "label"}}},
         _zero("x"),
         _zero("y"),
+        *(fit if band else []),
         {
             "mark": {"type": "point", "filled": True, "size": 110 if len(rows) < 150 else 45, "opacity": 0.85},
             "encoding": {

@@ -28,6 +28,10 @@ TERMS = {
         "because whoever has seen the numbers could pick the rules that flatter them.",
     },
     "Reading a result": {
+        "Forecast": "The online lift to expect before a test, from how offline lifts turned out in your past tests.",
+        "Shrunk lift": "The lift to expect after shipping. A winner is partly picked for being lucky, so its measured "
+        "lift is usually too high. This figure draws it toward what your past tests make likely.",
+        "Replay": "An estimate of the clicks that a new model would have got, from lists that users really saw.",
         "Preference": "The result of interleaving. If the new model's items get 55 clicks and the control's 45, the "
         "preference is +10%. It is not a lift: it does not say that there will be 10% more clicks.",
         "Lift": "The change compared with the control. If 5.0% of the control's items are clicked and 5.5% of the "

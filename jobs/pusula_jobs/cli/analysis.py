@@ -42,13 +42,14 @@ def analyze(
             (terminal.print_typed if as_json else show_headline)(measure(workspace, key, until))
         else:
             from pusula.analysis.followed import stages_before
+            from pusula.analysis.forecasts import expectations
             from pusula.analysis.run import analyze as run_analysis
 
             analysis = run_analysis(workspace, key, as_of=until)
             if as_json:
                 return terminal.print_typed(analysis)
             with workspace.database.read() as connection:
-                show_analysis(analysis, stages_before(connection, analysis))
+                show_analysis(analysis, stages_before(connection, analysis), expectations(connection, analysis))
     return None
 
 

@@ -7,6 +7,7 @@ from pusula.agreement.sides import Hold
 from pusula.agreement.stages import Stages, describe_records
 from pusula.agreement.wording import PREFERENCE, kind_of
 from pusula.analysis import readings
+from pusula.analysis.forecasts import Expectations
 from pusula.analysis.headline import Headline
 from pusula.analysis.result import Analysis, Preference, Row
 from pusula.analysis.track_record import TrackRecord
@@ -17,7 +18,7 @@ from pusula_jobs.cli import terminal
 _NUMBERS = ["control", "value", "lift", "interval", "p (adjusted)", "reading"]
 
 
-def show_analysis(analysis: Analysis, stages: Stages | str | None = None) -> None:
+def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Expectations) -> None:
     spec, verdict = analysis.provenance.spec, analysis.verdict
     if analysis.simulated:
         terminal.say(terminal.SIMULATED)
@@ -29,6 +30,7 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None = None) -> Non
         terminal.say(analysis.next_step)
     if stages:
         terminal.say(stages if isinstance(stages, str) else stages.describe(spec.labels[stages.variant]))
+    terminal.bullets(f"{spec.labels[each.variant or '']}: {each.summary}" for each in expected.shrunk)
     terminal.say(analysis.counted.summary)
     found = [cause for cause in analysis.causes if cause.status == "found"]
     terminal.bullets(f"Consistent with {c.code.replace('_', ' ')}: {c.evidence} {c.next_step}" for c in found)
@@ -133,6 +135,8 @@ def show_track_record(track: TrackRecord) -> None:
             for each in record.predictors
         )
         terminal.table(["offline metric", "right", "95% interval", "always ship", "Kendall's τ", "lift lost"], rows)
+    if track.forecasts:
+        terminal.say(track.forecasts.summary)
     if track.stages:
         terminal.say(describe_records(track.stages))
 
@@ -183,7 +187,10 @@ def _metric(row: Row | Preference) -> str:
 
 
 def _numbers(row: Row) -> list[str]:
-    values = [phrasing.number(row.control_value), phrasing.number(row.value)]
+    values = [
+        f"{phrasing.percent(v)} of credits" if row.is_preference else phrasing.number(v)
+        for v in (row.control_value, row.value)
+    ]
     return [
         *values,
         phrasing.lift(row.effect),

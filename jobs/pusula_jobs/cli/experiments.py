@@ -48,8 +48,11 @@ def apply_experiment(
         applied = TypeAdapter(registry.Applied).validate_python(reply)
     else:
         with open_workspace() as workspace:
+            from pusula.choosing.assess import warnings_before
+
             revision = Revision(amend, start, correct_weights)
             applied = registry.apply_experiment(workspace.database, spec, utc_now(), revision, dry_run=dry_run)
+            applied.warnings.extend(warnings_before(workspace, spec, utc_now()))
     terminal.say(f"Dry run: {spec.key} would be {applied.result}." if dry_run else f"{spec.key} is {applied.result}.")
     terminal.bullets(change.describe() for change in applied.changes)
     if applied.track_record:

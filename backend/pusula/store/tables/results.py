@@ -43,7 +43,7 @@ analyses = sa.Table(
     sqlite_autoincrement=True,
 )
 
-# Leaderboards, explorations, the product's figures and the track record. Only the current one of each is kept.
+# What jobs keep beside analyses, such as leaderboards and forecasts. Only the current one of each is kept.
 summaries = sa.Table(
     "summaries",
     metadata,

@@ -6,6 +6,7 @@ from pusula.api.access import MAY_READ
 from pusula.web.once import ONCE
 from pusula.web.pages import (
     api_reference,
+    candidates,
     data,
     defining,
     experiment,
@@ -30,6 +31,6 @@ from pusula.web.pages import (
 router = APIRouter()
 router.include_router(sign_in.router)
 _RESULTS = (overview, experiment, health, why, product, explore, track_record, leaderboard, reports, glossary)
-_WORK = (defining, life, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
+_WORK = (candidates, defining, life, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
 for _page in (*_RESULTS, *_WORK):
     router.include_router(_page.router, dependencies=[MAY_READ, ONCE])

@@ -43,12 +43,13 @@ class Subject:
     out_of_date: bool
     has_worker: bool
     stages: Stages | str | None
+    followers: list[str]
 
     @property
     def context(self) -> dict[str, Any]:
         """The spec is the analysed one: the registered one may since have gained or lost a variant."""
         spec = self.analysis.provenance.spec if self.analysis else self.experiment.spec
-        to_decide = needs_decision(self.status, self.analysis.verdict if self.analysis else None)
+        to_decide = not self.followers and needs_decision(self.status, self.analysis.verdict if self.analysis else None)
         named = {name: value for name, value in vars(self).items() if name != "status"}
         return named | {"life": self.status, "spec": spec, "labels": spec.labels, "to_decide": to_decide}
 
@@ -65,6 +66,7 @@ def _subject(key: str, home: Home) -> Subject:
             out_of_date=analysis is not None and stored.is_out_of_date(analysis.provenance, experiment, shared),
             has_worker=workers.presence(connection, now).alive > 0,
             stages=stages_before(connection, analysis) if analysis else None,
+            followers=experiments.followers(connection).get(key, []) if experiment.spec.is_interleaved else [],
         )
 
 
@@ -82,7 +84,8 @@ def history_table(experiment: Experiment) -> Table:
 def numbers(side: Effect | None, /, **more: object) -> dict[str, Any]:
     if side is None:
         return more
-    preference = {"preference": side.diff, "preference_ci": side.diff_ci} if side.is_preference else {}
+    preference = {"preference": side.diff, "preference_ci": side.diff_ci, "share_of_credits": side.value}
+    preference = preference | dict.fromkeys(("value", "control_value", "diff", "diff_ci")) if side.is_preference else {}
     return (
         vars(side)
         | {"note": getattr(side, "doubt", None), "effect": side.effect, "effect_ci": side.effect_ci}
@@ -103,7 +106,8 @@ def with_preferences(columns: Sequence[Column], *, lifts: bool = True) -> list[C
         Column("preference"),
         Column("preference_ci", format="lifts"),
     ]
-    places = {"lift": [*shown, *apart], "lift_ci": []}
+    places = {"lift": [*shown, *apart, Column("share_of_credits")], "lift_ci": []}
+    places |= {} if lifts else dict.fromkeys(("value", "control_value", "diff", "diff_ci"), list[Column]())
     return [each for column in columns for each in places.get(column.name, [column])]
 
 

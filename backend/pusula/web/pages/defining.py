@@ -10,6 +10,8 @@ from pusula import registry
 from pusula.analysis import stored
 from pusula.api.access import MAY_WRITE, Writer
 from pusula.api.shapes import Home
+from pusula.choosing.assess import warnings_before
+from pusula.choosing.boards import stored_warnings
 from pusula.errors import InputError
 from pusula.experiments.files import as_yaml, parse_definition
 from pusula.experiments.filters import Exclusion
@@ -147,6 +149,7 @@ def _submit(view: View, home: Home, work: _Work, actor: str) -> Response:
         return _show(view, home, work, status_of(error), f"{in_form_words(str(error))} {also}", checks)
     except InputError as error:
         return _show(view, home, work, status_of(error), f"{not_done} {error}", checks)
+    checks.warnings += warnings_before(home, checks.spec, utc_now())
     said = {"registered": f"{applied.key} is registered.", "updated": "Saved.", "unchanged": "Nothing was changed."}
     told = [said[applied.result], *(in_form_words(change.describe()) for change in applied.changes), *checks.warnings]
     return see(experiment_address(applied.key), " ".join(told), "warning" if checks.warnings else "ok")
@@ -219,6 +222,7 @@ def _check(connection: sa.Connection, work: _Work, *, is_final: bool = False) ->
     )
     if spec.start is None and not (work.experiment and work.experiment.has_outcomes):
         checks.warnings.append("With no start it stays a draft, and no event counts. Imported outcomes need none.")
+    checks.warnings += [] if is_final else stored_warnings(connection, spec)
     judged = spec.online.roles
     checks.warnings += [
         f'The metric "{name}" is defined, but not named under Online.' for name in spec.metrics if name not in judged

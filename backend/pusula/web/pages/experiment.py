@@ -9,10 +9,11 @@ from pusula import registry
 from pusula.agreement.sides import Hold
 from pusula.agreement.stages import Stages
 from pusula.analysis import readings
+from pusula.analysis.forecasts import expectations
 from pusula.analysis.result import Analysis, Point, Segment
 from pusula.analysis.series import pair_over_time
 from pusula.api.access import Writer
-from pusula.api.shapes import Home
+from pusula.api.shapes import Home, workspace_of
 from pusula.errors import ConflictError, InputError
 from pusula.experiments import lifecycle
 from pusula.times import utc_now
@@ -157,6 +158,8 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
         )
         for name in dict.fromkeys([*spec.online.guardrails, *(each.metric for each in analysis.verdict.guardrails)])
     }
+    with workspace_of(view.request).database.read() as connection:
+        expected = expectations(connection, analysis)
     by_day = with_preferences(_SERIES, lifts=False) if analysis.preference else _SERIES
     if isinstance(stages := subject.stages, Stages):
         plots["stages"] = [
@@ -190,7 +193,8 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
         is_led=is_led,
         plots=plots,
         guardrails=guardrails,
-        next_test=next_test(analysis),
+        next_test=None if subject.followers else next_test(analysis),
+        expected=expected,
     )
 
 

@@ -4,14 +4,20 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from pusula.agreement.forecast import History
 from pusula.agreement.sides import Outcome
 from pusula.agreement.stages import describe_records
 from pusula.agreement.track_record import Observation
 from pusula.analysis import stored
+from pusula.analysis.forecasts import answer
+from pusula.analysis.shipped import shipped
 from pusula.analysis.track_record import TrackRecord
 from pusula.api.shapes import Home
+from pusula.errors import InputError
 from pusula.store import experiments
+from pusula.times import parse_time
 from pusula.web import charts
+from pusula.web.forms import typed
 from pusula.web.rendering import View, address, experiment_address
 from pusula.web.tables import Column, Table
 
@@ -39,17 +45,49 @@ _POINTS = [
 ]
 
 
+_FORECASTS = [
+    Column("experiment", "Experiment", link="page", note="note"),
+    Column("metric", "Metric", "metric"),
+    Column("forecast", "Forecast", "lift"),
+    Column("interval_80", "80% interval", "lifts"),
+    Column("p_win", "Chance to win", "percent"),
+    Column("measured", "Measured", "lift"),
+]
+_LAUNCHES = [
+    Column("experiment", "Experiment", link="page", note="left_out"),
+    Column("variant", "Variant"),
+    Column("decided_at", "Decided", "time"),
+    Column("metric", "Metric", "metric"),
+    Column("measured", "Measured", "lift"),
+    Column("shrunk", "Expected", "lift"),
+]
+
+
+@router.get("/track-record/shipped")
+def launches(view: View, home: Home, since: str = "", until: str = "") -> Response:
+    period = [parse_time(text, label) if text else None for text, label in ((since, "From"), (until, "Before"))]
+    with home.database.read() as connection:
+        found = shipped(connection, *period)
+    rows = [vars(each) | {"page": experiment_address(each.experiment)} for each in found.launches]
+    return view.show(
+        "shipped.html", Table("shipped", "Launches", _LAUNCHES, rows), found=found, since=since, until=until
+    )
+
+
 @router.get("/track-record")
-def track_record(view: View, home: Home, online: str = "", offline: str = "", experiment: str = "") -> Response:
+def track_record(
+    view: View, home: Home, online: str = "", offline: str = "", experiment: str = "", lift: str = ""
+) -> Response:
     with home.database.read() as connection:
         whole, registered = stored.find_track_record(connection), set(experiments.keys(connection))
-    stages, called = _stages(whole), describe_records(whole.stages) if whole and whole.stages else None
+    own = _stages(whole), _forecasts(whole)
+    said = {"called": whole and whole.stages and describe_records(whole.stages), "foreseen": whole and whole.forecasts}
     if whole is None or not whole.records:
-        return view.show("track_record.html", stages, record=None, called=called)
+        return view.show("track_record.html", *own, record=None, called=said["called"], foreseen=said["foreseen"])
     record = next((each for each in whole.records if each.online_metric == online), whole.records[0])
     predictor = next((each for each in record.predictors if each.metric == offline), record.predictors[0])
     online, offline = record.online_metric, predictor.metric
-    points = []
+    points: list[dict[str, Any]] = []
     for each in whole.observations:
         if offline in each.offline and online in each.online:
             # An experiment from the imported history has no page, so its point leads to its row here.
@@ -58,20 +96,46 @@ def track_record(view: View, home: Home, online: str = "", offline: str = "", ex
             points.append(_point(each, offline, online) | {"page": page, "link": page or f"{row}#experiments"})
     points.sort(key=lambda point: point["reading"] != _OPPOSITE)
     listed, more = view.paged([point for point in points if experiment in ("", point["experiment"])][view.offset :])
+    lifts = [point["offline_lift"] for point in points]
+    band = History(whole.observations, online, offline).band(min(lifts), max(lifts)) if points else []
     predictors = (vars(each) | {"online_metric": online} for each in record.predictors)
     return view.show(
         "track_record.html",
         Table("metrics", "Offline metrics", _PREDICTORS, predictors),
         Table("experiments", "Experiments", _POINTS, listed),
-        stages,
-        called=called,
+        *own,
+        called=said["called"],
+        foreseen=said["foreseen"],
+        lift=lift,
+        forecast=_asked(home, offline, online, lift) if lift.strip() else None,
+        has_band=bool(band),
         record=record,
         predictor=predictor,
         onlines=[each.online_metric for each in whole.records],
-        plot=charts.quadrants(points, offline, online, _READINGS) if points else None,
+        plot=charts.quadrants(points, offline, online, _READINGS, band) if points else None,
         only=experiment,
         more=more,
     )
+
+
+def _asked(home: Home, offline: str, online: str, lift: str) -> str:
+    try:
+        with home.database.read() as connection:
+            return answer(connection, online, offline, typed.bare(lift) / 100).summary
+    except InputError as error:
+        return str(error)
+
+
+def _forecasts(whole: TrackRecord | None) -> Table:
+    rows = [
+        vars(each)
+        | {
+            "page": experiment_address(each.experiment),
+            "note": None if each.is_trusted else "it said not to rely on it",
+        }
+        for each in (whole.forecasts.experiments if whole and whole.forecasts else ())
+    ]
+    return Table("forecasts", "Forecasts", _FORECASTS, rows)
 
 
 def _stages(whole: TrackRecord | None) -> Table:

@@ -1,0 +1,123 @@
+"""Each candidate against the model in production, and the advice that follows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pusula import phrasing
+from pusula.agreement.causes.diagnosis import Cause
+from pusula.agreement.forecast import Forecast
+from pusula.agreement.sides import Outcome, Side
+from pusula.agreement.wording import cause_name
+from pusula.planning.sizing import Need
+from pusula.replay.result import Contest, Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    model: str
+    production: str
+    offline: Side
+    # Those that need no experiment. They question the lead of whichever of the two leads offline.
+    causes: list[Cause]
+    replay: Estimate | None
+    against_the_log: Contest | None
+    # Why there is no replay.
+    no_replay: str | None
+    forecast: Forecast
+    # The lift that the needs are worked out for.
+    planned_lift: float
+    needs: list[Need]
+    no_plan: str | None
+
+    @property
+    def found(self) -> list[Cause]:
+        return [each for each in self.causes if each.status == "found"]
+
+    @property
+    def cause_lines(self) -> list[str]:
+        lines = [f"{cause_name(each.code)}: {each.evidence}" for each in self.found]
+        for reading, words in (("unclear", "May be chance"), ("clear", "Not found"), ("not_checked", "Not checked")):
+            names = [cause_name(each.code).lower() for each in self.causes if each.reading == reading]
+            lines += [f"{words}: {phrasing.listing(names)}."] if names else []
+        return lines
+
+    @property
+    def replay_line(self) -> str:
+        if self.replay is None or self.against_the_log is None:
+            return f"There is none. {self.no_replay}"
+        if not self.replay.usable:
+            return f"It cannot be used. {self.replay.reason}"
+        return f"{self.against_the_log.describe()} Its click-through would be {self.replay.figure}."
+
+    @property
+    def replayed(self) -> Outcome:
+        return self.against_the_log.outcome if self.against_the_log else Outcome.UNCLEAR
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment(Evidence):
+    # What speaks against the offline result, or against testing it.
+    warnings: list[str]
+    advice: str
+    # The design to start with. None if no test is advised.
+    design: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The candidates come in the order in which to consider them."""
+
+    truth: str
+    production: str
+    surfaces: list[str] | None
+    offline_metric: str
+    online_metric: str
+    computed_at: datetime
+    simulated: bool
+    candidates: list[Assessment]
+    notes: list[str]
+
+
+def assessed(known: Evidence) -> Assessment:
+    warnings = known.cause_lines[: len(known.found)]
+    if known.against_the_log and known.replayed is Outcome.WORSE:
+        warnings.append(f"Replay: {known.against_the_log.describe()}")
+    if _is_forecast_to_lose(known):
+        warnings.append(f"Forecast for {known.model}: {known.forecast.summary}")
+    advice, design = _advice(known)
+    return Assessment(**vars(known), warnings=warnings, advice=advice, design=design)
+
+
+def _is_forecast_to_lose(known: Evidence) -> bool:
+    return known.forecast.is_trusted and (known.forecast.p_win or 0) < 0.5
+
+
+def _advice(known: Evidence) -> tuple[str, str | None]:
+    screen = "interleaving" if any(each.design == "interleaving" for each in known.needs) or not known.needs else "ab"
+    first = "interleave it first" if screen == "interleaving" else "run an A/B test"
+    cause = cause_name(known.found[0].code).lower() if known.found else None
+    leads = (known.offline.diff or 0) > 0
+    if leads and any(each.code == "leakage" for each in known.found):
+        return (
+            "Do not test it yet: it was trained on the ground truth's period, so train it again and score that run.",
+            None,
+        )
+    if known.replayed is Outcome.WORSE:
+        return "Do not test it: on your logged traffic it would get fewer clicks than what you serve now.", None
+    if known.offline.outcome is Outcome.BETTER:
+        if cause:
+            return f"Doubt its offline lead, which {cause} can explain; if you still want it, {first}.", screen
+        if _is_forecast_to_lose(known):
+            return f"It leads offline, but such leads have mostly lost with your users, so {first}.", screen
+        ran = sum(each.status == "clear" for each in known.causes)
+        unsure = [cause_name(each.code).lower() for each in known.causes if each.within_chance]
+        checks = f"{ran} of {len(known.causes)} checks could run and found no cause"
+        checks += f", though {phrasing.listing(unsure)} may yet matter" if unsure else ""
+        return f"It is worth a test, so {first}: it leads offline, and {checks}.", screen
+    if known.replayed is Outcome.BETTER:
+        return f"It does not lead offline, but would get more clicks on your logged traffic, so {first}.", screen
+    if cause and not leads:
+        return f"It trails offline, but {cause} can explain the lead of {known.production}, so {first}.", screen
+    if known.offline.outcome is Outcome.WORSE:
+        return f"There is no ground to test it: it trails {known.production} offline.", None
+    return f"It is not clearly ahead of {known.production} offline, so test it only for another reason.", None

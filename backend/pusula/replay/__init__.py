@@ -1,0 +1,1 @@
+"""A candidate's click-through, estimated from traffic that was logged under other lists."""

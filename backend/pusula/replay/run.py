@@ -1,0 +1,214 @@
+"""Choose the impressions to replay and the method, and say what the estimates rest on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from pusula import phrasing
+from pusula.analysis.query_kind import are_users
+from pusula.engine import replay as engine
+from pusula.engine.attribution import LOOK_BACK
+from pusula.engine.log import Log, open_log
+from pusula.engine.replay import Looks
+from pusula.engine.scope import Scope
+from pusula.errors import InputError, suggestion
+from pusula.replay.candidates import Candidate
+from pusula.replay.estimates import FEWEST_CLICKS, ByPosition, ByPropensity, contests
+from pusula.replay.result import Estimate, Replay
+from pusula.sources.source import CLOCK_SKEW, EARLIEST
+from pusula.sources.sql import Session, one_row, table, text
+from pusula.store import properties
+from pusula.times import from_micros, to_micros, utc_now
+from pusula.workspace import Workspace
+
+MOST_RUNS = 30
+# The click rate at a position mixes the chance of a look with the appeal of what is put there. These powers of it
+# stand for a chance of a look that explains all of its fall, half of it, and a quarter.
+_POWERS = (1, 0.5, 0.25)
+_DEEPEST = 1000
+_MOST_FAULTY = 0.01
+_RANGE = (
+    "The log has no propensities, so each estimate is a range. Its top takes the items that were never shown to be at "
+    "most twice as appealing as those that were."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    surfaces: Sequence[str] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    # What a run's queries are in the events. By default, whichever matches.
+    query: Literal["user_id", "query_id"] | None = None
+    # Leave out the impressions of queries that a run has no list for.
+    covered_only: bool = False
+    # Leave out those that name another model, if any names this one.
+    model: str | None = None
+    use_propensities: bool = True
+    # Measured by randomising the order.
+    looks: Looks = field(default_factory=dict)
+
+
+def replay(workspace: Workspace, candidates: Mapping[str, Candidate], request: Request) -> Replay:
+    if not 1 <= len(candidates) <= MOST_RUNS:
+        raise InputError(f"Give from 1 to {MOST_RUNS} runs.")
+    start, end = _period(request)
+
+    def read(session: Session) -> Replay:
+        with workspace.snapshot(session) as snapshot:
+            simulated = properties.is_simulated(snapshot.connection)
+            # The last lists' clicks come after them.
+            log = open_log(snapshot, start - CLOCK_SKEW, end + LOOK_BACK)
+        found = replay_log(log, candidates, request)
+        return replace(found, simulated=simulated, notes=[*found.notes, *snapshot.notes])
+
+    return workspace.reading(read)
+
+
+def replay_log(log: Log, candidates: Mapping[str, Candidate], request: Request, *, among_runs: bool = True) -> Replay:
+    scope = Scope.named(list(request.surfaces)) if request.surfaces else Scope()
+    shown = engine.clicked_impressions(log, *_period(request), "true")
+    logged = _surfaces(log.session, shown)
+    for name in (name for name in scope.surfaces or () if name not in logged):
+        raise InputError(f'No impression of this period is on the surface "{name}".{suggestion(name, logged)}')
+    chosen = f"(SELECT * FROM {shown} WHERE {scope.condition})"
+    return replay_impressions(log.session, chosen, candidates, request, among_runs=among_runs)
+
+
+def replay_impressions(
+    session: Session, shown: str, candidates: Mapping[str, Candidate], request: Request, *, among_runs: bool = True
+) -> Replay:
+    """`shown` is as `clicked_impressions` gives it."""
+    sample = _Sample(session, shown)
+    sample.keep(f"item_id IS NOT NULL AND position <= {_DEEPEST}", "have no item or no position")
+    if request.model and sample.count(f"model = {text(request.model)}"):
+        sample.keep(f"coalesce(model = {text(request.model)}, true)", f"came from another model than {request.model}")
+    policies = {name: engine.send_policy(session, each.chances) for name, each in candidates.items()}
+    of_queries = {name: policy for name, policy in policies.items() if candidates[name].has_queries}
+    column = _query_column(sample, list(of_queries.values()), request)
+    if request.covered_only and of_queries:
+        covered = " AND ".join(engine.has_list(policy, column) for policy in of_queries.values())
+        sample.keep(covered, "are for a query that a run has no list for")
+    fault = _choose_propensities(sample) if request.use_propensities else None
+    keyed = [(policy, column if name in of_queries else None) for name, policy in policies.items()]
+    estimator: ByPropensity | ByPosition
+    if sample.has_propensities:
+        estimator = ByPropensity(engine.weigh_by_propensity(session, sample.rows, keyed))
+    else:
+        guesses = _guesses(sample, request.looks)
+        estimator = ByPosition([engine.weigh_by_position(session, sample.rows, keyed, looks) for looks in guesses])
+        sample.notes.append(_RANGE)
+    totals = "count(*), count(DISTINCT user_key), sum(clicked), min(timestamp), max(timestamp)"
+    impressions, users, clicks, first, last = one_row(session, f"SELECT {totals} FROM {sample.rows}")
+    runs = {}
+    for place, (name, candidate) in enumerate(candidates.items()):
+        listed = sample.count(engine.has_list(policies[name], column)) if name in of_queries else impressions
+        runs[name] = _guarded(estimator.estimate(place), candidate, first, 1 - listed / impressions, fault)
+    surfaces = _surfaces(session, sample.rows)
+    return Replay(
+        simulated=False,
+        method="propensities" if sample.has_propensities else "positions",
+        start=from_micros(first),
+        end=from_micros(last),
+        surfaces=surfaces,
+        impressions=impressions,
+        users=users,
+        clicks=int(clicks),
+        logged_ctr=clicks / impressions,
+        runs=runs,
+        comparisons=contests(estimator, runs, among_runs=among_runs),
+        notes=[*sample.notes, *_notes(candidates, surfaces)],
+    )
+
+
+class _Sample:
+    """The impressions that are replayed, and notes on those that are not."""
+
+    def __init__(self, session: Session, rows: str) -> None:
+        self.session, self.rows, self.notes, self.has_propensities = session, rows, list[str](), False
+        if not self.count():
+            raise InputError("No impression is stored for this period. Load some with: pusula import events FILE")
+
+    def count(self, condition: str = "true") -> int:
+        return int(one_row(self.session, f"SELECT count(*) FROM {self.rows} WHERE {condition}")[0])
+
+    def keep(self, condition: str, others: str) -> None:
+        before, kept = self.count(), self.count(condition)
+        if not kept:
+            raise InputError(f"There is nothing to replay: all {before:,} impressions {others}.")
+        if kept < before:
+            self.rows = table(self.session, "sample", f"SELECT * FROM {self.rows} WHERE {condition}")
+            self.notes.append(f"It leaves out {before - kept:,} of {before:,} impressions, which {others}.")
+
+
+def _period(request: Request) -> tuple[int, int]:
+    start, end = to_micros(request.since) if request.since else EARLIEST, to_micros(request.until or utc_now())
+    if start >= end:
+        raise InputError("The period must end after it starts.")
+    return start, end
+
+
+def _surfaces(session: Session, rows: str) -> list[str]:
+    query = f"SELECT DISTINCT surface FROM {rows} WHERE surface IS NOT NULL ORDER BY 1"
+    return [name for (name,) in session.sql(query).fetchall()]
+
+
+def _query_column(sample: _Sample, policies: Sequence[str], request: Request) -> str:
+    if request.query or not policies:
+        return "query_id" if request.query == "query_id" else "user_key"
+    searches, users = (sample.count(engine.has_list(policies[0], column)) for column in ("query_id", "user_key"))
+    sample.notes.append(
+        f"A run's queries are read as the events' {'user_id' if are_users(searches, users) else 'query_id'}."
+    )
+    return "user_key" if are_users(searches, users) else "query_id"
+
+
+def _choose_propensities(sample: _Sample) -> str | None:
+    """They are used if most impressions have one, or enough to stand alone. Returns what is wrong with them."""
+    usable, faulty = sample.count("propensity > 0"), sample.count("propensity < 0")
+    fault = f"{faulty:,} impressions have a propensity that is not above 0 and at most 1."
+    if 2 * usable < sample.count() and sample.count("propensity > 0 AND clicked = 1") < FEWEST_CLICKS:
+        sample.notes += [fault] if faulty else []
+        sample.notes += [f"Only {usable:,} impressions have a propensity, which is too few to use."] if usable else []
+        return None
+    sample.keep("propensity > 0", "have no usable propensity")
+    sample.has_propensities = True
+    return fault if faulty > _MOST_FAULTY * usable else None
+
+
+def _guesses(sample: _Sample, measured: Looks) -> list[Looks]:
+    """A position with no figure takes that of the nearest one above it."""
+    query = f"SELECT position, avg(CAST(clicked AS DOUBLE)) FROM {sample.rows} GROUP BY 1"
+    rates = dict(sample.session.sql(query).fetchall())
+    known = measured or rates
+    filled = {1: known[min(known)]}
+    for position in range(2, max(rates) + 1):
+        filled[position] = known.get(position, filled[position - 1])
+    return [filled] if measured else [{position: rate**power for position, rate in filled.items()} for power in _POWERS]
+
+
+def _guarded(estimate: Estimate, candidate: Candidate, first: int, unlisted: float, fault: str | None) -> Estimate:
+    reason = fault or estimate.reason
+    if reason and unlisted > 0.05:
+        reason = f"It has no list for {phrasing.percent(unlisted)} of the impressions. {reason}"
+    if candidate.trained_until and to_micros(candidate.trained_until) > first:
+        reason = (
+            f"It was trained until {phrasing.moment(candidate.trained_until)}, and the log starts at "
+            f"{phrasing.moment(from_micros(first))}, so it may have learned these clicks. Replay a later period."
+        )
+    return replace(estimate, usable=not reason, reason=reason)
+
+
+def _notes(candidates: Mapping[str, Candidate], surfaces: Sequence[str]) -> list[str]:
+    notes = [each.note for each in candidates.values() if each.note]
+    if surfaces[1:]:
+        notes.append(
+            f"It counts {phrasing.some(surfaces)} together. A run is usually made for one, so choose a surface."
+        )
+    if undated := [name for name, each in candidates.items() if each.trained_until is None]:
+        notes.append(
+            f"Not checked: whether {phrasing.some(undated)} learned from this log, which would flatter it. That needs "
+            "the time at which its training data ends."
+        )
+    return notes

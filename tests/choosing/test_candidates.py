@@ -1,0 +1,83 @@
+import html
+import re
+from datetime import timedelta
+
+import pytest
+from fastapi.testclient import TestClient
+
+from benchmarks import mechanisms
+from benchmarks.worlds import World
+from pusula.web.app import create_app
+from tests.samples import START, TRUTH, load_events, ranked, spec_file, traffic, write
+
+
+@pytest.mark.parametrize(
+    "code", ["leakage", "popularity_bias", "cutoff_mismatch", "seen_items", "population_shift", None]
+)
+def test_a_planted_cause_is_warned_of_before_the_test_and_a_sound_win_is_not(code, tmp_path):
+    world = World(3)
+    (mechanisms.PLANTED[code][-1] if code else mechanisms.CLEAN[0])(world, 1)
+    found = world.assess(tmp_path)
+    assert code in [each.code for each in found.found] if code else found.warnings == []
+    assert found.advice.startswith(("Do not test", "Doubt") if code else "It is worth a test")
+    assert [need.design for need in found.needs] == ["ab", "interleaving"]
+
+
+@pytest.fixture
+def board(pusula):
+    pusula("import", "truth", "march", write("truth.csv", TRUTH.assign(timestamp=START - timedelta(days=30))))
+    for model, rate, until in (
+        ("old", 0.3, "2025-01-01"),
+        ("new", 0.7, "2025-01-01"),
+        ("leaky", 0.9, "2025-02-20"),
+        ("poor", 0.05, "2025-01-01"),
+    ):
+        pusula(
+            "import",
+            "run",
+            model,
+            write("r.csv", ranked(len(model), rate)),
+            "--truth",
+            "march",
+            "--trained-until",
+            until,
+        )
+
+
+@pytest.mark.usefixtures("board")
+def test_with_no_events_it_says_what_it_could_not_check_and_registering_warns_alike(pusula):
+    assert "Choose one of" in pusula.refuses("candidates", "march")
+    found = {each["model"]: each for each in pusula.json("candidates", "march", "--production", "old")["candidates"]}
+    assert [(name, each["design"]) for name, each in found.items()] == [
+        ("new", "interleaving"),
+        ("leaky", None),
+        ("poor", None),
+    ]
+    assert re.search(r"[1-5] of 7 checks could run", found["new"]["advice"])
+    assert (found["new"]["replay"], found["new"]["forecast"]["lift"], found["new"]["needs"]) == (None, None, [])
+    variants = [{"name": "a", "model": "old"}, {"name": "b", "model": "leaky"}]
+    said = pusula("experiment", "apply", spec_file(variants=variants, offline={"truth": "march"}, start=None, end=None))
+    assert found["leaky"]["warnings"][0] in said
+
+
+@pytest.mark.usefixtures("each_database", "board")
+def test_the_page_is_set_up_kept_by_the_worker_and_leads_to_the_form(pusula, workspace):
+    load_events(pusula, traffic())
+    pusula("worker", "--once")
+    client, address = TestClient(create_app(workspace), "http://localhost"), "/leaderboard/candidates?truth=march"
+    assert "No experiment shows which model is in production" in client.get(address).text
+    assert (
+        "This is out of date"
+        in client.post(address, data={"truth": "march", "production": "old", "surface": "home"}).text
+    )
+    pusula("worker", "--once")
+    page = client.get(address).text
+    assert ("Against old on home" in page, "new is worth a test" in page, "out of date" in page) == (True, True, False)
+    links = [html.unescape(each) for each in re.findall(r'href="(/register[^"]+)"', page)]
+    form = client.get(next(each for each in links if "leaky-ab" in each)).text
+    assert all(
+        words in form for words in ("It can be registered", "model: leaky", "surface:", "Leakage: leaky was trained")
+    )
+    asked = {"truth": "march", "production": "old", "surface": "home"}
+    advice = [each["advice"] for each in client.post("/api/v1/candidates", json=asked).json()["candidates"]]
+    assert advice == [each["advice"] for each in client.get(f"{address}&export=candidates&format=json").json()["rows"]]
