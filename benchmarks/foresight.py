@@ -69,8 +69,8 @@ def _replayed(rng, appeal, shown, propensity, candidate, looks):
     with _SESSION.cursor() as session:
         session.register("log", pa.table(columns))
         session.execute("""
-            CREATE TEMP TABLE shown AS SELECT user AS user_key, user::VARCHAR AS query_id, item::VARCHAR AS item_id, position,
-            NULL::VARCHAR AS surface, 0 AS timestamp, propensity, clicked FROM log
+            CREATE TEMP TABLE shown AS SELECT user AS user_key, user::VARCHAR AS query_id,
+            item::VARCHAR AS item_id, position, NULL::VARCHAR AS surface, 0 AS timestamp, propensity, clicked FROM log
         """)
         found = replay_impressions(session, "shown", {"new": Candidate(policy)}, Request(query="query_id"))
     return found, float((np.take_along_axis(appeal, candidate, axis=1) * looks).mean()), float(chance.mean())

@@ -9,7 +9,10 @@ from pusula.agreement.pairs import Pair, State
 from pusula.agreement.sides import FEWEST_DECIDED, FEWEST_NONZERO, Hold, Outcome, Rules, Side
 from pusula.stats.difference import Reason
 
-SCREENS = "Interleaving shows which model users prefer, and not how much a metric would change. It takes an A/B test to confirm it."
+SCREENS = (
+    "Interleaving shows which model users prefer, and not how much a metric would change. "
+    "It takes an A/B test to confirm it."
+)
 _VERBS = {Outcome.BETTER: "beat", Outcome.WORSE: "lost to", Outcome.FLAT: "matched"}
 
 

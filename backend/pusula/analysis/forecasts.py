@@ -137,8 +137,8 @@ def describe(true: Mixture, metric: str, measured: float) -> Shrunk:
         interval_80=middle,
         interval_95=as_lifts(true.interval(0.95)),
         p_win=true.above(0),
-        summary=f"The measured gain in {metric} is {phrasing.lift(measured)}. Given your past experiments, expect about "
-        f"{phrasing.lift(lift)} after shipping (80% chance: {phrasing.lift_interval(middle)}).",
+        summary=f"The measured gain in {metric} is {phrasing.lift(measured)}. Given your past experiments, expect "
+        f"about {phrasing.lift(lift)} after shipping (80% chance: {phrasing.lift_interval(middle)}).",
     )
 
 

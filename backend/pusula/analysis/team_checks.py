@@ -108,7 +108,8 @@ class TeamChecks:
         if not uneven and sum(users.users for users in lanes.values()) < FEWEST_DECIDED:
             return f"Needs {FEWEST_DECIDED} users whose impressions have a team{also}."
         shares = (
-            f'{phrasing.percent((1 + (lanes[name].ratio() or 0)) / 2)} of the {fact} "{name}" (p {phrasing.p_value(p_values[name])})'
+            f'{phrasing.percent((1 + (lanes[name].ratio() or 0)) / 2)} of the {fact} "{name}" '
+            f"(p {phrasing.p_value(p_values[name])})"
             for name in uneven or lanes
         )
         said = f"{phrasing.some(shares)}, where half are due."

@@ -107,7 +107,7 @@ def with_preferences(columns: Sequence[Column], *, lifts: bool = True) -> list[C
         Column("preference_ci", format="lifts"),
     ]
     places = {"lift": [*shown, *apart, Column("share_of_credits")], "lift_ci": []}
-    places |= {} if lifts else dict.fromkeys(("value", "control_value", "diff", "diff_ci"), list[Column]())
+    places |= {} if lifts else {name: [] for name in ("value", "control_value", "diff", "diff_ci")}
     return [each for column in columns for each in places.get(column.name, [column])]
 
 
