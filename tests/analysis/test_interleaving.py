@@ -182,7 +182,7 @@ def test_lanes_have_their_own_users_and_holm_on_both_engines(pusula, engine, mon
 def test_the_logged_lane_says_what_the_word_treatment_means(pusula):
     names = [{"name": name} for name in ("control", "treatment", "treatment2")]
     lanes = [
-        mixed(60, lane="treatment", prefix=name, seed=n).assign(variant=name)
+        mixed(60, lane="treatment", prefix=f"{name}-", seed=n).assign(variant=name)
         for n, name in enumerate(("treatment", "treatment2"))
     ]
     lost = mixed(30, prefix="lost").assign(team=None)
