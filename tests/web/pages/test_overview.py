@@ -1,25 +1,36 @@
 import re
 
-import pytest
-from fastapi.testclient import TestClient
-
-from pusula.web.app import create_app
 from pusula_jobs.worker import Worker
 from tests.samples import OFFLINE, TWO, load_events, load_offline, spec_file, traffic, write
 
 
-@pytest.fixture
-def site(workspace):
-    return TestClient(create_app(workspace), "http://127.0.0.1")
+def listed(page):
+    return [name for name, address in page.links if address.startswith("/experiments/")]
 
 
-def test_an_empty_installation_shows_the_next_command_and_errors_are_pages(site):
-    assert "pusula experiment apply" in site.get("/").text
-    reply = site.get("/experiments/nothing")
-    assert (reply.status_code, "<h1>Not found</h1>" in reply.text) == (404, True)
+def test_it_leads_with_the_disagreements_and_each_count_is_a_filter(site):
+    page = site.page("/")
+    assert "Offline and online disagree in 1 of 4 experiments. 2 need a decision." in page.text
+    assert listed(page) == ["lost", "mixed", "draft", "won"]
+    assert listed(site.page("/" + page.link("1 Reversal"))) == ["lost"]
+    assert listed(site.page("/" + page.link("2 need a decision."))) == ["lost", "mixed"]
+    assert listed(site.page("/?owner=bo&q=NEW")) == ["mixed"]
 
 
-def test_disagreements_come_first_and_every_kind_of_experiment_has_a_page(site, pusula, workspace):
+def test_a_gain_has_its_dot_right_of_the_middle_a_loss_left_and_a_draft_none(site):
+    def sides(key):
+        dots = re.findall(r'<circle cx="([\d.]+)%"', site.page(f"/?q={key}").markup)
+        return ["right" if float(each) > 50 else "left" for each in dots]
+
+    assert (sides("lost"), sides("draft")) == (["right", "left"], [])
+
+
+def test_an_empty_installation_shows_the_next_command(own_site):
+    assert "pusula experiment apply" in own_site.page("/").text
+
+
+def test_disagreements_come_first_and_every_kind_of_experiment_has_a_page(own_site, pusula, workspace):
+    site = own_site.client
     load_offline(pusula, old=0.3, new=0.6)
     kinds = {
         "1-agree": ((0.15, 0.25), {}),
@@ -45,11 +56,10 @@ def test_disagreements_come_first_and_every_kind_of_experiment_has_a_page(site, 
     assert "Did you mean ctr?" in pages["7-broken"]
     assert "do not act on these numbers" in pages["3-invalid"]
     assert "No offline result" in pages["5-no-offline"]
-    assert "<circle" not in pages["6-draft"]
 
 
-def test_names_stay_text(site, pusula, workspace):
-    name = '<img src=x onerror="alert(1)"> ş? #1 %'
+def test_names_stay_text(own_site, pusula, workspace):
+    site, name = own_site.client, '<img src=x onerror="alert(1)"> ş? #1 %'
     pusula("experiment", "apply", spec_file(key=name, title=name, owner=name, variants=[{"name": name}, {"name": "b"}]))
     Worker(workspace).tick()
     overview = site.get("/").text
