@@ -15,7 +15,7 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
         page = visit.page
         visit.look("/")
         expect(page.get_by_text("Simulated data")).to_be_visible()
-        page.locator(".listings a").first.click()
+        visit.click("Best-sellers on the home page")
         expect(page.locator(".verdict")).to_contain_text("popularity beat item-knn offline")
         visit.look()
         offline, online = (page.locator(".columns .card").nth(n).bounding_box() for n in (0, 1))
@@ -32,7 +32,9 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
             "Health and data",
             "Definition",
             "Track record",
+            "What was shipped",
             "Leaderboard",
+            "What to test",
             "One query",
             "Glossary",
             "Reports",
@@ -40,7 +42,8 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
             visit.click(name)
             visit.look()
         visit.click("The offline winner lost")
-        expect(page.frame_locator("iframe").get_by_role("img")).to_have_count(3)
+        # One chart for each of the demo's five reversals.
+        expect(page.frame_locator("iframe").get_by_role("img")).to_have_count(5)
         visit.look("/product?by=model")
         visit.click("Explore this period")
         page.get_by_label("Break down by").fill("habit")
