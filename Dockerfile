@@ -10,8 +10,9 @@ COPY migrations migrations
 RUN uv sync --frozen --no-dev --no-editable
 
 FROM python:3.12-slim
-# The font of the report's PDF and charts.
-RUN apt-get update && apt-get install -y --no-install-recommends fonts-inter && rm -rf /var/lib/apt/lists/*
+# The fonts of the report's PDF and charts. Noto has the scripts that Inter lacks.
+RUN apt-get update && apt-get install -y --no-install-recommends fonts-inter fonts-noto-core fonts-noto-cjk \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home pusula && install -d -o pusula /data
 COPY --from=build /opt/pusula /opt/pusula
 ENV PATH=/opt/pusula/bin:$PATH PUSULA_HOME=/data

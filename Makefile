@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV_VERSION := 0.13.15
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 
-.PHONY: setup demo sdks test lint check-install
+.PHONY: setup demo sdks test lint check-install check-lowest
 
 setup: .venv/.synced
 
@@ -35,3 +35,6 @@ lint: setup
 
 check-install: setup
 	bash .ci/check-install $(UV)
+
+check-lowest: setup
+	bash .ci/check-lowest $(UV)

@@ -1,13 +1,19 @@
 # Put POSTGRES_PASSWORD and PUSULA_ADMIN_PASSWORD in a .env file, then: docker compose up --detach
+# Every other setting in that file reaches Pusula too.
 x-settings: &settings
-  PUSULA_DATABASE_URL: postgresql://pusula@database/pusula
-  PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD, for example in a .env file}
+  PUSULA_DATABASE_URL: ${PUSULA_DATABASE_URL:-postgresql://pusula@database/pusula}
+  PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in the .env file}
+  # These two replace what .env says: the home is the volume, and only one service needs that password.
+  PUSULA_HOME: /data
+  PUSULA_ADMIN_PASSWORD: ""
+  # These may also come from the shell.
   PUSULA_PUBLIC_URL: ${PUSULA_PUBLIC_URL:-}
   PUSULA_REPORT_TIMEZONE: ${PUSULA_REPORT_TIMEZONE:-UTC}
   PUSULA_EVENT_NAMES: ${PUSULA_EVENT_NAMES:-}
 
 x-pusula: &pusula
   build: .
+  env_file: .env
   environment: *settings
   volumes:
     - home:/data
@@ -22,7 +28,7 @@ services:
     image: postgres:17
     environment:
       POSTGRES_USER: pusula
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD, for example in a .env file}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in the .env file}
     volumes:
       - database:/var/lib/postgresql/data
     healthcheck:

@@ -5,16 +5,29 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 import psycopg
+
+from tests.processes import eventually
 
 
 def find_binaries():
     on_path = shutil.which("initdb")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
     return debian[-1].parent if debian else Path(on_path).resolve().parent if on_path else None
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Postgres:
@@ -28,8 +41,7 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="pusula-postgres-"))
         if self._user:
             shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._port = free_port()
         self._run("initdb", "--username=pusula", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
         # A zone far from UTC shows up any time that depends on the server's.
         options = f"-h 127.0.0.1 -p {self._port} -k '' -c fsync=off -c timezone=Pacific/Auckland"
@@ -48,6 +60,23 @@ class Postgres:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+    @contextmanager
+    def behind_pgbouncer(self, program, url):
+        """Yields the database's address through a pool in transaction mode, which hands its connections round."""
+        port = free_port()
+        (users := self._folder / "users.txt").write_text('"pusula" ""\n')
+        (settings := self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {users}\n"
+            "pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([program, "--quiet", settings], user=self._user, cwd=self._folder) as pool:
+            try:
+                eventually(lambda: is_listening(port))
+                yield url.replace(f":{self._port}/", f":{port}/")
+            finally:
+                pool.terminate()
 
     def _run(self, program, *arguments):
         command = [self._binaries / program, "--pgdata", self._folder / "data", *arguments]

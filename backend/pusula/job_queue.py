@@ -13,6 +13,7 @@ from pusula.exploration.kept import EXPLORATION_JOB, unanswered
 from pusula.imports.sql_sources import SOURCE_JOB
 from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week
+from pusula.retention import RETENTION_JOB
 from pusula.store import audit, datasets, deliveries, experiments, job_runs, sql_sources
 from pusula.store.job_runs import JobRun, Task
 from pusula.workspace import Workspace
@@ -45,6 +46,7 @@ JOBS = (
         REPORT_JOB, "Archive a finished week's report, and address it to subscribers who do not have it.", "week"
     ),
     JobDescription(DELIVERY_JOB, "Send each report and alert that has not reached its recipient.", "delivery"),
+    JobDescription(RETENTION_JOB, "Expire old events, if PUSULA_RETENTION_DAYS is set."),
 )
 
 _SUBJECTS: dict[str, Callable[[sa.Connection], list[str]]] = {

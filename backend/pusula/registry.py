@@ -4,13 +4,14 @@ Each change goes in the audit log under `actor`; with none, it came from the com
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 import sqlalchemy as sa
 
 from pusula import phrasing
+from pusula.analysis import expired
 from pusula.analysis import stored as stored_results
 from pusula.analysis.inputs import read_inputs
 from pusula.analysis.offline_sources import OfflineSources, find_sources
@@ -169,11 +170,12 @@ def apply_metrics(
                 m.model_dump_json(exclude={"description"}, exclude_defaults=True) for m in (stored[name], changed[name])
             )
             redefined |= {name: f"{name}: {old} → {new}"} if old != new else {}
+        final = stored_results.final_results(connection, now)
         for experiment in experiments.every(connection):
             spec, name = experiment.spec, experiment.spec.online.metric
             judged = (each for each in dict.fromkeys([name, *experiment.guardrails]) if each not in spec.metrics)
             details = {each: redefined[each] for each in judged if each in redefined}
-            if not details or not experiment.has_started(now):
+            if not details or not experiment.has_started(now) or spec.key in final:
                 continue
             if name in details and not (amend and amend.strip()):
                 raise ConflictError(
@@ -192,7 +194,16 @@ def apply_metrics(
     return list(changed)
 
 
+def _refuse_if_final(connection: sa.Connection, before: Experiment, after: Experiment) -> None:
+    key = before.spec.key
+    for provenance in stored_results.final_results(connection, after.history[-1].at, key).values():
+        if stored_results.is_out_of_date(replace(provenance, caveats=len(before.caveats)), after, {}):
+            raise expired.final_result(key)
+
+
 def _save(connection: sa.Connection, before: Experiment | None, after: Experiment, actor: str) -> None:
+    if before:
+        _refuse_if_final(connection, before, after)
     experiments.save(connection, after)
     for change in after.history[len(before.history) if before else 0 :]:
         audit.record(connection, actor, "experiment", after.spec.key, change.describe(), change.at)

@@ -24,6 +24,7 @@ from pusula.reports.delivery import deliver
 from pusula.reports.issuing import issue_report
 from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week, weeks_due
+from pusula.retention import RETENTION_JOB, expire
 from pusula.settings import Settings
 from pusula.store import datasets, deliveries, imports, job_runs, properties, reports, results, sql_sources
 from pusula.workspace import Workspace
@@ -63,6 +64,7 @@ def scheduled_jobs(workspace: Workspace) -> list[Job]:
         "alerts": (DueAlerts(), raise_alerts),
         REPORT_JOB: (partial(_due_reports, settings), _issue_report),
         DELIVERY_JOB: (_due_deliveries, lambda home, number, now: deliver(home, int(number), now)),
+        RETENTION_JOB: (partial(_due_expiry, settings), _expire),
     }
     return [Job(each.name, *steps[each.name]) for each in JOBS]
 
@@ -129,6 +131,16 @@ def _due_reports(settings: Settings, connection: sa.Connection, now: datetime) -
 
 def _issue_report(workspace: Workspace, week: str, now: datetime) -> None:
     issue_report(workspace, choose_week(week, workspace.settings, now, finished=True), now)
+
+
+def _due_expiry(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
+    if settings.retention_days and not settings.lake:
+        yield "", f"{now.date()} {settings.retention_days}"
+
+
+def _expire(workspace: Workspace, _: str, now: datetime) -> None:
+    if workspace.settings.retention_days:
+        expire(workspace, now, actor="worker")
 
 
 def _due_deliveries(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

@@ -4,10 +4,8 @@ import ipaddress
 import os
 import signal
 import socket
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 
 import uvicorn
 
@@ -17,8 +15,7 @@ from pusula.errors import InputError
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
 from pusula_jobs import logs
-
-_WORKER_GRACE_SECONDS = 10
+from pusula_jobs.supervisor import supervised_worker
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -50,28 +47,7 @@ def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, s
     with (
         logs.written(workspace.settings),
         suppress(KeyboardInterrupt),
-        _worker_process(workspace) if with_worker else nullcontext(),
+        supervised_worker(workspace) if with_worker else nullcontext(),
     ):
         say(f"Pusula is at http://{f'[{host}]' if ':' in host else host}:{port}  (Ctrl+C stops it)")
         server.run(sockets=[listener])
-
-
-@contextmanager
-def _worker_process(workspace: Workspace) -> Iterator[None]:
-    url = workspace.settings.database_url
-    settings = {
-        "PUSULA_HOME": str(workspace.home),
-        "PUSULA_DATABASE_URL": url.get_secret_value() if url else "",
-        "PUSULA_LAKE": workspace.settings.lake or "",
-        "PUSULA_ENGINE": workspace.settings.engine,
-    }
-    command = [sys.executable, "-P", "-m", "pusula_jobs", "worker", "--parent", str(os.getpid())]
-    with subprocess.Popen(command, env=os.environ | settings, stdin=subprocess.DEVNULL) as worker:
-        try:
-            yield
-        finally:
-            worker.terminate()
-            try:
-                worker.wait(_WORKER_GRACE_SECONDS)
-            except subprocess.TimeoutExpired:
-                worker.kill()

@@ -34,12 +34,16 @@ _EXPLORER_SECONDS = 2
 
 class Worker:
     def __init__(
-        self, workspace: Workspace, jobs: Sequence[Job] | None = None, clock: Callable[[], datetime] = utc_now
+        self,
+        workspace: Workspace,
+        jobs: Sequence[Job] | None = None,
+        clock: Callable[[], datetime] = utc_now,
+        tag: str | None = None,
     ) -> None:
         self._workspace, self._database, self._clock = workspace, workspace.database, clock
         self._jobs = {job.name: job for job in (scheduled_jobs(workspace) if jobs is None else jobs)}
         self._host = socket.gethostname()
-        self._name = f"{self._host} {os.getpid()} {secrets.token_hex(2)}"
+        self._name = f"{self._host} {os.getpid()} {tag or secrets.token_hex(2)}"
         self._busy = False
         self.stopping = threading.Event()
 
@@ -149,9 +153,9 @@ def run_in_place(workspace: Workspace, job: str, subject: str | None) -> Iterato
             yield worker.run_here(task)
 
 
-def run_until_stopped(workspace: Workspace, parent: int | None = None) -> None:
-    """Stops on SIGINT or SIGTERM, after the job in hand, or when the process `parent` is gone."""
-    worker, seconds = Worker(workspace), workspace.settings.worker_seconds
+def run_until_stopped(workspace: Workspace, is_dismissed: Callable[[], bool], tag: str | None = None) -> None:
+    """Stops after the job in hand, on SIGINT or SIGTERM or once it is dismissed."""
+    worker, seconds = Worker(workspace, tag=tag), workspace.settings.worker_seconds
     # Someone is waiting for an exploration, so it does not queue behind the analyses.
     explorer = Worker(workspace, [job for job in scheduled_jobs(workspace) if job.name == EXPLORATION_JOB])
     explorer.stopping = worker.stopping
@@ -168,7 +172,7 @@ def run_until_stopped(workspace: Workspace, parent: int | None = None) -> None:
         _repeat(work, worker.tick, timedelta(seconds=seconds), next_run_time=utc_now())
         work.start()
         while not worker.stopping.wait(0.5):
-            if parent is not None and os.getppid() != parent:
+            if is_dismissed():
                 worker.stopping.set()
         work.shutdown()
     worker.sign_in(stopped=True)

@@ -105,7 +105,9 @@ def test_a_forecast_is_recorded_once_then_scored_and_the_win_is_shrunk(pusula, w
     assert "The forecast for new" in api.get("/experiments/feed").text
     assert "1 launch measured a gain" in api.get("/track-record/shipped").text
     page = api.get("/track-record", params={"offline": "MRR", "online": "ctr", "lift": "5"}).text
-    assert all(words in page for words in ("How did the forecasts do?", "The likely gain in ctr", "the band has"))
+    assert all(
+        words in page for words in ("How did the forecasts do?", "The likely improvement in ctr", "the band has")
+    )
 
 
 def test_a_test_with_no_offline_side_counts_and_an_invalid_or_running_one_does_not(pusula):

@@ -2,13 +2,15 @@ import html
 import re
 from datetime import timedelta
 
+import numpy as np
+import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
 from benchmarks import mechanisms
 from benchmarks.worlds import World
 from pusula.web.app import create_app
-from tests.samples import START, TRUTH, load_events, ranked, spec_file, traffic, write
+from tests.samples import START, TRUTH, event, load_events, ranked, spec_file, traffic, write
 
 
 @pytest.mark.parametrize(
@@ -81,3 +83,33 @@ def test_the_page_is_set_up_kept_by_the_worker_and_leads_to_the_form(pusula, wor
     asked = {"truth": "march", "production": "old", "surface": "home"}
     advice = [each["advice"] for each in client.post("/api/v1/candidates", json=asked).json()["candidates"]]
     assert advice == [each["advice"] for each in client.get(f"{address}&export=candidates&format=json").json()["rows"]]
+
+
+def test_a_copy_of_production_does_not_win_on_a_log_that_explores(pusula):
+    """Half of the users were shown a poor item at random, so both runs beat the log."""
+    rng, users, events = np.random.default_rng(0), [f"u{n}" for n in range(2000)], []
+    for user in users:
+        item = ("hit", "x")[rng.integers(2)]
+        events += [event(user, "impression", item_id=item, position=1, propensity=0.5)]
+        events += [event(user, "click", item_id=item, seconds=5)] * int(rng.random() < {"hit": 0.4, "x": 0.1}[item])
+    load_events(pusula, events)
+    pusula("import", "truth", "march", write("truth.csv", TRUTH))
+    for model, item, served in (("old", "hit", users), ("copy", "hit", users), ("half", "x", users[:900])):
+        run = pd.DataFrame({"query_id": served, "item_id": item, "rank": 1})
+        pusula("import", "run", model, write("r.csv", run), "--truth", "march")
+    found = pusula.json("candidates", "march", "--production", "old")
+    contests = {each["model"]: each["against_the_log"] for each in found["candidates"]}
+    assert {model: (each["against"], each["outcome"]) for model, each in contests.items()} == {
+        "copy": ("old", "unclear"),
+        "half": ("old", "worse"),
+    }
+    assert [note[:14] for note in found["notes"] if "no list for" in note] == ["Replay of half"]
+
+
+def test_a_huge_lead_with_no_training_time_is_doubted_and_a_loser_is_named(pusula):
+    pusula("import", "truth", "march", write("truth.csv", TRUTH))
+    for model, rate in (("old", 0.02), ("undated", 0.99)):
+        pusula("import", "run", model, write("r.csv", ranked(1, rate)), "--truth", "march")
+    for models, words in ((("old", "undated"), "leakage was not checked"), (("undated", "old"), "old trails undated")):
+        fields = {"key": models[0], "variants": [{"name": each} for each in models], "start": None, "end": None}
+        assert words in pusula("experiment", "apply", spec_file(**fields, offline={"truth": "march", "metric": "MRR"}))

@@ -3,11 +3,15 @@ import json
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+from fastapi.testclient import TestClient
 
 from pusula.imports import events
 from pusula.imports.aliases import join_users
+from pusula.sources import pieces
 from pusula.store import tables
-from tests.samples import OFFLINE, analyse, copied, event, load_events, load_offline, traffic, write
+from pusula.times import day_number
+from pusula.web.app import create_app
+from tests.samples import OFFLINE, START, analyse, copied, event, load_events, load_offline, traffic, write
 
 pytestmark = pytest.mark.usefixtures("each_database")
 
@@ -73,3 +77,48 @@ def test_an_import_of_nothing_new_still_keeps_its_events_through_anothers_undo(p
         load_events(pusula, rows)
     assert [each["added"] for each in pusula.json("imports", "list")] == [0, 3]
     assert "also hold 2 events" in pusula("imports", "undo", 1)
+
+
+@pytest.mark.parametrize(
+    "user", ["".join(map(str, range(140)))[:300], "two\nlines", 'a "b", c\\', "é" * 40_000], ids=range(4)
+)
+def test_any_id_that_can_be_stored_can_be_erased(pusula, workspace, user):
+    rows = [event(each, "click") for each in (user, f"x{user}")]
+    lines = [json.dumps(each, default=str) for each in (*rows, {**rows[0], "timestamp": "never"})]
+    api = TestClient(create_app(workspace), "http://localhost/api/v1")
+    for erase in (
+        lambda: pusula("erase-user", user),
+        lambda: api.post("/erasures", json={"user_id": user}).raise_for_status(),
+    ):
+        pusula("import", "events", write("e.jsonl", "\n".join(lines)), "--skip-bad")
+        erase()
+        assert copied(workspace, "SELECT user_id FROM events") == [(f"x{user}",)]
+        assert not any(each["set_aside"] for each in pusula.json("imports", "list"))
+
+
+@pytest.mark.parametrize("devices", [1000, 70_000])
+def test_a_user_with_very_many_ids_can_be_erased(pusula, workspace, devices):
+    analyse(pusula, [event("u", "visit", anonymous_id=f"d{n}") for n in range(devices)])
+    load_events(
+        pusula, [event("d7", "click"), event("v", "click"), event("d9", "click", timestamp="never")], "--skip-bad"
+    )
+    said = pusula("erase-user", "u")
+    assert all(part in said for part in (f"events: {devices + 1:,}", f"joined ids: {devices:,}", "rows set aside: 1"))
+    assert copied(workspace, "SELECT user_id FROM events") == [("v",)]
+
+
+def test_an_erasure_rebuilds_only_the_days_that_it_touches(pusula, workspace, monkeypatch):
+    monkeypatch.setattr(pieces, "_SMALL_ROWS", 1)
+    visit = [event("guest", kind, days=5, hours=12, item_id="1") for kind in ("impression", "click")]
+    analyse(pusula, [*traffic(users=100, days=(0, 14)).to_dict("records"), *visit])
+
+    def files(folder):
+        return {path.name for path in (workspace.copy.folder / folder).glob("*.parquet")}
+
+    copies, summaries = files("events"), files("summaries")
+    pusula("erase-user", "guest")
+    pusula("analyze", "feed")
+    # That day's impressions and its other events. The next day's clicks may be tied to that day's impressions.
+    assert (len(copies), len(files("events") - copies)) == (28, 2)
+    rebuilt = {int(name.split(".")[1]) - day_number(START.date()) for name in files("summaries") - summaries}
+    assert rebuilt == {5, 6}

@@ -1,12 +1,22 @@
+import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 
 import httpx2
 import pytest
+import sqlalchemy as sa
 
+from pusula.job_queue import request_run
+from pusula.store import job_runs
+from pusula.store.tables import workers
+from pusula.store.workers import presence
+from pusula.times import utc_now
+from pusula_jobs.supervisor import supervised_worker
 from tests.processes import eventually, serving
-from tests.samples import spec
+from tests.samples import spec, write
 
 
 @pytest.mark.usefixtures("each_database")
@@ -40,3 +50,41 @@ def test_a_port_in_use_is_bad_input_with_no_traceback():
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 2
     assert result.stderr.startswith("Error: Cannot listen")
+
+
+def test_a_worker_that_dies_is_replaced_and_pages_say_so_meanwhile(workspace):
+    def alive():
+        with workspace.database.read() as connection:
+            names = connection.scalars(sa.select(workers.c.name).where(~workers.c.stopped))
+            return [int(name.split()[1]) for name in names]
+
+    with serving("serve") as (_, address), httpx2.Client(base_url=address, trust_env=False, timeout=60) as client:
+        (first,) = eventually(alive)
+        assert "No worker is running" not in client.get("/").text
+        os.kill(first, signal.SIGKILL)
+        eventually(lambda: "No worker is running" in client.get("/").text)
+        assert eventually(alive) != [first]
+        assert "No worker is running" not in client.get("/").text
+        # A zombie would still take a signal.
+        with pytest.raises(ProcessLookupError):
+            os.kill(first, 0)
+
+
+def test_a_launcher_between_the_server_and_its_worker_changes_nothing(workspace, monkeypatch):
+    """On Windows, a virtual environment's python.exe starts the real one as its child."""
+    launcher = write("python", f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n').resolve()
+    launcher.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(launcher))
+    monkeypatch.setenv("PUSULA_WORKER_SECONDS", "0.2")
+
+    def read(function, *arguments):
+        with workspace.database.read() as connection:
+            return function(connection, *arguments)
+
+    with supervised_worker(workspace):
+        eventually(lambda: read(presence, utc_now()).alive)
+        time.sleep(1.5)
+        (run,) = request_run(workspace, "track-record", None, "", utc_now())
+        eventually(lambda: read(job_runs.get, run.id).status == "done")
+        assert read(sa.Connection.scalar, sa.select(sa.func.count()).select_from(workers)) == 1
+    assert read(presence, utc_now()).alive == 0

@@ -10,6 +10,7 @@ import httpx2
 import pytest
 import yaml
 
+from pusula.settings import Settings
 from tests.processes import eventually, serving
 from tests.samples import write
 
@@ -20,10 +21,17 @@ PASSWORD = "a long enough password"
 def configured(**variables):
     if not shutil.which("docker-compose"):
         pytest.skip("docker-compose is not installed")
-    command = ["docker-compose", "--file", COMPOSE, "--env-file", Path(write("empty.env", "")).resolve(), "config"]
-    return subprocess.run(
-        command, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True, check=False
-    )
+    write(".env", "".join(f"{name}={value}\n" for name, value in variables.items()))
+    command = ["docker-compose", "--file", shutil.copy(COMPOSE, "."), "config"]
+    return subprocess.run(command, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True, check=False)
+
+
+def test_every_setting_in_the_env_file_is_passed_on():
+    settings = {f"PUSULA_{name.upper()}": f"my-{name}" for name in Settings.model_fields} | {"AWS_REGION": "eu-west-1"}
+    given = configured(**settings, POSTGRES_PASSWORD="x", PUSULA_ADMIN_PASSWORD=PASSWORD)
+    for name in ("migrate", "api", "worker"):
+        passed = yaml.safe_load(given.stdout)["services"][name]["environment"]
+        assert passed.items() >= (settings | {"PUSULA_HOME": "/data", "PUSULA_ADMIN_PASSWORD": ""}).items()
 
 
 def test_there_is_no_default_password(pusula):
@@ -44,7 +52,8 @@ def test_the_services_start_in_order_and_become_healthy(postgres, monkeypatch, p
         "api": ["admin"],
         "worker": ["admin"],
     }
-    for name, value in (services["admin"]["environment"] | {"PUSULA_DATABASE_URL": postgres.new_database()}).items():
+    here = {"PUSULA_DATABASE_URL": postgres.new_database(), "PUSULA_HOME": "home"}
+    for name, value in (services["admin"]["environment"] | here).items():
         monkeypatch.setenv(name, value)
     for name in ("migrate", "admin", "admin"):
         pusula(*services[name]["command"])

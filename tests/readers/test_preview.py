@@ -16,7 +16,7 @@ from tests.samples import write
 def test_a_file_that_lacks_columns_is_still_shown(content):
     rows = [[f"00{n}", str(n)] for n in range(8)]
     shown = preview(write("f", content), layouts.RUN, ReadOptions(), "f")
-    assert shown == Preview(["User", "sku"], rows, {"query_id": "User"}, ["item_id", "rank", "score"])
+    assert shown == Preview(["User", "sku"], rows, {"query_id": "User"}, ["item_id", "rank", "score"], ["User", "sku"])
     mapped = preview(write("f", content), layouts.TRUTH, ReadOptions({"item_id": "sku"}), "f")
     assert (mapped.matched, mapped.lacking) == ({"query_id": "User", "item_id": "sku"}, [])
 

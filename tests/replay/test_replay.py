@@ -83,8 +83,11 @@ def test_ranges_equal_pandas_on_both_engines(pusula, engine, monkeypatch):
         .fillna({"c": 0})
     )
     ends = []
-    for power in (1, 0.5, 0.25):
-        looks = home.groupby("position").c.mean() ** power
+    # The click rate does not fall, so 1/position is a guess too.
+    for looks in (
+        *(home.groupby("position").c.mean() ** power for power in (1, 0.5, 0.25)),
+        {1: 1, 2: 1 / 2, 3: 1 / 3},
+    ):
         own, seen = home.position.map(looks), home.position.map({3: looks[1], 1: looks[2], 2: 0})
         low = (seen / own * home.c).mean()
         ends += [low, low + 2 * (1 - seen.sum() / own.sum()) * home.c.mean()]
@@ -109,7 +112,7 @@ def test_stored_runs_and_the_guards(pusula, workspace):
     assert [(reason or "")[:22] for reason in reasons] == [
         "",
         "It was trained until 2",
-        "100.0% of the looks wo",
+        "None of its items is i",
         "It has no list for 50.",
     ]
     assert {each["outcome"] for each in found["comparisons"]} == {"unclear"}
@@ -141,3 +144,23 @@ def test_a_randomised_log_names_the_winner_and_faulty_propensities_do_not(pusula
     assert found["runs"]["b.csv"]["ci"][0] < 0.3 < found["runs"]["b.csv"]["ci"][1]
     load_events(pusula, [each for n in range(50) for each in shown(f"v{n}", "a", propensity=50)])
     assert "50 impressions have a propensity that is not" in pusula.json("replay", *files)["runs"]["a.csv"]["reason"]
+
+
+def test_bots_are_named_and_can_be_excluded(pusula):
+    log, liked = personalised(200)
+    run_file("new.csv", liked | {"crawler": "abc"})
+    load_events(pusula, log)
+    clean = pusula.json("replay", "new.csv", "--surface", "home")
+    load_events(pusula, [e for n in range(150) for e in shown("crawler", "abc", surface="home", hours=n)])
+    assert "--exclude user_id=crawler" in pusula("replay", "new.csv", "--surface", "home")
+    assert_same(pusula.json("replay", "new.csv", "--surface", "home", "--exclude", "user_id=crawler"), clean, "notes")
+    assert 'No user has the property "trafic"' in pusula.refuses("replay", "new.csv", "--exclude", "trafic=bot")
+
+
+def test_a_file_that_does_not_fit_the_log_is_told_why(pusula):
+    load_events(pusula, [e for n in range(60) for e in shown(f"u{n}", "abc", "a", propensity=1)])
+    users = [f"u{n}" for n in range(60)]
+    for items, words in (("xyz", "None of its items is in the log"), ("a", "Its lists end at position 1")):
+        assert words in pusula("replay", run_file("r.csv", dict.fromkeys(users, items)))
+    assert "--map probability=" in pusula.refuses("replay", write("p.csv", "item_id,position,prob\na,1,1\n"))
+    pusula("replay", write("p.csv", "item_id,position,probability\na,0,1\n"), "--first-position", 0)

@@ -99,9 +99,9 @@ class History:
         is_outside = bool(self.offline) and not x.min() - 1e-9 <= math.log1p(offline_lift or 0) <= x.max() + 1e-9
         likely, middle = as_lift(found.mean), as_lifts(found.interval(0.8))
         figures = (
-            f"The likely gain in {self.online} is {phrasing.lift(likely)}, with an 80% chance of "
+            f"The likely improvement in {self.online} is {phrasing.lift(likely)}, with an 80% chance of "
             f"{phrasing.lift_interval(middle)}. "
-            f"The chance that it is a gain at all is {phrasing.chance(found.above(0))}."
+            f"The chance that it improves at all is {phrasing.chance(found.above(0))}."
         )
         return replace(
             asked,

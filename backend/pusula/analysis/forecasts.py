@@ -69,6 +69,8 @@ def answer(
         error is None or 0 < error < 1e6
     ):
         raise InputError("A lift must be above −100%, and a standard error above 0. Write 5% as 0.05 or 5%.")
+    if error is not None and error >= 1:
+        raise InputError(f"A standard error of {error:g} means {error:.0%}. Write 2% as 0.02 or 2%.")
     past, online = past_tests(connection), online.lower() if built_in(online.lower()) else online
     history = History(past, online, offline and canonical_name(offline))
     found = history.forecast(lift)

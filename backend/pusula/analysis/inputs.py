@@ -1,6 +1,7 @@
 """Everything that an analysis depends on, as it stands at one moment."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
@@ -20,7 +21,7 @@ from pusula.experiments.spec import ExperimentSpec
 from pusula.sources.lake import BY_SPARK
 from pusula.sources.source import EARLIEST
 from pusula.stats.procedure import Procedure
-from pusula.store import datasets, experiments, imports, properties
+from pusula.store import datasets, experiments, expiry, imports, properties
 from pusula.store.datasets import Dataset, Label
 from pusula.times import DAY, SECOND, day_number, to_micros
 
@@ -41,6 +42,8 @@ class Inputs:
     erasures: int
     # How the events, joins, attributes and lake stand, as far as they could matter to this experiment.
     data_state: tuple[object, ...] = ()
+    # Every day whose events have expired.
+    lost_days: Sequence[int] = ()
 
     @property
     def is_running(self) -> bool:
@@ -133,7 +136,9 @@ def inputs_of(
         simulated=properties.is_simulated(connection),
         erasures=imports.erasures(connection),
     )
-    return inputs if outcomes else replace(inputs, data_state=_data_state(connection, inputs, now))
+    if outcomes:
+        return inputs
+    return replace(inputs, data_state=_data_state(connection, inputs, now), lost_days=expiry.lost_days(connection))
 
 
 def _data_state(connection: sa.Connection, inputs: Inputs, now: datetime) -> tuple[object, ...]:

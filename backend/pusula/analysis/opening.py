@@ -10,6 +10,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pusula.analysis import expired
 from pusula.analysis.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.analysis.result import Provenance
 from pusula.engine.census import Census, counted_cohort
@@ -67,7 +68,20 @@ class Opened:
     @cached_property
     def fingerprint(self) -> str:
         """Two analyses with the same one give the same result."""
-        return fingerprint_of(self.inputs.definition, self._contents.digest, self.notes)
+        return (
+            f"{fingerprint_of(self.inputs.definition, self._contents.digest, self.notes)}{self._contents.past_digest}"
+        )
+
+    def gives(self, fingerprint: str) -> bool:
+        """Whether a stored result still holds. Once an experiment has ended, losing the far past does not undo it."""
+        if self.inputs.lost_days and not self.inputs.is_running:
+            return fingerprint.startswith(self.fingerprint.removesuffix(self._contents.past_digest))
+        return fingerprint == self.fingerprint
+
+    @property
+    def expiry_notes(self) -> list[str]:
+        inputs = self.inputs
+        return expired.history_notes(inputs.experiment.spec, inputs.as_of, inputs.lost_days, reads_past=bool(self.past))
 
     def provenance(self) -> Provenance:
         inputs, events = self.inputs, self.users[1].events if self.users else Counter()
@@ -86,6 +100,7 @@ class Opened:
             last_event_import=max(imports, default=None),
             last_users_import=self._contents.users_import,
             caveats=len(inputs.experiment.caveats),
+            expired_days=len(expired.missing(inputs.experiment.spec, inputs.as_of, inputs.lost_days)),
         )
 
     @cached_property
@@ -118,6 +133,7 @@ def with_experiment(
     def on_events(session: Session) -> T:
         with workspace.snapshot(session) as snapshot:
             inputs = read_inputs(snapshot.connection, key, moment := now or utc_now(), as_of)
+            expired.refuse_partial(inputs.experiment.spec, inputs.as_of, inputs.lost_days)
             begin(inputs)
             window, log = inputs.window, None
             if not inputs.outcomes:

@@ -248,6 +248,8 @@ class Provenance:
     last_users_import: int | None
     # How many amendments and other changes after the start it knew of.
     caveats: int | None = None
+    # How many of the days that it reads had expired when it was computed.
+    expired_days: int = 0
 
     @property
     def has_outcomes(self) -> bool:

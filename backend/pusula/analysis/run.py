@@ -27,12 +27,12 @@ from pusula.analysis.result import ANALYSIS, Analysis, Row
 from pusula.analysis.rows import arms, guardrails, metric_rows, online_rows, preferences
 from pusula.analysis.segments import Attributes, measure_segments
 from pusula.analysis.series import over_time, position_rates
-from pusula.analysis.stored import find_analysis
+from pusula.analysis.stored import final_results, find_analysis
 from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
 from pusula.analysis.tracking import check_tracking
 from pusula.errors import BusyError, InputError
-from pusula.store import datasets, experiments, imports, results
+from pusula.store import datasets, experiments, expiry, imports, results
 from pusula.store.database import hold
 from pusula.store.results import Origin, Stamp
 from pusula.times import utc_now
@@ -52,6 +52,8 @@ def analyze(
     now: datetime | None = None,
 ) -> Analysis:
     """With `as_of`, the result for the events before that time; it does not replace the current one."""
+    if kept := _outlasting(workspace, key, as_of, now or utc_now()):
+        return kept
     computed: dict[str, Analysis] = {}
     scoring: list[Future[OfflineSide | None]] = []
 
@@ -100,14 +102,27 @@ def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
     """
     with workspace.database.read() as connection:
         current = results.current_fingerprint(connection, key)
+        if key in final_results(connection, now, key):
+            return True
     if current is None or workspace.settings.engine == "spark":
         return False
-    stamp, fingerprint = with_experiment(workspace, key, None, now, lambda each: (each.inputs.stamp, each.fingerprint))
-    if fingerprint != current.fingerprint:
+    stamp = with_experiment(
+        workspace, key, None, now, lambda each: each.gives(current.fingerprint) and each.inputs.stamp
+    )
+    if not stamp:
         return False
     with workspace.database.write(experiments.LOCK) as connection:
         results.restamp(connection, current.analysis_id, stamp)
     return True
+
+
+def _outlasting(workspace: Workspace, key: str, as_of: datetime | None, now: datetime) -> Analysis | None:
+    """The stored result of an ended experiment, where a new one could differ only by knowing less."""
+    with workspace.database.read() as connection:
+        has_ended = experiments.get(connection, key).has_ended(now)
+        analysis = find_analysis(connection, key) if has_ended and expiry.lost_days(connection) else None
+    is_asked_for = analysis is not None and (as_of is None or as_of >= analysis.as_of)
+    return analysis if is_asked_for and still_holds(workspace, key, now) else None
 
 
 def _save(connection: sa.Connection, inputs: Inputs, analysis: Analysis, origin: Origin) -> bool:
@@ -195,6 +210,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
             *_notes(inputs),
             *_changes_of_rule(opened, online, rows),
             *opened.notes,
+            *opened.expiry_notes,
             *inputs.offline.notes,
             *(offline.notes if offline else []),
             *online.notes(),

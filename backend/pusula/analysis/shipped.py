@@ -79,7 +79,9 @@ def shipped(connection: sa.Connection, since: datetime | None, until: datetime |
 def _total(metric: str, surfaces: list[str] | None, gains: list[tuple[float, Mixture]]) -> Total:
     measured = as_lift(sum(math.log1p(gain) for gain, _ in gains))
     mean, reach = sum(true.mean for _, true in gains), _Z_80 * math.sqrt(sum(true.variance for _, true in gains))
-    middle, where = as_lifts((mean - reach, mean + reach)), f" on {phrasing.some(surfaces)}" if surfaces else ""
+    # A sum of several is near to normal.
+    ends = (mean - reach, mean + reach) if gains[1:] else gains[0][1].interval(0.8)
+    middle, where = as_lifts(ends), f" on {phrasing.some(surfaces)}" if surfaces else ""
     return Total(
         metric=metric,
         surfaces=surfaces,

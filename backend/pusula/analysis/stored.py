@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from pusula.agreement.verdict import Verdict
 from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
+from pusula.analysis import expired
 from pusula.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
 from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
 from pusula.experiments.lifecycle import Decision, Experiment, Status
 from pusula.experiments.metrics import OnlineMetric
-from pusula.store import experiments, job_runs, results
+from pusula.store import experiments, expiry, job_runs, results
 
 ANALYSIS_JOB = "analysis"
 # The fields of a definition that no result depends on.
@@ -75,6 +76,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
     """Disagreements first, then whatever else needs attention; within each kind, the newest first."""
     verdicts, errors = results.current_verdicts(connection), analysis_errors(connection)
     shared, followers, found = experiments.shared_metrics(connection), experiments.followers(connection), []
+    lost = expiry.lost_days(connection)
     for experiment in experiments.every(connection):
         spec, verdict, provenance = experiment.spec, None, None
         if spec.key in verdicts:
@@ -83,6 +85,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
                 PROVENANCE.validate_python(verdicts[spec.key][1]),
             )
         analysed = provenance.spec if provenance else spec
+        is_final = provenance is not None and expired.is_final(provenance, experiment, lost, now)
         found.append(
             Listing(
                 key=spec.key,
@@ -96,7 +99,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
                 online_metric=analysed.online.metric,
                 verdict=verdict,
                 error=errors.get(spec.key),
-                out_of_date=provenance is not None and is_out_of_date(provenance, experiment, shared),
+                out_of_date=provenance is not None and not is_final and is_out_of_date(provenance, experiment, shared),
                 decision=experiment.decision,
                 followed_by=followers.get(spec.key, []) if spec.is_interleaved else [],
             )
@@ -118,6 +121,14 @@ def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mappi
         or provenance.caveats not in (None, len(experiment.caveats))
         or (not had_outcomes and any(provenance.metrics[name] != shared[name] for name in borrowed))
     )
+
+
+def final_results(connection: sa.Connection, now: datetime, only: str | None = None) -> dict[str, Provenance]:
+    """The experiments whose results have outlived their events."""
+    lost = expiry.lost_days(connection)
+    stored = results.current_verdicts(connection, only) if lost else {}
+    found = ((key, PROVENANCE.validate_python(provenance)) for key, (_, provenance) in stored.items())
+    return {key: each for key, each in found if expired.is_final(each, experiments.get(connection, key), lost, now)}
 
 
 def analysis_errors(connection: sa.Connection) -> dict[str, str]:

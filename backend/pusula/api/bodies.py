@@ -117,6 +117,7 @@ _EXAMPLES: dict[str, object] = {
     "replay_runs": {"runs": ["two-tower"], "surface": "home"},
     "assess_candidates": {"truth": "october", "production": "item-knn", "surface": "home"},
     "erase_user": {"user_id": "u17", "dry_run": True},
+    "expire_events": {"days": 180, "dry_run": True},
     "post_events": {"events": [_SHOWN, _SEEN | {"type": "click", "item_id": "i9", "dwell_ms": 5200}]},
     "post_ubi": [
         _SEARCH | {"user_query": "red shoes", "query_response_hit_ids": ["i4", "i9"]},

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
+from pusula import retention
 from pusula.analysis import stored
 from pusula.analysis.track_record import TrackRecord
-from pusula.api.access import MAY_READ, Writer
+from pusula.api.access import MAY_READ, Admin, Writer
 from pusula.api.shapes import Home, Page, Paged
 from pusula.errors import NotFoundError
 from pusula.experiments.fields import Definition, Name
@@ -16,6 +17,7 @@ from pusula.leaderboards.leaderboard import Leaderboard, leaderboard_names, stor
 from pusula.leaderboards.reranked import ranked_by
 from pusula.store import imports
 from pusula.store.properties import is_simulated
+from pusula.times import utc_now
 
 router = APIRouter(tags=["data"], dependencies=[MAY_READ])
 
@@ -46,7 +48,7 @@ def restore_import(import_id: int, home: Home, caller: Writer) -> undoing.Restor
 
 
 class ErasureRequest(Definition):
-    user_id: Name
+    user_id: str
     keep: list[Name] = Field([], description="Ground truths whose queries are not users.")
     dry_run: bool = False
 
@@ -55,6 +57,17 @@ class ErasureRequest(Definition):
 def erase_user(asked: ErasureRequest, home: Home, caller: Writer) -> removal.Erased:
     """Erase a user for good. The id goes in the body, so that it stays out of a proxy's log."""
     return removal.erase_user(home, asked.user_id, asked.keep, caller.name, dry_run=asked.dry_run)
+
+
+class ExpiryRequest(Definition):
+    days: int | None = Field(None, description="How many days to keep. By default PUSULA_RETENTION_DAYS.")
+    dry_run: bool = False
+
+
+@router.post("/expire")
+def expire_events(asked: ExpiryRequest, home: Home, caller: Admin) -> retention.Expiry:
+    """Remove old events for good. Results, reports and the track record stay."""
+    return retention.expire(home, utc_now(), asked.days, dry_run=asked.dry_run, actor=caller.name)
 
 
 @router.get("/leaderboards")

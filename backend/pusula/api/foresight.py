@@ -14,6 +14,7 @@ from pusula.choosing.boards import Setup, compare_candidates
 from pusula.choosing.result import Choices
 from pusula.errors import NotFoundError
 from pusula.experiments.fields import Definition, Instant, Name, Surfaces, named_surfaces
+from pusula.experiments.filters import Filter
 from pusula.replay import run
 from pusula.replay.candidates import from_store
 from pusula.replay.result import Replay
@@ -21,7 +22,15 @@ from pusula.times import utc_now
 
 router = APIRouter(tags=["before a test"], dependencies=[MAY_READ])
 
-_Lift = Annotated[float | None, Query(allow_inf_nan=False, description="A fraction: 0.05 is 5%.")]
+_Lift = Annotated[float | None, Field(description="A fraction: 0.05 is 5%.")]
+
+
+class ForecastRequest(Definition):
+    online: Name = "ctr"
+    offline: Name | None = None
+    lift: _Lift = None
+    measured: _Lift = None
+    se: _Lift = None
 
 
 class ReplayRequest(Definition):
@@ -34,21 +43,15 @@ class ReplayRequest(Definition):
     until: Instant | None = None
     query: Literal["user_id", "query_id"] | None = Field(None, description="By default, whichever matches.")
     covered_only: bool = Field(False, description="Only queries that every run has a list for.")
+    exclude: list[Filter] = Field([], max_length=20, description="Users who match any of these filters do not count.")
     by_position: bool = Field(False, description="Give ranges, even if events have propensities.")
 
 
 @router.get("/forecast")
-def get_forecast(
-    home: Home,
-    online: Name = "ctr",
-    offline: Name | None = None,
-    lift: _Lift = None,
-    measured: _Lift = None,
-    se: _Lift = None,
-) -> forecasts.Answer:
+def get_forecast(home: Home, asked: Annotated[ForecastRequest, Query()]) -> forecasts.Answer:
     """The online lift to expect from an offline `lift`. A `measured` online lift, with its `se`, is shrunk."""
     with home.database.read() as connection:
-        return forecasts.answer(connection, online, offline, lift, (measured, se))
+        return forecasts.answer(connection, asked.online, asked.offline, asked.lift, (asked.measured, asked.se))
 
 
 @router.get("/experiments/{key}/forecast")
@@ -77,6 +80,7 @@ def replay_runs(asked: ReplayRequest, home: Home, request: Request) -> Replay:
         until=asked.until,
         query=asked.query,
         covered_only=asked.covered_only,
+        excluded=asked.exclude,
         use_propensities=not asked.by_position,
     )
     with reading_events(request):

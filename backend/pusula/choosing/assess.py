@@ -1,12 +1,13 @@
 """Assess the treatments of an experiment that has not run, from their runs, the latest traffic and the track record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
 
+from pusula import phrasing
 from pusula.agreement.causes.diagnosis import CHECKS, diagnose
 from pusula.agreement.forecast import History
 from pusula.agreement.pairs import Pair, State
@@ -31,7 +32,7 @@ from pusula.planning.rehearsal import NO_TRAFFIC, Rehearsal, Stage, rehearse, se
 from pusula.planning.sizing import Need, estimate
 from pusula.ranking.lists import Run, places
 from pusula.replay.candidates import Candidate
-from pusula.replay.result import Replay
+from pusula.replay.result import Contest, Replay
 from pusula.replay.run import MOST_RUNS, Request, replay_log
 from pusula.sources.sql import Session
 from pusula.times import from_micros
@@ -40,6 +41,7 @@ from pusula.workspace import Workspace
 USUAL_LIFT = 0.02
 _BEFORE_A_TEST = {check.code for check in CHECKS if not check.needs_groups}
 _LISTS_MERGED, _USUAL_DEPTH = 300, 10
+_NEARLY_ALL = 0.95
 
 
 def assess(workspace: Workspace, spec: ExperimentSpec, now: datetime, *, read_events: bool = True) -> Choices:
@@ -74,7 +76,7 @@ def warnings_before(workspace: Workspace, spec: ExperimentSpec, now: datetime) -
     if spec.offline and not (spec.end and spec.end <= now):
         with suppress(InputError):
             found = assess(workspace, spec, now, read_events=workspace.settings.engine != "spark")
-            return [warning for each in found.candidates for warning in each.warnings]
+            return [warning for each in found.candidates for warning in each.on_registering]
     return []
 
 
@@ -117,15 +119,17 @@ def _choices(
         needs = _needs(
             profile, spec, lift, _teamed(runs[0], runs[1], case.traffic.depth or _USUAL_DEPTH) if runs[1:] else 1
         )
-        replay = None if isinstance(replayed, str) or model not in replayed.runs else replayed
+        own = replayed if isinstance(replayed, str) else replayed.get(model, "It needs a run of this model.")
+        replay = None if isinstance(own, str) else own
         evidence = Evidence(
             model=model,
             production=labels[control],
             offline=row,
             causes=[cause for cause in diagnose(case) if cause.code in _BEFORE_A_TEST],
             replay=replay.runs[model] if replay else None,
-            against_the_log=next(each for each in replay.comparisons if each.run == model) if replay else None,
-            no_replay=None if replay else replayed if isinstance(replayed, str) else "It needs a run of this model.",
+            against_the_log=_contest(replay, model, labels[control]) if replay else None,
+            logged_ctr=replay.logged_ctr if replay else None,
+            no_replay=own if isinstance(own, str) else None,
             forecast=forecast,
             planned_lift=lift,
             needs=[] if isinstance(needs, str) else needs,
@@ -141,17 +145,19 @@ def _choices(
         computed_at=opened.now,
         simulated=inputs.simulated,
         candidates=sorted(found, key=_precedence),
-        notes=[*notes, *side.notes, *([] if isinstance(replayed, str) else (f"Replay: {n}" for n in replayed.notes))],
+        notes=[*notes, *side.notes, *([] if isinstance(replayed, str) else _notes(replayed))],
     )
 
 
 def _precedence(each: Assessment) -> tuple[bool, bool, bool, float]:
     is_ahead = each.offline.outcome is Outcome.BETTER
-    return each.design is None, not is_ahead, bool(each.warnings), -(each.offline.lift or 0)
+    return each.design is None, not is_ahead, not each.is_advised, -(each.offline.lift or 0)
 
 
-def _replayed(opened: Opened, side: OfflineSide, traffic: _Traffic | None, queries: Queries | None) -> Replay | str:
-    """On the days after the candidates were trained. As text, why there is no replay."""
+def _replayed(
+    opened: Opened, side: OfflineSide, traffic: _Traffic | None, queries: Queries | None
+) -> dict[str, Replay | str] | str:
+    """For each model, on the days after the runs were trained. As text, why there is no replay."""
     if traffic is None or opened.log is None:
         return NO_TRAFFIC
     if queries is None or queries.column is None:
@@ -159,7 +165,7 @@ def _replayed(opened: Opened, side: OfflineSide, traffic: _Traffic | None, queri
     spec, window, sources = opened.inputs.experiment.spec, traffic.rehearsal.window, opened.inputs.offline.results
     candidates: Mapping[str, Candidate] = {
         spec.labels[name]: Candidate.of(side.lists[name].run, sources[name].details.trained_until)
-        for name in spec.names[1 : MOST_RUNS + 1]
+        for name in spec.names[: MOST_RUNS + 1]
         if name in side.lists
     }
     start, end = from_micros(window.start), from_micros(window.end)
@@ -171,11 +177,52 @@ def _replayed(opened: Opened, side: OfflineSide, traffic: _Traffic | None, queri
         query="user_id" if queries.are_users else "query_id",
         covered_only=True,
         model=sources[spec.names[0]].model,
+        excluded=spec.exclude.filters if spec.exclude else (),
     )
-    try:
-        return replay_log(opened.log, candidates, request, among_runs=False) if candidates else "It needs runs."
-    except InputError as error:
-        return str(error)
+    control, *others = (spec.labels[name] for name in spec.names[: MOST_RUNS + 1])
+    found: dict[str, Replay | str] = {}
+    for group in _groups({spec.labels[name]: each.run for name, each in side.lists.items()}, control, others):
+        chosen = {model: candidates[model] for model in (control, *group) if model in candidates}
+        try:
+            found |= dict.fromkeys(group, replay_log(opened.log, chosen, request, among_runs=control in chosen))
+        except InputError as error:
+            found |= dict.fromkeys(group, str(error))
+    return found
+
+
+def _groups(runs: Mapping[str, Run], control: str, others: Sequence[str]) -> list[list[str]]:
+    """Runs are replayed on the queries that they all have, so one that lacks many is replayed apart."""
+    present = [model for model in others if model in runs]
+    asked = max((runs[model].queries for model in (control, *present) if model in runs), key=len, default=None)
+    whole = [model for model in present if np.mean(places(asked, runs[model].queries) >= 0) >= _NEARLY_ALL]
+    return [group for group in (whole, *([model] for model in present if model not in whole)) if group]
+
+
+def _contest(replay: Replay, model: str, production: str) -> Contest:
+    """A log also holds exploration and other models' lists, so even a copy of the production model can beat it.
+
+    The rival is the production model's run where that can be replayed as exactly, or is known to differ from the log.
+    """
+    by_rival = {(each.run, each.against): each for each in replay.comparisons}
+    own = by_rival.get((production, None))
+    if (
+        own
+        and replay.runs[production].usable
+        and (replay.method == "propensities" or own.outcome is not Outcome.UNCLEAR)
+    ):
+        return by_rival.get((model, production), by_rival[model, None])
+    return by_rival[model, None]
+
+
+def _notes(replayed: Mapping[str, Replay | str]) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for model, replay in replayed.items():
+        for note in () if isinstance(replay, str) else replay.notes:
+            models.setdefault(note, []).append(model)
+    return [
+        f"Replay{'' if len(named) == len(replayed) else f' of {phrasing.some(named)}'}: {note}"
+        for note, named in models.items()
+    ]
 
 
 def _needs(profile: TrafficProfile, spec: ExperimentSpec, lift: float, teamed: float) -> list[Need] | str:

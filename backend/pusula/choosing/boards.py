@@ -14,6 +14,7 @@ from pusula.choosing.result import Choices
 from pusula.errors import InputError, NotFoundError, suggestion
 from pusula.experiments.assignment import fallback
 from pusula.experiments.fields import Definition, Name, Surfaces
+from pusula.experiments.filters import Exclusion, Filter
 from pusula.experiments.spec import ExperimentSpec, Offline, Online, Variant
 from pusula.leaderboards.leaderboard import RANKED_BY, Board
 from pusula.planning.profile import traffic_fingerprint
@@ -34,6 +35,7 @@ class Setup(Definition):
     surface: Surfaces | None = Field(None, description="By default that experiment's, or else all.")
     offline_metric: Name = RANKED_BY
     online_metric: Name = "ctr"
+    exclude: list[Filter] = Field([], max_length=20, description="Users to leave out. By default that experiment's.")
 
     def spec(self, *models: str) -> ExperimentSpec:
         """The production model against these."""
@@ -44,6 +46,7 @@ class Setup(Definition):
                 Variant(name=name, model=model) for name, model in zip(names, (self.production, *models), strict=True)
             ],
             surface=self.surface,
+            exclude=Exclusion(users=self.exclude) if self.exclude else None,
             offline=Offline(truth=self.truth, metric=self.offline_metric),
             online=Online(metric=self.online_metric),
         )
@@ -75,14 +78,14 @@ def completed(connection: sa.Connection, setup: Setup) -> Setup:
         variant = next(variant for variant in each.spec.variants if variant.name == fallback(each))
         model = split_reference(variant.model or variant.name)[0]
         if each.spec.start and model in runs and setup.production in (None, model):
-            found.append((each.spec.start, each.spec.key, model, each.spec.surface))
+            found.append((each.spec.start, each.spec.key, model, each.spec))
     if not found:
         return setup
-    _, key, model, surface = max(found, key=lambda each: each[:2])
+    _, key, model, spec = max(found, key=lambda each: each[:2])
     analysis = results.current_analysis(connection, key) or {}
-    return setup.model_copy(
-        update={"production": model, "surface": setup.surface or surface or analysis.get("surfaces")}
-    )
+    surface = setup.surface or spec.surface or analysis.get("surfaces")
+    exclude = setup.exclude or (spec.exclude.filters if spec.exclude else [])
+    return setup.model_copy(update={"production": model, "surface": surface, "exclude": exclude})
 
 
 def saved_setup(connection: sa.Connection, truth: str) -> Setup:
@@ -95,7 +98,12 @@ def save_setup(database: Database, setup: Setup, actor: str, now: datetime) -> N
         _runs(connection, setup.truth)
         properties.put(connection, f"{CANDIDATES_JOB} {setup.truth}", setup.model_dump_json())
         audit.record(
-            connection, actor, "candidates", setup.truth, f"Set to {setup.model_dump_json(exclude_none=True)}", now
+            connection,
+            actor,
+            "candidates",
+            setup.truth,
+            f"Set to {setup.model_dump_json(exclude_none=True, exclude={'exclude'})}",
+            now,
         )
 
 
@@ -138,7 +146,7 @@ def stored_warnings(connection: sa.Connection, spec: ExperimentSpec) -> list[str
         or (found.production, found.offline_metric) != (control, spec.offline.metric)
     ):
         return []
-    return [warning for each in found.candidates if each.model in models for warning in each.warnings]
+    return [warning for each in found.candidates if each.model in models for warning in each.on_registering]
 
 
 def _runs(connection: sa.Connection, truth: str) -> list[str]:

@@ -11,6 +11,8 @@ from pusula.agreement.wording import cause_name
 from pusula.planning.sizing import Need
 from pusula.replay.result import Contest, Estimate
 
+_HUGE = 1.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
@@ -20,7 +22,9 @@ class Evidence:
     # Those that need no experiment. They question the lead of whichever of the two leads offline.
     causes: list[Cause]
     replay: Estimate | None
+    # Against the production model's run where that can be replayed, and else against the lists that were served.
     against_the_log: Contest | None
+    logged_ctr: float | None
     # Why there is no replay.
     no_replay: str | None
     forecast: Forecast
@@ -47,7 +51,22 @@ class Evidence:
             return f"There is none. {self.no_replay}"
         if not self.replay.usable:
             return f"It cannot be used. {self.replay.reason}"
-        return f"{self.against_the_log.describe()} Its click-through would be {self.replay.figure}."
+        return (
+            f"{self.against_the_log.describe()} Its click-through would be {self.replay.figure}, "
+            f"where the log has {self.logged_ctr:.2%}."
+        )
+
+    @property
+    def may_have_leaked(self) -> bool:
+        """Its lead is larger than honest ones usually are, and nothing shows when it was trained."""
+        is_unchecked = any(each.code == "leakage" and each.status == "not_checked" for each in self.causes)
+        is_usual = self.forecast.lift is not None and not self.forecast.extrapolated
+        return (
+            is_unchecked
+            and not is_usual
+            and self.offline.outcome is Outcome.BETTER
+            and (self.offline.lift or 0) > _HUGE
+        )
 
     @property
     def replayed(self) -> Outcome:
@@ -61,6 +80,16 @@ class Assessment(Evidence):
     advice: str
     # The design to start with. None if no test is advised.
     design: str | None
+
+    @property
+    def on_registering(self) -> list[str]:
+        trails = f"{self.model} trails {self.production} offline: {phrasing.lift(self.offline.lift)}."
+        return self.warnings + [trails] * (self.offline.outcome is Outcome.WORSE)
+
+    @property
+    def is_advised(self) -> bool:
+        """The clicks on the log outweigh a doubt about the offline lead."""
+        return self.design is not None and (not self.warnings or self.replayed is Outcome.BETTER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +111,11 @@ def assessed(known: Evidence) -> Assessment:
     warnings = known.cause_lines[: len(known.found)]
     if known.against_the_log and known.replayed is Outcome.WORSE:
         warnings.append(f"Replay: {known.against_the_log.describe()}")
+    if known.may_have_leaked:
+        warnings.append(
+            f"{known.model} leads by {phrasing.lift(known.offline.lift)} offline, and leakage was not checked. That "
+            "needs a ground truth with timestamps, and a run that is imported with the end of its training."
+        )
     if _is_forecast_to_lose(known):
         warnings.append(f"Forecast for {known.model}: {known.forecast.summary}")
     advice, design = _advice(known)
@@ -103,8 +137,18 @@ def _advice(known: Evidence) -> tuple[str, str | None]:
             None,
         )
     if known.replayed is Outcome.WORSE:
-        return "Do not test it: on your logged traffic it would get fewer clicks than what you serve now.", None
+        return "Do not test it: on your logged traffic it would get fewer clicks than the model in production.", None
     if known.offline.outcome is Outcome.BETTER:
+        if known.may_have_leaked:
+            return (
+                f"Doubt its offline lead, which is so large that it may be leakage; check that, then {first}.",
+                screen,
+            )
+        if cause and known.replayed is Outcome.BETTER:
+            return (
+                f"It gets more clicks on your log, so {first}, though {cause} may inflate its offline lead.",
+                screen,
+            )
         if cause:
             return f"Doubt its offline lead, which {cause} can explain; if you still want it, {first}.", screen
         if _is_forecast_to_lose(known):

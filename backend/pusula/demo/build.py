@@ -27,7 +27,13 @@ def demo_workspace(settings: Settings, say: Callable[[str], None]) -> Iterator[W
     """The demo's own home, always on SQLite. A build that was cut short carries on where it stopped."""
     with Workspace(
         settings.model_copy(
-            update={"home": settings.home / "demo", "database_url": None, "lake": None, "engine": "duckdb"}
+            update={
+                "home": settings.home / "demo",
+                "database_url": None,
+                "lake": None,
+                "engine": "duckdb",
+                "retention_days": None,
+            }
         )
     ) as workspace:
         with workspace.database.write() as connection:

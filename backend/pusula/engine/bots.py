@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from pusula.engine.facts import ACTIVITY, Fact
+from pusula.engine.log import Log
 from pusula.engine.tallies import TalliedEvents
 from pusula.experiments.metrics import Tally
-from pusula.sources.sql import one_row
+from pusula.sources.sql import one_row, table
 
 SHOWN, CLICKS = BOT_FACTS = Fact(Tally("impression")), Fact(Tally("click"))
 FEWEST_USERS = 100
@@ -26,9 +27,23 @@ class Bots:
 
 
 def likely_bots(tallied: TalliedEvents) -> Bots:
-    """Those far beyond everyone else, and very active ones who click next to nothing or nearly everything."""
-    session, users, cohort = tallied.population.session, tallied.population.table, tallied.cohort
     events, shown, clicks = (tallied.per_user[fact] for fact in (ACTIVITY, SHOWN, CLICKS))
+    cohort = tallied.cohort
+    return _among(cohort.log, cohort.window.start, str(tallied.population.table), events, shown, clicks)
+
+
+def bots_shown(log: Log, start: int, impressions: str) -> Bots:
+    """Among the users of some impressions, each of which says whether it was `clicked`."""
+    totals = f"SELECT user_key, count(*) AS shown, CAST(sum(clicked) AS BIGINT) AS clicks FROM {impressions} GROUP BY 1"
+    users = table(log.session, "viewers", totals)
+    if one_row(log.session, f"SELECT count(*) FROM {users}")[0] < FEWEST_USERS:
+        return Bots(0, 0, [])
+    return _among(log, start, users, "(shown + clicks)", "shown", "clicks")
+
+
+def _among(log: Log, start: int, users: str, events: str, shown: str, clicks: str) -> Bots:
+    """Those far beyond everyone else, and very active ones who click next to nothing or nearly everything."""
+    session = log.session
     high, every = one_row(session, f"SELECT quantile_disc({events}, 0.95), sum({events}) FROM {users}")
     least = max(_VERY_ACTIVE * high, _FEWEST_EVENTS)
     usual = one_row(session, f"SELECT sum({clicks}) / nullif(sum({shown}), 0) FROM {users} WHERE {events} <= {least}")[
@@ -41,10 +56,7 @@ def likely_bots(tallied: TalliedEvents) -> Bots:
     count, theirs = one_row(session, f"SELECT count(*), sum({events}) FROM {bots}")
     if not count:
         return Bots(0, 0, [])
-    parts = (
-        f"SELECT user_key, user_id FROM {cohort.log.events(part, cohort.window.start)}"
-        for part in ("impressions", "others")
-    )
+    parts = (f"SELECT user_key, user_id FROM {log.events(part, start)}" for part in ("impressions", "others"))
     named = f"""
         SELECT user_id, max({events}) AS events FROM ({" UNION ALL ".join(parts)}) JOIN {bots} USING (user_key)
         GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MOST_NAMED}

@@ -15,6 +15,8 @@ class Contents:
     digest: str
     # The last import that gave these users an attribute.
     users_import: int | None
+    # Of what the causes read from long before.
+    past_digest: str = ""
 
 
 def read_contents(cohort: Cohort, census: Census, asked: Asked | None, past: Past | None) -> Contents:
@@ -24,7 +26,7 @@ def read_contents(cohort: Cohort, census: Census, asked: Asked | None, past: Pas
     """
     session, log = cohort.session, cohort.log
     read: list[object] = [census.digest]
-    users_import = None
+    users_import, earlier = None, ""
     if log.attributes:
         users = f"SELECT user_key FROM {cohort.named}"
         users += f" UNION ALL SELECT user_key FROM {asked.table}" if asked else ""
@@ -36,5 +38,9 @@ def read_contents(cohort: Cohort, census: Census, asked: Asked | None, past: Pas
         known = (
             f"SELECT {digest_of('item_id')} FROM {past.items} WHERE item_id IN (SELECT item_id FROM {cohort.clicks})"
         )
-        read += [one_row(session, known), past.has_items, past.unseen_share, past.seen_digest]
-    return Contents(hashlib.sha256(repr(read).encode()).hexdigest(), users_import)
+        earlier = _digest([one_row(session, known), past.has_items, past.unseen_share, past.seen_digest])[:12]
+    return Contents(_digest(read), users_import, earlier)
+
+
+def _digest(read: list[object]) -> str:
+    return hashlib.sha256(repr(read).encode()).hexdigest()

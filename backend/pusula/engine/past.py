@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from pusula.ranking.catalogue import unseen_share
 from pusula.sources import cache
 from pusula.sources.source import EARLIEST, PARTS, days_within
 from pusula.sources.sql import digest_of, one_row, parquet, table
+
+_FOLDER = "items"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ def read_past(log: Log, asked: Asked, period: tuple[int, int]) -> Past:
     )
 
 
+def forget_past(folder: Path) -> None:
+    """What was counted from events that have expired. The caller holds the cache's lock."""
+    cache.discard(*(folder / _FOLDER).glob("*"))
+
+
 def _audiences(log: Log, end: int) -> str:
     """A table of item_id and its users. It takes every earlier event to make, so it is kept until one changes."""
 
@@ -64,5 +72,5 @@ def _audiences(log: Log, end: int) -> str:
     version = hashlib.sha256(repr((cache.FORMAT, days, end)).encode()).hexdigest()[:20]
     subject = f"until-{end}" if end < log.end else "so-far"
     return parquet(
-        [cache.kept(log.cache / "items", subject, version, lambda: log.session.sql(counted()).to_arrow_table())]
+        [cache.kept(log.cache / _FOLDER, subject, version, lambda: log.session.sql(counted()).to_arrow_table())]
     )

@@ -77,6 +77,12 @@ def forget_users(session: Session, folder: Path, ids: Collection[str]) -> None:
             path.unlink()
 
 
+def forget_days(folder: Path, before: int) -> None:
+    """The first day that stays goes too, since its ties reach into the day before. The caller holds the lock."""
+    kept = (folder / _FOLDER).glob("*.parquet")
+    cache.discard(*(path for path in kept if int(path.name.split(".")[1]) <= before))
+
+
 def _states(snapshot: Snapshot, part: Part, start: int, end: int) -> dict[int, object]:
     """For each day, what identifies its events before `end`. A running experiment's end moves all the time."""
 

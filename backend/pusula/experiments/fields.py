@@ -1,7 +1,7 @@
 """Field types that experiment files, the API and stored definitions share."""
 
 import re
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pusula.times import as_utc
 
 ALL_SURFACES = "all"
+_EARLIEST, _LATEST = datetime(1969, 12, 31, tzinfo=UTC), datetime(3000, 1, 2, tzinfo=UTC)
 
 
 class Definition(BaseModel):
@@ -34,12 +35,15 @@ def _instant(value: object) -> object:
         try:
             value = datetime.fromisoformat(value.strip())
         except ValueError:
-            raise ValueError(f'"{value}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00') from None
+            raise ValueError(
+                f'"{repr(value)[1:-1][:60]}" is not a time; write 2026-11-02 or 2026-11-02T09:30:00+03:00'
+            ) from None
     elif isinstance(value, date) and not isinstance(value, datetime):
         value = datetime.combine(value, time())
     if not isinstance(value, datetime):
         raise ValueError("write a time as text, such as 2026-11-02")
-    if not 1970 <= value.year < 3000:
+    # It is stored in UTC, so the limits allow for any offset from the first and the last day.
+    if not _EARLIEST <= (value if value.tzinfo else as_utc(value)) < _LATEST:
         raise ValueError(f"the year {value.year} is out of range")
     return as_utc(value)
 

@@ -114,7 +114,7 @@ def parse_filter(lines: Iterable[str]) -> Filter:
     """From conditions as they are typed: `platform=ios,android`, `traffic!=bot` or `dwell_ms>=1000`."""
     found: dict[str, dict[str, object]] = {}
     for line in filter(str.strip, lines):
-        typed = re.fullmatch(r"\s*([^=<>\n]*?[^=<>!\s])\s*(==?|!=|>=|<=)\s*([^=<>\s].*?)\s*", line)
+        typed = re.fullmatch(r"([^=<>\n]*?[^=<>!\s])\s*(==?|!=|>=|<=)\s*([^=<>\s].*)", line.strip())
         if typed is None:
             raise InputError(
                 f'"{line}" is not a condition. Write platform=ios,android, traffic!=bot, age>=18 or age<=30. '

@@ -7,6 +7,7 @@ from datetime import datetime
 from pusula import phrasing
 from pusula.agreement.pairs import State
 from pusula.agreement.sides import Hold, Rules
+from pusula.analysis import expired
 from pusula.analysis.checks import STRAY_SHARE
 from pusula.analysis.counted import FROM_OUTCOMES, place_of, with_exclusions
 from pusula.analysis.metric_notes import unknown_values
@@ -31,7 +32,7 @@ from pusula.exploration.result import Exploration
 from pusula.sources.source import within
 from pusula.sources.sql import Session, one_row, texts
 from pusula.stats.procedure import Procedure
-from pusula.store import experiments, properties
+from pusula.store import experiments, expiry, properties
 from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
 
@@ -80,6 +81,7 @@ def explore(
         )
         window = Window(None, ["everyone"], start, max(start, end), 0, has_everyone=True)
         with workspace.snapshot(session) as snapshot:
+            gone = expired.period_notes(expiry.lost_days(snapshot.connection), start, end)
             metrics = _metrics(question, "ctr", experiments.shared_metrics(snapshot.connection))
             reading = _Reading(now=moment, simulated=properties.is_simulated(snapshot.connection))
             named = [*question.properties, *(clause.name for each in metrics.values() for clause in each.clauses)]
@@ -87,7 +89,12 @@ def explore(
                 snapshot, window.earliest if NEW_USER in named else start, window.end, attributes=bool(named)
             )
         data = _from_events(question, enrol(log, window), Scope(), metrics, cuped=False)
-        notes = [*data.notes, "Every user with an event in the period counts, bots and staff too.", *snapshot.notes]
+        notes = [
+            *data.notes,
+            "Every user with an event in the period counts, bots and staff too.",
+            *snapshot.notes,
+            *gone,
+        ]
         return _answer(question, replace(data, notes=notes), reading, progress)
 
     def of_experiment(opened: Opened) -> Exploration:
@@ -118,7 +125,8 @@ def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]
             cohort = replace(cohort, window=replace(cohort.window, counted_from=since))
         data = _from_events(question, cohort, scope, metrics, cuped=spec.cuped)
         excluded = with_exclusions(Counted(summary=""), spec, cohort.enrolment, census.on_excluded_days).summary.strip()
-        data = replace(data, notes=[*data.notes, *filter(None, [excluded]), *opened.notes])
+        gone = expired.history_notes(spec, inputs.as_of, inputs.lost_days)
+        data = replace(data, notes=[*data.notes, *filter(None, [excluded]), *opened.notes, *gone])
     with opened.workspace.database.read() as connection:
         analysis = find_analysis(connection, spec.key)
     is_invalid = analysis is not None and analysis.verdict.state is State.INVALID

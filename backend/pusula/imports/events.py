@@ -309,7 +309,7 @@ class _Load:
         if self._without_experiment:
             notes.append(
                 f"{self._without_experiment:,} exposures and impressions name a variant but no experiment, so they "
-                "enrol nobody. To mend that, undo this import (pusula imports undo) and pass --experiment KEY."
+                "enrol nobody. To fix that, undo this import (pusula imports undo) and pass --experiment KEY."
             )
         if self._without_variant and not self._has_teams:
             notes.append(

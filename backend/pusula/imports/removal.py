@@ -8,10 +8,9 @@ import sqlalchemy as sa
 
 from pusula.engine.summaries import forget_users
 from pusula.errors import InputError, suggestion
-from pusula.imports.names import check_name
 from pusula.readers.values import stored_ids
 from pusula.sources.aliases import owners
-from pusula.store import aliases, audit, batches, datasets, erasure, imports
+from pusula.store import aliases, audit, datasets, erasure, imports
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
@@ -27,21 +26,20 @@ def erase_user(
     workspace: Workspace, user_id: str, keep: Collection[str] = (), actor: str = "", *, dry_run: bool = False
 ) -> Erased:
     """Erase a user and the anonymous ids that are theirs alone. The audit log does not name them."""
-    check_name("user id", user_id.strip())
-    user_id = stored_ids([user_id])[0] or ""
+    if (stored := stored_ids([user_id])[0]) is None:
+        raise InputError("No user can have this id: it is empty, or has a character that cannot be stored.")
     copy = workspace.copy
     with workspace.session(local=True) as session, nullcontext() if dry_run else copy.lock():
-        copied = copy.copied_batches(session)
         with workspace.database.write(imports.LOCK) as connection:
-            before = batches.tokens(connection, copied)
-            erased = erasure.remove(connection, _ids_of(connection, user_id), _checked_truths(connection, keep))
-            after, rows = batches.tokens(connection, copied), sum(erased.removed.values())
+            with copy.watching(session, connection) as tokens:
+                erased = erasure.remove(connection, _ids_of(connection, stored), _checked_truths(connection, keep))
+            rows = sum(erased.removed.values())
             if dry_run:
                 connection.rollback()
                 return Erased(dry_run, erased.removed)
             if rows:
                 audit.record(connection, actor, "user", "(erased)", f"Erased {rows:,} rows.", utc_now())
-        copy.erase(session, before, after, erased)
+        copy.erase(session, tokens, erased)
         forget_users(session, copy.folder, erased.ids)
     workspace.database.empty_log()
     return Erased(dry_run, erased.removed)

@@ -8,6 +8,7 @@ from pusula.ranking.metrics import JUDGED_ONLY, MEASURES, Measure, Metric, Param
 
 CORE = ("P@10", "R@10", "MRR@10", "MAP@10", "nDCG@10")
 
+_LONGEST = 200
 _SPELLING = re.compile(
     r"(?P<name>.+?) *(\((?P<before>[^()]*)\))? *((@|[_.]at[_.]|[_.]) *(?P<k>\d{1,9}))? *(\((?P<after>[^()]*)\))?",
     re.IGNORECASE,
@@ -27,7 +28,9 @@ def parameters_of(measure: Measure) -> dict[str, Parameter]:
 
 def parse_metric(text: str) -> Metric:
     """`nDCG@10`, `ndcg_cut_10`, `P.5`, `MAP(norm=min)@10` and the like."""
-    spelled = _SPELLING.fullmatch(text.strip())
+    if len(text) > _LONGEST:
+        raise InputError(f'"{text[:40]}…" is too long to be the name of a metric.')
+    spelled = _SPELLING.fullmatch(" ".join(text.split()))
     measure = _BY_NAME.get(_fold(spelled["name"])) if spelled else None
     if spelled is None or measure is None:
         raise InputError(f'Unknown metric "{text}".{_nearest(text)} Known: {", ".join(m.name for m in MEASURES)}.')

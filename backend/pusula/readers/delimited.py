@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pusula.errors import InputError
+from pusula.readers.limits import MOST_COLUMNS, FileTooLargeError
 from pusula.readers.problems import Problems
 from pusula.readers.raw import RawRows, one_array
 from pusula.readers.reading import Reading
@@ -35,6 +36,8 @@ def find_header(block: bytes, reading: Reading, delimiters: str = DELIMITERS) ->
     for number, line in enumerate(lines, 1):
         splits = [Header(cells_of(line, delimiter), delimiter, number) for delimiter in delimiters if delimiter in line]
         splits = splits or [Header(cells_of(line, delimiters[0]), delimiters[0], number)]
+        if not (splits := [each for each in splits if len(each.names) <= MOST_COLUMNS]):
+            raise FileTooLargeError(f"{reading.name}, line {number}: it has over {MOST_COLUMNS:,} columns.")
         for header in sorted(splits, key=lambda each: -len(each.names)):
             if reading.has_columns(header.names):
                 return _with_row_numbers(header, lines[number:])

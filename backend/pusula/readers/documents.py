@@ -9,6 +9,7 @@ from typing import Any
 
 from pusula import phrasing
 from pusula.errors import InputError
+from pusula.readers.limits import LARGEST_DOCUMENT, FileTooLargeError
 from pusula.readers.problems import quoted
 from pusula.readers.raw import RawRows
 from pusula.readers.reading import Reading
@@ -40,7 +41,14 @@ def read_json(blocks: Iterator[bytes], reading: Reading) -> Iterator[RawRows]:
     lines = [line[0] for line in islice(re.finditer(rb".*\S.*", start), _LINES_TRIED)]
     if len(lines) > 1 and not lines[0].lstrip().startswith(b"[") and any(map(_is_object, lines)):
         return _read_lines(chain([start], blocks), reading)
-    return _read_document(b"".join([start, *blocks]).decode(), reading)
+    whole = bytearray(start)
+    for block in blocks:
+        whole += block
+        if len(whole) > LARGEST_DOCUMENT:
+            raise FileTooLargeError(
+                f"{reading.name} is one JSON document of over {LARGEST_DOCUMENT >> 20} MiB. Save it as JSON Lines."
+            )
+    return _read_document(whole.decode(), reading)
 
 
 def _is_object(line: bytes) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.readers import delimited, documents, headerless, streams, trec, workbooks
+from pusula.readers import delimited, documents, headerless, streams, trec, unpacked, workbooks
 from pusula.readers.cells import Unfolder
 from pusula.readers.folders import with_partitions
 from pusula.readers.layouts import SCORES
@@ -39,7 +39,7 @@ def _flat(parts: Iterable[RawRows], reading: Reading) -> Iterator[RawRows]:
 
 def _as_stored(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
     can_rewind = file.seekable() and not streams.is_gzip(file)
-    later = streams.pieces(file, reading.name)
+    later = streams.pieces(file, reading)
     start = next(later, b"")
     if start.startswith((b"PAR1", *_WORKBOOKS)) and not reading.options.translate:
         if reading.options.columns and not (reading.options.shared or start.startswith(b"PAR1")):
@@ -95,10 +95,18 @@ def _parquet_rows(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
 
     try:
         parquet = pq.ParquetFile(file, pre_buffer=False)
+        if reading.options.most_mb:
+            unpacked.admit_parquet(file, parquet, reading)
         batches = parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-        yield from _arrow_columns((pa.Table.from_batches([batch]) for batch in batches), reading)
-    except pa.ArrowException as error:
+        yield from _arrow_columns(map(_checked, batches), reading)
+    except (pa.ArrowException, OSError, UnicodeError, KeyError) as error:
         raise InputError(f"{reading.name}: not a readable Parquet file ({error}).") from None
+
+
+def _checked(batch: pa.RecordBatch) -> pa.Table:
+    """Parquet's reader does not check that text is UTF-8."""
+    batch.validate(full=True)
+    return pa.Table.from_batches([batch])
 
 
 def arrow_rows(tables: Iterable[pa.Table], reading: Reading) -> Iterator[RawRows]:

@@ -70,6 +70,11 @@ class Layout:
     def with_column(self, column: Column) -> "Layout":
         return replace(self, columns=tuple(column if own.name == column.name else own for own in self.columns))
 
+    @property
+    def described(self) -> str:
+        """With brackets around the columns that may be left out."""
+        return ", ".join(each.name if each.required else f"[{each.name}]" for each in self.columns)
+
     def completed(self, table: pa.Table) -> pa.Table:
         """A table that has been read, with an empty column for each of ours that its input lacked."""
         for column in self.columns:

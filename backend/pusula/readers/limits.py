@@ -1,4 +1,4 @@
-"""Limits on records sent by HTTP. Each is far above real use, and a record past one costs no other."""
+"""Limits on files, and on records sent by HTTP. Each is far above real use, and a record past one costs no other."""
 
 import json
 import re
@@ -20,12 +20,19 @@ LARGEST_LIST = 16 << 20
 MOST_LISTED = 250_000
 LARGEST_LISTS = 128 << 20
 
+# For any file. A JSON document is read whole, and is often one line.
+LONGEST_LINE = 16 << 20
+LARGEST_DOCUMENT = 512 << 20
+MOST_COLUMNS = 16_384
+# What the lists of one part of a file may grow to.
+LARGEST_PART = 1 << 30
+
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\]}]', re.DOTALL)
 _CUT_BELOW = 4 * DEEPEST
 
 
-class BatchTooLargeError(TooLargeError):
-    """No one record is at fault."""
+class FileTooLargeError(TooLargeError):
+    """No one record of the file or the batch is at fault."""
 
 
 class Batch:
@@ -47,7 +54,7 @@ class Batch:
             raise InputError(f"the fields, repeated for each of the items, are over {LARGEST_LIST >> 20} MiB.")
         self._items, self._bytes = self._items + items, self._bytes + size
         if self._items > MOST_LISTED or self._bytes > LARGEST_LISTS:
-            raise BatchTooLargeError(
+            raise FileTooLargeError(
                 f"The batch's lists come to over {MOST_LISTED:,} impressions or {LARGEST_LISTS >> 20} MiB. "
                 "Send less at a time."
             )

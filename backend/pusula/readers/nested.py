@@ -27,11 +27,11 @@ _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _LONGEST_LITERAL = 1_000_000
 
 
-def flat_rows(record: Record, reading: Reading, admit: Callable[[Record], None] | None = None) -> list[Record]:
+def flat_rows(record: Record, reading: Reading, admit: Callable[[Record], None]) -> list[Record]:
     """`admit` sees each list, as `items`, before it is taken apart."""
     renames = reading.options.renames
     paths = {ours: theirs for ours, theirs in renames.items() if "." in theirs and theirs not in record}
-    return [row for each in _along_paths(record, paths, reading) for row in _item_by_item(each, reading, admit)]
+    return [row for each in _along_paths(record, paths, reading, admit) for row in _item_by_item(each, reading, admit)]
 
 
 def from_cell(cell: object, *, of_ids: bool = False) -> object:
@@ -56,7 +56,9 @@ def from_cell(cell: object, *, of_ids: bool = False) -> object:
     return (re.split(_APART, text) if text else []) if of_ids else cell
 
 
-def _along_paths(record: Record, paths: Mapping[str, str], reading: Reading) -> Iterator[Record]:
+def _along_paths(
+    record: Record, paths: Mapping[str, str], reading: Reading, admit: Callable[[Record], None]
+) -> Iterator[Record]:
     lists: dict[str, list[Any]] = {}
     found, below = {}, {}
     # A list of keys and values is one of items only if the items are its keys.
@@ -87,6 +89,7 @@ def _along_paths(record: Record, paths: Mapping[str, str], reading: Reading) -> 
     if ("item_id" in below or place == "items") and reading.layout.listed and "type" not in below:
         yield {"items": rows} | shared
     else:
+        admit(shared | {"items": rows})
         yield from (shared | row for row in rows)
 
 
@@ -139,7 +142,7 @@ def _list_field(record: Record, reading: Reading) -> str | None:
     return None if place is None else lists[place]
 
 
-def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], None] | None) -> list[Record]:
+def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], None]) -> list[Record]:
     if (name := _list_field(record, reading)) is None:
         return [record]
     counted, renames, items = reading.layout.listed, reading.options.renames, record[name]
@@ -153,8 +156,7 @@ def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], No
         if not items:
             # An empty list shows no item, and must not count as an impression. It still enrols its user.
             return [shared | dict.fromkeys(kinds, "exposure")]
-    if admit:
-        admit(shared | {"items": items})
+    admit(shared | {"items": items})
     if not items and counted == "grade":
         return [shared | {item_id: NO_ITEM}]
     if isinstance(items, dict):

@@ -6,7 +6,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from pusula.errors import InputError
 from pusula.readers.layouts import EVENTS
+from pusula.readers.limits import LONGEST_OWN, check_length
 from pusula.readers.raw import Message
 
 Fields = Mapping[str, Any]
@@ -77,8 +79,14 @@ class SegmentTranslator(Translator):
             return Message(sent, fault=NOT_AN_OBJECT)
         kind, properties = sent.get("type"), sent.get("properties") or {}
         if kind in ("identify", "alias", "group"):
-            if kind != "group":
-                self._join(sent.get("anonymousId" if kind == "identify" else "previousId"), sent.get("userId"))
+            names = () if kind == "group" else ("anonymousId" if kind == "identify" else "previousId", "userId")
+            try:
+                for name in names:
+                    check_length(name, str(sent.get(name)), LONGEST_OWN)
+            except InputError as error:
+                return Message(sent, fault=str(error))
+            if names:
+                self._join(*map(sent.get, names))
             return Message(sent)
         if kind not in ("track", "page", "screen"):
             return Message(sent, fault="type must be track, page, screen, identify, alias or group.")

@@ -50,6 +50,8 @@ class ReadOptions:
     types: Mapping[str, str] = field(default_factory=dict)
     # For JSON whose objects are in another protocol.
     translate: Callable[[object], Message] | None = None
+    # For an upload: how large it may become once it is unpacked, in MiB.
+    most_mb: int | None = None
     # Filled in as files are read: the renames that found their column.
     applied: set[str] = field(default_factory=set, compare=False)
     # And those of the ignored columns that were there.

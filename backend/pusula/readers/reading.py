@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pusula.errors import InputError
 from pusula.readers.layouts import Layout
+from pusula.readers.limits import FileTooLargeError
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
 
@@ -22,6 +23,17 @@ class Reading:
     as_written: bool = False
     # From the `name=value` folders above the file.
     partitions: Mapping[str, str | None] = field(default_factory=dict)
+
+    # Bytes so far, by the way in which the file has grown.
+    _grown: Counter[str] = field(default_factory=Counter)
+
+    def grow(self, size: int, once: str) -> None:
+        """Count bytes against an upload's limit. `once` says what made them, as in "it is unpacked"."""
+        self._grown[once] += size
+        if (most := self.options.most_mb) and self._grown[once] > most << 20:
+            raise FileTooLargeError(
+                f"{self.name} is over {most:,} MiB once {once}. Send less at a time, or raise PUSULA_UPLOAD_MB."
+            )
 
     def has_columns(self, header: list[str]) -> bool:
         """With its lists and nested fields taken apart."""

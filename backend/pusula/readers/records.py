@@ -16,7 +16,7 @@ from pusula.readers.raw import Message, RawRows
 from pusula.readers.reading import Reading
 from pusula.readers.values import spelled
 
-_MOST_COLUMNS = 2000
+_MOST_COLUMNS, _MOST_EMPTY_CELLS = 2000, 30_000_000
 _NESTED = frozenset((list, dict))
 _NOT_UNICODE = "the text is not valid Unicode."
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -29,6 +29,23 @@ class _Shape:
 
     rows: list[int] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
+
+
+class _Lists:
+    """Counts what a file's lists grow to, since a list's other fields are repeated with each of its items."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._bytes = reading, 0
+
+    def admit(self, record: dict[str, Any]) -> None:
+        size = len(record["items"]) * sum(len(str(value)) + 1 for name, value in record.items() if name != "items")
+        self._bytes += size
+        self._reading.grow(size, "each item of its lists is a row")
+        if self._bytes > limits.LARGEST_PART:
+            raise limits.FileTooLargeError(
+                f"{self._reading.name}: the fields beside its lists are too long to repeat for every item. "
+                "Leave the long ones out of the file."
+            )
 
 
 def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, sent: bool = False) -> RawRows:
@@ -47,6 +64,7 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
 
     columns: dict[str, list[str | None]] = {}
     others: list[str | None] = [None] * len(lines)
+    most_cells = _MOST_EMPTY_CELLS + 10 * sum(len(fields) * len(shape.rows) for fields, shape in shapes.items())
     good = np.ones(len(lines), np.bool_)
     for fields, shape in shapes.items():
         own, other, faults = _columns(fields, shape.records, reading, sent)
@@ -61,6 +79,10 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
             _scatter(cells, shape.rows, columns[name])
         if len(columns) > _MOST_COLUMNS:
             raise InputError(f"{reading.name}: its records have more than {_MOST_COLUMNS:,} different fields.")
+        if len(columns) * len(lines) > most_cells:
+            raise limits.FileTooLargeError(
+                f"{reading.name}: its records have {len(columns):,} fields or more, and share few."
+            )
 
     def array(cells: list[str | None]) -> pa.Array:
         return pa.array(cells, pa.string()) if good.all() else pa.array(cells, pa.string()).filter(good)
@@ -72,7 +94,7 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
 
 
 def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) -> Iterator[tuple[int, dict[str, Any]]]:
-    translate, batch = reading.options.translate, limits.Batch()
+    translate, admit = reading.options.translate, limits.Batch().admit_list if sent else _Lists(reading).admit
     has_paths = any("." in theirs for theirs in reading.options.renames.values())
     for line, given in numbered:
         if type(given) is dict and not (translate or has_paths) and _NESTED.isdisjoint(map(type, given.values())):
@@ -86,8 +108,8 @@ def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) 
             for record in given.records if isinstance(given, Message) else [given]:
                 if not isinstance(record, dict):
                     raise InputError("expected an object with named fields.")
-                rows += flat_rows(record, reading, batch.admit_list if sent else None)
-        except limits.BatchTooLargeError:
+                rows += flat_rows(record, reading, admit)
+        except limits.FileTooLargeError:
             raise
         except InputError as error:
             content = given.sent if isinstance(given, Message) else given

@@ -13,6 +13,7 @@ import chardetng_py
 import numpy as np
 
 from pusula.errors import InputError
+from pusula.readers.limits import LARGEST_DOCUMENT, LONGEST_LINE, FileTooLargeError
 from pusula.readers.problems import quoted
 from pusula.readers.reading import Reading
 
@@ -28,6 +29,7 @@ _MARKS = {
 # The library uses the web's names, which stand for these larger sets.
 _WEB_NAMES = {"shift_jis": "cp932", "gbk": "gb18030", "euc_kr": "cp949", "big5": "cp950"}
 _SAMPLE_LINES = 5000
+_OPENS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 
 
 def count_lines(block: bytes) -> int:
@@ -38,13 +40,14 @@ def is_gzip(file: io.BufferedReader) -> bool:
     return file.peek(2)[:2] == b"\x1f\x8b"
 
 
-def pieces(file: io.BufferedReader, name: str) -> Iterator[bytes]:
+def pieces(file: io.BufferedReader, reading: Reading) -> Iterator[bytes]:
     stream = cast(BinaryIO, gzip.GzipFile(fileobj=file) if is_gzip(file) else file)
     try:
         while piece := stream.read(BLOCK_BYTES):
+            reading.grow(len(piece), "it is unpacked")
             yield piece
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{name}: the gzip data is cut short or damaged. Copy or export it again.") from None
+        raise InputError(f"{reading.name}: the gzip data is cut short or damaged. Copy or export it again.") from None
 
 
 def text_blocks(start: bytes, later: Iterator[bytes], reading: Reading) -> Iterator[bytes]:
@@ -58,7 +61,7 @@ def text_blocks(start: bytes, later: Iterator[bytes], reading: Reading) -> Itera
     if encoding and codecs.lookup(encoding).name != "utf-8":
         content, encoding = _decoded(content, encoding, reading.name), "utf-8"
     line = 1
-    for block in _whole_lines(content):
+    for block in _whole_lines(content, reading.name):
         block = block.removeprefix(codecs.BOM_UTF8) if line == 1 else block
         if not block.isascii():
             encoding = encoding or _encoding_of(block, reading)
@@ -74,7 +77,7 @@ def _encoding_of(block: bytes, reading: Reading) -> str:
         return "utf-8"
     encoding = codecs.lookup(chardetng_py.detect(b"\n".join(lines))).name
     encoding = _WEB_NAMES.get(encoding, encoding)
-    word = re.findall(r"\w*[^\x00-\x7f]\w*", lines[0].decode(encoding, "replace"))[0]
+    word = next(re.finditer(r"\w{0,30}[^\x00-\x7f]\w*|$", lines[0].decode(encoding, "replace")))[0]
     reading.notes.append(
         f"{reading.name} is not UTF-8 and was read as {encoding}, which gives {quoted(word)}. "
         "If that is wrong, pass --encoding."
@@ -94,14 +97,20 @@ def _decoded(content: Iterator[bytes], encoding: str, name: str) -> Iterator[byt
     return map(decode, chain(content, [b""]))
 
 
-def _whole_lines(content: Iterator[bytes]) -> Iterator[bytes]:
+def _whole_lines(content: Iterator[bytes], name: str) -> Iterator[bytes]:
     rest: list[bytes] = []
+    longest = 0
     for piece in content:
+        longest = longest or (LARGEST_DOCUMENT if _OPENS_JSON.match(piece) else LONGEST_LINE)
         # A final carriage return waits, in case its newline opens the next piece.
         if cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
             yield _newlines(b"".join([*rest, memoryview(piece)[:cut]]))
             rest = []
         rest.append(piece[cut:])
+        if sum(map(len, rest)) > longest:
+            raise FileTooLargeError(
+                f"{name} has a line of over {longest >> 20} MiB. Put each row on a line of its own."
+            )
     # Old Windows programs end a file with Ctrl-Z.
     if last := b"".join(rest).removesuffix(b"\x1a"):
         yield _newlines(last + b"\n")

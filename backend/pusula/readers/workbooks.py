@@ -1,7 +1,9 @@
 """Spreadsheets. A workbook's table is on the one sheet that has the columns."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -14,6 +16,7 @@ from pusula.readers.layouts import fold
 from pusula.readers.problems import quoted
 from pusula.readers.raw import RawRows
 from pusula.readers.reading import Reading
+from pusula.readers.unpacked import admit_workbook
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -33,23 +36,33 @@ class _Table:
 
 
 def read_workbook(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
-    from python_calamine import CalamineError, CalamineWorkbook, PasswordError
+    from python_calamine import CalamineWorkbook, PasswordError
 
     try:
+        admit_workbook(file, reading)
+        file.seek(0)
         table = _choose(CalamineWorkbook.from_filelike(file), reading)
         rows = _unmerged(table.sheet)
+    except InputError:
+        raise
     except PasswordError:
         raise InputError(f"{reading.name} is protected by a password. Save a copy without one.") from None
-    except CalamineError as error:
+    except BaseException as error:
+        # A damaged archive raises errors of many kinds, and a panic in Calamine is not even an Exception.
+        if isinstance(error, KeyboardInterrupt | SystemExit | MemoryError):
+            raise
         raise InputError(
             f"{reading.name} is not a readable workbook ({error}). If it is a zip archive, unpack it first."
         ) from None
     reading.problems.units[reading.name] = "row"
     # Numbers stand beside text that --decimal applies to, so they are written the same way.
     point = "," if reading.options.decimal == "comma" else "."
-    for first in range(table.header_row, len(rows) + 1, _ROWS_AT_ONCE):
-        texts = ([_text(cell, point) for cell in row] for row in rows[first : first + _ROWS_AT_ONCE])
-        kept = {number: row for number, row in enumerate(texts, first + 1) if any(row) and row != table.header}
+    below = [number for number in rows if number > table.header_row]
+    for first in range(0, len(below) + 1, _ROWS_AT_ONCE):
+        texts = (
+            (number, [_text(cell, point) for cell in rows[number]]) for number in below[first : first + _ROWS_AT_ONCE]
+        )
+        kept = {number: row for number, row in texts if any(row) and row != table.header}
         columns = [pa.array([row[place] for row in kept.values()], pa.string()) for place in range(len(table.header))]
         yield RawRows(table.header, columns, np.array(list(kept), np.int64), "local")
 
@@ -89,19 +102,30 @@ def _choose(book: "CalamineWorkbook", reading: Reading) -> _Table:
 def _table(sheet: "CalamineSheet", reading: Reading) -> _Table | None:
     if sheet.start is None:
         return None
-    top = sheet.to_python(skip_empty_area=False, nrows=sheet.start[0] + TITLE_LINES)
-    rows = {number: cells for number, row in enumerate(top, 1) if any(cells := [_text(cell, ".") for cell in row])}
+    top = _filled(sheet, sheet.start[0] + TITLE_LINES)
+    rows = {number: cells for number, row in top.items() if any(cells := [_text(cell, ".") for cell in row])}
     found = next((number for number, cells in rows.items() if reading.has_columns(cells)), None)
     number = found or (list(rows)[reading.likeliest(list(rows.values()))] if rows else None)
     return _Table(sheet, rows[number], number, found is not None) if number else None
 
 
-def _unmerged(sheet: "CalamineSheet") -> list[list[Any]]:
+def _filled(sheet: "CalamineSheet", last: int | None = None) -> dict[int, list[Any]]:
+    """The rows that are not empty, by their number, and from column A."""
+    margin = [""] * (sheet.start or (0, 0))[1]
+    rows = enumerate(islice(sheet.iter_rows(), last), 1)
+    return {number: [*margin, *row] for number, row in rows if row.count("") < len(row)}
+
+
+def _unmerged(sheet: "CalamineSheet") -> dict[int, list[Any]]:
     """A cell that is merged down over several rows belongs to each of them."""
-    rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
-        for row in rows[top + 1 : bottom + 1]:
-            row[left : left + 1] = rows[top][left : left + 1]
+    rows, reached = _filled(sheet), dict[int, int]()
+    numbers = list(rows)
+    for (top, left), (bottom, _) in sorted(sheet.merged_cell_ranges or []):
+        # Ranges that overlap are a fault of the file, and would cost time without end.
+        if top + 1 in rows and top >= reached.get(left, 0):
+            reached[left] = bottom + 1
+            for number in numbers[bisect_right(numbers, top + 1) : bisect_right(numbers, bottom + 1)]:
+                rows[number][left : left + 1] = rows[top + 1][left : left + 1]
     return rows
 
 
@@ -109,7 +133,7 @@ def _text(cell: object, point: str) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, int | float):
-        if abs(cell) >= _EXACT_BELOW:
+        if not abs(cell) < _EXACT_BELOW:
             return f"{cell:.15e}"
         return str(int(cell)) if cell == int(cell) else repr(cell).replace(".", point)
     return str(cell).strip()

@@ -67,10 +67,17 @@ def from_file(path: Path, options: ReadOptions, trained_until: datetime | None) 
     reader = Reader(layouts.POLICY, path.name, options)
     try:
         return Candidate(_checked(read_whole(reader, path), reader), trained_until)
-    except InputError:
+    except InputError as error:
         if reader.theirs:
             raise
-    table = read_whole(reader := Reader(layouts.RUN, path.name, options), path)
+        as_policy = error
+    reader = Reader(layouts.RUN, path.name, options)
+    try:
+        table = read_whole(reader, path)
+    except InputError as error:
+        if reader.theirs or str(error) == str(as_policy):
+            raise
+        raise InputError(f"As a run: {error}\nAs a policy: {as_policy}") from None
     run = build_run(table, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
     return Candidate.of(run, trained_until, " ".join(reader.notes) or None)

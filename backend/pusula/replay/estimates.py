@@ -43,7 +43,7 @@ class ByPropensity:
         reason = _too_few(effective)
         if not reason and not _WEIGHT_BOUNDS[0] <= mean_weight <= _WEIGHT_BOUNDS[1]:
             reason = (
-                f"The mean weight is {mean_weight:.2f}, where about 1 is due. The candidate shows items where the log "
+                f"The mean weight is {mean_weight:.2f}, and should be about 1. The candidate shows items where the log "
                 "never could, or the propensities are wrong."
             )
         reason = reason or (None if error else "Too few users differ in their clicks to give an interval.")

@@ -1,5 +1,6 @@
 """A replay, as `pusula replay --json` and the API give it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -28,6 +29,8 @@ class Estimate:
 
     @property
     def figure(self) -> str:
+        if self.range and _rate(self.range[0]) == _rate(self.range[1]):
+            return f"about {_rate(self.range[0])}"
         if self.range:
             return f"between {_rate(self.range[0])} and {_rate(self.range[1])}"
         return _rate(self.ctr) + (f" ({_rate(self.ci[0])} to {_rate(self.ci[1])})" if self.ci else "")
@@ -68,6 +71,8 @@ class Replay:
     runs: dict[str, Estimate]
     comparisons: list[Contest]
     notes: list[str]
+    # The most active first. They count unless they are excluded.
+    likely_bots: Sequence[str] = ()
 
 
 def _rate(rate: float | None) -> str:

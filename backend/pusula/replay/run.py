@@ -6,19 +6,24 @@ from datetime import datetime
 from typing import Literal
 
 from pusula import phrasing
+from pusula.analysis.expired import period_notes
 from pusula.analysis.query_kind import are_users
 from pusula.engine import replay as engine
 from pusula.engine.attribution import LOOK_BACK
+from pusula.engine.bots import bots_shown
+from pusula.engine.cohort import enrol
 from pusula.engine.log import Log, open_log
 from pusula.engine.replay import Looks
 from pusula.engine.scope import Scope
+from pusula.engine.window import Window
 from pusula.errors import InputError, suggestion
+from pusula.experiments.filters import Filter
 from pusula.replay.candidates import Candidate
 from pusula.replay.estimates import FEWEST_CLICKS, ByPosition, ByPropensity, contests
 from pusula.replay.result import Estimate, Replay
 from pusula.sources.source import CLOCK_SKEW, EARLIEST
 from pusula.sources.sql import Session, one_row, table, text
-from pusula.store import properties
+from pusula.store import expiry, properties
 from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
 
@@ -26,6 +31,16 @@ MOST_RUNS = 30
 # The click rate at a position mixes the chance of a look with the appeal of what is put there. These powers of it
 # stand for a chance of a look that explains all of its fall, half of it, and a quarter.
 _POWERS = (1, 0.5, 0.25)
+# If the lower half of a list gets this share of the upper half's clicks, its appeal may rise as the looks fall.
+_HARDLY_FALLS = 0.75
+_GUESSED = (
+    "The chance of a look at each position is guessed from its click rate. That assumes that the logged lists have the "
+    "more appealing items first."
+)
+_FLAT = (
+    "The click rate hardly falls with position, so it does not show how far down users look. The ranges also allow for "
+    "a chance of 1/position. To narrow them, measure that chance by randomising the order."
+)
 _DEEPEST = 1000
 _MOST_FAULTY = 0.01
 _RANGE = (
@@ -46,6 +61,8 @@ class Request:
     # Leave out those that name another model, if any names this one.
     model: str | None = None
     use_propensities: bool = True
+    # Users who match any of these do not count.
+    excluded: Sequence[Filter] = ()
     # Measured by randomising the order.
     looks: Looks = field(default_factory=dict)
 
@@ -58,10 +75,11 @@ def replay(workspace: Workspace, candidates: Mapping[str, Candidate], request: R
     def read(session: Session) -> Replay:
         with workspace.snapshot(session) as snapshot:
             simulated = properties.is_simulated(snapshot.connection)
+            gone = period_notes(expiry.lost_days(snapshot.connection), start, end)
             # The last lists' clicks come after them.
-            log = open_log(snapshot, start - CLOCK_SKEW, end + LOOK_BACK)
+            log = open_log(snapshot, start - CLOCK_SKEW, end + LOOK_BACK, attributes=bool(request.excluded))
         found = replay_log(log, candidates, request)
-        return replace(found, simulated=simulated, notes=[*found.notes, *snapshot.notes])
+        return replace(found, simulated=simulated, notes=[*found.notes, *snapshot.notes, *gone])
 
     return workspace.reading(read)
 
@@ -72,8 +90,29 @@ def replay_log(log: Log, candidates: Mapping[str, Candidate], request: Request, 
     logged = _surfaces(log.session, shown)
     for name in (name for name in scope.surfaces or () if name not in logged):
         raise InputError(f'No impression of this period is on the surface "{name}".{suggestion(name, logged)}')
-    chosen = f"(SELECT * FROM {shown} WHERE {scope.condition})"
-    return replay_impressions(log.session, chosen, candidates, request, among_runs=among_runs)
+    counted, notes = _counted_users(log, request)
+    chosen = f"(SELECT * FROM {shown} WHERE ({scope.condition}) AND {counted})"
+    found = replay_impressions(log.session, chosen, candidates, request, among_runs=among_runs)
+    if (bots := bots_shown(log, _period(request)[0], chosen)).users:
+        notes.append(
+            f"{phrasing.count(bots.users, 'user looks like a bot', 'users look like bots')}, with "
+            f"{phrasing.percent(bots.share_of_events)} of these impressions and clicks. "
+            "They count unless you exclude them."
+        )
+    return replace(found, notes=[*notes, *found.notes], likely_bots=bots.ids)
+
+
+def _counted_users(log: Log, request: Request) -> tuple[str, list[str]]:
+    """SQL for an impression of a user who is not excluded, and a note on the others."""
+    if not request.excluded:
+        return "true", []
+    cohort = enrol(log, Window(None, ["everyone"], *_period(request), 0, excluded_users=request.excluded))
+    for name in cohort.enrolment.unknown_properties:
+        raise InputError(
+            f'No user has the property "{name}" to exclude by.{suggestion(name, cohort.properties.names())}'
+        )
+    note = f"{phrasing.count(cohort.enrolment.excluded.total(), 'user is', 'users are')} excluded."
+    return f"user_key IN (SELECT user_key FROM {cohort.named} WHERE arm IS NOT NULL)", [note]
 
 
 def replay_impressions(
@@ -104,7 +143,9 @@ def replay_impressions(
     runs = {}
     for place, (name, candidate) in enumerate(candidates.items()):
         listed = sample.count(engine.has_list(policies[name], column)) if name in of_queries else impressions
-        runs[name] = _guarded(estimator.estimate(place), candidate, first, 1 - listed / impressions, fault)
+        estimate = estimator.estimate(place)
+        misfit = None if estimate.usable else _misfit(sample, policies[name])
+        runs[name] = _guarded(estimate, candidate, first, 1 - listed / impressions, fault or misfit)
     surfaces = _surfaces(session, sample.rows)
     return Replay(
         simulated=False,
@@ -185,7 +226,29 @@ def _guesses(sample: _Sample, measured: Looks) -> list[Looks]:
     filled = {1: known[min(known)]}
     for position in range(2, max(rates) + 1):
         filled[position] = known.get(position, filled[position - 1])
-    return [filled] if measured else [{position: rate**power for position, rate in filled.items()} for power in _POWERS]
+    if measured:
+        return [filled]
+    guesses: list[Looks]
+    guesses, half = (
+        [{position: rate**power for position, rate in filled.items()} for power in _POWERS],
+        len(filled) // 2,
+    )
+    in_order = list(filled.values())
+    if half and sum(in_order[-half:]) >= _HARDLY_FALLS * sum(in_order[:half]) > 0:
+        sample.notes.append(_FLAT)
+        return [*guesses, {position: 1 / position for position in filled}]
+    sample.notes.append(_GUESSED)
+    return guesses
+
+
+def _misfit(sample: _Sample, policy: str) -> str | None:
+    """A plainer cause for an estimate that failed a guard."""
+    if not sample.count(f"item_id IN (SELECT item_id FROM {policy})"):
+        return "None of its items is in the log. Check that both write item ids in the same way."
+    (depth,) = one_row(sample.session, f"SELECT max(position) FROM {policy}")
+    if sample.has_propensities and (below := sample.count(f"position > {depth}") / sample.count()) > 0.1:
+        return f"Its lists end at position {depth}, and {phrasing.percent(below)} of the impressions are below that."
+    return None
 
 
 def _guarded(estimate: Estimate, candidate: Candidate, first: int, unlisted: float, fault: str | None) -> Estimate:

@@ -10,16 +10,18 @@ import sqlalchemy as sa
 from pusula.agreement.track_record import Record
 from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
 from pusula.analysis import stored
+from pusula.analysis.expired import period_notes
 from pusula.analysis.forecasts import Shrunk, expectations
 from pusula.analysis.result import Analysis
 from pusula.analysis.run import analysis_as_of
 from pusula.analysis.track_record import read_observations, records_of
-from pusula.errors import BusyError, InputError
+from pusula.errors import BusyError, ConflictError, InputError
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.reports.product import ProductWeeks, product_weeks
 from pusula.reports.subscribing import owners
 from pusula.reports.weeks import Week
-from pusula.store import datasets, experiments, imports, properties, reports
+from pusula.store import datasets, experiments, expiry, imports, properties, reports
+from pusula.times import to_micros
 from pusula.workspace import Workspace
 
 # For this long after its end, an experiment with no decision is still reported in full, and raises alerts.
@@ -67,6 +69,8 @@ class Gathered:
 def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     as_of, standings, forgotten = min(week.end, now), [], []
     with workspace.database.read() as connection:
+        if has_expired(connection, week):
+            raise ConflictError(f"No report for {week} can be written, since events that it needs have expired.")
         every = [(each, *_span(connection, each)) for each in experiments.every(connection)]
         listings = stored.listings(connection, now)
         verdicts, followed = (
@@ -107,6 +111,11 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     return Gathered(
         week, as_of, simulated, standings, forgotten, set_aside, records, product_weeks(workspace, week, as_of), known
     )
+
+
+def has_expired(connection: sa.Connection, week: Week) -> bool:
+    """The product's figures also read the two weeks before."""
+    return bool(period_notes(expiry.lost_days(connection), to_micros(week.shifted(-2).start), to_micros(week.end)))
 
 
 def _span(connection: sa.Connection, experiment: Experiment) -> tuple[datetime | None, datetime | None]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from pusula.reports import formats
-from pusula.reports.gathering import Gathered, gather
+from pusula.reports.gathering import Gathered, gather, has_expired
 from pusula.reports.weekly import Weekly
 from pusula.reports.weeks import Week
 from pusula.store import deliveries, reports, subscriptions
@@ -12,7 +12,13 @@ from pusula.workspace import Workspace
 
 
 def write_report(workspace: Workspace, week: Week, owner: str | None, now: datetime) -> Edition:
-    """From today's data. It is archived if the week is over and its report has not been issued."""
+    """From today's data. It is archived if the week is over and its report has not been issued.
+
+    Once its events have expired, it is the archived one.
+    """
+    with workspace.database.read() as connection:
+        if has_expired(connection, week) and (archived := reports.edition(connection, str(week), owner)):
+            return archived
     edition = _edition(workspace, gather(workspace, week, now), owner)
     with workspace.database.write(reports.LOCK) as connection:
         if week.end <= now and str(week) not in reports.issued_weeks(connection):

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
+SHORTEST_RETENTION, LONGEST_RETENTION = 30, 10_000
 _ANY_CASE = BeforeValidator(lambda text: str(text).lower())
 
 
@@ -19,6 +20,12 @@ def _without_zone(clock: time) -> time:
 
 class JobSettings(BaseModel):
     worker_seconds: float = Field(10, ge=0.1, le=86_400, description="How often the worker looks for new data.")
+    retention_days: int | None = Field(
+        None,
+        ge=SHORTEST_RETENTION,
+        le=LONGEST_RETENTION,
+        description="The worker expires events that are older than this many days. By default none expire.",
+    )
     report_timezone: ZoneInfo = Field(
         ZoneInfo("UTC"), description="The zone of the report's weeks and of its schedule, such as Europe/Istanbul."
     )

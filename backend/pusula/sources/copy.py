@@ -30,7 +30,7 @@ from pusula.store.batches import Span
 from pusula.store.database import Database
 from pusula.store.datasets import Dataset
 from pusula.store.erasure import Erasure
-from pusula.times import HOUR, from_micros, time_zone
+from pusula.times import DAY, HOUR, from_micros, time_zone
 
 _ROWS_AT_ONCE = 250_000
 
@@ -84,6 +84,14 @@ _FEEDS = {
     ),
     "aliases": _Feed(tables.aliases, ("anonymous_id", "user_id", "since"), lambda rows: f"SELECT * FROM {rows}"),
 }
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Those of the copied batches, on either side of a removal from the database."""
+
+    before: dict[int, str]
+    after: dict[int, str]
 
 
 class EarlyCopy:
@@ -183,29 +191,49 @@ class ColumnarCopy:
                 with suppress(OSError), self.lock(seconds=5):
                     self._adopt(early.pieces, early.span)
 
-    def erase(self, session: Session, before: dict[int, str], after: dict[int, str], erased: Erasure) -> None:
-        """Take a user out, rewriting only the files that have them. The caller has held the lock since `before`.
-
-        `before` and `after` are the tokens of `copied_batches` on either side of the erasure.
-        """
+    def erase(self, session: Session, tokens: Tokens, erased: Erasure) -> None:
+        """Take a user out, rewriting only the files that have them."""
         for name in ("datasets", "lake", "aliases"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
         ids = pa.array(list(erased.ids), pa.string())
-        for kind in ("events", "users"):
-            pieces = Pieces(self.folder / kind, session)
-            try:
-                _drop_stale(pieces, before)
-                touched = (p for p in pieces.manifest.pieces if not p.days or not erased.days.isdisjoint(p.days))
-                pieces.remove_rows(touched, lambda rows: pc.is_in(rows["user_id"], ids))
-                spans = [replace(span, token=after[span.stop]) for span in pieces.manifest.spans]
-                pieces.manifest = replace(pieces.manifest, spans=spans)
-                pieces.save()
-            except (cache.CacheChangedError, OSError):
-                shutil.rmtree(pieces.folder)
 
-    def copied_batches(self, session: Session) -> list[int]:
+        def remove(pieces: Pieces) -> None:
+            touched = (p for p in pieces.manifest.pieces if not p.days or not erased.days.isdisjoint(p.days))
+            pieces.remove_rows(touched, lambda rows: pc.is_in(rows["user_id"], ids))
+
+        for kind in ("events", "users"):
+            self._follow(session, kind, tokens, remove)
+
+    def expire(self, session: Session, tokens: Tokens, day: int) -> None:
+        """Take out the events before a day, rewriting only the files that reach across it."""
+
+        def remove(pieces: Pieces) -> None:
+            pieces.forget([each for each in pieces.manifest.pieces if max(each.days) < day])
+            across = (each for each in pieces.manifest.pieces if min(each.days) < day)
+            pieces.remove_rows(across, lambda rows: pc.less(rows["timestamp"], day * DAY))
+
+        self._follow(session, "events", tokens, remove)
+
+    @contextmanager
+    def watching(self, session: Session, connection: sa.Connection) -> Iterator[Tokens]:
+        """Goes around a removal of rows from the database. Hold the lock until the copy has lost them too."""
         folders = (Pieces(self.folder / kind, session) for kind in ("events", "users"))
-        return [span.stop for pieces in folders for span in pieces.manifest.spans]
+        copied = [span.stop for pieces in folders for span in pieces.manifest.spans]
+        tokens = Tokens(batches.tokens(connection, copied), {})
+        yield tokens
+        tokens.after.update(batches.tokens(connection, copied))
+
+    def _follow(self, session: Session, kind: str, tokens: Tokens, remove: Callable[[Pieces], None]) -> None:
+        """Once it has lost what the database lost, the changed batches count as copied again."""
+        pieces = Pieces(self.folder / kind, session)
+        try:
+            _drop_stale(pieces, {stop: token for stop, token in tokens.before.items() if stop in tokens.after})
+            remove(pieces)
+            spans = [replace(span, token=tokens.after[span.stop]) for span in pieces.manifest.spans]
+            pieces.manifest = replace(pieces.manifest, spans=spans)
+            pieces.save()
+        except (cache.CacheChangedError, OSError):
+            shutil.rmtree(pieces.folder)
 
     def _adopt(self, early: Pieces, span: Span) -> None:
         with self._database.read() as connection, duckdb.connect() as session:

@@ -66,6 +66,13 @@ def mark_changed(connection: sa.Connection, import_id: int) -> None:
     connection.execute(batches.update().where(of_import(batches.c.id, import_id)).values(token=_new_token()))
 
 
+def keep_last(connection: sa.Connection, import_id: int) -> None:
+    """For an import that has no events left. A live product makes a batch with every request."""
+    own = of_import(batches.c.id, import_id)
+    last = sa.select(sa.func.max(batches.c.id)).where(own).scalar_subquery()
+    connection.execute(batches.delete().where(own, batches.c.id < last))
+
+
 def of_import(number: sa.ColumnElement[int], import_id: int) -> sa.ColumnElement[bool]:
     return _between(number, import_id * PER_IMPORT, (import_id + 1) * PER_IMPORT)
 

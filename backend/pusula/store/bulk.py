@@ -1,6 +1,7 @@
 """Move Arrow tables into and out of the database, past the cost of an object for each row."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -63,6 +64,13 @@ def driver_cursor(connection: sa.Connection) -> Iterator[Any]:
         if connection.dialect.is_disconnect(error, connection.connection, None):
             connection.invalidate()
         raise sa.exc.DBAPIError.instance(None, None, error, driver_error) from error
+
+
+def among(connection: sa.Connection, column: sa.ColumnElement[str], texts: Collection[str]) -> sa.ColumnElement[bool]:
+    """As one parameter, the texts can outnumber the parameters that a database takes."""
+    if connection.dialect.name == "sqlite":
+        return column.in_(sa.select(sa.func.json_each(json.dumps(list(texts))).table_valued("value")))
+    return column.in_(sa.select(sa.func.unnest(sa.literal(list(texts), sa.ARRAY(sa.Text)))))
 
 
 def quoted(names: list[str]) -> str:

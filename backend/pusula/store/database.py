@@ -36,7 +36,8 @@ class Database:
             with FileLock(f"{url.database}.lock"), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         else:
-            arguments = {"connect_timeout": 10, "client_encoding": "utf8"}
+            # Behind PgBouncer, the next transaction may have another connection, which lacks a prepared statement.
+            arguments = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
             self._engine = sa.create_engine(url, pool_pre_ping=True, connect_args=arguments, hide_parameters=True)
 
     def wait_briefly(self) -> None:

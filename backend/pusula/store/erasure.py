@@ -12,6 +12,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from pusula.store import batches, datasets, events, imports, results, tables
+from pusula.store.bulk import among
+
+# What may stand beside a field in a row that was set aside.
+_APART = r"""[\\"',;|\s}\]]"""
+# Beyond these, a search by the database for each id is slower than reading everything, or is refused.
+_MOST_SEARCHED, _LONGEST_SEARCHED = 20, 200
 
 
 @dataclass(frozen=True)
@@ -27,16 +33,19 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
     """Data sets filed under a name in `keep` are left alone."""
     c = tables.aliases.c
     # A shared device must stay shared, or all its events would become the remaining user's.
-    shared = tables.aliases.update().where(c.user_id.in_(ids), c.anonymous_id.not_in(ids))
-    for each in ids:
-        unnamed = shared.where(c.user_id == each).values(user_id=f"erased {secrets.token_hex(8)}")
+    is_theirs = among(connection, c.anonymous_id, ids)
+    for each in set(connection.scalars(sa.select(c.user_id).where(among(connection, c.user_id, ids), ~is_theirs))):
+        unnamed = tables.aliases.update().where(c.user_id == each, ~is_theirs)
+        unnamed = unnamed.values(user_id=f"erased {secrets.token_hex(8)}")
         for import_id in set(connection.scalars(unnamed.returning(c.import_id))):
             batches.mark_changed(connection, import_id)
     lost_events, days = events.remove_users(connection, ids)
     lost = {
         "events": lost_events,
-        "attribute values": _delete(connection, tables.user_attributes, tables.user_attributes.c.user_id.in_(ids)),
-        "joined ids": _delete(connection, tables.aliases, c.anonymous_id.in_(ids)),
+        "attribute values": _delete(
+            connection, tables.user_attributes, among(connection, tables.user_attributes.c.user_id, ids)
+        ),
+        "joined ids": _delete(connection, tables.aliases, is_theirs),
     }
     for what, by_import in lost.items():
         for import_id, rows in by_import.items():
@@ -66,17 +75,29 @@ def _from_set_aside_rows(connection: sa.Connection, ids: Collection[str]) -> int
     # These rows are kept as they were sent, so an accent may stand apart from its letter.
     forms = {form for each in ids for form in (each, unicodedata.normalize("NFD", each))}
     spellings = {spelled for each in forms for spelled in (each, json.dumps(each, ensure_ascii=False)[1:-1])}
-    either = "|".join(map(re.escape, spellings))
-    whole = re.compile(rf"""(?:^|["',;|\s])(?:{either})(?:$|[\\"',;|\s}}\]])""")
+    odd = [each for each in spellings if re.search(_APART, each)]
+    whole = re.compile(rf"(?:^|{_APART})(?:{'|'.join(map(re.escape, odd))})(?:$|{_APART})")
+
+    def is_theirs(content: str) -> bool:
+        return not spellings.isdisjoint(re.split(_APART, content)) or bool(odd and whole.search(content))
+
+    def names_them(cause: str) -> bool:
+        return not spellings.isdisjoint(cause.split('"')[1::2])
+
     removed = 0
-    for column, pattern in ((c.content, whole), (c.cause, re.compile(f'"(?:{either})"'))):
-        near = sa.or_(*(column.contains(spelled, autoescape=True) for spelled in spellings))
-        for text in connection.scalars(sa.select(column).where(near).distinct()).all():
-            if pattern.search(text):
-                for import_id, rows in _delete(connection, tables.set_aside_rows, column == text).items():
-                    imports.count(connection, import_id, 0, 0, set_aside=-rows)
-                    removed += rows
+    for column, holds in ((c.content, is_theirs), (c.cause, names_them)):
+        query = sa.select(column).where(_may_hold(column, spellings))
+        texts = set(filter(holds, connection.scalars(query, execution_options={"yield_per": 1000})))
+        for import_id, rows in _delete(connection, tables.set_aside_rows, among(connection, column, texts)).items():
+            imports.count(connection, import_id, 0, 0, set_aside=-rows)
+            removed += rows
     return removed
+
+
+def _may_hold(column: sa.ColumnElement[str], texts: Collection[str]) -> sa.ColumnElement[bool]:
+    if len(texts) > _MOST_SEARCHED:
+        return sa.true()
+    return sa.or_(*(column.contains(each[:_LONGEST_SEARCHED], autoescape=True) for each in texts))
 
 
 def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> Counter[str]:
@@ -85,7 +106,8 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
     c = tables.datasets.c
     for dataset_id, kind, name in connection.execute(sa.select(c.id, c.kind, c.name).where(c.kind != "items")).all():
         table = datasets.ROW_TABLES[kind]
-        theirs = (table.c.dataset_id == dataset_id) & table.c["user_id" if kind == "outcomes" else "query_id"].in_(ids)
+        whose = table.c["user_id" if kind == "outcomes" else "query_id"]
+        theirs = (table.c.dataset_id == dataset_id) & among(connection, whose, ids)
         if name not in keep and (rows := connection.execute(table.delete().where(theirs)).rowcount):
             connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
             removed[f"{'outcomes of' if kind == 'outcomes' else 'offline rows of'} {name}"] += rows
@@ -119,7 +141,8 @@ def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:
         return value
 
     c = tables.analyses.c
-    near = sa.or_(*(sa.cast(c.result, sa.Text).contains(json.dumps(each)[1:-1], autoescape=True) for each in ids))
+    near = _may_hold(sa.cast(c.result, sa.Text), [json.dumps(each)[1:-1] for each in ids])
     for analysis_id in connection.scalars(sa.select(c.id).where(near)).all():
         result = connection.scalar(sa.select(c.result).where(c.id == analysis_id))
-        connection.execute(tables.analyses.update().where(c.id == analysis_id).values(result=without(result)))
+        if (cleared := without(result)) != result:
+            connection.execute(tables.analyses.update().where(c.id == analysis_id).values(result=cleared))

@@ -1,7 +1,7 @@
 """Add events and remove them, keeping their keys, their counts by day and their repeats in step."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -82,7 +82,11 @@ def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
 
 def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> tuple[Counter[int], frozenset[int]]:
     """Returns how many events each import lost, and their days. No index leads from a user to events: it reads all."""
-    deleted = events.delete().where(events.c.user_id.in_(user_ids)).returning(events.c.id, events.c.timestamp)
+    deleted = (
+        events.delete()
+        .where(bulk.among(connection, events.c.user_id, user_ids))
+        .returning(events.c.id, events.c.timestamp)
+    )
     ids, times = np.array([tuple(row) for row in connection.execute(deleted)], np.int64).reshape(-1, 2).T
     if len(ids):
         connection.execute(tables.event_keys.delete().where(_among(tables.event_keys.c.event, ids.tolist())))
@@ -90,12 +94,36 @@ def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> tuple[
     for import_id in lost:
         _count_days(connection, import_id, times[ids // PER_IMPORT == import_id], -1)
     # A repeat is the same user's as the event that it repeats.
-    for repeat_id, _, rows in _repeats(connection, repeated_events.c.holder_id.in_(lost)):
-        kept = rows.filter(pc.invert(pc.is_in(rows["user_id"], pa.array(user_ids, pa.string()))))
-        if len(kept) < len(rows):
+    listed = pa.array(user_ids, pa.string())
+    _remove_repeats(connection, repeated_events.c.holder_id.in_(lost), lambda rows: pc.is_in(rows["user_id"], listed))
+    return lost, frozenset((times // DAY).tolist())
+
+
+def remove_before(connection: sa.Connection, day: int) -> dict[int, int]:
+    """Returns how many events each import lost. No index leads from an event to its key: it reads all the keys."""
+    c, keys, before = event_days.c, tables.event_keys, sa.literal(day * DAY, sa.BigInteger)
+    query = sa.select(c.import_id, sa.func.sum(c.events)).where(c.day < day).group_by(c.import_id)
+    lost = {import_id: int(count) for import_id, count in connection.execute(query)}
+    for import_id in lost:
+        connection.execute(
+            events.delete().where(batches.of_import(events.c.id, import_id), events.c.timestamp < before)
+        )
+    if lost:
+        is_theirs = _among(keys.c.event // sa.literal(PER_IMPORT, sa.BigInteger), list(lost))
+        connection.execute(keys.delete().where(is_theirs, ~sa.exists().where(events.c.id == keys.c.event)))
+        held = _among(repeated_events.c.holder_id, list(lost))
+        _remove_repeats(connection, held, lambda rows: pc.less(rows["timestamp"], day * DAY))
+    connection.execute(event_days.delete().where(c.day < day))
+    return lost
+
+
+def _remove_repeats(
+    connection: sa.Connection, which: sa.ColumnElement[bool], is_removed: Callable[[pa.Table], pa.Array]
+) -> None:
+    for repeat_id, _, rows in _repeats(connection, which):
+        if len(kept := rows.filter(pc.invert(is_removed(rows)))) < len(rows):
             change = repeated_events.update().values(parquet=_packed(kept)) if len(kept) else repeated_events.delete()
             connection.execute(change.where(repeated_events.c.id == repeat_id))
-    return lost, frozenset((times // DAY).tolist())
 
 
 def _repeats(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Iterator[tuple[int, int, pa.Table]]:

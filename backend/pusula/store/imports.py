@@ -45,6 +45,8 @@ class Import:
     notes: list[str] | None
     # When its latest batch came.
     received_at: datetime | None
+    # Its events that have expired. They are no longer among those `added`.
+    expired: int
 
     @property
     def is_versioned(self) -> bool:

@@ -1,6 +1,6 @@
 """The archive of weekly reports, and the alerts that have been raised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
@@ -97,6 +97,12 @@ def content(connection: sa.Connection, week: str, form: Format, owner: str | Non
         whose = f' on the experiments of "{owner}"' if owner else ""
         raise NotFoundError(f'The archive has no report for "{week}"{whose}. Make one with: pusula report --week WEEK')
     return found.encode() if isinstance(found, str) else found
+
+
+def edition(connection: sa.Connection, week: str, owner: str | None) -> Edition | None:
+    query = sa.select(*(reports.c[field.name] for field in fields(Edition))).where(_is(week, owner))
+    row = connection.execute(query).first()
+    return Edition(*row) if row else None
 
 
 def standings(connection: sa.Connection, week: str) -> dict[str, Any]:

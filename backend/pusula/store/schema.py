@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 # The newest migration. Knowing it here spares each start the loading of Alembic.
-HEAD = "0006"
+HEAD = "0007"
 
 
 def ensure_current(database: Database) -> None:

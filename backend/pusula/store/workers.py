@@ -28,3 +28,8 @@ def presence(connection: sa.Connection, now: datetime, host: str | None = None) 
     rows = [row for row in connection.execute(sa.select(workers)) if host in (None, row.host)]
     alive = sum(not row.stopped and now - row.seen_at < LEASE for row in rows)
     return Presence(alive, max((row.seen_at for row in rows), default=None))
+
+
+def mark_stopped(connection: sa.Connection, tag: str) -> None:
+    """For a worker that is known to have died. Its name ends with its tag."""
+    connection.execute(workers.update().where(workers.c.name.endswith(f" {tag}")).values(stopped=True))

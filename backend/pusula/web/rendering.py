@@ -20,7 +20,9 @@ from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headli
 from pusula.analysis import readings
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
+from pusula.store import workers
 from pusula.store.properties import is_simulated
+from pusula.times import utc_now
 from pusula.web import charts, notices, vega
 from pusula.web.tables import Table, export
 
@@ -63,6 +65,7 @@ _templates.globals |= {
     # Changes with the files, so that a browser never pairs new pages with old styles.
     "assets": digest("".join(path.read_text("utf-8") for path in sorted(STATIC.iterdir())))[:10],
     "simulated": False,
+    "presence": None,
     "refusal": None,
     "experiment": None,
 }
@@ -122,7 +125,8 @@ class _View:
 
     def show(self, template: str, *tables: Table, status: int = 200, **context: object) -> Response:
         with workspace_of(self.request).database.read() as connection:
-            simulated = is_simulated(connection)
+            simulated, presence = is_simulated(connection), workers.presence(connection, utc_now())
+        context |= {"presence": presence, "has_worker": presence.alive > 0}
         named = {table.name: table for table in tables}
         if self.export is None:
             return render(self.request, template, status, tables=named, simulated=simulated, page=self.page, **context)

@@ -16,6 +16,7 @@ from pusula_jobs.cli import (
     experiments,
     exploring,
     foresight,
+    importing,
     imports,
     jobs,
     offline,
@@ -46,7 +47,7 @@ for commands in (
     imports.erasure_app,
 ):
     app.add_typer(commands)
-app.add_typer(imports.app, name="import")
+app.add_typer(importing.app, name="import")
 app.add_typer(imports.record_app, name="imports")
 app.add_typer(sql_sources.app, name="source")
 app.add_typer(experiments.experiment_app, name="experiment")

@@ -1,4 +1,4 @@
-"""`pusula db ...`."""
+"""`pusula db ...` and `pusula expire`."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from pusula import phrasing
 from pusula.errors import InputError
+from pusula.times import utc_now
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.options import open_workspace
+from pusula_jobs.cli.options import AsJson, open_workspace
 
 app = typer.Typer()
 database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
@@ -59,3 +61,24 @@ def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOS
     terminal.say(
         f"Copied {rows:,} rows, and left the old database as it was. Now set PUSULA_DATABASE_URL to the new one."
     )
+
+
+@app.command()
+def expire(
+    days: Annotated[int | None, typer.Option(help="How many days to keep. By default PUSULA_RETENTION_DAYS.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove old events for good. Results, reports and the track record stay."""
+    from pusula import retention
+
+    with open_workspace() as workspace:
+        done = retention.expire(workspace, utc_now(), days, dry_run=dry_run)
+    if as_json:
+        terminal.print_typed(done)
+        return
+    terminal.say(done.describe())
+    terminal.bullets(each.describe() for each in done.spared)
+    if done.final:
+        verb = "would become" if dry_run else "are now"
+        terminal.say(f"These results {verb} final, and cannot be computed again: {phrasing.some(done.final, 20)}.")

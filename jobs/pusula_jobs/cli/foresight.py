@@ -1,5 +1,7 @@
 """`pusula forecast`, `shipped`, `replay` and `candidates`."""
 
+import shlex
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +16,7 @@ from pusula_jobs.cli.options import AsJson, open_workspace
 
 if TYPE_CHECKING:
     from pusula.choosing.result import Choices
+    from pusula.experiments.filters import Filter
     from pusula.replay.result import Replay
 
 app = typer.Typer()
@@ -21,6 +24,12 @@ app = typer.Typer()
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only before this time.")]
 OnlineMetric = Annotated[str, typer.Option("--online", metavar="METRIC", help="The online metric.")]
+
+
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CONDITION", help="Leave out users, as in traffic=bot or user_id=a,b. Repeat for more."),
+]
 
 
 class QueryColumn(StrEnum):
@@ -101,6 +110,8 @@ def replay(
     by_position: Annotated[
         bool, typer.Option("--by-position", help="Give ranges, even if events have propensities.")
     ] = False,
+    exclude: Exclude = None,
+    first_position: Annotated[int, typer.Option(min=0, max=1, help="The top position in a policy file.")] = 1,
     renames: options.Renames = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -118,12 +129,13 @@ def replay(
         until=options.time_or_none(until, "--until"),
         query=query.value if query else None,
         covered_only=covered_only,
+        excluded=_filters(exclude),
         use_propensities=not (by_position or propensities),
         looks=load_propensities(propensities) if propensities else {},
     )
     if len(set(runs)) < len(runs):
         raise InputError("A run is given twice.")
-    reading = options.reading(renames, encoding, decimal)
+    reading = replace(options.reading(renames, encoding, decimal), first_position=first_position)
     trained, short = options.time_or_none(trained_until, "--trained-until"), [Path(each).name for each in runs]
     with open_workspace() as workspace:
         candidates = {
@@ -150,17 +162,30 @@ def candidates(
         str | None, typer.Option(metavar="METRIC", help="The offline metric; nDCG@10 by default.")
     ] = None,
     online: Annotated[str | None, typer.Option(metavar="METRIC", help="The online metric; ctr by default.")] = None,
+    exclude: Exclude = None,
     as_json: AsJson = False,
 ) -> None:
     """Which of a ground truth's runs to test next, and what speaks against each."""
     from pusula.choosing.boards import compare_candidates, saved_setup
 
-    given = {"production": production, "surface": surface, "offline_metric": offline, "online_metric": online}
+    given: dict[str, object] = {
+        "production": production,
+        "surface": surface,
+        "offline_metric": offline,
+        "online_metric": online,
+    }
+    given |= {"exclude": _filters(exclude)}
     with open_workspace() as workspace:
         with workspace.database.read() as connection:
             setup = saved_setup(connection, truth).model_copy(update={name: v for name, v in given.items() if v})
         found = compare_candidates(workspace, setup, utc_now())
     (terminal.print_typed if as_json else _show_choices)(found)
+
+
+def _filters(conditions: list[str] | None) -> list["Filter"]:
+    from pusula.experiments.filters import parse_filter
+
+    return [parse_filter([each]) for each in conditions or () if each.strip()]
 
 
 def _begin(simulated: bool, *lines: str) -> None:
@@ -169,6 +194,8 @@ def _begin(simulated: bool, *lines: str) -> None:
 
 
 def _show_replay(found: "Replay") -> None:
+    from pusula.experiments.filters import joined
+
     _begin(
         found.simulated, *(f"Do not rely on the figure for {n}. {e.reason}" for n, e in found.runs.items() if e.reason)
     )
@@ -183,6 +210,10 @@ def _show_replay(found: "Replay") -> None:
         f"{phrasing.moment(found.start)} to {phrasing.moment(found.end)}. {found.logged_ctr:.2%} were clicked."
     )
     terminal.bullets(found.notes)
+    if found.likely_bots:
+        terminal.say(
+            f"To exclude the likely bots, add: --exclude {shlex.quote(f'user_id={joined(found.likely_bots)}')}"
+        )
 
 
 def _show_choices(found: "Choices") -> None:

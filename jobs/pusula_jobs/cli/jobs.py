@@ -1,7 +1,9 @@
 """`pusula worker` and `pusula job ...`."""
 
+import os
 import socket
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,6 +28,7 @@ def worker(
     once: Annotated[bool, typer.Option("--once", help="Do what is due, then stop.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless a worker on this host is alive.")] = False,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
+    while_locked: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run the scheduled jobs: analyses, leaderboards, the track record, alerts and the weekly report."""
     if once and check:
@@ -35,13 +38,16 @@ def worker(
             _check(workspace)
             return
         from pusula_jobs import logs
+        from pusula_jobs.supervisor import is_released
         from pusula_jobs.worker import run_once, run_until_stopped
 
         with logs.written(workspace.settings):
             if once:
                 terminal.say(f"Jobs run: {run_once(workspace)}.")
+            elif while_locked:
+                run_until_stopped(workspace, lambda: is_released(while_locked), while_locked.stem)
             else:
-                run_until_stopped(workspace, parent)
+                run_until_stopped(workspace, lambda: parent not in (None, os.getppid()))
 
 
 def _check(workspace: "Workspace") -> None:

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
@@ -10,6 +10,7 @@ import typer
 
 from pusula.errors import InputError
 from pusula.times import parse_time
+from pusula.typed_pairs import renames_of
 
 if TYPE_CHECKING:
     from pusula.readers.raw import ReadOptions
@@ -36,10 +37,10 @@ Decimal = Annotated[
     Mark | None, typer.Option(metavar="point|comma", help="The decimal mark, where 1,250 leaves doubt.")
 ]
 Columns = Annotated[
-    str | None, typer.Option(metavar="A,B,C", help="The columns of a file with no header. - passes over one.")
+    str | None, typer.Option(metavar="A,B,C", help="The columns of a file with no header. A - skips one.")
 ]
 Delimiter = Annotated[
-    str | None, typer.Option(metavar="D", help="What stands between fields, such as ::, tab or space.")
+    str | None, typer.Option(metavar="D", help="What separates the fields, such as ::, tab or space.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Surfaces = Annotated[
@@ -63,24 +64,6 @@ Amend = Annotated[
 ]
 
 
-def pairs(flag: str, given: list[str] | None, form: str = "OURS=THEIRS") -> list[tuple[str, str]]:
-    found = []
-    for text in given or []:
-        left, _, right = (part.strip() for part in text.partition("="))
-        if not left or not right:
-            raise InputError(f'{flag} "{text}": write it as {form}.')
-        found.append((left, right))
-    return found
-
-
-def mapping(flag: str, found: list[tuple[str, str]]) -> dict[str, str]:
-    result: dict[str, str] = {}
-    for key, value in found:
-        if result.setdefault(key, value) != value:
-            raise InputError(f'{flag} gives "{key}" as both "{result[key]}" and "{value}".')
-    return result
-
-
 def reading(
     renames: list[str] | None,
     encoding: str | None,
@@ -92,12 +75,11 @@ def reading(
     shared: bool = False,
     columns: str | None = None,
     delimiter: str | None = None,
-    ignore: Iterable[str] = (),
 ) -> "ReadOptions":
     from pusula.readers.raw import ReadOptions, column_names, typed_delimiter
 
     return ReadOptions(
-        mapping("--map", pairs("--map", renames)),
+        renames_of(renames),
         timezone,
         encoding,
         shared=shared,
@@ -106,7 +88,6 @@ def reading(
         sheet=sheet,
         columns=column_names(columns),
         delimiter=typed_delimiter(delimiter),
-        ignored=frozenset(ignore),
     )
 
 

@@ -27,6 +27,7 @@ def report(
     owner: Owner = None,
 ) -> None:
     """Write a week's report, on the events up to that week's end."""
+    from pusula.reports.gathering import has_expired
     from pusula.reports.issuing import write_report
     from pusula.reports.weeks import choose_week
     from pusula.store import reports, subscriptions
@@ -51,7 +52,10 @@ def report(
         with workspace.database.read() as connection:
             archived = reports.find(connection, str(chosen), owner)
             has_readers = any(each.reports for each in subscriptions.every(connection))
-        if archived and archived.is_final:
+            is_old = has_expired(connection, chosen)
+        if is_old:
+            terminal.say("Events of that time have expired, so these files are from the archive.")
+        elif archived and archived.is_final:
             terminal.say(
                 "These files are from today's data. The report that was issued stays in the archive as it was."
             )

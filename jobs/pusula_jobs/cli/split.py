@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pusula.errors import InputError
+from pusula.typed_pairs import mapping, pairs
 from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import Encoding, MinGrade, Renames, Timezone, open_workspace
 
@@ -165,7 +166,7 @@ def truth_from_clicks(
 
 def _grades(given: list[str] | None) -> dict[str, float]:
     grades = {}
-    for kind, text in options.mapping("--grade", options.pairs("--grade", given, "TYPE=GRADE")).items():
+    for kind, text in mapping("--grade", pairs("--grade", given, "TYPE=GRADE")).items():
         try:
             grades[kind] = float(text)
         except ValueError:

@@ -7,10 +7,17 @@ import typer
 
 from pusula import phrasing
 from pusula.times import utc_now
+from pusula.typed_pairs import renames_of, types_of
 from pusula_jobs.cli import imports, options, terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 app = typer.Typer(help="Queries in other databases, from which the worker pulls events.", no_args_is_help=True)
+
+OfExperiment = Annotated[str | None, typer.Option(metavar="KEY", help="The experiment of rows that name none.")]
+Types = Annotated[
+    list[str] | None, typer.Option("--type", metavar="OURS=THEIRS", help="Read the event type THEIRS as OURS.")
+]
+FirstPosition = Annotated[int, typer.Option(min=0, max=1, help="The position of a list's top item.")]
 
 
 @app.command()
@@ -25,10 +32,10 @@ def add(
         typer.Option(metavar="TIME", help="How far back each pull starts. By default 24h, or 10000 for a counter."),
     ] = None,
     renames: options.Renames = None,
-    types: imports.Types = None,
+    types: Types = None,
     timezone: options.Timezone = "UTC",
-    experiment: imports.OfExperiment = None,
-    first_position: imports.FirstPosition = 1,
+    experiment: OfExperiment = None,
+    first_position: FirstPosition = 1,
     replace: Annotated[bool, typer.Option("--replace", help="Change the source of this name.")] = False,
 ) -> None:
     """Set a source. Its query is tried, and the worker then pulls its rows."""
@@ -37,7 +44,7 @@ def add(
     from pusula.store.sql_sources import SourceDefinition
 
     fields = {"name": name, "query": query, "cursor": cursor, "every": every, "overlap": overlap, "timezone": timezone}
-    naming = {"map": options.mapping("--map", options.pairs("--map", renames)), "types": imports.our_types(types)}
+    naming = {"map": renames_of(renames), "types": types_of(types)}
     definition = checked(
         SourceDefinition, {**fields, **naming, "experiment": experiment, "first_position": first_position}
     )

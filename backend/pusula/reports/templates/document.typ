@@ -5,7 +5,7 @@
 #show regex("\S{40,}"): word => word.text.clusters().join(sym.zws)
 
 #set document(title: doc.subject, author: "Pusula")
-#set text(font: ("Inter", "Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"), size: 9.5pt, fill: ink)
+#set text(font: ("Inter", "Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans", "Noto Sans CJK JP", "Noto Sans"), size: 9.5pt, fill: ink)
 #set par(leading: 0.62em, spacing: 0.75em)
 #set page(paper: "a4", margin: (x: 22mm, y: 20mm), footer: context text(8pt, fill: faint)[
   Pusula#if doc.simulated [ · simulated data] #h(1fr) #counter(page).display("1 of 1", both: true)

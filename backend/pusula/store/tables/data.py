@@ -35,6 +35,8 @@ imports = sa.Table(
     sa.Column("notes", sa.JSON),
     # When its latest batch came.
     sa.Column("received_at", UtcTime),
+    # Its events that have expired. They are no longer among those `added`.
+    sa.Column("expired", sa.BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 
@@ -93,6 +95,14 @@ event_days = sa.Table(
     *(sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False) for name in ("day", "import_id")),
     *(required(name, sa.BigInteger) for name in ("events", "earliest", "latest")),
     sqlite_with_rowid=False,
+)
+
+# How many events a day had when it expired. If it has as many again, they have been imported anew.
+expired_days = sa.Table(
+    "expired_days",
+    metadata,
+    sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),
+    required("events", sa.BigInteger),
 )
 
 # An import's events that another import, the holder, had already stored. They take its place if it is undone.

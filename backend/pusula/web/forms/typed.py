@@ -102,7 +102,7 @@ def conditions(text: str) -> Filter:
 
 def filters(text: str) -> Filter | list[Filter]:
     """A line with the word `or` starts another filter."""
-    found = list(filter(None, map(conditions, re.split(r"(?im)^\s*or\s*$", text))))
+    found = list(filter(None, map(conditions, re.split(r"(?im)^[^\S\n]*or[^\S\n]*$", text))))
     return found[0] if len(found) == 1 else found
 
 

@@ -15,7 +15,7 @@ from pusula.experiments.fields import Name
 from pusula.experiments.files import describe_errors
 from pusula.leaderboards.leaderboard import leaderboard_names, stored_leaderboard
 from pusula.planning.profile import stored_traffic
-from pusula.store import results, workers
+from pusula.store import results
 from pusula.times import utc_now
 from pusula.web import charts
 from pusula.web.forms import typed
@@ -47,7 +47,6 @@ def candidates(view: View, home: Home, truth: Annotated[Name, Query()]) -> Respo
             boards.saved_setup(connection, truth),
         )
         setup, traffic = boards.completed(connection, setup) if due else setup, stored_traffic(connection)
-        has_worker = workers.presence(connection, now).alive > 0
     listed = found.candidates if isinstance(found, Choices) else []
     return view.show(
         "candidates.html",
@@ -56,12 +55,11 @@ def candidates(view: View, home: Home, truth: Annotated[Name, Query()]) -> Respo
         truths=truths,
         can_compare=bool(due),
         is_current=stamp is not None and stamp.fingerprint == due,
-        has_worker=has_worker,
         setup=setup,
         surface=typed.as_names(setup.surface or []),
         surfaces=traffic.logged if traffic else [],
         found=found,
-        cards=[_card(found, each) for each in listed] if isinstance(found, Choices) else [],
+        cards=[_card(found, each, setup) for each in listed] if isinstance(found, Choices) else [],
     )
 
 
@@ -86,21 +84,25 @@ def set_up(
     return see(address("/leaderboard/candidates", truth=truth), "Saved.")
 
 
-def _card(found: Choices, each: Assessment) -> dict[str, Any]:
+def _card(found: Choices, each: Assessment, asked: Setup) -> dict[str, Any]:
     setup = Setup(
         truth=found.truth,
         production=found.production,
         surface=found.surfaces,
         offline_metric=found.offline_metric,
         online_metric=found.online_metric,
+        exclude=asked.exclude,
     )
     spec, key = setup.spec(each.model), each.model.replace("/", "-").replace("\\", "-")[:180]
+    spec = spec.model_copy(
+        update={"online": spec.online.model_copy(update={"expected_lift": round(each.planned_lift, 4)})}
+    )
     forms = {
         "ab": form_address(spec.model_copy(update={"key": f"{key}-ab"})),
         "interleaving": form_address(spec.model_copy(update={"key": f"{key}-interleaved", "design": "interleaving"})),
     }
     estimates = [charts.lift_of("Offline", each.offline)]
-    estimates += [charts.Estimate("Forecast", each.forecast.lift, each.forecast.interval_95)] * each.forecast.is_trusted
+    estimates += [charts.Estimate("Forecast", each.forecast.lift, each.forecast.interval_80)] * each.forecast.is_trusted
     return {"each": each, "forms": forms, "plot": charts.intervals(estimates)}
 
 

@@ -15,7 +15,7 @@ from pusula.api.shapes import Home
 from pusula.experiments.fields import Text
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.stats.difference import Effect
-from pusula.store import experiments, workers
+from pusula.store import experiments
 from pusula.times import utc_now
 from pusula.web.forms.experiment import in_form_words
 from pusula.web.tables import Column, Table
@@ -41,7 +41,8 @@ class Subject:
     # Why the latest analysis failed.
     error: str | None
     out_of_date: bool
-    has_worker: bool
+    # Events behind its result have expired.
+    is_final: bool
     stages: Stages | str | None
     followers: list[str]
 
@@ -57,14 +58,16 @@ class Subject:
 def _subject(key: str, home: Home) -> Subject:
     with home.database.read() as connection:
         experiment, analysis, now = experiments.get(connection, key), stored.find_analysis(connection, key), utc_now()
-        shared = experiments.shared_metrics(connection)
+        shared, is_final = experiments.shared_metrics(connection), key in stored.final_results(connection, now, key)
         return Subject(
             experiment=experiment,
             status=experiment.status(now),
             analysis=analysis,
             error=stored.analysis_errors(connection).get(key),
-            out_of_date=analysis is not None and stored.is_out_of_date(analysis.provenance, experiment, shared),
-            has_worker=workers.presence(connection, now).alive > 0,
+            out_of_date=analysis is not None
+            and not is_final
+            and stored.is_out_of_date(analysis.provenance, experiment, shared),
+            is_final=is_final,
             stages=stages_before(connection, analysis) if analysis else None,
             followers=experiments.followers(connection).get(key, []) if experiment.spec.is_interleaved else [],
         )

@@ -5,12 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from pusula import phrasing
+from pusula import phrasing, retention
+from pusula.analysis.expired import period_notes
 from pusula.api.access import Writer
 from pusula.api.shapes import Home
-from pusula.api.uploads import KINDS
 from pusula.imports import undoing
-from pusula.store import datasets, events, imports, workers
+from pusula.imports.kinds import KINDS
+from pusula.sources.source import EARLIEST, LATEST
+from pusula.store import datasets, events, expiry, imports
 from pusula.store.datasets import Dataset
 from pusula.times import utc_now
 from pusula.web.rendering import PAGE_SIZE, View, see
@@ -40,19 +42,25 @@ def data(view: View, home: Home, kind: str = "") -> Response:
     with home.database.read() as connection:
         found, more = view.paged(imports.recent(connection, view.limit, view.offset))
         held = {each.id: datasets.of_import(connection, each.id) for each in found if each.is_versioned}
-        latest = imports.last_arrival(connection)
+        latest, days = imports.last_arrival(connection), home.settings.retention_days
+        expiring = period_notes(expiry.lost_days(connection), EARLIEST, LATEST)
+        if days and not home.settings.lake:
+            spared = (each.describe() for each in retention.spared_now(connection, days, utc_now()))
+            expiring = [f"Events are kept for {days} days.", *expiring, *spared]
     rows = [
         vars(each)
         | {
             "names": phrasing.some(each.files, 3),
             "holds": _described(held.get(each.id, [])),
             "page": f"/data/imports/{each.id}",
-            "state": "undone" if each.undone_at else each.notes and phrasing.count(len(each.notes), "note"),
+            "state": _state(each),
         }
         for each in found
     ]
     table = Table("imports", "Imports", _IMPORTS, rows)
-    return view.show("data.html", table, found=found, more=more, latest=latest, kinds=KINDS, kind=kind)
+    return view.show(
+        "data.html", table, found=found, more=more, latest=latest, expiring=expiring, kinds=KINDS, kind=kind
+    )
 
 
 @router.get("/imports/{import_id}")
@@ -71,7 +79,6 @@ def one_import(view: View, home: Home, import_id: int) -> Response:
             shared=min(events.held_by_others(connection, found.id), found.added),
             used_by=list(undoing.users_of(connection, versions)),
             is_growing=imports.is_growing(connection, found.id, now),
-            has_worker=workers.presence(connection, now).alive > 0,
             more=view.page * PAGE_SIZE < found.set_aside,
         )
 
@@ -92,6 +99,14 @@ def undo(
 @router.post("/imports/{import_id}/restore")
 def restore(home: Home, import_id: int, caller: Writer) -> Response:
     return see(f"/data/imports/{import_id}", undoing.restore_import(home, import_id, caller.name).summary)
+
+
+def _state(found: imports.Import) -> str | None:
+    if found.undone_at:
+        return "undone"
+    if found.expired:
+        return f"{phrasing.count(found.expired, 'event')} expired"
+    return phrasing.count(len(found.notes), "note") if found.notes else None
 
 
 def _described(versions: list[Dataset]) -> str | None:

@@ -16,7 +16,7 @@ from pusula.experiments.metrics import listed_metrics
 from pusula.exploration import kept
 from pusula.exploration.question import Question, ask
 from pusula.exploration.result import EXPLORATORY, Exploration
-from pusula.store import experiments, job_runs, workers
+from pusula.store import experiments, job_runs
 from pusula.times import utc_now
 from pusula.web import charts
 from pusula.web.refusals import status_of
@@ -69,7 +69,6 @@ def page(view: View, home: Home, request: Request) -> Response:
             refusal, status = str(error), status_of(error)
         is_current = bool(found and found.result and kept.is_current(connection, found, now))
         keys = sorted(each.spec.key for each in experiments.every(connection) if not each.spec.is_interleaved)
-        has_worker = workers.presence(connection, now).alive > 0
     result, chosen = found.result if found else None, form.metrics or [own.spec.online.metric if own else "ctr"]
     offered = list(dict.fromkeys([*(own.roles if own else ()), *known]))
     return view.show(
@@ -83,7 +82,6 @@ def page(view: View, home: Home, request: Request) -> Response:
         written=[name for name in chosen if name not in offered],
         refusal=refusal or failure or (found and found.refusal),
         progress=found.progress if found and not failure else None,
-        has_worker=has_worker,
         is_new=bool(form.metrics) and not found and not refusal,
         result=result,
         is_current=is_current,

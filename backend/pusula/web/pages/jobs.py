@@ -35,7 +35,7 @@ _RUNS = [
 def jobs(view: View, home: Home, job: str = "", status: job_runs.Status | Literal[""] = "") -> Response:
     name = job_queue.describe(job).name if job else None
     with home.database.read() as connection:
-        presence, failing = workers.presence(connection, utc_now()), job_runs.failing(connection)
+        failing = job_runs.failing(connection)
         successes = job_runs.last_successes(connection)
         runs, more = view.paged(job_runs.recent(connection, view.limit, view.offset, job=name, status=status or None))
     rows = (
@@ -51,7 +51,6 @@ def jobs(view: View, home: Home, job: str = "", status: job_runs.Status | Litera
         "jobs.html",
         Table("jobs", "Jobs", _JOBS, rows),
         Table("job-runs", "Job runs", _RUNS, map(_run_row, runs)),
-        presence=presence,
         failing=failing,
         more=more,
         asked={"job": job, "status": status},

@@ -17,8 +17,6 @@ from pusula.leaderboards.reranked import ranked_by
 from pusula.offline.results import Score
 from pusula.ranking.metrics import MEASURES, Accumulated, Metric
 from pusula.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
-from pusula.store import workers
-from pusula.times import utc_now
 from pusula.web import charts
 from pusula.web.forms import typed
 from pusula.web.refusals import status_of
@@ -62,7 +60,6 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
             return view.show("leaderboard.html", board=None)
         board = stored_leaderboard(connection, truth or truths[0])
         is_current = frozenset(board.datasets) == Board.read(connection, board.truth).versions
-        has_worker = workers.presence(connection, utc_now()).alive > 0
     refusal, status, offered = None, 200, list(dict.fromkeys(_metric_names(board)))
     try:
         board = ranked_by(home, board, metric) if metric.strip() else board
@@ -107,7 +104,6 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         refusal=refusal,
         board=board,
         is_current=is_current,
-        has_worker=has_worker,
         truths=truths,
         sources=sources,
         metric=metric,

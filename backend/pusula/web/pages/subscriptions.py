@@ -11,7 +11,7 @@ from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.reports import subscribing
 from pusula.reports.destinations import MailServer
-from pusula.store import deliveries, subscriptions, workers
+from pusula.store import deliveries, subscriptions
 from pusula.times import utc_now
 from pusula.web.forms import typed
 from pusula.web.once import Sent
@@ -117,7 +117,6 @@ def _show(
         attempts, more = view.paged(deliveries.attempts(connection, view.limit, view.offset))
         edited = next((each for each in found if each.id == edit), None)
         destination = subscribing.destination_of(connection, edited.id) if edited else "mail"
-        has_worker = workers.presence(connection, utc_now()).alive > 0
     if edit is not None and edited is None:
         refusal = refusal or "That subscription has been removed."
     own_service = "mail" if isinstance(destination, MailServer) else destination or "url"
@@ -147,7 +146,6 @@ def _show(
         mail=destination if isinstance(destination, MailServer) else None,
         owners=owners,
         owed={number for numbers in owed.values() for number in numbers},
-        has_worker=has_worker,
         more=more,
     )
 

@@ -14,17 +14,9 @@ from starlette.datastructures import ImmutableMultiDict
 
 from pusula.api.access import MAY_WRITE
 from pusula.api.shapes import Home
-from pusula.api.uploads import (
-    KINDS,
-    OutcomesUpload,
-    TruthUpload,
-    Upload,
-    UsersUpload,
-    save_training,
-    save_upload,
-    training_beside,
-)
+from pusula.api.uploads import load_upload, save_training, save_upload, training_beside
 from pusula.errors import InputError
+from pusula.imports.kinds import KINDS, OutcomesUpload, TruthUpload, Upload, UsersUpload
 from pusula.imports.outcomes import outcomes_warning
 from pusula.readers.preview import Preview, preview
 from pusula.store import datasets, experiments
@@ -79,7 +71,7 @@ def load(view: View, home: Home, token: _Token, form: Sent) -> Response:
             and form.get("confirmed") != form.get("experiment")
         ):
             return _show(view, home, path, form, 409, refusal=f"Nothing is stored yet. {warning}", asks=True)
-        report = upload.load(home, path)
+        report = load_upload(upload, home, path)
     except InputError as error:
         return _show(view, home, path, form, status_of(error), refusal=str(error))
     if report.dry_run:
@@ -115,7 +107,7 @@ def _warning(home: Home, upload: Upload) -> str | None:
 def _show(view: View, home: Home, path: Path, form: _Form, status: int = 200, **outcome: object) -> Response:
     kind, found = _kind(form), None
     try:
-        found = _preview(path, kind, form)
+        found = _preview(path, kind, form, home.settings.upload_mb)
     except InputError as error:
         outcome.setdefault("refusal", str(error))
     if "refusal" in outcome:
@@ -163,12 +155,12 @@ def _in_form_words(message: str, kind: type[Upload]) -> str:
     )
 
 
-def _preview(path: Path, kind: type[Upload], form: _Form) -> Preview | None:
+def _preview(path: Path, kind: type[Upload], form: _Form, most_mb: int) -> Preview | None:
     """The file as it is written, and how the columns would be matched once its nested fields are taken apart."""
     if kind.layout is None:
         return None
     # Any kind without fields of its own will do: only the way of reading matters here.
-    reading = _validated(UsersUpload, form).reading
+    reading = _validated(UsersUpload, form).reading(most_mb)
     written = preview(path, kind.layout, replace(reading, renames={}), path.name)
     mapped = preview(path, kind.layout, reading, path.name) if reading.renames else written
     return replace(mapped, sources=list(dict.fromkeys([*written.sources, *mapped.sources])))
