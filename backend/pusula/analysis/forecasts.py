@@ -114,18 +114,23 @@ def expectations(connection: sa.Connection, analysis: Analysis) -> Expectations:
     return Expectations(recorded(connection, analysis.experiment), shrunk)
 
 
-def true_gain(past: Sequence[Observation], analysis: Analysis, variant: str) -> tuple[float, Mixture] | str:
-    """The measured gain, and the true one on the log scale. As text, why there is none."""
+def measured_gain(analysis: Analysis, variant: str) -> tuple[float, float | None] | None:
+    """In the primary metric, with its standard error."""
     metric = analysis.provenance.spec.online.metric
     row = next((row for row in analysis.online if (row.metric, row.variant) == (metric, variant)), None)
-    if analysis.verdict.state is State.INVALID:
-        return "it is invalid"
-    if row is None or row.lift is None or row.hold:
-        return "it has no lift that can be read"
-    gain = -row.lift if analysis.provenance.metrics[metric].lower_is_better else row.lift
+    if row is None or row.lift is None or row.hold or analysis.verdict.state is State.INVALID:
+        return None
+    return -row.lift if analysis.provenance.metrics[metric].lower_is_better else row.lift, row.lift_se
+
+
+def true_gain(past: Sequence[Observation], analysis: Analysis, variant: str) -> tuple[float, Mixture] | str:
+    """The measured gain, and the true one on the log scale. As text, why there is none."""
+    if (measured := measured_gain(analysis, variant)) is None:
+        return "it is invalid" if analysis.verdict.state is State.INVALID else "it has no lift that can be read"
+    gain, gain_error = measured
     others = [each for each in past if each.experiment != analysis.experiment]
     history, offline = _history(others, analysis, _offline_gains(analysis).get(variant))
-    if history.lack or not (error := log_error(gain, row.lift_se)):
+    if history.lack or not (error := log_error(gain, gain_error)):
         return "the track record is too short" if history.lack else "it has no lift that can be read"
     return gain, history.expected(offline).given(math.log1p(gain), error)
 

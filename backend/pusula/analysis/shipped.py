@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from pusula import phrasing
 from pusula.agreement.forecast import as_lift, as_lifts
-from pusula.analysis.forecasts import true_gain
+from pusula.analysis.forecasts import measured_gain, true_gain
 from pusula.analysis.stored import find_analysis
 from pusula.analysis.track_record import past_tests
 from pusula.stats.difference import Interval
@@ -66,7 +66,8 @@ def shipped(connection: sa.Connection, since: datetime | None, until: datetime |
         metric = (analysis.provenance.spec if analysis else each.spec).online.metric
         launch = Launch(experiment=key, variant=variant, decided_at=decision.at, metric=metric)
         if isinstance(found, str) or analysis is None:
-            launches.append(replace(launch, left_out=str(found)))
+            measured = measured_gain(analysis, variant) if analysis else None
+            launches.append(replace(launch, measured=measured[0] if measured else None, left_out=str(found)))
             continue
         # A gain in one widget's click-through does not add to a gain in another's.
         surfaces = analysis.surfaces if analysis.provenance.metrics[metric].is_per_impression else None

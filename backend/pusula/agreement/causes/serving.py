@@ -25,7 +25,9 @@ def leakage(case: Case) -> Finding:
     leaked = check.status == "found"
     start, end, trained = (time / DAY for time in (*lists.truth.period, to_micros(lists.trained_until)))
     overlap = (
-        f" Its training reaches {trained - start:.3g} days into a ground truth of {end - start:.3g}." if leaked else ""
+        f" Its training reaches {trained - start:.3g} days into a ground truth of {end - start:.3g} days."
+        if leaked and trained < end
+        else ""
     )
     return Finding(
         evidence=f"{case.leader} was {check.message[0].lower()}{check.message[1:]}{overlap}",
