@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 from docs.write_reference import PAGE, reference
+from pusula.experiments.filters import Exclusion
 from pusula.experiments.metrics import OnlineMetric
-from pusula.experiments.spec import ExperimentSpec, Offline, Online
+from pusula.experiments.spec import ExperimentSpec, Offline, Online, Variant
 from tests.processes import serving
 from tests.samples import START, TRUTH, ranked, traffic, write
 
@@ -120,7 +121,7 @@ def test_the_yaml_examples_apply(pusula):
     assert "search_mrr" in pusula("metrics", "apply", write("m.yaml", metrics))
 
 
-@pytest.mark.parametrize("definition", [ExperimentSpec, Offline, Online, OnlineMetric])
+@pytest.mark.parametrize("definition", [ExperimentSpec, Variant, Offline, Online, OnlineMetric, Exclusion])
 def test_every_field_of_an_experiment_is_documented(definition):
     page = PAGES["experiments.md"].read_text(encoding="utf-8")
-    assert [name for name in definition.model_fields if not re.search(rf"\b{name}\b", page)] == []
+    assert [name for name in definition.model_fields if not re.search(rf"`(\w+\.)*{name}`", page)] == []

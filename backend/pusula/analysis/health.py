@@ -291,7 +291,7 @@ class Examination:
     def _freshness(self) -> Seen | str:
         window, newest = self.inputs.window, self.online.newest
         if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
-            return "Applies once events are due."
+            return "Applies once events are expected."
         advice = "Check that events still arrive, and that they name this experiment and a variant."
         if newest is None:
             return Seen("No exposure or impression has named this experiment since its start.", advice)

@@ -112,5 +112,5 @@ class TeamChecks:
             f"(p {phrasing.p_value(p_values[name])})"
             for name in uneven or lanes
         )
-        said = f"{phrasing.some(shares)}, where half are due."
+        said = f"{phrasing.some(shares)}, and each should have half."
         return Seen(said, f"{advice} Then run the test again." if uneven else None, "alarm")

@@ -33,7 +33,7 @@ def as_given(first: bytes, later: Iterator[bytes], reading: Reading) -> tuple[It
     if not names:
         return blocks, found
     if found and len(found.names) == len(names) and (reading.matches(found.names) > 1 or _is_words(first, found)):
-        reading.notes.append(f"{reading.name} has a header. It was passed over, and the columns are as you named them.")
+        reading.notes.append(f"{reading.name} has a header. It was skipped, and the columns are as you named them.")
         return blocks, delimited.Header(names, delimiter, found.line)
     return blocks, delimited.Header(names, delimiter, 0)
 

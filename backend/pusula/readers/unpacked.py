@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _WRITTEN_OUT = "its repeated values are written out"
 # A sheet is held as a full grid from A1 to its last value. The empty cells among them are limited.
-_MOST_EMPTY_CELLS, _EMPTY_PER_VALUE = 16_000_000, 8
+_MOST_EMPTY_CELLS, _CELLS_PER_VALUE = 16_000_000, 8
 _LONGEST_REPEATED_TEXT = 1 << 30
 _REFERENCE = re.compile(r"([A-Za-z]{1,7})(\d{1,10})")
 
@@ -94,7 +94,7 @@ class _Grid:
 
     def close_sheet(self) -> None:
         self._area += self._last_row * self._last_column
-        if self._area > _MOST_EMPTY_CELLS + _EMPTY_PER_VALUE * self._values:
+        if self._area > _MOST_EMPTY_CELLS + _CELLS_PER_VALUE * self._values:
             raise FileTooLargeError(
                 f"{self._reading.name} has values as far as row {self._last_row:,} and column {self._last_column:,}, "
                 "and is nearly empty. Delete the stray cells outside its table, which may hold only a space."

@@ -82,7 +82,7 @@ def change(database: Database, subscription_id: int, new: NewSubscription, actor
         _forget_runs(connection, dropped)
         notes = _queued(_queue_owed(connection, after.id, now))
         if dropped and not is_same_reader:
-            notes.append("What it was owed was written for other experiments, and is not sent.")
+            notes.append("Its unsent messages were written for other experiments, and are dropped.")
         audit.record(connection, actor, "subscription", str(after.id), f"Changed to: {describe(after)}.", now)
     return Changed(after, notes)
 
@@ -199,6 +199,4 @@ def _forget_runs(connection: sa.Connection, numbers: list[int]) -> None:
 
 
 def _queued(count: int) -> list[str]:
-    return [f"{phrasing.count(count, 'message that it was owed is', 'messages that it was owed are')} queued."] * bool(
-        count
-    )
+    return [f"{phrasing.count(count, 'unsent message is', 'unsent messages are')} queued."] * bool(count)

@@ -184,6 +184,6 @@ def _newest(names: Iterable[str]) -> str:
         if number == other:
             raise InputError(
                 f"The Iceberg table has two metadata files with the number of {name}, so its folder does not show "
-                "which is in force. Set PUSULA_LAKE to the metadata file that your catalogue names."
+                "which is current. Set PUSULA_LAKE to the metadata file that your catalogue names."
             )
     return numbered[-1][1]

@@ -75,7 +75,7 @@ class SparkEngine:
             frame = self._spark.read.option("mergeSchema", "true").parquet(address)
             every = self._spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(address)
             if missed := sorted(set(every.inputFiles()) - set(frame.inputFiles())):
-                raise InputError(f"Spark would pass over {missed[0]}. Put every file of {location} at the same depth.")
+                raise InputError(f"Spark would skip {missed[0]}. Put every file of {location} at the same depth.")
             frame.createOrReplaceTempView(name)
         except PySparkException as error:
             raise InputError(f"Spark cannot read {location} as Parquet: {str(error).splitlines()[0]}") from None

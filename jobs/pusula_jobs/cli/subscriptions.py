@@ -16,7 +16,9 @@ Owner = Annotated[str | None, typer.Option(metavar="NAME", help="Only the experi
 _Name = Annotated[str | None, typer.Option(help="Tells it from others to the same service.")]
 _Reports = Annotated[bool, typer.Option(help="Send the weekly report.")]
 _Alerts = Annotated[bool, typer.Option(help="Send alerts.")]
-_Replace = Annotated[int | None, typer.Option(metavar="ID", help="Change this subscription, and send what it is owed.")]
+_Replace = Annotated[
+    int | None, typer.Option(metavar="ID", help="Change this subscription, and retry its unsent messages.")
+]
 
 
 @subscription_app.command("add")
