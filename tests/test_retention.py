@@ -153,8 +153,9 @@ def test_one_that_is_registered_later_says_what_it_lacks(pusula):
     pusula("expire", *keeping_from(0))
     pusula("experiment", "apply", spec_file())
     assert "so CUPED, new_user and the causes know less" in pusula("analyze", "feed")
-    pusula("experiment", "apply", spec_file(key="earlier", start="2025-03-01"))
+    assert "have expired" in pusula("experiment", "apply", spec_file(key="earlier", start="2025-03-01"))
     assert "its events from 2025-03-01 to 2025-03-02 have expired" in pusula.refuses("analyze", "earlier")
+    pusula("experiment", "delete", "earlier")
 
 
 def test_losing_the_far_past_leaves_an_ended_experiments_causes_as_they_were(pusula):
@@ -167,3 +168,34 @@ def test_losing_the_far_past_leaves_an_ended_experiments_causes_as_they_were(pus
     pusula("worker", "--once")
     assert pusula.json("analyze", "feed") == before
     pusula("explore", "feed")
+
+
+def test_late_events_do_not_pass_for_an_expired_day(pusula):
+    load_events(pusula, log := traffic(users=100))
+    pusula("expire", *keeping_from(0))
+    asked = ("plan", "--lift", "20%", "--days", 90)
+    before = pusula.json(*asked)
+    assert "have expired" in load_events(pusula, log[log.timestamp < START][::40])
+    assert_same(pusula.json(*asked), before, "measured_at")
+    assert "have expired" in pusula.refuses("explore", "--until", "2025-03-01")
+    assert "too many as new" in pusula("explore", "--by", "new_user", "--since", "2025-03-03")
+    assert "have expired" in pusula("truth-from-clicks", "clicks")
+
+
+def test_an_erasure_does_not_expire_a_restored_day_again(pusula):
+    before = analyse(pusula, log := traffic(users=30))
+    pusula("expire", "--days", 30)
+    load_events(pusula, log)
+    pusula("erase-user", log[log.variant.notna()].user_id.mode()[0])
+    users = [
+        sum(arm["users"] for arm in each["variants"].values()) for each in (before, pusula.json("analyze", "feed"))
+    ]
+    assert users[1] == users[0] - 1
+
+
+def test_a_dry_run_never_says_less_than_then_goes(pusula):
+    pusula("experiment", "apply", spec_file(online={"metric": "misspelt"}))
+    load_events(pusula, log := traffic(users=30))
+    pusula("worker", "--once")
+    pusula("experiment", "apply", spec_file(), "--amend", "A typo.")
+    assert [pusula.json("expire", "--days", 30, *how)["events"] for how in (["--dry-run"], [])] == [len(log)] * 2

@@ -1,6 +1,7 @@
 """Errors that a user can act on. Anything else that is raised is a bug."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -22,6 +23,15 @@ class TooLargeError(InputError):
 
 class BusyError(Exception):
     """Nothing was stored, and the same request will succeed later."""
+
+
+@contextmanager
+def explained(notes: Sequence[str]) -> Iterator[None]:
+    """An InputError from the block gets these sentences too, since they may be its real cause."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(" ".join([str(error), *notes])) from None
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

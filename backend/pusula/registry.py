@@ -24,8 +24,9 @@ from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.revision import Revision, revise
 from pusula.experiments.spec import ExperimentSpec
 from pusula.ranking.names import canonical_name
-from pusula.store import audit, experiments, job_runs, results
+from pusula.store import audit, experiments, expiry, job_runs, results
 from pusula.store.database import Database, hold
+from pusula.times import utc_now
 
 
 class UnseenChangeError(ConflictError):
@@ -120,6 +121,8 @@ def why_it_stays(connection: sa.Connection, experiment: Experiment, now: datetim
     if results.ever_had_users(connection, key):
         return f"Users have entered {key}, so it stays on the record. Abandon it instead."
     stamp = results.analysis_stamp(connection, key)
+    if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
+        return None
     if experiment.has_started(now) and (stamp and stamp.fingerprint) != read_inputs(connection, key, now).stamp:
         return f"{key} has no current analysis, so it is not known whether users have entered it."
     return None
@@ -239,6 +242,8 @@ def _warnings(
         except InputError as error:
             brief = f'The online metric "{name}" is not known yet. It can be a column of the imported outcomes.'
             warnings.append(str(error) if spec.start else brief)
+    if days := expired.during(spec, spec.end or utc_now(), expiry.lost_days(connection)):
+        warnings.append(f"The events {expiry.dates(days)} have expired, so no new result can be computed.")
     if spec.test == "fixed" and spec.start and not spec.end:
         warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")
     return warnings + _of_design(connection, spec, defined)

@@ -52,7 +52,8 @@ class Expiry:
         if not self.events and not self.set_aside:
             return f"No event is from before {self.before}, so nothing {'would expire' if self.dry_run else 'expired'}."
         rows = f", and {phrasing.count(self.set_aside, 'row')} set aside" if self.set_aside else ""
-        verb = "Dry run: would expire" if self.dry_run else "Expired"
+        # An analysis that then fails holds some back.
+        verb = f"Dry run: would expire{' up to' if self.final else ''}" if self.dry_run else "Expired"
         return f"{verb} {phrasing.count(self.events, 'event')} from before {self.before}{rows}."
 
 
@@ -62,7 +63,7 @@ def expire(
     """An ended experiment's result is brought up to date before any of its events go."""
     limit, copy = _first_day_kept(workspace, days, now), workspace.copy
     with workspace.database.read() as connection:
-        planned = _plan(connection, limit, now, stored.analysis_errors(connection) if dry_run else (), dry_run=dry_run)
+        planned = _plan(connection, limit, now, (), dry_run=dry_run)
     if dry_run or not (planned.events or planned.set_aside):
         return planned
     for key in planned.final:

@@ -21,6 +21,7 @@ from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
 from pusula.planning import profile as traffic
 from pusula.reports.alerts import DueAlerts, raise_alerts
 from pusula.reports.delivery import deliver
+from pusula.reports.gathering import has_expired
 from pusula.reports.issuing import issue_report
 from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week, weeks_due
@@ -125,8 +126,8 @@ def _due_traffic(connection: sa.Connection, now: datetime) -> Iterator[tuple[str
 def _due_reports(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
     """Every week since the schedule began that has not been issued, the oldest first."""
     since, issued = job_runs.schedule_start(connection, REPORT_JOB), reports.issued_weeks(connection)
-    weeks = map(str, weeks_due(settings, since, now)) if since else ()
-    return ((week, "scheduled") for week in weeks if week not in issued)
+    unissued = (week for week in (weeks_due(settings, since, now) if since else ()) if str(week) not in issued)
+    return ((str(week), "scheduled") for week in unissued if not has_expired(connection, week))
 
 
 def _issue_report(workspace: Workspace, week: str, now: datetime) -> None:

@@ -30,7 +30,7 @@ RULES = {
     r"GET /(api/features|sub)/": {"ingest key", "read key", "write key"},
     r"GET /v1/projects/": {"ingest key", "write key"},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
-    r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts))": {"admin"},
+    r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts|expire))": {"admin"},
     r"POST /(sign-out|account|explore|api/v1/(explore|interleave|replay|candidates))$": READERS,
     r"GET /(register|data/upload|experiments/.*/edit)": WRITERS,
     r"GET ": READERS,

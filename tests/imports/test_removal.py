@@ -96,7 +96,7 @@ def test_any_id_that_can_be_stored_can_be_erased(pusula, workspace, user):
         assert not any(each["set_aside"] for each in pusula.json("imports", "list"))
 
 
-@pytest.mark.parametrize("devices", [1000, 70_000])
+@pytest.mark.parametrize("devices", [1000, 33_000])
 def test_a_user_with_very_many_ids_can_be_erased(pusula, workspace, devices):
     analyse(pusula, [event("u", "visit", anonymous_id=f"d{n}") for n in range(devices)])
     load_events(

@@ -25,12 +25,13 @@ from pusula.web.app import create_app
 from pusula.workspace import Workspace
 from pusula_jobs import cli
 from tests.releases.interface import interface
-from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic, write
+from tests.samples import OFFLINE, START, event, load_events, load_offline, spec_file, traffic, write
 
 PASSWORD = "the fixture's password"
 ROUTES = (
     "experiments", "experiments/feed", "experiments/feed/analysis", "experiments/done/analysis", "imports",
     "imports/4/set-aside", "leaderboards/march", "track-record", "metrics", "reports", "job-runs",
+    "experiments/screen", "experiments/feed/forecast",
 )  # fmt: skip
 
 
@@ -63,6 +64,10 @@ def fill(workspace):
     run("experiment", "apply", spec_file(offline=OFFLINE, segments=["plan"], owner="Search", title="Simulated"))
     run("experiment", "apply", spec_file(key="done", start=None, end=None, online={"metric": "kept"}))
     run("import", "outcomes", "done", write("o.csv", "variant,kept\n" + "a,1\na,0\nb,1\nb,0\nb,1\n" * 30))
+    mixed = {"design": "interleaving", "surface": "home", "exclude": {"users": {"plan": "staff"}}}
+    run("experiment", "apply", spec_file(key="screen", start=None, end=None, **mixed))
+    load_events(run, [event("u1", "visit", days=-400, anonymous_id="laptop")])
+    run("expire", "--days", (utc_now().date() - START.date()).days + 300)
     run("worker", "--once")
     run("report", "--week", "2025-W11")
     run("experiment", "decide", "feed", "--keep-control", "--reason", "Users clicked less.")

@@ -139,7 +139,7 @@ def test_the_folder_of_a_table_is_never_taken_for_plain_files(pusula, monkeypatc
     for name in ("00000-a", "00001-b", "00002-c", "00000-d"):
         Path(f"again/metadata/{name}.metadata.json").touch()
     monkeypatch.setenv("PUSULA_LAKE", "again")
-    assert "which is in force" in pusula.refuses("explore")
+    assert "which is current" in pusula.refuses("explore")
     Path("hudi/.hoodie").mkdir(parents=True)
     monkeypatch.setenv("PUSULA_LAKE", "hudi")
     assert "a Hudi table" in pusula.refuses("explore")

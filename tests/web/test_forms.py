@@ -14,7 +14,7 @@ from pusula.experiments.spec import ExperimentSpec
 from pusula.web.app import create_app
 from pusula.web.forms import experiment_fields, typed
 from pusula.web.forms.experiment import Draft, FaultyError
-from tests.samples import analyse, event, exposed, spec, spec_file, traffic
+from tests.samples import analyse, event, exposed, spec, spec_file, traffic, write
 
 EVERYTHING = spec(
     title="A, b",
@@ -182,14 +182,16 @@ def test_health_fills_in_the_exclusion_that_it_advises(site, pusula):
 def test_every_body_is_described_and_its_example_works(site, pusula):
     paths, seen = site.get("/openapi.json").json()["paths"], set()
     bodies = [(m, path, each) for path, own in paths.items() for m, each in own.items() if "requestBody" in each]
-    order = ("/events", "/experiments", "/stop", "/resume", "/decision", "/withdraw")
+    order = ("/events", "/experiments", "/stop", "/resume", "/decision", "/withdraw", "/truth", "/run")
     bodies.sort(key=lambda body: next((n for n, end in enumerate(order) if body[1].endswith(end)), len(order)))
     for method, path, operation in bodies:
+        if path.endswith("/candidates"):
+            pusula("import", "run", "item-knn", write("r.csv", "user,item,rank\nu17,i9,1\n"), "--truth", "october")
         media, content = next(iter(operation["requestBody"]["content"].items()))
         assert content["schema"] != {"type": "object"}
         example = content["example"]
         given = {"key": "home-feed", "job": "analysis", "subscription_id": 1, "kind": "track", "name": "october"}
-        given |= {"truth": "october", "model": "m", "experiment": "home-feed"}
+        given |= {"truth": "october", "model": "two-tower", "experiment": "home-feed"}
         query = {
             p["name"]: given[p["name"]] for p in operation.get("parameters", []) if p["in"] == "query" and p["required"]
         }

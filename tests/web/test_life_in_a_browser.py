@@ -83,7 +83,7 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
         visit.press("Show")
         visit.reads("Over time: ctr, third against new")
 
-        visit.fill({"Decision": "Ship new", "Reason": "It won offline."})
+        visit.fill({"Decision": "Ship new (b)", "Reason": "It won offline."})
         visit.press("Record the decision")
         visit.reads("Nothing is recorded yet. new lost to")
         visit.look()

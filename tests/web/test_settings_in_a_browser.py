@@ -42,7 +42,7 @@ def test_a_failed_delivery_says_why_and_arrives_once_it_is_fixed(pusula, tmp_pat
         visit.look()
         visit.fill({"Password": PASSWORD})
         visit.press("Save")
-        visit.reads("1 message that it was owed is queued.")
+        visit.reads("1 unsent message is queued.")
         pusula("experiment", "decide", "feed", "--abandon", "--reason", "No traffic.")
         pusula("worker", "--once")
         ((to, mail),) = mailbox.messages

@@ -118,7 +118,9 @@ class History:
 
     def band(self, low: float, high: float, steps: int = 25) -> list[tuple[float, float, Interval]]:
         """Offline lifts in a range, each with the likely online lift and its 80% interval."""
-        lifts = () if self.lack else np.linspace(max(low, -0.99), high, steps).tolist()
+        # Closer together near 0, as on the chart's scale.
+        places = np.linspace(math.asinh(100 * max(low, -0.99)), math.asinh(100 * high), steps)
+        lifts = () if self.lack else (np.sinh(places) / 100).tolist()
         return [(x, as_lift((at := self.expected(x)).mean), as_lifts(at.interval(0.8))) for x in lifts]
 
     def _doubts(self, slope: Interval | None, *, is_outside: bool) -> list[str]:

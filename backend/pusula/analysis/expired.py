@@ -9,9 +9,11 @@ from pusula.engine.window import HISTORY
 from pusula.errors import ConflictError
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.spec import ExperimentSpec
-from pusula.times import DAY, SECOND, date_of, to_micros
+from pusula.store import expiry
+from pusula.times import DAY, SECOND, to_micros
 
-_WAY_BACK = "To bring them back, import them again."
+FINAL = "This result is final. Events behind it have expired, so it is not computed again."
+_WAY_BACK = "To bring the events back, import them again."
 
 
 def days_read(spec: ExperimentSpec, end: datetime) -> range:
@@ -54,24 +56,13 @@ def final_result(key: str) -> ConflictError:
 def refuse_partial(spec: ExperimentSpec, end: datetime, lost: Sequence[int]) -> None:
     """Without its own first days, users would seem to enter late, and every total would be wrong."""
     if days := during(spec, end, lost):
-        raise ConflictError(f"{spec.key} cannot be computed: its events {_dates(days)} have expired. {_WAY_BACK}")
+        raise ConflictError(f"{spec.key} cannot be computed: its events {expiry.dates(days)} have expired. {_WAY_BACK}")
 
 
 def history_notes(spec: ExperimentSpec, end: datetime, lost: Sequence[int], *, reads_past: bool = False) -> list[str]:
     if days := missing(spec, end, lost):
         cost = "CUPED, new_user and the causes know less of what users did before the start"
-        return [f"The events {_dates(days)} have expired, so {cost}."]
+        return [f"The events {expiry.dates(days)} have expired, so {cost}."]
     if reads_past and lost:
-        return [f"The events {_dates(lost)} have expired, so the causes do not know what users had seen by then."]
+        return [f"The events {expiry.dates(lost)} have expired, so the causes do not know what users had seen by then."]
     return []
-
-
-def period_notes(lost: Sequence[int], start: int, end: int) -> list[str]:
-    """For a question about a period, in microseconds."""
-    days = [day for day in lost if start // DAY <= day <= (end - 1) // DAY]
-    return [f"The events {_dates(days)} have expired, and do not count."] if days else []
-
-
-def _dates(days: Sequence[int]) -> str:
-    first, last = date_of(days[0]), date_of(days[-1])
-    return f"of {first}" if first == last else f"from {first} to {last}"

@@ -19,7 +19,7 @@ from pusula.stats.difference import Interval
 from pusula.stats.procedure import Procedure
 from pusula.stats.resplit import wilson
 from pusula.stats.two_sample import arm_interval
-from pusula.store import imports, properties, results
+from pusula.store import expiry, imports, properties, results
 from pusula.times import DAY, date_of, from_micros, to_micros
 from pusula.workspace import Workspace
 
@@ -88,6 +88,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
                 return state, Product(computed_at=now, simulated=simulated)
             bounds = [day * DAY for day in range(span[0], span[1] + 2)]
             log = open_log(snapshot, bounds[0], min(bounds[-1], to_micros(now)))
+            gone = expiry.period_notes(expiry.lost_days(snapshot.connection), bounds[-1] - DAYS * DAY, bounds[-1])
         periods = measure_periods(log, bounds)
         days = [ProductDay(**vars(level), day=date_of(span[0] + place)) for place, level in _levels(periods)]
         return state, Product(
@@ -97,7 +98,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
             surfaces=periods.surfaces,
             models=periods.models,
             days=days,
-            notes=[*_notes(periods), *snapshot.notes],
+            notes=[*_notes(periods), *snapshot.notes, *gone],
         )
 
     state, product = workspace.reading(measure)

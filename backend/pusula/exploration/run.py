@@ -22,7 +22,7 @@ from pusula.engine.log import open_log
 from pusula.engine.properties import NEW_USER
 from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
 from pusula.engine.window import Window
-from pusula.errors import InputError, suggestion
+from pusula.errors import InputError, explained, suggestion
 from pusula.experiments.filters import Clause, clauses_of
 from pusula.experiments.metrics import OnlineMetric, built_in, find_or_parse
 from pusula.exploration.comparing import Compared, compare, finding
@@ -81,14 +81,17 @@ def explore(
         )
         window = Window(None, ["everyone"], start, max(start, end), 0, has_everyone=True)
         with workspace.snapshot(session) as snapshot:
-            gone = expired.period_notes(expiry.lost_days(snapshot.connection), start, end)
             metrics = _metrics(question, "ctr", experiments.shared_metrics(snapshot.connection))
             reading = _Reading(now=moment, simulated=properties.is_simulated(snapshot.connection))
             named = [*question.properties, *(clause.name for each in metrics.values() for clause in each.clauses)]
             log = open_log(
                 snapshot, window.earliest if NEW_USER in named else start, window.end, attributes=bool(named)
             )
-        data = _from_events(question, enrol(log, window), Scope(), metrics, cuped=False)
+            gone = expiry.period_notes(lost := expiry.lost_days(snapshot.connection), start, end)
+        if NEW_USER in named and expiry.period_notes(lost, window.earliest, end):
+            gone.append("Some of the 14 days before these users came have expired, so new_user counts too many as new.")
+        with explained(gone):
+            data = _from_events(question, enrol(log, window), Scope(), metrics, cuped=False)
         notes = [
             *data.notes,
             "Every user with an event in the period counts, bots and staff too.",

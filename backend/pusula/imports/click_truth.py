@@ -26,7 +26,7 @@ from pusula.offline.inputs import load_propensities
 from pusula.ranking.position_bias import ClickSource, Method, estimate_propensities, graded
 from pusula.sources.source import CLOCK_SKEW, EARLIEST, LATEST
 from pusula.sources.sql import Session, text
-from pusula.store import datasets, experiments
+from pusula.store import datasets, experiments, expiry
 from pusula.store.datasets import Dataset, Details, Label
 from pusula.times import SECOND, to_micros, utc_now
 from pusula.workspace import Workspace
@@ -51,8 +51,10 @@ class ClickRequest:
 def import_click_truth(workspace: Workspace, request: ClickRequest, options: ImportOptions) -> Report:
     check_versioned_name("ground truth", request.name)
     runs, log, origins = workspace.reading(partial(_read, workspace, request), local=True)
+    gone = _expired(workspace, request)
     if not log.num_rows or not log["clicks"].to_numpy().any():
-        raise InputError(f"None of these impressions has a {request.query}, an item, a position and a click or save.")
+        lack = f"None of these impressions has a {request.query}, an item, a position and a click or save."
+        raise InputError(" ".join([lack, *gone]))
 
     method: Method = "given"
     if request.propensities:
@@ -80,15 +82,28 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
                 order = "rank" if label.kind == "run" else "item_id"
                 content.add(rows.sort_by([("query_id", "ascending"), (order, "ascending")]))
                 content.store(connection, import_id, label, details)
-        importing.report.notes += [_counted(origins), source.assumptions(), *source.warnings()]
+        importing.report.notes += [_counted(origins), *gone, source.assumptions(), *source.warnings()]
         return importing.report
+
+
+def _expired(workspace: Workspace, request: ClickRequest) -> list[str]:
+    with workspace.database.read() as connection:
+        lost, experiment = expiry.lost_days(connection), experiments.find(connection, request.experiment or "")
+    start, end = _period(request)
+    if window := _window(experiment) if experiment else None:
+        start, end = max(start, window.start), min(end, window.end)
+    return expiry.period_notes(lost, start, end)
+
+
+def _period(request: ClickRequest) -> tuple[int, int]:
+    return to_micros(request.since) if request.since else EARLIEST, to_micros(
+        request.until
+    ) if request.until else LATEST
 
 
 def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tuple[list[Dataset], pa.Table, _Origins]:
     """The runs to score again, the lists with their clicks, and where those lists came from."""
-    start, end = (
-        to_micros(time) if time else edge for time, edge in ((request.since, EARLIEST), (request.until, LATEST))
-    )
+    start, end = _period(request)
     with workspace.snapshot(session) as snapshot:
         connection = snapshot.connection
         runs = [

@@ -25,7 +25,7 @@ from pusula.readers.problems import Problem, quoted
 from pusula.readers.raw import ReadOptions, one_array
 from pusula.readers.table import packed_others
 from pusula.readers.values import NO_ID
-from pusula.store import batches, event_keys, events, imports
+from pusula.store import batches, event_keys, events, expiry, imports
 from pusula.store.batches import Span
 from pusula.times import from_micros, to_micros, utc_now
 from pusula.workspace import Workspace
@@ -185,7 +185,7 @@ class _Load:
                 if copy:
                     copy.add(new, span)
             self._joins.store(connection, span)
-            importing.report.notes += self._notes() if self._helper else []
+            importing.report.notes += [*self._notes(), *self._late_notes(connection)] if self._helper else []
             if importing.report.added and self.digests:
                 self._refuse_second_reading(connection, import_id)
             # Another import's events must outlive its undo if they came here too, unless in the very same files.
@@ -317,6 +317,13 @@ class _Load:
                 "so they enrol nobody in an A/B test."
             )
         return notes
+
+    def _late_notes(self, connection: sa.Connection) -> list[str]:
+        if not self._period or not expiry.period_notes(
+            expiry.lost_days(connection), self._period[0], self._period[1] + 1
+        ):
+            return []
+        return ["Some days of this period have expired. Their events count only once the whole day is imported again."]
 
     def _our_types(self, theirs: pa.Array) -> pa.Array:
         counts = pc.value_counts(theirs)

@@ -12,7 +12,7 @@ from pusula.errors import ConflictError
 from pusula.experiments import lifecycle
 from pusula.experiments.lifecycle import Change
 from pusula.imports import versions
-from pusula.store import audit, datasets, experiments, imports, results
+from pusula.store import aliases, audit, datasets, experiments, expiry, imports, results
 from pusula.store.database import hold
 from pusula.store.datasets import Dataset
 from pusula.times import utc_now
@@ -44,6 +44,7 @@ def undo_import(workspace: Workspace, import_id: int, actor: str = "", *, expect
                 f"Import {import_id} now has {phrasing.count(found.added, 'row')}, and not the {expected:,} that you "
                 "saw. Nothing was removed."
             )
+        joins = aliases.count_of(connection, import_id) if found.kind == "events" else 0
         before, kept = _in_force(connection, import_id), imports.undo(connection, import_id, now)
         staying = _in_force(connection, import_id)
         gone = [each for each in before if each not in staying]
@@ -53,6 +54,7 @@ def undo_import(workspace: Workspace, import_id: int, actor: str = "", *, expect
         told += [f"Other imports also hold {_listed(staying)}."] if staying else []
         told += [] if found.is_versioned else [f"{phrasing.count(removed, 'row was', 'rows were')} removed."]
         told += [f"Other imports also hold {phrasing.count(kept, 'event')} of it, and keep them."] if kept else []
+        told += [f"Its {phrasing.count(joins, 'join')} of an anonymous id to a user went too."] if joins else []
         told += _tell_experiments(connection, gone, "withdrawn", now)
         audit.record(connection, actor, "import", str(import_id), "Undone.", now)
     return Undone(import_id, kept, removed, " ".join(told))
@@ -96,7 +98,7 @@ def _in_force(connection: sa.Connection, import_id: int) -> list[Dataset]:
 
 
 def _tell_experiments(connection: sa.Connection, changed: list[Dataset], what: str, now: datetime) -> list[str]:
-    told = []
+    told, unless = [], ", unless its result is final" if expiry.lost_days(connection) else ""
     for key, used in users_of(connection, changed).items():
         before = experiments.get(connection, key)
         has_outcomes = any(each.kind == "outcomes" for each in datasets.named(connection, key))
@@ -107,7 +109,9 @@ def _tell_experiments(connection: sa.Connection, changed: list[Dataset], what: s
             results.retire(connection, key)
         status = after.status(now)
         told.append(
-            f"{key} will be analysed again." if status is before.status(now) else f"{key} is now {status.words}."
+            f"{key} will be analysed again, unless its result is final."
+            if status is before.status(now)
+            else f"{key} is now {status.words}."
         )
     return told
 

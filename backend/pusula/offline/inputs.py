@@ -105,9 +105,7 @@ def load_weights(
     if not weights.any():
         raise InputError(f"{reader.name} gives no query of the ground truth a weight. Ids are text, so 007 is not 7.")
     shares = weights / weights.sum()
-    notes = [
-        f"Queries are weighted by {reader.name}, and tell as much as {1 / (shares @ shares):,.0f} equal ones would."
-    ]
+    notes = [f"Queries are weighted by {reader.name}. Their effective number is {1 / (shares @ shares):,.0f}."]
     if lacking := int((weights == 0).sum()):
         notes.append(f"{lacking:,} of {len(weights):,} queries have no weight, and do not count.")
     if unjudged := amounts[place < 0].sum() / amounts.sum():

@@ -32,7 +32,7 @@ class Reading:
         self._grown[once] += size
         if (most := self.options.most_mb) and self._grown[once] > most << 20:
             raise FileTooLargeError(
-                f"{self.name} is over {most:,} MiB once {once}. Send less at a time, or raise PUSULA_UPLOAD_MB."
+                f"{self.name} is over {most:,} MiB once {once}. Send it in parts or as CSV, or raise PUSULA_UPLOAD_MB."
             )
 
     def has_columns(self, header: list[str]) -> bool:

@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Literal
 
 from pusula import phrasing
-from pusula.analysis.expired import period_notes
 from pusula.analysis.query_kind import are_users
 from pusula.engine import replay as engine
 from pusula.engine.attribution import LOOK_BACK
@@ -16,7 +15,7 @@ from pusula.engine.log import Log, open_log
 from pusula.engine.replay import Looks
 from pusula.engine.scope import Scope
 from pusula.engine.window import Window
-from pusula.errors import InputError, suggestion
+from pusula.errors import InputError, explained, suggestion
 from pusula.experiments.filters import Filter
 from pusula.replay.candidates import Candidate
 from pusula.replay.estimates import FEWEST_CLICKS, ByPosition, ByPropensity, contests
@@ -75,10 +74,11 @@ def replay(workspace: Workspace, candidates: Mapping[str, Candidate], request: R
     def read(session: Session) -> Replay:
         with workspace.snapshot(session) as snapshot:
             simulated = properties.is_simulated(snapshot.connection)
-            gone = period_notes(expiry.lost_days(snapshot.connection), start, end)
+            gone = expiry.period_notes(expiry.lost_days(snapshot.connection), start, end)
             # The last lists' clicks come after them.
             log = open_log(snapshot, start - CLOCK_SKEW, end + LOOK_BACK, attributes=bool(request.excluded))
-        found = replay_log(log, candidates, request)
+        with explained(gone):
+            found = replay_log(log, candidates, request)
         return replace(found, simulated=simulated, notes=[*found.notes, *snapshot.notes, *gone])
 
     return workspace.reading(read)

@@ -47,4 +47,6 @@ def decided_since(
         for each in found
         if each.decision and each.decision.at > written_at and (owner is None or is_same_owner(owner, each.spec.owner))
     ]
-    return f"Decided since this was written, so no advice on it holds: {phrasing.some(decided)}." if decided else None
+    return (
+        f"Decided since this was written, so ignore the advice on them: {phrasing.some(decided)}." if decided else None
+    )

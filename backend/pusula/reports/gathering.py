@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from pusula.agreement.track_record import Record
 from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
 from pusula.analysis import stored
-from pusula.analysis.expired import period_notes
 from pusula.analysis.forecasts import Shrunk, expectations
 from pusula.analysis.result import Analysis
 from pusula.analysis.run import analysis_as_of
@@ -115,7 +114,9 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
 
 def has_expired(connection: sa.Connection, week: Week) -> bool:
     """The product's figures also read the two weeks before."""
-    return bool(period_notes(expiry.lost_days(connection), to_micros(week.shifted(-2).start), to_micros(week.end)))
+    return bool(
+        expiry.period_notes(expiry.lost_days(connection), to_micros(week.shifted(-2).start), to_micros(week.end))
+    )
 
 
 def _span(connection: sa.Connection, experiment: Experiment) -> tuple[datetime | None, datetime | None]:

@@ -25,7 +25,7 @@ from pusula.sources import cache
 from pusula.sources.pieces import CopiedEvents, Pieces
 from pusula.sources.source import EVENT_COLUMNS, Source, cleaned
 from pusula.sources.sql import Session, sent, user_key, view
-from pusula.store import batches, bulk, datasets, imports, tables
+from pusula.store import batches, bulk, datasets, expiry, imports, tables
 from pusula.store.batches import Span
 from pusula.store.database import Database
 from pusula.store.datasets import Dataset
@@ -140,7 +140,9 @@ class ColumnarCopy:
         return self._lock.acquire(timeout=seconds)
 
     def events(self, connection: sa.Connection, session: Session) -> Source:
-        return CopiedEvents(self._refreshed(connection, session, "events"), no_events(session))
+        return CopiedEvents(
+            self._refreshed(connection, session, "events"), no_events(session), expiry.lost_days(connection)
+        )
 
     def attributes(self, connection: sa.Connection, session: Session) -> str:
         """SQL for user_key, user_id, valid_from, attribute, value and import_id."""

@@ -3,7 +3,7 @@
 import secrets
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pusula.sources import cache
 from pusula.sources.source import PARTS, Day, Part, added, days_within, measure_days, within
-from pusula.sources.sql import Session, parquet, sent
+from pusula.sources.sql import Session, day_of, parquet, sent
 from pusula.store.batches import Span
 from pusula.times import DAY
 
@@ -128,17 +128,23 @@ class Pieces:
 class CopiedEvents:
     """The pieces of a folder, as a Source."""
 
-    def __init__(self, pieces: Pieces, empty: str) -> None:
+    def __init__(self, pieces: Pieces, empty: str, expired: Collection[int] = ()) -> None:
+        """Events that come late for an `expired` day are hidden, since they would pass for the whole day."""
         self._pieces, self._empty = pieces, empty
         self._of_part = {part: [each for each in pieces.manifest.pieces if each.part == part] for part in PARTS}
-        self._days = {part: added(piece.days for piece in self._of_part[part]) for part in PARTS}
+        stored = {part: added(piece.days for piece in self._of_part[part]) for part in PARTS}
+        self._hidden = {day for days in stored.values() for day in days}.intersection(expired)
+        self._days = {part: {n: day for n, day in stored[part].items() if n not in self._hidden} for part in PARTS}
 
     def days(self, part: Part) -> Mapping[int, Day]:
         return self._days[part]
 
     def events(self, part: Part, start: int, end: int) -> str:
         needed = (piece for piece in self._of_part[part] if days_within(piece.days, start, end))
-        return within(self._pieces.read(needed, self._empty), start, end)
+        rows = self._pieces.read(needed, self._empty)
+        if hidden := ", ".join(map(str, sorted(self._hidden))):
+            rows = f"(SELECT * FROM {rows} WHERE {day_of('timestamp')} NOT IN ({hidden}))"
+        return within(rows, start, end)
 
 
 def by_day(rows: pa.Table) -> tuple[pa.Table, dict[int, slice]]:

@@ -34,6 +34,10 @@ def add(connection: sa.Connection, span: Span, joins: Sequence[Join]) -> int:
     return bulk.insert(connection, aliases, rows, import_id=span.import_id, batch=span.offset)
 
 
+def count_of(connection: sa.Connection, import_id: int) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(aliases.c.import_id == import_id)) or 0
+
+
 def leading_to(connection: sa.Connection, user_id: str) -> list[tuple[str, str]]:
     """Every join of every id that leads to this one, in any number of steps."""
     c, ids, frontier = aliases.c, {user_id}, {user_id}

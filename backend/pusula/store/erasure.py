@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pusula.store import batches, datasets, events, imports, results, tables
+from pusula.store import batches, datasets, events, expiry, imports, results, tables
 from pusula.store.bulk import among
 
 # What may stand beside a field in a row that was set aside.
@@ -39,6 +39,7 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
         unnamed = unnamed.values(user_id=f"erased {secrets.token_hex(8)}")
         for import_id in set(connection.scalars(unnamed.returning(c.import_id))):
             batches.mark_changed(connection, import_id)
+    expiry.forget_restored(connection)
     lost_events, days = events.remove_users(connection, ids)
     lost = {
         "events": lost_events,

@@ -1,12 +1,15 @@
 """Remove old events, and remember which days had any."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
 from pusula.store import batches, events, imports, properties, tables
 from pusula.store.tables import event_days, expired_days
-from pusula.times import DAY, from_micros
+from pusula.times import DAY, date_of, from_micros
+
+# A day is back once it has this share of its events again. A new export lacks the users who were erased since.
+_WHOLE = 0.98
 
 
 def events_by_day(connection: sa.Connection, before: int) -> dict[int, int]:
@@ -20,8 +23,27 @@ def lost_days(connection: sa.Connection) -> list[int]:
     """The days whose events have expired and have not been imported again, in order. A lake loses none."""
     c = expired_days.c
     stored = sa.select(sa.func.sum(event_days.c.events)).where(event_days.c.day == c.day).scalar_subquery()
-    lost = list(connection.scalars(sa.select(c.day).where(c.events > sa.func.coalesce(stored, 0)).order_by(c.day)))
+    lost = list(
+        connection.scalars(sa.select(c.day).where(_WHOLE * c.events > sa.func.coalesce(stored, 0)).order_by(c.day))
+    )
     return [] if lost and properties.lake_signature(connection) else lost
+
+
+def period_notes(lost: Sequence[int], start: int, end: int) -> list[str]:
+    """For a question about a period, in microseconds."""
+    days = [day for day in lost if start // DAY <= day <= (end - 1) // DAY]
+    return [f"The events {dates(days)} have expired, and do not count."] if days else []
+
+
+def dates(days: Sequence[int]) -> str:
+    first, last = date_of(days[0]), date_of(days[-1])
+    return f"of {first}" if first == last else f"from {first} to {last}"
+
+
+def forget_restored(connection: sa.Connection) -> None:
+    """Days that are back must stay so when an erasure takes some of their events."""
+    if not properties.lake_signature(connection):
+        connection.execute(expired_days.delete().where(expired_days.c.day.not_in(lost_days(connection))))
 
 
 def set_aside_before(connection: sa.Connection, day: int) -> dict[int, int]:

@@ -63,7 +63,9 @@ def copy(source: Database, target: Database) -> int:
             if table.name in _INCIDENTAL:
                 writing.execute(table.delete())
             elif writing.execute(sa.select(1).select_from(table).limit(1)).first():
-                raise ConflictError(f"The database to be filled already has {table.name}. Use an empty one.")
+                raise ConflictError(
+                    "The database to be filled already has data. Use an empty one, or a new PUSULA_HOME."
+                )
         return sum(_copy_table(reading, writing, table) for table in tables.metadata.sorted_tables)
 
 

@@ -18,6 +18,7 @@ from pusula import phrasing
 from pusula.access.roles import digest
 from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headline, kind_of
 from pusula.analysis import readings
+from pusula.analysis.expired import FINAL
 from pusula.api.shapes import workspace_of
 from pusula.errors import NotFoundError
 from pusula.store import workers
@@ -58,6 +59,7 @@ _templates.globals |= {
     "headline": headline,
     "readings": readings,
     "PREFERENCE": PREFERENCE,
+    "FINAL": FINAL,
     "VerdictKind": VerdictKind,
     "bar": charts.bar,
     "told_apart": phrasing.told_apart,

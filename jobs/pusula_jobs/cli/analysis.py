@@ -41,15 +41,19 @@ def analyze(
 
             (terminal.print_typed if as_json else show_headline)(measure(workspace, key, until))
         else:
+            from pusula.analysis.expired import FINAL
             from pusula.analysis.followed import stages_before
             from pusula.analysis.forecasts import expectations
             from pusula.analysis.run import analyze as run_analysis
+            from pusula.analysis.stored import final_results
 
             analysis = run_analysis(workspace, key, as_of=until)
             if as_json:
                 return terminal.print_typed(analysis)
             with workspace.database.read() as connection:
                 show_analysis(analysis, stages_before(connection, analysis), expectations(connection, analysis))
+                if key in final_results(connection, utc_now(), key):
+                    terminal.say(FINAL)
     return None
 
 

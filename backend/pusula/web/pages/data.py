@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response
 
 from pusula import phrasing, retention
-from pusula.analysis.expired import period_notes
 from pusula.api.access import Writer
 from pusula.api.shapes import Home
 from pusula.imports import undoing
@@ -43,7 +42,7 @@ def data(view: View, home: Home, kind: str = "") -> Response:
         found, more = view.paged(imports.recent(connection, view.limit, view.offset))
         held = {each.id: datasets.of_import(connection, each.id) for each in found if each.is_versioned}
         latest, days = imports.last_arrival(connection), home.settings.retention_days
-        expiring = period_notes(expiry.lost_days(connection), EARLIEST, LATEST)
+        expiring = expiry.period_notes(expiry.lost_days(connection), EARLIEST, LATEST)
         if days and not home.settings.lake:
             spared = (each.describe() for each in retention.spared_now(connection, days, utc_now()))
             expiring = [f"Events are kept for {days} days.", *expiring, *spared]

@@ -70,8 +70,8 @@ def result(view: View, subject: Opened, variant: str = "", against: str = "") ->
 def decide(
     view: View,
     home: Home,
-    subject: Opened,
     caller: Writer,
+    subject: Opened,
     choice: Annotated[str, Form(pattern="^(keep_control$|abandon$|ab_test$|withdraw$|ship:)")],
     reason: Reason = "",
     seen: Seen = None,

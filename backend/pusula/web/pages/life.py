@@ -35,13 +35,13 @@ def definition_file(subject: Opened) -> Response:
 
 
 @router.post("/definition/start")
-def start(view: View, home: Home, subject: Opened, caller: Writer, seen: Seen = None) -> Response:
+def start(view: View, home: Home, caller: Writer, subject: Opened, seen: Seen = None) -> Response:
     return _step(view, home, subject, caller.name, seen, revision.start, "It has started. Users are split from now on.")
 
 
 @router.post("/definition/stop")
 def stop(
-    view: View, home: Home, subject: Opened, caller: Writer, seen: Seen = None, at: Typed = "", reason: Reason = ""
+    view: View, home: Home, caller: Writer, subject: Opened, seen: Seen = None, at: Typed = "", reason: Reason = ""
 ) -> Response:
     def change(experiment: Experiment, now: datetime) -> Experiment:
         return lifecycle.stop(experiment, parse_time(at, "Stopped at") if at.strip() else now, now, reason or None)
@@ -50,7 +50,7 @@ def stop(
 
 
 @router.post("/definition/resume")
-def resume(view: View, home: Home, subject: Opened, caller: Writer, seen: Seen = None, reason: Reason = "") -> Response:
+def resume(view: View, home: Home, caller: Writer, subject: Opened, seen: Seen = None, reason: Reason = "") -> Response:
     said = f"The stop at {phrasing.moment(subject.experiment.stopped_at)} is taken back."
     return _step(view, home, subject, caller.name, seen, lambda each, now: lifecycle.resume(each, reason, now), said)
 

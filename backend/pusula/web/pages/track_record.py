@@ -98,12 +98,14 @@ def track_record(
     listed, more = view.paged([point for point in points if experiment in ("", point["experiment"])][view.offset :])
     lifts = [point["offline_lift"] for point in points]
     band = History(whole.observations, online, offline).band(min(lifts), max(lifts)) if points else []
-    predictors = (vars(each) | {"online_metric": online} for each in record.predictors)
+    rated = [] if view.export else [each for each in record.predictors if each.rate is not None]
+    predictors = (vars(each) | {"online_metric": online} for each in rated or record.predictors)
     return view.show(
         "track_record.html",
         Table("metrics", "Offline metrics", _PREDICTORS, predictors),
         Table("experiments", "Experiments", _POINTS, listed),
         *own,
+        unlisted=len(record.predictors) - len(rated) if rated else 0,
         called=said["called"],
         foreseen=said["foreseen"],
         lift=lift,
