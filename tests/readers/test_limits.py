@@ -54,6 +54,26 @@ def sheet_of_one_long_text():
         "xl/sharedStrings.xml": f"<sst><si><t>{'a' * 30_000}</t></si></sst>",
         "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
     }
+    return with_parts(parts)
+
+
+def open_document(empty_rows, empty_cells):
+    cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'.format
+    rows = [
+        f"<table:table-row>{''.join(map(cell, line.decode().strip().split(',')))}</table:table-row>"
+        for line in (HEADER, ROW)
+    ]
+    gap = f'<table:table-row table:number-rows-repeated="{empty_rows}"><table:table-cell/></table:table-row>'
+    empty = f'<table:table-cell table:number-columns-repeated="{empty_cells}"/>'
+    stray = f"<table:table-row>{empty}{cell(' ')}</table:table-row>"
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="a">{"".join(rows)}{gap}{stray}</table:table>')
+    return content.getvalue()
+
+
+def with_parts(parts):
     with zipfile.ZipFile(io.BytesIO(sheet())) as source, zipfile.ZipFile(content := io.BytesIO(), "w") as target:
         for name, text in ({name: source.read(name) for name in source.namelist()} | parts).items():
             target.writestr(name, text, zipfile.ZIP_DEFLATED)
@@ -84,6 +104,9 @@ def sparse_records():
         (lambda: b"," * 4_000_000 + b"\n", None, "over 16,384 columns"),
         (lambda: sheet("D1048576"), 16, "1 rows"),
         (lambda: sheet("XFD1048576"), None, "as far as row 1,048,576 and column 16,384"),
+        (lambda: with_parts({"xl/drawings/vmlDrawing1.vml": "<xml><font>a<br>b</font></xml>"}), 16, "1 rows"),
+        (lambda: open_document(10, 2), 16, "1 rows"),
+        (lambda: open_document(1_000_000, 1000), None, "as far as row 1,000,003 and column 1,001"),
         (sheet_of_one_long_text, None, "over 1 GiB of text"),
         (lambda: repeating_parquet("a" * 100_000, 200_000), 16, "once its repeated values are written out"),
         (lambda: repeating_parquet("a", 30_000_000), 16, "once its columns are unpacked"),

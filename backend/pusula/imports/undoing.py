@@ -109,7 +109,7 @@ def _tell_experiments(connection: sa.Connection, changed: list[Dataset], what: s
             results.retire(connection, key)
         status = after.status(now)
         told.append(
-            f"{key} will be analysed again, unless its result is final."
+            f"{key} will be analysed again{unless}."
             if status is before.status(now)
             else f"{key} is now {status.words}."
         )

@@ -82,7 +82,12 @@ class _Grid:
         parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartElementHandler, parser.CharacterDataHandler = self._start, self._text
-        parser.ParseFile(content)
+        try:
+            parser.ParseFile(content)
+        except expat.ExpatError:
+            # Excel's drawings for comments and buttons need not be well formed, and have no cells.
+            if self._row or self._within:
+                raise
 
     def read_binary(self, content: BufferedReader) -> None:
         for kind, body in _records(content):
