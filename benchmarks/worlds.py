@@ -176,10 +176,11 @@ class World:
             return _analysed(workspace, file(self.events()), offline={"truth": "truth", "metric": self.metric})
 
     def assess(self, folder: Path):
-        """What could be said of the new model before the test, from the traffic of users who had the old one."""
+        """What could be said of the new model before the test, from the traffic that the old one served."""
         with self._loaded(folder) as (workspace, file):
             events = self.events().drop_columns(["experiment", "variant"])
-            events = events.filter(pc.is_in(events["user"], pa.array(self._ids(np.flatnonzero(self.arm == OLD)))))
+            had_old = pc.is_in(events["user"], pa.array(self._ids(np.flatnonzero(self.arm == OLD))))
+            events = events.filter(pc.or_(had_old, pc.less(events["timestamp"], int(day(0)))))
             import_events(workspace, [file(events)], EventOptions(), ImportOptions())
             setup = Setup(truth="truth", production="old", surface="widget", offline_metric=self.metric)
             return compare_candidates(workspace, setup, START + timedelta(DAYS)).candidates[0]
