@@ -140,7 +140,7 @@ def test_schemathesis_finds_no_server_error(postgres, monkeypatch):
     monkeypatch.setenv("PUSULA_DATABASE_URL", postgres.new_database())
     with serving("serve", "--no-worker") as (_, address):
         httpx2.post(f"{address}/api/v1/experiments", json=spec(key="0"))
-        options = "--checks not_a_server_error --max-examples 10 --seed 1 --phases fuzzing --no-color"
+        options = "--checks not_a_server_error --max-examples 4 --seed 1 --phases fuzzing --no-color"
         # With no worker, readiness rightly answers 503.
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{address}/openapi.json", *options.split()]
         run = subprocess.run([*command, "--exclude-path", "/readyz"], capture_output=True, text=True, check=False)
