@@ -1,5 +1,6 @@
 import html
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -9,6 +10,10 @@ from fastapi.testclient import TestClient
 
 from benchmarks import mechanisms
 from benchmarks.worlds import World
+from pusula.agreement.sides import Outcome
+from pusula.choosing.boards import Setup, compare_candidates
+from pusula.replay.result import Contest
+from pusula.times import utc_now
 from pusula.web.app import create_app
 from tests.samples import START, TRUTH, event, load_events, ranked, spec_file, traffic, write
 
@@ -113,3 +118,22 @@ def test_a_huge_lead_with_no_training_time_is_doubted_and_a_loser_is_named(pusul
     for models, words in ((("old", "undated"), "leakage was not checked"), (("undated", "old"), "old trails undated")):
         fields = {"key": models[0], "variants": [{"name": each} for each in models], "start": None, "end": None}
         assert words in pusula("experiment", "apply", spec_file(**fields, offline={"truth": "march", "metric": "MRR"}))
+
+
+def test_a_win_on_the_log_does_not_clear_a_model_that_may_have_leaked(pusula, workspace):
+    pusula("import", "truth", "march", write("truth.csv", TRUTH))
+    for model, rate in (("old", 0.02), ("undated", 0.99)):
+        pusula("import", "run", model, write("r.csv", ranked(1, rate)), "--truth", "march")
+    setup = Setup(truth="march", production="old", offline_metric="MRR")
+    (found,) = compare_candidates(workspace, setup, utc_now()).candidates
+    won = Contest(
+        run="undated",
+        against=None,
+        diff=0.1,
+        diff_ci=(0.05, 0.15),
+        outcome=Outcome.BETTER,
+        winner="undated",
+        reason=None,
+    )
+    assert not replace(found, against_the_log=won).is_advised
+    assert replace(found, against_the_log=won, causes=[]).is_advised

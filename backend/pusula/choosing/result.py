@@ -88,8 +88,9 @@ class Assessment(Evidence):
 
     @property
     def is_advised(self) -> bool:
-        """The clicks on the log outweigh a doubt about the offline lead."""
-        return self.design is not None and (not self.warnings or self.replayed is Outcome.BETTER)
+        """The clicks on the log outweigh a doubt about the offline lead, unless it may have learned them."""
+        is_outweighed = self.replayed is Outcome.BETTER and not self.may_have_leaked
+        return self.design is not None and (not self.warnings or is_outweighed)
 
 
 @dataclass(frozen=True, kw_only=True)
