@@ -120,9 +120,9 @@ def why_it_stays(connection: sa.Connection, experiment: Experiment, now: datetim
         return f"{key} has outcomes. Undo their import first."
     if results.ever_had_users(connection, key):
         return f"Users have entered {key}, so it stays on the record. Abandon it instead."
-    stamp = results.analysis_stamp(connection, key)
     if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
         return None
+    stamp = results.analysis_stamp(connection, key)
     if experiment.has_started(now) and (stamp and stamp.fingerprint) != read_inputs(connection, key, now).stamp:
         return f"{key} has no current analysis, so it is not known whether users have entered it."
     return None

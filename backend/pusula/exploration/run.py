@@ -88,7 +88,7 @@ def explore(
                 snapshot, window.earliest if NEW_USER in named else start, window.end, attributes=bool(named)
             )
             gone = expiry.period_notes(lost := expiry.lost_days(snapshot.connection), start, end)
-        if NEW_USER in named and expiry.period_notes(lost, window.earliest, end):
+        if NEW_USER in named and expiry.within(lost, window.earliest, end):
             gone.append("Some of the 14 days before these users came have expired, so new_user counts too many as new.")
         with explained(gone):
             data = _from_events(question, enrol(log, window), Scope(), metrics, cuped=False)

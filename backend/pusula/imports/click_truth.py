@@ -96,9 +96,8 @@ def _expired(workspace: Workspace, request: ClickRequest) -> list[str]:
 
 
 def _period(request: ClickRequest) -> tuple[int, int]:
-    return to_micros(request.since) if request.since else EARLIEST, to_micros(
-        request.until
-    ) if request.until else LATEST
+    start = to_micros(request.since) if request.since else EARLIEST
+    return start, to_micros(request.until) if request.until else LATEST
 
 
 def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tuple[list[Dataset], pa.Table, _Origins]:

@@ -319,9 +319,7 @@ class _Load:
         return notes
 
     def _late_notes(self, connection: sa.Connection) -> list[str]:
-        if not self._period or not expiry.period_notes(
-            expiry.lost_days(connection), self._period[0], self._period[1] + 1
-        ):
+        if not self._period or not expiry.within(expiry.lost_days(connection), self._period[0], self._period[1] + 1):
             return []
         return ["Some days of this period have expired. Their events count only once the whole day is imported again."]
 

@@ -228,12 +228,8 @@ def _guesses(sample: _Sample, measured: Looks) -> list[Looks]:
         filled[position] = known.get(position, filled[position - 1])
     if measured:
         return [filled]
-    guesses: list[Looks]
-    guesses, half = (
-        [{position: rate**power for position, rate in filled.items()} for power in _POWERS],
-        len(filled) // 2,
-    )
-    in_order = list(filled.values())
+    guesses: list[Looks] = [{position: rate**power for position, rate in filled.items()} for power in _POWERS]
+    in_order, half = list(filled.values()), len(filled) // 2
     if half and sum(in_order[-half:]) >= _HARDLY_FALLS * sum(in_order[:half]) > 0:
         sample.notes.append(_FLAT)
         return [*guesses, {position: 1 / position for position in filled}]

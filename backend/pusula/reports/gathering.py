@@ -114,9 +114,7 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
 
 def has_expired(connection: sa.Connection, week: Week) -> bool:
     """The product's figures also read the two weeks before."""
-    return bool(
-        expiry.period_notes(expiry.lost_days(connection), to_micros(week.shifted(-2).start), to_micros(week.end))
-    )
+    return bool(expiry.within(expiry.lost_days(connection), to_micros(week.shifted(-2).start), to_micros(week.end)))
 
 
 def _span(connection: sa.Connection, experiment: Experiment) -> tuple[datetime | None, datetime | None]:

@@ -29,9 +29,13 @@ def lost_days(connection: sa.Connection) -> list[int]:
     return [] if lost and properties.lake_signature(connection) else lost
 
 
+def within(lost: Sequence[int], start: int, end: int) -> list[int]:
+    """Those that a period touches. It is in microseconds."""
+    return [day for day in lost if start // DAY <= day <= (end - 1) // DAY]
+
+
 def period_notes(lost: Sequence[int], start: int, end: int) -> list[str]:
-    """For a question about a period, in microseconds."""
-    days = [day for day in lost if start // DAY <= day <= (end - 1) // DAY]
+    days = within(lost, start, end)
     return [f"The events {dates(days)} have expired, and do not count."] if days else []
 
 

@@ -173,8 +173,8 @@ def candidates(
         "surface": surface,
         "offline_metric": offline,
         "online_metric": online,
+        "exclude": _filters(exclude),
     }
-    given |= {"exclude": _filters(exclude)}
     with open_workspace() as workspace:
         with workspace.database.read() as connection:
             setup = saved_setup(connection, truth).model_copy(update={name: v for name, v in given.items() if v})

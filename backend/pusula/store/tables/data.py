@@ -97,7 +97,7 @@ event_days = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# How many events a day had when it expired. If it has as many again, they have been imported anew.
+# How many events a day had when it expired. If it has nearly as many again, they have been imported anew.
 expired_days = sa.Table(
     "expired_days",
     metadata,
