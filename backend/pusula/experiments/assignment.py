@@ -28,7 +28,8 @@ _BUCKETS = 10_000
 
 
 def assign(experiment: Experiment, user_id: str, now: datetime) -> Assignment:
-    spec, own = experiment.spec, bucket(experiment.spec.key, user_id)
+    spec = experiment.spec
+    own = bucket(spec.key, user_id)
     chosen = next((name for low, high, name in ranges_in_force(experiment, now) if low <= own < high), None)
     name = fallback(experiment) if chosen is None else chosen
     model = next(variant.model for variant in spec.variants if variant.name == name)
@@ -40,7 +41,7 @@ def ranges_in_force(experiment: Experiment, now: datetime) -> list[Range]:
     ranges: list[Range] = []
     for phase in experiment.phases if experiment.status(now) is Status.RUNNING else ():
         if phase.start is None or phase.start <= now:
-            shares = {name: phase.shares.get(name, 0.0) for name in experiment.spec.names}
+            shares = {name: phase.shares.get(name, 0.0) for name in experiment.dealing_order}
             ranges = _moved(ranges, shares) if phase.moves_fewest else _in_turn(shares)
     return ranges
 
@@ -53,7 +54,7 @@ def _in_turn(shares: Mapping[str, float]) -> list[Range]:
 def _moved(before: list[Range], shares: Mapping[str, float]) -> list[Range]:
     """Only a variant that shrinks gives users up, so a ramp moves nobody from one treatment to another.
 
-    The control gives up its highest buckets and a treatment its lowest. Two variants then stay in turn.
+    The first variant gives up its highest buckets and any other its lowest. Two variants then stay in turn.
     """
     control, held = next(iter(shares)), [(_first_from(low), _first_from(high), name) for low, high, name in before]
     wanting = {}

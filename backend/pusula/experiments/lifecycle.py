@@ -97,6 +97,12 @@ class Experiment:
     # For a fixed test whose end was moved earlier: to end before this is to stop early.
     planned_end: datetime | None = None
     accepted_gap: AcceptedGap | None = None
+    # The order in which variants took their users, if an edit has listed them otherwise. It has removed ones too.
+    dealt_to: list[str] = field(default_factory=list)
+
+    @property
+    def dealing_order(self) -> list[str]:
+        return list(dict.fromkeys([*self.dealt_to, *self.spec.names]))
 
     @property
     def guardrails(self) -> dict[str, float]:

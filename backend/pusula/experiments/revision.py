@@ -1,5 +1,6 @@
 """A new definition for an experiment, and what the record then says of it."""
 
+import math
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -67,11 +68,13 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
     ]
     if not revised.has_started(now):
         protected.append(changes["start"])
-    phases = _renamed(experiment.phases, old, spec)
+    renamed = _respelt(old, spec)
+    phases = [replace(phase, shares=_under(renamed, phase.shares)) for phase in experiment.phases]
+    revised = _with_order_kept(experiment, revised, renamed)
     if (decision := experiment.decision) and decision.variant in (names := _new_names(old, spec)):
         revised = replace(revised, decision=replace(decision, variant=names[decision.variant or ""]))
     earlier, began = phases, revision.phase_start
-    if spec.shares == phases[-1].shares:
+    if _is_same_split(spec.shares, phases[-1].shares):
         # With no new weights, a phase start corrects when the present ones began.
         earlier, began = phases[:-1], None if began == phases[-1].start else began
         if began and not earlier:
@@ -84,8 +87,9 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
     if protected and not (revision.amend or "").strip():
         raise AmendmentNeededError(spec.key, protected)
 
-    revised = replace(revised, phases=[*earlier, _next_phase(revised, earlier, began)] if began else phases)
+    revised = replace(revised, phases=phases)
     if began:
+        revised = replace(revised, phases=[*earlier, _next_phase(revised, earlier, began)])
         weights = [line for path, line in changes.items() if path.endswith(".weight")]
         revised = revised.noting(Change("phase", now, [f"from {phrasing.moment(began)}", *weights]))
         details = [line for line in details if line not in weights]
@@ -153,12 +157,25 @@ def start(experiment: Experiment, now: datetime) -> Experiment:
     return revise(experiment, spec.model_copy(update={"start": now}), now, Revision())
 
 
-def _renamed(phases: list[Phase], old: ExperimentSpec, new: ExperimentSpec) -> list[Phase]:
-    """A new name in an old name's place, with the same weight, fixes a spelling and starts no phase."""
-    if list(old.shares.values()) != list(new.shares.values()):
-        return phases
+def _with_order_kept(before: Experiment, after: Experiment, renamed: Mapping[str, str]) -> Experiment:
+    """Variants take their users in turn, so listing them in another order must not change whose turn it is."""
+    order = [renamed.get(name, name) for name in before.dealing_order]
+    return replace(after, dealt_to=[] if order == after.spec.names else order)
+
+
+def _respelt(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
+    """A new name in an old name's place, with the same weights, fixes a spelling and starts no phase."""
     names = _new_names(old, new)
-    return [replace(phase, shares={names.get(n, n): share for n, share in phase.shares.items()}) for phase in phases]
+    return names if _is_same_split(_under(names, old.shares), new.shares) else {}
+
+
+def _under(names: Mapping[str, str], shares: Mapping[str, float]) -> dict[str, float]:
+    return {names.get(name, name): share for name, share in shares.items()}
+
+
+def _is_same_split(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
+    """A variant with no weight changes no split, and neither does rounding."""
+    return all(math.isclose(one.get(name, 0), other.get(name, 0), abs_tol=1e-12) for name in {*one, *other})
 
 
 def _new_names(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
@@ -174,6 +191,8 @@ def _next_phase(experiment: Experiment, earlier: list[Phase], start: datetime) -
             f"A phase cannot start at {phrasing.moment(start)}: it must follow another phase, later than "
             f"{phrasing.moment(previous)} and before the end."
         )
+    if experiment.phases[len(earlier) :] and _is_same_split(experiment.phases[-1].shares, experiment.spec.shares):
+        return replace(experiment.phases[-1], start=start)
     return Phase(start, experiment.spec.shares, moves_fewest=True)
 
 
