@@ -162,6 +162,7 @@ class Client:
         by: str | None = None,
         since: str | date | datetime | None = None,
         until: str | date | datetime | None = None,
+        keep_bots: bool = False,
     ) -> pd.DataFrame:
         """The rows of `pusula explore --json`. Its other fields are in the table's `attrs`, and warnings are raised.
 
@@ -170,7 +171,8 @@ class Client:
         if where is not None and not isinstance(where, Mapping):
             where = parse_filter([where] if isinstance(where, str) else where)
         names = [metrics] if isinstance(metrics, str) else list(metrics)
-        question = ask({"experiment": key, "metrics": names, "where": where, "by": by, "since": since, "until": until})
+        fields = {"experiment": key, "metrics": names, "where": where, "by": by, "keep_bots": keep_bots}
+        question = ask({**fields, "since": since, "until": until})
         document = self._source.explore(question)
         for warning in document["warnings"]:
             warnings.warn(warning, stacklevel=2)

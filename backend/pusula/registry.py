@@ -19,7 +19,7 @@ from pusula.analysis.track_record import how_it_has_done
 from pusula.errors import ConflictError, InputError, suggestion
 from pusula.experiments import lifecycle
 from pusula.experiments.credit import refuse_uncreditable
-from pusula.experiments.lifecycle import Change, Experiment
+from pusula.experiments.lifecycle import AcceptedGap, Change, Experiment
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.revision import Revision, revise
 from pusula.experiments.spec import ExperimentSpec
@@ -142,13 +142,22 @@ def delete_experiment(database: Database, key: str, now: datetime, *, actor: str
 def accept_gap(
     database: Database, key: str, reason: str, now: datetime, *, withdraw: bool = False, actor: str = ""
 ) -> Experiment:
-    """Accept the gap that the current analysis shows. One on another day raises the alarm again."""
+    """Accept the differences in tracking that the current analysis shows. Another raises the alarm again."""
+    if withdraw:
+        return change_experiment(
+            database, key, lambda each: lifecycle.withdraw_acceptance(each, reason, now), actor=actor
+        )
     with database.read() as connection:
         analysis = stored_results.find_analysis(connection, key)
-    days = [] if withdraw or analysis is None else analysis.health.gap_days
-    if not (withdraw or days):
+    checks = analysis.health.checks if analysis else []
+    accepted = AcceptedGap(
+        days=analysis.health.gap_days if analysis else [],
+        reason=reason,
+        checks=[check.code for check in checks if check.can_be_accepted and check.code != "tracking_gap"],
+    )
+    if not (accepted.days or accepted.checks):
         raise ConflictError(f"The latest analysis of {key} shows no tracking gap to accept.")
-    return change_experiment(database, key, lambda each: lifecycle.accept_gap(each, days, reason, now), actor=actor)
+    return change_experiment(database, key, lambda each: lifecycle.accept_gap(each, accepted, now), actor=actor)
 
 
 def apply_metrics(

@@ -317,3 +317,19 @@ def test_an_unconfirmed_win_leads_to_interleaving_and_plan_gives_both(pusula, wo
     own = pusula.json("plan", fixed, "--lift", "2%", "--days", "60")
     assert own["users_needed"] == approx((1.96 + 0.8416) ** 2 * 4 / clicks / 0.02**2, rel=0.01)
     assert (ab["design"], both["design"], "no item in common" in both["assumes"]) == ("ab", "interleaving", True)
+
+
+def test_one_teams_lost_clicks_are_a_gap_and_leaving_its_days_out_mends_it(pusula):
+    log = mixed(2500, rates=(0.2, 0.2))
+    days = ["2025-03-06", "2025-03-07", "2025-03-08"]
+    on_those_days = log.timestamp.dt.strftime("%Y-%m-%d").isin(days)
+    log = log[~(on_those_days & (log.type == "click") & log.item_id.str.match(r"t\d"))]
+    broken = analyse(pusula, log, **MIXED)
+    assert (broken["verdict"]["state"], broken["health"]["gap_days"]) == ("invalid", days)
+    assert {each["variant"] for each in broken["health"]["daily"] if each["is_gap"]} == {"b"}
+
+    pusula("experiment", "apply", spec_file(**MIXED, exclude={"dates": days}), "--amend", "Clicks were lost")
+    mended = pusula.json("analyze", "feed")
+    lead, both = leads(log[~on_those_days[log.index]])
+    assert mended["preference"][0]["preference"] == approx(lead.sum() / both.sum())
+    assert (mended["preference"][0]["outcome"], check(mended, "tracking_gap")["status"]) == ("unclear", "ok")

@@ -58,6 +58,11 @@ def slowly(action, shown):
 
     before = [i for i in shown if agrees(i) and action.timestamp - DAY <= i.timestamp <= action.timestamp]
     after = [i for i in shown if agrees(i) and action.timestamp < i.timestamp <= action.timestamp + MINUTE]
+    is_far = not (before or after)
+    if is_far:
+        shown = [i for i in shown if action.request_id and i.request_id == action.request_id]
+        before = [i for i in shown if agrees(i) and i.timestamp <= action.timestamp]
+        after = [i for i in shown if agrees(i) and i.timestamp > action.timestamp]
     if not (before or after):
         return *own, False
     tied = min(before or after, key=lowest_first)
@@ -66,7 +71,7 @@ def slowly(action, shown):
         offered[1] = None
     elif action.item_id is None:
         day = action.timestamp.floor("D")
-        near = [i for i in shown if day - DAY <= i.timestamp < day + DAY + MINUTE]
+        near = [i for i in shown if is_far or day - DAY <= i.timestamp < day + DAY + MINUTE]
         whole = [i for i in near if i.request_id == tied.request_id and agrees(i, ["surface"])]
         values = [{getattr(i, name) for i in whole} for name in TAKEN]
         offered = [each.pop() if len(each) == 1 else None for each in values]

@@ -1,9 +1,6 @@
-import pandas as pd
 import pytest
-import yaml
-from pytest import approx
 
-from tests.samples import analyse, check, event, exposed, row, spec_file, traffic, write
+from tests.samples import analyse, check, event, exposed, row, write
 
 PEOPLE = [
     event("ann", "exposure", "a", platform="ios", age=20, staff=True),
@@ -64,27 +61,3 @@ def test_a_window_that_touches_an_excluded_date_leaves_its_metric(pusula):
     fields = {"online": {"metric": "return_3d"}, "exclude": {"dates": ["2025-03-05"]}}
     found = row(analyse(pusula, early + late + returns, **fields), "return_3d")
     assert (found["control_value"], found["value"]) == (0.5, 1)
-
-
-def test_bots_are_named_with_the_exclusion_that_removes_them(pusula):
-    log = traffic()
-    bots = [event(f"bot{n}", "impression", "b", seconds=s, surface="home") for n in range(2) for s in range(900)]
-    found = check(analyse(pusula, pd.concat([log, pd.DataFrame(bots)])), "likely_bots")
-    assert (found["status"], found["exclude"]) == ("warning", 'exclude: {users: {user_id: ["bot0", "bot1"]}}')
-
-    pusula("experiment", "apply", spec_file(exclude={"users": {"user_id": ["bot0", "bot1"]}}), "--amend", "Bots")
-    after = pusula.json("analyze", "feed")
-    counts = log[(log.variant == "b") & (log.timestamp < "2025-03-17")].type.value_counts()
-    assert row(after, "ctr")["value"] == approx(counts["click"] / counts["impression"])
-    assert check(after, "likely_bots")["status"] == "ok"
-    assert "bot0" not in " ".join([*after["notes"], after["counted"]["summary"]])
-
-
-def test_the_exclusion_for_bots_keeps_what_is_excluded_already(pusula):
-    bot = [event("bot", "impression", "b", seconds=s, surface="home") for s in range(900)]
-    present = {"users": {"user_id": "u1", "surface": {"not": "no"}}, "dates": ["2025-03-09"]}
-    found = check(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bot)]), exclude=present), "likely_bots")
-    pasted = yaml.load(found["exclude"], yaml.BaseLoader)["exclude"]
-    assert pasted == {"users": [present["users"], {"user_id": ["bot"]}], "dates": present["dates"]}
-    assert "u1" not in pusula("experiment", "apply", spec_file(exclude=pasted), "--amend", "A bot")
-    assert sum(pusula.json("analyze", "feed")["counted"]["excluded_users"].values()) == 2

@@ -26,6 +26,11 @@ class Guardrail:
     share: float | None = None
 
     @property
+    def effect(self) -> float | None:
+        """The lift, or with interleaving the preference."""
+        return self.lift if self.share is None else 2 * self.share - 1
+
+    @property
     def label(self) -> str:
         within = f"within {phrasing.percent(self.margin)}"
         return {"harmed": "harmed", "within_margin": within, "unknown": "not yet known"}[self.status]
@@ -53,7 +58,7 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
     for variant, side in adjusted({name: evidence.compare(name, control) for name in treatments}, holm).items():
         nonzero = [total(evidence.arms[name]).nonzero for name in (control, variant)]
         worst = None
-        if side.lift_ci and min(nonzero) >= FEWEST_NONZERO and trusted:
+        if side.lift_ci and min(nonzero) >= FEWEST_NONZERO and trusted and not rules.is_diluted:
             worst = max(0.0, *(-rules.direction * bound for bound in side.lift_ci))
         is_worse = (
             side.p_adjusted is not None

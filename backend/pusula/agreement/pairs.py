@@ -77,7 +77,7 @@ def pair_state(offline: Side | None, online: Side, rules: Rules) -> State:
 
 def _rules_out_gain(online: Side, promised: Outcome, rules: Rules) -> bool:
     """Does the interval exclude the hoped-for gain of whichever variant won offline?"""
-    if online.hold or online.lift_ci is None:
+    if online.hold or online.lift_ci is None or rules.is_diluted:
         return False
     toward_winner = rules.direction * (1 if promised is Outcome.BETTER else -1)
     return max(toward_winner * bound for bound in online.lift_ci) < (rules.expected_lift or rules.margin)

@@ -73,6 +73,8 @@ class Rules:
     expected_lift: float | None = None
     # With interleaving: the actions that credit a team, such as "clicks".
     credited: str | None = None
+    # It counts surfaces that the experiment may not change, so a small lift does not mean a small effect.
+    is_diluted: bool = False
 
     @property
     def direction(self) -> int:
@@ -205,7 +207,7 @@ def leader(evidence: Evidence, among: Collection[str] | None = None) -> str | No
 def decide(side: Side, rules: Rules, comparisons: int = 1) -> Side:
     """Give a comparison its outcome. `p_adjusted` must already hold its family's correction."""
     outcome = _outcome(side, rules)
-    more = _more_needed(side, rules, comparisons) if outcome is Outcome.UNCLEAR else None
+    more = _more_needed(side, rules, comparisons) if outcome is Outcome.UNCLEAR and not rules.is_diluted else None
     return replace(side, outcome=outcome, more_needed=more)
 
 
@@ -220,7 +222,7 @@ def _outcome(side: Side, rules: Rules) -> Outcome:
         if side.lift is not None and abs(side.lift) < rules.margin:
             return Outcome.FLAT
         return pointed if side.diff else Outcome.UNCLEAR
-    if side.lift_ci and -rules.margin < side.lift_ci[0] and side.lift_ci[1] < rules.margin:
+    if side.lift_ci and max(map(abs, side.lift_ci)) < rules.margin and not rules.is_diluted:
         return Outcome.FLAT
     if side.p_adjusted is not None and side.p_adjusted < rules.procedure.alpha:
         return pointed

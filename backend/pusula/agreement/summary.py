@@ -104,6 +104,8 @@ def _doubt(side: Side, rules: Rules, unit: str) -> str:
         remedy = f"{FEWEST_DECIDED} users must have favoured one model or the other" if rules.credited else remedy
     elif side.hold is Hold.FIXED_TEST_RUNNING:
         remedy = "a fixed test is read only after its end date"
+    elif rules.is_diluted:
+        return f" ({_figure(side, rules)} over several surfaces, of which the experiment may change only one)"
     elif side.more_needed:
         remedy = f"about {phrasing.roughly(side.more_needed):,} more {unit} would likely settle it"
     else:

@@ -1,9 +1,10 @@
 """What a health check returns. One that cannot run returns what it needs, as text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pusula import phrasing
+from pusula.experiments.lifecycle import AcceptedGap
 
 STRAY_SHARE = 0.05
 
@@ -16,6 +17,17 @@ class Seen:
     advice: str | None = None
     level: Literal["warning", "alarm"] = "warning"
     exclude: str | None = None
+    withholds_advice: bool = False
+    can_be_accepted: bool = False
+
+
+def unless_accepted(alarm: Seen, acceptance: AcceptedGap | None, *, is_covered: bool) -> Seen:
+    """An alarm about a difference that may be real. `is_covered` says whether the `acceptance` is of this one."""
+    if acceptance and is_covered:
+        explanation = f"{alarm.explanation} It was accepted as real ({acceptance.reason})."
+        return replace(alarm, explanation=explanation, level="warning", can_be_accepted=True)
+    accept = "If the difference is real, accept it on the health page or with: pusula experiment accept"
+    return replace(alarm, advice=f"{accept}. {alarm.advice}", level="alarm", can_be_accepted=True)
 
 
 def share_seen(count: int, of: int, fact: str, advice: str) -> Seen:

@@ -1,19 +1,17 @@
-"""What a result counted, in words; and why it differs from what release 0.1.0 stored for the same experiment."""
+"""What a result counted, in words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pusula import phrasing
 from pusula.analysis.online_data import FromEvents, FromInterleaving
-from pusula.analysis.result import Analysis, Counted, Row, SurfaceCount
+from pusula.analysis.result import Counted, SurfaceCount
 from pusula.engine.cohort import Enrolment
-from pusula.engine.lists import lists_with_pages
 from pusula.engine.scope import Scope
 from pusula.experiments.credit import credited
 from pusula.experiments.filters import describe_filter
 from pusula.experiments.metrics import OnlineMetric
 from pusula.experiments.spec import ExperimentSpec
-from pusula.times import from_micros
 
 _MOST_SURFACES = 20
 FROM_OUTCOMES = Counted(summary="The numbers are those of the imported outcomes, whatever surfaces they cover.")
@@ -67,7 +65,11 @@ def with_exclusions(counted: Counted, spec: ExperimentSpec, enrolment: Enrolment
         dates = phrasing.some(map(str, sorted(set(spec.exclude.dates))))
         sentences.append(f"It excludes {phrasing.count(events, 'event')} on {dates}.")
     return replace(
-        counted, summary=" ".join(sentences), excluded_users=dict(enrolment.excluded), excluded_events=events or 0
+        counted,
+        summary=" ".join([*sentences, *enrolment.bots.notes]),
+        excluded_users=dict(enrolment.excluded),
+        excluded_events=events or 0,
+        bots={spec.names[arm]: users for arm, users in sorted(enrolment.bots.users.items())},
     )
 
 
@@ -83,51 +85,3 @@ def _surfaces_of(metric: OnlineMetric, scope: Scope, logged: Sequence[str]) -> s
     if not metric.is_per_impression:
         return "the whole product"
     return f"every surface ({phrasing.some(sorted(logged))})" if logged else "every impression"
-
-
-def changes_of_rule(
-    earlier: Analysis, events: FromEvents, metrics: Mapping[str, OnlineMetric], rows: Sequence[Row]
-) -> list[str]:
-    """A note for each metric whose result moved, where a rule that is new since `earlier` bears on it."""
-    before, notes = {(row.metric, row.variant): row for row in earlier.online}, []
-    release = earlier.provenance.pusula_version
-    for name, metric in metrics.items():
-        pairs = ((before.get((name, row.variant)), row) for row in rows if row.metric == name)
-        moved = next(((old, new) for old, new in pairs if old and _figures(old) != _figures(new)), None)
-        if moved and (reasons := list(_reasons(events, metric))):
-            notes.append(
-                f'Pusula {release} gave {name} {_figures(moved[0])} for "{moved[1].variant}", '
-                f"and it is now {_figures(moved[1])}. The rules have changed: {'; '.join(reasons)}."
-            )
-    return notes
-
-
-def _figures(row: Row) -> str:
-    return f"{phrasing.number(row.value)} against {phrasing.number(row.control_value)} ({phrasing.lift(row.lift)})"
-
-
-def _reasons(events: FromEvents, metric: OnlineMetric) -> Iterator[str]:
-    tallied, census, scope = events.tallied, events.census, events.tallied.scope.of(metric)
-    types = {"click"} if metric.is_of_lists else {each.event for each in (metric.numerator, metric.denominator) if each}
-    acted = [each for each in census.acted if each.type in types or None in types]
-    if not metric.surface and not all(map(scope.has, (*census.by_surface(), *(each.surface for each in acted)))):
-        yield f"it counts only {place_of(metric, tallied.scope)}, where it counted every surface"
-    if metric.surface and not metric.is_on_surfaces:
-        yield "surface: all now means the whole product"
-    if metric.is_on_surfaces and (
-        found := sum(a.events for a in acted if not a.names_surface and scope.has(a.surface))
-    ):
-        yield f"{phrasing.count(found, 'event')} with no surface of their own now count, where they were dropped"
-    if metric.is_of_lists:
-        if paged := lists_with_pages(tallied.cohort, tallied.gatherer.lists):
-            yield f"{phrasing.count(paged, 'list')} with several pages now count once, and not once for each page"
-        yield "a click is tied to an impression only within 24 hours, and only on its own surface"
-    if metric.closes and tallied.reach and tallied.reach.newest < tallied.reach.last:
-        newest = phrasing.moment(from_micros(tallied.reach.newest))
-        yield f"the data reaches {newest}, and a few later events no longer extend it"
-    if tallied.cohort.undated.keys() & types:
-        yield "an event with a date and no time now counts on the day of its user's first exposure"
-    if tallied.cohort.log.owners:
-        yield "events with both an anonymous_id and a user_id now join the two"
-    if events.enrolment.unknown_variants:
-        yield "a variant that is not registered no longer makes a user one of several variants"

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from pusula.analysis.effects import Effects
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.online_side import measure_online
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.result import Arm, Counted, Health, Preference, Row
 from pusula.analysis.rows import arms, online_rows, preferences
 from pusula.analysis.segments import Segmented
-from pusula.analysis.tracking import check_tracking
 from pusula.workspace import Workspace
 
 
@@ -34,10 +34,8 @@ def headline(workspace: Workspace, key: str, as_of: datetime | None = None) -> H
 
 def _measure(opened: Opened) -> Headline:
     inputs, online = opened.inputs, measure_online(opened, registered_only=True)
-    spec, health = (
-        inputs.experiment.spec,
-        Examination(inputs, online, Segmented([], {}, []), check_tracking(inputs, online, None)).health(),
-    )
+    spec = inputs.experiment.spec
+    health = Examination(Effects(opened, online, None), Segmented([], {}, [])).health()
     if invalidating_fault(health):
         online = online.invalidated()
     # Checks that were passed over here would wrongly say that their data is missing.

@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from pusula import phrasing
-from pusula.analysis import surface_checks, user_checks
+from pusula.analysis import metric_checks, surface_checks, user_checks
+from pusula.analysis.bot_check import check_bots
 from pusula.analysis.checks import Seen, share_seen
+from pusula.analysis.effects import Effects
 from pusula.analysis.inputs import Inputs
-from pusula.analysis.metric_notes import missing_numbers
 from pusula.analysis.online_side import OnlineSide
 from pusula.analysis.result import Health, HealthCheck
 from pusula.analysis.segments import Segmented
 from pusula.analysis.team_checks import TeamChecks
-from pusula.analysis.tracking import Tracking
-from pusula.stats.moments import pool_phases, total
-from pusula.stats.procedure import Procedure
+from pusula.analysis.tracking import check_tracking
+from pusula.analysis.uneven_tracking import alarm_procedure, uneven_tracking, weighed
+from pusula.engine.bots import bot_ids
+from pusula.stats.moments import NUMERATOR, pool_phases, total
 from pusula.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
 from pusula.stats.two_sample import compare_arms
 from pusula.times import DAY, HOUR, date_of, from_micros
@@ -26,9 +28,17 @@ _MULTI_VARIANT_WARNING = 0.01
 _OUTLIER_VARIANCE = 0.2
 _OUTLIER_USERS = 100
 _FEWEST_EXPECTED = 5
-# With interleaving the other checks do not apply: whatever happens to a user or a day happens to both teams.
+# With interleaving the other checks do not apply: whatever happens to a user happens to both teams.
 _OF_LANES = ("sample_ratio", "multi_variant_users")
-_OF_ANY_DESIGN = ("outlier_users", "likely_bots", "exclusions", "undated_events", "stale_data")
+_OF_ANY_DESIGN = (
+    "tracking_gap",
+    "outlier_users",
+    "likely_bots",
+    "exclusions",
+    "undated_events",
+    "stale_data",
+    "metric_values",
+)
 
 # Users by phase and variant.
 _Counts = Mapping[tuple[int, str], int]
@@ -36,16 +46,26 @@ _Counts = Mapping[tuple[int, str], int]
 
 @dataclass(frozen=True)
 class Examination:
-    inputs: Inputs
-    online: OnlineSide
+    effects: Effects
     segmented: Segmented
-    tracking: Tracking
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.effects.inputs
+
+    @property
+    def online(self) -> OnlineSide:
+        return self.effects.online
 
     def health(self) -> Health:
         spec, events, metrics = self.inputs.experiment.spec, self.online.events, self.online.metrics
+        tracking = check_tracking(self.effects)
+        bots = check_bots(self.effects)
         checks: dict[str, tuple[str, Callable[[], Seen | str]]] = {
+            # It comes first, since leaving people out for bots would also upset the split.
+            "likely_bots": ("Likely bots", lambda: bots.seen),
             "sample_ratio": ("Split between variants", self._sample_ratio),
-            "tracking_gap": ("Tracking on each day", lambda: self.tracking.seen),
+            "tracking_gap": ("Tracking on each day", lambda: tracking.seen),
             "sample_ratio_by_day": ("Split on each day", self._sample_ratio_by_day),
             "sample_ratio_by_segment": ("Split in each segment", self._sample_ratio_by_segment),
             "multi_variant_users": ("Users in several variants", self._multi_variant),
@@ -53,17 +73,18 @@ class Examination:
             "imbalance_before_exposure": ("Balance before exposure", self._imbalance),
             "clicks_without_impression": ("Clicks with no impression", self._clicks_without_impression),
             "events_before_exposure": ("Events before exposure", self._events_before_exposure),
+            "repeated_events": ("Events logged twice", partial(metric_checks.repeats, self.effects)),
             "outlier_users": ("Outlier users", self._outliers),
-            "likely_bots": ("Likely bots", partial(user_checks.likely_bots, self.online, spec)),
             "exclusions": ("Exclusions", partial(user_checks.exclusions, self.online, spec)),
             "undated_events": ("Events with only a date", partial(user_checks.undated_events, self.online)),
-            "missing_numbers": ("Events with no number", self._missing_numbers),
+            "missing_numbers": ("Events with no number", partial(metric_checks.numbers, self.effects)),
             "stale_data": ("Fresh data", self._freshness),
-            "surfaces": ("Surfaces counted", partial(surface_checks.surfaces, events, spec, metrics)),
+            "surfaces": ("Surfaces counted", partial(surface_checks.surfaces, self.effects)),
             "actions_without_surface": (
                 "Actions with no surface",
                 partial(surface_checks.actions_without_surface, events, metrics),
             ),
+            "metric_values": ("Metrics with a value", partial(metric_checks.metric_values, self.effects)),
         }
         if self.online.interleaving:
             teams = TeamChecks(self.inputs, self.online.interleaving)
@@ -75,17 +96,8 @@ class Examination:
                 "uncredited_actions": ("Actions with no impression", teams.uncredited),
                 **({"lanes": ("Lanes logged", teams.lanes)} if spec.names[2:] else {}),
             } | {code: checks[code] for code in kept}
-        results = []
-        for code, (title, check) in checks.items():
-            seen = check()
-            if isinstance(seen, str):
-                results.append(HealthCheck(code, "not_checked", title, seen))
-            else:
-                results.append(
-                    HealthCheck(
-                        code, seen.level if seen.advice else "ok", title, seen.explanation, seen.advice, seen.exclude
-                    )
-                )
+        uneven = uneven_tracking(self.effects)
+        results = [_reported(code, title, uneven.get(code) or check()) for code, (title, check) in checks.items()]
         enrolment, newest = self.online.enrolment, self.online.newest
         overall = self._ratio(self._counts)
         return Health(
@@ -95,8 +107,10 @@ class Examination:
             unknown_variant_users=enrolment.in_no_variant,
             newest_event=None if newest is None else from_micros(newest),
             checks=results,
-            daily=list(self.tracking.rates),
-            gap_days=list(self.tracking.gap_days),
+            daily=list(tracking.rates),
+            gap_days=list(tracking.gap_days),
+            likely_bots=bot_ids(events.tallied.cohort.log, enrolment.bots) if events else [],
+            with_bots=bots.with_bots,
         )
 
     @cached_property
@@ -216,7 +230,7 @@ class Examination:
     def _imbalance(self) -> Seen | str:
         primary = self.online.primary
         control, *treatments = primary.arms
-        procedure = Procedure(ALARM, self.inputs.experiment.spec.sequential_users if self.inputs.is_running else None)
+        procedure = alarm_procedure(self.effects)
         before = {}
         for variant in treatments:
             base, other = pool_phases(primary.arms[control], primary.arms[variant])
@@ -227,12 +241,19 @@ class Examination:
         variant, worst = min(before.items(), key=lambda item: item[1].p or 0)
         if (worst.p or 0) * len(before) >= ALARM:
             return Seen(f"The variants' users had a similar {primary.rules.metric} before exposure.")
-        return Seen(
+        finding = Seen(
             f'Before exposure, {primary.rules.metric} was already {phrasing.number(worst.value)} in "{variant}" '
             f"against {phrasing.number(worst.control_value)} in the control (p {phrasing.p_value(worst.p)}).",
             "Assignment may reuse an earlier experiment's split, or exposure may be logged after the variant "
             "took effect. Use a new seed, and check the start date.",
         )
+        # CUPED takes chance out of a fair split. It takes only a part of a bias out of an unfair one.
+        factor = (worst.control_value or 0) / worst.value if worst.value else 0
+        if factor <= 0:
+            return finding
+        arms = {**primary.arms, variant: [phase.scaled(NUMERATOR, factor) for phase in primary.arms[variant]]}
+        corrected = self.online.every | {primary.rules.metric: replace(primary, arms=arms, cuped=False)}
+        return weighed(self.effects, "imbalance_before_exposure", finding, corrected)
 
     def _clicks_without_impression(self) -> Seen | str:
         acted = self.online.events.census.acted if self.online.events else []
@@ -277,17 +298,6 @@ class Examination:
             else None,
         )
 
-    def _missing_numbers(self) -> Seen | str:
-        events = self.online.events
-        summed = [(m, tally) for m in self.online.metrics.values() for tally in m.tallies if tally.amount]
-        if events is None or not summed or not self.online.enrolment.entries:
-            return "Applies when a metric reads a number from a property."
-        gaps = [found for each in summed if (found := missing_numbers(events.tallied, *each))]
-        if not gaps:
-            return Seen("No event that counts lacks a number that a metric reads.")
-        said, differs = max(gaps, key=lambda gap: gap[1])
-        return Seen(f"{said}.", "That alone can make a lift. Check how each variant logs it." if differs else None)
-
     def _freshness(self) -> Seen | str:
         window, newest = self.inputs.window, self.online.newest
         if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
@@ -305,6 +315,21 @@ class Examination:
         hours = (window.end - newest) // HOUR
         gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"
         return Seen(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
+
+
+def _reported(code: str, title: str, seen: Seen | str) -> HealthCheck:
+    if isinstance(seen, str):
+        return HealthCheck(code, "not_checked", title, seen)
+    return HealthCheck(
+        code=code,
+        status=seen.level if seen.advice else "ok",
+        title=title,
+        explanation=seen.explanation,
+        advice=seen.advice,
+        exclude=seen.exclude,
+        withholds_advice=seen.withholds_advice,
+        can_be_accepted=seen.can_be_accepted,
+    )
 
 
 def invalidating_fault(health: Health) -> str | None:

@@ -112,7 +112,16 @@ class Inputs:
 def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
     exclude, allowance = spec.exclude or Exclusion(), spec.allowance_seconds * SECOND
     days = sorted(set(map(day_number, exclude.dates)))
-    return Window(spec.key, spec.names, start, end, allowance, excluded_users=exclude.filters, excluded_days=days)
+    return Window(
+        spec.key,
+        spec.names,
+        start,
+        end,
+        allowance,
+        excluded_users=exclude.filters,
+        excluded_days=days,
+        excluded_bots="none" if exclude.bots is False else "all",
+    )
 
 
 def read_inputs(connection: sa.Connection, key: str, now: datetime, as_of: datetime | None = None) -> Inputs:

@@ -20,36 +20,49 @@ def metric_notes(
     name: str, metric: OnlineMetric, tallied: Tallied, arms: Mapping[str, Sequence[Moments]]
 ) -> Iterator[str]:
     events = tallied if isinstance(tallied, TalliedEvents) else None
-    if events and (missing := missing_property(events.gatherer.properties, metric)):
-        yield f"{name} has no value: {_why_missing(events.gatherer.properties, *missing)}"
-        return
-    phases = [moments for arm in arms.values() for moments in arm]
     caps = tallied.columns[name].during.caps
-    if metric.closes and not any(moments.users for moments in phases):
-        window, rest = events.cohort.window if events else None, ", and there are none yet"
-        if window and (window.excluded_days or window.counted_from):
-            rest = " and touches no time that is left out, and there are none"
-        yield f"{name} counts users whose window has closed{rest}."
-    elif events and not metric.is_of_lists and total(phases).ratio() is None:
-        finds = "no such events" if metric.percentile else "nothing to divide by"
-        yield f"{name} has no value: it counts {place_of(metric, events.scope)}, and finds {finds}."
-    elif metric.is_of_lists and metric.clauses and total(phases).ratio() is None:
-        yield f"{name} has no value: no list passes. A list has only the values that all its first impressions share."
-    elif not any(moments.nonzero for moments in phases):
-        that = " that pass the filter" if metric.clauses else ""
-        wanted = f' Are there "{metric.numerator.event}" events{that}?' if metric.of and events else ""
-        if metric.is_of_lists:
-            wanted = " It needs impressions with a position, and clicks with an item or a request id."
-        yield f"{name} is 0 for every user.{wanted}"
+    if lack := why_no_value(name, metric, tallied, arms):
+        yield lack
     elif metric.cap and caps[0] is None:
         rest = " Its denominator still is." if caps[1] else ""
         yield f"{name} is not capped: its {metric.cap:g}th percentile lies among the zeros.{rest}"
+    if events and missing_property(events.gatherer.properties, metric):
+        return
     if len(arms) > 1 and (total(next(iter(arms.values()))).ratio() or 0) < 0:
         yield f"{name} is negative in the control. Its lift is the change over the size of that value."
     if events:
         yield from dict.fromkeys(note for tally in metric.tallies for note in _gaps(events, name, metric, tally))
         for clause in clauses_of(metric.where or {}):
             yield from unknown_values(events.cohort.session, events.gatherer.properties.values(clause.name), clause)
+
+
+def why_no_value(
+    name: str, metric: OnlineMetric, tallied: Tallied, arms: Mapping[str, Sequence[Moments]]
+) -> str | None:
+    """None if there is something to compare."""
+    events = tallied if isinstance(tallied, TalliedEvents) else None
+    if events and (missing := missing_property(events.gatherer.properties, metric)):
+        return f"{name} has no value: {_why_missing(events.gatherer.properties, *missing)}"
+    everyone = total([moments for arm in arms.values() for moments in arm])
+    if metric.closes and not everyone.users:
+        window, rest = events.cohort.window if events else None, ", and there are none yet"
+        if window and (window.excluded_days or window.counted_from):
+            rest = " and touches no time that is left out, and there are none"
+        return f"{name} counts users whose window has closed{rest}."
+    if events and not metric.is_of_lists and everyone.ratio() is None:
+        finds = "no such events" if metric.percentile else "nothing to divide by"
+        return f"{name} has no value: it counts {place_of(metric, events.scope)}, and finds {finds}."
+    if metric.is_of_lists and metric.clauses and everyone.ratio() is None:
+        return f"{name} has no value: no list passes. A list has only the values that all its first impressions share."
+    if not everyone.nonzero:
+        that = " that pass the filter" if metric.clauses else ""
+        wanted = f' Are there "{metric.numerator.event}" events{that}?' if metric.of and events else ""
+        if metric.is_of_lists:
+            wanted = " It needs impressions with a position, and clicks with an item or a request id."
+        return f"{name} is 0 for every user.{wanted}"
+    if lacking := [variant for variant, arm in arms.items() if total(arm).users and total(arm).ratio() is None]:
+        return f"{name} has no value in {phrasing.some(lacking)}, where it finds nothing to divide by."
+    return None
 
 
 def unknown_values(session: Session, values: str, clause: Clause) -> Iterator[str]:
@@ -61,22 +74,23 @@ def unknown_values(session: Session, values: str, clause: Clause) -> Iterator[st
         yield f'Nothing has the {clause.name} "{value}".{apart or hint}'
 
 
-def missing_numbers(events: TalliedEvents, metric: OnlineMetric, tally: Tally) -> tuple[str, bool] | None:
-    """Which events lack the number that a tally reads; and whether the variants differ in that. None if none does."""
+def missing_numbers(
+    events: TalliedEvents, metric: OnlineMetric, tally: Tally, name: str
+) -> tuple[str, str | None] | None:
+    """Which events lack a number that a tally reads, and any variant that lacks it clearly most. None if none does."""
     properties, scope, variants = events.gatherer.properties, events.scope.of(metric), events.cohort.window.variants
-    if not tally.amount or any(each.name == tally.amount and each.needs_value for each in tally.clauses):
+    if any(each.name == name and each.needs_value for each in tally.clauses):
         return None
-    if (seen := properties.presence(tally.amount, tally.event, scope)).numbers == seen.events:
+    if (seen := properties.presence(name, tally.event, scope)).numbers == seen.events:
         return None
-    said = f"{seen.events - seen.numbers:,} of {phrasing.count(seen.events, _events(tally))}"
-    said += f" have no number in {tally.amount}"
-    arms = {name: properties.presence(tally.amount, tally.event, scope, arm) for arm, name in enumerate(variants)}
-    shares = sorted((1 - each.numbers / each.events, each.events, name) for name, each in arms.items() if each.events)
+    said = f"{seen.events - seen.numbers:,} of {phrasing.count(seen.events, _events(tally))} have no number in {name}"
+    arms = {variant: properties.presence(name, tally.event, scope, arm) for arm, variant in enumerate(variants)}
+    shares = sorted((1 - each.numbers / each.events, each.events, arm) for arm, each in arms.items() if each.events)
     (low, few, one), (high, many, other), whole = shares[0], shares[-1], 1 - seen.numbers / seen.events
     # One user's events are alike, so a difference must be well beyond what single events would give by chance.
     differs = high - low > max(_UNEVEN, 5 * (whole * (1 - whole) * (1 / few + 1 / many)) ** 0.5)
     uneven = f': {phrasing.percent(high)} in "{other}" and {phrasing.percent(low)} in "{one}"'
-    return said + (uneven if differs else ""), differs
+    return (said + uneven, other) if differs else (said, None)
 
 
 def _events(tally: Tally) -> str:
@@ -89,7 +103,7 @@ def _why_missing(properties: EventProperties, name: str, tally: Tally) -> str:
         return f'no event has the property "{name}".{suggestion(name, properties.names())}'
     if not seen.events:
         return f'there is no "{tally.subject}" event.'
-    if tally.amount == name and seen.not_a_number:
+    if name in tally.numbers and seen.not_a_number:
         return f'no {_events(tally)} has a number in "{name}". One has "{seen.not_a_number[:40]}".'
     on_lists = (
         " An action never takes a number from its impression."
@@ -101,11 +115,11 @@ def _why_missing(properties: EventProperties, name: str, tally: Tally) -> str:
 
 def _gaps(events: TalliedEvents, name: str, metric: OnlineMetric, tally: Tally) -> Iterator[str]:
     properties = events.gatherer.properties
-    if tally.amount and (missing := missing_numbers(events, metric, tally)):
-        word = properties.presence(tally.amount, tally.event).not_a_number
-        fate = "leaves them out" if metric.percentile else "counts each as 0"
-        remedy = "" if metric.percentile else f" To leave them out, add a filter that {tally.amount} is at least 0."
-        yield f"{missing[0]}. {name} {fate}." + (f' One has "{word[:40]}".' if word else "") + remedy
+    for number in tally.numbers:
+        if missing := missing_numbers(events, metric, tally, number):
+            word = properties.presence(number, tally.event).not_a_number
+            fate = "leaves them out" if metric.percentile or tally.needed else "is a total, to which they add nothing"
+            yield f"{missing[0]}. {name} {fate}." + (f' One has "{word[:40]}".' if word else "")
     for clause in tally.clauses:
         wanted, seen = clause.name, properties.presence(clause.name, tally.subject, events.scope.of(metric))
         if properties.lacks(wanted, tally.subject):

@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import ClassVar, Protocol
 
 from pusula.analysis.opening import Opened
-from pusula.engine.bots import BOT_FACTS
 from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort, Enrolment
 from pusula.engine.daily import daily_facts, daily_ratios
 from pusula.engine.facts import ACTIVITY, Fact, Gathered
 from pusula.engine.outcomes import column_values, has_columns_for, tally_outcomes, values_of_queries
+from pusula.engine.population import Arms
 from pusula.engine.positions import position_ratios
 from pusula.engine.queries import Asked
-from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
+from pusula.engine.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
 from pusula.engine.served import OwnLists, click_facts, early_facts
 from pusula.engine.tallies import Ratio, Tallied, TalliedEvents, tally_users
 from pusula.engine.teams import Teams
@@ -25,6 +25,7 @@ from pusula.store.datasets import Dataset, Details
 
 # A fading effect is looked for after this many days.
 EARLY_DAYS = (2, 6)
+_MOST_SURFACES = 20
 
 
 class OnlineData(Protocol):
@@ -75,6 +76,8 @@ class FromEvents:
     lists: OwnLists
     # The surfaces on which impressions name the experiment.
     naming: list[str]
+    # Those of the experiment's surfaces that have traffic, the largest first.
+    surfaces: list[str]
     # What else was declared: a metric in which to look for fading, the impressions from other models, and
     # click-through at each position.
     fading: tuple[str, Ratio]
@@ -87,6 +90,12 @@ class FromEvents:
     @cached_property
     def daily(self) -> Gathered:
         return self.tallied.gatherer.by_user_and_day([*daily_facts(self.daily_ratios), *timeline_facts(self.primary)])
+
+    def on_each_surface(self, metric: OnlineMetric) -> dict[str, Arms]:
+        """What the metric would be if the experiment named only that surface."""
+        tallied = self.tallied
+        metrics = {name: metric.model_copy(update={"surface": name}) for name in self.surfaces[:_MOST_SURFACES]}
+        return tally_users(tallied.cohort, self.census.last, tallied.scope, metrics, gatherer=tallied.gatherer).arms()
 
     @property
     def enrolment(self) -> Enrolment:
@@ -117,12 +126,10 @@ def from_outcomes(
     opened: Opened, outcomes: Dataset, metrics: Mapping[str, OnlineMetric], standard: Mapping[str, OnlineMetric]
 ) -> FromOutcomes:
     """Of the `standard` metrics, it has those that its columns allow."""
-    details, window = outcomes.details, opened.inputs.window
+    details = outcomes.details
     wanted = {**metrics, **{name: metric for name, metric in standard.items() if has_columns_for(metric, details)}}
     rows = opened.workspace.copy.rows(outcomes)
-    return FromOutcomes(
-        *tally_outcomes(opened.session, rows, details, window.variants, wanted, window.excluded_users), details
-    )
+    return FromOutcomes(*tally_outcomes(opened.session, rows, details, opened.window, wanted), details)
 
 
 def from_events(
@@ -134,7 +141,8 @@ def from_events(
 ) -> FromEvents:
     """The primary metric comes first. With no `standard` metrics, what only the causes need is left out too."""
     naming = surfaces_naming(cohort)
-    scope = experiment_scope(spec.surface, naming)
+    busy = busy_surfaces(census.by_surface(), cohort.enrolment.entries.total())
+    scope = experiment_scope(spec.surface, naming, busy)
     lists = OwnLists(cohort, scope, bool(naming), census)
     name, primary = next(iter(metrics.items()))
     # A share of users saturates as the period grows, which would look like fading.
@@ -151,11 +159,12 @@ def from_events(
     declared += [fact for ratio in (strays, *positions.values()) for fact in ratio.facts]
     return FromEvents(
         tallied=tally_users(
-            cohort, census.last, scope, {**metrics, **standard}, [ACTIVITY, *BOT_FACTS, *(declared if standard else ())]
+            cohort, census.last, scope, {**metrics, **standard}, [ACTIVITY, *(declared if standard else ())]
         ),
         census=census,
         lists=lists,
         naming=sorted(filter(None, naming)),
+        surfaces=list(filter(scope.has, busy)),
         fading=fading,
         from_other_models=strays,
         positions=positions,

@@ -1,8 +1,8 @@
 """The online side of an experiment: every metric's moments, from events or from outcomes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from pusula.agreement.sides import Hold, OnlineEvidence, PreferenceEvidence, Rules
+from pusula.agreement.sides import Hold, OnlineEvidence, Outcome, PreferenceEvidence, Rules
 from pusula.analysis.counted import FROM_OUTCOMES, what_was_counted, what_was_credited, with_exclusions
 from pusula.analysis.metric_notes import metric_notes
 from pusula.analysis.online_data import (
@@ -14,13 +14,15 @@ from pusula.analysis.online_data import (
     from_outcomes,
 )
 from pusula.analysis.opening import Opened
-from pusula.analysis.result import Counted
+from pusula.analysis.result import Counted, Row
+from pusula.analysis.rows import family_rows
 from pusula.engine.cohort import Enrolment
 from pusula.engine.population import Arms, Columns
 from pusula.engine.tallies import Tallied
 from pusula.experiments.credit import credited
 from pusula.experiments.metrics import OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
+from pusula.stats.multiplicity import holm
 from pusula.stats.procedure import Procedure
 
 _STANDARD = ("ctr", "clicks_per_user", "save_rate", "saves_per_user", "return_7d")
@@ -32,6 +34,8 @@ class OnlineSide:
     metrics: dict[str, OnlineMetric]
     # The registered metrics, and then the standard ones on which there is anything to count.
     every: dict[str, OnlineEvidence]
+    # The primary metric on each surface, where several count and the experiment names none.
+    by_surface: dict[str, Arms] = field(default_factory=dict)
 
     @property
     def enrolment(self) -> Enrolment:
@@ -85,13 +89,23 @@ class OnlineSide:
         """The primary metric on a part of the users or of the time."""
         return replace(self.primary, arms=arms)
 
+    def surface_rows(self) -> dict[str, list[Row]]:
+        rules = replace(self.primary.rules, is_diluted=False)
+        family = {name: replace(self.primary, rules=rules, arms=arms) for name, arms in self.by_surface.items()}
+        return family_rows(family, list(self.primary.arms), holm)
+
     def invalidated(self) -> "OnlineSide":
         return replace(self, every={name: replace(e, hold=Hold.INVALID_EXPERIMENT) for name, e in self.every.items()})
 
+    def counted_plainly(self) -> tuple[Tallied, dict[str, Arms]]:
+        """Each metric as an A/B test counts it, which shows whether it has anything to count."""
+        if self.interleaving:
+            return self.interleaving.plain, self.interleaving.plain.arms()
+        return self.tallied, {name: {v: list(m) for v, m in each.arms.items()} for name, each in self.every.items()}
+
     def notes(self) -> list[str]:
         metrics = self.metrics.items() if self.enrolment.entries else ()
-        tallied = self.interleaving.plain if self.interleaving else self.tallied
-        arms = tallied.arms() if self.interleaving else {name: each.arms for name, each in self.every.items()}
+        tallied, arms = self.counted_plainly()
         notes = (metric_notes(name, metric, tallied, arms[name]) for name, metric in metrics)
         return list(dict.fromkeys(note for each in notes for note in each))
 
@@ -108,6 +122,7 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
         data = from_events(spec, *opened.users, metrics, standard)
         data = from_interleaving(data, metrics) if spec.is_interleaved else data
     arms = data.tallied.arms()
+    is_unknown = isinstance(data, FromEvents) and data.tallied.scope.is_unknown and not spec.is_interleaved
     evidence = {
         name: (PreferenceEvidence if spec.is_interleaved else OnlineEvidence)(
             Rules(
@@ -117,6 +132,7 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
                 metric.lower_is_better,
                 spec.online.expected_lift,
                 credited(metric) if spec.is_interleaved else None,
+                is_diluted=is_unknown and metric.follows_the_experiment,
             ),
             arms[name],
             cuped=spec.cuped,
@@ -126,4 +142,19 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
         if name in arms
     }
     every = {name: each for name, each in evidence.items() if name in metrics or any(each.values().values())}
-    return OnlineSide(data, metrics, every)
+    online = OnlineSide(data, metrics, every)
+    return online if spec.surface or spec.is_interleaved else _with_surfaces(online)
+
+
+def _with_surfaces(online: OnlineSide) -> OnlineSide:
+    """Impressions may name an experiment on surfaces that it does not change. A lift on one of them shows that."""
+    events, primary = online.events, online.primary
+    metric = online.metrics[primary.rules.metric]
+    if events is None or len(events.surfaces) < 2 or not metric.follows_the_experiment:
+        return online
+    online = replace(online, by_surface=events.on_each_surface(metric))
+    outcomes = {row.outcome for rows in online.surface_rows().values() for row in rows}
+    if outcomes.isdisjoint({Outcome.BETTER, Outcome.WORSE}):
+        return online
+    diluted = replace(primary, rules=replace(primary.rules, is_diluted=True))
+    return replace(online, every=online.every | {primary.rules.metric: diluted})

@@ -20,6 +20,7 @@ from pusula.engine.log import Log, open_log
 from pusula.engine.past import Past, read_past
 from pusula.engine.queries import Asked, ask
 from pusula.engine.teams import enrol_in_lanes
+from pusula.engine.window import Window
 from pusula.errors import BusyError
 from pusula.sources.sql import Session
 from pusula.store import experiments
@@ -41,12 +42,18 @@ class Opened:
     log: Log | None
     # On where the events came from.
     notes: list[str]
+    # To see what a result would be if it left out other users or days than the experiment does.
+    other_window: Window | None = None
+
+    @property
+    def window(self) -> Window:
+        return self.other_window or self.inputs.window
 
     @cached_property
     def users(self) -> tuple[Cohort, Census] | None:
         """Who is in the experiment, and what events they have."""
         admit = enrol_in_lanes if self.inputs.experiment.spec.is_interleaved else enrol
-        return counted_cohort(admit(self.log, self.inputs.window)) if self.log else None
+        return counted_cohort(admit(self.log, self.window)) if self.log else None
 
     @cached_property
     def asked(self) -> Asked | None:

@@ -6,7 +6,7 @@ from pusula import phrasing
 from pusula.agreement.pairs import State
 from pusula.agreement.sides import Hold, Outcome
 from pusula.agreement.wording import cause_name, kind_of, needs_decision
-from pusula.analysis.result import Analysis, Row, Segment
+from pusula.analysis.result import Analysis, HealthCheck, Row, Segment
 from pusula.experiments.lifecycle import Status
 
 # Causes that question the online result itself.
@@ -27,6 +27,8 @@ def advice(analysis: Analysis) -> str:
     labels, control = spec.labels, spec.labels[spec.names[0]]
     if verdict.state is State.INVALID:
         return "Do not act on it until the failed health check is dealt with."
+    if question := open_question(analysis):
+        return f"Do not decide on it yet. {question.advice}"
     if not analysis.users:
         return "No user has entered it, so there is nothing to decide on."
     if verdict.harmed_guardrails and not verdict.guardrails:
@@ -60,6 +62,11 @@ def advice(analysis: Analysis) -> str:
     return "The test gives no ground to ship. Keep the control, or test again with more users."
 
 
+def open_question(analysis: Analysis) -> HealthCheck | None:
+    """What must be corrected or answered before there is any advice to ship or to keep."""
+    return next((check for check in analysis.health.checks if check.withholds_advice), None)
+
+
 def objections(analysis: Analysis | None, variant: str) -> list[str]:
     """What speaks against shipping a variant. An unclear result does not, since cost may decide."""
     if analysis is None or variant not in analysis.variants:
@@ -76,7 +83,8 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
     harms = (each for each in verdict.guardrails if (each.variant, each.status) == (variant, "harmed"))
     lost = [f"{label} lost to {rivals} with users, on {spec.online.metric}."] if winners else []
     screened = ["Interleaving only screens models. Go by an A/B test."] if spec.is_interleaved else []
-    return [*lost, *(each.describe(label) for each in harms), *screened]
+    unsettled = [question.explanation] if (question := open_question(analysis)) else []
+    return [*lost, *(each.describe(label) for each in harms), *screened, *unsettled]
 
 
 def _after_interleaving(analysis: Analysis, winners: list[str], harmed: list[str]) -> str:
@@ -100,7 +108,9 @@ def _ship(analysis: Analysis, safe: list[str], harmful: list[str]) -> str:
     spec = analysis.provenance.spec
     names, pair = [spec.labels[name] for name in safe], analysis.verdict.pairs[0]
     doubt = _doubt(analysis, _DOUBTS_ON_A_WIN) if {pair.variant, pair.against} == {spec.names[0], safe[0]} else None
-    said = f"Ship {names[0]}" + (f", but weigh this first. {doubt}" if doubt else ".")
+    said = f"Ship {names[0]}."
+    if doubt:
+        said = f"{names[0]} won on {spec.online.metric}, but do not ship it until this is understood. {doubt}"
     if len(names) > 1:
         said = f"{phrasing.some(names)} beat the control, {spec.labels[spec.names[0]]}, with users. Choose among them."
     also = f" {phrasing.some(harmful)} also beat the control, but harmed a guardrail." if harmful else ""

@@ -68,15 +68,22 @@ class HealthCheck:
     title: str
     explanation: str
     advice: str | None = None
-    # What to put in the experiment's definition to leave out what was found. The advice ends with it.
+    # What to put in the experiment's definition to leave out what was found.
     exclude: str | None = None
+    # A warning that leaves the numbers standing, and must be settled before there is advice to ship or keep.
+    withholds_advice: bool = False
+    # Someone who knows that the difference is real can lift the alarm.
+    can_be_accepted: bool = False
+
+    @property
+    def awaits_acceptance(self) -> bool:
+        return self.can_be_accepted and (self.status == "alarm" or self.withholds_advice)
 
     @property
     def shareable_advice(self) -> str:
         """For reports and alerts, which are kept for good and so name no user."""
-        if self.code == "likely_bots" and self.advice:
-            return "The experiment's health page names them, with the exclusion that removes them."
-        return self.advice or ""
+        advice = self.advice or ""
+        return "" if self.code == "likely_bots" and "user_id" in advice else advice
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,10 @@ class Health:
     checks: list[HealthCheck]
     daily: list[DailyRate] = field(default_factory=list)
     gap_days: list[date] = field(default_factory=list)
+    # The ids of those that were left out, the 200 most active first.
+    likely_bots: list[str] = field(default_factory=list)
+    # The result with them counted, where that decides it and nobody has said which holds.
+    with_bots: list[Row] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,6 +223,13 @@ class SurfaceCount:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SurfaceRow(Row):
+    """What the primary metric would give if the experiment named only this surface."""
+
+    surface: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Counted:
     summary: str
     # What the experiment's users were shown, the 20 largest surfaces first.
@@ -219,6 +237,8 @@ class Counted:
     # What `exclude` removed: users by variant, and events on its dates.
     excluded_users: dict[str, int] = field(default_factory=dict)
     excluded_events: int = 0
+    # The likely bots that were left out, by variant.
+    bots: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -292,6 +312,8 @@ class Analysis:
     other_preferences: list[Preference] = field(default_factory=list)
     # What would settle an offline win that users have not confirmed.
     next_step: str | None = None
+    # Where several surfaces count and the experiment names none.
+    by_surface: list[SurfaceRow] = field(default_factory=list)
 
     @property
     def users(self) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -12,35 +13,33 @@ from pusula.agreement.grid import agreement_grid
 from pusula.agreement.pairs import State
 from pusula.agreement.verdict import judge
 from pusula.analysis.case import GroupsCase
-from pusula.analysis.counted import changes_of_rule
+from pusula.analysis.effects import Effects
 from pusula.analysis.forecasts import record_forecast
 from pusula.analysis.health import Examination, invalidating_fault
 from pusula.analysis.inputs import Inputs, read_inputs
 from pusula.analysis.item_spread import item_spread
 from pusula.analysis.offline_case import OfflineCase
 from pusula.analysis.offline_side import OfflineSide, measure_offline
-from pusula.analysis.online_side import OnlineSide, measure_online
+from pusula.analysis.online_side import measure_online
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.outlook import look_ahead, next_step
 from pusula.analysis.query_kind import read_queries, weighted_as_registered
-from pusula.analysis.result import ANALYSIS, Analysis, Row
+from pusula.analysis.recount import recount_note
+from pusula.analysis.result import ANALYSIS, Analysis, SurfaceRow
 from pusula.analysis.rows import arms, guardrails, metric_rows, online_rows, preferences
 from pusula.analysis.segments import Attributes, measure_segments
 from pusula.analysis.series import over_time, position_rates
 from pusula.analysis.stored import final_results, find_analysis
 from pusula.analysis.stored_lists import stored_items
 from pusula.analysis.track_record import observe
-from pusula.analysis.tracking import check_tracking
 from pusula.errors import BusyError, InputError
-from pusula.store import datasets, experiments, expiry, imports, results
+from pusula.store import audit, datasets, experiments, expiry, imports, results
 from pusula.store.database import hold
 from pusula.store.results import Origin, Stamp
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
 _MOST_ATTEMPTS = 5
-# The last release that counted every surface, and tied no click to its impression.
-_OLD_RULES = "0.1.0"
 
 
 def analyze(
@@ -72,6 +71,7 @@ def analyze(
         with ThreadPoolExecutor(1) as aside:
             inputs, analysis = with_experiment(workspace, key, as_of, now, compute, begin)
         with workspace.database.write(experiments.LOCK) as connection:
+            analysis = analysis if as_of else _with_recount_note(connection, analysis)
             if _save(connection, inputs, analysis, "past" if as_of else origin):
                 return analysis
             connection.rollback()
@@ -125,6 +125,15 @@ def _outlasting(workspace: Workspace, key: str, as_of: datetime | None, now: dat
     return analysis if is_asked_for and still_holds(workspace, key, now) else None
 
 
+def _with_recount_note(connection: sa.Connection, analysis: Analysis) -> Analysis:
+    """The next result replaces this one and its note, so the audit log keeps the note too."""
+    earlier = find_analysis(connection, analysis.experiment)
+    if earlier is None or (note := recount_note(earlier, analysis)) is None:
+        return analysis
+    audit.record(connection, "Pusula", "experiment", analysis.experiment, note, analysis.computed_at)
+    return replace(analysis, notes=[note, *analysis.notes])
+
+
 def _save(connection: sa.Connection, inputs: Inputs, analysis: Analysis, origin: Origin) -> bool:
     """False if the analysis must be opened again."""
     key, moment = analysis.experiment, analysis.computed_at
@@ -157,8 +166,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
             query_notes = [*queries.notes, *query_notes]
     attributes = Attributes(online.data, queries.asked if queries and queries.are_users else None)
     segmented = measure_segments(attributes, inputs, online, offline)
-    tracking = check_tracking(inputs, online, offline.evidence if offline else None)
-    health = Examination(inputs, online, segmented, tracking).health()
+    health = Examination(Effects(opened, online, offline.evidence if offline else None), segmented).health()
     if fault := invalidating_fault(health):
         online = online.invalidated()
     rows = online_rows(online.every, inputs.experiment.roles, spec.names)
@@ -208,7 +216,6 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         outlook=look_ahead(inputs, online, verdict),
         notes=[
             *_notes(inputs),
-            *_changes_of_rule(opened, online, rows),
             *opened.notes,
             *opened.expiry_notes,
             *inputs.offline.notes,
@@ -224,16 +231,11 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         variant_series=series.variants,
         preference=preference,
         other_preferences=other_preferences,
-        next_step=next_step(inputs, verdict),
+        next_step=None if online.primary.rules.is_diluted else next_step(inputs, verdict),
+        by_surface=[
+            SurfaceRow(**vars(row), surface=name) for name, each in online.surface_rows().items() for row in each
+        ],
     )
-
-
-def _changes_of_rule(opened: Opened, online: OnlineSide, rows: list[Row]) -> list[str]:
-    with opened.workspace.database.read() as connection:
-        earlier = results.last_by_release(connection, opened.inputs.experiment.spec.key, _OLD_RULES)
-    if earlier is None or online.events is None or online.interleaving:
-        return []
-    return changes_of_rule(ANALYSIS.validate_python(earlier), online.events, online.metrics, rows)
 
 
 def _notes(inputs: Inputs) -> list[str]:

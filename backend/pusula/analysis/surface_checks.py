@@ -3,45 +3,64 @@
 from collections.abc import Mapping
 
 from pusula import phrasing
+from pusula.agreement.sides import Outcome
 from pusula.analysis.checks import Seen, share_seen
+from pusula.analysis.effects import Effects
 from pusula.analysis.online_data import FromEvents
+from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.rows import metric_rows
 from pusula.errors import suggestion
 from pusula.experiments.metrics import OnlineMetric
-from pusula.experiments.spec import ExperimentSpec
 
 
-def surfaces(events: FromEvents | None, spec: ExperimentSpec, metrics: Mapping[str, OnlineMetric]) -> Seen | str:
+def surfaces(effects: Effects) -> Seen | str:
+    online, spec = effects.online, effects.inputs.experiment.spec
+    events = online.events
     if events is None or not (events.census.shown or events.census.acted):
         return "Needs impressions."
     scope, census = events.tallied.scope, events.census
     shown = sorted(filter(None, census.by_surface()))
     logged = sorted({*shown, *(each.surface for each in census.acted if each.surface)})
     declared = {"The experiment": scope} if spec.surface else {}
-    declared |= {name: scope.of(metric) for name, metric in metrics.items() if metric.surface}
+    declared |= {name: scope.of(metric) for name, metric in online.metrics.items() if metric.surface}
     for who, own in declared.items():
         for name in (name for name in own.surfaces or () if name not in logged):
-            has = f"They have {phrasing.some(logged)}.{suggestion(name, logged)}" if logged else "They name no surface."
+            has = f"They have {phrasing.some(logged)}." if logged else "They name no surface."
             return Seen(
                 f'{who} names the surface "{name}", and no event of these users is on it. {has}',
-                "Correct the name, or log the surface with each impression.",
+                f'Correct the name "{name}", or log that surface with each impression.{suggestion(name, logged)}',
+                withholds_advice=bool(logged) and who in ("The experiment", *effects.judged),
             )
     if not shown:
         return "Needs impressions that name a surface."
-    counted = [name for name in shown if scope.has(name)]
     if spec.surface and events.naming and not any(map(scope.has, events.naming)):
         return Seen(
             f"Impressions name this experiment on {phrasing.some(events.naming)}, but its definition has "
             f"{phrasing.some(scope.surfaces or ())}.",
-            "Check that the registered surface is the one that the experiment changes.",
+            "Correct the experiment's surface to the one that it changes.",
+            withholds_advice=any(online.metrics[name].follows_the_experiment for name in effects.judged),
         )
-    is_mixed = len(counted) > 1 and any(each.is_per_impression and not each.surface for each in metrics.values())
-    if is_mixed and not spec.surface:
-        return Seen(
-            f"Impressions on {len(counted):,} surfaces are counted together: {phrasing.some(counted)}.",
-            "If the experiment changes only some of them, the others dilute its effect. Name them as its surface, "
-            "or give it the surface all.",
-        )
-    return Seen(f"The experiment's impressions are on {phrasing.some(counted)}.")
+    if spec.surface or len(events.surfaces) < 2 or not any(m.follows_the_experiment for m in online.metrics.values()):
+        return Seen(f"The experiment's impressions are on {phrasing.some(filter(scope.has, shown))}.")
+    return Seen(
+        f"Impressions on {len(events.surfaces):,} surfaces are counted together: {phrasing.some(events.surfaces)}. "
+        "Any that the experiment does not change dilute its effect.",
+        f"Say which surface the experiment changes: {phrasing.some(events.surfaces).replace(' and ', ', ')}, or all.",
+        withholds_advice=online.primary.rules.is_diluted and _depends_on_the_surface(online),
+    )
+
+
+def _depends_on_the_surface(online: OnlineSide) -> bool:
+    """Dilution can hide an effect, so only a clear result that no surface contradicts needs no answer."""
+    rows = metric_rows(online.primary, list(online.primary.arms))
+    on_surfaces = {(row.variant, row.outcome) for each in online.surface_rows().values() for row in each}
+    opposite = {Outcome.BETTER: Outcome.WORSE, Outcome.WORSE: Outcome.BETTER}
+    standing = [
+        row.outcome
+        for row in rows
+        if row.outcome in opposite and (row.variant, opposite[row.outcome]) not in on_surfaces
+    ]
+    return Outcome.BETTER not in standing and len(standing) < len(rows)
 
 
 def actions_without_surface(events: FromEvents | None, metrics: Mapping[str, OnlineMetric]) -> Seen | str:

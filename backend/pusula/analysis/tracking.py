@@ -1,4 +1,4 @@
-"""The `tracking_gap` check: days on which a variant's events went missing or were doubled."""
+"""The `tracking_gap` check: days on which a variant's or a team's events went missing or were doubled."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,14 @@ from datetime import date
 from statistics import median
 
 from pusula import phrasing
-from pusula.agreement.sides import Evidence
-from pusula.analysis.checks import Seen
+from pusula.analysis.checks import Seen, unless_accepted
+from pusula.analysis.effects import Effects
 from pusula.analysis.gap_effects import without_days
-from pusula.analysis.inputs import Inputs
-from pusula.analysis.online_data import FromEvents
-from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.online_data import FromEvents, FromInterleaving
 from pusula.analysis.result import DailyRate
-from pusula.engine.daily import DailyRates, daily_rates
-from pusula.experiments.filters import exclusion_line
+from pusula.engine.daily import daily_rates
+from pusula.experiments.credit import credited
+from pusula.experiments.filters import Exclusion, exclusion_line
 from pusula.stats import gaps
 from pusula.stats.gaps import Cell, Gap
 from pusula.times import DAY, date_of
@@ -31,57 +30,93 @@ class Tracking:
     gap_days: Sequence[date] = ()
 
 
-def check_tracking(inputs: Inputs, online: OnlineSide, offline: Evidence | None) -> Tracking:
-    events, names = online.events, inputs.experiment.spec.names
-    if events is None or events.tallied.reach is None or online.interleaving:
+@dataclass(frozen=True)
+class _Rate:
+    """One rate that is watched, by day and by each variant's place among the `variants`."""
+
+    cells: Mapping[tuple[int, int], Cell]
+    variants: Sequence[str]
+    is_per_user: bool = False
+    # It may differ between variants for good reasons, so only a collapse is a gap.
+    is_uneven: bool = False
+    is_tested: bool = True
+
+
+def check_tracking(effects: Effects) -> Tracking:
+    online = effects.online
+    if online.events is None or online.events.tallied.reach is None:
         return Tracking("Needs events.")
-    cells = _cells(events, daily_rates(events.tallied, events.daily, events.daily_ratios))
-    per_user = [name for name, ratio in events.daily_ratios.items() if ratio.bottom is None]
-    # New weights change how many of a variant's users are new, and so how many are active, and how active they are.
-    is_phased = inputs.window.phases > 1
-    uneven = [_ACTIVE, *(per_user if is_phased else ())]
+    watched = _of_teams(online.interleaving, effects) if online.interleaving else _of_groups(online.events)
     searches = {
-        name: gaps.search(each, len(names), falls_only=name in uneven, per_user=name in per_user)
-        for name, each in cells.items()
-        if not (is_phased and name == _ACTIVE)
+        name: gaps.search(rate.cells, len(rate.variants), falls_only=rate.is_uneven, per_user=rate.is_per_user)
+        for name, rate in watched.items()
+        if rate.is_tested
     }
-    found = {name: gaps.at_fault(each, cells[name]) for name, each in gaps.beyond_chance(searches).items()}
-    found[_ACTIVE] = [*found.get(_ACTIVE, ()), *_silent_days(cells[_ACTIVE])]
-    marked = {
-        (name, gap.day, arm)
-        for name, each in found.items()
-        for gap in each
-        for arm in range(len(names))
-        if gap.arm in (None, arm)
-    }
+    found = {name: gaps.at_fault(each, watched[name].cells) for name, each in gaps.beyond_chance(searches).items()}
+    if _ACTIVE in watched:
+        found[_ACTIVE] = [*found.get(_ACTIVE, ()), *_silent_days(watched[_ACTIVE].cells)]
     rates = [
-        DailyRate(name, date_of(day), names[arm], round(cell.y), round(cell.d), cell.rate, (name, day, arm) in marked)
-        for name, each in cells.items()
-        for (day, arm), cell in sorted(each.items())
+        DailyRate(
+            rate=name,
+            day=date_of(day),
+            variant=rate.variants[arm],
+            count=round(cell.y),
+            per=round(cell.d),
+            value=cell.rate,
+            is_gap=any(gap.day == day and gap.arm in (None, arm) for gap in found.get(name, ())),
+        )
+        for name, rate in watched.items()
+        for (day, arm), cell in sorted(rate.cells.items())
     ]
-    if not marked:
-        checked = [name for name, each in searches.items() if each.tested and name != _ACTIVE]
-        if not checked:
-            return Tracking(f"Needs {gaps.FEWEST_DAYS} days with enough events in each variant.", rates)
-        too_few = [name for name in events.daily_ratios if name not in checked]
-        rest = f" There are too few events to check {phrasing.listing(too_few)}." if too_few else ""
-        return Tracking(Seen(f"No day stands out in {phrasing.listing(checked)}.{rest}"), rates)
-    days = sorted({day for _, day, _ in marked})
-    return Tracking(_judged(inputs, online, events, offline, found, days), rates, list(map(date_of, days)))
+    if days := sorted({gap.day for each in found.values() for gap in each}):
+        return Tracking(_judged(effects, watched, found, days), rates, list(map(date_of, days)))
+    checked = [name for name, each in searches.items() if each.tested and name != _ACTIVE]
+    if not checked:
+        return Tracking(f"Needs {gaps.FEWEST_DAYS} days with enough events in each variant.", rates)
+    too_few = [name for name in watched if name not in (*checked, _ACTIVE)]
+    rest = f" There are too few events to check {phrasing.listing(too_few)}." if too_few else ""
+    return Tracking(Seen(f"No day stands out in {phrasing.listing(checked)}.{rest}"), rates)
 
 
-def _cells(events: FromEvents, daily: DailyRates) -> dict[str, dict[tuple[int, int], Cell]]:
-    """Every rate, and the share of each variant's users who were active, on the days that count."""
-    tallied, window = events.tallied, events.tallied.cohort.window
-    last = tallied.reach.newest // DAY if tallied.reach else 0
-    first = min((day for _, day, _ in events.enrolment.entries), default=last)
-    days = [day for day in range(first, last + 1) if day not in window.excluded_days]
-    places = [(day, arm) for day in days for arm in range(len(window.variants))]
+def _counted_days(events: FromEvents) -> list[int]:
+    last = events.tallied.reach.newest // DAY if events.tallied.reach else 0
+    first = min(events.enrolment.by_day(), default=last)
+    return [day for day in range(first, last + 1) if day not in events.tallied.cohort.window.excluded_days]
+
+
+def _of_groups(events: FromEvents) -> dict[str, _Rate]:
+    """Every rate that the metrics rest on, and the share of each variant's users who were active."""
+    window = events.tallied.cohort.window
+    daily = daily_rates(events.tallied, events.daily, events.daily_ratios)
+    places = [(day, arm) for day in _counted_days(events) for arm in range(len(window.variants))]
+    # New weights change how many of a variant's users are new, and so how many are active, and how active they are.
+    is_phased = window.phases > 1
+    watched = {}
+    for name, ratio in events.daily_ratios.items():
+        is_per_user = ratio.bottom is None
+        cells = {at: daily.rates[name].get(at, Cell()) for at in places}
+        watched[name] = _Rate(cells, window.variants, is_per_user, is_uneven=is_phased and is_per_user)
     sizes = [events.enrolment.users(name) for name in window.variants]
     active = {
         (day, arm): Cell(n := daily.active.get((day, arm), 0), sizes[arm], n, n, sizes[arm]) for day, arm in places
     }
-    return {name: {at: each.get(at, Cell()) for at in places} for name, each in daily.rates.items()} | {_ACTIVE: active}
+    return watched | {_ACTIVE: _Rate(active, window.variants, is_uneven=True, is_tested=not is_phased)}
+
+
+def _of_teams(events: FromInterleaving, effects: Effects) -> dict[str, _Rate]:
+    """In each lane, the two teams stand for two variants. They share their users, which makes the test cautious."""
+    control, *treatments = events.tallied.cohort.window.variants
+    days = _counted_days(events)
+    watched = {}
+    for name, metric in effects.online.metrics.items():
+        found = events.teams.daily_rates(events.credits[name])
+        for lane, treatment in enumerate(treatments, 1):
+            cells = {(day, n): found.get((lane, day, side), Cell()) for day in days for n, side in enumerate((-1, 1))}
+            title = f"{credited(metric)} per impression" + (f" for {name}" if metric.where or metric.surface else "")
+            watched[title + (f' in the lane of "{treatment}"' if treatments[1:] else "")] = _Rate(
+                cells, [control, treatment]
+            )
+    return watched
 
 
 def _silent_days(active: Mapping[tuple[int, int], Cell]) -> list[Gap]:
@@ -95,35 +130,23 @@ def _silent_days(active: Mapping[tuple[int, int], Cell]) -> list[Gap]:
     return [Gap(day, None, cell.rate, usual / cell.d, 0) for day, cell in silent if usual >= _FEWEST_FOR_SILENCE]
 
 
-def _judged(
-    inputs: Inputs,
-    online: OnlineSide,
-    events: FromEvents,
-    offline: Evidence | None,
-    found: Mapping[str, list[Gap]],
-    days: list[int],
-) -> Seen:
-    experiment, spec = inputs.experiment, inputs.experiment.spec
+def _judged(effects: Effects, watched: Mapping[str, _Rate], found: Mapping[str, list[Gap]], days: list[int]) -> Seen:
+    experiment = effects.inputs.experiment
+    present = experiment.spec.exclude or Exclusion()
     listed = sorted(((gap.day, name, gap) for name, each in found.items() for gap in each), key=lambda each: each[:2])
-    told = [_told(name, gap, spec.names) for _, name, gap in listed[:_MOST_TOLD]]
+    told = [_told(name, gap, watched[name].variants) for _, name, gap in listed[:_MOST_TOLD]]
     told += [f"There are {len(listed) - _MOST_TOLD:,} more such gaps."] if len(listed) > _MOST_TOLD else []
-    effect, decides = without_days(inputs, online, events, offline, days)
-    dates = [*map(date_of, days), *(spec.exclude.dates if spec.exclude else ())]
-    paste = exclusion_line([], dates)
+    effect, decides = without_days(effects, days)
     # Reports carry this advice, and so it names no user.
-    keeping = ", keeping its exclude.users" if spec.exclude and spec.exclude.filters else ""
+    paste = exclusion_line(Exclusion(dates=[*map(date_of, days), *present.dates], bots=present.bots))
+    keeping = ", keeping its exclude.users" if present.filters else ""
     advice = f"If tracking was broken, amend the experiment to leave those days out{keeping}: {paste}"
+    seen = Seen(" ".join([*told, effect]), advice, exclude=paste)
     in_one = {date_of(gap.day) for _, _, gap in listed if gap.arm is not None}
     if not (decides and in_one):
-        return Seen(" ".join([*told, effect]), advice, exclude=paste)
-    if experiment.accepted_gap and in_one <= set(experiment.accepted_gap.days):
-        accepted = f"It was accepted as real ({experiment.accepted_gap.reason})."
-        return Seen(" ".join([*told, effect, accepted]), advice, exclude=paste)
-    accept = (
-        "If this really happened, as when a variant was down, "
-        "accept the gap on the health page or with: pusula experiment accept"
-    )
-    return Seen(" ".join([*told, effect]), f"{accept}. {advice}", "alarm", paste)
+        return seen
+    accepted = experiment.accepted_gap
+    return unless_accepted(seen, accepted, is_covered=accepted is not None and in_one <= set(accepted.days))
 
 
 def _told(name: str, gap: Gap, variants: Sequence[str]) -> str:

@@ -158,7 +158,7 @@ def delete_experiment(key: str, home: Home, caller: Writer) -> ExperimentReply:
 
 @router.post("/experiments/{key}/accept")
 def accept_tracking_gap(key: str, body: AcceptRequest, home: Home, caller: Writer) -> ExperimentReply:
-    """Take the tracking gap in the current analysis for a real outage, so that the experiment is not invalid."""
+    """Accept the differences in tracking that the current analysis shows as real, so that it is not invalid."""
     return _reply(
         registry.accept_gap(home.database, key, body.reason, utc_now(), withdraw=body.withdraw, actor=caller.name)
     )

@@ -13,8 +13,8 @@ from pusula.api.shapes import Home
 from pusula.choosing.boards import Setup, compare_candidates
 from pusula.choosing.result import Choices
 from pusula.errors import NotFoundError
-from pusula.experiments.fields import Definition, Instant, Name, Surfaces, named_surfaces
-from pusula.experiments.filters import Filter
+from pusula.experiments.fields import Definition, Instant, Name, Surfaces
+from pusula.experiments.filters import Filter, listed
 from pusula.replay import run
 from pusula.replay.candidates import from_store
 from pusula.replay.result import Replay
@@ -44,6 +44,7 @@ class ReplayRequest(Definition):
     query: Literal["user_id", "query_id"] | None = Field(None, description="By default, whichever matches.")
     covered_only: bool = Field(False, description="Only queries that every run has a list for.")
     exclude: list[Filter] = Field([], max_length=20, description="Users who match any of these filters do not count.")
+    keep_bots: bool = Field(False, description="Count likely bots too.")
     by_position: bool = Field(False, description="Give ranges, even if events have propensities.")
 
 
@@ -73,7 +74,7 @@ def get_shipped(home: Home, since: Instant | None = None, until: Instant | None 
 @router.post("/replay")
 def replay_runs(asked: ReplayRequest, home: Home, request: Request) -> Replay:
     """The click-through of stored runs on the logged traffic. It reads the events while you wait."""
-    surfaces = named_surfaces(asked.surface or "all") or ()
+    surfaces = listed(asked.surface or [])
     wanted = run.Request(
         surfaces=surfaces,
         since=asked.since,
@@ -81,6 +82,7 @@ def replay_runs(asked: ReplayRequest, home: Home, request: Request) -> Replay:
         query=asked.query,
         covered_only=asked.covered_only,
         excluded=asked.exclude,
+        keep_bots=asked.keep_bots,
         use_propensities=not asked.by_position,
     )
     with reading_events(request):

@@ -3,7 +3,12 @@
 An action is any event but an exposure or an impression. One that names an item or a request is tied to the same
 user's latest impression in the 24 hours before it, or failing that to the first within CLOCK_SKEW after it. The two
 must agree on item, request and surface wherever both name one, and a tie goes to the lowest position.
+
+Clocks differ by more than that. So an action that is left over belongs to the request that it names, whenever that
+was shown, and an action on one of a request's items never counts as earlier than the request.
 """
+
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -13,6 +18,20 @@ from pusula.sources.sql import Session, day_of, drop, key_of, sent, table
 from pusula.times import DAY
 
 LOOK_BACK = DAY
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How long before and after an action its impression may be."""
+
+    before: int
+    after: int
+
+
+# A day's summary must not depend on distant days.
+NEARBY = Reach(LOOK_BACK, CLOCK_SKEW)
+ANY_TIME = Reach(100_000 * DAY, 100_000 * DAY)
+
 
 _MATCHED = ("item_id", "request_id", "surface")
 # Which of them an event names, as bits.
@@ -34,17 +53,17 @@ def impression_of(table_name: str = "") -> str:
     return key_of(*(prefix + name for name in ("timestamp", "position", "request_id", "surface")))
 
 
-def summarise_others(session: Session, others: str, impressions: str) -> str:
+def summarise_others(session: Session, others: str, impressions: str, reach: Reach = NEARBY) -> str:
     """A table of the `others`, each with the surface, position, query_id, model and `page` that it has or takes.
 
-    `impression` is null where it was tied to none, and `shown_properties` are that impression's. Both inputs have
-    `user_key` and `id_key`, as `by_owner` gives them, and
-    `impressions` reaches from LOOK_BACK before the others' first day until CLOCK_SKEW after their last.
+    `impression` is null where it was tied to none, and `shown_properties` are that impression's. `counts_at` is its
+    time, once its request's clock is allowed for. Both inputs have `user_key` and `id_key`, as `by_owner` gives them,
+    and `impressions` has all that are within `reach` of the others.
     The rows keep the id that they were logged with, so a later join changes them only if it changes a tie.
     """
     events = table(session, "others", f"SELECT row_number() OVER () AS number, *, {_NAMES} AS names FROM {others}")
-    ties = _ties(session, events, f"(SELECT *, {_NAMES} AS names FROM {impressions})")
-    shares = _shared_by_lists(session, events, ties, impressions)
+    ties = _ties(session, events, f"(SELECT *, {_NAMES} AS names FROM {impressions})", reach)
+    shares = _shared_by_lists(session, events, ties, impressions, reach)
 
     def taken(name: str) -> str:
         """With no item, the action is on a list. Without a request id, no list's positions are known."""
@@ -56,6 +75,7 @@ def summarise_others(session: Session, others: str, impressions: str) -> str:
     page = page_of("coalesce(e.request_id, t.request_id)", "t.timestamp", "t.query_id")
     # A click may name a request that the impression did not.
     own_page = f"CASE WHEN t.number IS NULL AND e.request_id IS NOT NULL THEN {page} END"
+    is_on_its_request = "e.request_id = t.request_id AND (e.item_id IS NOT NULL OR e.position IS NOT NULL)"
     digest = key_of(
         *_OWN, "surface", "position", "query_id", "page", "impression", "names_surface", "model", "shown_properties"
     )
@@ -68,7 +88,9 @@ def summarise_others(session: Session, others: str, impressions: str) -> str:
                         ELSE {page_of("t.request_id", "t.timestamp", "t.query_id")} END AS page,
                    CASE WHEN t.number IS NOT NULL THEN {impression_of("t")} END AS impression,
                    e.surface IS NOT NULL AS names_surface, e.properties IS NOT NULL AS has_properties,
-                   t.properties AS shown_properties
+                   t.properties AS shown_properties,
+                   CASE WHEN {is_on_its_request} AND t.timestamp > e.timestamp THEN t.timestamp
+                        ELSE e.timestamp END AS counts_at
             FROM {events} e LEFT JOIN {ties} t ON t.number = e.number LEFT JOIN {shares} s ON s.number = e.number
         )
     """
@@ -77,7 +99,7 @@ def summarise_others(session: Session, others: str, impressions: str) -> str:
     return summary
 
 
-def _ties(session: Session, events: str, impressions: str) -> str:
+def _ties(session: Session, events: str, impressions: str, reach: Reach) -> str:
     """A table of each tied action's `number`, with its impression's columns.
 
     Joining on user and item would set each of a bot's clicks against each of its impressions. Instead, an action
@@ -113,8 +135,8 @@ def _ties(session: Session, events: str, impressions: str) -> str:
     query = f"""
         SELECT number, timestamp, {", ".join(_SHOWN)} FROM (
             SELECT number, match, timestamp AS acted,
-                   CASE WHEN earlier >= timestamp - {LOOK_BACK} THEN earlier
-                        WHEN later <= timestamp + {CLOCK_SKEW} THEN later END AS chosen
+                   CASE WHEN earlier >= timestamp - {reach.before} THEN earlier
+                        WHEN later <= timestamp + {reach.after} THEN later END AS chosen
             FROM (
                 SELECT *, {nearest("max", "ASC")} AS earlier, {nearest("min", "DESC")} AS later FROM (
                     SELECT match, timestamp, number, CAST(NULL AS BIGINT) AS shown FROM {wanted}
@@ -131,11 +153,10 @@ def _ties(session: Session, events: str, impressions: str) -> str:
     return ties
 
 
-def _shared_by_lists(session: Session, events: str, ties: str, impressions: str) -> str:
+def _shared_by_lists(session: Session, events: str, ties: str, impressions: str, reach: Reach) -> str:
     """For each tied action with no item, what all its request's impressions share.
 
-    Those of the action's day and the day before are looked at, so the answer does not depend on which other days
-    are being summarised.
+    Only the days within `reach` are looked at, so the answer does not depend on which others are being summarised.
     """
     names = ("surface", "position", "query_id", "model")
     on_lists = f"""(
@@ -153,9 +174,9 @@ def _shared_by_lists(session: Session, events: str, ties: str, impressions: str)
         SELECT number, {", ".join(shared)}
         FROM (SELECT *, {request} AS request FROM {on_lists}) JOIN (
             SELECT {request} AS request, surface, {day_of("timestamp")} AS shown_on,
-                   {day_of(f"timestamp - {CLOCK_SKEW}")} AS shown_from, {ranges}
+                   {day_of(f"timestamp - {reach.after}")} AS shown_from, {ranges}
             FROM {impressions} WHERE {request} IN (SELECT {request} FROM {on_lists}) GROUP BY 1, 2, 3, 4
         ) USING (request)
-        WHERE day BETWEEN shown_from AND shown_on + 1 AND coalesce(named = surface, true) GROUP BY 1
+        WHERE day BETWEEN shown_from AND shown_on + {reach.before // DAY} AND coalesce(named = surface, true) GROUP BY 1
     """
     return table(session, "shares", query)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pusula.engine.bots import Bots, find_bots, user_totals
 from pusula.engine.log import Log
 from pusula.engine.properties import UserProperties, users_matching
 from pusula.engine.window import HISTORY, Window
@@ -29,6 +30,7 @@ class Enrolment:
     # The users that the experiment excludes, by their first variant; and its filter's properties that nobody has.
     excluded: Counter[str] = field(default_factory=Counter)
     unknown_properties: Sequence[str] = ()
+    bots: Bots = field(default_factory=Bots)
 
     def users(self, variant: str, phase: int | None = None) -> int:
         return sum(n for (p, _, v), n in self.entries.items() if v == variant and phase in (None, p))
@@ -105,6 +107,21 @@ class Cohort:
             for rows in (log.showings, log.others)
         )
         return replace(self, log=replace(log, showings=showings, others=others))
+
+    def without_bots(self) -> "Cohort":
+        window, session = self.window, self.session
+        showings, others = (self.of_users(rows, history=True) for rows in (self.log.showings, self.log.others))
+        totals = user_totals(showings, others, arm="arm", during=window.during, age="t0 - timestamp")
+        bots = find_bots(session, totals, window.excluded_bots)
+        enrolment = replace(self.enrolment, bots=bots)
+        if bots.table is None:
+            return replace(self, enrolment=enrolment)
+        rows = f"{self.named} LEFT JOIN (SELECT user_key, true AS is_bot FROM {bots.table}) USING (user_key)"
+        query = f"SELECT number, user_key, CASE WHEN is_bot IS NULL THEN arm END AS arm, phase, t0 FROM {rows}"
+        people = table(session, "named", query)
+        counts = f"SELECT phase, {day_of('t0')}, arm, false, count(*) FROM {people} GROUP BY 1, 2, 3"
+        entries = count_entrants(session.sql(counts).fetchall(), [], window.variants).entries
+        return replace(self, named=people, enrolment=replace(enrolment, entries=entries))
 
     def with_undated(self, types: Sequence[str]) -> "Cohort":
         """Events that have only a date cannot be ordered within it. On the day of exposure, these types count."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pusula.engine.facts import ACTIVITY, Fact, Gathered
 from pusula.engine.population import Arms, Columns, Part
 from pusula.engine.scope import Scope
-from pusula.engine.tallies import Ratio, TalliedEvents
+from pusula.engine.tallies import Ratio, Tallied, TalliedEvents
 from pusula.engine.user_sums import Users
 from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.stats.gaps import Cell
@@ -59,16 +59,16 @@ def daily_rates(tallied: TalliedEvents, daily: Gathered, ratios: Mapping[str, Ra
     )
 
 
-def with_and_without(whole: TalliedEvents, fewer: TalliedEvents, metric: str) -> Arms:
+def with_and_without(whole: Tallied, fewer: Tallied, metric: str) -> Arms:
     """The same users' metric on all the days; and, as the earlier period, on fewer of them."""
 
-    def quantities(tallied: TalliedEvents, names: str) -> str:
+    def quantities(tallied: Tallied, names: str) -> str:
         columns = tallied.columns[metric]
         cells = zip(columns.during.expressions(), names, strict=True)
         return ", ".join(f"CASE WHEN {columns.eligible} THEN {sql} ELSE 0 END AS {name}" for sql, name in cells)
 
     both = f"""(
-        SELECT * FROM (SELECT number, arm, phase, {quantities(whole, "yd")} FROM {whole.population.table})
-        JOIN (SELECT number, {quantities(fewer, "xz")} FROM {fewer.population.table}) USING (number)
+        SELECT * FROM (SELECT user_key, arm, phase, {quantities(whole, "yd")} FROM {whole.population.table})
+        JOIN (SELECT user_key, {quantities(fewer, "xz")} FROM {fewer.population.table}) USING (user_key)
     )"""
     return replace(whole.population, table=Users(both)).arms({0: Columns(Part("y", "d"), Part("x", "z"))})[0]

@@ -157,6 +157,7 @@ class Gatherer:
         conditions += [f"timestamp < t0 + {tally.closes}"] if tally.closes else []
         amount = ("events" if rows == "showings" else "1") if fact.is_count else f"coalesce({tally.measure}, 0)"
         conditions += [self.properties.condition(tally.clauses, tally.subject)] if tally.clauses else []
+        conditions += [f"{self.properties.number(name)} IS NOT NULL" for name in tally.needed]
         if tally.amount:
             amount = f"coalesce({self.properties.number(tally.amount)}, 0) * events"
         if fact.position:

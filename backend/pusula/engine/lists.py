@@ -1,7 +1,7 @@
 """Whole lists. A request that continues another's positions is a further page of the same list."""
 
 from pusula.engine.cohort import Cohort
-from pusula.sources.sql import drop, key_of, one_row, table
+from pusula.sources.sql import drop, key_of, table
 from pusula.times import HOUR
 
 _LONGEST_PAUSE = HOUR // 2
@@ -54,8 +54,3 @@ def score_lists(cohort: Cohort) -> str:
     lists = table(session, "lists", query)
     drop(session, pages)
     return lists
-
-
-def lists_with_pages(cohort: Cohort, lists: str) -> int:
-    """How many of the experiment's lists have more than one page."""
-    return int(one_row(cohort.session, f"SELECT count(*) FROM {cohort.of_users(lists)} WHERE pages > 1")[0])

@@ -1,9 +1,10 @@
 """All that the engine can read: the events before one moment, under their users' ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from pusula.engine.clocks import with_requests_tied
 from pusula.engine.summaries import summarise
 from pusula.sources.aliases import by_owner
 from pusula.sources.snapshot import Snapshot
@@ -26,6 +27,8 @@ class Log:
     source: Source
     owners: str | None
     cache: Path | None
+    # A table with the user_key of each user whom it leaves out.
+    left_out: str | None = None
 
     @cached_property
     def attribute_names(self) -> list[str]:
@@ -37,15 +40,28 @@ class Log:
     def events(self, part: Part, start: int = EARLIEST, end: int | None = None) -> str:
         """Single events, from any time. Reading them costs far more than reading the summaries."""
         rows = self.source.events(part, start, self.end if end is None else min(end, self.end))
-        return by_owner(rows, self.owners, named=True)
+        return _without(by_owner(rows, self.owners, named=True), self.left_out)
+
+    def without(self, users: str) -> "Log":
+        showings = view(self.session, "showings", f"SELECT * FROM {_without(self.showings, users)}")
+        others = view(self.session, "others", f"SELECT * FROM {_without(self.others, users)}")
+        return replace(self, showings=showings, others=others, left_out=users)
+
+
+def _without(rows: str, users: str | None) -> str:
+    return f"(SELECT * FROM {rows} WHERE user_key NOT IN (SELECT user_key FROM {users}))" if users else rows
 
 
 def open_log(snapshot: Snapshot, start: int, end: int, *, attributes: bool = False) -> Log:
     session, owners = snapshot.session, snapshot.owners(end)
     summaries = summarise(snapshot, start, end, owners)
-    showings, others = (
-        view(session, name, f"SELECT * FROM {by_owner(within(rows, start, end), owners)}")
-        for name, rows in vars(summaries).items()
+    showings = view(session, "showings", f"SELECT * FROM {by_owner(within(summaries.showings, start, end), owners)}")
+    others = with_requests_tied(
+        session,
+        showings,
+        by_owner(within(summaries.others, start, end), owners),
+        lambda part, since, until: by_owner(snapshot.source.events(part, since, until), owners),
+        owners,
     )
     described = by_owner(snapshot.attributes(), owners) if attributes else None
     return Log(session, start, end, showings, others, described, snapshot.source, owners, snapshot.cache)

@@ -1,21 +1,22 @@
 """A finished test held as one row for each user, put in the shape that events are tallied into."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
+from pusula.engine.bots import Bots, find_bots
 from pusula.engine.cohort import Enrolment, arm_of, count_entrants, leave_out
 from pusula.engine.population import Columns, Part, Population
 from pusula.engine.properties import users_matching
 from pusula.engine.queries import Asked
 from pusula.engine.tallies import Tallied
 from pusula.engine.user_sums import Users
+from pusula.engine.window import Window
 from pusula.errors import InputError, suggestion
-from pusula.experiments.filters import Filter
-from pusula.experiments.metrics import OnlineMetric, Tally
+from pusula.experiments.metrics import BUILT_IN, OnlineMetric, Tally
 from pusula.sources.sql import Session, sent, table, user_key
 from pusula.store.datasets import Details
 
@@ -24,10 +25,10 @@ def tally_outcomes(
     session: Session,
     rows: pa.Table,
     details: Details,
-    variants: Sequence[str],
+    window: Window,
     metrics: Mapping[str, OnlineMetric],
-    excluded: Sequence[Filter],
 ) -> tuple[Enrolment, Tallied]:
+    variants, excluded = window.variants, window.excluded_users
     cells = "".join(
         f", CAST(cells ->> {place} AS {'DOUBLE' if kind == 'metric' else 'VARCHAR'}) AS cell_{place}"
         for place, (_, kind) in enumerate(details.columns)
@@ -47,14 +48,34 @@ def tally_outcomes(
         matching, lacking = users_matching(session, entrants, excluded, partial(column_values, entrants, details))
     if matching:
         entrants, left_out = leave_out(session, entrants, matching, variants)
-    per_user = table(session, "per_user", f"SELECT * FROM {entrants} WHERE NOT several AND arm IS NOT NULL")
+    counts_now = "NOT several AND arm IS NOT NULL"
+    bots = _find_bots(session, f"{entrants} WHERE {counts_now}", details, window)
+    if bots.table:
+        entrants = f"(SELECT * FROM {entrants} WHERE user_key NOT IN (SELECT user_key FROM {bots.table}))"
+    per_user = table(session, "per_user", f"SELECT * FROM {entrants} WHERE {counts_now}")
     entrants = f"(SELECT * FROM {entrants} WHERE arm IS NOT NULL OR odd IS NOT NULL)"
     counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {entrants} GROUP BY 3, 4").fetchall()
     unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
     population = Population(session, Users(per_user), variants)
     columns = {name: population.capped(_columns(name, m, details), m.cap) for name, m in metrics.items()}
-    enrolment = replace(count_entrants(counts, unknown, variants), excluded=left_out, unknown_properties=lacking)
+    enrolment = replace(
+        count_entrants(counts, unknown, variants), excluded=left_out, unknown_properties=lacking, bots=bots
+    )
     return enrolment, Tallied(population, columns)
+
+
+def _find_bots(session: Session, users: str, details: Details, window: Window) -> Bots:
+    """The rule needs each user's impressions and clicks."""
+    if not has_columns_for(BUILT_IN["ctr"], details):
+        return Bots()
+    ctr = _columns("ctr", BUILT_IN["ctr"], details).during
+    totals = f"""
+        SELECT *, shown + clicks AS events, 0 AS earlier_events, 0 AS earlier_shown, 0 AS earlier_clicks, 0 AS known_for
+        FROM (
+            SELECT user_key, arm, {ctr.denominator} AS shown, {ctr.numerator} AS clicks FROM {users}
+        ) WHERE shown + clicks IS NOT NULL
+    """
+    return find_bots(session, totals, window.excluded_bots)
 
 
 def column_values(users: Users | str, details: Details, name: str) -> str | None:

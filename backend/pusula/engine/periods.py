@@ -14,6 +14,8 @@ from pusula.times import DAY, HOUR
 
 RETURN_WINDOW = 7 * DAY
 MOST_SERIES = 12
+# If more of a period's actions could belong to any surface or model, no surface or model has a rate.
+_MOST_LOOSE = 0.05
 # Which of the surface and the model a series holds fixed.
 _SPLITS = (("-1", "-1"), ("surface", "-1"), ("-1", "model"), ("surface", "model"))
 
@@ -37,8 +39,8 @@ class Periods:
     models: list[str]
     # Those with too few impressions to have a series.
     others: int
-    # The share of clicks that name no surface and could be tied to none.
-    unplaced_clicks: float
+    # Whether some surface or model has no rate, because too many actions do not say where they were.
+    has_loose_actions: bool
     newest: int | None
 
 
@@ -61,8 +63,9 @@ def measure_periods(log: Log, bounds: Sequence[int]) -> Periods:
         ) JOIN {ends} USING (period)
     """
     returns = table(session, "returns", query)
-    unplaced = f"sum(CASE WHEN surface = {len(surfaces)} THEN clicks ELSE 0 END) / nullif(sum(clicks), 0)"
-    newest, share = one_row(session, f"SELECT max(last_seen), {unplaced} FROM {cells}")
+    (newest,) = one_row(session, f"SELECT max(last_seen) FROM {cells}")
+    no_surface = _loose(log, cells, f"surface = {len(surfaces)}") if surfaces else set()
+    no_model = _loose(log, cells, f"model = {len(models)}") if models else set()
     figures = {}
     for surface, model in _SPLITS:
         ratios = (
@@ -83,13 +86,27 @@ def measure_periods(log: Log, bounds: Sequence[int]) -> Periods:
             closes = bounds[place + 1] + RETURN_WINDOW
             # A clock change can make a week an hour short, and the last hours of a quiet night may have no event.
             is_closed = closes <= log.end + HOUR and closes - DAY // 2 <= newest
+            unknown = (no_surface if where >= 0 else set()) | (no_model if maker >= 0 else set())
             clicks, saves = (
-                Moments.of_ratio(everyone, n, (y, shown, yy, yd, squares)) for y, yy, yd, n in (sums[:4], sums[4:])
+                Moments.empty()
+                if (place, kind) in unknown
+                else Moments.of_ratio(everyone, n, (y, shown, yy, yd, squares))
+                for kind, (y, yy, yd, n) in (("clicks", sums[:4]), ("saves", sums[4:]))
             )
             key = place, None if where < 0 else surfaces[where], None if maker < 0 else models[maker]
             figures[key] = Figures(users, round(shown), clicks, saves, int(returned) if is_closed else None)
     drop(session, cells, returns)
-    return Periods(figures, surfaces, models, more_surfaces + more_models, share or 0.0, newest)
+    return Periods(figures, surfaces, models, more_surfaces + more_models, bool(no_surface or no_model), newest)
+
+
+def _loose(log: Log, cells: str, is_nowhere: str) -> set[tuple[int, str]]:
+    """Each period, with "clicks" or "saves", in which too many of those name no item, no list and no place."""
+    found = set()
+    for kind in ("clicks", "saves"):
+        loose = f"sum(CASE WHEN {is_nowhere} THEN loose_{kind} ELSE 0 END)"
+        query = f"SELECT period FROM {cells} GROUP BY 1 HAVING {loose} > {_MOST_LOOSE} * sum({kind})"
+        found |= {(period, kind) for (period,) in log.session.sql(query).fetchall()}
+    return found
 
 
 def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Sequence[str]) -> str:
@@ -100,13 +117,18 @@ def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Seq
         period = f"least({day_of('timestamp')} - {bounds[0] // DAY}, {after})"
     places = f"{_place('surface', surfaces)}, {_place('model', models)}"
     shared = f"user_key, timestamp, CAST({period} AS INT) AS period, {places}"
-    sums = ", ".join(f"CAST(sum({name}) AS DOUBLE) AS {name}" for name in ("shown", "clicks", "saves"))
+    sums = ", ".join(
+        f"CAST(sum({name}) AS DOUBLE) AS {name}" for name in ("shown", "clicks", "saves", "loose_clicks", "loose_saves")
+    )
+    is_loose = "item_id IS NULL AND impression IS NULL"
     query = f"""
         SELECT user_key, period, surface, model, min(timestamp) AS first_seen, max(timestamp) AS last_seen, {sums}
         FROM (
-            SELECT {shared}, events AS shown, 0 AS clicks, 0 AS saves FROM {log.showings} UNION ALL
-            SELECT {shared}, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT) FROM {log.others}
-            WHERE type <> 'exposure'
+            SELECT {shared}, events AS shown, 0 AS clicks, 0 AS saves, 0 AS loose_clicks, 0 AS loose_saves
+            FROM {log.showings} UNION ALL
+            SELECT {shared}, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT),
+                   CAST(type = 'click' AND {is_loose} AS INT), CAST(type = 'save' AND {is_loose} AS INT)
+            FROM {log.others} WHERE type <> 'exposure'
         ) WHERE timestamp >= {bounds[0]} GROUP BY 1, 2, 3, 4
     """
     return table(log.session, "period_cells", query)

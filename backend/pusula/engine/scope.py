@@ -1,7 +1,7 @@
 """Which surfaces an experiment changed, and so which a metric counts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from pusula.engine.cohort import Cohort
 from pusula.experiments.fields import named_surfaces
@@ -20,6 +20,8 @@ class Scope:
     surfaces: tuple[str, ...] | None = None
     # Whether an event with no surface counts. It is not known to belong elsewhere.
     unplaced: bool = True
+    # Several surfaces count, and nothing says which of them the experiment changes.
+    is_unknown: bool = field(default=False, compare=False)
 
     @classmethod
     def named(cls, surfaces: str | list[str], *, unplaced: bool = True) -> "Scope":
@@ -43,8 +45,7 @@ class Scope:
         """
         if metric.surface:
             return Scope.named(metric.surface, unplaced=metric.is_per_impression)
-        picks_surfaces = any(clause.name == "surface" for clause in metric.clauses)
-        return self if metric.is_per_impression and not picks_surfaces else Scope()
+        return self if metric.follows_the_experiment else Scope()
 
 
 def surfaces_naming(cohort: Cohort) -> list[str | None]:
@@ -64,6 +65,15 @@ def surfaces_naming(cohort: Cohort) -> list[str | None]:
     ]
 
 
-def experiment_scope(declared: str | list[str] | None, naming: Sequence[str | None]) -> Scope:
-    """`naming` is what `surfaces_naming` found."""
-    return Scope.named(declared) if declared else Scope(tuple(sorted(filter(None, naming))) or None)
+def experiment_scope(declared: str | list[str] | None, naming: Sequence[str | None], busy: Sequence[str] = ()) -> Scope:
+    """`naming` is what `surfaces_naming` found, and `busy` what `busy_surfaces` did."""
+    if declared:
+        return Scope.named(declared)
+    named = tuple(sorted(filter(None, naming)))
+    return Scope(named) if named else Scope(is_unknown=len(busy) > 1)
+
+
+def busy_surfaces(impressions: Mapping[str | None, int], users: int) -> list[str]:
+    """Those with more than stray impressions, the largest first."""
+    busy = [surface for surface, count in impressions.items() if surface and count >= _LEAST_SHARE * users]
+    return sorted(busy, key=lambda surface: (-impressions[surface], surface))

@@ -22,7 +22,7 @@ from pusula.sources.sql import Session, day_of, digest_of, drop, one_row, parque
 from pusula.times import DAY
 
 # Raise it whenever a summary's query changes.
-_RULES = 4
+_RULES = 5
 _FOLDER = "summaries"
 _EVENTS_AT_ONCE = 700_000
 # Experiments that end at different times of one day each need that day cut short in their own way.

@@ -123,8 +123,9 @@ def tally_users(
 def missing_property(properties: EventProperties, metric: OnlineMetric) -> tuple[str, Tally] | None:
     """One without which the metric has no value, and the tally that reads it. Counting would give a false 0."""
     for tally in metric.tallies:
-        if tally.amount and not properties.presence(tally.amount, tally.event).numbers:
-            return tally.amount, tally
+        for name in tally.numbers:
+            if not properties.presence(name, tally.event).numbers:
+                return name, tally
     top = metric.numerator
     for clause in top.clauses:
         if not properties.is_known(clause.name) or (clause.needs_value and properties.lacks(clause.name, top.subject)):

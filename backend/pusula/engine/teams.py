@@ -17,6 +17,7 @@ from pusula.engine.user_sums import Amounts, sum_by_user
 from pusula.engine.window import Window
 from pusula.sources.source import present
 from pusula.sources.sql import day_of, one_row, table, text, texts, view
+from pusula.stats.gaps import Cell
 from pusula.stats.moments import Moments
 
 NO_LANE = "(no lane)"
@@ -64,8 +65,8 @@ class Teams:
             SELECT *, CASE WHEN team = {text(names[0])} THEN -1 WHEN team = CASE arm {own} END THEN 1
                            WHEN team = 'control' THEN -1 WHEN team = 'treatment' THEN 1 END AS side
             FROM (
-                SELECT number, arm, phase, item_id, position, {page_of()} AS page, {impression_of()} AS impression,
-                       {_TEAM} AS team
+                SELECT number, arm, phase, timestamp, item_id, position, {page_of()} AS page,
+                       {impression_of()} AS impression, {_TEAM} AS team
                 FROM {cohort.of_users(cohort.log.events("impressions", window.start))} WHERE {window.is_named}
                 AND {self.tallied.scope.condition}
             )
@@ -122,6 +123,18 @@ class Teams:
         """Of the lists."""
         lists = f"SELECT CAST(count(team) = 0 AS INT) AS has_none FROM {self.impressions} GROUP BY number, page"
         return float(one_row(self.tallied.cohort.session, f"SELECT avg(has_none) FROM ({lists})")[0] or 0)
+
+    def daily_rates(self, credits: str) -> dict[tuple[int, int, int], Cell]:
+        """Each team's credits per impression, by lane, day and side."""
+        rows = self.tallied.cohort.session.sql(f"""
+            SELECT arm, day, side, sum(y), sum(d), sum(y * y), sum(y * d), sum(d * d) FROM (
+                SELECT arm, day, side, sum(y) AS y, sum(d) AS d FROM (
+                    SELECT number, arm, day, side, 1 AS y, 0 AS d FROM {credits} UNION ALL
+                    SELECT number, arm, {day_of("timestamp")}, side, 0, 1 FROM {self.impressions} WHERE side IS NOT NULL
+                ) GROUP BY number, arm, day, side
+            ) GROUP BY 1, 2, 3
+        """).fetchall()
+        return {(lane, day, side): Cell(*map(float, sums)) for lane, day, side, *sums in rows}
 
     def by_day(self, credits: str, last: int) -> dict[int, Arms]:
         """Everyone as they stood at the end of each UTC day, up to the `last`. A lane's phases are added up."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pusula.experiments.filters import Filter
 from pusula.sources.sql import day_of, text
 from pusula.times import DAY
 
 HISTORY = 14 * DAY
+# Which likely bots are left out. The `settled` ones were bots before exposure too.
+LeftOutBots = Literal["all", "settled", "none"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Window:
     counted_from: int | None = None
     # With no experiment, whether an event of any type makes its user count.
     has_everyone: bool = False
+    excluded_bots: LeftOutBots = "all"
 
     @property
     def phases(self) -> int:

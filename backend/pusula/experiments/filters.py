@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Self
@@ -78,6 +78,10 @@ class Exclusion(Definition):
         )
     )
     dates: list[date] = Field([], max_length=400, description="UTC days whose events do not count.")
+    bots: bool | None = Field(
+        None,
+        description="false keeps likely bots. true leaves them out even where that decides the result.",
+    )
 
     @property
     def filters(self) -> list[Filter]:
@@ -155,7 +159,7 @@ def split(text: str) -> list[str]:
     return [each.strip() for each in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])]
 
 
-def exclusion_line(filters: Sequence[Filter], dates: Iterable[date]) -> str:
+def exclusion_line(exclusion: Exclusion) -> str:
     """A whole `exclude` for the experiment's definition, so that pasting it over the present one loses nothing."""
 
     def written(value: object) -> str:
@@ -166,8 +170,13 @@ def exclusion_line(filters: Sequence[Filter], dates: Iterable[date]) -> str:
         pairs = (f"{name if name == 'user_id' else written(name)}: {written(each)}" for name, each in value.items())
         return f"{{{', '.join(pairs)}}}"
 
-    users, days = ", ".join(map(written, filters)), ", ".join(map(str, sorted(set(dates))))
-    parts = [users and f"users: {f'[{users}]' if len(filters) > 1 else users}", days and f"dates: [{days}]"]
+    users = ", ".join(map(written, exclusion.filters))
+    days = ", ".join(map(str, sorted(set(exclusion.dates))))
+    parts = [
+        users and f"users: {f'[{users}]' if exclusion.filters[1:] else users}",
+        days and f"dates: [{days}]",
+        "" if exclusion.bots is None else f"bots: {written(exclusion.bots)}",
+    ]
     return f"exclude: {{{', '.join(filter(None, parts))}}}"
 
 

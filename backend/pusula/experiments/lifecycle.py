@@ -81,8 +81,11 @@ class KeptGuardrail:
 
 @dataclass(frozen=True)
 class AcceptedGap:
+    """Differences between the variants' tracking that someone knows to be real: on some days, or in some checks."""
+
     days: list[date]
     reason: str
+    checks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -146,17 +149,24 @@ def register(spec: ExperimentSpec, now: datetime) -> Experiment:
     return Experiment(spec, [Phase(None, spec.shares)], [Change("registered", now, [])])
 
 
-def accept_gap(experiment: Experiment, days: list[date], reason: str, now: datetime) -> Experiment:
-    """Take a tracking gap for a real outage of the variant. With no `days`, take that back."""
+def accept_gap(experiment: Experiment, accepted: AcceptedGap, now: datetime) -> Experiment:
+    details = [f"the tracking gap on {phrasing.some(map(str, accepted.days))}"] if accepted.days else []
+    details += [f"the variants' difference in {code.replace('_', ' ')}" for code in accepted.checks]
+    change = Change("accepted", now, details, _lasting(accepted.reason))
+    return replace(experiment, accepted_gap=accepted).noting(change)
+
+
+def withdraw_acceptance(experiment: Experiment, reason: str, now: datetime) -> Experiment:
+    change = Change("amended", now, ["the tracking gap is no longer accepted"], _lasting(reason))
+    if experiment.accepted_gap is None:
+        raise ConflictError(f"{experiment.spec.key} has no accepted gap to withdraw.")
+    return replace(experiment, accepted_gap=None).noting(change)
+
+
+def _lasting(reason: str) -> str:
     if not reason.strip():
         raise InputError("Give the reason. It stays with every result.")
-    if not days and experiment.accepted_gap is None:
-        raise ConflictError(f"{experiment.spec.key} has no accepted gap to withdraw.")
-    detail = (
-        f"the tracking gap on {phrasing.some(map(str, days))}" if days else "the tracking gap is no longer accepted"
-    )
-    change = Change("accepted" if days else "amended", now, [detail], reason)
-    return replace(experiment, accepted_gap=AcceptedGap(days, reason) if days else None).noting(change)
+    return reason
 
 
 def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None = None) -> Experiment:
@@ -209,10 +219,8 @@ def resume(experiment: Experiment, reason: str, now: datetime) -> Experiment:
         raise ConflictError(f"{key} was not stopped by hand, so there is no stop to take back.")
     if experiment.decision:
         raise ConflictError(f"{key} is decided. Withdraw the decision first.")
-    if not reason.strip():
-        raise InputError("Give the reason. It stays with every result.")
     detail = f"the stop at {phrasing.moment(stopped)} is taken back, and the events since then count"
-    return replace(experiment, stopped_at=None).noting(Change("amended", now, [detail], reason))
+    return replace(experiment, stopped_at=None).noting(Change("amended", now, [detail], _lasting(reason)))
 
 
 def with_outcomes(experiment: Experiment, has_outcomes: bool) -> Experiment:

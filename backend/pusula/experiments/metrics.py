@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr, StringConstraints, ValidationError, model_validator
@@ -34,10 +34,17 @@ class Tally:
     # The property that `value` sums, if not the event's own value.
     amount: str | None = None
     clauses: tuple[Clause, ...] = ()
+    # An event counts only if it has a number of its own in each of these properties.
+    needed: tuple[str, ...] = ()
+
+    @property
+    def numbers(self) -> list[str]:
+        """The properties that it reads as an event's own number."""
+        return list(dict.fromkeys([*filter(None, [self.amount]), *self.needed]))
 
     @property
     def properties(self) -> list[str]:
-        return [*filter(None, [self.amount]), *(clause.name for clause in self.clauses)]
+        return [*self.numbers, *(clause.name for clause in self.clauses)]
 
     @property
     def subject(self) -> str | None:
@@ -53,7 +60,7 @@ class OnlineMetric(Definition):
     per: Name | None = None
     days: int | None = Field(None, ge=2, le=_LONGEST_DAYS, description="For retention: the window's end.")
     percentile: float | None = Field(None, gt=0, lt=100, description="For a percentile: which, such as 90.")
-    where: Filter | None = Field(None, description="A filter on the events that count.")
+    where: Filter | None = Field(None, description="A filter on the events that count; in a share, on the numerator.")
     surface: Surfaces | None = Field(None, description="Where to count: a name, a list, or all.")
     window: _Duration | None = Field(None, description="Time after first exposure, such as 24h or 7d.")
     cap: float | None = Field(None, gt=50, lt=100, description="A percentile, such as 99.9.")
@@ -121,6 +128,24 @@ class OnlineMetric(Definition):
         return self.is_of_lists or (self.denominator is not None and self.denominator.event == "impression")
 
     @property
+    def follows_the_experiment(self) -> bool:
+        """It counts the experiment's surfaces, since it is per impression and picks none of its own."""
+        return self.is_per_impression and not self.surface and all(each.name != "surface" for each in self.clauses)
+
+    @property
+    def is_share(self) -> bool:
+        """Both parts count the same thing, and `where` selects the numerator."""
+        return self.per is not None and _split(self.of or "") == _split(self.per)
+
+    @property
+    def averaged(self) -> tuple[str, ...]:
+        """The numbers in a ratio of one event type. An event that lacks one is in neither part."""
+        if self.per is None:
+            return ()
+        (event, top), (other, bottom) = _split(self.of or ""), _split(self.per)
+        return tuple(dict.fromkeys(filter(None, (top, bottom)))) if event == other else ()
+
+    @property
     def is_on_surfaces(self) -> bool:
         return self.surface is not None and named_surfaces(self.surface) is not None
 
@@ -148,14 +173,17 @@ class OnlineMetric(Definition):
             return self._tally(None, "lists")
         if self.type == "percentile":
             return self._tally(self.numerator.event, "count")
-        return self._summed(self.per) if self.per else None
+        if self.per is None:
+            return None
+        tally = self._summed(self.per)
+        return replace(tally, clauses=self._narrowed_by) if self.is_share else tally
 
     def _summed(self, text: str) -> Tally:
         event, amount = _split(text)
         return self._tally(event, "value" if amount else "count", None if amount == "value" else amount)
 
     def _tally(self, event: str | None, measure: Measure, amount: str | None = None) -> Tally:
-        return Tally(event, measure, None, self.closes, amount, self.clauses)
+        return Tally(event, measure, None, self.closes, amount, self.clauses, self.averaged)
 
 
 def _split(text: str) -> tuple[str, str | None]:

@@ -17,6 +17,7 @@ from pusula.engine.scope import Scope
 from pusula.engine.segments import MOST_VALUES, OTHER, group_users
 from pusula.engine.tallies import Ratio, missing_property, tally_users
 from pusula.engine.user_sums import Amounts, sum_by_user
+from pusula.errors import InputError
 from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.exploration.question import Question
@@ -62,6 +63,15 @@ def among_users(groups: Groups, where: Filter, by: str | None, values: Callable[
     return replace(groups, population=population, by_name=by_name)
 
 
+def _filtered(name: str, metric: OnlineMetric, where: Filter) -> OnlineMetric:
+    """A share with no filter of its own, such as search/search, takes the question's for its numerator."""
+    if not metric.is_share or metric.where:
+        return metric.narrowed(clauses_of(where))
+    if not where:
+        raise InputError(f"{name} is a share of events. Add a condition on the events that says which share is meant.")
+    return metric.model_copy(update={"where": where})
+
+
 @dataclass(frozen=True)
 class EventGroups:
     """`gatherer` must know the question's properties for each metric's events."""
@@ -77,7 +87,7 @@ class EventGroups:
         question, properties = self.question, self.gatherer.properties
         of_events = [each for each in question.properties if not self._is_of_users(each, metric)]
         by = question.by if question.by in of_events else None
-        filtered = metric.narrowed(clauses_of({n: each for n, each in question.where.items() if n in of_events}))
+        filtered = _filtered(name, metric, {n: each for n, each in question.where.items() if n in of_events})
         whole = filtered.narrowed([Clause(by, has_value=True)] if by else [])
         parts: dict[str | None, OnlineMetric] = {UNKNOWN if by else None: whole}
         if by and not missing_property(properties, whole):
@@ -129,7 +139,7 @@ class EventGroups:
         if metric.denominator is None or not of_events:
             return None
         lacks, subject = self.gatherer.properties.lacks, metric.denominator.subject
-        clauses = tuple(each for each in metric.clauses if not lacks(each.name, subject))
+        clauses = tuple(each for each in metric.denominator.clauses if not lacks(each.name, subject))
         return Fact(Tally(None, "activity", clauses=clauses))
 
     def _how(self, name: str, metric: OnlineMetric, of_events: list[str]) -> list[str]:

@@ -8,8 +8,8 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula import phrasing
 from pusula.analysis.inputs import fingerprint_of
+from pusula.engine.bots import without_bots
 from pusula.engine.log import open_log
 from pusula.engine.periods import MOST_SERIES, Figures, Periods, measure_periods
 from pusula.engine.traffic import latest_days
@@ -24,7 +24,6 @@ from pusula.times import DAY, date_of, from_micros, to_micros
 from pusula.workspace import Workspace
 
 DAYS = 90
-_UNPLACED = 0.05
 
 Figure = Literal["impressions", "ctr", "save_rate", "return_rate"]
 FIGURES: dict[Figure, str] = {
@@ -89,6 +88,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
             bounds = [day * DAY for day in range(span[0], span[1] + 2)]
             log = open_log(snapshot, bounds[0], min(bounds[-1], to_micros(now)))
             gone = expiry.period_notes(expiry.lost_days(snapshot.connection), bounds[-1] - DAYS * DAY, bounds[-1])
+        log, bots = without_bots(log, bounds[0], bounds[-1])
         periods = measure_periods(log, bounds)
         days = [ProductDay(**vars(level), day=date_of(span[0] + place)) for place, level in _levels(periods)]
         return state, Product(
@@ -98,7 +98,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
             surfaces=periods.surfaces,
             models=periods.models,
             days=days,
-            notes=[*_notes(periods), *snapshot.notes, *gone],
+            notes=[*bots.notes, *_notes(periods), *snapshot.notes, *gone],
         )
 
     state, product = workspace.reading(measure)
@@ -129,7 +129,8 @@ def levels_between(workspace: Workspace, bounds: Sequence[datetime]) -> list[lis
     def measure(session: Session) -> Periods:
         with workspace.snapshot(session) as snapshot:
             log = open_log(snapshot, micros[0], micros[-1])
-        return measure_periods(log, micros)
+        people, _ = without_bots(log, micros[0], micros[-1])
+        return measure_periods(people, micros)
 
     levels = _levels(workspace.reading(measure))
     return [[each for at, each in levels if at == place and each.model is None] for place in range(len(bounds) - 1)]
@@ -166,10 +167,9 @@ def _notes(periods: Periods) -> list[str]:
     notes = []
     if periods.others:
         notes.append(f"Only the {MOST_SERIES} largest surfaces and models have a line. The others count in the total.")
-    if periods.surfaces and periods.unplaced_clicks > _UNPLACED:
+    if periods.has_loose_actions:
         notes.append(
-            f"{phrasing.percent(periods.unplaced_clicks)} of clicks could be tied to no surface. They count in the "
-            "total, so each surface's click-through is too low. "
-            "Log the item_id or the request_id with each click."
+            "On some days, surfaces or models have no rate, because too many clicks or saves could be tied to none. "
+            "Log the item_id or the request_id with each."
         )
     return notes

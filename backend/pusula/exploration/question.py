@@ -26,6 +26,7 @@ class Question(Definition):
     by: Name | None = Field(None, description="The property to break the metrics down by.")
     since: Instant | None = None
     until: Instant | None = Field(None, description="Exclusive.")
+    keep_bots: bool = Field(False, description="Count likely bots too.")
 
     @model_validator(mode="after")
     def _can_be_asked(self) -> Self:
@@ -50,6 +51,7 @@ class Question(Definition):
             self.where and f"where {describe_filter(self.where)}",
             self.since and f"from {phrasing.moment(self.since)}",
             self.until and f"until {phrasing.moment(self.until)}",
+            self.keep_bots and "with likely bots",
         ]
         return ", ".join(part for part in parts if isinstance(part, str))
 

@@ -8,6 +8,7 @@ from pusula import phrasing
 from pusula.agreement.pairs import State
 from pusula.agreement.sides import Hold, Rules
 from pusula.analysis import expired
+from pusula.analysis.bot_check import are_in_doubt
 from pusula.analysis.checks import STRAY_SHARE
 from pusula.analysis.counted import FROM_OUTCOMES, place_of, with_exclusions
 from pusula.analysis.metric_notes import unknown_values
@@ -15,12 +16,13 @@ from pusula.analysis.online_data import from_outcomes
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.result import Counted
 from pusula.analysis.stored import find_analysis
+from pusula.engine.bots import without_bots
 from pusula.engine.cohort import Cohort, enrol
 from pusula.engine.event_properties import COLUMNS, EventProperties
 from pusula.engine.facts import Gatherer
 from pusula.engine.log import open_log
 from pusula.engine.properties import NEW_USER
-from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
+from pusula.engine.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
 from pusula.engine.window import Window
 from pusula.errors import InputError, explained, suggestion
 from pusula.experiments.filters import Clause, clauses_of
@@ -50,6 +52,8 @@ class _Data:
     period: tuple[datetime | None, datetime | None] = (None, None)
     # None with imported outcomes.
     properties: EventProperties | None = None
+    # The metrics that count surfaces which the experiment may not change.
+    diluted: Collection[str] = ()
     warnings: list[str] = field(default_factory=list)
     notes: list[str]
 
@@ -90,17 +94,21 @@ def explore(
             gone = expiry.period_notes(lost := expiry.lost_days(snapshot.connection), start, end)
         if NEW_USER in named and expiry.within(lost, window.earliest, end):
             gone.append("Some of the 14 days before these users came have expired, so new_user counts too many as new.")
+        log, bots = without_bots(log, start, end, "none" if question.keep_bots else "all")
         with explained(gone):
             data = _from_events(question, enrol(log, window), Scope(), metrics, cuped=False)
         notes = [
             *data.notes,
-            "Every user with an event in the period counts, bots and staff too.",
+            "It counts everyone with an event in the period, staff too.",
+            *bots.notes,
             *snapshot.notes,
             *gone,
         ]
         return _answer(question, replace(data, notes=notes), reading, progress)
 
     def of_experiment(opened: Opened) -> Exploration:
+        if question.keep_bots:
+            opened = replace(opened, other_window=replace(opened.window, excluded_bots="none"))
         return _answer(question, *_of_experiment(opened, question), progress)
 
     if question.experiment is None:
@@ -120,16 +128,19 @@ def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]
         data = _from_outcomes(opened, question, metrics)
     else:
         cohort, census = opened.users
-        scope, since = (
-            experiment_scope(spec.surface, surfaces_naming(cohort)),
-            question.since and to_micros(question.since),
-        )
+        busy = busy_surfaces(census.by_surface(), cohort.enrolment.entries.total())
+        scope = experiment_scope(spec.surface, surfaces_naming(cohort), busy)
+        since = question.since and to_micros(question.since)
         if since and since > cohort.window.start:
             cohort = replace(cohort, window=replace(cohort.window, counted_from=since))
         data = _from_events(question, cohort, scope, metrics, cuped=spec.cuped)
         excluded = with_exclusions(Counted(summary=""), spec, cohort.enrolment, census.on_excluded_days).summary.strip()
         gone = expired.history_notes(spec, inputs.as_of, inputs.lost_days)
         data = replace(data, notes=[*data.notes, *filter(None, [excluded]), *opened.notes, *gone])
+        if are_in_doubt(spec, cohort.enrolment):
+            data.warnings.append(
+                "The likely bots fall unevenly on the variants. Ask again with them kept, and compare."
+            )
     with opened.workspace.database.read() as connection:
         analysis = find_analysis(connection, spec.key)
     is_invalid = analysis is not None and analysis.verdict.state is State.INVALID
@@ -165,6 +176,7 @@ def _from_events(
         enrolled=list(map(cohort.enrolment.users, window.variants)),
         period=(from_micros(first), from_micros(last)),
         properties=described,
+        diluted=[name for name, each in metrics.items() if scope.of(each.narrowed(asked)).is_unknown],
         warnings=[*_misspelt(cohort.session, question, described.values), *_untied(cohort, scope, metrics)],
         notes=[
             f"{name} counts {place}."
@@ -245,7 +257,9 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
     for done, (name, metric) in enumerate(data.metrics.items()):
         progress(f"Counting {name}", 0.4 + 0.6 * done / len(data.metrics))
         groups = data.groups_of(name, metric)
-        rules = replace(reading.rules, metric=name, lower_is_better=metric.lower_is_better)
+        rules = replace(
+            reading.rules, metric=name, lower_is_better=metric.lower_is_better, is_diluted=name in data.diluted
+        )
         answers.append(
             (groups, compare(groups, rules, cuped=reading.cuped, hold=reading.hold, judges=name in reading.judged))
         )
@@ -253,6 +267,8 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
     rows = [row for _, compared in answers for row in compared.rows]
     warnings = [*data.warnings, *(_influence(*each) for each in influenced.items())]
     warnings += [warning for groups, _ in answers for warning in groups.warnings]
+    if data.diluted:
+        warnings.append("Several surfaces count, and the experiment may change only one. Break it down by surface.")
     if question.where and all(row.value is None for row in rows):
         warnings.append("Nothing that counts passes the filter.")
     notes = [*data.notes, *(note for groups, _ in answers for note in groups.notes)]

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pusula import phrasing
 from pusula.engine import traffic
 from pusula.engine.attribution import LOOK_BACK
+from pusula.engine.bots import without_bots
 from pusula.engine.cohort import enrol
 from pusula.engine.log import open_log
 from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
@@ -24,7 +25,7 @@ from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
 from pusula.offline.inputs import load_propensities
 from pusula.ranking.position_bias import ClickSource, Method, estimate_propensities, graded
-from pusula.sources.source import CLOCK_SKEW, EARLIEST, LATEST
+from pusula.sources.source import EARLIEST, LATEST
 from pusula.sources.sql import Session, text
 from pusula.store import datasets, experiments, expiry
 from pusula.store.datasets import Dataset, Details, Label
@@ -115,8 +116,9 @@ def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tupl
         window = _window(experiment) if experiment else None
         # The last lists' clicks come after them.
         log = open_log(
-            snapshot, min(start, window.start if window else start) - CLOCK_SKEW, min(end + LOOK_BACK, LATEST)
+            snapshot, min(start, window.start if window else start) - LOOK_BACK, min(end + LOOK_BACK, LATEST)
         )
+    log, _ = without_bots(log, start, end)
     impressions, scope = log.events("impressions", start, end), Scope()
     named = f"experiment = {text(request.experiment)}" if request.experiment else "true"
     if experiment and window:

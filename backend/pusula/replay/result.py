@@ -71,7 +71,7 @@ class Replay:
     runs: dict[str, Estimate]
     comparisons: list[Contest]
     notes: list[str]
-    # The most active first. They count unless they are excluded.
+    # Those that were left out, the most active first.
     likely_bots: Sequence[str] = ()
 
 

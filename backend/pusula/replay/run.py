@@ -9,18 +9,18 @@ from pusula import phrasing
 from pusula.analysis.query_kind import are_users
 from pusula.engine import replay as engine
 from pusula.engine.attribution import LOOK_BACK
-from pusula.engine.bots import bots_shown
+from pusula.engine.bots import bot_ids, without_bots
 from pusula.engine.cohort import enrol
 from pusula.engine.log import Log, open_log
 from pusula.engine.replay import Looks
-from pusula.engine.scope import Scope
+from pusula.engine.scope import Scope, busy_surfaces
 from pusula.engine.window import Window
 from pusula.errors import InputError, explained, suggestion
 from pusula.experiments.filters import Filter
 from pusula.replay.candidates import Candidate
 from pusula.replay.estimates import FEWEST_CLICKS, ByPosition, ByPropensity, contests
 from pusula.replay.result import Estimate, Replay
-from pusula.sources.source import CLOCK_SKEW, EARLIEST
+from pusula.sources.source import EARLIEST
 from pusula.sources.sql import Session, one_row, table, text
 from pusula.store import expiry, properties
 from pusula.times import from_micros, to_micros, utc_now
@@ -62,6 +62,7 @@ class Request:
     use_propensities: bool = True
     # Users who match any of these do not count.
     excluded: Sequence[Filter] = ()
+    keep_bots: bool = False
     # Measured by randomising the order.
     looks: Looks = field(default_factory=dict)
 
@@ -75,8 +76,8 @@ def replay(workspace: Workspace, candidates: Mapping[str, Candidate], request: R
         with workspace.snapshot(session) as snapshot:
             simulated = properties.is_simulated(snapshot.connection)
             gone = expiry.period_notes(expiry.lost_days(snapshot.connection), start, end)
-            # The last lists' clicks come after them.
-            log = open_log(snapshot, start - CLOCK_SKEW, end + LOOK_BACK, attributes=bool(request.excluded))
+            # The last lists' clicks come after them, and a wrong clock can put the first lists' before them.
+            log = open_log(snapshot, start - LOOK_BACK, end + LOOK_BACK, attributes=bool(request.excluded))
         with explained(gone):
             found = replay_log(log, candidates, request)
         return replace(found, simulated=simulated, notes=[*found.notes, *snapshot.notes, *gone])
@@ -86,20 +87,15 @@ def replay(workspace: Workspace, candidates: Mapping[str, Candidate], request: R
 
 def replay_log(log: Log, candidates: Mapping[str, Candidate], request: Request, *, among_runs: bool = True) -> Replay:
     scope = Scope.named(list(request.surfaces)) if request.surfaces else Scope()
-    shown = engine.clicked_impressions(log, *_period(request), "true")
+    people, bots = without_bots(log, *_period(request), "none" if request.keep_bots else "all")
+    shown = engine.clicked_impressions(people, *_period(request), "true")
     logged = _surfaces(log.session, shown)
     for name in (name for name in scope.surfaces or () if name not in logged):
         raise InputError(f'No impression of this period is on the surface "{name}".{suggestion(name, logged)}')
-    counted, notes = _counted_users(log, request)
+    counted, notes = _counted_users(people, request)
     chosen = f"(SELECT * FROM {shown} WHERE ({scope.condition}) AND {counted})"
     found = replay_impressions(log.session, chosen, candidates, request, among_runs=among_runs)
-    if (bots := bots_shown(log, _period(request)[0], chosen)).users:
-        notes.append(
-            f"{phrasing.count(bots.users, 'user looks like a bot', 'users look like bots')}, with "
-            f"{phrasing.percent(bots.share_of_events)} of these impressions and clicks. "
-            "They count unless you exclude them."
-        )
-    return replace(found, notes=[*notes, *found.notes], likely_bots=bots.ids)
+    return replace(found, notes=[*notes, *bots.notes, *found.notes], likely_bots=bot_ids(log, bots))
 
 
 def _counted_users(log: Log, request: Request) -> tuple[str, list[str]]:
@@ -138,6 +134,12 @@ def replay_impressions(
         guesses = _guesses(sample, request.looks)
         estimator = ByPosition([engine.weigh_by_position(session, sample.rows, keyed, looks) for looks in guesses])
         sample.notes.append(_RANGE)
+    surfaces = _surfaces(session, sample.rows)
+    if not request.surfaces and len(busy := _busy_surfaces(sample)) > 1:
+        fault = (
+            f"The log has the surfaces {phrasing.some(busy)}, and a run is usually made for one. "
+            "Say which surface to replay, or all."
+        )
     totals = "count(*), count(DISTINCT user_key), sum(clicked), min(timestamp), max(timestamp)"
     impressions, users, clicks, first, last = one_row(session, f"SELECT {totals} FROM {sample.rows}")
     runs = {}
@@ -146,7 +148,6 @@ def replay_impressions(
         estimate = estimator.estimate(place)
         misfit = None if estimate.usable else _misfit(sample, policies[name])
         runs[name] = _guarded(estimate, candidate, first, 1 - listed / impressions, fault or misfit)
-    surfaces = _surfaces(session, sample.rows)
     return Replay(
         simulated=False,
         method="propensities" if sample.has_propensities else "positions",
@@ -159,7 +160,7 @@ def replay_impressions(
         logged_ctr=clicks / impressions,
         runs=runs,
         comparisons=contests(estimator, runs, among_runs=among_runs),
-        notes=[*sample.notes, *_notes(candidates, surfaces)],
+        notes=[*sample.notes, *_notes(candidates)],
     )
 
 
@@ -193,6 +194,12 @@ def _period(request: Request) -> tuple[int, int]:
 def _surfaces(session: Session, rows: str) -> list[str]:
     query = f"SELECT DISTINCT surface FROM {rows} WHERE surface IS NOT NULL ORDER BY 1"
     return [name for (name,) in session.sql(query).fetchall()]
+
+
+def _busy_surfaces(sample: _Sample) -> list[str]:
+    counts = sample.session.sql(f"SELECT surface, count(*) FROM {sample.rows} GROUP BY 1").fetchall()
+    (users,) = one_row(sample.session, f"SELECT count(DISTINCT user_key) FROM {sample.rows}")
+    return busy_surfaces(dict(counts), users)
 
 
 def _query_column(sample: _Sample, policies: Sequence[str], request: Request) -> str:
@@ -259,12 +266,8 @@ def _guarded(estimate: Estimate, candidate: Candidate, first: int, unlisted: flo
     return replace(estimate, usable=not reason, reason=reason)
 
 
-def _notes(candidates: Mapping[str, Candidate], surfaces: Sequence[str]) -> list[str]:
+def _notes(candidates: Mapping[str, Candidate]) -> list[str]:
     notes = [each.note for each in candidates.values() if each.note]
-    if surfaces[1:]:
-        notes.append(
-            f"It counts {phrasing.some(surfaces)} together. A run is usually made for one, so choose a surface."
-        )
     if undated := [name for name, each in candidates.items() if each.trained_until is None]:
         notes.append(
             f"Not checked: whether {phrasing.some(undated)} learned from this log, which would flatter it. That needs "

@@ -106,8 +106,13 @@ class Moments:
 
     def negated(self) -> "Moments":
         """The same users, with the numerator's sign turned."""
-        signs = np.array([-1.0, 1, 1, 1])
-        return Moments(self.users, self.nonzero, self.mean * signs, self.scatter * np.outer(signs, signs))
+        return self.scaled(NUMERATOR, -1)
+
+    def scaled(self, quantity: int, factor: float) -> "Moments":
+        """The same users, with one of their quantities multiplied."""
+        factors = np.ones(4)
+        factors[quantity] = factor
+        return Moments(self.users, self.nonzero, self.mean * factors, self.scatter * np.outer(factors, factors))
 
     def earlier(self) -> "Moments":
         """The same users, with the period before exposure as the outcome."""

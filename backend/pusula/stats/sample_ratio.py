@@ -28,6 +28,14 @@ class SampleRatio:
         return self.sequential_p if running else self.p
 
 
+def excess_p(few: Sequence[int], sizes: Sequence[int]) -> float:
+    """Whether some arm has too many of a few users for its size. It is exact, where χ² needs many."""
+    tails = (
+        scipy.special.bdtrc(own - 1, sum(few), size / sum(sizes)) for own, size in zip(few, sizes, strict=True) if own
+    )
+    return min(float(min(tails, default=1)) * len(sizes), 1.0)
+
+
 def sample_ratio(splits: Iterable[Split]) -> SampleRatio:
     """χ² and the Dirichlet-multinomial Bayes factor, over arms with weight. Phases are independent."""
     chi_square = log_bayes_factor = 0.0

@@ -78,16 +78,6 @@ def restamp(connection: sa.Connection, analysis_id: int, stamp: str) -> None:
     connection.execute(analyses.update().where(analyses.c.id == analysis_id).values(fingerprint=stamp))
 
 
-def last_by_release(connection: sa.Connection, key: str, release: str) -> Document | None:
-    """The last result that a release of Pusula showed for an experiment."""
-    own = sa.select(analyses.c.result).where(analyses.c.experiment_key == key, analyses.c.origin != "past")
-    # If the first is a later release's, so are all the others, and they need not be read.
-    if connection.scalar(own.with_only_columns(_RELEASE).order_by(analyses.c.id).limit(1)) != release:
-        return None
-    found: Document | None = connection.scalar(own.where(release == _RELEASE).order_by(analyses.c.id.desc()).limit(1))
-    return found
-
-
 def analyses_from(connection: sa.Connection, key: str, fingerprint: str) -> list[Document]:
     """The newest first."""
     same = sa.and_(analyses.c.experiment_key == key, analyses.c.fingerprint == fingerprint)

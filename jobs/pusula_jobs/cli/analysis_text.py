@@ -48,6 +48,14 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
                 ([_metric(r), r.variant, *_numbers(r)] for r in rows),
                 left=2,
             )
+    if analysis.health.with_bots:
+        terminal.say("With the likely bots counted:")
+        counted = ([_metric(r), r.variant, *_numbers(r)] for r in analysis.health.with_bots)
+        terminal.table(["metric", "variant", *_NUMBERS], counted, left=2)
+    if analysis.by_surface:
+        terminal.say(f"{spec.online.metric} on each surface:")
+        surfaces = ([r.surface, r.variant, *_numbers(r)] for r in analysis.by_surface)
+        terminal.table(["surface", "variant", *_NUMBERS], surfaces, left=2)
     if analysis.preference:
         terminal.say(
             f'Interleaving ({analysis.test} test), against "{spec.names[0]}", with {1 - spec.alpha:.0%} intervals:'

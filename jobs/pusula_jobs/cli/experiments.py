@@ -181,7 +181,7 @@ def accept(
     reason: Annotated[str, typer.Option(help="Why. It shows with every result.")],
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an earlier acceptance back.")] = False,
 ) -> None:
-    """Accept a tracking gap as a real outage of the variant, so that its days count and the experiment is valid."""
+    """Accept a difference in the variants' tracking as real, such as an outage, so that the experiment is valid."""
     from pusula.registry import accept_gap
 
     with open_workspace() as workspace:

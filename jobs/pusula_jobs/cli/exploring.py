@@ -31,6 +31,7 @@ def explore(
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Count the events from this time.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Count only the events before this time.")] = None,
+    keep_bots: options.KeepBots = False,
     as_json: AsJson = False,
 ) -> None:
     """Any metric for some of the users or events, with or without an experiment. It changes no verdict."""
@@ -42,7 +43,7 @@ def explore(
         raise InputError("--by takes one property. Fix the other with --where.")
     period = {"since": options.time_or_none(since, "--since"), "until": options.time_or_none(until, "--until")}
     fields = {"experiment": key, "metrics": metrics, "where": parse_filter(where or []), "by": by[0] if by else None}
-    question = ask(fields | period)
+    question = ask({**fields, **period, "keep_bots": keep_bots})
     with open_workspace() as workspace:
         exploration = answer(workspace, question)
     (terminal.print_typed if as_json else _show)(exploration)

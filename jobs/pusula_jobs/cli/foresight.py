@@ -1,6 +1,5 @@
 """`pusula forecast`, `shipped`, `replay` and `candidates`."""
 
-import shlex
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -111,6 +110,7 @@ def replay(
         bool, typer.Option("--by-position", help="Give ranges, even if events have propensities.")
     ] = False,
     exclude: Exclude = None,
+    keep_bots: options.KeepBots = False,
     first_position: Annotated[int, typer.Option(min=0, max=1, help="The top position in a policy file.")] = 1,
     renames: options.Renames = None,
     encoding: options.Encoding = None,
@@ -130,6 +130,7 @@ def replay(
         query=query.value if query else None,
         covered_only=covered_only,
         excluded=_filters(exclude),
+        keep_bots=keep_bots,
         use_propensities=not (by_position or propensities),
         looks=load_propensities(propensities) if propensities else {},
     )
@@ -194,8 +195,6 @@ def _begin(simulated: bool, *lines: str) -> None:
 
 
 def _show_replay(found: "Replay") -> None:
-    from pusula.experiments.filters import joined
-
     _begin(
         found.simulated, *(f"Do not rely on the figure for {n}. {e.reason}" for n, e in found.runs.items() if e.reason)
     )
@@ -210,10 +209,6 @@ def _show_replay(found: "Replay") -> None:
         f"{phrasing.moment(found.start)} to {phrasing.moment(found.end)}. {found.logged_ctr:.2%} were clicked."
     )
     terminal.bullets(found.notes)
-    if found.likely_bots:
-        terminal.say(
-            f"To exclude the likely bots, add: --exclude {shlex.quote(f'user_id={joined(found.likely_bots)}')}"
-        )
 
 
 def _show_choices(found: "Choices") -> None:

@@ -43,6 +43,7 @@ Delimiter = Annotated[
     str | None, typer.Option(metavar="D", help="What separates the fields, such as ::, tab or space.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+KeepBots = Annotated[bool, typer.Option("--keep-bots", help="Count likely bots too.")]
 Surfaces = Annotated[
     list[str] | None,
     typer.Option("--surface", metavar="NAME", help="Count only this surface, or all. By default the experiment's."),

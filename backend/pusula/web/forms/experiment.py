@@ -16,6 +16,7 @@ from starlette.datastructures import ImmutableMultiDict
 
 from pusula.access.roles import digest
 from pusula.errors import InputError
+from pusula.experiments.filters import Exclusion
 from pusula.experiments.spec import ExperimentSpec
 from pusula.web.forms import typed
 from pusula.web.forms.experiment_fields import FIELDS, METRIC, VARIANT, Field
@@ -108,7 +109,7 @@ class Draft:
             stored.variants if stored and self.variants == shown.variants else reader.variants(self.variants)
         )
         document["metrics"] = reader.metrics(self.metrics, shown.metrics, stored)
-        if stored and stored.exclude and not stored.exclude.filters and not stored.exclude.dates:
+        if stored and stored.exclude in (Exclusion(), Exclusion(users=[])):
             document.setdefault("exclude", stored.exclude)
         try:
             spec = ExperimentSpec.model_validate(document)

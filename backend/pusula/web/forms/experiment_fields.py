@@ -89,6 +89,8 @@ SECTIONS = {
               "another group.", typed.filters, typed.as_filters, control="lines", span="double"),
         Field("exclude_dates", "exclude.dates", "Days to leave out", "UTC days, such as 2026-11-10, 2026-11-11.",
               typed.days, lambda days: ", ".join(map(str, days))),
+        Field("exclude_bots", "exclude.bots", "Likely bots", "By default, Pusula asks if they decide the result.",
+              write=_flag, default="Leave out, or ask", options={"true": "Leave out", "false": "Keep"}),
     ),
     "The test": (
         Field("test", "test", "Test", default="Sequential: read any day", options={"fixed": "Fixed: read at its end"}),

@@ -110,6 +110,7 @@ def edit_page(view: View, home: Home, key: str, exclude: str = "") -> Response:
             texts = {
                 "exclude_users": typed.as_filters(found.filters),
                 "exclude_dates": ", ".join(map(str, found.dates)),
+                "exclude_bots": "true" if found.bots else "",
             }
             work = replace(work, draft=work.draft.with_values(**{name: text for name, text in texts.items() if text}))
     return _show(view, home, work)

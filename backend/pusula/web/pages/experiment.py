@@ -233,6 +233,14 @@ def _comparisons(analysis: Analysis) -> Iterator[Table]:
     ]
     columns = [Column("metric", "Metric", "metric", note="use"), _VARIANT, Column("against"), *NUMBERS]
     yield Table("metrics", "Every metric", columns, rows)
+    if analysis.by_surface:
+        columns = [Column("surface", "Surface"), _VARIANT, *NUMBERS]
+        yield Table("by-surface", "Each surface", columns, map(numbers, analysis.by_surface))
+    if analysis.health.with_bots:
+        both = (("Left out", analysis.online), ("Counted", analysis.health.with_bots))
+        columns = [Column("metric", "Metric", "metric"), Column("bots", "Likely bots"), _VARIANT, *NUMBERS]
+        rows = [numbers(row, bots=bots) for bots, each in both for row in each]
+        yield Table("with-bots", "With and without the likely bots", columns, rows)
 
 
 def _segment_rows(segment: Segment) -> Iterator[dict[str, Any]]:

@@ -25,7 +25,7 @@ from pusula.web.tables import Column, Table
 
 router = APIRouter(prefix="/explore")
 
-_SINGLE = ("experiment", "by", "since", "until")
+_SINGLE = ("experiment", "by", "since", "until", "keep_bots")
 
 
 @dataclass(frozen=True)
