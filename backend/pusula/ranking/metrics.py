@@ -10,6 +10,7 @@ from pusula.errors import InputError
 from pusula.ranking.catalogue import Catalogue, gini
 from pusula.ranking.judged import Judged
 from pusula.ranking.lists import Codes, Floats, GroundTruth, Ints, Mask, places
+from pusula.stats.difference import Interval
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Measure:
     accuracy: bool = False
     # What a lead on this measure says about a run, after "it".
     lead_means: str = ""
+    # No value is above this, and none is below 0.
+    highest: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ class Metric:
     def depth(self) -> float:
         return self.k or np.inf
 
+    def bounds(self, catalogue: Catalogue | None = None) -> Interval:
+        """The lowest and the highest value that it can have."""
+        if isinstance(self.measure, ItemMean) and catalogue:
+            extremes = self.measure.of_audience(np.array([0.0, catalogue.users]), catalogue.users)
+            return 0.0, float(extremes.max())
+        return 0.0, self.measure.highest
+
     def number(self, parameter: str, fallback: float = 0.0) -> float:
         return float(self.settings.get(parameter, self.measure.parameters[parameter].default or fallback))
 
@@ -80,6 +90,7 @@ class ItemMean(Measure):
     """A query's value is the mean, over its listed items, of a function of the item's audience."""
 
     of_audience: Callable[[Floats, int], Floats]
+    highest: float = np.inf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,6 +215,7 @@ MEASURES: tuple[Measure, ...] = (
     ),
     Accumulated(
         name="DCG",
+        highest=np.inf,
         lead_means="gains more on queries with much to find",
         description="The sum of grade / log2(rank + 1). A negative grade gains 0.",
         parameters={"gain": _GAIN},

@@ -3,8 +3,13 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 from pusula.errors import InputError, nearest
+from pusula.ranking.lists import Floats
 from pusula.ranking.metrics import JUDGED_ONLY, MEASURES, Measure, Metric, Parameter
+from pusula.stats.difference import Interval
+from pusula.stats.paired import ROUNDING, UNBOUNDED
 
 CORE = ("P@10", "R@10", "MRR@10", "MAP@10", "nDCG@10")
 
@@ -66,6 +71,16 @@ def is_accuracy(text: str) -> bool:
         return parse_metric(text).measure.accuracy
     except InputError:
         return text.upper().partition("@")[0] in ("AUC", "GAUC", "ROC_AUC")
+
+
+def bounds_of(text: str, scores: Iterable[Floats]) -> Interval:
+    """The range of a metric that may be reported. Scores outside it, such as percentages, are on another scale."""
+    try:
+        lowest, highest = parse_metric(text).bounds()
+    except InputError:
+        lowest, highest = (0.0, 1.0) if is_accuracy(text) else UNBOUNDED
+    is_outside = any(np.any((values < lowest - ROUNDING) | (values > highest + ROUNDING)) for values in scores)
+    return UNBOUNDED if is_outside else (lowest, highest)
 
 
 def _setting(text: str, measure: Measure, part: str) -> tuple[str, str | float]:

@@ -1,7 +1,7 @@
 """Compare two runs on the same queries."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from pusula.stats.procedure import ALPHA, Procedure
 
 # Values closer than this, relative to their size, differ only by rounding.
 ROUNDING = 1e-12
+UNBOUNDED = (-math.inf, math.inf)
 _SIGNS_AT_ONCE = 4_000_000
 
 
@@ -75,6 +76,21 @@ def compare_samples(base: Sample, value: float, steps: Sample, products: float, 
         diff=steps.squares / scale, control=base.squares / scale, covariance=products / scale, freedom=n - 1
     )
     return tested(base.mean, value, value - base.mean, spread, n, Procedure(alpha))
+
+
+def clipped(interval: Interval | None, bounds: Interval) -> Interval | None:
+    """The interval without its impossible values. It holds the true value exactly as often as before."""
+    return interval and (max(interval[0], bounds[0]), min(interval[1], bounds[1]))
+
+
+def bounded(difference: Difference, bounds: Interval) -> Difference:
+    """The difference between two means that lie within `bounds`, with only possible values in its intervals."""
+    lowest, highest = bounds
+    widest = highest - lowest
+    lifts = (-1.0, math.inf) if lowest >= 0 else UNBOUNDED
+    return replace(
+        difference, diff_ci=clipped(difference.diff_ci, (-widest, widest)), lift_ci=clipped(difference.lift_ci, lifts)
+    )
 
 
 def wins_ties_losses(baseline: Floats, other: Floats) -> tuple[int, int, int]:
