@@ -8,9 +8,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pusula.stats.difference import Difference, Reason, untested
+from pusula.stats.difference import Difference, Interval, Reason, untested
 from pusula.stats.moments import Floats, Moments, pool_phases, total
-from pusula.stats.paired import compare_weighted
+from pusula.stats.paired import UNBOUNDED, bounded, compare_weighted
 from pusula.stats.power import Sensitivity
 from pusula.stats.preference import compare_teams
 from pusula.stats.procedure import Procedure
@@ -27,6 +27,8 @@ class Outcome(StrEnum):
     WORSE = "worse"
     FLAT = "flat"
     UNCLEAR = "unclear"
+    # Only for a candidate, before any test: its offline difference may come from unjudged items.
+    UNSETTLED = "unsettled"
 
 
 class Hold(StrEnum):
@@ -73,6 +75,8 @@ class Rules:
     expected_lift: float | None = None
     # With interleaving: the actions that credit a team, such as "clicks".
     credited: str | None = None
+    # Offline: the lowest and the highest value that the metric can have.
+    bounds: Interval = UNBOUNDED
 
     @property
     def direction(self) -> int:
@@ -136,7 +140,7 @@ class OfflineEvidence:
     def compare(self, variant: str, against: str) -> Side:
         if variant in self.per_query and against in self.per_query:
             both = self.per_query[against], self.per_query[variant], self.pair_weights(variant, against)
-            return Side(**vars(compare_weighted(*both, self.rules.procedure.alpha)))
+            return Side(**vars(bounded(compare_weighted(*both, self.rules.procedure.alpha), self.rules.bounds)))
         base, value = self.means.get(against), self.means.get(variant)
         reason = Reason.NO_DATA if base is None or value is None else Reason.MEANS_ONLY
         return Side(**vars(untested(base, value, 0, reason)))

@@ -19,7 +19,7 @@ from pusula.ranking.catalogue import Catalogue, build_catalogue
 from pusula.ranking.judged import Judged, judge_run
 from pusula.ranking.lists import Floats, Interactions, build_interactions
 from pusula.ranking.metrics import Metric, gain_note
-from pusula.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
+from pusula.ranking.names import CORE, bounds_of, canonical_name, is_accuracy, parse_metric
 from pusula.stats.procedure import Procedure
 from pusula.workspace import Workspace
 
@@ -108,7 +108,8 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
     every, asked = {}, {}
     for each, by_variant in scores.items():
         detailed = {variant: values for variant, values in by_variant.items() if isinstance(values, QueryValues)}
-        rules = Rules(each, Procedure(alpha), offline.margin, offline.lower_is_better and each == name)
+        bounds = bounds_of(each, (own.values for own in detailed.values()))
+        rules = Rules(each, Procedure(alpha), offline.margin, offline.lower_is_better and each == name, bounds=bounds)
         # As with a run, a missing score is the worst. Where lower is better there is no worst, and 0 is the best.
         asked[each], per_query = on_shared_queries(detailed, math.nan if rules.lower_is_better else 0.0)
         evidence = OfflineEvidence.of(
