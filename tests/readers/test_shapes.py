@@ -101,7 +101,6 @@ def test_what_would_be_misread_is_refused(pusula, truth, run, options, words):
         ('{"1": {"10": 1}, "2": {}}', 0.5, ""),
         ("user,item,grade\n1,10,\n1,11,2\n2,23,\n", 0.25, "2 rows with no grade"),
         ("user,item\n1,9 11\n2,23\n", 0.5, "read as lists of ids"),
-        ("user,query,item\n1,lamp,10\n", 1, "--map query_id=query"),
         ("1 4.5 doc-x 0\n1 2 doc-y 1\n", 0, ""),
     ],
 )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import replace
 from itertools import chain
 from numbers import Real
 from os import PathLike
@@ -33,6 +32,7 @@ from pusula.readers import layouts
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.table import Reader
+from pusula.readers.unread_grades import refuse_unread_grades
 
 
 class ArrowStream(Protocol):
@@ -135,15 +135,14 @@ def acted_on(log: pa.Table) -> pa.Table:
 
 def load_interactions(
     path: Path, min_grade: float | None, query: str, options: ReadOptions
-) -> tuple[pa.Table, list[str]]:
-    """The rows, and notes. `query` is the column to prefer where the file has both user_id and query_id."""
-    column = layouts.INTERACTIONS.columns[0]
-    names = sorted((column.name, *column.aliases), key=lambda name: name not in (query, query.removesuffix("_id")))
-    reader = Reader(layouts.INTERACTIONS.with_column(replace(column, preferred=tuple(names))), path.name, options)
+) -> tuple[pa.Table, str, list[str]]:
+    """The rows, the file's name for the query's column, and notes. `query` chooses between user_id and query_id."""
+    reader = Reader(layouts.interactions_of(query), path.name, options)
     table = read_whole(reader, path)
     check_grades(reader, min_grade)
     is_log = "type" in reader.theirs
-    return table.filter(pc.is_valid(table["item_id"])), [*([] if is_log else grade_note(reader)), *reader.notes]
+    notes = [*([] if is_log else grade_note(reader)), *reader.notes]
+    return table.filter(pc.is_valid(table["item_id"])), reader.theirs["query_id"], notes
 
 
 def load_releases(path: Path, options: ReadOptions) -> Releases:
@@ -169,7 +168,9 @@ def check_grades(reader: Reader, min_grade: float | None) -> None:
 
 
 def grade_note(reader: Reader) -> list[str]:
-    """A grade under a name that we do not know would otherwise make every row relevant, unseen."""
+    """Where the grades came from. It raises InputError if they seem to be in a column that was not read."""
+    for name, values in reader.unread.items() if "grade" not in reader.theirs else ():
+        refuse_unread_grades(reader.name, name, values)
     others = [name for name in reader.ignored if layouts.fold(name) != "timestamp"]
     if (
         layouts.fold(column := reader.theirs.get("grade", "")) in ("score", "label")

@@ -18,27 +18,6 @@ _MODELS = ("model", "modelname", "algorithm", "algo", "system", "run", "runid", 
 _PADDING = "-1"
 
 
-def rival_columns(layout: Layout, header: list[str], renames: Mapping[str, str], file: str) -> list[str]:
-    """A note for each of our columns that another of the file's could have been."""
-    places, notes = layout.match(header, renames), []
-    for column in layout.columns:
-        if (
-            layout.keeps_others
-            or column.name not in places
-            or fold(renames.get(column.name, "")) == fold(header[places[column.name]])
-        ):
-            continue
-        names = set(map(fold, (column.name, *column.aliases)))
-        if rivals := [
-            name for place, name in enumerate(header) if fold(name) in names and place not in places.values()
-        ]:
-            notes.append(
-                f"{file} has both {quoted(header[places[column.name]])} and {quoted(rivals[0])}, and the first was "
-                f"read as {column.name}. For the other, pass --map {column.name}={rivals[0]}."
-            )
-    return notes
-
-
 class Sifter:
     """For one input. Its `notes` are complete once every table has passed."""
 

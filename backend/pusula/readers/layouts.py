@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from shlex import quote
 from typing import Literal
 
 import pyarrow as pa
@@ -34,6 +35,8 @@ class Column:
     preferred: tuple[str, ...] = ()
     # The column whose cell is taken where this one's is empty.
     stand_in: str | None = None
+    # Whether a column with our own name is the one that is meant, whatever stands beside it.
+    own_name_decides: bool = True
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,30 @@ class Layout:
             matched.pop("rank", None)
         return matched
 
+    def ambiguous(self, header: Sequence[str], renames: Mapping[str, str]) -> dict[str, list[str]]:
+        """Each of our columns that several of the header's could be, with their names."""
+        places = self.match(header, renames)
+        found = {}
+        for column in self.columns:
+            if self.keeps_others or column.preferred or column.name not in places:
+                continue
+            chosen = header[places[column.name]]
+            is_ours = column.own_name_decides and fold(chosen) == fold(column.name)
+            if is_ours or fold(chosen) == fold(renames.get(column.name, "")):
+                continue
+            meanings = {_meaning(name) for name in (column.name, *column.aliases)} - {_meaning(chosen)}
+            unread = (name for place, name in enumerate(header) if place not in places.values())
+            if rivals := [name for name in unread if _meaning(name) in meanings]:
+                found[column.name] = [chosen, *rivals]
+        return found
+
+    def require_unambiguous(self, header: Sequence[str], renames: Mapping[str, str], file: str) -> None:
+        for ours, names in self.ambiguous(header, renames).items():
+            raise InputError(
+                f'{file}: both "{names[0]}" and "{names[1]}" could be {ours}. '
+                f"Pass --map {ours}={quote(names[0])} or --map {ours}={quote(names[1])}, or remove the other column."
+            )
+
     def missing(self, matched: Collection[str]) -> list[Column]:
         return [c for c in self.columns if c.required and c.name not in matched and c.stand_in not in matched]
 
@@ -169,7 +196,16 @@ def fold(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("ı", "i"))
 
 
-_QUERY = Column("query_id", "id", required=True, aliases=("user_id", "user", "qid", "query"))
+# Names for one thing, such as a search's id and its text. If a file has several, the first is read.
+_USERS = ("user_id", "user")
+_SEARCHES = ("query_id", "qid", "query", "query_text", "search_query", "search_term", "search", "keyword")
+
+
+def _meaning(name: str) -> str:
+    return next((names[0] for names in (_USERS, _SEARCHES) if fold(name) in map(fold, names)), fold(name))
+
+
+_QUERY = Column("query_id", "id", required=True, aliases=(*_USERS, *_SEARCHES[1:]))
 _ITEM = Column("item_id", "id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
 _USER = Column("user_id", "id", required=True, aliases=("user",))
 _GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"), blanks=True)
@@ -225,7 +261,8 @@ USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keep
 INTERACTIONS = Layout(
     "interactions",
     (
-        _QUERY,
+        # In a log, query_id is a search, and the lists may as well be for its users.
+        replace(_QUERY, own_name_decides=False),
         replace(_ITEM, blanks=True),
         Column("grade", "number", aliases=("relevance", "rel", "label", "rating"), blanks=True),
         Column("type", aliases=("event_type",)),
@@ -233,6 +270,14 @@ INTERACTIONS = Layout(
     ),
     trec=TRUTH.trec,
 )
+
+
+def interactions_of(query: str) -> Layout:
+    """INTERACTIONS, where `query` says whether user_id or query_id is meant if a file has both."""
+    names = (*_USERS, *_SEARCHES) if query in _USERS else (*_SEARCHES, *_USERS)
+    return INTERACTIONS.with_column(replace(_QUERY, preferred=names))
+
+
 ITEMS = Layout(
     "items",
     (

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
 from pusula.readers import folders, formats
-from pusula.readers.doubts import Sifter, rival_columns
+from pusula.readers.doubts import Sifter
 from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold, looks_like_data, no_header
 from pusula.readers.notation import DoubtError, Notation
 from pusula.readers.problems import LINES_APART, Problems, quoted
@@ -26,6 +26,7 @@ from pusula.readers.raw import DateOrder, DecimalMark, Numerals, RawRows, ReadOp
 from pusula.readers.reading import Reading
 from pusula.readers.records import from_records
 from pusula.readers.timestamps import parse_times
+from pusula.readers.unread_grades import ENOUGH_VALUES
 from pusula.readers.values import (
     NO_ID,
     Parsed,
@@ -67,6 +68,8 @@ class Reader:
         self.theirs: dict[str, str] = {}
         self.ignored: list[str] = []
         self.notes: list[str] = []
+        # Where the input could have grades and has none: some values of each column that is not read.
+        self.unread: dict[str, set[str]] = {}
         self._notation = Notation(self.options)
         self._numerals: Numerals = "plain"
         self._is_file = True
@@ -157,6 +160,7 @@ class Reader:
             self.options.passed_over.update(self.options.ignored.intersection(whole.header))
             if raw.header and not self.theirs:
                 self._match(raw)
+            self.layout.require_unambiguous(raw.header, self.options.renames, self.name)
             self._watch(raw, dates=bool(waiting))
             waiting.append(raw)
             try:
@@ -180,6 +184,7 @@ class Reader:
             self._numerals = raw.numerals
         places = self.layout.match(raw.header, self.options.renames)
         self._sifter.watch_models(raw, places)
+        self._watch_unread(raw, places)
         for column in self.layout.columns:
             if column.name not in places or column.kind in ("text", "id"):
                 continue
@@ -188,6 +193,14 @@ class Reader:
                 self.watch_numbers(theirs, without_percent(cells) if column.kind == "lift" else cells)
             elif column.kind == "time" and dates:
                 self._notation.watch_dates(parse_text(cells).values)
+
+    def _watch_unread(self, raw: RawRows, places: Mapping[str, int]) -> None:
+        if "grade" not in self.layout.names or places.keys() & {"grade", "type"}:
+            return
+        for place, (name, cells) in enumerate(zip(raw.header, raw.columns, strict=True)):
+            if place not in places.values() and not _is_index(name) and not pa.types.is_nested(cells.type):
+                values = self.unread.setdefault(name, set())
+                values.update(pc.unique(parse_text(cells).values).drop_null()[:ENOUGH_VALUES].to_pylist())
 
     def _placed(self, doubt: DoubtError, column: str, line: int) -> InputError:
         return _PlacedDoubtError(f'{self.name}, {self.problems.place(self.name, line)}, column "{column}": {doubt}')
@@ -208,7 +221,6 @@ class Reader:
         if lack:
             raise InputError(f"{self.name}: {lack}")
         self.theirs = {ours: header[place] for ours, place in places.items()}
-        self.notes += rival_columns(self.layout, header, renames, self.name)
         self.options.applied.update(o for o, theirs in self.theirs.items() if fold(renames.get(o, "")) == fold(theirs))
         self.options.applied.update(renames.keys() & self.layout.properties)
         self.ignored = [

@@ -53,6 +53,7 @@ Renames = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="OURS=THEIRS", help="Read the file's column THEIRS as OURS."),
 ]
+Ignored = Annotated[list[str] | None, typer.Option("--ignore", metavar="COLUMN", help="A column to leave unread.")]
 Encoding = Annotated[str | None, typer.Option(help="The text encoding, such as cp1254, where the file leaves doubt.")]
 Timezone = Annotated[str, typer.Option(metavar="TZ", help="The zone of times that name none.")]
 MinGrade = Annotated[
@@ -75,6 +76,7 @@ def reading(
     shared: bool = False,
     columns: str | None = None,
     delimiter: str | None = None,
+    ignored: list[str] | None = None,
 ) -> "ReadOptions":
     from pusula.readers.raw import ReadOptions, column_names, typed_delimiter
 
@@ -88,6 +90,7 @@ def reading(
         sheet=sheet,
         columns=column_names(columns),
         delimiter=typed_delimiter(delimiter),
+        ignored=frozenset(ignored or ()),
     )
 
 

@@ -61,6 +61,7 @@ def split(
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="For a random split.")] = 0,
     renames: Renames = None,
+    ignored: options.Ignored = None,
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
     decimal: options.Decimal = None,
@@ -90,7 +91,7 @@ def split(
         until=options.time_or_none(until, "--until", timezone),
     )
     if file:
-        table, notes = inputs.load_interactions(
+        table, column, notes = inputs.load_interactions(
             file,
             min_grade,
             query.value,
@@ -103,6 +104,7 @@ def split(
                 sheet=sheet,
                 columns=columns,
                 delimiter=delimiter,
+                ignored=ignored,
             ),
         )
         for note in notes:
@@ -112,12 +114,13 @@ def split(
         table = table.select([name for name in table.column_names if not (grades and name == "grade")])
     else:
         table = _stored_interactions(list(protocol.grades), query)
+        column = query.value
     result = splits.split(table, protocol)
 
     terminal.say(result.protocol.describe())
     terminal.say(
         f"Training: {len(result.training):,} rows. "
-        f"Ground truth: {len(result.truth):,} pairs for {len(result.truth.queries):,} queries."
+        f"Ground truth: {len(result.truth):,} pairs for {len(result.truth.queries):,} queries, read from {column}."
     )
     if out:
         split_files.write_split(result, out)
