@@ -46,7 +46,9 @@ def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Prev
         matched = {ours: read[place] for ours, place in layout.match(read, options.renames).items()}
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    lacking = [column.name for column in layout.missing(matched)]
+    ambiguous = layout.ambiguous(read, options.renames)
+    matched = {ours: theirs for ours, theirs in matched.items() if ours not in ambiguous}
+    lacking = list(dict.fromkeys([*(column.name for column in layout.missing(matched)), *ambiguous]))
     lacking += layout.one_of if matched.keys().isdisjoint(layout.one_of) else ()
     return Preview(header, rows, matched, lacking, list(dict.fromkeys([*filter(None, header), *islice(paths, _PATHS)])))
 

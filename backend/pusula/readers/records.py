@@ -148,9 +148,11 @@ def _our_names(fields: Sequence[str], reading: Reading) -> dict[int, str]:
     renames = reading.options.renames
     fields = ["" if name in reading.options.ignored else name for name in fields]
     # A grade keeps its own name, since a rating is not read like the others.
+    ambiguous = reading.layout.ambiguous(fields, renames)
     return {
         place: renames.get(ours, fields[place] if ours == "grade" else ours)
         for ours, place in reading.layout.match(fields, renames).items()
+        if ours not in ambiguous
     }
 
 

@@ -50,6 +50,7 @@ class LakeFiles:
             _attach(session, view, location)
         described = [(name, kind.lower()) for name, kind, *_ in session.sql(f"DESCRIBE {view}").fetchall()]
         header = [name for name, _ in described]
+        layout.require_unambiguous(header, renames, location)
         self.columns = {ours: described[place] for ours, place in layout.match(header, renames).items()}
         taken = {name for name, _ in self.columns.values()}
         # The files' other columns of single values, under names that none of ours can have.

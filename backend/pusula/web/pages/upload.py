@@ -142,6 +142,10 @@ def _in_form_words(message: str, kind: type[Upload]) -> str:
     """Readers name the command line's flags. Here each is a field."""
     titles = {name.replace("_", "-"): field.title for name, field in kind.model_fields.items() if field.title}
     message = re.sub(r"(?:Name yours with )?--map (\w+)=THEIR_NAME", r"Choose the one that holds \1 below", message)
+    message = re.sub(r"Pass --map (\w+)=.+ or --map \1=.+", r"Choose the one that holds \1 below.", message)
+    message = re.sub(
+        r"pass --map (\w+)=.+ pass --ignore .+", r"choose it as \1 below. If not, leave it unread.", message
+    )
     message = re.sub(r" \(in eval, [^)]*\)", "", message).replace("pass --skip-bad to set", "tick the box that sets")
     message = re.sub(
         r"(?:First run: |\()pusula imports undo ?(\d*)\)?",
