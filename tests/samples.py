@@ -139,3 +139,30 @@ def assert_same(found, expected, *apart):
 
 def analysis_job(workspace):
     return [job for job in scheduled_jobs(workspace) if job.name == "analysis"]
+
+
+def labelled_for_old(queries=60):
+    """A ground truth with grades for old's four items alone, and three runs.
+
+    `new` lists four other items, and `turned` has old's in the opposite order, which puts the bad ones first.
+    """
+    rng = np.random.default_rng(0)
+    grades = {
+        q: dict(zip("abcd", (2, int(rng.integers(3)), int(rng.integers(2)), 0), strict=True)) for q in range(queries)
+    }
+    truth = [(f"q{q}", item, grade) for q, own in grades.items() for item, grade in own.items()]
+    runs = {
+        name: pd.DataFrame(
+            [(f"q{q}", item, rank) for q in grades for rank, item in enumerate(items, 1)],
+            columns=["query_id", "item_id", "rank"],
+        )
+        for name, items in {"old": "abcd", "new": "wxyz", "turned": "dcba"}.items()
+    }
+    return pd.DataFrame(truth, columns=["query_id", "item_id", "grade"]), runs
+
+
+def load_labelled_for_old(pusula):
+    truth, runs = labelled_for_old()
+    pusula("import", "truth", "labels", write("truth.csv", truth))
+    for name, run in runs.items():
+        pusula("import", "run", name, write(f"{name}.csv", run), "--truth", "labels")

@@ -155,3 +155,10 @@ def test_a_split_keeps_its_threshold_and_its_time_zone(pusula):
     pusula("split", log, "--out", "out", "--min-grade", 4, "--test-from", "2025-03-10", "--timezone", "Europe/Istanbul")
     assert list(pd.read_csv("out/truth.csv").item_id) == ["b", "c"]
     assert "needs --min-grade" in pusula.refuses("audit", "out/truth.csv")
+
+
+def test_release_dates_of_other_items_clear_no_run(pusula):
+    truth = write("truth.csv", "user,item,timestamp\nann,a,2025-03-10\n")
+    run = write("r.csv", "user,item,rank\nann,a,1\n")
+    items = write("items.csv", "item_id,released\nother,2025-03-15\n")
+    assert leakage(pusula.json("audit", truth, run, "--items", items))["unreleased_items"][0] == "not_checked"

@@ -1,18 +1,31 @@
-"""Ranking metrics as queries, for runs that stay in Parquet. Only counts and moments come back."""
+"""Ranking metrics as queries, for runs that stay in Parquet.
 
-from collections.abc import Mapping, Sequence
+Only counts and moments come back, unless the ground truth has items that were judged not relevant. Then it is read
+too, with the ranks at which each run has its items, because an outcome depends on what is unjudged.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.offline.evaluation import comparison_of, run_notes
+from pusula.offline.matching import no_shared_query
+from pusula.offline.outcomes import PairedTest
 from pusula.offline.results import Comparison, Conventions, RunResult, Score, Summary
+from pusula.offline.scoring import ScoredRun, withheld
+from pusula.offline.summary import IDS_DIFFER, comparison_of, concluded, no_comparison
+from pusula.ranking.lists import Fault, GroundTruth, build_truth, places
 from pusula.ranking.metrics import Metric, gain_note
+from pusula.ranking.unjudged import GradedLists
 from pusula.readers.layouts import RUN, TRUTH, fold
+from pusula.readers.raw import ReadOptions
+from pusula.readers.unread_grades import ENOUGH_VALUES, refuse_unread_grades
 from pusula.sources.lake_files import LakeFiles
 from pusula.sources.sql import Session, one_row
-from pusula.stats.multiplicity import holm
-from pusula.stats.paired import ROUNDING, Sample, compare_samples
-from pusula.stats.procedure import ALPHA
+from pusula.stats.paired import ROUNDING, Sample, bounded, clipped, compare_samples
 
 _DCG = "greatest(grade, 0) / log2(place + 1)"
 # For each measure, the term of a judged item down to the cut-off k, and what their sum is divided by.
@@ -32,8 +45,9 @@ def evaluate_in_place(
     runs: Mapping[str, str],
     metrics: Sequence[Metric],
     min_grade: float | None,
-    renames: Mapping[str, str],
+    options: ReadOptions,
 ) -> Summary:
+    renames = options.renames
     for metric in metrics:
         if metric.family not in _MEASURES:
             raise InputError(f"--engine computes {', '.join(_MEASURES)} with no options, and not {metric.name}.")
@@ -42,17 +56,60 @@ def evaluate_in_place(
     for ours, theirs in renames.items():
         if not any(ours in source.columns and fold(source.columns[ours][0]) == fold(theirs) for source in sources):
             raise InputError(f'--map {ours}={theirs}: no file that has {ours} has a column "{theirs}".')
+    _check_unread_columns(session, sources[0], options.ignored)
     _read_truth(session, sources[0], metrics, min_grade, is_mapped="grade" in renames)
-    results = {name: _score(session, sources[n + 1], n, metrics) for n, name in enumerate(runs)}
-    comparisons = []
-    for place, metric in enumerate(metrics):
-        family = [_compare(session, list(runs), n, place, metric) for n in range(1, len(runs))]
-        adjusted = holm([comparison.p for comparison in family])
-        comparisons += [replace(each, p_adjusted=p) for each, p in zip(family, adjusted, strict=True)]
-    conventions = Conventions(min_grade=min_grade, judged_only=False, test="t", alpha=ALPHA)
+    pool = _truth_with_rejections(session, min_grade) if len(runs) > 1 else None
+    scored = {}
+    for number, name in enumerate(runs):
+        result = _score(session, sources[number + 1], number, metrics)
+        if result.missing == result.queries:
+            scored[name] = ScoredRun(withheld(result), {}, {}, None, no_shared_query(name))
+        else:
+            scored[name] = ScoredRun(result, {}, {}, None if pool is None else _graded_lists(session, pool))
+    comparisons = [
+        _compare(session, scored, number, place, metric)
+        for place, metric in enumerate(metrics)
+        for number in range(1, len(runs))
+    ]
+    test = PairedTest()
+    conventions = Conventions(
+        min_grade=min_grade, judged_only=False, test=test.kind, alpha=test.alpha, corrected_for=len(runs) - 1
+    )
+    summary = concluded(scored, comparisons, metrics, conventions, test)
     (least,) = one_row(session, "SELECT min(grade) FROM judged WHERE grade > 0")
-    notes = [*run_notes(results), *gain_note(metrics, min_grade, least)]
-    return Summary(runs=results, comparisons=comparisons, findings=[], conventions=conventions, notes=notes)
+    return replace(summary, notes=[*summary.notes, *gain_note(metrics, min_grade, least)])
+
+
+def _truth_with_rejections(session: Session, min_grade: float | None) -> GroundTruth | None:
+    def no_fault(fault: Fault) -> NoReturn:
+        raise AssertionError("each pair has one grade by now")
+
+    (rejections,) = one_row(session, "SELECT count(*) FROM judged WHERE grade >= 0 AND hit = 0")
+    if not rejections:
+        return None
+    return build_truth(session.sql("SELECT query_id, item_id, grade FROM judged").to_arrow_table(), min_grade, no_fault)
+
+
+def _graded_lists(session: Session, truth: GroundTruth) -> GradedLists:
+    """Of the run that was scored last."""
+    rows = session.sql("""
+        SELECT query_id, place, grade FROM ranked JOIN (SELECT query_id, item_id, grade FROM judged)
+        USING (query_id, item_id) WHERE grade >= 0
+    """).to_arrow_table()
+    sizes = session.sql("""
+        SELECT query_id, count(*) AS size FROM listed WHERE query_id IN (SELECT query_id FROM queries) GROUP BY 1
+    """).to_arrow_table()
+    lengths = np.zeros(len(truth.queries), np.int64)
+    lengths[places(sizes["query_id"].combine_chunks(), truth.queries)] = sizes["size"].to_numpy()
+    query = places(rows["query_id"].combine_chunks(), truth.queries)
+    return GradedLists(truth, query, rows["place"].cast(pa.int32()).to_numpy(), rows["grade"].to_numpy(), lengths)
+
+
+def _check_unread_columns(session: Session, truth: LakeFiles, ignored: Collection[str]) -> None:
+    for column, ours in truth.others.items():
+        if "grade" not in truth.columns and column not in ignored:
+            values = session.sql(f"SELECT DISTINCT {truth.text(ours)} FROM {truth.view} LIMIT {ENOUGH_VALUES}")
+            refuse_unread_grades(truth.location, column, [value for (value,) in values.fetchall() if value])
 
 
 def _read_truth(
@@ -77,7 +134,7 @@ def _read_truth(
 
 
 def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[Metric]) -> RunResult:
-    """Make `values_N`, with a column for each metric."""
+    """Make `values_N`, with a column for each metric, and the views `listed` and `ranked`."""
     if not {"rank", "score"} & source.columns.keys():
         raise InputError(f"{source.location} needs a column rank or score.")
     by, sign = ("rank", "") if "rank" in source.columns else ("score", "-")
@@ -86,6 +143,12 @@ def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[M
         SELECT {_ids(source)}, {sign}({source.number(by)}) AS turn FROM {source.view}
     """)
     _refuse_faults(session, source, "listed", "turn", "is listed twice", by)
+    session.execute("""
+        CREATE OR REPLACE TEMP VIEW ranked AS
+        SELECT query_id, item_id, row_number() OVER in_order AS place,
+               CASE WHEN turn = lead(turn) OVER in_order THEN 1 ELSE 0 END AS ties
+        FROM listed WINDOW in_order AS (PARTITION BY query_id ORDER BY turn, item_id DESC)
+    """)
     depth = max(map(_cut, metrics))
     sums, values = [], []
     for n, metric in enumerate(metrics):
@@ -98,11 +161,8 @@ def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[M
             SELECT query_id, count(*) AS listed, count(CASE WHEN grade >= 0 THEN 1 END) AS graded, max(ties) AS tied,
                    {", ".join(sums)}
             FROM (
-                SELECT *, sum(hit) OVER (PARTITION BY query_id ORDER BY place) AS hits FROM (
-                    SELECT query_id, item_id, row_number() OVER in_order AS place,
-                           CASE WHEN turn = lead(turn) OVER in_order THEN 1 ELSE 0 END AS ties
-                    FROM listed WINDOW in_order AS (PARTITION BY query_id ORDER BY turn, item_id DESC)
-                ) LEFT JOIN (SELECT query_id, item_id, grade, hit FROM judged) USING (query_id, item_id)
+                SELECT *, sum(hit) OVER (PARTITION BY query_id ORDER BY place) AS hits
+                FROM ranked LEFT JOIN (SELECT query_id, item_id, grade, hit FROM judged) USING (query_id, item_id)
                 WHERE place <= {depth}
             ) GROUP BY 1
         ) USING (query_id)
@@ -117,7 +177,10 @@ def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[M
     samples = [_sample(queries, *moments[3 * n : 3 * n + 3]) for n in range(len(metrics))]
     return RunResult(
         queries=queries,
-        metrics={metric.name: Score(each.mean, each.interval()) for metric, each in zip(metrics, samples, strict=True)},
+        metrics={
+            metric.name: Score(each.mean, clipped(each.interval(), metric.bounds()))
+            for metric, each in zip(metrics, samples, strict=True)
+        },
         missing=queries - with_list,
         without_relevant=without_relevant,
         ignored=session.sql(f"SELECT count(*) FROM values_{number} WHERE relevant IS NULL").fetchall()[0][0],
@@ -127,7 +190,10 @@ def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[M
     )
 
 
-def _compare(session: Session, names: Sequence[str], number: int, place: int, metric: Metric) -> Comparison:
+def _compare(session: Session, runs: Mapping[str, ScoredRun], number: int, place: int, metric: Metric) -> Comparison:
+    baseline, other = (list(runs)[n] for n in (0, number))
+    if runs[baseline].mismatch or runs[other].mismatch:
+        return no_comparison(baseline, other, metric.name, IDS_DIFFER)
     rounding = f"{ROUNDING!r} * greatest(base, other)"
     n, value, covariance, wins, losses, *moments = session.sql(f"""
         SELECT count(*), avg(other), covar_pop(other - base, base),
@@ -138,7 +204,8 @@ def _compare(session: Session, names: Sequence[str], number: int, place: int, me
         JOIN (SELECT query_id, value_{place} AS other FROM values_{number}) USING (query_id)
     """).fetchall()[0]
     difference = compare_samples(_sample(n, *moments[:3]), value, _sample(n, *moments[3:]), covariance * n)
-    return comparison_of(names[0], names[number], metric.name, difference, (wins, n - wins - losses, losses))
+    record = wins, n - wins - losses, losses
+    return comparison_of(baseline, other, metric.name, bounded(difference, metric.bounds()), record)
 
 
 def _refuse_faults(

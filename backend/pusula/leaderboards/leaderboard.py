@@ -1,29 +1,30 @@
-"""Every model's newest run on a ground truth, scored, compared with the leader, and audited."""
+"""Every model's newest run on a ground truth, scored, compared with the highest, and audited."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from pusula import phrasing
 from pusula.analysis.inputs import data_version, fingerprint_of
 from pusula.analysis.result import DataVersion
 from pusula.analysis.stored_lists import stored_run, stored_scores, stored_truth
 from pusula.errors import NotFoundError, suggestion
 from pusula.offline.audit import Audit, Auditor
-from pusula.offline.evaluation import summarise_runs
-from pusula.offline.results import Conventions, Score, Summary
-from pusula.offline.scoring import ScoredRun, score_run, summarise
+from pusula.offline.outcomes import PairedTest
+from pusula.offline.results import Score, Summary
+from pusula.offline.scoring import ScoredRun, checked, score_run, summarise
 from pusula.offline.second_truth import Agreement, SecondTruth
-from pusula.ranking.catalogue import Catalogue, build_catalogue
+from pusula.offline.summary import summarise_runs
+from pusula.ranking.catalogue import Catalogue, known_catalogue
 from pusula.ranking.judged import judge_run
 from pusula.ranking.lists import GroundTruth, Interactions, build_interactions
 from pusula.ranking.metrics import Metric
-from pusula.ranking.names import CORE, parse_metric, parse_metrics
+from pusula.ranking.names import CORE, bounds_of, parse_metric, parse_metrics
 from pusula.ranking.position_bias import ClickSource
 from pusula.ranking.splits import Protocol
-from pusula.stats.procedure import ALPHA
 from pusula.store import datasets, properties, results
 from pusula.store.datasets import Dataset
 from pusula.store.results import Stamp
@@ -33,6 +34,8 @@ RANKED_BY = "nDCG@10"
 _METRICS = (*CORE, "Coverage@10", "Novelty@10", "AvgPopularity@10", "Gini@10")
 # The order of runs is compared with this many other ground truths, the newest first.
 _MOST_PEERS = 3
+# Raise it when the rules for comparing runs change. Stored leaderboards and candidates are then computed again.
+RULES = 2
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,18 @@ class Leaderboard:
     protocol: Protocol | None
     from_clicks: ClickSource | None
     ranked_by: str
-    # Runs are listed best first, and each is compared with the first. None until there is a run.
+    # Runs are listed highest first, and each is compared with the first. None until there is a run.
     evaluation: Summary | None
     curve: list[CurvePoint]
     audit: Audit | None
     # Scores computed elsewhere, by model and metric.
     reported: dict[str, dict[str, Score]]
     datasets: list[DataVersion]
+
+    @property
+    def lacks_outcomes(self) -> bool:
+        """An earlier release stored it, and did not check its comparisons for unjudged items."""
+        return self.evaluation is not None and any(each.outcome is None for each in self.evaluation.comparisons)
 
 
 LEADERBOARD = TypeAdapter(Leaderboard)
@@ -98,7 +106,7 @@ class BoardInputs:
     @property
     def fingerprint(self) -> str:
         ids = [(dataset.id, dataset.rows) for board in (self.board, *self.peers) for dataset in board.newest]
-        return fingerprint_of(ids)
+        return fingerprint_of(RULES, ids)
 
 
 def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
@@ -115,13 +123,50 @@ def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
 def update_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leaderboard:
     with workspace.database.read() as connection:
         boards, simulated = read_boards(connection), properties.is_simulated(connection)
+        earlier = results.summary(connection, "leaderboard", name)
     if name not in boards:
         raise NotFoundError(f'There is no ground truth "{name}".{suggestion(name, boards)}')
     leaderboard = _compute(workspace, boards[name], now, simulated)
+    if earlier:
+        leaderboard = _with_what_changed(leaderboard, LEADERBOARD.validate_python(earlier))
     with workspace.database.write(results.SUMMARIES_LOCK) as connection:
         document = LEADERBOARD.dump_python(leaderboard, mode="json")
         results.save_summary(connection, "leaderboard", name, Stamp(boards[name].fingerprint, now), document)
     return leaderboard
+
+
+def current_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leaderboard:
+    """The stored one, unless it is out of date."""
+    with workspace.database.read() as connection:
+        inputs = read_boards(connection).get(name)
+        stamp = results.summary_stamp(connection, "leaderboard", name)
+        if inputs and stamp and stamp.fingerprint == inputs.fingerprint:
+            return stored_leaderboard(connection, name)
+    return update_leaderboard(workspace, name, now)
+
+
+def _with_what_changed(board: Leaderboard, earlier: Leaderboard) -> Leaderboard:
+    """It gains a note if it withholds what an earlier release gave for the same data."""
+    summary, old = board.evaluation, earlier.evaluation
+    if summary is None or old is None or old.conventions.corrected_for is not None:
+        return board
+    if set(board.datasets) != set(earlier.datasets):
+        return board
+    changes = []
+    if unsettled := sum(each.outcome == "unsettled" for each in summary.comparisons):
+        changes.append(f"marked {phrasing.count(unsettled, 'comparison')} as significant that the labels do not settle")
+    withheld = {
+        metric: None
+        for model, run in summary.runs.items()
+        for metric, score in run.metrics.items()
+        if score.mean is None and old.runs[model].metrics.get(metric, score).mean is not None
+    }
+    if withheld:
+        changes.append(f"gave values for {phrasing.some(withheld)} that are now withheld")
+    if not changes:
+        return board
+    note = f"This leaderboard was computed again after an upgrade. The earlier one {', and '.join(changes)}."
+    return replace(board, evaluation=replace(summary, notes=[*summary.notes, note]))
 
 
 def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated: bool) -> Leaderboard:
@@ -130,14 +175,14 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
     scored: dict[str, ScoredRun] = {}
     if stored:
         truth, training = stored_truth(workspace, stored), training_of(workspace, board)
-        metrics, catalogue = parse_metrics(_METRICS), build_catalogue(truth, training)
+        metrics, catalogue = parse_metrics(_METRICS), known_catalogue(truth, training)
         auditor = Auditor(truth, training, None)
         for model, dataset in board.runs.items():
             lists = judge_run(truth, stored_run(workspace, dataset))
-            scored[model] = score_run(lists, metrics, catalogue, curves=True)
+            scored[model] = checked(model, lists, score_run(lists, metrics, catalogue, curves=True))
             auditor.add(model, lists, dataset.details.trained_until)
         if scored:
-            evaluation = against_the_leader(scored, RANKED_BY, metrics, truth, catalogue)
+            evaluation = against_the_highest(scored, RANKED_BY, metrics, truth, catalogue)
             scored = {model: scored[model] for model in evaluation.runs}
         audit = auditor.report(
             now, [a for peer in inputs.peers for a in _agreements(workspace, board.name, scored, peer)]
@@ -146,7 +191,10 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
     reported: dict[str, dict[str, Score]] = {}
     for dataset in (dataset for dataset in board.newest if dataset.kind == "scores"):
         scores = stored_scores(workspace, dataset)
-        score = Score(scores, None) if isinstance(scores, float) else summarise(scores.values)
+        if isinstance(scores, float):
+            score = Score(scores, None)
+        else:
+            score = summarise(scores.values, bounds_of(dataset.metric, [scores.values]))
         reported.setdefault(dataset.model, {})[dataset.metric] = score
     return Leaderboard(
         truth=board.name,
@@ -157,7 +205,7 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
         ranked_by=RANKED_BY,
         evaluation=evaluation,
         curve=[
-            CurvePoint(model, family, k, summarise(values))
+            CurvePoint(model, family, k, summarise(values, parse_metric(f"{family}@{k}").bounds()))
             for model, run in scored.items()
             for family, curve in run.curves.items()
             for k, values in curve.items()
@@ -173,13 +221,17 @@ def training_of(workspace: Workspace, board: Board) -> Interactions | None:
     return build_interactions(workspace.copy.rows(side)) if side else None
 
 
-def against_the_leader(
-    scored: Mapping[str, ScoredRun], by: str, metrics: Sequence[Metric], truth: GroundTruth, catalogue: Catalogue
+def against_the_highest(
+    scored: Mapping[str, ScoredRun], by: str, metrics: Sequence[Metric], truth: GroundTruth, catalogue: Catalogue | None
 ) -> Summary:
     """The runs with the highest value of `by` first, each compared with the first."""
-    ranked = dict(sorted(scored.items(), key=lambda item: (-(item[1].result.metrics[by].mean or 0), item[0])))
-    conventions = Conventions(min_grade=truth.min_grade, judged_only=False, test="t", alpha=ALPHA)
-    return summarise_runs(ranked, metrics, conventions, catalogue, baseline_is_leader=True)
+
+    def place(model: str) -> tuple[bool, float, str]:
+        mean = scored[model].result.metrics[by].mean
+        return mean is None, -(mean or 0), model
+
+    ranked = {model: scored[model] for model in sorted(scored, key=place)}
+    return summarise_runs(ranked, metrics, catalogue, PairedTest(), min_grade=truth.min_grade, baseline_is_highest=True)
 
 
 def _agreements(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun], peer: Board) -> list[Agreement]:
@@ -187,7 +239,7 @@ def _agreements(workspace: Workspace, name: str, scored: Mapping[str, ScoredRun]
     second = SecondTruth(peer.name, truth, parse_metric(RANKED_BY))
     for model in (model for model in scored if model in peer.runs):
         second.add(model, stored_run(workspace, peer.runs[model]))
-    return second.agreements(name, RANKED_BY, {model: run.values[RANKED_BY] for model, run in scored.items()})
+    return second.agreements(name, parse_metric(RANKED_BY), scored)
 
 
 def leaderboard_names(connection: sa.Connection) -> list[str]:

@@ -79,8 +79,8 @@ class Auditor:
             most, least = max(judged, key=judged.__getitem__), min(judged, key=judged.__getitem__)
             notes.append(
                 f"{phrasing.percent(judged[least])} of {least}'s top {DEPTH} is judged, against "
-                f"{phrasing.percent(judged[most])} of {most}'s. Unjudged items count as misses, "
-                "so compare them with --judged-only as well."
+                f"{phrasing.percent(judged[most])} of {most}'s. Unjudged items count as misses, which favours "
+                f"{most}. Label the unjudged items in the top {DEPTH} of the runs that you want to compare."
             )
         if popular is not None and popular > _CONCENTRATED:
             notes.append(

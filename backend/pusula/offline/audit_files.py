@@ -8,10 +8,10 @@ from pathlib import Path
 from pusula.errors import InputError
 from pusula.offline.audit import Audit, Auditor
 from pusula.offline.inputs import load_releases, load_run, load_training, load_truth
-from pusula.offline.scoring import score_run
+from pusula.offline.matching import mismatch
+from pusula.offline.scoring import ScoredRun, checked, score_run
 from pusula.offline.second_truth import SecondTruth
 from pusula.ranking.judged import judge_run
-from pusula.ranking.lists import Floats
 from pusula.ranking.names import parse_metric
 from pusula.readers.raw import ReadOptions
 
@@ -41,16 +41,19 @@ def audit_files(request: AuditRequest, options: ReadOptions, now: datetime) -> A
         name = str(against) if against.name == request.truth.name else against.name
         second = SecondTruth(name, load_truth(against, request.min_grade, options)[0], metrics[1])
 
-    values: dict[str, Floats] = {}
+    scored: dict[str, ScoredRun] = {}
     for name, path in request.runs.items():
-        run = load_run(path, name, options)
+        run = load_run(path, name, options, notes)
         lists = judge_run(truth, run)
         auditor.add(name, lists, request.trained_until.get(name))
+        if fault := mismatch(name, lists):
+            notes.append(fault)
         if second:
-            values[name] = score_run(lists, metrics[:1]).values[metrics[0].name]
+            scored[name] = checked(name, lists, score_run(lists, metrics[:1]))
             second.add(name, run)
 
     options.require_renames_applied()
-    agreements = second.agreements(request.truth.name, metrics[0].name, values) if second else []
+    agreements = second.agreements(request.truth.name, metrics[0], scored) if second else []
+    notes += second.mismatches if second else []
     report = auditor.report(now, agreements)
     return replace(report, notes=[*notes, *report.notes])

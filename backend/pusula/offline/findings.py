@@ -1,18 +1,19 @@
 """Say when the best run depends on the metric or on the cut-off."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, groupby
 
 import numpy as np
 
 from pusula import phrasing
-from pusula.offline.results import Finding
+from pusula.offline.outcomes import PairedTest, outcome_of
+from pusula.offline.results import Finding, OfflineOutcome
 from pusula.offline.scoring import ScoredRun
 from pusula.ranking.lists import Floats
 from pusula.ranking.metrics import Metric
-from pusula.stats.paired import compare_weighted
-from pusula.stats.procedure import ALPHA
+from pusula.ranking.unjudged import GradedLists
 
 _CERTAINTY = {True: "Both leads are significant.", False: "At least one of the leads could be chance."}
 
@@ -21,39 +22,73 @@ _CERTAINTY = {True: "Both leads are significant.", False: "At least one of the l
 class Contest:
     """Every run's values on one metric."""
 
+    metric: Metric
     values: Mapping[str, Floats]
-    weights: Floats | None = None
+    graded: Mapping[str, GradedLists | None]
+    test: PairedTest
 
-    @property
-    def leader(self) -> str | None:
-        """None when first place is shared."""
-        (best, name), (second, _) = sorted(
-            ((np.average(v, weights=self.weights), n) for n, v in self.values.items()), reverse=True
-        )[:2]
+    @cached_property
+    def highest(self) -> str | None:
+        """The run with the highest mean. None when first place is shared."""
+        means = ((np.average(values, weights=self.test.weights), name) for name, values in self.values.items())
+        (best, name), (second, _) = sorted(means, reverse=True)[:2]
         return name if best - second > 1e-12 else None
+
+    @cached_property
+    def leader(self) -> str | None:
+        """The highest run, unless its lead over any other is unsettled."""
+        first = self.highest
+        if first is None or self.graded[first] is None:
+            return first
+        rivals = (name for name in self.values if name != first)
+        return None if any(self._outcome(first, rival, 1) == "unsettled" for rival in rivals) else first
 
     def beats(self, run: str, rival: str) -> bool:
         """A leader was picked from the data, so the test allows for every pair of runs."""
-        weights = np.ones(len(self.values[run])) if self.weights is None else self.weights
-        difference = compare_weighted(self.values[rival], self.values[run], weights)
-        pairs = len(self.values) * (len(self.values) - 1) // 2
-        is_significant = difference.p is not None and difference.p * pairs < ALPHA
-        return (is_significant or difference.is_unanimous) and (difference.diff or 0) > 0
+        return self._outcome(run, rival, len(self.values) * (len(self.values) - 1) // 2) == "better"
+
+    def _outcome(self, run: str, rival: str, comparisons: int) -> OfflineOutcome:
+        sign = self.test.sign(self.values[rival], self.values[run], comparisons)
+        return outcome_of(sign, self.metric, self.graded[rival], self.graded[run], self.test)
 
 
-def find_conflicts(runs: Mapping[str, ScoredRun], metrics: Sequence[Metric]) -> list[Finding]:
+def find_conflicts(
+    runs: Mapping[str, ScoredRun], metrics: Sequence[Metric], test: PairedTest, *, judged_only: bool
+) -> list[Finding]:
+    runs = {name: run for name, run in runs.items() if not run.mismatch}
     if len(runs) < 2:
         return []
-    return [*_between_metrics(runs, metrics), *_between_cutoffs(runs)]
+    graded = {name: run.graded for name, run in runs.items()}
+
+    def contest(metric: Metric, values: Mapping[str, Floats]) -> Contest:
+        return Contest(metric.on_judged_items if judged_only else metric, values, graded, test)
+
+    deciding = [metric for metric in metrics if metric.measure.accuracy]
+    by_metric = [(m, contest(m, {name: run.values[m.name] for name, run in runs.items()})) for m in deciding]
+    families = {metric.family: metric for metric in deciding}
+    by_cutoff = {
+        family: {
+            k: contest(replace(families[family], k=k), {name: run.curves[family][k] for name, run in runs.items()})
+            for k in curve
+            if all(k in run.curves[family] for run in runs.values())
+        }
+        for family, curve in next(iter(runs.values())).curves.items()
+    }
+    return [*_between_metrics(by_metric), *_between_cutoffs(by_cutoff)]
 
 
-def _between_metrics(runs: Mapping[str, ScoredRun], metrics: Sequence[Metric]) -> list[Finding]:
+def _have_one_highest(contests: Iterable[Contest]) -> bool:
+    """Then there is no conflict, and no lead needs a test."""
+    return len({contest.highest for contest in contests} - {None}) < 2
+
+
+def _between_metrics(contests: Sequence[tuple[Metric, Contest]]) -> list[Finding]:
+    if _have_one_highest(contest for _, contest in contests):
+        return []
     led: dict[str, list[tuple[Metric, Contest]]] = {}
-    for metric in metrics:
-        if metric.measure.accuracy:
-            contest = Contest({name: run.values[metric.name] for name, run in runs.items()}, _weights(runs))
-            if contest.leader is not None:
-                led.setdefault(contest.leader, []).append((metric, contest))
+    for metric, contest in contests:
+        if contest.leader is not None:
+            led.setdefault(contest.leader, []).append((metric, contest))
     findings = []
     # The run that leads on MRR goes first, so that its story can be told from its side.
     leaders = sorted(led, key=lambda run: all(metric.measure.name != "MRR" for metric, _ in led[run]))
@@ -68,10 +103,6 @@ def _between_metrics(runs: Mapping[str, ScoredRun], metrics: Sequence[Metric]) -
     return findings
 
 
-def _weights(runs: Mapping[str, ScoredRun]) -> Floats | None:
-    return next(iter(runs.values())).weights
-
-
 def _meaning(one: str, ours: Sequence[Metric], other: str, theirs: Sequence[Metric]) -> str:
     our_measures, their_measures = ({metric.measure.name for metric in led} for led in (ours, theirs))
     if our_measures & their_measures:
@@ -81,13 +112,12 @@ def _meaning(one: str, ours: Sequence[Metric], other: str, theirs: Sequence[Metr
     return f"{one} {ours[0].measure.lead_means}, while {other} {theirs[0].measure.lead_means}"
 
 
-def _between_cutoffs(runs: Mapping[str, ScoredRun]) -> list[Finding]:
-    findings, doubtful = [], {}
-    for family, curve in next(iter(runs.values())).curves.items():
-        shared = [k for k in curve if all(k in run.curves[family] for run in runs.values())]
-        contests = {
-            k: Contest({name: run.curves[family][k] for name, run in runs.items()}, _weights(runs)) for k in shared
-        }
+def _between_cutoffs(families: Mapping[str, Mapping[int, Contest]]) -> list[Finding]:
+    findings = []
+    doubtful = {}
+    for family, contests in families.items():
+        if _have_one_highest(contests.values()):
+            continue
         leaders = {k: leader for k, contest in contests.items() if (leader := contest.leader) is not None}
         stretches = [(leader, list(ks)) for leader, ks in groupby(leaders, leaders.__getitem__)]
         if len(stretches) < 2:

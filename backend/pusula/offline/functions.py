@@ -7,10 +7,10 @@ from typing import Any, get_args
 import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.offline.evaluation import Evaluation, Test, evaluate_runs
+from pusula.offline.evaluation import Evaluation, evaluate_runs
 from pusula.offline.inputs import Source, load_run, load_training, load_truth, load_weights
 from pusula.offline.notebook import run_table
-from pusula.offline.results import RunResult, Score
+from pusula.offline.results import RunResult, Score, Test
 from pusula.ranking.names import CORE, canonical_name, parse_metrics
 
 
@@ -76,7 +76,8 @@ def compare(
     """Score named runs, and compare each with the first, query by query.
 
     Inputs are as for `evaluate`. `test` is the paired t test or a randomisation test drawn from `seed`;
-    p-values are adjusted across runs by Holm's method.
+    p-values are adjusted across runs by Holm's method. Act on each comparison's `outcome`, not on its p-value:
+    a significant difference is `unsettled` if it may come from unjudged items.
     """
     parsed = parse_metrics([metrics] if isinstance(metrics, str) else metrics)
     if not parsed:

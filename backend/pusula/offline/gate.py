@@ -1,24 +1,26 @@
-"""Whether a run is significantly worse than the baseline, so that a pipeline can stop on it."""
+"""Whether a run is worse than the baseline, so that a pipeline can stop on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import scipy
-
 from pusula import phrasing
 from pusula.errors import InputError
-from pusula.offline.formats import decimal
 from pusula.offline.results import Comparison, Summary
+from pusula.offline.summary import IDS_DIFFER
+from pusula.offline.wording import decimal, labelling_advice
 from pusula.ranking.metrics import Metric
-from pusula.stats.procedure import ALPHA
+
+WORSE = 3
+UNSETTLED = 4
 
 
 @dataclass(frozen=True)
 class Gate:
-    """A sentence for each run and metric that failed, and for each that could not be tested."""
+    """The exit status, a sentence for each comparison that stops the pipeline, and one for each doubtful pass."""
 
+    status: int
     failures: list[str]
-    untested: list[str]
+    warnings: list[str]
 
 
 def check_gate_can_fail(metrics: Sequence[Metric], runs: int) -> None:
@@ -29,21 +31,46 @@ def check_gate_can_fail(metrics: Sequence[Metric], runs: int) -> None:
 
 
 def judge_gate(summary: Summary, metrics: Sequence[Metric]) -> Gate:
-    gate, names = Gate([], []), [metric.name for metric in metrics]
-    baseline = next(iter(summary.runs.values()))
-    for name in (name for name in names if not baseline.metrics[name].mean):
-        gate.untested.append(f"The baseline scores 0 on {name}, so no run can be worse.")
-    for each in (each for each in summary.comparisons if each.metric in names and (each.diff or 0) < 0):
-        p = each.p_adjusted if each.p_adjusted is not None else _sign_test(each, len(summary.runs) - 1)
-        said = f"than {each.baseline} on {each.metric} ({decimal(each.diff, '+')}"
-        if p is None:
-            gate.untested.append(f"{each.run} is lower {said}), but there are too few queries to test that.")
-        elif p < summary.conventions.alpha:
-            gate.failures.append(f"{each.run} is worse {said}, p {phrasing.p_value(p)}).")
-    return gate
+    """It raises InputError rather than pass a run that it could not check."""
+    names = [metric.name for metric in metrics]
+    gated = [each for each in summary.comparisons if each.metric in names]
+    behind = [each for each in gated if (each.diff or 0) < 0]
+    worse = [each for each in behind if each.outcome == "worse"]
+    unsettled = [each for each in behind if each.outcome == "unsettled"]
+    if not worse:
+        _require_checked(summary, gated)
+    failures = [f"{each.run} is worse than {_against(each)}." for each in worse]
+    failures += [
+        f"{each.run} is behind {_against(each)}, but that is unsettled. {labelling_advice([each.metric])}"
+        for each in unsettled
+    ]
+    warnings = [
+        f"{each.run} is lower than {_against(each)}, but there are too few queries to test that."
+        for each in behind
+        if each.outcome == "unclear" and each.p is None
+    ]
+    warnings += [
+        f"{each.run} is ahead of {_against(each)}, but that is unsettled. {labelling_advice([each.metric])}"
+        for each in gated
+        if each.outcome == "unsettled" and each not in behind
+    ]
+    return Gate(WORSE if worse else UNSETTLED if unsettled else 0, failures, warnings)
 
 
-def _sign_test(comparison: Comparison, runs: int) -> float | None:
-    """For where there is no t test: every query loses the same, or one has nearly all the weight."""
-    p = runs * 2 * float(scipy.special.bdtr(comparison.wins, comparison.wins + comparison.losses, 0.5))
-    return p if p < ALPHA else None
+def _require_checked(summary: Summary, gated: Sequence[Comparison]) -> None:
+    for each in gated:
+        if each.reason == IDS_DIFFER:
+            raise InputError(
+                f"--fail-if-worse could not compare {each.run} with {each.baseline}. "
+                "Give both the ids of the ground truth."
+            )
+        if not any(run.metrics[each.metric].mean for run in summary.runs.values()):
+            raise InputError(
+                f"--fail-if-worse checked nothing: every run scores 0 on {each.metric}. "
+                "Check the item ids, the grades and --min-grade."
+            )
+
+
+def _against(comparison: Comparison) -> str:
+    p = "" if comparison.p_adjusted is None else f", p {phrasing.p_value(comparison.p_adjusted)}"
+    return f"{comparison.baseline} on {comparison.metric} ({decimal(comparison.diff, '+')}{p})"

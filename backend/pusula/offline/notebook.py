@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 from pusula import phrasing
-from pusula.offline import formats
+from pusula.offline import wording
 from pusula.offline.results import RunResult, Summary
 
 
 def run_table(result: RunResult, notes: Sequence[str]) -> str:
-    rows = ([name, formats.decimal(score.mean), formats.interval(score.ci)] for name, score in result.metrics.items())
+    rows = ([name, wording.decimal(score.mean), wording.interval(score.ci)] for name, score in result.metrics.items())
     counts = [f"Means over {phrasing.count(result.queries, 'query', 'queries')}.", *_missing({"The run": result})]
     return _html(["metric", "mean", "95% interval"], rows, [*counts, *notes])
 
 
 def comparison_table(summary: Summary) -> str:
-    remarks = [formats.method(summary), *_missing(summary.runs), *(each.message for each in summary.findings)]
-    return _html(*formats.summary_table(summary), [*remarks, *summary.notes])
+    remarks = [wording.method(summary), *_missing(summary.runs), *(each.message for each in summary.findings)]
+    return _html(*wording.summary_table(summary), [*remarks, *summary.notes])
 
 
 def _missing(runs: Mapping[str, RunResult]) -> list[str]:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Test = Literal["t", "randomisation"]
+OfflineOutcome = Literal["better", "worse", "unclear", "unsettled"]
+
 
 @dataclass(frozen=True)
 class Score:
-    """A metric's mean over the ground truth's queries, and its 95% interval."""
+    """A metric's mean over the ground truth's queries, and its 95% interval. None where it is withheld."""
 
     mean: float | None
     ci: tuple[float, float] | None
@@ -31,7 +34,11 @@ class RunResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """One run against the baseline on one metric, paired by query. Missing numbers have a `reason`."""
+    """One run against the baseline on one metric, paired by query. Missing numbers have a `reason`.
+
+    The `outcome` is `unsettled` if the difference is significant, but may come from unjudged items. It is `unclear` if
+    the difference could be chance, or if the metric picks no winner.
+    """
 
     baseline: str
     run: str
@@ -46,6 +53,8 @@ class Comparison:
     ties: int
     losses: int
     reason: str | None
+    # None only in a leaderboard that an earlier release stored, until it is computed again.
+    outcome: OfflineOutcome | None = None
 
 
 @dataclass(frozen=True)
@@ -61,9 +70,11 @@ class Finding:
 class Conventions:
     min_grade: float | None
     judged_only: bool
-    test: Literal["t", "randomisation"]
+    test: Test
     alpha: float
     weighted: bool = False
+    # On each metric, `p_adjusted` corrects for this many comparisons.
+    corrected_for: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

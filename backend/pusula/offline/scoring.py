@@ -1,16 +1,19 @@
 """Score one run. Only its per-query values are kept, so runs can be loaded one at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pusula.offline.matching import mismatch
 from pusula.offline.results import RunResult, Score
 from pusula.ranking.catalogue import Catalogue
 from pusula.ranking.judged import Judged
 from pusula.ranking.lists import Floats
 from pusula.ranking.metrics import Metric, per_query, whole_run
-from pusula.stats.paired import compare_weighted, mean_interval
+from pusula.ranking.unjudged import GradedLists
+from pusula.stats.difference import Interval
+from pusula.stats.paired import clipped, compare_weighted, mean_interval
 
 _CUTOFFS = (1, 3, 5, 10, 20, 50, 100)
 
@@ -21,8 +24,10 @@ class ScoredRun:
     values: dict[str, Floats]
     # A metric's name without its cut-off, to its values at each cut-off that the lists reach.
     curves: dict[str, dict[int, Floats]]
-    # For each query; None if all count alike.
-    weights: Floats | None = None
+    # None if the ground truth lists only relevant items.
+    graded: GradedLists | None
+    # Why its means are withheld, and it is compared with no other run.
+    mismatch: str | None = None
 
 
 def score_run(
@@ -41,7 +46,8 @@ def score_run(
         if each is None:
             scores[metric.name] = Score(whole_run(metric, scored, catalogue), None)
         else:
-            values[metric.name], scores[metric.name] = each, summarise(each, weights)
+            values[metric.name] = each
+            scores[metric.name] = summarise(each, metric.bounds(catalogue), weights)
 
     depth = None if any(metric.k is None for metric in metrics) else max(metric.k or 0 for metric in metrics)
     listed = int(np.minimum(lists.lengths, depth or np.inf).sum())
@@ -55,15 +61,26 @@ def score_run(
         unjudged=listed - int(((lists.grade >= 0) & (lists.rank <= (depth or np.inf))).sum()),
         tied=scored.tied_lists(depth),
     )
-    return ScoredRun(result, values, _curves(scored, metrics) if curves else {}, weights)
+    graded = GradedLists.of(lists) if lists.truth.has_rejections else None
+    return ScoredRun(result, values, _curves(scored, metrics) if curves else {}, graded)
 
 
-def summarise(values: Floats, weights: Floats | None = None) -> Score:
+def checked(name: str, lists: Judged, scored: ScoredRun) -> ScoredRun:
+    """The scored run, without its means if its ids are not those of the ground truth."""
+    fault = mismatch(name, lists)
+    return replace(scored, result=withheld(scored.result), curves={}, mismatch=fault) if fault else scored
+
+
+def withheld(result: RunResult) -> RunResult:
+    return replace(result, metrics=dict.fromkeys(result.metrics, Score(None, None)))
+
+
+def summarise(values: Floats, bounds: Interval, weights: Floats | None = None) -> Score:
     if weights is not None:
         above_zero = compare_weighted(np.zeros(len(values)), values, np.where(np.isnan(values), 0, weights))
-        return Score(above_zero.value, above_zero.diff_ci)
+        return Score(above_zero.value, clipped(above_zero.diff_ci, bounds))
     known = values[~np.isnan(values)]
-    return Score(float(known.mean()) if len(known) else None, mean_interval(known))
+    return Score(float(known.mean()) if len(known) else None, clipped(mean_interval(known), bounds))
 
 
 def _curves(lists: Judged, metrics: Sequence[Metric]) -> dict[str, dict[int, Floats]]:

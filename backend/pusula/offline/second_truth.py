@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pusula.offline.findings import Contest
-from pusula.offline.scoring import score_run
+from pusula.offline.outcomes import PairedTest
+from pusula.offline.scoring import ScoredRun, checked, score_run
 from pusula.ranking.judged import judge_run
-from pusula.ranking.lists import Floats, GroundTruth, Run
+from pusula.ranking.lists import GroundTruth, Run
 from pusula.ranking.metrics import Metric
 
 
@@ -30,36 +31,53 @@ class SecondTruth:
         self._metrics = [metric]
         # One that judges a sample of the items, good and bad, is often read on that sample alone.
         if truth.has_rejections and "judged" not in metric.settings:
-            self._metrics.append(Metric(metric.measure, metric.k, {**metric.settings, "judged": "only"}))
-        self._values: dict[str, Mapping[str, Floats]] = {}
+            self._metrics.append(metric.on_judged_items)
+        self._scored: dict[str, ScoredRun] = {}
+
+    @property
+    def mismatches(self) -> list[str]:
+        return [f"On {self._name}, {run.mismatch}" for run in self._scored.values() if run.mismatch]
 
     def add(self, name: str, run: Run) -> None:
-        self._values[name] = score_run(judge_run(self._truth, run), self._metrics).values
+        lists = judge_run(self._truth, run)
+        self._scored[name] = checked(name, lists, score_run(lists, self._metrics))
 
-    def agreements(self, truth: str, metric: str, values: Mapping[str, Floats]) -> list[Agreement]:
+    def agreements(self, truth: str, metric: Metric, scored: Mapping[str, ScoredRun]) -> list[Agreement]:
         """The reading on judged items is given only where it settles a difference that was in doubt."""
-        first = Contest({run: values[run] for run in self._values})
-        plain, *judged = (
-            _agreement(
-                (truth, self._name), (metric, m.name), first, Contest({r: v[m.name] for r, v in self._values.items()})
-            )
-            for m in self._metrics
-        )
+        names = [name for name, run in self._scored.items() if not (run.mismatch or scored[name].mismatch)]
+        if len(names) < 2:
+            return []
+
+        def contest(on: Metric, runs: Mapping[str, ScoredRun]) -> Contest:
+            values = {name: runs[name].values[on.name] for name in names}
+            return Contest(on, values, {name: runs[name].graded for name in names}, PairedTest())
+
+        first = contest(metric, scored)
+        plain, *judged = (_agreement((truth, self._name), first, contest(m, self._scored)) for m in self._metrics)
         in_doubt = not plain.opposite_winners and plain.orders[0][0] != plain.orders[1][0]
         return [*(each for each in judged if in_doubt and each.opposite_winners), plain]
 
 
-def _agreement(truths: tuple[str, str], metrics: tuple[str, str], one: Contest, other: Contest) -> Agreement:
+def _agreement(truths: tuple[str, str], one: Contest, other: Contest) -> Agreement:
     from scipy.stats import kendalltau  # Slow to load, and most commands never need it.
 
     means: list[Mapping[str, float]] = [{run: float(c.values[run].mean()) for run in one.values} for c in (one, other)]
     orders = [sorted(each, key=each.__getitem__, reverse=True) for each in means]
     varies = all(len(set(each.values())) > 1 for each in means)
     tau = float(kendalltau(*(list(each.values()) for each in means)).statistic) if varies else None
+    metrics = one.metric.name, other.metric.name
     first, second = one.leader, other.leader
     opposite = bool(first and second and one.beats(first, second) and other.beats(second, first))
     sides = [f"{truth} ({metric})" for truth, metric in zip(truths, metrics, strict=True)]
-    if opposite:
+    unsettled = [side for side, each in zip(sides, (one, other), strict=True) if each.highest and not each.leader]
+    if unsettled:
+        message = (
+            f"First place on {' and on '.join(unsettled)} is unsettled: it may come from items that have no grade."
+        )
+        message += "".join(
+            f" {run} leads on {side}." for run, side in zip((first, second), sides, strict=True) if run is not None
+        )
+    elif opposite:
         message = (
             f"The two ground truths pick opposite winners: {first} wins on {sides[0]}, "
             f"and {second} wins on {sides[1]}. Both leads are significant."

@@ -32,6 +32,13 @@ def build_catalogue(truth: GroundTruth, training: Interactions | None = None) ->
     return Catalogue(items, audience, len(training.queries), from_training=True)
 
 
+def known_catalogue(truth: GroundTruth, training: Interactions | None) -> Catalogue | None:
+    """None if there is only a pool of judged items. It says neither which items exist nor which are popular."""
+    if training is None and (truth.has_rejections or truth.has_own_items):
+        return None
+    return build_catalogue(truth, training)
+
+
 def gini(counts: Ints) -> float | None:
     """0 when all counts are equal, and (n − 1)/n when one has everything."""
     n, whole = len(counts), counts.sum()

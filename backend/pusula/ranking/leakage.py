@@ -90,12 +90,15 @@ def unreleased_items(lists: Judged, run: str, releases: Releases | None, k: int)
     asked = _earliest(truth.query, truth.timestamp, len(truth.queries))
     released = np.append(releases.timestamp, NO_TIME)[places(lists.run.items, releases.items)]
     query, item = lists.top(k)
+    is_dated = (released[item] != NO_TIME) & (asked[query] != _NEVER)
+    if not is_dated.any():
+        return Check("unreleased_items", "not_checked", "Needs release dates for the run's items (--items).", run=run)
     fact = "were first seen" if releases.inferred else "were released"
     return _counted(
         "unreleased_items",
         int((released[item] > asked[query]).sum()),
-        len(query),
-        f"items in the top {k} {fact} after their query's time",
+        int(is_dated.sum()),
+        f"{'' if is_dated.all() else 'dated '}items in the top {k} {fact} after their query's time",
         "No live model could have listed an item before it existed.",
         run,
     )

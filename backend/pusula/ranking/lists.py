@@ -18,6 +18,8 @@ Mask = NDArray[np.bool_]
 
 NO_TIME = np.iinfo(np.int64).min
 _WORTH_PACKING = 1000
+_FEWEST_IN_POOL = 100
+_MOSTLY = 0.75
 _FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
 
 
@@ -95,10 +97,20 @@ class GroundTruth(Interactions):
     def is_relevant(self, grade: Floats) -> Mask:
         return grade > 0 if self.min_grade is None else grade >= self.min_grade
 
-    @property
+    @cached_property
     def has_rejections(self) -> bool:
-        """Whether it lists items that are not relevant, and not only those that are."""
-        return not self.is_relevant(self.grade).all()
+        """Whether it has items that were judged not relevant. A negative grade is no judgment."""
+        return bool(((self.grade >= 0) & ~self.is_relevant(self.grade)).any())
+
+    @cached_property
+    def has_own_items(self) -> bool:
+        """Whether most items are judged for one query only, as search results are. Users share a catalogue."""
+        return len(self) >= _FEWEST_IN_POOL and bool((np.bincount(self.item) == 1).sum() >= _MOSTLY * len(self))
+
+    @cached_property
+    def is_pool(self) -> bool:
+        """Whether it looks like labels on the results of some searches."""
+        return bool((self.grade == 0).any()) and self.has_own_items
 
     @cached_property
     def relevant_counts(self) -> Ints:

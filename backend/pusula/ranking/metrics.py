@@ -1,7 +1,7 @@
 """The offline metrics. To add one, define it here and list it in MEASURES."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -36,6 +36,9 @@ class Measure:
     lead_means: str = ""
     # No value is above this, and none is below 0.
     highest: float = 1.0
+    # Whether a higher grade earns more, or only hits count.
+    reads_grades: bool = False
+    skips_unjudged: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,22 @@ class Metric:
     @property
     def depth(self) -> float:
         return self.k or np.inf
+
+    @property
+    def reads_grades(self) -> bool:
+        return self.measure.reads_grades and self.settings.get("gain") != "binary"
+
+    @property
+    def skips_unjudged(self) -> bool:
+        return self.measure.skips_unjudged or self.settings.get("judged") == "only"
+
+    @property
+    def on_judged_items(self) -> "Metric":
+        return replace(self, settings={**self.settings, "judged": "only"})
+
+    @property
+    def on_all_items(self) -> "Metric":
+        return replace(self, settings={name: value for name, value in self.settings.items() if name != "judged"})
 
     def bounds(self, catalogue: Catalogue | None = None) -> Interval:
         """The lowest and the highest value that it can have."""
@@ -206,6 +225,7 @@ MEASURES: tuple[Measure, ...] = (
     ),
     Accumulated(
         name="nDCG",
+        reads_grades=True,
         lead_means="puts higher grades nearer the top",
         aliases=("ndcg_cut",),
         description="DCG, over the DCG of all judged items in the best order.",
@@ -215,6 +235,7 @@ MEASURES: tuple[Measure, ...] = (
     ),
     Accumulated(
         name="DCG",
+        reads_grades=True,
         highest=np.inf,
         lead_means="gains more on queries with much to find",
         description="The sum of grade / log2(rank + 1). A negative grade gains 0.",
@@ -232,6 +253,7 @@ MEASURES: tuple[Measure, ...] = (
     ),
     Accumulated(
         name="bpref",
+        skips_unjudged=True,
         lead_means="less often ranks a rejected item above a relevant one",
         cutoff="never",
         description="How seldom items judged not relevant rank above relevant ones. Unjudged items do not count.",
@@ -255,6 +277,7 @@ MEASURES: tuple[Measure, ...] = (
     ),
     Accumulated(
         name="ERR",
+        reads_grades=True,
         lead_means="reaches a highly graded item sooner",
         description="The expected 1 / rank at which a user stops, if an item stops (2^grade − 1) / 2^max of them.",
         parameters={"max": Parameter("The top of the grade scale; by default the highest grade present.", None)},
@@ -298,12 +321,17 @@ def lists_for(metric: Metric, lists: Judged) -> Judged:
 
 def accuracy(metric: Metric, lists: Judged, item_weights: Floats | None = None) -> Floats:
     """A value for each of the ground truth's queries; 0 without a list. Weights follow the run's items."""
+    return over(*accuracy_parts(metric, lists, item_weights), 0.0)
+
+
+def accuracy_parts(metric: Metric, lists: Judged, item_weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """Each query's sum, and what it is divided by."""
     if not isinstance(metric.measure, Accumulated):
         raise TypeError(f"{metric.name} is not a sum over judged items")
     lists = lists_for(metric, lists)
     terms, divisors = metric.measure.parts(lists, metric)
     weighted = terms if item_weights is None else terms * item_weights[lists.run.item[lists.row]]
-    return _over(lists.per_query(weighted), divisors, 0.0)
+    return lists.per_query(weighted), divisors
 
 
 def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None) -> Floats | None:
@@ -314,7 +342,7 @@ def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None)
     if isinstance(measure, ItemMean) and catalogue:
         query, item = lists.top(metric.k)
         values = measure.of_audience(catalogue.audience_of(lists.run.items), catalogue.users)[item]
-        return _over(lists.per_query(values, query), np.minimum(lists.lengths, metric.depth), np.nan)
+        return over(lists.per_query(values, query), np.minimum(lists.lengths, metric.depth), np.nan)
     return None
 
 
@@ -325,7 +353,7 @@ def whole_run(metric: Metric, lists: Judged, catalogue: Catalogue | None) -> flo
     return metric.measure.of_slots(np.bincount(item[item >= 0], minlength=len(catalogue.items)))
 
 
-def _over(sums: Floats, divisors: Floats, otherwise: float) -> Floats:
+def over(sums: Floats, divisors: Floats, otherwise: float) -> Floats:
     values = np.full(len(sums), otherwise)
     np.divide(sums, divisors, out=values, where=divisors > 0)
     return values

@@ -13,11 +13,12 @@ import typer
 from pusula.errors import InputError
 from pusula.times import parse_time, utc_now
 from pusula_jobs.cli import options, terminal
-from pusula_jobs.cli.options import AsJson, Encoding, MinGrade, Renames, Timezone, open_workspace
+from pusula_jobs.cli.options import AsJson, Encoding, Ignored, MinGrade, Renames, Timezone, open_workspace
 
 if TYPE_CHECKING:
     from pusula.offline.results import Summary
     from pusula.ranking.metrics import Metric
+    from pusula.readers.raw import ReadOptions
 
 app = typer.Typer()
 
@@ -39,7 +40,6 @@ TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth
 Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
 TruthColumns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns of a ground truth with no header.")]
 RunColumns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns of runs with no header.")]
-_WORSE = 3
 _RUNS_HELP = "Runs, each as PATH or NAME=PATH."
 
 
@@ -68,11 +68,14 @@ def evaluate(
     ] = None,
     fail_if_worse: Annotated[
         list[str] | None,
-        typer.Option(metavar="METRIC", help="Exit with 3 if a run is significantly worse than the first on this."),
+        typer.Option(
+            metavar="METRIC", help="Exit with 3 if a run is worse than the first, or 4 if behind and unsettled."
+        ),
     ] = None,
     output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     as_json: AsJson = False,
     renames: Renames = None,
+    ignored: Ignored = None,
     encoding: Encoding = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
@@ -101,6 +104,16 @@ def evaluate(
     check_gate_can_fail(gated, len(paths))
     if explain is not None and (gated or weights):
         raise InputError("--explain walks through one query, so it takes neither --fail-if-worse nor --weights.")
+    read = options.reading(
+        renames,
+        encoding,
+        decimal,
+        date_order=date_order,
+        sheet=sheet,
+        shared=True,
+        delimiter=delimiter,
+        ignored=ignored,
+    )
     if engine:
         if (
             judged_only
@@ -115,13 +128,10 @@ def evaluate(
             raise InputError(
                 "--engine gives means and t tests, as a table or JSON. It takes --metric, --min-grade and --map."
             )
-        summary = _in_place(engine, truth, paths, parsed, min_grade, options.reading(renames, None, None).renames)
+        summary = _in_place(engine, truth, paths, parsed, min_grade, read)
         (terminal.print_typed if as_json or output is Format.JSON else offline_text.show_summary)(summary)
         _gate(summary, gated)
         return
-    read = options.reading(
-        renames, encoding, decimal, date_order=date_order, sheet=sheet, shared=True, delimiter=delimiter
-    )
     of_truth, of_runs = (replace(read, columns=column_names(each)) for each in (truth_columns, run_columns))
     skipped = Skipped() if skip_bad else None
     ground_truth, notes = inputs.load_truth(truth, min_grade, of_truth, problems=skipped)
@@ -175,12 +185,12 @@ def _gate(summary: "Summary", metrics: "Sequence[Metric]") -> None:
     from pusula.offline.gate import judge_gate
 
     gate = judge_gate(summary, metrics)
-    for sentence in gate.untested:
+    for sentence in gate.warnings:
         terminal.warn(sentence)
     for sentence in gate.failures:
         print(f"Failed: {terminal.plain(sentence)}", file=sys.stderr)
-    if gate.failures:
-        raise typer.Exit(_WORSE)
+    if gate.status:
+        raise typer.Exit(gate.status)
 
 
 @app.command()
@@ -203,6 +213,7 @@ def audit(
     min_grade: MinGrade = None,
     as_json: AsJson = False,
     renames: Renames = None,
+    ignored: Ignored = None,
     timezone: Timezone = "UTC",
     encoding: Encoding = None,
     decimal: options.Decimal = None,
@@ -221,14 +232,16 @@ def audit(
             raise InputError(f'--trained-until: no run is named "{name}". The runs are: {", ".join(paths)}.')
         ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until", timezone))
     request = AuditRequest(truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric))
-    read = options.reading(renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet, shared=True)
+    read = options.reading(
+        renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet, shared=True, ignored=ignored
+    )
     report = audit_files(request, read, utc_now())
     (terminal.print_typed if as_json else show_audit)(report)
 
 
 @app.command()
 def leaderboard(name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False) -> None:
-    """Score every stored run on a ground truth, best first, with the audit."""
+    """Score every stored run on a ground truth, highest first, with the audit."""
     from pusula.leaderboards.leaderboard import update_leaderboard
     from pusula_jobs.cli.offline_text import show_leaderboard
 
@@ -255,7 +268,7 @@ def _in_place(
     runs: Mapping[str, Path],
     metrics: "Sequence[Metric]",
     min_grade: float | None,
-    renames: Mapping[str, str],
+    read: "ReadOptions",
 ) -> "Summary":
     import re
     import tempfile
@@ -270,4 +283,4 @@ def _in_place(
 
     with open_engine(engine.value, load_settings(), Path(tempfile.gettempdir())) as session:
         located = {name: location(path) for name, path in runs.items()}
-        return evaluate_in_place(session, location(truth), located, metrics, min_grade, renames)
+        return evaluate_in_place(session, location(truth), located, metrics, min_grade, read)

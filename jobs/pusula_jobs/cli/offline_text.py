@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from pusula import phrasing
-from pusula.offline import formats
+from pusula.offline import formats, wording
 from pusula.offline.evaluation import Evaluation
-from pusula.offline.formats import decimal
 from pusula.offline.results import Summary
+from pusula.offline.wording import decimal
 from pusula_jobs.cli import terminal
 
 if TYPE_CHECKING:
@@ -26,7 +26,10 @@ def show_evaluation(evaluation: Evaluation, *, per_query: bool) -> None:
 
 
 def show_summary(summary: Summary) -> None:
-    terminal.table(*formats.summary_table(summary), left=2)
+    if unsettled := wording.unsettled_note(summary.comparisons):
+        terminal.say(unsettled)
+        terminal.say()
+    terminal.table(*wording.summary_table(summary), left=2)
     terminal.table(
         ["run", "queries", "missing", "none relevant", "only in run", "unjudged items", "tied lists"],
         (
@@ -39,8 +42,9 @@ def show_summary(summary: Summary) -> None:
             for name, r in summary.runs.items()
         ),
     )
-    terminal.say(formats.method(summary))
-    terminal.bullets([*(finding.message for finding in summary.findings), *summary.notes])
+    terminal.say(wording.method(summary))
+    terminal.bullets(finding.message for finding in summary.findings)
+    terminal.bullets(note for note in summary.notes if note != unsettled)
 
 
 def show_explanations(explanations: Mapping[str, "Explanation"]) -> None:
@@ -113,9 +117,13 @@ def show_audit(audit: "Audit") -> None:
 
 
 def show_leaderboard(board: "Leaderboard") -> None:
+    from pusula.leaderboards.headline import headline
+
     if board.simulated:
         terminal.say(terminal.SIMULATED)
     terminal.say(f"{board.truth}, ordered by {board.ranked_by}. {board.protocol.describe() if board.protocol else ''}")
+    if board.evaluation:
+        terminal.say(headline(board, board.ranked_by))
     terminal.bullets(board.from_clicks.warnings() if board.from_clicks else ())
     terminal.say()
     if board.evaluation:

@@ -1,20 +1,20 @@
 """The runs on one ground truth, and one query's list rank by rank."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from pusula import phrasing
 from pusula.agreement.wording import cause_name
 from pusula.api.shapes import Home
 from pusula.errors import InputError, NotFoundError
 from pusula.experiments.fields import Name
 from pusula.leaderboards.explained import explain_query
+from pusula.leaderboards.headline import headline, ranking
 from pusula.leaderboards.leaderboard import RANKED_BY, Board, Leaderboard, leaderboard_names, stored_leaderboard
 from pusula.leaderboards.reranked import ranked_by
-from pusula.offline.results import Score
+from pusula.offline import wording
 from pusula.ranking.metrics import MEASURES, Accumulated, Metric
 from pusula.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
 from pusula.web import charts
@@ -35,10 +35,12 @@ _COMPARISONS = [
     Column("diff_ci", format="bounds"),
     Column("lift", "Lift", "lift"),
     Column("lift_ci", "Interval", "lifts"),
+    Column("p", "p", "p"),
     Column("p_adjusted", "Adjusted p", "p"),
     Column("wins", "Queries won", "count"),
     Column("ties", "Tied", "count"),
     Column("losses", "Lost", "count"),
+    Column("outcome", "Outcome", "status"),
 ]
 _QUALITY = [
     Column("run", "Run"),
@@ -76,8 +78,11 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
     metric = next(
         (name for name in (metric, board.ranked_by, *filter(is_accuracy, metrics), *metrics) if name in metrics), ""
     )
-    known = {run: each[metric] for run, each in scores.items() if metric in each}
-    ranked = dict(sorted(known.items(), key=lambda item: (item[1].mean is None, -(item[1].mean or 0))))
+    ranked = ranking(board, metric)
+    compared = board.evaluation if board.evaluation and board.evaluation.comparisons else None
+    unsettled = (
+        wording.unsettled_note(each for each in compared.comparisons if each.metric == metric) if compared else None
+    )
     families = list(dict.fromkeys(point.metric for point in board.curve))
     curve = next((name for name in (curve, metric.partition("@")[0], *families) if name in families), "")
     lines = {
@@ -112,7 +117,10 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         families=families,
         has_intervals=any(score.ci for score in ranked.values()),
         query_metric=metric if metric != RANKED_BY and is_accuracy(metric) else None,
-        lead=_lead(ranked, metric, board),
+        has_values=any(score.mean is not None for score in ranked.values()),
+        lead=headline(board, metric),
+        unsettled=unsettled,
+        compared=wording.what_is_compared(compared) if compared and not board.lacks_outcomes else None,
         ranking=charts.intervals(
             [charts.Estimate(r, s.mean, s.ci) for r, s in ranked.items()], lifts=False, zero=False
         ),
@@ -198,33 +206,11 @@ def _evaluation_tables(board: Leaderboard, metric: str) -> Iterator[Table]:
         judged = board.audit.judged_share if board.audit else {}
         runs = (vars(r) | {"run": name, "judged_share": judged.get(name)} for name, r in board.evaluation.runs.items())
         yield Table("quality", "What the ground truth covers", _QUALITY, runs)
-        comparisons = [vars(each) for each in board.evaluation.comparisons if each.metric == metric]
-        yield Table("comparisons", "Against the leader", _COMPARISONS, comparisons)
+        own = [each for each in board.evaluation.comparisons if each.metric == metric and each.diff is not None]
+        has_leader = is_accuracy(metric) and all(each.outcome not in ("unsettled", None) for each in own)
+        rows = [vars(each) | {"outcome": wording.shown_outcome(each)} for each in own]
+        yield Table("comparisons", f"Against the {'leader' if has_leader else 'highest'}", _COMPARISONS, rows)
     if board.audit:
         checks: list[dict[str, Any]] = [vars(each) | {"name": cause_name(each.code)} for each in board.audit.leakage]
         checks.sort(key=lambda check: ("found", "clear", "not_checked").index(check["status"]))
         yield Table("leakage", "Leakage checks", _LEAKAGE, checks)
-
-
-def _lead(ranked: Mapping[str, Score], metric: str, board: Leaderboard) -> str:
-    """A run wins only if it is significantly above every other, and cannot have seen the answers."""
-    evaluation, checks = board.evaluation, board.audit.leakage if board.audit else []
-    means = {run: score.mean for run, score in ranked.items() if score.mean is not None}
-    if not means:
-        return "No run has been scored on this ground truth yet."
-    first, *others = means
-    if not others:
-        return f"{first} is the only run with a value for {metric}: {phrasing.number(means[first], 3)}."
-    if any(check.run == first and check.status == "found" for check in checks):
-        return f"{first} has the highest {metric}, but it may have seen the answers."
-    if level := [run for run in others if means[run] == means[first]]:
-        return f"{phrasing.some([first, *level])} share the highest {metric}."
-    if not is_accuracy(metric):
-        return f"{first} has the highest {metric}. On this metric, higher need not be better."
-    if not evaluation:
-        return f"{first} has the highest {metric}, as reported."
-    tested = [each for each in evaluation.comparisons if each.metric == metric]
-    close = [each.run for each in tested if each.p_adjusted is None or each.p_adjusted >= evaluation.conventions.alpha]
-    if close:
-        return f"{first} has the highest {metric}, but is not clearly ahead of {phrasing.some(close)}."
-    return f"{first} wins on {metric}, clearly ahead of {others[0] if len(others) == 1 else 'every other run'}."
