@@ -15,7 +15,7 @@ from pusula.choosing.boards import Setup, compare_candidates
 from pusula.replay.result import Contest
 from pusula.times import utc_now
 from pusula.web.app import create_app
-from tests.samples import START, TRUTH, event, load_events, ranked, spec_file, traffic, write
+from tests.samples import START, TRUTH, event, load_events, load_labelled_for_old, ranked, spec_file, traffic, write
 
 
 @pytest.mark.parametrize(
@@ -137,3 +137,38 @@ def test_a_win_on_the_log_does_not_clear_a_model_that_may_have_leaked(pusula, wo
     )
     assert not replace(found, against_the_log=won).is_advised
     assert replace(found, against_the_log=won, causes=[]).is_advised
+
+
+def test_a_candidate_whose_items_have_no_grade_is_not_turned_down(pusula):
+    load_labelled_for_old(pusula)
+    pusula("import", "run", "odd", write("odd.csv", ranked(0, 1)), "--truth", "labels")
+    found = {each["model"]: each for each in pusula.json("candidates", "labels", "--production", "old")["candidates"]}
+    assert [(name, each["outcome"], each["offline"]["outcome"], each["design"]) for name, each in found.items()] == [
+        ("new", "unsettled", "unsettled", "interleaving"),
+        ("turned", "worse", "worse", None),
+    ]
+    first_cause = found["new"]["causes"][0]
+    assert (first_cause["code"], first_cause["status"]) == ("unjudged_items", "found")
+    assert "unjudged items" in found["new"]["forecast"]["reason"]
+
+
+def test_unjudged_items_that_could_hide_a_gain_are_named_though_the_runs_are_level(pusula):
+    """Both have one hit. The other item is a miss for old, and unjudged for new."""
+    queries = range(30)
+    rows = "".join(f"q{n},hit,1\nq{n},miss,0\n" for n in queries)
+    pusula("import", "truth", "labels", write("t.csv", f"query,item,grade\n{rows}"))
+    for model, second in (("old", "miss"), ("new", "fresh")):
+        rows = "".join(f"q{n},hit,1\nq{n},{second},2\n" for n in queries)
+        pusula("import", "run", model, write("r.csv", f"query,item,rank\n{rows}"), "--truth", "labels")
+    (found,) = pusula.json("candidates", "labels", "--production", "old")["candidates"]
+    assert (found["outcome"], found["needs_labels"], found["design"]) == ("unclear", True, "interleaving")
+
+
+def test_the_offline_side_has_only_possible_values_in_its_intervals(pusula):
+    """Student's interval for six losses of 1 and two ties is −1.137 to −0.363."""
+    pusula("import", "truth", "march", write("truth.csv", TRUTH[:8]))
+    for model, hits in (("old", 7), ("new", 1)):
+        rows = "".join(f"u{n},{'hit' if n < hits else 'x'},1\n" for n in range(8))
+        pusula("import", "run", model, write("r.csv", f"query,item,rank\n{rows}"), "--truth", "march")
+    (found,) = pusula.json("candidates", "march", "--production", "old")["candidates"]
+    assert found["offline"]["diff_ci"] == pytest.approx([-1, -0.363], abs=5e-4)

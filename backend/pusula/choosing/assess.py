@@ -22,11 +22,13 @@ from pusula.analysis.rows import metric_rows
 from pusula.analysis.segments import Attributes
 from pusula.analysis.track_record import past_tests
 from pusula.choosing.result import Assessment, Choices, Evidence, assessed
+from pusula.choosing.unjudged import missing_labels
 from pusula.errors import InputError
 from pusula.experiments import lifecycle
 from pusula.experiments.metrics import BUILT_IN
 from pusula.experiments.spec import ExperimentSpec, Offline
 from pusula.interleaving import interleave
+from pusula.offline.matching import mismatch
 from pusula.planning.profile import DAYS, TrafficProfile, profile_of
 from pusula.planning.rehearsal import NO_TRAFFIC, Rehearsal, Stage, rehearse, set_stage
 from pusula.planning.sizing import Need, estimate
@@ -107,12 +109,21 @@ def _choices(
     profile = TrafficProfile(measured_at=opened.now, fingerprint="", simulated=inputs.simulated)
     profile = profile_of(profile, traffic.rehearsal) if traffic else profile
     control, replayed, found = spec.names[0], _replayed(opened, side, traffic, queries), []
-    for row in (row for row in metric_rows(side.evidence, spec.names) if row.variant in side.evidence.means):
+    faults = {name: fault for name, lists in side.lists.items() if (fault := mismatch(labels[name], lists))}
+    if control in faults:
+        raise InputError(faults[control])
+    for row in metric_rows(side.evidence, spec.names):
+        if row.variant not in side.evidence.means or row.variant in faults:
+            continue
         pair = Pair(row.variant, control, State.INCONCLUSIVE, row, Side())
         case = OfflineCase(opened, attributes, events, side, pair, queries).case()
         forecast = history.forecast(
             row.lift and side.evidence.rules.direction * row.lift if row.lift is not None else -1
         )
+        causes = [cause for cause in diagnose(case) if cause.code in _BEFORE_A_TEST]
+        if missing := missing_labels(side, row, control, labels):
+            causes = missing.among(causes)
+            forecast = missing.forecast(history)
         lift = forecast.lift if forecast.is_trusted and (forecast.lift or 0) >= spec.online.margin else None
         lift, model = spec.online.expected_lift or lift or USUAL_LIFT, labels[row.variant]
         runs = [side.lists[name].run for name in (control, row.variant) if name in side.lists]
@@ -124,8 +135,9 @@ def _choices(
         evidence = Evidence(
             model=model,
             production=labels[control],
-            offline=row,
-            causes=[cause for cause in diagnose(case) if cause.code in _BEFORE_A_TEST],
+            offline=missing.row if missing else row,
+            causes=causes,
+            needs_labels=missing is not None,
             replay=replay.runs[model] if replay else None,
             against_the_log=_contest(replay, model, labels[control]) if replay else None,
             logged_ctr=replay.logged_ctr if replay else None,
@@ -145,7 +157,7 @@ def _choices(
         computed_at=opened.now,
         simulated=inputs.simulated,
         candidates=sorted(found, key=_precedence),
-        notes=[*notes, *side.notes, *([] if isinstance(replayed, str) else _notes(replayed))],
+        notes=[*faults.values(), *notes, *side.notes, *([] if isinstance(replayed, str) else _notes(replayed))],
     )
 
 

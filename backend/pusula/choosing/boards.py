@@ -16,7 +16,7 @@ from pusula.experiments.assignment import fallback
 from pusula.experiments.fields import Definition, Name, Surfaces
 from pusula.experiments.filters import Exclusion, Filter
 from pusula.experiments.spec import ExperimentSpec, Offline, Online, Variant
-from pusula.leaderboards.leaderboard import RANKED_BY, Board
+from pusula.leaderboards.leaderboard import RANKED_BY, RULES, Board
 from pusula.planning.profile import traffic_fingerprint
 from pusula.replay.run import MOST_RUNS
 from pusula.store import audit, datasets, experiments, properties, results
@@ -114,7 +114,7 @@ def candidates_fingerprint(connection: sa.Connection, truth: str, now: datetime)
         return None
     setup = completed(connection, saved_setup(connection, truth))
     data = [(each.id, each.rows) for each in board.newest], traffic_fingerprint(connection, now)
-    return fingerprint_of(setup.model_dump_json(), data, record_fingerprint(connection, now))
+    return fingerprint_of(RULES, setup.model_dump_json(), data, record_fingerprint(connection, now))
 
 
 def update_candidates(workspace: Workspace, truth: str, now: datetime) -> None:
@@ -127,13 +127,14 @@ def update_candidates(workspace: Workspace, truth: str, now: datetime) -> None:
     except InputError as error:
         found = str(error)
     with workspace.database.write(results.SUMMARIES_LOCK) as connection:
-        document = {"found": _KEPT.dump_python(found, mode="json")}
+        document = {"rules": RULES, "found": _KEPT.dump_python(found, mode="json")}
         results.save_summary(connection, "candidates", truth, Stamp(fingerprint or "", now), document)
 
 
 def stored_candidates(connection: sa.Connection, truth: str) -> Choices | str | None:
+    """None until the worker has compared them by today's rules. Earlier advice may have been wrong."""
     document = results.summary(connection, "candidates", truth)
-    return None if document is None else _KEPT.validate_python(document["found"])
+    return None if document is None or document.get("rules") != RULES else _KEPT.validate_python(document["found"])
 
 
 def stored_warnings(connection: sa.Connection, spec: ExperimentSpec) -> list[str]:

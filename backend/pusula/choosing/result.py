@@ -8,10 +8,16 @@ from pusula.agreement.causes.diagnosis import Cause
 from pusula.agreement.forecast import Forecast
 from pusula.agreement.sides import Outcome, Side
 from pusula.agreement.wording import cause_name
+from pusula.offline.results import OfflineOutcome
 from pusula.planning.sizing import Need
 from pusula.replay.result import Contest, Estimate
 
 _HUGE = 1.0
+_AS_IN_EVAL: dict[Outcome, OfflineOutcome] = {
+    Outcome.BETTER: "better",
+    Outcome.WORSE: "worse",
+    Outcome.UNSETTLED: "unsettled",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +27,8 @@ class Evidence:
     offline: Side
     # Those that need no experiment. They question the lead of whichever of the two leads offline.
     causes: list[Cause]
+    # Unjudged items could turn the offline result, or hide a gain. They are then the first of the causes.
+    needs_labels: bool
     replay: Estimate | None
     # Against the production model's run where that can be replayed, and else against the lists that were served.
     against_the_log: Contest | None
@@ -75,6 +83,8 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment(Evidence):
+    # Of the offline comparison, in the words of `pusula eval`.
+    outcome: OfflineOutcome
     # What speaks against the offline result, or against testing it.
     warnings: list[str]
     advice: str
@@ -120,7 +130,8 @@ def assessed(known: Evidence) -> Assessment:
     if _is_forecast_to_lose(known):
         warnings.append(f"Forecast for {known.model}: {known.forecast.summary}")
     advice, design = _advice(known)
-    return Assessment(**vars(known), warnings=warnings, advice=advice, design=design)
+    outcome = _AS_IN_EVAL.get(known.offline.outcome, "unclear")
+    return Assessment(**vars(known), outcome=outcome, warnings=warnings, advice=advice, design=design)
 
 
 def _is_forecast_to_lose(known: Evidence) -> bool:
@@ -139,6 +150,10 @@ def _advice(known: Evidence) -> tuple[str, str | None]:
         )
     if known.replayed is Outcome.WORSE:
         return "Do not test it: on your logged traffic it would get fewer clicks than the model in production.", None
+    if known.needs_labels and known.replayed is not Outcome.BETTER:
+        return f"The labels do not settle it. {known.found[0].next_step} Or {first}, and let users decide.", screen
+    if known.needs_labels:
+        return f"The labels do not settle it, but it would get more clicks on your logged traffic, so {first}.", screen
     if known.offline.outcome is Outcome.BETTER:
         if known.may_have_leaked:
             return (

@@ -27,7 +27,7 @@ from pusula.web.tables import Column, Table
 router = APIRouter(prefix="/leaderboard/candidates")
 
 _COLUMNS = [
-    *map(Column, ("model", "production", "advice", "offline_lift")),
+    *map(Column, ("model", "production", "advice", "outcome", "offline_lift")),
     Column("offline_lift_ci", format="lifts"),
     *map(Column, ("causes_found", "replay", "forecast", "forecast_trusted", "p_win", "planned_lift")),
     *(Column(f"{design}_{unit}") for design in ("ab", "interleaving") for unit in ("users", "days")),
@@ -111,6 +111,7 @@ def _row(each: Assessment) -> dict[str, Any]:
         "model": each.model,
         "production": each.production,
         "advice": each.advice,
+        "outcome": each.outcome,
         "planned_lift": each.planned_lift,
     }
     row |= {"offline_lift": each.offline.lift, "offline_lift_ci": each.offline.lift_ci, "replay": each.replay_line}
