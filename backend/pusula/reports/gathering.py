@@ -18,6 +18,7 @@ from pusula.errors import BusyError, ConflictError, InputError
 from pusula.experiments.lifecycle import Experiment, Status
 from pusula.reports.product import ProductWeeks, product_weeks
 from pusula.reports.subscribing import owners
+from pusula.reports.unsettled import UnsettledBoard, truths_of, unsettled_boards
 from pusula.reports.weeks import Week
 from pusula.store import datasets, experiments, expiry, imports, properties, reports
 from pusula.times import to_micros
@@ -63,6 +64,7 @@ class Gathered:
     records: list[Record]
     product: ProductWeeks
     owners: list[str]
+    unsettled: list[UnsettledBoard]
 
 
 def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
@@ -107,8 +109,18 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
     standings.sort(key=lambda standing: list(VerdictKind).index(standing.kind))
     primary = {experiment.spec.online.metric for experiment, _, _ in every}
     records = sorted(records_of(list(observations.values())), key=lambda record: record.online_metric not in primary)
+    in_use = truths_of([each.experiment.spec for each in standings])
     return Gathered(
-        week, as_of, simulated, standings, forgotten, set_aside, records, product_weeks(workspace, week, as_of), known
+        week=week,
+        as_of=as_of,
+        simulated=simulated,
+        standings=standings,
+        forgotten=forgotten,
+        set_aside=set_aside,
+        records=records,
+        product=product_weeks(workspace, week, as_of),
+        owners=known,
+        unsettled=unsettled_boards(workspace, in_use, week.start - RECENT, now),
     )
 
 

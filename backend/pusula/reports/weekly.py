@@ -14,6 +14,7 @@ from pusula.reports.document import Document, Item, Section
 from pusula.reports.gathering import Gathered, Standing
 from pusula.reports.product import product_section
 from pusula.reports.subscribing import is_same_owner, unknown_owner
+from pusula.reports.unsettled import truths_of
 
 # A section tells of this many experiments in full, and names the rest.
 _IN_FULL = 25
@@ -44,6 +45,7 @@ class Weekly:
             self._disagreements(),
             _section("Running tests", [self._progress(each) for each in self._running]),
             _section("Decisions taken", [item for each in self._all if (item := self._decided(each))]),
+            self._unsettled(),
             _section("Data problems", self._problems),
             self._track_record(),
         ]
@@ -178,6 +180,11 @@ class Weekly:
             link = self._site and f"{self._site.rstrip('/')}/data/imports/{bad.id}"
             found.append(Item(title=f"Import {bad.id} ({phrasing.some(bad.files, 2)})", text=text, link=link))
         return found
+
+    def _unsettled(self) -> Section:
+        in_use = truths_of([each.experiment.spec for each in self._all])
+        boards = [each for each in self._gathered.unsettled if self._owner is None or each.truth in in_use]
+        return _section("Offline comparisons that need labels", [each.item(self._site) for each in boards])
 
     def _track_record(self) -> Section:
         link = self._site and f"{self._site.rstrip('/')}/track-record"
