@@ -1,11 +1,14 @@
 import gzip
 from contextlib import suppress
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 from pytest import approx
 
+from benchmarks.incomplete_labels import collections, tally
 from pusula.errors import InputError
-from pusula.ranking.names import parse_metric
+from pusula.ranking.names import CORE, parse_metric
 
 
 def published(path):
@@ -56,6 +59,7 @@ def test_coat_table(pusula, shared, truth, options, means, p):
     result = pusula.json("eval", coat / truth, coat / "knn_liked.csv.gz", coat / "bias_knn.csv.gz", *options)
     assert [run["metrics"][options[1]]["mean"] for run in result["runs"].values()] == approx(means, abs=5e-7)
     assert result["comparisons"][0]["p"] == approx(p, abs=5e-7)
+    assert result["comparisons"][0]["outcome"] == ("better" if means[1] > means[0] else "worse")
 
 
 def test_coats_ground_truths_pick_opposite_winners(pusula, shared):
@@ -78,3 +82,18 @@ def test_coats_stored_leaderboards_say_so_too(pusula, shared):
     assert "could be chance" in as_they_are["message"]
     assert agreement["orders"] == [["knn_liked", "bias_knn"], ["bias_knn", "knn_liked"]]
     assert agreement["opposite_winners"]
+
+
+def test_dl21_names_no_wrong_winner_whichever_run_was_labelled(shared):
+    nist = next(collections(shared))
+    full = nist.comparisons(nist.grades)
+    assert tally(full, full)["unsettled"] == 0
+    shown = pa.table(pd.read_csv(shared / "dl21" / "shown.csv", dtype={"query_id": str}))
+    for labels, judged_only in ((shown, False), (shown, True), (nist.labels_of("uogTrPC"), False)):
+        counts = tally(nist.comparisons(labels, judged_only=judged_only), full)
+        assert (counts["wrong by p alone"] > 10, counts["called wrongly"]) == (True, 0)
+
+
+def test_casts_deep_pool_settles_every_comparison(shared):
+    *_, cast = collections(shared)
+    assert {each.outcome for each in cast.comparisons(cast.grades, [*CORE, "nDCG@3", "MAP"]).values()} == {"better"}
