@@ -197,11 +197,11 @@ def test_yes_and_no_are_an_outcome(pusula):
     assert [pusula.json("analyze", "feed")["online"][0][name] for name in ("control_value", "value")] == [0.5, 1]
 
 
-def test_split_reads_a_label_and_tells_of_a_grade_that_it_does_not_know(pusula):
+def test_split_reads_a_label_and_refuses_a_grade_that_it_does_not_know(pusula):
     log = "user,item,label,timestamp\nu,a,1,2026-10-01\nu,b,1,2026-10-20\nu,c,0,2026-10-20\n"
     pusula("split", write("log.csv", log), "--test-from", "2026-10-15", "--out", "s")
     assert pd.read_csv("s/truth.csv").set_index("item_id").grade.to_dict() == {"b": 1, "c": 0}
-    assert "Not read: stars" in pusula("split", write("log.csv", log.replace("label", "stars")), "--out", "t")
+    assert "--map grade=stars" in pusula.refuses("split", write("log.csv", log.replace("label", "stars")), "--out", "t")
 
 
 def test_output_is_utf8_in_any_locale():
