@@ -57,6 +57,8 @@ TERMS = {
         "Percentile": "The 90th percentile is the value that 90 of 100 events stay at or below.",
         "Sample ratio mismatch": "The groups' sizes are further from their weights than luck allows. Something has "
         "lost or moved users, so the groups are no longer alike.",
+        "Likely bot": "A user with far more events than people have, or who clicks on everything or nothing. "
+        "Such users are left out of every result.",
         "Tracking gap": "A day on which one variant logged far more or far fewer events than usual.",
         "Exploratory": "A question that was asked after seeing the data. Its answer suggests the next experiment, "
         "and does not decide this one.",
