@@ -21,6 +21,12 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:.{digits - 1 - magnitude}f}"
 
 
+def signed(value: float) -> str:
+    """An estimate of a change, to three significant digits."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:+,.0f}" if abs(rounded) >= 10 else f"{rounded:+.2g}"
+
+
 def percent(share: float | None) -> str:
     if share is None:
         return MISSING
@@ -33,6 +39,10 @@ def lift(share: float | None) -> str:
 
 def lift_interval(bounds: tuple[float, float] | None) -> str:
     return MISSING if bounds is None else f"{lift(bounds[0])} to {lift(bounds[1])}"
+
+
+def lift_with_interval(share: float | None, bounds: tuple[float, float] | None) -> str:
+    return lift(share) + (f" ({lift_interval(bounds)})" if bounds else "")
 
 
 def chance(share: float) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pusula import phrasing
-from pusula.agreement.sides import FEWEST_DECIDED, FEWEST_NONZERO, OnlineEvidence
+from pusula.agreement.sides import FEWEST_DECIDED, FEWEST_NONZERO, OnlineEvidence, Rules, Side
 from pusula.stats.difference import Interval
 from pusula.stats.moments import total
 from pusula.stats.multiplicity import adjusted, holm
@@ -24,6 +24,8 @@ class Guardrail:
     worst: float | None
     # With interleaving, which can show a harm but cannot bound it: the variant's share of the credited actions.
     share: float | None = None
+    # The control's value and the variant's, where `margin` and `worst` are differences between them.
+    values: tuple[float, float] | None = None
 
     @property
     def effect(self) -> float | None:
@@ -37,15 +39,18 @@ class Guardrail:
 
     def describe(self, name: str) -> str:
         """`name` is what sentences call the variant."""
+        of = " of lists" if self.values else ""
         if self.status == "harmed":
             size = "" if self.lift is None else f" ({phrasing.lift(self.lift)})"
             size = size if self.share is None else f" (it got {phrasing.percent(self.share)} of the credits)"
+            if self.values:
+                size = f" ({phrasing.percent(self.values[1])} of lists, against {phrasing.percent(self.values[0])})"
             return f"The guardrail {self.metric} is worse with {name}{size}."
         if self.status == "within_margin":
-            return f"With {name}, any harm to {self.metric} is under {phrasing.percent(self.margin)}."
+            return f"With {name}, any harm to {self.metric} is under {phrasing.percent(self.margin)}{of}."
         if self.share is not None:
             return f"Interleaving cannot rule out a harm to {self.metric} with {name}. An A/B test can."
-        known = "" if self.worst is None else f": a harm of up to {phrasing.percent(self.worst)} is not ruled out"
+        known = "" if self.worst is None else f": a harm of up to {phrasing.percent(self.worst)}{of} is not ruled out"
         return f"With {name}, the guardrail {self.metric} is not yet known{known}."
 
 
@@ -57,9 +62,11 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
     (control, *treatments), rules, found = evidence.arms, evidence.rules, []
     for variant, side in adjusted({name: evidence.compare(name, control) for name in treatments}, holm).items():
         nonzero = [total(evidence.arms[name]).nonzero for name in (control, variant)]
-        worst = None
-        if side.lift_ci and min(nonzero) >= FEWEST_NONZERO and trusted and not rules.is_diluted:
-            worst = max(0.0, *(-rules.direction * bound for bound in side.lift_ci))
+        users = min(total(evidence.arms[name]).users for name in (control, variant))
+        worst = _worst(side, rules, users, min(nonzero)) if trusted and not rules.is_diluted else None
+        values = None
+        if rules.has_absolute_margin and side.control_value is not None and side.value is not None:
+            values = side.control_value, side.value
         is_worse = (
             side.p_adjusted is not None
             and side.p_adjusted < rules.procedure.alpha
@@ -80,6 +87,19 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
                 lift_ci=side.lift_ci,
                 worst=worst,
                 share=side.value if side.is_preference else None,
+                values=values,
             )
         )
     return found
+
+
+def _worst(side: Side, rules: Rules, users: int, nonzero: int) -> float | None:
+    """`users` and `nonzero` are those of the arm that has fewer."""
+    if not rules.has_absolute_margin:
+        bounds = side.lift_ci if nonzero >= FEWEST_NONZERO else None
+        return max(0.0, *(-rules.direction * bound for bound in bounds)) if bounds else None
+    if side.diff is None:
+        return None
+    # By the rule of three, what none of n users met may still happen to 3 in n.
+    unseen = 3 / users if nonzero < FEWEST_NONZERO else 0
+    return min(max(0.0, *(-rules.direction * bound for bound in side.diff_ci or [side.diff])) + unseen, 1.0)

@@ -77,6 +77,8 @@ class Rules:
     credited: str | None = None
     # It counts surfaces that the experiment may not change, so a small lift does not mean a small effect.
     is_diluted: bool = False
+    # As a guardrail, its margin is a difference and not a lift. A few empty lists more can be twice as many.
+    has_absolute_margin: bool = False
     # Offline: the lowest and the highest value that the metric can have.
     bounds: Interval = UNBOUNDED
 

@@ -2,12 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Literal
 
+from pusula import phrasing
 from pusula.agreement.guardrails import Guardrail
 from pusula.agreement.pairs import Pair, State, deciding_pairs
 from pusula.agreement.sides import Evidence, Outcome, leader
 from pusula.agreement.summary import Narrator
-from pusula.stats.difference import Reason
+from pusula.stats.difference import Interval, Reason
+
+
+class Advice(StrEnum):
+    SHIP = "ship"
+    KEEP = "keep"
+    WAIT = "wait"
+    CHECK = "check"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Impact:
+    """What a variant changes, in things that can be counted, if all the experiment's users have it."""
+
+    variant: str
+    # Such as "clicks".
+    what: str
+    per: Literal["week", "1,000 users"]
+    change: float
+    ci: Interval
+
+    def describe(self, name: str) -> str:
+        change, low, high = map(phrasing.signed, (self.change, *self.ci))
+        size = f"about {change} {self.what} {'a week' if self.per == 'week' else f'per {self.per}'} ({low} to {high})"
+        return f"With {name} for all the test's users, that is {size}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +50,11 @@ class Verdict:
     offline_win_unconfirmed: bool
     guardrails: list[Guardrail] = field(default_factory=list)
     has_started: bool = True
+    # The one answer: as a code, as a sentence, and why. These rest on the whole analysis; see analysis/advice.py.
+    advice: Advice | None = None
+    recommendation: str = ""
+    reason: str = ""
+    impact: Impact | None = None
 
 
 def judge(

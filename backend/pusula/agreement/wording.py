@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pusula.agreement.pairs import State
 from pusula.agreement.sides import Outcome
-from pusula.agreement.verdict import Verdict
+from pusula.agreement.verdict import Advice, Verdict
 from pusula.experiments.lifecycle import Status
 
 PREFERENCE = "A preference is the new model's credits less the control's, over all credits. It is not a lift."
@@ -19,6 +19,7 @@ class VerdictKind(StrEnum):
     ONLINE_ONLY = "online_only"
     UNCONFIRMED = "unconfirmed"
     INVALID = "invalid"
+    IN_DOUBT = "in_doubt"
     INCONCLUSIVE = "inconclusive"
     ONLINE_LOSS = "online_loss"
     ONLINE_WIN = "online_win"
@@ -69,14 +70,15 @@ _WORDS = {
         "One model won offline, and the online result is still unclear.",
     ),
     VerdictKind.INVALID: ("✕", "Invalid", "A health check failed, so the online numbers cannot be trusted."),
+    VerdictKind.IN_DOUBT: ("!", "Needs a check", "Something must be looked into before anyone acts on the result."),
     VerdictKind.INCONCLUSIVE: (
         "?",
         "Inconclusive",
         "At least one side is unclear, so the two cannot be compared.",
     ),
-    VerdictKind.ONLINE_LOSS: ("▼", "Online loss", "Users did better with the control. There is no offline result."),
-    VerdictKind.ONLINE_WIN: ("▲", "Online win", "Users did better with a new variant. There is no offline result."),
-    VerdictKind.ONLINE_FLAT: ("=", "Online level", "Users did as well with either. There is no offline result."),
+    VerdictKind.ONLINE_LOSS: ("▼", "Online loss", "Users did better with the control. There is no clear offline result."),
+    VerdictKind.ONLINE_WIN: ("▲", "Online win", "Users did better with a new variant. There is no clear offline result."),
+    VerdictKind.ONLINE_FLAT: ("=", "Online level", "Users did as well with either. There is no clear offline result."),
     VerdictKind.ONLINE_UNCLEAR: (
         "?",
         "Online unclear",
@@ -103,8 +105,14 @@ def kind_of(verdict: Verdict | None) -> VerdictKind:
         return VerdictKind.WAITING
     if not verdict.has_started:
         return VerdictKind.NOT_STARTED
-    if verdict.state is State.INCONCLUSIVE and verdict.pairs[0].offline is None:
-        return _ONLINE_ALONE[verdict.pairs[0].online.outcome]
+    pair = verdict.pairs[0]
+    if verdict.advice is Advice.CHECK and verdict.state in (State.AGREE, State.INCONCLUSIVE):
+        return VerdictKind.IN_DOUBT
+    if verdict.state is State.INCONCLUSIVE:
+        if verdict.advice is Advice.SHIP:
+            return VerdictKind.ONLINE_WIN
+        if pair.offline is None or (len(verdict.pairs) == 1 and pair.online.outcome is not Outcome.UNCLEAR):
+            return _ONLINE_ALONE[pair.online.outcome]
     return VerdictKind.UNCONFIRMED if verdict.offline_win_unconfirmed else VerdictKind(verdict.state)
 
 
@@ -112,8 +120,12 @@ def needs_decision(status: Status, verdict: Verdict | None) -> bool:
     """It has ended with nothing recorded, or running longer would settle nothing or do harm."""
     if status is not Status.RUNNING or verdict is None:
         return status is Status.STOPPED
-    is_settled = verdict.state is not State.INCONCLUSIVE or verdict.pairs[0].online.outcome is not Outcome.UNCLEAR
-    return is_settled or bool(verdict.harmed_guardrails)
+    return is_settled(verdict) or verdict.advice is Advice.CHECK
+
+
+def is_settled(verdict: Verdict) -> bool:
+    is_decided = verdict.state is not State.INCONCLUSIVE or verdict.pairs[0].online.outcome is not Outcome.UNCLEAR
+    return is_decided or bool(verdict.harmed_guardrails)
 
 
 def headline(verdict: Verdict, labels: Mapping[str, str]) -> str:

@@ -14,8 +14,8 @@ from pusula.stats.procedure import ALPHA
 from pusula.stats.sample_ratio import excess_p
 
 _SAY_WHICH = (
-    "Look at the users that the health page lists. If they are bots, amend the experiment with exclude: {bots: true}. "
-    "If a variant's fault makes people look like bots, amend it with exclude: {bots: false}."
+    "Look at the users that the health page lists, and amend the experiment. If they are bots, set exclude.bots to "
+    "true. If a variant's fault makes people look like bots, set it to false."
 )
 
 
@@ -60,5 +60,5 @@ def check_bots(effects: Effects) -> BotFinding:
     both = f"{change.subject(spec.names[0])} is {change.before} without them, and {change.after} with them"
     return BotFinding(
         Seen(f"{said} They fall unevenly, and {both}.", _SAY_WHICH, "alarm", exclude="exclude: {bots: true}"),
-        online_rows(kept.invalidated().every, experiment.roles, spec.names),
+        online_rows(kept.invalidated().every, experiment),
     )

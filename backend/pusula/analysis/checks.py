@@ -7,6 +7,7 @@ from pusula import phrasing
 from pusula.experiments.lifecycle import AcceptedGap
 
 STRAY_SHARE = 0.05
+_WHERE_TO_ACCEPT = "on the health page or with: pusula experiment accept"
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,16 @@ def unless_accepted(alarm: Seen, acceptance: AcceptedGap | None, *, is_covered: 
     if acceptance and is_covered:
         explanation = f"{alarm.explanation} It was accepted as real ({acceptance.reason})."
         return replace(alarm, explanation=explanation, level="warning", can_be_accepted=True)
-    accept = "If the difference is real, accept it on the health page or with: pusula experiment accept"
+    accept = f"If the difference is real, accept it {_WHERE_TO_ACCEPT}"
     return replace(alarm, advice=f"{accept}. {alarm.advice}", level="alarm", can_be_accepted=True)
+
+
+def until_accepted(finding: Seen, acceptance: AcceptedGap | None, when: str, *, is_covered: bool) -> Seen:
+    """As `unless_accepted`, for what leaves the numbers standing. `when` begins the sentence that offers to accept it."""
+    if acceptance and is_covered:
+        return unless_accepted(finding, acceptance, is_covered=True)
+    advice = f"{finding.advice} {when}, accept that {_WHERE_TO_ACCEPT}."
+    return replace(finding, advice=advice, withholds_advice=True, can_be_accepted=True)
 
 
 def share_seen(count: int, of: int, fact: str, advice: str) -> Seen:

@@ -44,7 +44,8 @@ class Effects:
     @property
     def judged(self) -> list[str]:
         """The metrics on which advice rests."""
-        return list(dict.fromkeys([self.online.primary.rules.metric, *self.inputs.experiment.guardrails]))
+        guardrails = self.inputs.experiment.watching(self.online.every).guardrails
+        return list(dict.fromkeys([self.online.primary.rules.metric, *guardrails]))
 
     def within(self, window: Window) -> OnlineSide:
         return measure_online(replace(self.opened, other_window=window), registered_only=True)
@@ -88,7 +89,8 @@ def _guardrail_changes(
 ) -> Iterator[ChangedReading]:
     """One that is not yet known claims nothing, unless the doubt hides a harm."""
     control = inputs.experiment.spec.names[0]
-    for before, after in zip(*(guardrails(each, inputs, trusted=True) for each in (own, other)), strict=True):
+    both = [{name: each[name] for name in own if name in other} for each in (own, other)]
+    for before, after in zip(*(guardrails(each, inputs, trusted=True) for each in both), strict=True):
         is_wrong = before.status != after.status and (before.status != "unknown" or after.status == "harmed")
         # A retention window that touches a day which is left out leaves nobody to compare with.
         if is_wrong and after.effect is not None:

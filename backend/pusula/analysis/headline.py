@@ -40,7 +40,7 @@ def _measure(opened: Opened) -> Headline:
         online = online.invalidated()
     # Checks that were passed over here would wrongly say that their data is missing.
     health = replace(health, checks=[check for check in health.checks if check.status != "not_checked"])
-    rows = online_rows(online.every, inputs.experiment.roles, spec.names)
+    rows = online_rows(online.every, inputs.experiment)
     preference, other_preferences = preferences(rows, online.every)
     return Headline(
         experiment=spec.key,

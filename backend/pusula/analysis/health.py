@@ -8,31 +8,33 @@ from functools import cached_property, partial
 from pusula import phrasing
 from pusula.analysis import metric_checks, surface_checks, user_checks
 from pusula.analysis.bot_check import check_bots
+from pusula.analysis.calendar import OverDays, over_days
 from pusula.analysis.checks import Seen, share_seen
 from pusula.analysis.effects import Effects
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.outlier_check import check_outliers
 from pusula.analysis.result import Health, HealthCheck
 from pusula.analysis.segments import Segmented
 from pusula.analysis.team_checks import TeamChecks
-from pusula.analysis.tracking import check_tracking
+from pusula.analysis.tracking import Tracking, check_tracking
 from pusula.analysis.uneven_tracking import alarm_procedure, uneven_tracking, weighed
 from pusula.engine.bots import bot_ids
-from pusula.stats.moments import NUMERATOR, pool_phases, total
+from pusula.stats.moments import NUMERATOR, pool_phases
 from pusula.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
 from pusula.stats.two_sample import compare_arms
 from pusula.times import DAY, HOUR, date_of, from_micros
 
 _MULTI_VARIANT_ALARM = 0.1
 _MULTI_VARIANT_WARNING = 0.01
-_OUTLIER_VARIANCE = 0.2
-_OUTLIER_USERS = 100
 _FEWEST_EXPECTED = 5
 # With interleaving the other checks do not apply: whatever happens to a user happens to both teams.
 _OF_LANES = ("sample_ratio", "multi_variant_users")
 _OF_ANY_DESIGN = (
+    "changed_over_time",
     "tracking_gap",
     "outlier_users",
+    "empty_lists",
     "likely_bots",
     "exclusions",
     "undated_events",
@@ -57,14 +59,22 @@ class Examination:
     def online(self) -> OnlineSide:
         return self.effects.online
 
+    @cached_property
+    def over_days(self) -> OverDays:
+        return over_days(self.effects, self._tracking.passing_days)
+
+    @cached_property
+    def _tracking(self) -> Tracking:
+        return check_tracking(self.effects)
+
     def health(self) -> Health:
         spec, events, metrics = self.inputs.experiment.spec, self.online.events, self.online.metrics
-        tracking = check_tracking(self.effects)
-        bots = check_bots(self.effects)
+        tracking, bots, outliers = self._tracking, check_bots(self.effects), check_outliers(self.effects)
         checks: dict[str, tuple[str, Callable[[], Seen | str]]] = {
             # It comes first, since leaving people out for bots would also upset the split.
             "likely_bots": ("Likely bots", lambda: bots.seen),
             "sample_ratio": ("Split between variants", self._sample_ratio),
+            "changed_over_time": ("The effect over time", lambda: self.over_days.seen),
             "tracking_gap": ("Tracking on each day", lambda: tracking.seen),
             "sample_ratio_by_day": ("Split on each day", self._sample_ratio_by_day),
             "sample_ratio_by_segment": ("Split in each segment", self._sample_ratio_by_segment),
@@ -74,7 +84,8 @@ class Examination:
             "clicks_without_impression": ("Clicks with no impression", self._clicks_without_impression),
             "events_before_exposure": ("Events before exposure", self._events_before_exposure),
             "repeated_events": ("Events logged twice", partial(metric_checks.repeats, self.effects)),
-            "outlier_users": ("Outlier users", self._outliers),
+            "outlier_users": ("Outlier users", lambda: outliers.seen),
+            "empty_lists": ("Empty lists", partial(metric_checks.empty_lists, self.effects)),
             "exclusions": ("Exclusions", partial(user_checks.exclusions, self.online, spec)),
             "undated_events": ("Events with only a date", partial(user_checks.undated_events, self.online)),
             "missing_numbers": ("Events with no number", partial(metric_checks.numbers, self.effects)),
@@ -111,6 +122,8 @@ class Examination:
             gap_days=list(tracking.gap_days),
             likely_bots=bot_ids(events.tallied.cohort.log, enrolment.bots) if events else [],
             with_bots=bots.with_bots,
+            without_outliers=outliers.without,
+            losing_since=turn.day if (turn := self.over_days.turn) and turn.loses else None,
         )
 
     @cached_property
@@ -276,26 +289,6 @@ class Examination:
             census.tagged,
             "clicks and other events that name a variant came before the user's first exposure, or without one",
             "They do not count. Log the exposure when the variant is first served, or raise allowance_seconds.",
-        )
-
-    def _outliers(self) -> Seen | str:
-        primary = self.online.primary
-        everyone = total([moments for phases in primary.arms.values() for moments in phases])
-        value, share = everyone.ratio(), None
-        if self.online.primary_columns.ranked:
-            return "Applies to a metric that adds users up, and not to a percentile."
-        if value is not None and everyone.nonzero >= _OUTLIER_USERS:
-            share = self.online.tallied.population.largest_variance_share(self.online.primary_columns, value)
-        if share is None:
-            return f"Needs {_OUTLIER_USERS} users with a non-zero {primary.rules.metric} that varies."
-        cap = self.online.metrics[primary.rules.metric].cap
-        remedy = f"lower the metric's cap from {cap:g}" if cap else "define a metric of your own with cap: 99"
-        remedy = "see whether the result holds without them" if self.online.interleaving else remedy
-        return Seen(
-            f"The most extreme user accounts for {phrasing.percent(share)} of the variance in {primary.rules.metric}.",
-            f"One user can sway this result. If it is a bot, exclude it. If not, {remedy}."
-            if share > _OUTLIER_VARIANCE
-            else None,
         )
 
     def _freshness(self) -> Seen | str:

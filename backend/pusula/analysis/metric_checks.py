@@ -1,12 +1,16 @@
 """Health checks on whether the metrics find what they are meant to count."""
 
-from dataclasses import replace
-
+from pusula import phrasing
 from pusula.agreement.sides import leader
-from pusula.analysis.checks import Seen, unless_accepted
+from pusula.analysis.checks import Seen, until_accepted
 from pusula.analysis.effects import Effects
-from pusula.analysis.metric_notes import missing_numbers, why_no_value
+from pusula.analysis.metric_notes import UNSEEN, missing_numbers, why_no_value
+from pusula.analysis.online_side import OnlineSide
+from pusula.engine.facts import Fact
+from pusula.engine.tallies import TalliedEvents, tally_users
 from pusula.errors import suggestion
+from pusula.experiments.metrics import BUILT_IN, EMPTY_RATE
+from pusula.sources.sql import one_row
 from pusula.stats.moments import total
 
 
@@ -19,6 +23,8 @@ def metric_values(effects: Effects) -> Seen | str:
     types = sorted({each.type for each in online.events.census.acted}) if online.events else []
     for name in effects.judged:
         metric = online.metrics[name]
+        if fault := _misfit_term(online, name, types):
+            return fault
         if (lack := why_no_value(name, metric, tallied, arms[name])) is None:
             continue
         event = metric.numerator.event
@@ -32,6 +38,23 @@ def metric_values(effects: Effects) -> Seen | str:
         remedy = "run the test for longer" if is_waiting else "log the events that it needs"
         return Seen(lack, f"Correct the definition of {name}, or {remedy}.{nearest}", withholds_advice=True)
     return Seen("Neither the primary metric nor a guardrail names something that the data lacks.")
+
+
+def _misfit_term(online: OnlineSide, name: str, types: list[str]) -> Seen | None:
+    """Net revenue would be gross if its refunds were misspelt, and more than gross if they were logged below 0."""
+    terms = [each for each in online.metrics[name].tallies if each.sign < 0]
+    if online.events is None or not terms:
+        return None
+    tallied = online.events.tallied
+    for term in terms:
+        if term.event not in types and (nearest := suggestion(term.event or "", types)):
+            said = f'{name} subtracts "{term.event}" events, and there are none.'
+            return Seen(said, f"Correct the definition of {name}.{nearest}", withholds_advice=True)
+        sums = tallied.gatherer.by_user([fact := Fact(term, tallied.scope.of(online.metrics[name]))])
+        if (one_row(tallied.cohort.session, f"SELECT sum({sums[fact]}) FROM {sums.table}")[0] or 0) < 0:
+            said = f'{name} subtracts "{term.event}" events whose amounts are already negative, and so adds them.'
+            return Seen(said, f"Write + in place of - in the definition of {name}.", withholds_advice=True)
+    return None
 
 
 def numbers(effects: Effects) -> Seen | str:
@@ -75,5 +98,22 @@ def _lacking(effects: Effects, name: str, said: str, variant: str | None) -> See
     accepted = effects.inputs.experiment.accepted_gap
     is_covered = accepted is not None and "missing_numbers" in accepted.checks
     finding = Seen(f'{said}. That alone can make {name} look better in "{variant}".', advice)
-    seen = unless_accepted(finding, accepted, is_covered=is_covered)
-    return replace(seen, level="warning", withholds_advice=not is_covered)
+    return until_accepted(finding, accepted, "If the difference is real", is_covered=is_covered)
+
+
+def empty_lists(effects: Effects) -> Seen | str:
+    """A ranker that returns nothing on hard queries leaves only easy ones to be scored, unless its empty lists count."""
+    online, metric = effects.online, BUILT_IN[EMPTY_RATE]
+    if online.events is None or online.events.tallied.is_blind_to(metric) or not online.enrolment.entries:
+        return UNSEEN
+    if EMPTY_RATE in effects.inputs.defined:
+        return f"Your own {EMPTY_RATE} replaces the built-in guardrail. Name it among the guardrails, or rename it."
+    tallied, arms = online.counted_plainly()
+    if EMPTY_RATE not in arms and isinstance(tallied, TalliedEvents):
+        arms = tally_users(tallied.cohort, None, tallied.scope, {EMPTY_RATE: metric}, history=False).arms()
+    rates = {name: rate for name, phases in arms[EMPTY_RATE].items() if (rate := total(phases).ratio()) is not None}
+    if not rates:
+        return UNSEEN
+    where = "the lane of " if online.interleaving else ""
+    shares = phrasing.some(f'{phrasing.percent(rate)} in {where}"{name}"' for name, rate in rates.items())
+    return Seen(f"The share of lists with no item is {shares}." if any(rates.values()) else "No list was empty.")

@@ -13,6 +13,7 @@ from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.sources.sql import Session
 from pusula.stats.moments import Moments, total
 
+UNSEEN = "Empty lists cannot be seen: that needs impressions, and a search or response event for every list."
 _WORTH_TELLING, _UNEVEN, _MOST_TOLD = 0.01, 0.02, 3
 
 
@@ -43,6 +44,8 @@ def why_no_value(
     events = tallied if isinstance(tallied, TalliedEvents) else None
     if events and (missing := missing_property(events.gatherer.properties, metric)):
         return f"{name} has no value: {_why_missing(events.gatherer.properties, *missing)}"
+    if events and events.is_blind_to(metric):
+        return f"{name} has no value. {UNSEEN}"
     everyone = total([moments for arm in arms.values() for moments in arm])
     if metric.closes and not everyone.users:
         window, rest = events.cohort.window if events else None, ", and there are none yet"
@@ -54,6 +57,8 @@ def why_no_value(
         return f"{name} has no value: it counts {place_of(metric, events.scope)}, and finds {finds}."
     if metric.is_of_lists and metric.clauses and everyone.ratio() is None:
         return f"{name} has no value: no list passes. A list has only the values that all its first impressions share."
+    if metric.type == "empty" and everyone.ratio() == 0:
+        return None
     if not everyone.nonzero:
         that = " that pass the filter" if metric.clauses else ""
         wanted = f' Are there "{metric.numerator.event}" events{that}?' if metric.of and events else ""
@@ -133,5 +138,5 @@ def _gaps(events: TalliedEvents, name: str, metric: OnlineMetric, tally: Tally) 
             and not properties.has_attribute(wanted)
         ):
             said = f"{seen.events - seen.having:,} of {phrasing.count(seen.events, _events(tally))} have no {wanted}."
-            is_top = metric.type not in ("mrr", "ndcg", "percentile") and tally.event == metric.numerator.event
+            is_top = not (metric.is_of_lists or metric.percentile) and tally.event == metric.numerator.event
             yield said + (f" They count for no {wanted}, which can make a value too low, or 0." if is_top else "")

@@ -14,14 +14,16 @@ from pusula.analysis.online_data import (
     from_outcomes,
 )
 from pusula.analysis.opening import Opened
+from pusula.analysis.ramps import what_moves_left_out
 from pusula.analysis.result import Counted, Row
 from pusula.analysis.rows import family_rows
 from pusula.engine.cohort import Enrolment
 from pusula.engine.population import Arms, Columns
 from pusula.engine.tallies import Tallied
 from pusula.experiments.credit import credited
-from pusula.experiments.metrics import OnlineMetric, find_metric
+from pusula.experiments.metrics import BUILT_IN, EMPTY_RATE, OnlineMetric, find_metric
 from pusula.experiments.spec import ExperimentSpec
+from pusula.stats.moments import total
 from pusula.stats.multiplicity import holm
 from pusula.stats.procedure import Procedure
 
@@ -67,6 +69,8 @@ class OnlineSide:
         counted = what_was_counted(self.events, spec, self.metrics) if self.events else FROM_OUTCOMES
         if self.interleaving:
             counted = replace(counted, summary=what_was_credited(self.interleaving, self.metrics))
+        if self.events and (moves := what_moves_left_out(self.events.tallied.cohort)):
+            counted = replace(counted, summary=f"{counted.summary} {moves}")
         return with_exclusions(
             counted, spec, self.enrolment, self.events.census.on_excluded_days if self.events else None
         )
@@ -115,6 +119,8 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
     spec, metrics = inputs.experiment.spec, inputs.metrics()
     registered_only = registered_only or spec.is_interleaved
     standard = {name: find_metric(name, inputs.defined) for name in _STANDARD if not registered_only}
+    watches_lists = _watches_lists(opened) and EMPTY_RATE not in metrics
+    metrics |= {EMPTY_RATE: BUILT_IN[EMPTY_RATE]} if watches_lists else {}
     data: OnlineData
     if inputs.outcomes:
         data = from_outcomes(opened, inputs.outcomes, metrics, standard)
@@ -122,6 +128,8 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
         data = from_events(spec, *opened.users, metrics, standard)
         data = from_interleaving(data, metrics) if spec.is_interleaved else data
     arms = data.tallied.arms()
+    if watches_lists and all(total(phases).ratio() is None for phases in arms[EMPTY_RATE].values()):
+        del metrics[EMPTY_RATE]
     is_unknown = isinstance(data, FromEvents) and data.tallied.scope.is_unknown and not spec.is_interleaved
     evidence = {
         name: (PreferenceEvidence if spec.is_interleaved else OnlineEvidence)(
@@ -133,6 +141,7 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
                 spec.online.expected_lift,
                 credited(metric) if spec.is_interleaved else None,
                 is_diluted=is_unknown and metric.follows_the_experiment,
+                has_absolute_margin=metric.type == "empty",
             ),
             arms[name],
             cuped=spec.cuped,
@@ -144,6 +153,14 @@ def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSi
     every = {name: each for name, each in evidence.items() if name in metrics or any(each.values().values())}
     online = OnlineSide(data, metrics, every)
     return online if spec.surface or spec.is_interleaved else _with_surfaces(online)
+
+
+def _watches_lists(opened: Opened) -> bool:
+    """Whether `empty_rate` can be a guardrail by default."""
+    inputs = opened.inputs
+    if opened.users is None or inputs.experiment.spec.is_interleaved or EMPTY_RATE in inputs.defined:
+        return False
+    return opened.users[0].log.empty_lists is not None
 
 
 def _with_surfaces(online: OnlineSide) -> OnlineSide:

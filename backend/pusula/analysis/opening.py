@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from pusula.analysis import expired
 from pusula.analysis.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
+from pusula.analysis.ramps import enrol_across_phases
 from pusula.analysis.result import Provenance
 from pusula.engine.census import Census, counted_cohort
-from pusula.engine.cohort import Cohort, enrol
+from pusula.engine.cohort import Cohort
 from pusula.engine.digest import Contents, read_contents
 from pusula.engine.log import Log, open_log
 from pusula.engine.past import Past, read_past
@@ -44,6 +45,8 @@ class Opened:
     notes: list[str]
     # To see what a result would be if it left out other users or days than the experiment does.
     other_window: Window | None = None
+    # For a question about only the time from then on.
+    since: int | None = None
 
     @property
     def window(self) -> Window:
@@ -52,8 +55,12 @@ class Opened:
     @cached_property
     def users(self) -> tuple[Cohort, Census] | None:
         """Who is in the experiment, and what events they have."""
-        admit = enrol_in_lanes if self.inputs.experiment.spec.is_interleaved else enrol
-        return counted_cohort(admit(self.log, self.window)) if self.log else None
+        experiment = self.inputs.experiment
+        if self.log is None:
+            return None
+        if experiment.spec.is_interleaved:
+            return counted_cohort(enrol_in_lanes(self.log, self.window))
+        return counted_cohort(enrol_across_phases(self.log, self.window, experiment.phases, self.since))
 
     @cached_property
     def asked(self) -> Asked | None:

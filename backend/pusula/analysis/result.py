@@ -114,6 +114,10 @@ class Health:
     likely_bots: list[str] = field(default_factory=list)
     # The result with them counted, where that decides it and nobody has said which holds.
     with_bots: list[Row] = field(default_factory=list)
+    # The metric that a few users decide, without them.
+    without_outliers: list[Row] = field(default_factory=list)
+    # The day on which a treatment's effect turned into a loss.
+    losing_since: date | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +142,26 @@ class AgePoint(Point):
     """Only the 24 hours that begin this many days after each user's first exposure."""
 
     days_since_exposure: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Period(Effect):
+    """One variant against the control on the primary metric, on some UTC days alone."""
+
+    variant: str
+    first_day: date
+    last_day: date
+    # The one that served most of the variant's lists on those days.
+    model: str | None
+    hold: Hold | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseRow(Row):
+    """The users who entered while one set of weights held."""
+
+    start: datetime
+    in_verdict: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -314,6 +338,11 @@ class Analysis:
     next_step: str | None = None
     # Where several surfaces count and the experiment names none.
     by_surface: list[SurfaceRow] = field(default_factory=list)
+    on_each_day: list[Period] = field(default_factory=list)
+    # Where a treatment was served by several builds of its model.
+    by_model: list[Period] = field(default_factory=list)
+    # Where the weights changed.
+    by_phase: list[PhaseRow] = field(default_factory=list)
 
     @property
     def users(self) -> int:

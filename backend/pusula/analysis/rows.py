@@ -8,6 +8,7 @@ from pusula.agreement.sides import Evidence, Hold, OnlineEvidence, decide
 from pusula.analysis.inputs import Inputs
 from pusula.analysis.result import Arm, Preference, Row
 from pusula.engine.cohort import Enrolment
+from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.spec import ExperimentSpec, Role
 from pusula.stats.moments import DENOMINATOR, total
 from pusula.stats.multiplicity import Correction, adjusted, benjamini_hochberg, holm
@@ -33,9 +34,8 @@ def metric_rows(evidence: Evidence, variants: Sequence[str], role: Role = "prima
     return family_rows({None: evidence}, variants, holm, role)[None]
 
 
-def online_rows(
-    evidence: Mapping[str, OnlineEvidence], roles: Mapping[str, Role], variants: Sequence[str]
-) -> list[Row]:
+def online_rows(evidence: Mapping[str, OnlineEvidence], experiment: Experiment) -> list[Row]:
+    roles, variants = experiment.watching(evidence).roles, experiment.spec.names
     secondary = {name: evidence[name] for name, role in roles.items() if role == "secondary"}
     rows = family_rows(secondary, variants, benjamini_hochberg, "secondary")
     return [
@@ -83,6 +83,6 @@ def guardrails(evidence: Mapping[str, OnlineEvidence], inputs: Inputs, *, truste
     procedure = Procedure(spec.alpha, spec.sequential_users) if inputs.is_running else inputs.procedure
     return [
         each
-        for name, margin in inputs.experiment.guardrails.items()
+        for name, margin in inputs.experiment.watching(evidence).guardrails.items()
         for each in judge_guardrail(evidence[name].tested_by(procedure), margin, trusted=trusted)
     ]

@@ -12,10 +12,12 @@ from pusula.agreement.examples import find_examples
 from pusula.agreement.grid import agreement_grid
 from pusula.agreement.pairs import State
 from pusula.agreement.verdict import judge
+from pusula.analysis.advice import with_advice
 from pusula.analysis.case import GroupsCase
 from pusula.analysis.effects import Effects
 from pusula.analysis.forecasts import record_forecast
 from pusula.analysis.health import Examination, invalidating_fault
+from pusula.analysis.impact import impacts
 from pusula.analysis.inputs import Inputs, read_inputs
 from pusula.analysis.item_spread import item_spread
 from pusula.analysis.offline_case import OfflineCase
@@ -23,6 +25,7 @@ from pusula.analysis.offline_side import OfflineSide, measure_offline
 from pusula.analysis.online_side import measure_online
 from pusula.analysis.opening import Opened, with_experiment
 from pusula.analysis.outlook import look_ahead, next_step
+from pusula.analysis.phases import phase_rows
 from pusula.analysis.query_kind import read_queries, weighted_as_registered
 from pusula.analysis.recount import recount_note
 from pusula.analysis.result import ANALYSIS, Analysis, SurfaceRow
@@ -166,10 +169,12 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
             query_notes = [*queries.notes, *query_notes]
     attributes = Attributes(online.data, queries.asked if queries and queries.are_users else None)
     segmented = measure_segments(attributes, inputs, online, offline)
-    health = Examination(Effects(opened, online, offline.evidence if offline else None), segmented).health()
+    effects = Effects(opened, online, offline.evidence if offline else None)
+    examination = Examination(effects, segmented)
+    health, over_days = examination.health(), examination.over_days
     if fault := invalidating_fault(health):
         online = online.invalidated()
-    rows = online_rows(online.every, inputs.experiment.roles, spec.names)
+    rows = online_rows(online.every, inputs.experiment)
     verdict = judge(
         spec.labels,
         offline.evidence if offline else None,
@@ -181,7 +186,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
     first, invalid = verdict.pairs[0], verdict.state is State.INVALID
     known, items = (opened, attributes, online.events, offline, first, queries), stored_items(workspace, inputs.items)
     builder = OfflineCase(*known) if spec.is_interleaved else GroupsCase(*known, online, items)
-    case = builder.case()
+    case = replace(builder.case(), turn=over_days.turn)
     causes = aside.submit(diagnose, case, invalid=invalid)
     series, by_position = over_time(online), position_rates(online, spec.alpha)
     spread = item_spread(spec.names, None if online.interleaving else online.events, offline)
@@ -194,7 +199,10 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         observation = (
             None if invalid or inputs.is_running or spec.is_interleaved else observe(inputs, offline, online, first)
         )
-    return Analysis(
+    if observation and any(cause.code == "leakage" and cause.status == "found" for cause in causes.result()):
+        # Its offline lift says nothing of what an honest one predicts.
+        observation = replace(observation, offline={})
+    analysis = Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
         computed_at=opened.now,
@@ -224,7 +232,7 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
             *segmented.notes,
             *query_notes,
         ],
-        provenance=opened.provenance(),
+        provenance=replace(opened.provenance(), metrics=online.metrics),
         surfaces=online.surfaces,
         counted=online.counted(spec),
         item_spread=spread,
@@ -235,7 +243,11 @@ def _compute(opened: Opened, scoring: Future[OfflineSide | None], aside: Executo
         by_surface=[
             SurfaceRow(**vars(row), surface=name) for name, each in online.surface_rows().items() for row in each
         ],
+        on_each_day=over_days.days,
+        by_model=over_days.builds,
+        by_phase=phase_rows(replace(effects, online=online)),
     )
+    return with_advice(analysis, impacts(inputs, online))
 
 
 def _notes(inputs: Inputs) -> list[str]:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from pusula.agreement.verdict import Verdict
 from pusula.agreement.wording import VerdictKind, kind_of, needs_decision
 from pusula.analysis import expired
+from pusula.analysis.advice import with_advice
 from pusula.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
 from pusula.analysis.track_record import TRACK_RECORD, TrackRecord
 from pusula.experiments.lifecycle import Decision, Experiment, Status
@@ -143,7 +144,11 @@ def analysis_errors(connection: sa.Connection) -> dict[str, str]:
 
 def find_analysis(connection: sa.Connection, key: str) -> Analysis | None:
     document = results.current_analysis(connection, experiments.get(connection, key).spec.key)
-    return None if document is None else ANALYSIS.validate_python(document)
+    if document is None:
+        return None
+    analysis = ANALYSIS.validate_python(document)
+    # A result that has outlived its events is never computed again.
+    return analysis if analysis.verdict.advice else with_advice(analysis, {})
 
 
 def find_track_record(connection: sa.Connection) -> TrackRecord | None:

@@ -72,7 +72,7 @@ def actions_without_surface(events: FromEvents | None, metrics: Mapping[str, Onl
         acted = [
             each
             for each in events.census.acted
-            if each.type == ("click" if metric.is_of_lists else metric.numerator.event)
+            if each.type == metric.action
         ]
         unplaced, every = sum(each.events for each in acted if each.surface is None), sum(each.events for each in acted)
         if every and (worst is None or unplaced / every > worst[0]):

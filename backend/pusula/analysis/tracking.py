@@ -6,7 +6,7 @@ from datetime import date
 from statistics import median
 
 from pusula import phrasing
-from pusula.analysis.checks import Seen, unless_accepted
+from pusula.analysis.checks import Seen, unless_accepted, until_accepted
 from pusula.analysis.effects import Effects
 from pusula.analysis.gap_effects import without_days
 from pusula.analysis.online_data import FromEvents, FromInterleaving
@@ -28,6 +28,8 @@ class Tracking:
     seen: Seen | str
     rates: Sequence[DailyRate] = ()
     gap_days: Sequence[date] = ()
+    # Those of them with usual days on both sides.
+    passing_days: Sequence[date] = ()
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,10 @@ def check_tracking(effects: Effects) -> Tracking:
         for (day, arm), cell in sorted(rate.cells.items())
     ]
     if days := sorted({gap.day for each in found.values() for gap in each}):
-        return Tracking(_judged(effects, watched, found, days), rates, list(map(date_of, days)))
+        to_the_end, from_the_start = _open_ended(watched, found)
+        passing = [date_of(day) for day in days if day not in {*to_the_end, *from_the_start}]
+        seen = _judged(effects, watched, found, to_the_end, from_the_start)
+        return Tracking(seen, rates, list(map(date_of, days)), passing)
     checked = [name for name, each in searches.items() if each.tested and name != _ACTIVE]
     if not checked:
         return Tracking(f"Needs {gaps.FEWEST_DAYS} days with enough events in each variant.", rates)
@@ -130,23 +135,55 @@ def _silent_days(active: Mapping[tuple[int, int], Cell]) -> list[Gap]:
     return [Gap(day, None, cell.rate, usual / cell.d, 0) for day, cell in silent if usual >= _FEWEST_FOR_SILENCE]
 
 
-def _judged(effects: Effects, watched: Mapping[str, _Rate], found: Mapping[str, list[Gap]], days: list[int]) -> Seen:
+def _open_ended(watched: Mapping[str, _Rate], found: Mapping[str, list[Gap]]) -> tuple[set[int], set[int]]:
+    """The days of the gaps that last to the end, and of the long ones that were there from the start.
+
+    Either may be a change in the variant itself.
+    """
+    to_the_end: set[int] = set()
+    from_the_start: set[int] = set()
+    for name, own in found.items():
+        cells = watched[name].cells
+        to_the_end |= {gap.day for gap in gaps.lasting(own, cells)}
+        early = {gap.day for gap in gaps.lasting(own, cells, backwards=True)}
+        if early and max(early) - min(day for day, _ in cells) + 1 >= gaps.FEWEST_DAYS:
+            from_the_start |= early
+    return to_the_end, from_the_start
+
+
+def _judged(
+    effects: Effects,
+    watched: Mapping[str, _Rate],
+    found: Mapping[str, list[Gap]],
+    to_the_end: set[int],
+    from_the_start: set[int],
+) -> Seen:
     experiment = effects.inputs.experiment
     present = experiment.spec.exclude or Exclusion()
     listed = sorted(((gap.day, name, gap) for name, each in found.items() for gap in each), key=lambda each: each[:2])
     told = [_told(name, gap, watched[name].variants) for _, name, gap in listed[:_MOST_TOLD]]
     told += [f"There are {len(listed) - _MOST_TOLD:,} more such gaps."] if len(listed) > _MOST_TOLD else []
+    days = sorted({day for day, _, _ in listed})
     effect, decides = without_days(effects, days)
-    # Reports carry this advice, and so it names no user.
-    paste = exclusion_line(Exclusion(dates=[*map(date_of, days), *present.dates], bots=present.bots))
-    keeping = ", keeping its exclude.users" if present.filters else ""
-    advice = f"If tracking was broken, amend the experiment to leave those days out{keeping}: {paste}"
-    seen = Seen(" ".join([*told, effect]), advice, exclude=paste)
-    in_one = {date_of(gap.day) for _, _, gap in listed if gap.arm is not None}
+    advice, paste = [], None
+    if over := [date_of(day) for day in days if day not in to_the_end]:
+        # Reports carry this advice, and so it names no user.
+        paste = exclusion_line(Exclusion(dates=[*over, *present.dates], bots=present.bots))
+        keeping = ", keeping its exclude.users" if present.filters else ""
+        dates = phrasing.some(map(str, over))
+        advice.append(f"If tracking was broken, amend the experiment to leave out {dates}{keeping}.")
+    if to_the_end:
+        effect = f"The gap from {date_of(min(to_the_end))} lasts to the end of the data."
+        advice.append("The variant itself may still be failing, so keep the last days in. Find the cause, and fix it.")
+    seen = Seen(" ".join([*told, effect]), " ".join(advice), exclude=paste)
+    in_one = {gap.day for _, _, gap in listed if gap.arm is not None}
     if not (decides and in_one):
         return seen
     accepted = experiment.accepted_gap
-    return unless_accepted(seen, accepted, is_covered=accepted is not None and in_one <= set(accepted.days))
+    is_covered = accepted is not None and set(map(date_of, in_one)) <= set(accepted.days)
+    if in_one <= to_the_end | from_the_start:
+        return until_accepted(seen, accepted, "If the difference is real", is_covered=is_covered)
+    return unless_accepted(seen, accepted, is_covered=is_covered)
 
 
 def _told(name: str, gap: Gap, variants: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pusula.engine.cohort import Cohort
 from pusula.engine.showings import positions_in
+from pusula.engine.window import ENROLS
 from pusula.sources.sql import digest_of
 
 _MOST_AT_MIDNIGHT = 0.1
@@ -86,7 +87,7 @@ def take_census(cohort: Cohort) -> Census:
         ["arm", "surface", named, "query_id IS NOT NULL", "model", "block", "slots"],
         "sum(copies), sum(events)",
     )
-    is_tagged = f"{named} AND variant IS NOT NULL AND type <> 'exposure'"
+    is_tagged = f"{named} AND variant IS NOT NULL AND NOT {ENROLS}"
     others = grouped(
         log.others,
         ["type", "surface", "names_surface", "item_id IS NOT NULL", "impression IS NOT NULL", "position IS NOT NULL"],

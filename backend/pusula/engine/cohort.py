@@ -8,7 +8,7 @@ from functools import cached_property
 from pusula.engine.bots import Bots, find_bots, user_totals
 from pusula.engine.log import Log
 from pusula.engine.properties import UserProperties, users_matching
-from pusula.engine.window import HISTORY, Window
+from pusula.engine.window import Window
 from pusula.sources.sql import Session, day_of, drop, one_row, table, text, texts, view
 from pusula.times import DAY
 
@@ -52,6 +52,8 @@ class Cohort:
     named: str
     # By type, the events with only a date that were moved to their user's first exposure.
     undated: Counter[str] = field(default_factory=Counter)
+    # The share of the events that do not count because new weights moved users.
+    lost_to_moves: float = 0
 
     @cached_property
     def properties(self) -> UserProperties:
@@ -81,7 +83,7 @@ class Cohort:
         """SQL for an event, beside its user's columns, that counts in the experiment; or else as its history."""
         window = self.window
         since = f"{window.during} AND timestamp >= {window.start - window.allowance}"
-        since = f"timestamp >= t0 - {window.allowance + HISTORY}" if history else since
+        since = window.with_history if history else since
         return f"{since} AND timestamp < {self.horizon} AND {window.in_period}"
 
     def of_users(self, rows: str, *, history: bool = False, any_day: bool = False) -> str:
@@ -92,6 +94,24 @@ class Cohort:
     def counting(self, rows: str, *, history: bool = False) -> str:
         """As `of_users`, for rows that have their user's columns already."""
         return f"(SELECT * FROM {rows} WHERE {self.counts(history=history)} AND {self.window.on_counted_day})"
+
+    def since(self, time: int) -> "Cohort":
+        """For the events from then on. The users of a phase whose count had ended by then are no longer in it."""
+        cohort = replace(self, window=replace(self.window, counted_from=time))
+        if not (over := [phase for phase, horizon in enumerate(self.enrolment.horizons) if horizon <= time]):
+            return cohort
+        arm = f"CASE WHEN phase NOT IN ({', '.join(map(str, over))}) THEN arm END"
+        named = view(self.session, "named", f"SELECT number, user_key, {arm} AS arm, phase, t0 FROM {self.named}")
+        entries = Counter({at: users for at, users in self.enrolment.entries.items() if at[0] not in over})
+        return replace(cohort, named=named, enrolment=replace(self.enrolment, entries=entries))
+
+    def events_by_phase(self) -> Counter[int]:
+        """Those that count, by the phase in which their users entered."""
+        rows = " UNION ALL ".join(
+            f"SELECT phase, {events} AS events FROM {self.of_users(each)}"
+            for each, events in ((self.log.showings, "events"), (self.log.others, "1"))
+        )
+        return Counter(dict(self.session.sql(f"SELECT phase, sum(events) FROM ({rows}) GROUP BY 1").fetchall()))
 
     def with_own_rows(self) -> "Cohort":
         """Where it has few of the log's users, their summaries are set apart, so that later passes read only those."""
@@ -145,7 +165,7 @@ def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") 
         named, arm, has_variant = window.is_named, arm_of(window.variants), "variant IS NOT NULL"
     sightings = " UNION ALL ".join(
         f"SELECT user_key, timestamp, variant, {has_variant} AND {enrols} AS enrols, "
-        f"CASE WHEN {enrols} THEN {arm} END AS arm FROM {rows} WHERE {named}"
+        f"CASE WHEN {enrols} THEN {arm} END AS arm FROM {rows} WHERE {named} AND timestamp < {window.end}"
         for rows, enrols in ((log.showings, shown), (log.others, f"{exposed} AND {window.enrols}"))
     )
     first_seen = f"""

@@ -20,8 +20,8 @@ def daily_ratios(metrics: Iterable[OnlineMetric], scope: Scope, *, has_impressio
 
     ratios = {"impressions per active user": Ratio(count("impression", scope))} if has_impressions else {}
     for metric in metrics:
-        own, parts = scope.of(metric), (metric.numerator, metric.denominator)
-        for event in ["click"] if metric.is_of_lists else [each.event for each in parts if each and each.event]:
+        own = scope.of(metric)
+        for event in dict.fromkeys(filter(None, [metric.action, *(each.event for each in metric.tallies)])):
             ratio = Ratio(
                 count(event, own), count("impression", replace(own, unplaced=True)) if has_impressions else None
             )

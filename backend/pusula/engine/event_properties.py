@@ -12,6 +12,7 @@ from pusula.engine.cohort import Cohort
 from pusula.engine.properties import NEW_USER, custom, holds, names_in, number_in
 from pusula.engine.scope import Scope
 from pusula.engine.showings import page_of
+from pusula.engine.window import ENROLS
 from pusula.experiments.filters import Clause
 from pusula.experiments.metrics import Tally
 from pusula.sources.sql import key_of, one_row, shared_by_all, table, texts
@@ -61,7 +62,7 @@ class EventProperties:
         for tally in tallies:
             self._numeric |= {each.name for each in tally.clauses if (each.min, each.max) != (None, None)}
             for name in tally.properties:
-                self._subjects.setdefault(name, set()).add(tally.subject)
+                self._subjects.setdefault(name, set()).update(tally.described_by)
         self._places = {name: place for place, name in enumerate(self._subjects)}
         self.of_users = cache(self._of_users)
 
@@ -81,11 +82,26 @@ class EventProperties:
         return f"(SELECT *{cells} FROM {cohort.counting(source, history=history)} {joins})"
 
     def lists(self, lists: str, cohort: Cohort, *, history: bool = False) -> str:
-        """The same for a table of lists. Each has what the impressions that opened it share."""
-        opening = key_of("number", "timestamp", "surface")
+        """The same for a table of lists. Each has what the impressions that opened it share.
+
+        An empty list has the values of the event that stands for it.
+        """
+        opening, is_empty = key_of("number", "timestamp", "surface"), key_of("number", "timestamp")
         shared = ", ".join(f"{shared_by_all(f'text_{n}')} AS text_{n}" for n in self._places.values())
         shown = f"SELECT {opening} AS opening, {shared} FROM {self.rows('showings', cohort, history=True)} GROUP BY 1"
-        own = f"SELECT *, {opening} AS opening FROM {cohort.of_users(lists, history=history)}"
+        if cohort.log.empty_lists:
+            logged = ", ".join(f"min(text_{n})" for n in self._places.values())
+            shown += f"""
+                UNION ALL SELECT {is_empty}, {logged} FROM {self.rows("others", cohort, history=True)}
+                WHERE {ENROLS} GROUP BY 1
+            """
+        own = f"""
+            SELECT *, CASE WHEN empty_lists = 1 THEN {is_empty} ELSE {opening} END AS opening
+            FROM {cohort.of_users(lists, history=history)}
+        """
+        if "surface" in self._places:
+            cell = self.text("surface")
+            return f"(SELECT * EXCLUDE ({cell}), surface AS {cell} FROM ({own}) LEFT JOIN ({shown}) USING (opening))"
         return f"(SELECT * FROM ({own}) LEFT JOIN ({shown}) USING (opening))"
 
     def text(self, name: str) -> str:

@@ -33,7 +33,7 @@ class Fact:
 
     @property
     def is_count(self) -> bool:
-        return self.tally.measure in ("count", "any", "lists", "activity")
+        return self.tally.measure in ("count", "any", "activity", "lists", "ranked_lists", "empty_lists")
 
 
 # Every event of a user, exposures too.
@@ -102,8 +102,8 @@ class Gatherer:
     def commonest(self, facts: Iterable[Fact], name: str, most: int) -> list[str]:
         """The values of a property that most of the events behind the `facts` have."""
         value, parts = self.properties.text(name), []
-        for fact in facts:
-            counted = replace(fact, tally=replace(fact.tally, event=fact.tally.subject, measure="count", amount=None))
+        for fact, kind in ((fact, kind) for fact in facts for each in fact.tally.parts for kind in each.described_by):
+            counted = replace(fact, tally=replace(fact.tally, event=kind, measure="count", amount=None, terms=()))
             parts += [
                 f"SELECT {value} AS value, events FROM {self.properties.rows(rows, self.cohort)} WHERE {found[0]}"
                 for rows in _EVENT_ROWS
@@ -137,7 +137,7 @@ class Gatherer:
             adds = {column: f"{flags[condition]} * {amount}" for column, (condition, amount) in wanted.items()}
             # A filter may leave few rows that add to anything.
             shared = set.intersection(*(set(fact.tally.clauses) for fact in columns if columns[fact] in wanted))
-            subjects = {fact.tally.subject for fact in columns if columns[fact] in wanted}
+            subjects = {each.subject for fact in columns if columns[fact] in wanted for each in fact.tally.parts}
             needed = (each for each in shared if not any(self.properties.lacks(each.name, kind) for kind in subjects))
             kept = self.properties.condition(sorted(needed, key=repr), next(iter(subjects)))
             parts.append(Amounts(f"(SELECT *, {flagged} FROM {source} WHERE {kept})", adds))
@@ -146,6 +146,8 @@ class Gatherer:
     def _amount(self, fact: Fact, rows: _Rows) -> tuple[str, str] | None:
         """SQL for whether one of the rows adds to a fact, and for how much. None if no such row can."""
         tally, during = fact.tally, self.cohort.window.during
+        if tally.terms:
+            return self._net_amount(fact, rows)
         conditions = [f"NOT {during}" if fact.earlier else during, fact.scope.condition, fact.where]
         if (rows == "lists") != (tally.measure in LIST_MEASURES):
             return None
@@ -155,7 +157,9 @@ class Gatherer:
             conditions.append(f"type = {text(tally.event)}" if tally.event else "type <> 'exposure'")
         conditions += [f"timestamp >= t0 + {tally.opens}"] if tally.opens else []
         conditions += [f"timestamp < t0 + {tally.closes}"] if tally.closes else []
-        amount = ("events" if rows == "showings" else "1") if fact.is_count else f"coalesce({tally.measure}, 0)"
+        amount = f"coalesce({tally.measure}, 0)"
+        if fact.is_count and rows != "lists":
+            amount = "events" if rows == "showings" else "1"
         conditions += [self.properties.condition(tally.clauses, tally.subject)] if tally.clauses else []
         conditions += [f"{self.properties.number(name)} IS NOT NULL" for name in tally.needed]
         if tally.amount:
@@ -164,3 +168,10 @@ class Gatherer:
             at = f"CAST(coalesce(position, 0) = {fact.position} AS INT)"
             amount = shown_at(fact.position) if rows == "showings" else at
         return " AND ".join(each for each in conditions if each != "true"), amount
+
+    def _net_amount(self, fact: Fact, rows: _Rows) -> tuple[str, str] | None:
+        terms = ((each.sign, self._amount(replace(fact, tally=each), rows)) for each in fact.tally.parts)
+        if not (found := [(sign, *each) for sign, each in terms if each]):
+            return None
+        amounts = (f"CASE WHEN {condition} THEN {sign} * {amount} ELSE 0 END" for sign, condition, amount in found)
+        return f"({' OR '.join(f'({condition})' for _, condition, _ in found)})", f"({' + '.join(amounts)})"

@@ -42,7 +42,7 @@ def faults_of(tallied: TalliedEvents, census: Census, metric: OnlineMetric) -> I
     for quantity, tally in ((NUMERATOR, metric.numerator), (DENOMINATOR, metric.denominator)):
         if tally is None or (metric.is_of_lists and quantity == DENOMINATOR):
             continue
-        event = "click" if metric.is_of_lists else tally.event
+        event = metric.action if quantity == NUMERATOR else tally.event
         if event is None:
             continue
         if event != "impression":

@@ -1,16 +1,16 @@
 """Whole lists. A request that continues another's positions is a further page of the same list."""
 
 from pusula.engine.cohort import Cohort
-from pusula.sources.sql import drop, key_of, table
+from pusula.sources.sql import drop, key_of, one_row, table
 from pusula.times import HOUR
 
 _LONGEST_PAUSE = HOUR // 2
-_IN_TURN = "(PARTITION BY user_key, surface, query_id ORDER BY opened, top, page ROWS UNBOUNDED PRECEDING)"
+_IN_TURN = "(PARTITION BY user_key, surface, query_id, top IS NULL ORDER BY opened, top, page ROWS UNBOUNDED PRECEDING)"
 _PREVIOUS = _IN_TURN.replace(" ROWS UNBOUNDED PRECEDING", "")
 
 
 def score_lists(cohort: Cohort) -> str:
-    """A table of user_key, timestamp, surface, pages, reciprocal_rank and ndcg, with a row for each list.
+    """A table with a row for each list: its user_key, timestamp and surface, and each of the LIST_MEASURES.
 
     A list's time is that of its first impression. In its nDCG, each clicked position gains 1.
     """
@@ -23,22 +23,23 @@ def score_lists(cohort: Cohort) -> str:
 
     continues = f"top > lag(bottom) OVER {_PREVIOUS} AND opened <= lag(closed) OVER {_PREVIOUS} + {_LONGEST_PAUSE}"
     numbered = f"""
-        SELECT user_key, surface, query_id, page, opened, sum(opens) OVER {_IN_TURN} AS turn FROM (
+        SELECT user_key, surface, query_id, page, opened, top, sum(opens) OVER {_IN_TURN} AS turn FROM (
             SELECT *, CASE WHEN {continues} THEN 0 ELSE 1 END AS opens FROM (
                 SELECT user_key, surface, page, min(query_id) AS query_id, min(timestamp) AS opened,
                        max(timestamp) AS closed, min(first_position) AS top, max(last_position) AS bottom
-                FROM {counted(log.showings)} WHERE first_position IS NOT NULL GROUP BY 1, 2, 3
+                FROM {counted(log.showings)} GROUP BY 1, 2, 3
             )
         )
     """
     pages = table(
-        session, "pages", f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'turn')} AS list FROM ({numbered})"
+        session, "pages", f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'top IS NULL', 'turn')} AS list FROM ({numbered})"
     )
     query = f"""
-        SELECT user_key, timestamp, surface, pages, coalesce(reciprocal_rank, 0) AS reciprocal_rank,
-               coalesce(ndcg, 0) AS ndcg
+        SELECT user_key, timestamp, surface, 1 AS lists, ranked_lists, 0 AS empty_lists,
+               coalesce(reciprocal_rank, 0) AS reciprocal_rank, coalesce(ndcg, 0) AS ndcg
         FROM (
-            SELECT list, user_key, surface, min(opened) AS timestamp, count(*) AS pages FROM {pages} GROUP BY 1, 2, 3
+            SELECT list, user_key, surface, min(opened) AS timestamp, CAST(count(top) > 0 AS INT) AS ranked_lists
+            FROM {pages} GROUP BY 1, 2, 3
         ) LEFT JOIN (
             SELECT list, 1 / min(position) AS reciprocal_rank,
                    sum(1 / log2(position + 1)) / sum(1 / log2(best_position + 1)) AS ndcg
@@ -46,11 +47,16 @@ def score_lists(cohort: Cohort) -> str:
                 SELECT *, row_number() OVER (PARTITION BY list ORDER BY position) AS best_position FROM (
                     SELECT DISTINCT list, c.position FROM {counted(log.others)} c JOIN {pages} p
                       ON p.user_key = c.user_key AND p.page = c.page AND coalesce(p.surface = c.surface, true)
-                    WHERE type = 'click' AND c.position IS NOT NULL
+                    WHERE type = 'click' AND c.position IS NOT NULL AND top IS NOT NULL
                 )
             ) GROUP BY 1
         ) USING (list)
     """
+    if log.empty_lists:
+        # Where no list has positions, a score of 0 for the empty ones would be the only score.
+        (is_ranked,) = one_row(session, f"SELECT CAST(count(top) > 0 AS INT) FROM {pages}")
+        empty = counted(log.empty_lists.table)
+        query += f"UNION ALL SELECT user_key, timestamp, surface, 1, {is_ranked}, 1, 0, 0 FROM {empty}"
     lists = table(session, "lists", query)
     drop(session, pages)
     return lists

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pusula.engine.clocks import with_requests_tied
+from pusula.engine.empty_lists import EmptyLists, find_empty_lists
 from pusula.engine.summaries import summarise
 from pusula.sources.aliases import by_owner
 from pusula.sources.snapshot import Snapshot
@@ -36,6 +37,10 @@ class Log:
             return []
         query = f"SELECT DISTINCT attribute FROM {self.attributes} ORDER BY 1"
         return [name for (name,) in self.session.sql(query).fetchall()]
+
+    @cached_property
+    def empty_lists(self) -> EmptyLists | None:
+        return find_empty_lists(self.session, self.showings, self.others)
 
     def events(self, part: Part, start: int = EARLIEST, end: int | None = None) -> str:
         """Single events, from any time. Reading them costs far more than reading the summaries."""

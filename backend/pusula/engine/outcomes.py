@@ -118,7 +118,10 @@ def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
         hint = suggestion(tally.event or "", places)
         raise InputError(f'The metric "{name}" needs a column "{tally.event}".{hint} {known}')
 
-    top, bottom = column(metric.numerator), column(metric.denominator) if metric.denominator else None
+    def total(tally: Tally) -> str:
+        return f"({' + '.join(f'{each.sign} * {column(each)}' for each in tally.parts)})" if tally.terms else column(tally)
+
+    top, bottom = total(metric.numerator), total(metric.denominator) if metric.denominator else None
     # An empty cell is unknown, not zero, so that user is left out of this metric.
     eligible = " AND ".join(f"{cell} IS NOT NULL" for cell in (top, bottom) if cell)
     return Columns(Part(top, bottom, metric.numerator.measure == "any"), None, eligible)

@@ -136,13 +136,19 @@ class Population:
         users = f"(SELECT number, {group} AS part, arm, phase FROM {self.table} WHERE {columns.eligible})"
         return percentiles(self.session, columns.ranked, users, alpha) if columns.ranked else {}
 
-    def largest_variance_share(self, columns: Columns, value: float) -> float | None:
-        """The share of a metric's variance that comes from its most extreme user."""
+    def far_out(self, columns: Columns, value: float, times: float) -> tuple[str, int, float]:
+        """SQL for a user who lies so many `times` further from a metric's `value` than nine in ten non-zero ones.
+
+        Also how many such users there are, and their share of the variance.
+        """
         top, bottom = columns.during.expressions()
-        residuals = f"SELECT {top} - {value!r} * {bottom} AS residual FROM {self.table} WHERE {columns.eligible}"
-        query = f"SELECT max(residual * residual) / nullif(sum(residual * residual), 0) FROM ({residuals})"
-        share: float | None = one_row(self.session, query)[0]
-        return share
+        distance = f"abs({top} - {value!r}::DOUBLE * {bottom})"
+        users = f"{self.table} WHERE {columns.eligible}"
+        (usual,) = one_row(self.session, f"SELECT quantile_cont({distance}, 0.9) FROM {users} AND {top} <> 0")
+        is_far = f"{distance} > {times * max(usual or 0, 1e-9)!r}::DOUBLE"
+        squares = f"sum(CASE WHEN {is_far} THEN pow({distance}, 2) ELSE 0 END) / nullif(sum(pow({distance}, 2)), 0)"
+        count, share = one_row(self.session, f"SELECT count(CASE WHEN {is_far} THEN 1 END), {squares} FROM {users}")
+        return is_far, count, float(share or 0)
 
     def _grouped(self, metrics: Mapping[K, Columns], group: str) -> dict[Any, dict[K, Arms]]:
         groups = self._summed({name: each for name, each in metrics.items() if not each.ranked}, group)

@@ -26,10 +26,10 @@ class Ratio:
     bottom: Fact | None = None
 
     @classmethod
-    def of(cls, metric: OnlineMetric, scope: Scope) -> "Ratio":
+    def of(cls, metric: OnlineMetric, scope: Scope, where: str = "true") -> "Ratio":
         """`scope` is the experiment's."""
         own = scope.of(metric)
-        return cls(Fact(metric.numerator, own), Fact(metric.denominator, own) if metric.denominator else None)
+        return cls(*(Fact(each, own, where=where) for each in (metric.numerator, metric.denominator) if each))
 
     @property
     def facts(self) -> list[Fact]:
@@ -80,6 +80,13 @@ class TalliedEvents(Tallied):
         """SQL for a user whose data reaches this long past their first exposure."""
         return f"t0 + {time} <= {self.followed_until}"
 
+    def is_blind_to(self, metric: OnlineMetric) -> bool:
+        """Whether it counts empty lists where the log would not show one."""
+        if metric.type != "empty":
+            return False
+        found = self.cohort.log.empty_lists
+        return found is None or not any(map(self.scope.of(metric).has, found.surfaces))
+
     @property
     def followed_until(self) -> str:
         return f"least({self.reach.newest if self.reach else 0}, {self.cohort.horizon})"
@@ -94,12 +101,14 @@ def tally_users(
     *,
     gatherer: Gatherer | None = None,
     history: bool = True,
+    only: Mapping[str, str] | None = None,
 ) -> TalliedEvents:
     """Gather the metrics, during and before the experiment, together with whatever else is `also` needed.
 
     `last` is the time of the users' newest event. A `gatherer` must know the properties that the metrics read.
+    `only` has, for some of the metrics, a further condition on their events.
     """
-    during = {name: Ratio.of(metric, scope) for name, metric in metrics.items()}
+    during = {name: Ratio.of(metric, scope, (only or {}).get(name, "true")) for name, metric in metrics.items()}
     earlier = {n: during[n].within(None, None, earlier=True) for n, m in metrics.items() if m.takes_cuped and history}
     gatherer = gatherer or Gatherer(cohort, EventProperties(cohort, (t for m in metrics.values() for t in m.tallies)))
     per_user = gatherer.by_user([*(f for each in (*during.values(), *earlier.values()) for f in each.facts), *also])
@@ -110,7 +119,7 @@ def tally_users(
         if metric.closes:
             is_whole = cohort.window.counts_all_of(metric.numerator.opens or 0, metric.closes)
             eligible = f"{tallied.has_lived(metric.closes)} AND {is_whole}"
-        if missing_property(gatherer.properties, metric):
+        if missing_property(gatherer.properties, metric) or tallied.is_blind_to(metric):
             eligible = "false"
         before = earlier[name].part(per_user) if name in earlier else None
         ranked = Ranked(gatherer.amounts(during[name].top), metric.percentile / 100) if metric.percentile else None

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pusula.engine.attribution import impression_of
 from pusula.engine.log import Log, open_log
 from pusula.engine.tallies import last_full_day
+from pusula.engine.window import ENROLS
 from pusula.sources.aliases import by_owner
 from pusula.sources.snapshot import Snapshot
 from pusula.sources.source import EARLIEST, LATEST, PARTS, days_within
@@ -27,7 +28,7 @@ def latest_days(snapshot: Snapshot, days: int, before: int) -> tuple[int, int] |
         some = active[start : start + looked_at]
         rows = (source.events(part, some[-1] * DAY, min((some[0] + 1) * DAY, before)) for part in PARTS)
         shown = " UNION ALL ".join(
-            f"SELECT user_key, timestamp FROM {each} WHERE type IN ('exposure', 'impression')" for each in rows
+            f"SELECT user_key, timestamp FROM {each} WHERE {ENROLS}" for each in rows
         )
         query = f"SELECT {day_of('timestamp')}, count(DISTINCT user_key) FROM ({shown}) GROUP BY 1"
         if users := dict(snapshot.session.sql(query).fetchall()):

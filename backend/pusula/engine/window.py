@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pusula.experiments.filters import Filter
-from pusula.sources.sql import day_of, text
+from pusula.experiments.metrics import LIST_EVENTS
+from pusula.sources.sql import day_of, text, texts
 from pusula.times import DAY
 
 HISTORY = 14 * DAY
+# SQL for an event, other than an impression, that says that a list was asked for.
+STANDS_FOR_A_LIST = f"(type IN ({texts(LIST_EVENTS)}) OR (type = 'exposure' AND query_id IS NOT NULL))"
+# SQL for an event of a type that can enrol a user.
+ENROLS = f"type IN ({texts(('exposure', 'impression', *LIST_EVENTS))})"
 # Which likely bots are left out. The `settled` ones were bots before exposure too.
 LeftOutBots = Literal["all", "settled", "none"]
 
@@ -32,6 +37,8 @@ class Window:
     # With no experiment, whether an event of any type makes its user count.
     has_everyone: bool = False
     excluded_bots: LeftOutBots = "all"
+    # The experiment's own start, if users enter anew at a later `start`. Their history is what came before it.
+    began: int | None = None
 
     @property
     def phases(self) -> int:
@@ -40,12 +47,19 @@ class Window:
     @property
     def earliest(self) -> int:
         """No event before this counts for anyone, even as history."""
-        return self.start - self.allowance - HISTORY
+        return (self.start if self.began is None else self.began) - self.allowance - HISTORY
 
     @property
     def during(self) -> str:
         """SQL for an event, beside its user's `t0`, that is not history."""
         return f"timestamp >= t0 - {self.allowance}"
+
+    @property
+    def with_history(self) -> str:
+        """SQL for an event, beside its user's `t0`, that counts or is history."""
+        if self.began is None:
+            return f"timestamp >= t0 - {self.allowance + HISTORY}"
+        return f"({self.during} OR timestamp BETWEEN {self.earliest} AND {self.began - self.allowance - 1})"
 
     @property
     def is_named(self) -> str:
@@ -55,7 +69,7 @@ class Window:
     @property
     def enrols(self) -> str:
         """SQL for an event of a type that can be a user's first."""
-        return "true" if self.has_everyone else "type IN ('exposure', 'impression')"
+        return "true" if self.has_everyone else ENROLS
 
     @property
     def in_period(self) -> str:

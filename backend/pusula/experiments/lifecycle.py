@@ -1,5 +1,6 @@
 """An experiment's life: its states, its history, and how it is stopped and decided."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from enum import StrEnum
@@ -7,7 +8,7 @@ from typing import Literal
 
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError, suggestion
-from pusula.experiments.metrics import OnlineMetric
+from pusula.experiments.metrics import EMPTY_RATE, OnlineMetric
 from pusula.experiments.spec import ExperimentSpec, Role
 
 # After the start: `edited` leaves the verdict alone, `changed` can move it, and `amended` needed a reason.
@@ -118,6 +119,13 @@ class Experiment:
     def roles(self) -> dict[str, Role]:
         online = self.spec.online
         return online.model_copy(update={"guardrails": list(self.guardrails)}).roles
+
+    def watching(self, measured: Collection[str]) -> "Experiment":
+        """With `empty_rate` as a guardrail, if it is among the `measured` metrics and has no other role."""
+        if EMPTY_RATE not in measured or EMPTY_RATE in self.roles:
+            return self
+        online = self.spec.online.model_copy(update={"guardrails": [*self.spec.online.guardrails, EMPTY_RATE]})
+        return replace(self, spec=self.spec.model_copy(update={"online": online}))
 
     @property
     def end(self) -> datetime | None:

@@ -13,9 +13,17 @@ from pusula.experiments.files import describe_errors
 from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.times import DAY, HOUR
 
-Measure = Literal["count", "value", "any", "activity", "lists", "reciprocal_rank", "ndcg"]
-LIST_MEASURES = ("lists", "reciprocal_rank", "ndcg")
+Measure = Literal["count", "value", "any", "activity", "lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg"]
+LIST_MEASURES = ("lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg")
+# The types of event that stand for a list, whether or not it had any item.
+LIST_EVENTS = ("search", "response")
+EMPTY_RATE = "empty_rate"
 
+_OF_LISTS: dict[str, tuple[Measure, Measure]] = {
+    "mrr": ("reciprocal_rank", "ranked_lists"),
+    "ndcg": ("ndcg", "ranked_lists"),
+    "empty": ("empty_lists", "lists"),
+}
 _LONGEST_DAYS = 3650
 _Duration = Annotated[str, StringConstraints(pattern=r"^[1-9]\d{0,3} ?[hd]$")]
 
@@ -36,6 +44,13 @@ class Tally:
     clauses: tuple[Clause, ...] = ()
     # An event counts only if it has a number of its own in each of these properties.
     needed: tuple[str, ...] = ()
+    # Further sums that are added to this one, each with its `sign`.
+    terms: tuple["Tally", ...] = ()
+    sign: Literal[1, -1] = 1
+
+    @property
+    def parts(self) -> list["Tally"]:
+        return [replace(self, terms=()), *(replace(each, opens=self.opens, closes=self.closes) for each in self.terms)]
 
     @property
     def numbers(self) -> list[str]:
@@ -44,18 +59,26 @@ class Tally:
 
     @property
     def properties(self) -> list[str]:
-        return [*self.numbers, *(clause.name for clause in self.clauses)]
+        return [*(name for each in self.parts for name in each.numbers), *(clause.name for clause in self.clauses)]
 
     @property
     def subject(self) -> str | None:
         """The type of the events whose properties it reads."""
         return "impression" if self.measure in LIST_MEASURES else self.event
 
+    @property
+    def described_by(self) -> tuple[str | None, ...]:
+        """Its subject, and for lists also the types of event that describe an empty one."""
+        return ("impression", "exposure", *LIST_EVENTS) if self.measure in LIST_MEASURES else (self.event,)
+
 
 class OnlineMetric(Definition):
-    """`of` and `per` name an event type to count, or `PROPERTY(TYPE)` to sum a property: `value(order)`."""
+    """`of` and `per` name an event type to count, or `PROPERTY(TYPE)` to sum a property: `value(order)`.
 
-    type: Literal["proportion", "mean", "ratio", "retention", "mrr", "ndcg", "percentile"]
+    Sums can be added and subtracted: `value(order) - value(refund)`.
+    """
+
+    type: Literal["proportion", "mean", "ratio", "retention", "mrr", "ndcg", "empty", "percentile"]
     of: Name | None = None
     per: Name | None = None
     days: int | None = Field(None, ge=2, le=_LONGEST_DAYS, description="For retention: the window's end.")
@@ -87,6 +110,8 @@ class OnlineMetric(Definition):
                 raise ValueError(f'"{field}" does not apply to a metric of type {self.type}')
         if self.type in ("proportion", "retention") and _split(self.of or "")[1] == "value":
             raise ValueError(f"a {self.type} counts users, so it takes an event type and not value(...)")
+        if self.type not in ("mean", "ratio") and _terms(self.of or "")[1:]:
+            raise ValueError("only a mean or a ratio can add or subtract sums")
         if self.type == "percentile" and _split(self.of or "")[1] is None:
             raise ValueError("a percentile is of a number, so write of as PROPERTY(TYPE), such as latency_ms(response)")
         return self
@@ -103,7 +128,7 @@ class OnlineMetric(Definition):
 
     @property
     def tallies(self) -> list[Tally]:
-        return [self.numerator, *filter(None, [self.denominator])]
+        return [*self.numerator.parts, *(self.denominator.parts if self.denominator else ())]
 
     @property
     def reads_properties(self) -> bool:
@@ -120,7 +145,12 @@ class OnlineMetric(Definition):
 
     @property
     def is_of_lists(self) -> bool:
-        return self.type in ("mrr", "ndcg")
+        return self.type in _OF_LISTS
+
+    @property
+    def action(self) -> str | None:
+        """The type of the events that raise it."""
+        return "click" if self.type in ("mrr", "ndcg") else self.numerator.event
 
     @property
     def is_per_impression(self) -> bool:
@@ -135,12 +165,12 @@ class OnlineMetric(Definition):
     @property
     def is_share(self) -> bool:
         """Both parts count the same thing, and `where` selects the numerator."""
-        return self.per is not None and _split(self.of or "") == _split(self.per)
+        return self.per is not None and _terms(self.of or "") == _terms(self.per)
 
     @property
     def averaged(self) -> tuple[str, ...]:
         """The numbers in a ratio of one event type. An event that lacks one is in neither part."""
-        if self.per is None:
+        if self.per is None or _terms(self.of or "")[1:] or _terms(self.per)[1:]:
             return ()
         (event, top), (other, bottom) = _split(self.of or ""), _split(self.per)
         return tuple(dict.fromkeys(filter(None, (top, bottom)))) if event == other else ()
@@ -160,30 +190,41 @@ class OnlineMetric(Definition):
         if self.type == "proportion":
             return self._tally(self.of, "any")
         if self.of is None:
-            return self._tally(None, "reciprocal_rank" if self.type == "mrr" else "ndcg")
+            return self._tally(None, _OF_LISTS[self.type][0])
         if self.type == "percentile":
             event, amount = _split(self.of)
             return self._tally(event, "value", amount)
-        return self._summed(self.of)
+        return self._summed(self.of, self.clauses)
 
     @property
     def denominator(self) -> Tally | None:
         """None where the denominator is the user."""
         if self.is_of_lists:
-            return self._tally(None, "lists")
+            return self._tally(None, _OF_LISTS[self.type][1])
         if self.type == "percentile":
             return self._tally(self.numerator.event, "count")
         if self.per is None:
             return None
-        tally = self._summed(self.per)
-        return replace(tally, clauses=self._narrowed_by) if self.is_share else tally
+        return self._summed(self.per, self._narrowed_by if self.is_share else self.clauses)
 
-    def _summed(self, text: str) -> Tally:
-        event, amount = _split(text)
-        return self._tally(event, "value" if amount else "count", None if amount == "value" else amount)
+    def _summed(self, text: str, clauses: tuple[Clause, ...]) -> Tally:
+        tallies = []
+        for sign, term in _terms(text):
+            event, amount = _split(term)
+            tally = self._tally(event, "value" if amount else "count", None if amount == "value" else amount)
+            tallies.append(replace(tally, clauses=clauses, sign=sign))
+        return replace(tallies[0], terms=tuple(tallies[1:]))
 
     def _tally(self, event: str | None, measure: Measure, amount: str | None = None) -> Tally:
         return Tally(event, measure, None, self.closes, amount, self.clauses, self.averaged)
+
+
+def _terms(text: str) -> list[tuple[Literal[1, -1], str]]:
+    """Each sum with its sign. Only sums of properties are joined, since a type's own name may have a dash."""
+    first, *rest = re.split(r"(?<=\))\s*([-−+])\s*(?=[^()]*[^()\s]\()", text)
+    if _split(first)[1] is None:
+        return [(1, text)]
+    return [(1, first), *((1 if sign == "+" else -1, term) for sign, term in zip(rest[::2], rest[1::2], strict=True))]
 
 
 def _split(text: str) -> tuple[str, str | None]:
@@ -199,6 +240,7 @@ BUILT_IN = {
     "saves_per_user": OnlineMetric(type="mean", of="save", description="Mean saves for each user."),
     "click_mrr": OnlineMetric(type="mrr", description="Mean over lists shown of 1 / the best clicked position."),
     "click_ndcg": OnlineMetric(type="ndcg", description="Mean nDCG of the lists shown, with clicks as gains."),
+    EMPTY_RATE: OnlineMetric(type="empty", lower_is_better=True, description="Share of lists that had no item."),
 }
 
 
@@ -247,7 +289,8 @@ def find_or_parse(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetri
 
 
 def refuse_built_in_names(metrics: dict[str, OnlineMetric]) -> dict[str, OnlineMetric]:
+    """A team may have its own `empty_rate`, such as the share of searches with no hit. It replaces the built-in one."""
     for name in metrics:
-        if built_in(name):
+        if built_in(name) and name != EMPTY_RATE:
             raise ValueError(f'"{name}" is a built-in metric; give yours another name')
     return metrics

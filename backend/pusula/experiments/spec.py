@@ -11,7 +11,7 @@ from pusula.errors import InputError
 from pusula.experiments.credit import refuse_uncreditable
 from pusula.experiments.fields import Definition, Fraction, Instant, Name, Surfaces, Text
 from pusula.experiments.filters import Exclusion
-from pusula.experiments.metrics import OnlineMetric, refuse_built_in_names
+from pusula.experiments.metrics import EMPTY_RATE, OnlineMetric, refuse_built_in_names
 
 ALLOWANCE_SECONDS = 60
 
@@ -48,7 +48,7 @@ class Online(Definition):
 
     @model_validator(mode="after")
     def _has_its_guardrails(self) -> Self:
-        for name in self.guardrail_margins.keys() - set(self.guardrails):
+        for name in self.guardrail_margins.keys() - {*self.guardrails, EMPTY_RATE}:
             raise ValueError(f'guardrail_margins has "{name}", which is not among the guardrails')
         return self
 

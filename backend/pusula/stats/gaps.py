@@ -154,3 +154,30 @@ def _p(distance: float, variance: float, days: int) -> float:
     """The usual level is itself a median of `days`, whose variance is π/2 times a mean's."""
     variance *= 1 + math.pi / 2 / days
     return float(2 * scipy.special.ndtr(-abs(distance) / math.sqrt(variance))) if variance else 1.0
+
+
+def lasting(gaps: list[Gap], cells: Mapping[tuple[int, int], Cell], *, backwards: bool = False) -> list[Gap]:
+    """Those of one variant's gaps after which the rate is never seen to recover; or before which it was never usual."""
+    own = sorted((gap for gap in gaps if gap.arm is not None), key=lambda gap: gap.day, reverse=not backwards)
+    flagged, found = {gap.day for gap in gaps}, []
+    for gap in own:
+        beyond = {day for day, _ in cells if (day < gap.day if backwards else day > gap.day)} - flagged
+        if _is_usual(gap, cells, beyond):
+            break
+        found.append(gap)
+    return found
+
+
+def _is_usual(gap: Gap, cells: Mapping[tuple[int, int], Cell], days: set[int]) -> bool:
+    """Whether on these days the variant is nearer its usual ratio to the others than the gap's, and clearly so."""
+
+    def others(day: int) -> float:
+        return sum((cell for (at, arm), cell in cells.items() if at == day and arm != gap.arm), Cell()).rate or 0
+
+    if not others(gap.day) or not gap.expected:
+        return bool(days)
+    own = {day: cells.get((day, gap.arm or 0), Cell()) for day in days}
+    usual = gap.expected / others(gap.day) * sum(others(day) * cell.d for day, cell in own.items())
+    seen, as_in_the_gap = sum(cell.y for cell in own.values()), usual * (gap.rate or 0) / gap.expected
+    away = abs(seen - as_in_the_gap)
+    return abs(seen - usual) < away and away > 2 * math.sqrt(max(seen, as_in_the_gap))

@@ -114,6 +114,11 @@ class Moments:
         factors[quantity] = factor
         return Moments(self.users, self.nonzero, self.mean * factors, self.scatter * np.outer(factors, factors))
 
+    def per_user(self) -> "Moments":
+        """The same users, with each numerator as a total of their own."""
+        alone = self.scaled(DENOMINATOR, 0).scaled(EARLIER_DENOMINATOR, 0)
+        return Moments(self.users, self.nonzero, alone.mean + np.array([0, 1, 0, 1]), alone.scatter)
+
     def earlier(self) -> "Moments":
         """The same users, with the period before exposure as the outcome."""
         mean, scatter = np.zeros(4), np.zeros((4, 4))

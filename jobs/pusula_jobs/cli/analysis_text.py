@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pusula import phrasing
 from pusula.agreement.sides import Hold
 from pusula.agreement.stages import Stages, describe_records
+from pusula.agreement.verdict import Advice
 from pusula.agreement.wording import PREFERENCE, kind_of
 from pusula.analysis import readings
 from pusula.analysis.forecasts import Expectations
 from pusula.analysis.headline import Headline
-from pusula.analysis.result import Analysis, Preference, Row
+from pusula.analysis.result import Analysis, HealthCheck, Period, Preference, Row
 from pusula.analysis.track_record import TrackRecord
 from pusula.planning.rehearsal import Basis
 from pusula.planning.sizing import Plan
@@ -23,9 +24,9 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
     if analysis.simulated:
         terminal.say(terminal.SIMULATED)
     terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {kind_of(verdict).label.lower()}")
-    terminal.say(verdict.summary)
-    if readings.is_ready(analysis):
-        terminal.say(readings.advice(analysis))
+    terminal.say(f"{verdict.recommendation} {readings.answer(analysis)}")
+    if verdict.advice is not Advice.CHECK and verdict.summary != verdict.reason and analysis.offline:
+        terminal.say(verdict.summary)
     if analysis.next_step:
         terminal.say(analysis.next_step)
     if stages:
@@ -52,6 +53,19 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
         terminal.say("With the likely bots counted:")
         counted = ([_metric(r), r.variant, *_numbers(r)] for r in analysis.health.with_bots)
         terminal.table(["metric", "variant", *_NUMBERS], counted, left=2)
+    if analysis.health.without_outliers:
+        terminal.say("Without the outlier users:")
+        rest = ([_metric(r), r.variant, *_numbers(r)] for r in analysis.health.without_outliers)
+        terminal.table(["metric", "variant", *_NUMBERS], rest, left=2)
+    if analysis.by_phase:
+        terminal.say(f"{spec.online.metric} in each phase:")
+        phases = (
+            [phrasing.moment(r.start) + ("" if r.in_verdict else " (not in the verdict)"), r.variant, *_numbers(r)]
+            for r in analysis.by_phase
+        )
+        terminal.table(["from", "variant", *_NUMBERS], phases, left=2)
+    if any(check.code == "changed_over_time" and check.advice for check in analysis.health.checks):
+        _show_periods(analysis.on_each_day, f"{spec.online.metric} on each day:")
     if analysis.by_surface:
         terminal.say(f"{spec.online.metric} on each surface:")
         surfaces = ([r.surface, r.variant, *_numbers(r)] for r in analysis.by_surface)
@@ -95,7 +109,7 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
 
     troubles = [check for check in analysis.health.checks if check.advice]
     terminal.say(f"Health: {readings.health_finding(analysis)}")
-    terminal.bullets(f"{check.status.capitalize()}: {check.explanation} {check.advice}" for check in troubles)
+    terminal.bullets(_trouble(check) for check in troubles if check.explanation not in verdict.reason or check.exclude)
     for status, title in (
         ("clear", "Causes not found"),
         ("unclear", "Causes that may be chance"),
@@ -118,7 +132,7 @@ def show_headline(headline: Headline) -> None:
     else:
         rows = ([_metric(r), r.variant, *_numbers(r)] for r in headline.online)
         terminal.table(["metric", "variant", *_NUMBERS], rows, left=2)
-    terminal.bullets(f"{c.status.capitalize()}: {c.explanation} {c.advice}" for c in headline.health.checks if c.advice)
+    terminal.bullets(_trouble(check) for check in headline.health.checks if check.advice)
     terminal.bullets(
         [*filter(None, [readings.cuped_note(headline.online)]), *_reasons(headline.online), *headline.notes]
     )
@@ -168,6 +182,28 @@ def show_basis(result: Basis) -> None:
         f"Based on {result.users:,} users from {phrasing.moment(result.start)} to {phrasing.moment(result.end)}, "
         f"whose {result.metric} was {phrasing.number(result.value)}. {result.counted}"
     )
+
+
+def _trouble(check: HealthCheck) -> str:
+    paste = f" In the file, that is: {check.exclude}" if check.exclude else ""
+    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{paste}"
+
+
+def _show_periods(periods: Sequence[Period], title: str) -> None:
+    lines = [
+        [
+            str(each.first_day),
+            each.variant,
+            each.model or "",
+            *map(phrasing.number, (each.control_value, each.value)),
+            phrasing.lift(each.lift),
+            phrasing.lift_interval(each.lift_ci),
+        ]
+        for each in periods
+    ]
+    if lines:
+        terminal.say(title)
+        terminal.table(["day", "variant", "model", *_NUMBERS[:4]], lines, left=3)
 
 
 def _show_preferences(rows: Sequence[Preference]) -> None:

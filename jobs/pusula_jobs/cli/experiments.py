@@ -128,7 +128,7 @@ def decide(
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Leave it undecided again.")] = False,
 ) -> None:
     """Record the decision that was taken. A running experiment stops."""
-    from pusula.analysis.readings import objections
+    from pusula.analysis.advice import objections
     from pusula.analysis.stored import find_analysis
     from pusula.experiments import lifecycle
     from pusula.registry import change_experiment

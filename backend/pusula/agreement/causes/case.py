@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 
 import numpy as np
 
+from pusula import phrasing
 from pusula.agreement.sides import Side
 from pusula.ranking.judged import Judged
 from pusula.ranking.lists import Floats, GroundTruth, Interactions, Ints, Pairs, Run, places
 from pusula.ranking.metrics import Metric
+from pusula.stats.difference import Effect
 from pusula.stats.moments import Moments
 from pusula.stats.procedure import Procedure
 
@@ -63,6 +65,35 @@ class PositionMix:
     # The second is the moments' earlier period. None where the leader has no loss to explain.
     as_measured_and_reweighted: Arms | None
     per_user: Arms
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnFinding:
+    """The day on which a treatment's effect is likeliest to have changed."""
+
+    name: str
+    metric: str
+    # The first day after the change.
+    day: date
+    before: Effect
+    after: Effect
+    # The model that began to serve on that day.
+    build: str | None
+    p: float
+    is_real: bool
+    # Users of the same age in the test differ by date; and users on the same date differ by age.
+    follows_the_date: bool
+    fades_with_age: bool
+    # It changed for the worse, and the treatment has been behind since.
+    loses: bool
+    # The days since then call for other advice than the whole test does.
+    overturns: bool
+
+    def describe(self) -> str:
+        before, after = (phrasing.lift_with_interval(each.effect, each.effect_ci) for each in (self.before, self.after))
+        what = f"The preference for {self.name} is" if self.after.is_preference else f"With {self.name}, {self.metric} is"
+        build = f", when {self.build} began to serve" if self.build else ""
+        return f"{what} {before} before {self.day}{build}, and {after} from that day on."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +152,7 @@ class Case:
     traffic: Traffic
     # Whether each of the two has users of its own, as in an A/B test.
     has_groups: bool = True
+    turn: TurnFinding | None = None
 
     @property
     def leader(self) -> str:

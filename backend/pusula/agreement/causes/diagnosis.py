@@ -20,6 +20,8 @@ class Check:
     voids: bool = False
     # It compares the two variants' users, or the lists that each was served.
     needs_groups: bool = False
+    # A health check has judged it too, with an error rate of its own, and the two must agree.
+    stands_alone: bool = False
     # What its figures are, under their chart.
     caption: str = "The offline lead, before and after the correction."
 
@@ -116,6 +118,14 @@ CHECKS = (
         needs_groups=True,
     ),
     Check(
+        "changed_over_time",
+        online.changed_over_time,
+        "Did the online effect change on some date, for new and older users alike?",
+        "Find what changed on that day, such as a build of the model or its data. Fix it, and test again.",
+        caption="The online effect, before and after that day.",
+        stands_alone=True,
+    ),
+    Check(
         "novelty_effect",
         online.novelty_effect,
         "Does the online effect fade with days since a user's first exposure?",
@@ -193,9 +203,11 @@ def diagnose(case: Case, *, invalid: bool = False) -> list[Cause]:
                 else f"Supply {need}, and analyse again.",
                 question=check.question,
             )
-    p_values = holm([1.0 if finding.p is None else finding.p for finding in findings.values()])
-    for (check, finding), p in zip(findings.items(), p_values, strict=True):
-        is_found = finding.material and p is not None and p < case.procedure.alpha
+    family = {check: 1.0 if each.p is None else each.p for check, each in findings.items() if not check.stands_alone}
+    p_values = dict(zip(family, holm(list(family.values())), strict=True))
+    for check, finding in findings.items():
+        p = p_values.get(check, finding.p)
+        is_found = finding.material and p is not None and (check.stands_alone or p < case.procedure.alpha)
         within_chance = bool(finding.material and not is_found)
         causes[check] = Cause(
             code=check.code,

@@ -1,6 +1,7 @@
 """Checks on the online result itself."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 from pusula import phrasing
@@ -45,6 +46,25 @@ def objective_mismatch(case: Case) -> Finding:
     )
 
 
+def changed_over_time(case: Case) -> Finding:
+    if (turn := case.turn) is None:
+        raise Needs("three days of events, with enough users who acted")
+    evidence = f"The effect on {turn.metric} has not clearly changed on any day."
+    if turn.is_real:
+        why = "follows the date, and not" if turn.follows_the_date else "may only follow"
+        evidence = f"{turn.describe()} That {why} how long users have been in the test."
+    before, after = (Lead(each.effect or 0, each.effect_ci) for each in (turn.before, turn.after))
+    return Finding(
+        evidence=evidence,
+        material=turn.is_real and turn.follows_the_date,
+        p=turn.p,
+        before=before,
+        after=after,
+        figures=[Figure(f"Before {turn.day}", before.value, before.ci), Figure("From then on", after.value, after.ci)],
+        unit="lift",
+    )
+
+
 def novelty_effect(case: Case) -> Finding:
     old, new = case.incumbent, 1 - case.incumbent
     findings = []
@@ -72,7 +92,11 @@ def novelty_effect(case: Case) -> Finding:
         )
     if not findings:
         raise Needs(f"{FEWEST_NONZERO} users in each variant who are still active two days after their first exposure")
-    return strongest(findings)
+    found, turn = strongest(findings), case.turn
+    if turn and turn.is_real and turn.follows_the_date and not turn.fades_with_age:
+        because = f"That comes from the change on {turn.day}: on the same days, new and older users do not differ."
+        return replace(found, evidence=f"{found.evidence} {because}", material=False) if found.material else found
+    return found
 
 
 def heavy_users(case: Case) -> Finding:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Response
 from pusula import registry
 from pusula.agreement.sides import Hold
 from pusula.agreement.stages import Stages
-from pusula.analysis import readings
+from pusula.analysis.advice import objections
 from pusula.analysis.forecasts import expectations
 from pusula.analysis.result import Analysis, Point, Segment
 from pusula.analysis.series import pair_over_time
@@ -79,7 +79,7 @@ def decide(
 ) -> Response:
     """`confirmed` is the choice that the person holds to, having read what speaks against it."""
     key, variant, now = subject.experiment.spec.key, choice.partition(":")[2] or None, utc_now()
-    against = readings.objections(subject.analysis, variant) if variant else []
+    against = objections(subject.analysis, variant) if variant else []
     against += ["The result is out of date: the experiment has changed since."] * bool(variant and subject.out_of_date)
 
     def change(experiment: lifecycle.Experiment) -> lifecycle.Experiment:

@@ -68,6 +68,7 @@ def _define(metric: OnlineMetric) -> str:
         "percentile": f"Percentile {metric.percentile or 0:g} of {events}, over events.",
         "mrr": "The mean, over lists shown, of 1 over the best clicked position.",
         "ndcg": "The mean nDCG of the lists shown, with clicks as gains.",
+        "empty": "The share of lists that had no item.",
     }
     parts = [
         metric.description or ways[metric.type],

@@ -1,0 +1,203 @@
+"""The primary metric's lift on each calendar day and with each build of a model, and whether it turned."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from pusula import phrasing
+from pusula.agreement.causes.case import TurnFinding
+from pusula.agreement.sides import FEWEST_NONZERO, Hold, Outcome, Side
+from pusula.analysis.checks import Seen
+from pusula.analysis.effects import Effects
+from pusula.analysis.online_data import EARLY_DAYS, FromEvents
+from pusula.analysis.result import Period
+from pusula.analysis.rows import metric_rows
+from pusula.engine.calendar import models_by_day, sums_of_arms, sums_of_teams
+from pusula.stats import turns
+from pusula.stats.difference import Difference, Effect
+from pusula.stats.procedure import Procedure
+from pusula.stats.turns import DailyLifts, Days, Turn
+from pusula.times import DAY, date_of
+
+# The chance of finding a turn in an experiment that has none.
+TURN_ALPHA = 0.02
+_LONGEST_DAYS = 366
+_CLEAR_Z = 2
+# A step that comes later than this after the start is not how novelty fades.
+_NOVELTY_DAYS = 7
+_NEEDS = f"{turns.FEWEST_DAYS} days of events, and {2 * turns.FEWEST_NONZERO} users' days with a non-zero value"
+
+
+@dataclass(frozen=True)
+class OverDays:
+    seen: Seen | str = f"Needs {_NEEDS}."
+    turn: TurnFinding | None = None
+    days: list[Period] = field(default_factory=list)
+    builds: list[Period] = field(default_factory=list)
+
+
+def over_days(effects: Effects, gap_days: Collection[date]) -> OverDays:
+    """Days with a tracking gap that passed say nothing of a turn."""
+    events = effects.online.events
+    if events is None or (reach := events.tallied.reach) is None or not events.enrolment.entries:
+        return OverDays()
+    last = reach.newest // DAY
+    first = min(min(events.enrolment.by_day()), last)
+    return _Calendar(effects, events, range(max(first, last - _LONGEST_DAYS), last + 1)).read(gap_days)
+
+
+@dataclass(frozen=True)
+class _Calendar:
+    effects: Effects
+    events: FromEvents
+    days: range
+
+    def read(self, gap_days: Collection[date]) -> OverDays:
+        counted = self._counted & ~np.isin(list(map(date_of, self.days)), list(gap_days))
+        found = [
+            self._finding(name, lifts, turn, counted)
+            for name, lifts in self._lifts.items()
+            if (turn := lifts.turn(counted, self._procedure))
+        ]
+        shown = OverDays()
+        if not self.effects.online.interleaving and not self.effects.online.primary_columns.ranked:
+            shown = OverDays(days=list(self._each_day()), builds=list(self._each_build()))
+        if not found:
+            return shown
+        turn = min(found, key=lambda each: (not each.overturns, each.p))
+        return replace(shown, seen=self._seen(turn), turn=turn)
+
+    @cached_property
+    def _counted(self) -> Days:
+        return ~np.isin(self.days, self.events.tallied.cohort.window.excluded_days)
+
+    @property
+    def _procedure(self) -> Procedure:
+        """A running experiment is looked at every day."""
+        spec = self.effects.inputs.experiment.spec
+        return Procedure(spec.alpha, spec.sequential_users if self.effects.inputs.is_running else None)
+
+    @cached_property
+    def _lifts(self) -> dict[str, DailyLifts]:
+        """Each treatment against the control."""
+        online, events = self.effects.online, self.events
+        control, *treatments = online.primary.arms
+        users = events.enrolment.users
+        if mixed := online.interleaving:
+            teams = sums_of_teams(mixed.teams, mixed.credits[online.primary.rules.metric], self.days)
+            return {
+                name: DailyLifts(teams[2 * lane], teams[2 * lane + 1], users(name))
+                for lane, name in enumerate(treatments, 1)
+            }
+        ratio, part = events.primary.within(None, None), online.primary_columns.during
+        base, *arms = sums_of_arms(events.tallied, events.daily, ratio, part, self.days)
+        return {
+            name: DailyLifts(base, arm, users(control) + users(name)) for name, arm in zip(treatments, arms, strict=True)
+        }
+
+    @cached_property
+    def _models(self) -> dict[tuple[str, int], str]:
+        """By variant, and the day's place."""
+        events, names = self.events, self.effects.inputs.experiment.spec.names
+        if self.effects.online.interleaving or not any(each.model for each in events.census.shown):
+            return {}
+        served = models_by_day(events.tallied.cohort, events.lists.condition)
+        return {(names[arm], day - self.days[0]): model for (arm, day), model in served.items() if day in self.days}
+
+    def _each_day(self) -> Iterator[Period]:
+        for name in self._lifts:
+            for place in np.flatnonzero(self._counted).tolist():
+                yield self._period(name, [place], self._models.get((name, place)))
+
+    def _each_build(self) -> Iterator[Period]:
+        """A build has the days on which it served most of its variant's lists."""
+        for name in self._lifts:
+            builds: dict[str, list[int]] = {}
+            for (variant, place), model in sorted(self._models.items()):
+                if variant == name:
+                    builds.setdefault(model, []).append(place)
+            if len(builds) > 1:
+                yield from (self._period(name, places, model) for model, places in builds.items())
+
+    def _period(self, variant: str, places: list[int], model: str | None) -> Period:
+        lifts, days = self._lifts[variant], np.isin(range(len(self.days)), places)
+        found = lifts.compare(days, Procedure(self._procedure.alpha))
+        return Period(
+            **{name: getattr(found, name) for name in vars(Effect())},
+            variant=variant,
+            first_day=date_of(self.days[places[0]]),
+            last_day=date_of(self.days[places[-1]]),
+            model=model,
+            hold=Hold.TOO_LITTLE_DATA if lifts.nonzero(days) < FEWEST_NONZERO else None,
+        )
+
+    def _finding(self, variant: str, lifts: DailyLifts, turn: Turn, counted: Days) -> TurnFinding:
+        spec, primary = self.effects.inputs.experiment.spec, self.effects.online.primary
+        is_later = np.arange(len(self.days)) >= turn.day
+        before, after = (lifts.compare(counted & days, self._procedure) for days in (~is_later, is_later))
+        p = min(turn.p * len(self._lifts), 1.0)
+        is_real = p < TURN_ALPHA and 2 * abs(turn.change.size) >= spec.online.margin
+        whole = next(row for row in metric_rows(replace(primary, hold=None), spec.names) if row.variant == variant)
+        with_age = (lifts.with_age(counted, age) for age in EARLY_DAYS)
+        fades = any(each and each.z * np.sign(turn.change.size) > _CLEAR_Z for each in with_age)
+        builds = [self._models.get((variant, place)) for place in (turn.day - 1, turn.day)]
+        return TurnFinding(
+            name=spec.labels[variant],
+            metric=("the mean behind " if self.effects.online.primary_columns.ranked else "") + primary.rules.metric,
+            day=date_of(self.days[turn.day]),
+            before=self._as_shown(before),
+            after=self._as_shown(after),
+            build=builds[1] if builds[0] != builds[1] else None,
+            p=p,
+            is_real=is_real,
+            follows_the_date=_follows_the_date(turn, fades=fades),
+            fades_with_age=fades,
+            loses=is_real and self._gain(turn.change.size) < 0 and self._gain(after.diff) < 0,
+            overturns=is_real and self._overturns(whole, turn, after),
+        )
+
+    def _gain(self, difference: float | None) -> float:
+        return self.effects.online.primary.rules.direction * (difference or 0)
+
+    def _overturns(self, whole: Side, turn: Turn, after: Difference) -> bool:
+        """Whether what is served now calls for other advice than the whole test does."""
+        wins_now = self._gain(after.diff) > 0 and after.p is not None and after.p < self._procedure.alpha
+        if self._gain(turn.change.size) > 0:
+            return wins_now and whole.outcome is not Outcome.BETTER
+        return self._gain(after.diff) < 0 or (whole.outcome is Outcome.BETTER and not wins_now)
+
+    def _as_shown(self, found: Difference) -> Effect:
+        """With interleaving, a lift in credits per impression is a preference."""
+        if not self.effects.online.interleaving or found.lift is None:
+            return found
+        low, high = (max(each, -1) / (2 + max(each, -1)) for each in found.lift_ci or (0, 0))
+        return Effect(diff=found.lift / (2 + found.lift), diff_ci=found.lift_ci and (low, high), is_preference=True)
+
+    def _seen(self, turn: TurnFinding) -> Seen:
+        if not turn.is_real:
+            return Seen(f"The effect on {turn.metric} has not clearly changed on any day.")
+        if not turn.overturns:
+            return Seen(f"{turn.describe()} The days since then do not contradict the whole test.")
+        advice = (
+            f"Find out what changed on {turn.day}, such as a build, its data or the tracking. If that is a fault, fix "
+            "it and test again."
+        )
+        if not turn.follows_the_date:
+            advice = "Users may be getting used to it, or something may have changed on that day. Find out which."
+        advice += " To judge only what is served now, amend the experiment to start on that day."
+        return Seen(turn.describe(), advice, withholds_advice=True)
+
+
+def _follows_the_date(turn: Turn, *, fades: bool) -> bool:
+    """Novelty follows a user's days in the test, so among users of one age it leaves no change."""
+    same_age, half = turn.at_the_same_age, abs(turn.change.size) / 2
+    if same_age:
+        size = same_age.size * np.sign(turn.change.size)
+        if size >= max(half, _CLEAR_Z * same_age.error):
+            return True
+        if size + _CLEAR_Z * same_age.error < 2 * half:
+            return False
+    return not fades and turn.day > _NOVELTY_DAYS
