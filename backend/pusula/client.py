@@ -113,6 +113,7 @@ class Client:
             label = kind_of(VERDICT.validate_python(verdict) if verdict else None).label
             rows.append(each | {"state": verdict.get("state"), "verdict": label, "summary": verdict.get("summary")})
             rows[-1] |= {
+                "advice": verdict.get("advice"),
                 "decision": (decided := each.get("decision") or {}).get("action"),
                 "shipped": decided.get("variant"),
                 "reason": decided.get("reason"),

@@ -156,7 +156,7 @@ def accept_gap(
         checks=[check.code for check in checks if check.can_be_accepted and check.code != "tracking_gap"],
     )
     if not (accepted.days or accepted.checks):
-        raise ConflictError(f"The latest analysis of {key} shows no tracking gap to accept.")
+        raise ConflictError(f"The latest analysis of {key} shows no tracking gap or other finding to accept.")
     return change_experiment(database, key, lambda each: lifecycle.accept_gap(each, accepted, now), actor=actor)
 
 

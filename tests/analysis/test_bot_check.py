@@ -15,7 +15,7 @@ RATES = list(COUNTS["click"] / COUNTS["impression"])
 
 def crawling(users, variant, days=1):
     return pd.DataFrame(
-        event(user, "impression", variant, days=days, seconds=n // 10, item_id=n % 50, position=n % 10 + 1)
+        event(user, "impression", variant, days=days + n // 100, seconds=n // 10, item_id=n % 50, position=n % 10 + 1)
         for user in users
         for n in range(600)
     ).assign(surface="home")
@@ -58,7 +58,7 @@ def test_uneven_bots_that_decide_give_both_results_until_someone_says_which(pusu
 
 
 def test_uneven_bots_that_crawled_before_exposure_need_no_answer(pusula):
-    earlier = crawling([f"a-bot{n}" for n in range(30)], None, days=-3)
+    earlier = crawling([f"a-bot{n}" for n in range(30)], None, days=-8)
     analysis = analyse(pusula, pd.concat([crawled(30), earlier]), surface="all", cuped=False)
     assert (row(analysis, "ctr")["outcome"], values(row(analysis, "ctr"))) == ("worse", approx(RATES))
 

@@ -130,5 +130,5 @@ def test_a_harm_that_grows_is_not_a_fading_effect(pusula):
 
 def test_bots_with_the_same_count_are_all_heavy(pusula):
     bots = [event(f"bot{n}", "impression", "b", hours=s) for n in range(12) for s in range(300)]
-    heavy = cause(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bots)])), "heavy_users")
+    heavy = cause(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bots)]), exclude={"bots": False}), "heavy_users")
     assert (heavy["status"], "without the 12 most active" in heavy["evidence"]) == ("found", True)

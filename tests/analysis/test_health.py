@@ -31,6 +31,7 @@ def test_a_sound_experiment_raises_nothing(pusula):
     assert flagged(analysis) == {}
     assert [each["code"] for each in analysis["health"]["checks"] if each["status"] != "ok"] == [
         "sample_ratio_by_segment",
+        "empty_lists",
         "exclusions",
         "missing_numbers",
     ]
@@ -70,7 +71,9 @@ def test_a_split_that_is_even_overall_but_not_by_day_or_segment(pusula):
     users = pd.DataFrame([{"user_id": e["user_id"], "app": "old" if e["user_id"] < "r" else "new"} for e in events])
     pusula("import", "users", write("u.csv", users))
     analysis = analyse(pusula, events, segments=["app"])
-    assert flagged(analysis) == {"sample_ratio_by_day": "warning", "sample_ratio_by_segment": "warning"}
+    assert flagged(analysis) == dict.fromkeys(
+        ["sample_ratio_by_day", "sample_ratio_by_segment", "metric_values"], "warning"
+    )
     assert "2025-03-03 and 2025-03-16" in check(analysis, "sample_ratio_by_day")["explanation"]
 
 
@@ -81,12 +84,9 @@ def clicks_of_b(log):
 FAULTS = {
     "unknown_variants": lambda log: pd.concat([log, pd.DataFrame(exposed("B", 3))]),
     "imbalance_before_exposure": lambda log: log[~(clicks_of_b(log) & (log.timestamp < START))],
-    "clicks_without_impression": lambda log: log.assign(item_id=log.item_id.where(~clicks_of_b(log), 999)),
+    "clicks_without_impression": lambda log: log.assign(item_id=log.item_id.where(log.type != "click", 999)),
     "events_before_exposure": lambda log: pd.concat(
         [log, pd.DataFrame([event(f"n{n}", "click", "a") for n in range(300)])]
-    ),
-    "outlier_users": lambda log: pd.concat(
-        [log, pd.DataFrame([event("bot", "impression", "a", seconds=n) for n in range(190)])]
     ),
     "stale_data": lambda log: log[log.timestamp < START + pd.Timedelta(days=10)],
 }

@@ -38,7 +38,7 @@ def test_a_filter_takes_text_from_the_impression_and_a_sum_takes_no_number(pusul
         counts = own[kept].type.value_counts()
         assert row(analysis, name)["value"] == approx(counts["click"] / counts["impression"])
     clicks, ios = own[own.type == "click"], own[own.platform == "ios"]
-    assert row(analysis, "dwell")["value"] == approx(clicks.dwell_ms.sum() / len(clicks))
+    assert row(analysis, "dwell")["value"] == approx(clicks.dwell_ms.mean())
     best = ios[ios.type == "click"].groupby("request_id").position.min()
     assert row(analysis, "ios_mrr")["value"] == approx((1 / best).sum() / ios.request_id.nunique())
     assert analysis["by_day"][-1]["value"] == approx(row(analysis, "ios_ctr")["value"])

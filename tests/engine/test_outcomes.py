@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from pusula.engine.outcomes import tally_outcomes
+from pusula.engine.window import Window
 from pusula.errors import InputError
 from pusula.experiments.metrics import BUILT_IN
 from pusula.store.datasets import Details
@@ -14,7 +15,9 @@ DETAILS = Details(columns=(("clicks", "metric"), ("impressions", "metric")))
 
 def tallied(logs, rows, metrics=("ctr", "clicks_per_user")):
     table = pa.Table.from_pylist([{"user_id": u, "variant": v, "cells": json.dumps(cells)} for u, v, *cells in rows])
-    return tally_outcomes(logs.session, table, DETAILS, ["a", "b"], {name: BUILT_IN[name] for name in metrics}, [])
+    return tally_outcomes(
+        logs.session, table, DETAILS, Window("feed", ["a", "b"], 0, 0, 0), {name: BUILT_IN[name] for name in metrics}
+    )
 
 
 def test_an_empty_cell_leaves_its_user_out_of_only_the_metrics_that_need_it(logs):

@@ -9,7 +9,12 @@ def test_a_user_counts_once_in_the_whole_and_a_click_with_no_surface_only_there(
     found = measure_periods(logs.log([*events, *shown("v", None, [1], surface="home", days=1)]), [at(), at(1)])
     figures = {surface: (f.users, f.impressions, f.clicks.ratio()) for (_, surface, _), f in found.figures.items()}
     assert figures == {None: (1, 4, 2 / 4), "home": (1, 3, 0), "side": (1, 1, 1)}
-    assert found.unplaced_clicks == 1 / 2
+
+
+def test_no_surface_has_a_rate_if_many_clicks_could_be_from_any(logs):
+    events = [*shown("u", None, [1, 2], surface="home"), event("u", "click", seconds=5)]
+    found = measure_periods(logs.log(events), [at(), at(1)])
+    assert {surface: f.clicks.ratio() for (_, surface, _), f in found.figures.items()} == {None: 1 / 2, "home": None}
 
 
 def test_a_return_is_within_seven_days_of_the_periods_end_and_unknown_until_then(logs):

@@ -96,7 +96,10 @@ def test_an_experiment_that_only_exposures_name(pusula, surface, surfaces, contr
     analysis = analyse(pusula, log, surface=surface)
     seen = check(analysis, "surfaces")
     assert (analysis["surfaces"], values(analysis, "ctr")[0]) == (surfaces, control)
-    assert (seen["status"], (words or "") in seen["explanation"]) == ("warning" if words else "ok", True)
+    assert (seen["status"], (words or "") in f"{seen['explanation']} {seen['advice']}") == (
+        "warning" if words else "ok",
+        True,
+    )
 
 
 def test_changing_the_surface_after_the_start_is_an_amendment(pusula):

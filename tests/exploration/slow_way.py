@@ -98,6 +98,8 @@ def _measure(kind, parts, events, users):
     events = events[events.user_id.isin(users)]
     if kind == "percentile":
         return (events.dwell_ms.astype(float).quantile(0.9), None) if events.dwell_ms.notna().any() else None
+    if list(parts) == ["dwell_ms", "click"]:
+        events = events[events.dwell_ms.notna()]
     amounts = [events[name].fillna(0) if name in events else events.type == name for name in parts]
     y, *rest = (each.astype(float).groupby(events.user_id).sum().reindex(users, fill_value=0) for each in amounts)
     if kind == "mean":

@@ -73,7 +73,7 @@ def test_a_releases_database_opens_whole(release, pusula, tmp_path):
 
 
 @pytest.mark.usefixtures("each_database")
-def test_what_0_1_0_stored_is_counted_by_the_new_rules_and_a_note_says_why(pusula):
+def test_what_0_1_0_stored_is_counted_by_the_new_rules_and_says_so_once(pusula):
     with closing(sqlite3.connect(write("old.db", unpacked(Path(__file__).parent / "0.1.0", "pusula.db")))) as old, old:
         # As it stored an experiment on one of two surfaces, an anonymous_id column, and a join with a loose accent.
         old.execute("UPDATE events SET experiment = NULL, variant = NULL WHERE surface = 'search'")
@@ -83,6 +83,6 @@ def test_what_0_1_0_stored_is_counted_by_the_new_rules_and_a_note_says_why(pusul
     pusula("db", "restore", "old.db")
     with Workspace(load_settings()) as workspace:
         assert copied(workspace, "SELECT count(*) FROM events WHERE user_id IN ('u2', 'gül')") == [(0,)]
-        for _ in range(2):
-            notes = " ".join(analyze(workspace, "feed", origin="worker").notes)
-            assert re.search("Pusula 0.1.0 gave ctr .* it counts only the surface home, where it counted every", notes)
+        first, second = (" ".join(analyze(workspace, "feed", origin="worker").notes) for _ in range(2))
+        assert re.search(r'computed again by new rules.* Pusula 0.1.0, ctr for "b" was 0.09621', first)
+        assert "computed again" not in second

@@ -117,7 +117,10 @@ def test_stored_runs_and_the_guards(pusula, workspace):
     ]
     assert {each["outcome"] for each in found["comparisons"]} == {"unclear"}
     assert pusula.json("replay", "half", "--surface", "home", "--covered-only")["runs"]["half"]["usable"]
-    assert "choose a surface" in pusula("replay", "same")
+    assert [pusula.json("replay", "same", *on)["runs"]["same"]["usable"] for on in ([], ["--surface=all"])] == [
+        False,
+        True,
+    ]
     asked = {"runs": list(runs), "surface": "home"}
     assert_same(TestClient(create_app(workspace), "http://localhost").post("/api/v1/replay", json=asked).json(), found)
     for arguments, words in (
@@ -146,14 +149,17 @@ def test_a_randomised_log_names_the_winner_and_faulty_propensities_do_not(pusula
     assert "50 impressions have a propensity that is not" in pusula.json("replay", *files)["runs"]["a.csv"]["reason"]
 
 
-def test_bots_are_named_and_can_be_excluded(pusula):
+def test_bots_are_left_out_unless_they_are_kept(pusula):
     log, liked = personalised(200)
     run_file("new.csv", liked | {"crawler": "abc"})
     load_events(pusula, log)
     clean = pusula.json("replay", "new.csv", "--surface", "home")
     load_events(pusula, [e for n in range(150) for e in shown("crawler", "abc", surface="home", hours=n)])
-    assert "--exclude user_id=crawler" in pusula("replay", "new.csv", "--surface", "home")
-    assert_same(pusula.json("replay", "new.csv", "--surface", "home", "--exclude", "user_id=crawler"), clean, "notes")
+    found = pusula.json("replay", "new.csv", "--surface", "home")
+    assert_same(found, clean | {"likely_bots": ["crawler"]}, "notes")
+    kept = ["replay", "new.csv", "--surface", "home", "--keep-bots"]
+    assert pusula.json(*kept)["impressions"] == clean["impressions"] + 450
+    assert_same(pusula.json(*kept, "--exclude", "user_id=crawler"), clean, "notes")
     assert 'No user has the property "trafic"' in pusula.refuses("replay", "new.csv", "--exclude", "trafic=bot")
 
 

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from pusula import phrasing
 from pusula.agreement.track_record import Observation
 from pusula.stats.difference import Interval
-from pusula.stats.forecast import FEWEST_EXPERIMENTS, Line, Mixture, fit_line
+from pusula.stats.forecast import FEWEST_EXPERIMENTS, Line, Mixture, fit_line, outliers
 
 # So that a lift far outside any history still has a number.
 _LARGEST_LOG = 50.0
@@ -34,6 +35,8 @@ class Forecast:
     slope_interval: Interval | None = None
     # The offline lift lies outside those of the past experiments.
     extrapolated: bool = False
+    # The past experiments that the fit leaves out.
+    outliers: list[str] = field(default_factory=list)
     reason: str | None = None
     summary: str
 
@@ -51,20 +54,37 @@ class History:
     offline: str | None = None
 
     @cached_property
-    def points(self) -> np.ndarray:
-        """Three rows: x, y and y's standard error. A lift of −100% has no logarithm."""
+    def _measured(self) -> dict[str, tuple[float, float, float]]:
+        """Each experiment's x, y and y's standard error. A lift of −100% has no logarithm."""
         lifts = (
-            (each.offline.get(self.offline, -1) if self.offline else 0, each.online[self.online].lift, error)
+            (
+                each.experiment,
+                each.offline.get(self.offline, -1) if self.offline else 0,
+                each.online[self.online].lift,
+                error,
+            )
             for each in self.observations
             if (error := each.errors.get(self.online)) and self.online in each.online
         )
-        rows = [(math.log1p(x), math.log1p(y), error) for x, y, error in lifts if min(x, y) > -1]
+        return {key: (math.log1p(x), math.log1p(y), error) for key, x, y, error in lifts if min(x, y) > -1}
+
+    @cached_property
+    def outliers(self) -> list[str]:
+        if len(self._measured) < FEWEST_EXPERIMENTS:
+            return []
+        x, y, errors = np.array(list(self._measured.values())).T
+        return list(compress(self._measured, outliers(y, errors, x if self.offline else None)))
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The other experiments, as three rows."""
+        rows = [row for key, row in self._measured.items() if key not in self.outliers]
         return np.array(rows, np.float64).reshape(-1, 3).T
 
     @property
     def lack(self) -> str | None:
         x, wanted = self.points[0], f"{self.offline} and {self.online}" if self.offline else self.online
-        if len(x) < FEWEST_EXPERIMENTS:
+        if len(self._measured) < FEWEST_EXPERIMENTS:
             return (
                 f"It takes {FEWEST_EXPERIMENTS} ended A/B tests that measured {wanted}, each with an online interval. "
                 f"The track record has {len(x) or 'none'}."
@@ -76,7 +96,8 @@ class History:
     @cached_property
     def line(self) -> Line:
         x, y, errors = self.points
-        return fit_line(y, errors, x if self.offline else None)
+        surprise = float(np.std([each[1] for each in self._measured.values()], ddof=1))
+        return fit_line(y, errors, x if self.offline else None, surprise=surprise)
 
     def expected(self, offline_lift: float | None) -> Mixture:
         return self.line.at(math.log1p(offline_lift or 0))
@@ -113,6 +134,7 @@ class History:
             slope=self.line.slope.mean if slope else None,
             slope_interval=slope,
             extrapolated=is_outside,
+            outliers=self.outliers,
             summary=" ".join([*self._doubts(slope, is_outside=is_outside), figures, self._basis()]),
         )
 
@@ -137,7 +159,8 @@ class History:
 
     def _basis(self) -> str:
         alone = "" if self.offline else ", and on nothing about this model"
-        return f"It rests on {phrasing.count(self.points.shape[1], 'past experiment')}{alone}."
+        odd = f" It leaves out {phrasing.some(self.outliers)}, far from all the others." if self.outliers else ""
+        return f"It rests on {phrasing.count(self.points.shape[1], 'past experiment')}{alone}.{odd}"
 
 
 def as_lift(logarithm: float) -> float:

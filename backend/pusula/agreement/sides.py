@@ -178,7 +178,8 @@ class OnlineEvidence:
         control, treatment = pool_phases(self.arms[against], self.arms[variant])
         difference = compare_arms(control, treatment, self.rules.procedure, cuped=self.cuped)
         hold = self.hold
-        if min(control.nonzero, treatment.nonzero) < FEWEST_NONZERO:
+        # No list may be empty in one variant, and that is no lack of data.
+        if (max if self.rules.has_absolute_margin else min)(control.nonzero, treatment.nonzero) < FEWEST_NONZERO:
             hold = Hold.TOO_LITTLE_DATA
         elif difference.reason is Reason.NO_VARIANCE:
             hold = Hold.NO_VARIANCE

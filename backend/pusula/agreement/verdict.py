@@ -34,7 +34,7 @@ class Impact:
     def describe(self, name: str) -> str:
         change, low, high = map(phrasing.signed, (self.change, *self.ci))
         size = f"about {change} {self.what} {'a week' if self.per == 'week' else f'per {self.per}'} ({low} to {high})"
-        return f"With {name} for all the test's users, that is {size}."
+        return f"With {name} for all the test's users, expect {size}."
 
 
 @dataclass(frozen=True, kw_only=True)

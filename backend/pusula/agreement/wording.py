@@ -76,8 +76,16 @@ _WORDS = {
         "Inconclusive",
         "At least one side is unclear, so the two cannot be compared.",
     ),
-    VerdictKind.ONLINE_LOSS: ("▼", "Online loss", "Users did better with the control. There is no clear offline result."),
-    VerdictKind.ONLINE_WIN: ("▲", "Online win", "Users did better with a new variant. There is no clear offline result."),
+    VerdictKind.ONLINE_LOSS: (
+        "▼",
+        "Online loss",
+        "Users did better with the control. There is no clear offline result.",
+    ),
+    VerdictKind.ONLINE_WIN: (
+        "▲",
+        "Online win",
+        "Users did better with a new variant. There is no clear offline result.",
+    ),
     VerdictKind.ONLINE_FLAT: ("=", "Online level", "Users did as well with either. There is no clear offline result."),
     VerdictKind.ONLINE_UNCLEAR: (
         "?",

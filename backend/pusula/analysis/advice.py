@@ -119,7 +119,9 @@ class _Adviser:
         if harms and (self._winners or is_one):
             names = phrasing.some(labels[name] for name in self._winners or self._outcomes)
             harmed = phrasing.listing(list(dict.fromkeys(each.metric for each in harms)))
-            return _Answer(Advice.KEEP, f"Do not ship {names} before the harm to {harmed} is understood.", harm, variant)
+            return _Answer(
+                Advice.KEEP, f"Do not ship {names} before the harm to {harmed} is understood.", harm, variant
+            )
         still_open = [name for name, each in self._outcomes.items() if each is Outcome.UNCLEAR and not self.harms(name)]
         if not is_one and still_open and not self._has_ended:
             names = phrasing.some(labels[name] for name in still_open)
@@ -140,7 +142,8 @@ class _Adviser:
         name, is_deciding = self._labels[best], {pair.variant, pair.against} == {spec.names[0], best}
         if is_deciding and (doubt := self._doubt(_DOUBTS_ON_A_WIN)):
             return _Answer(Advice.CHECK, f"{name} won on {spec.online.metric}, but do not ship it yet.", doubt)
-        reason = self._finding() if is_deciding else f"Users did better with {name} than with {self._control}: {self._figure(best)}."
+        reason = f"Users did better with {name} than with {self._control}. {self._figure(best)}"
+        reason = self._finding() if is_deciding else reason
         if others := [self._labels[each] for each in safe if each != best]:
             reason += f" {phrasing.some(others)} also beat the control, by less."
         if harmful := [self._labels[each] for each in self._winners if each not in safe]:
@@ -175,14 +178,14 @@ class _Adviser:
         pair, said = self._verdict.pairs[0], headline(self._verdict, self._labels)
         if pair.online.effect is None or self._spec.names[0] not in (pair.variant, pair.against):
             return f"{said}."
-        whose = "" if pair.online.outcome is Outcome.BETTER and pair.variant == self._treatment else f" with {self._labels[self._treatment]}"
-        return f"{said}: {self._figure(self._treatment)}{whose}."
+        return f"{said}. {self._figure(self._treatment)}"
 
     def _figure(self, variant: str) -> str:
+        name = self._labels[variant]
         for each in (each for each in self._analysis.preference if each.variant == variant):
-            return f"a preference of {phrasing.lift_with_interval(each.preference, each.ci)}"
+            return f"The preference for {name} is {phrasing.lift_with_interval(each.preference, each.ci)}."
         row = next(row for row in self._analysis.online if (row.variant, row.role) == (variant, "primary"))
-        return f"{row.metric} {phrasing.lift_with_interval(row.lift, row.lift_ci)}"
+        return f"With {name}, {row.metric} is {phrasing.lift_with_interval(row.lift, row.lift_ci)}."
 
     def _unknowns(self, variants: list[str]) -> str:
         unknown = [each for each in self._verdict.guardrails if each.variant in variants and each.status == "unknown"]

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from pusula import phrasing
 from pusula.agreement.causes.case import TurnFinding
 from pusula.agreement.sides import FEWEST_NONZERO, Hold, Outcome, Side
 from pusula.analysis.checks import Seen
@@ -56,7 +55,7 @@ class _Calendar:
     days: range
 
     def read(self, gap_days: Collection[date]) -> OverDays:
-        counted = self._counted & ~np.isin(list(map(date_of, self.days)), list(gap_days))
+        counted = self._counted & np.array([date_of(day) not in gap_days for day in self.days])
         found = [
             self._finding(name, lifts, turn, counted)
             for name, lifts in self._lifts.items()
@@ -67,8 +66,8 @@ class _Calendar:
             shown = OverDays(days=list(self._each_day()), builds=list(self._each_build()))
         if not found:
             return shown
-        turn = min(found, key=lambda each: (not each.overturns, each.p))
-        return replace(shown, seen=self._seen(turn), turn=turn)
+        gravest = min(found, key=lambda each: (not each.overturns, each.p))
+        return replace(shown, seen=self._seen(gravest), turn=gravest)
 
     @cached_property
     def _counted(self) -> Days:
@@ -95,7 +94,8 @@ class _Calendar:
         ratio, part = events.primary.within(None, None), online.primary_columns.during
         base, *arms = sums_of_arms(events.tallied, events.daily, ratio, part, self.days)
         return {
-            name: DailyLifts(base, arm, users(control) + users(name)) for name, arm in zip(treatments, arms, strict=True)
+            name: DailyLifts(base, arm, users(control) + users(name))
+            for name, arm in zip(treatments, arms, strict=True)
         }
 
     @cached_property

@@ -26,7 +26,9 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
     rates = online.every[name]
     totals = replace(rates, arms={arm: [each.per_user() for each in phases] for arm, phases in rates.arms.items()})
     control, *treatments = totals.arms
-    users = [sum(online.enrolment.users(arm, phase) for arm in totals.arms) for phase in range(len(totals.arms[control]))]
+    users = [
+        sum(online.enrolment.users(arm, phase) for arm in totals.arms) for phase in range(len(totals.arms[control]))
+    ]
     # Earlier phases' users have been counted for longer, and weigh more in the total than in the comparison.
     baseline = sum(count * each.mean[NUMERATOR] for count, each in zip(users, totals.arms[control], strict=True))
     weeks, found = _days(inputs, online) / 7, {}

@@ -102,7 +102,7 @@ def _lacking(effects: Effects, name: str, said: str, variant: str | None) -> See
 
 
 def empty_lists(effects: Effects) -> Seen | str:
-    """A ranker that returns nothing on hard queries leaves only easy ones to be scored, unless its empty lists count."""
+    """A ranker that returns nothing on hard queries looks good, unless its empty lists count."""
     online, metric = effects.online, BUILT_IN[EMPTY_RATE]
     if online.events is None or online.events.tallied.is_blind_to(metric) or not online.enrolment.entries:
         return UNSEEN

@@ -1,18 +1,27 @@
 """What a stored analysis amounts to, in the words that the command line, the pages and the report share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pusula import phrasing
 from pusula.agreement.pairs import State
-from pusula.agreement.wording import cause_name, kind_of
+from pusula.agreement.verdict import Advice, Verdict
+from pusula.agreement.wording import cause_name, headline, kind_of
 from pusula.analysis.result import Analysis, Row, Segment
+
+
+def lead(verdict: Verdict, labels: Mapping[str, str]) -> str:
+    """What happened, for where advice is no longer wanted. A result that is in doubt names no winner."""
+    if verdict.advice is Advice.CHECK and verdict.state is not State.INVALID:
+        return "The result is in doubt."
+    return f"{headline(verdict, labels)}."
 
 
 def answer(analysis: Analysis) -> str:
     """The reason for the recommendation, and its size."""
     verdict, impact = analysis.verdict, analysis.verdict.impact
-    size = impact and impact.describe(analysis.provenance.spec.labels[impact.variant])
-    return " ".join(filter(None, [verdict.reason, size]))
+    if impact is None:
+        return verdict.reason
+    return f"{verdict.reason} {impact.describe(analysis.provenance.spec.labels[impact.variant])}"
 
 
 def guardrail_finding(analysis: Analysis) -> str:

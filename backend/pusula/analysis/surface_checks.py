@@ -69,11 +69,7 @@ def actions_without_surface(events: FromEvents | None, metrics: Mapping[str, Onl
     for name, metric in metrics.items() if events else ():
         if events is None or events.tallied.scope.of(metric).surfaces is None:
             continue
-        acted = [
-            each
-            for each in events.census.acted
-            if each.type == metric.action
-        ]
+        acted = [each for each in events.census.acted if each.type == metric.action]
         unplaced, every = sum(each.events for each in acted if each.surface is None), sum(each.events for each in acted)
         if every and (worst is None or unplaced / every > worst[0]):
             worst = unplaced / every, unplaced, every, name

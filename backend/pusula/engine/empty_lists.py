@@ -111,7 +111,9 @@ def _each_once(requests: str, surfaces: dict[_Kind, str | None]) -> str:
     is_of = {kind: f"type = {text(kind[0])} AND named IS NOT DISTINCT FROM {literal(kind[1])}" for kind in surfaces}
     surface = " ".join(f"WHEN {is_of[kind]} THEN {literal(name)}" for kind, name in surfaces.items())
     before = "OVER (PARTITION BY user_key ORDER BY timestamp, type)"
-    agrees = " AND ".join(f"coalesce({name} = lag({name}) {before}, true)" for name in ("request", "query_id", "surface"))
+    agrees = " AND ".join(
+        f"coalesce({name} = lag({name}) {before}, true)" for name in ("request", "query_id", "surface")
+    )
     return f"""
         SELECT user_key, timestamp, surface, model FROM (
             SELECT *, CASE {surface} END AS surface FROM {requests}

@@ -102,7 +102,8 @@ class Gatherer:
     def commonest(self, facts: Iterable[Fact], name: str, most: int) -> list[str]:
         """The values of a property that most of the events behind the `facts` have."""
         value, parts = self.properties.text(name), []
-        for fact, kind in ((fact, kind) for fact in facts for each in fact.tally.parts for kind in each.described_by):
+        described = ((own, kind) for own in facts for each in own.tally.parts for kind in each.described_by)
+        for fact, kind in described:
             counted = replace(fact, tally=replace(fact.tally, event=kind, measure="count", amount=None, terms=()))
             parts += [
                 f"SELECT {value} AS value, events FROM {self.properties.rows(rows, self.cohort)} WHERE {found[0]}"

@@ -21,18 +21,14 @@ def score_lists(cohort: Cohort) -> str:
         counts = f"timestamp < {cohort.horizon} AND {cohort.window.on_counted_day}"
         return f"(SELECT * FROM {rows} JOIN {cohort.users} USING (user_key) WHERE {counts})"
 
-    continues = f"top > lag(bottom) OVER {_PREVIOUS} AND opened <= lag(closed) OVER {_PREVIOUS} + {_LONGEST_PAUSE}"
     numbered = f"""
-        SELECT user_key, surface, query_id, page, opened, top, sum(opens) OVER {_IN_TURN} AS turn FROM (
-            SELECT *, CASE WHEN {continues} THEN 0 ELSE 1 END AS opens FROM (
-                SELECT user_key, surface, page, min(query_id) AS query_id, min(timestamp) AS opened,
-                       max(timestamp) AS closed, min(first_position) AS top, max(last_position) AS bottom
-                FROM {counted(log.showings)} GROUP BY 1, 2, 3
-            )
-        )
+        SELECT user_key, surface, query_id, page, opened, top, sum(opens) OVER {_IN_TURN} AS turn
+        FROM {_pages(counted(log.showings))}
     """
     pages = table(
-        session, "pages", f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'top IS NULL', 'turn')} AS list FROM ({numbered})"
+        session,
+        "pages",
+        f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'top IS NULL', 'turn')} AS list FROM ({numbered})",
     )
     query = f"""
         SELECT user_key, timestamp, surface, 1 AS lists, ranked_lists, 0 AS empty_lists,
@@ -60,3 +56,20 @@ def score_lists(cohort: Cohort) -> str:
     lists = table(session, "lists", query)
     drop(session, pages)
     return lists
+
+
+def first_pages(showings: str) -> str:
+    """SQL for the user_key, timestamp, surface and model of each list that has an item."""
+    return f"(SELECT user_key, opened AS timestamp, surface, model FROM {_pages(showings)} WHERE opens = 1)"
+
+
+def _pages(showings: str) -> str:
+    """SQL for each request, and whether it `opens` a list."""
+    continues = f"top > lag(bottom) OVER {_PREVIOUS} AND opened <= lag(closed) OVER {_PREVIOUS} + {_LONGEST_PAUSE}"
+    return f"""(
+        SELECT *, CASE WHEN {continues} THEN 0 ELSE 1 END AS opens FROM (
+            SELECT user_key, surface, page, min(query_id) AS query_id, min(model) AS model, min(timestamp) AS opened,
+                   max(timestamp) AS closed, min(first_position) AS top, max(last_position) AS bottom
+            FROM {showings} GROUP BY 1, 2, 3
+        )
+    )"""

@@ -119,7 +119,9 @@ def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
         raise InputError(f'The metric "{name}" needs a column "{tally.event}".{hint} {known}')
 
     def total(tally: Tally) -> str:
-        return f"({' + '.join(f'{each.sign} * {column(each)}' for each in tally.parts)})" if tally.terms else column(tally)
+        return (
+            f"({' + '.join(f'{each.sign} * {column(each)}' for each in tally.parts)})" if tally.terms else column(tally)
+        )
 
     top, bottom = total(metric.numerator), total(metric.denominator) if metric.denominator else None
     # An empty cell is unknown, not zero, so that user is left out of this metric.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from pusula.engine.lists import first_pages
 from pusula.engine.log import Log
 from pusula.sources.sql import day_of, drop, one_row, sent, table, text
 from pusula.stats.moments import Moments
@@ -16,6 +17,8 @@ RETURN_WINDOW = 7 * DAY
 MOST_SERIES = 12
 # If more of a period's actions could belong to any surface or model, no surface or model has a rate.
 _MOST_LOOSE = 0.05
+# Each numerator, with its denominator.
+_RATES = {"clicks": "shown", "saves": "shown", "empty_lists": "lists"}
 # Which of the surface and the model a series holds fixed.
 _SPLITS = (("-1", "-1"), ("surface", "-1"), ("-1", "model"), ("surface", "model"))
 
@@ -27,8 +30,14 @@ class Figures:
     impressions: int
     clicks: Moments
     saves: Moments
+    # Of all lists. It has no users where an empty list would not show.
+    empty_lists: Moments
     # Of the same users, those with any event in the RETURN_WINDOW after the period. None until that has passed.
     returned: int | None
+
+    @property
+    def has_lists(self) -> bool:
+        return bool(self.users or self.empty_lists.nonzero)
 
 
 @dataclass(frozen=True)
@@ -69,34 +78,42 @@ def measure_periods(log: Log, bounds: Sequence[int]) -> Periods:
     figures = {}
     for surface, model in _SPLITS:
         ratios = (
-            f"sum({y}), sum({y} * {y}), sum({y} * shown), count(CASE WHEN {y} > 0 THEN 1 END)"
-            for y in ("clicks", "saves")
+            f"count(CASE WHEN {y} > 0 THEN 1 END), sum({y}), sum({d}), sum({y} * {y}), sum({y} * {d}), sum({d} * {d})"
+            for y, d in _RATES.items()
         )
         rows = session.sql(f"""
             SELECT period, place, maker, count(*), count(CASE WHEN shown > 0 THEN 1 END),
-                   sum(CASE WHEN shown > 0 THEN returned ELSE 0 END), sum(shown), sum(shown * shown),
-                   {", ".join(ratios)}
+                   sum(CASE WHEN shown > 0 THEN returned ELSE 0 END), sum(shown), {", ".join(ratios)}
             FROM (
                 SELECT user_key, period, {surface} AS place, {model} AS maker, min(returned) AS returned,
-                       sum(shown) AS shown, sum(clicks) AS clicks, sum(saves) AS saves
+                       sum(shown) AS shown, sum(clicks) AS clicks, sum(saves) AS saves, sum(lists) AS lists,
+                       sum(empty_lists) AS empty_lists
                 FROM {cells} JOIN {returns} USING (user_key, period) GROUP BY 1, 2, 3, 4
             ) WHERE place < {len(surfaces)} AND maker < {len(models)} GROUP BY 1, 2, 3
         """).fetchall()
-        for place, where, maker, everyone, users, returned, shown, squares, *sums in rows:
+        for place, where, maker, everyone, users, returned, shown, *sums in rows:
             closes = bounds[place + 1] + RETURN_WINDOW
             # A clock change can make a week an hour short, and the last hours of a quiet night may have no event.
             is_closed = closes <= log.end + HOUR and closes - DAY // 2 <= newest
             unknown = (no_surface if where >= 0 else set()) | (no_model if maker >= 0 else set())
-            clicks, saves = (
-                Moments.empty()
-                if (place, kind) in unknown
-                else Moments.of_ratio(everyone, n, (y, shown, yy, yd, squares))
-                for kind, (y, yy, yd, n) in (("clicks", sums[:4]), ("saves", sums[4:]))
-            )
             key = place, None if where < 0 else surfaces[where], None if maker < 0 else models[maker]
-            figures[key] = Figures(users, round(shown), clicks, saves, int(returned) if is_closed else None)
+            if not _shows_empty_lists(log, key[1], key[2]):
+                unknown = unknown | {(place, "empty_lists")}
+            rates = {
+                kind: Moments.empty()
+                if (place, kind) in unknown
+                else Moments.of_ratio(everyone, sums[6 * n], sums[6 * n + 1 : 6 * n + 6])
+                for n, kind in enumerate(_RATES)
+            }
+            figures[key] = Figures(users, round(shown), returned=int(returned) if is_closed else None, **rates)
     drop(session, cells, returns)
     return Periods(figures, surfaces, models, more_surfaces + more_models, bool(no_surface or no_model), newest)
+
+
+def _shows_empty_lists(log: Log, surface: str | None, model: str | None) -> bool:
+    """An empty list has no item that would name its model."""
+    found = log.empty_lists
+    return found is not None and model is None and (surface is None or surface in found.surfaces)
 
 
 def _loose(log: Log, cells: str, is_nowhere: str) -> set[tuple[int, str]]:
@@ -117,18 +134,24 @@ def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Seq
         period = f"least({day_of('timestamp')} - {bounds[0] // DAY}, {after})"
     places = f"{_place('surface', surfaces)}, {_place('model', models)}"
     shared = f"user_key, timestamp, CAST({period} AS INT) AS period, {places}"
-    sums = ", ".join(
-        f"CAST(sum({name}) AS DOUBLE) AS {name}" for name in ("shown", "clicks", "saves", "loose_clicks", "loose_saves")
-    )
+    names = ("shown", "clicks", "saves", "loose_clicks", "loose_saves", "lists", "empty_lists")
+    sums = ", ".join(f"CAST(sum({name}) AS DOUBLE) AS {name}" for name in names)
+    lists = ""
+    if log.empty_lists:
+        lists = f"""
+            UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 1 FROM {log.empty_lists.table}
+            UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 0 FROM {first_pages(log.showings)}
+        """
     is_loose = "item_id IS NULL AND impression IS NULL"
     query = f"""
         SELECT user_key, period, surface, model, min(timestamp) AS first_seen, max(timestamp) AS last_seen, {sums}
         FROM (
-            SELECT {shared}, events AS shown, 0 AS clicks, 0 AS saves, 0 AS loose_clicks, 0 AS loose_saves
+            SELECT {shared}, events AS shown, 0 AS clicks, 0 AS saves, 0 AS loose_clicks, 0 AS loose_saves,
+                   0 AS lists, 0 AS empty_lists
             FROM {log.showings} UNION ALL
             SELECT {shared}, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT),
-                   CAST(type = 'click' AND {is_loose} AS INT), CAST(type = 'save' AND {is_loose} AS INT)
-            FROM {log.others} WHERE type <> 'exposure'
+                   CAST(type = 'click' AND {is_loose} AS INT), CAST(type = 'save' AND {is_loose} AS INT), 0, 0
+            FROM {log.others} WHERE type <> 'exposure' {lists}
         ) WHERE timestamp >= {bounds[0]} GROUP BY 1, 2, 3, 4
     """
     return table(log.session, "period_cells", query)

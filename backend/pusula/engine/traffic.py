@@ -27,9 +27,7 @@ def latest_days(snapshot: Snapshot, days: int, before: int) -> tuple[int, int] |
     for start in range(0, len(active), looked_at):
         some = active[start : start + looked_at]
         rows = (source.events(part, some[-1] * DAY, min((some[0] + 1) * DAY, before)) for part in PARTS)
-        shown = " UNION ALL ".join(
-            f"SELECT user_key, timestamp FROM {each} WHERE {ENROLS}" for each in rows
-        )
+        shown = " UNION ALL ".join(f"SELECT user_key, timestamp FROM {each} WHERE {ENROLS}" for each in rows)
         query = f"SELECT {day_of('timestamp')}, count(DISTINCT user_key) FROM ({shown}) GROUP BY 1"
         if users := dict(snapshot.session.sql(query).fetchall()):
             last = last_full_day(users)

@@ -159,7 +159,7 @@ def register(spec: ExperimentSpec, now: datetime) -> Experiment:
 
 def accept_gap(experiment: Experiment, accepted: AcceptedGap, now: datetime) -> Experiment:
     details = [f"the tracking gap on {phrasing.some(map(str, accepted.days))}"] if accepted.days else []
-    details += [f"the variants' difference in {code.replace('_', ' ')}" for code in accepted.checks]
+    details += [f"what the check on {code.replace('_', ' ')} found" for code in accepted.checks]
     change = Change("accepted", now, details, _lasting(accepted.reason))
     return replace(experiment, accepted_gap=accepted).noting(change)
 

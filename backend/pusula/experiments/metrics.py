@@ -13,7 +13,9 @@ from pusula.experiments.files import describe_errors
 from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.times import DAY, HOUR
 
-Measure = Literal["count", "value", "any", "activity", "lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg"]
+Measure = Literal[
+    "count", "value", "any", "activity", "lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg"
+]
 LIST_MEASURES = ("lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg")
 # The types of event that stand for a list, whether or not it had any item.
 LIST_EVENTS = ("search", "response")

@@ -15,7 +15,7 @@ from pusula.engine.segments import OTHER
 from pusula.exploration.groups import Group, Groups
 from pusula.exploration.result import Direction, ExploredRow
 from pusula.stats.heterogeneity import heterogeneity_p
-from pusula.stats.moments import total
+from pusula.stats.moments import Moments, pool_phases, total
 from pusula.stats.multiplicity import holm
 from pusula.stats.procedure import Procedure
 from pusula.stats.sample_ratio import ALARM, Split, sample_ratio
@@ -60,10 +60,8 @@ def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None, jud
     for name in names:
         percentiles = population.percentiles(groups.by_name[name].columns, alpha=rules.procedure.alpha)
         for arm, variant in enumerate(variants):
-            moments, exact = (
-                total(arms[name][variant]),
-                percentiles.get((0, arm, 0)) if population.phases == 1 else None,
-            )
+            moments = _as_compared(arms[name], variant)
+            exact = percentiles.get((0, arm, 0)) if population.phases == 1 else None
             row = ExploredRow(
                 metric=rules.metric,
                 group=name,
@@ -75,6 +73,15 @@ def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None, jud
             )
             rows.append(_with_lift(row, sides[name][arm - 1], judges=judges) if arm else row)
     return Compared(rules, rows, sides)
+
+
+def _as_compared(arms: Arms, variant: str) -> Moments:
+    """With its phases weighted as they are in its lift. The control's are as beside the first treatment."""
+    control, *treatments = arms
+    if not treatments:
+        return total(arms[variant])
+    base, other = pool_phases(arms[control], arms[treatments[0] if variant == control else variant])
+    return (base if variant == control else other) if base.users and other.users else total(arms[variant])
 
 
 def _has_value(arms: Arms) -> bool:

@@ -21,6 +21,9 @@ from pusula.errors import InputError
 from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.experiments.metrics import OnlineMetric, Tally
 from pusula.exploration.question import Question
+from pusula.exploration.spans import BY_DAY, Span, builds_of, days_of
+
+_BUILDS = "A model that the control lacks is compared with the control's events while that model served."
 
 
 @dataclass(frozen=True)
@@ -85,15 +88,24 @@ class EventGroups:
 
     def of(self, name: str, metric: OnlineMetric) -> Groups:
         question, properties = self.question, self.gatherer.properties
-        of_events = [each for each in question.properties if not self._is_of_users(each, metric)]
-        by = question.by if question.by in of_events else None
+        spans = self._spans(metric)
+        asked = question.where if spans else question.properties
+        of_events = [each for each in asked if not self._is_of_users(each, metric)]
+        by = question.by if question.by in of_events and not spans else None
         filtered = _filtered(name, metric, {n: each for n, each in question.where.items() if n in of_events})
         whole = filtered.narrowed([Clause(by, has_value=True)] if by else [])
         parts: dict[str | None, OnlineMetric] = {UNKNOWN if by else None: whole}
         if by and not missing_property(properties, whole):
             parts = {label: filtered.narrowed([clause]) for label, clause in self._groups(whole, by).items()}
-        keys = {label: f"{name} {place}" if by else name for place, label in enumerate(parts)}
-        seen = {label: fact for label, each in parts.items() if (fact := self._activity(each, of_events))}
+        if spans:
+            parts = dict.fromkeys(spans, filtered.narrowed([Clause("model")] if question.by == "model" else []))
+        keys = {label: f"{name} {place}" if by or spans else name for place, label in enumerate(parts)}
+        only = {keys[label]: span.events for label, span in spans.items()}
+        seen = {
+            label: self._activity(each, only.get(keys[label], "true"))
+            for label, each in parts.items()
+            if each.denominator and (of_events or spans)
+        }
         tallied = tally_users(
             self.gatherer.cohort,
             self.last if metric.closes else None,
@@ -101,9 +113,13 @@ class EventGroups:
             {name: whole} | {keys[label]: each for label, each in parts.items()},
             seen.values(),
             gatherer=self.gatherer,
-            history=self.cuped,
+            history=self.cuped and not spans,
+            only=only,
         )
         by_name = {label: Group(tallied.columns[key]) for label, key in keys.items()}
+        for label, span in spans.items():
+            columns = by_name[label].columns
+            by_name[label] = Group(replace(columns, eligible=f"{columns.eligible} AND {span.users}"))
         for label, fact in seen.items():
             # Users with nothing in the group add nothing to a ratio, and would only make it look well founded.
             columns, is_active = by_name[label].columns, f"{tallied.per_user[fact]} > 0"
@@ -116,11 +132,24 @@ class EventGroups:
             by_name,
             of_events,
             list(metric_notes(name, whole, tallied, arms)),
-            self._how(name, metric, of_events),
-            by is not None and (metric.denominator is None or properties.lacks(by, metric.denominator.subject)),
+            [*self._how(name, metric, of_events), *([_BUILDS] if spans and question.by == "model" else [])],
+            bool(spans)
+            or (by is not None and (metric.denominator is None or properties.lacks(by, metric.denominator.subject))),
         )
         of_users = {n: each for n, each in question.where.items() if n not in of_events}
-        return among_users(groups, of_users, None if by else question.by, properties.of_users)
+        return among_users(groups, of_users, None if by or spans else question.by, properties.of_users)
+
+    def _spans(self, metric: OnlineMetric) -> dict[str | None, Span]:
+        """Empty unless the breakdown is by time. A team's own property named day comes first."""
+        by, cohort, properties = self.question.by, self.gatherer.cohort, self.gatherer.properties
+        if by == BY_DAY and not properties.is_known(BY_DAY):
+            if metric.closes:
+                raise InputError("A metric with a window counts from each user's exposure, and has no value for a day.")
+            return dict(days_of(cohort).items())
+        if by == "model" and self.question.experiment:
+            found = builds_of(cohort, self.scope, properties.text(by), is_rate=metric.is_per_impression)
+            return dict(found.items())
+        return {}
 
     def _is_of_users(self, name: str, metric: OnlineMetric) -> bool:
         properties = self.gatherer.properties
@@ -134,13 +163,13 @@ class EventGroups:
         rest = {OTHER: Clause(by, other_than=kept, has_value=True)} if len(kept) < len(values) else {}
         return clauses | rest | {UNKNOWN: Clause(by, has_value=False)}
 
-    def _activity(self, metric: OnlineMetric, of_events: list[str]) -> Fact | None:
-        """A user's events in a group. None where every user is in it, as in the denominator of a mean."""
-        if metric.denominator is None or not of_events:
-            return None
-        lacks, subject = self.gatherer.properties.lacks, metric.denominator.subject
-        clauses = tuple(each for each in metric.denominator.clauses if not lacks(each.name, subject))
-        return Fact(Tally(None, "activity", clauses=clauses))
+    def _activity(self, metric: OnlineMetric, where: str) -> Fact:
+        """A user's events in a group of a ratio."""
+        lacks, bottom = self.gatherer.properties.lacks, metric.denominator or metric.numerator
+        clauses = tuple(each for each in bottom.clauses if not lacks(each.name, bottom.subject))
+        if metric.is_of_lists:
+            return Fact(Tally(None, "lists", clauses=clauses), where=where)
+        return Fact(Tally(None, "activity", clauses=clauses), where=where)
 
     def _how(self, name: str, metric: OnlineMetric, of_events: list[str]) -> list[str]:
         if metric.denominator is not None:
@@ -148,7 +177,8 @@ class EventGroups:
         properties, notes = self.gatherer.properties, []
         if of_events:
             notes.append(f"For {name}, {phrasing.listing(of_events)} picks events and not users, so every user counts.")
-        if logged := [n for n in self.question.properties if n not in of_events and properties.presence(n, None).own]:
+        of_users = (each for each in self.question.properties if each not in (*of_events, "model"))
+        if logged := [each for each in of_users if properties.presence(each, None).own]:
             first = f"their first event in the {'experiment' if self.question.experiment else 'period'}"
             notes.append(
                 f"For {name}, a user has the {phrasing.listing(logged)} of {first}, and all their events count."

@@ -25,11 +25,12 @@ from pusula.workspace import Workspace
 
 DAYS = 90
 
-Figure = Literal["impressions", "ctr", "save_rate", "return_rate"]
+Figure = Literal["impressions", "ctr", "save_rate", "empty_rate", "return_rate"]
 FIGURES: dict[Figure, str] = {
     "impressions": "Impressions",
     "ctr": "Click-through",
     "save_rate": "Saves per impression",
+    "empty_rate": "Empty lists",
     "return_rate": "Return rate",
 }
 
@@ -49,6 +50,9 @@ class Level:
     # The share of the users who came back in the 7 days after the period. Null until those have passed.
     return_rate: float | None
     return_rate_ci: Interval | None
+    # The share of lists with no item. Null where the log would not show one.
+    empty_rate: float | None = None
+    empty_rate_ci: Interval | None = None
 
     def reading(self, figure: Figure) -> tuple[float | None, Interval | None]:
         return getattr(self, figure), getattr(self, f"{figure}_ci", None)
@@ -140,15 +144,15 @@ def _levels(periods: Periods) -> list[tuple[int, Level]]:
     """In order of time, and then of size."""
     surfaces, models = [None, *periods.surfaces], [None, *periods.models]
     keys = sorted(periods.figures, key=lambda key: (key[0], surfaces.index(key[1]), models.index(key[2])))
-    return [(key[0], _level(key[1], key[2], periods.figures[key])) for key in keys if periods.figures[key].users]
+    return [(key[0], _level(key[1], key[2], periods.figures[key])) for key in keys if periods.figures[key].has_lists]
 
 
 def _level(surface: str | None, model: str | None, figures: Figures) -> Level:
-    clicks, saves = (
+    clicks, saves, empty = (
         ends and (max(ends[0], 0.0), ends[1])
-        for ends in (arm_interval(each, Procedure()) for each in (figures.clicks, figures.saves))
+        for ends in (arm_interval(each, Procedure()) for each in (figures.clicks, figures.saves, figures.empty_lists))
     )
-    returned = figures.returned
+    returned = figures.returned if figures.users else None
     return Level(
         surface=surface,
         model=model,
@@ -160,6 +164,8 @@ def _level(surface: str | None, model: str | None, figures: Figures) -> Level:
         save_rate_ci=saves,
         return_rate=None if returned is None else returned / figures.users,
         return_rate_ci=None if returned is None else wilson(returned, figures.users),
+        empty_rate=figures.empty_lists.ratio(),
+        empty_rate_ci=empty,
     )
 
 

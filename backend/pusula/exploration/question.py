@@ -14,7 +14,7 @@ from pusula.experiments.filters import Filter, describe_filter
 
 MOST_METRICS, MOST_CONDITIONS = 10, 10
 _NOT_PROPERTIES = {
-    "timestamp": "For a period, give since and until. The Product page has each day.",
+    "timestamp": "For a period, give since and until. For each day, break down by day.",
     **dict.fromkeys(("event_id", "request_id", "anonymous_id"), "It names single events, lists or devices."),
 }
 
@@ -23,7 +23,7 @@ class Question(Definition):
     experiment: Name | None = Field(None, description="Compare its variants. Without one, every user counts.")
     metrics: list[Name] = Field([], max_length=MOST_METRICS, description="By default the experiment's primary, or ctr.")
     where: Filter = Field({}, max_length=MOST_CONDITIONS, description="A filter, as in the experiment file.")
-    by: Name | None = Field(None, description="The property to break the metrics down by.")
+    by: Name | None = Field(None, description="The property to break the metrics down by, or day.")
     since: Instant | None = None
     until: Instant | None = Field(None, description="Exclusive.")
     keep_bots: bool = Field(False, description="Count likely bots too.")

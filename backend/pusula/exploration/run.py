@@ -14,6 +14,7 @@ from pusula.analysis.counted import FROM_OUTCOMES, place_of, with_exclusions
 from pusula.analysis.metric_notes import unknown_values
 from pusula.analysis.online_data import from_outcomes
 from pusula.analysis.opening import Opened, with_experiment
+from pusula.analysis.ramps import what_moves_left_out
 from pusula.analysis.result import Counted
 from pusula.analysis.stored import find_analysis
 from pusula.engine.bots import without_bots
@@ -31,6 +32,7 @@ from pusula.exploration.comparing import Compared, compare, finding
 from pusula.exploration.groups import EventGroups, Group, Groups, among_users
 from pusula.exploration.question import Question
 from pusula.exploration.result import Exploration
+from pusula.exploration.spans import BY_DAY
 from pusula.sources.source import within
 from pusula.sources.sql import Session, one_row, texts
 from pusula.stats.procedure import Procedure
@@ -107,6 +109,7 @@ def explore(
         return _answer(question, replace(data, notes=notes), reading, progress)
 
     def of_experiment(opened: Opened) -> Exploration:
+        opened = replace(opened, since=to_micros(question.since) if question.since else None)
         if question.keep_bots:
             opened = replace(opened, other_window=replace(opened.window, excluded_bots="none"))
         return _answer(question, *_of_experiment(opened, question), progress)
@@ -130,13 +133,13 @@ def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]
         cohort, census = opened.users
         busy = busy_surfaces(census.by_surface(), cohort.enrolment.entries.total())
         scope = experiment_scope(spec.surface, surfaces_naming(cohort), busy)
-        since = question.since and to_micros(question.since)
-        if since and since > cohort.window.start:
-            cohort = replace(cohort, window=replace(cohort.window, counted_from=since))
+        if opened.since and opened.since > cohort.window.start:
+            cohort = cohort.since(opened.since)
         data = _from_events(question, cohort, scope, metrics, cuped=spec.cuped)
         excluded = with_exclusions(Counted(summary=""), spec, cohort.enrolment, census.on_excluded_days).summary.strip()
         gone = expired.history_notes(spec, inputs.as_of, inputs.lost_days)
-        data = replace(data, notes=[*data.notes, *filter(None, [excluded]), *opened.notes, *gone])
+        left_out = filter(None, [what_moves_left_out(cohort), excluded])
+        data = replace(data, notes=[*data.notes, *left_out, *opened.notes, *gone])
         if are_in_doubt(spec, cohort.enrolment):
             data.warnings.append(
                 "The likely bots fall unevenly on the variants. Ask again with them kept, and compare."
@@ -168,7 +171,8 @@ def _from_events(
     if last is None:
         whose = f"of a user of {question.experiment} " if question.experiment else ""
         raise InputError(f"No event {whose}is stored{' for that period' if question.since or question.until else ''}.")
-    _refuse_unknown((name for name in question.properties if not described.is_known(name)), described.names)
+    named = question.where if question.by == BY_DAY else question.properties
+    _refuse_unknown((name for name in named if not described.is_known(name)), described.names)
     places = {name: place_of(each.narrowed(asked), scope) for name, each in metrics.items()}
     return _Data(
         metrics=metrics,
@@ -258,7 +262,11 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
         progress(f"Counting {name}", 0.4 + 0.6 * done / len(data.metrics))
         groups = data.groups_of(name, metric)
         rules = replace(
-            reading.rules, metric=name, lower_is_better=metric.lower_is_better, is_diluted=name in data.diluted
+            reading.rules,
+            metric=name,
+            lower_is_better=metric.lower_is_better,
+            is_diluted=name in data.diluted,
+            has_absolute_margin=metric.type == "empty",
         )
         answers.append(
             (groups, compare(groups, rules, cuped=reading.cuped, hold=reading.hold, judges=name in reading.judged))
@@ -303,7 +311,8 @@ def _influenced(question: Question, data: _Data, answers: Sequence[tuple[Groups,
             found[name] = "since only later actions have it"
         elif described.differs_within_users(name):
             found[name] = "since it differs between one user's events"
-    if not found and any(compared.is_split_unevenly(data.enrolled) for _, compared in answers):
+    is_by_time = question.by in (BY_DAY, "model")
+    if not found and not is_by_time and any(compared.is_split_unevenly(data.enrolled) for _, compared in answers):
         found = dict.fromkeys(question.properties, "since the variants' users are not spread alike over its values")
     return found
 

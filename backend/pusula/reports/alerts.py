@@ -1,4 +1,4 @@
-"""Alerts: a reversal, an invalid test, a harmed guardrail or silence, each told once."""
+"""Alerts: a reversal, an invalid test, a harmed guardrail, a lift that turned or silence, each told once."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -6,8 +6,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula import phrasing
+from pusula.agreement.verdict import Advice
 from pusula.agreement.wording import VerdictKind, kind_of
-from pusula.analysis import stored
+from pusula.analysis import readings, stored
 from pusula.analysis.inputs import fingerprint_of
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Experiment, Status
@@ -71,6 +72,8 @@ def _news(
         found["reversal"] = "is a reversal: the offline winner lost with users"
     if kind is VerdictKind.INVALID:
         found["invalid"] = "failed a health check and cannot be trusted"
+    if since_day := analysis.health.losing_since:
+        found["turn"] = f"has been losing since {since_day}"
     is_stale = any(check.code == "stale_data" and check.status == "warning" for check in analysis.health.checks)
     if is_stale and experiment.status(now) is Status.RUNNING:
         since = f" since {phrasing.moment(newest)}" if newest else ""
@@ -81,18 +84,18 @@ def _news(
 
 def _document(experiment: Experiment, analysis: Analysis, news: dict[str, str], site: str | None) -> Document:
     spec, kind = experiment.spec, kind_of(analysis.verdict)
-    finding = f"{spec.key} {phrasing.listing(list(news.values()))}"
-    if kind is VerdictKind.REVERSAL:
+    finding = f"{spec.title or spec.key} {phrasing.listing(list(news.values()))}"
+    if kind is VerdictKind.REVERSAL and analysis.verdict.advice is not Advice.CHECK:
         told = items.disagreement(experiment, analysis, site)
     else:
         faults = [check for check in analysis.health.checks if check.status in ("warning", "alarm")]
         facts = [(check.title, f"{check.explanation} {check.shareable_advice}") for check in faults]
-        told = items.item(spec, kind, site, f"{items.finding(analysis)}.", facts=[*facts, items.counted(analysis)])
+        told = items.item(spec, kind, site, items.finding(analysis), facts=[*facts, items.counted(analysis)])
     return Document(
         subject=items.subject_line(f"Pusula alert: {finding}", analysis.simulated),
         kicker="Pusula alert",
         finding=finding,
-        summary=analysis.verdict.summary,
+        summary=f"{analysis.verdict.recommendation} {readings.answer(analysis)}",
         simulated=analysis.simulated,
         sections=[Section("The experiment", [told])],
         footer=f"Events count up to {phrasing.moment(analysis.as_of)}. This alert is sent once.",

@@ -1,12 +1,16 @@
 """One experiment, as reports and alerts tell of it."""
 
+import re
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from pusula import phrasing
+from pusula.agreement.sides import Hold
 from pusula.agreement.summary import SCREENS
-from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headline, kind_of
-from pusula.analysis.readings import cause_finding
+from pusula.agreement.verdict import Advice
+from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, kind_of
+from pusula.analysis.readings import cause_finding, lead
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Experiment
 from pusula.experiments.spec import ExperimentSpec
@@ -19,12 +23,14 @@ _TONES: dict[VerdictKind, Tone] = {
     VerdictKind.ONLINE_ONLY: "care",
     VerdictKind.UNCONFIRMED: "care",
     VerdictKind.INVALID: "bad",
+    VerdictKind.IN_DOUBT: "care",
     VerdictKind.AGREE: "good",
     VerdictKind.ONLINE_WIN: "good",
     VerdictKind.ONLINE_LOSS: "bad",
 }
 _LONGEST_SUBJECT = 180
 _MOST_AMENDMENTS = 12
+_MOST_VARIANTS = 4
 
 
 def item(spec: ExperimentSpec, kind: VerdictKind, site: str | None, text: str, **more: Any) -> Item:
@@ -35,7 +41,21 @@ def item(spec: ExperimentSpec, kind: VerdictKind, site: str | None, text: str, *
 
 
 def finding(analysis: Analysis) -> str:
-    return headline(analysis.verdict, analysis.provenance.spec.labels)
+    return lead(analysis.verdict, analysis.provenance.spec.labels)
+
+
+def other_metrics(analysis: Analysis) -> list[tuple[str, str]]:
+    """The guardrails and the secondary metrics, in one line for each treatment."""
+    if analysis.verdict.advice is Advice.CHECK:
+        return []
+    told: dict[str, list[str]] = {}
+    for row in analysis.online:
+        if row.role != "primary" and row.lift is not None and row.hold is not Hold.FIXED_TEST_RUNNING:
+            told.setdefault(row.variant, []).append(
+                f"{row.metric} {phrasing.lift_with_interval(row.lift, row.lift_ci)}"
+            )
+    labels = analysis.provenance.spec.labels
+    return [(f"Also with {labels[name]}", f"{'; '.join(each)}.") for name, each in list(told.items())[:_MOST_VARIANTS]]
 
 
 def counted(analysis: Analysis) -> tuple[str, str]:
@@ -47,12 +67,21 @@ def next_step(analysis: Analysis) -> list[tuple[str, str]]:
 
 
 def amendments(experiment: Experiment) -> list[tuple[str, str]]:
-    told = [change.describe() for change in experiment.caveats]
+    told = [replace(each, details=list(map(_in_words, each.details))).describe() for each in experiment.caveats]
     if more := told[_MOST_AMENDMENTS:]:
         told[_MOST_AMENDMENTS:] = [
             f"{phrasing.count(len(more), 'later change')} too. The experiment's page has them all."
         ]
     return [("After the start", each) for each in told]
+
+
+def _in_words(detail: str) -> str:
+    """A change of a setting, without the punctuation of the file that holds it."""
+    name, _, change = detail.partition(": ")
+    if " → " not in change:
+        return detail
+    before, after = (re.sub(r'[][{}"]', "", each.replace('":', " ")) for each in change.split(" → ", 1))
+    return f"{name.replace('.', ' ')} went from {before} to {after}"
 
 
 def disagreement(experiment: Experiment, analysis: Analysis, site: str | None) -> Item:
@@ -69,7 +98,7 @@ def disagreement(experiment: Experiment, analysis: Analysis, site: str | None) -
         facts += [] if experiment.decision else [("Next step", cause.next_step)]
     else:
         facts.append(("Likeliest cause", cause_finding(analysis)))
-    text, kind = f"{finding(analysis)}.", kind_of(analysis.verdict)
+    text, kind = finding(analysis), kind_of(analysis.verdict)
     return item(experiment.spec, kind, site, text, chart=chart.draw(analysis), facts=facts)
 
 

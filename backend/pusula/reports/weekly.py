@@ -5,8 +5,9 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from pusula import phrasing
-from pusula.agreement.wording import VerdictKind, cause_name
-from pusula.analysis.readings import advice
+from pusula.agreement.sides import Outcome
+from pusula.agreement.verdict import Advice
+from pusula.agreement.wording import VerdictKind, cause_name, kind_of
 from pusula.analysis.result import Analysis
 from pusula.experiments.lifecycle import Status
 from pusula.reports import items
@@ -26,7 +27,7 @@ class Weekly:
         self._gathered, self._owner, self._site = gathered, owner, site
         self._all = [each for each in gathered.standings if self._is_theirs(each.experiment.spec.owner)]
         self._analysed = [(each, each.analysis) for each in self._all if each.analysis]
-        self._to_decide = [each for each in self._all if each.needs_decision]
+        self._to_decide = sorted((each for each in self._all if each.needs_decision), key=self._urgency)
         self._changed = [
             (each, analysis)
             for each, analysis in self._analysed
@@ -39,8 +40,8 @@ class Weekly:
     def document(self) -> Document:
         gathered, week = self._gathered, self._gathered.week
         sections = [
-            product_section(gathered.product, self._site),
             self._decisions(),
+            product_section(gathered.product, self._site),
             _section("Verdicts that changed", [self._change(*each) for each in self._changed]),
             self._disagreements(),
             _section("Running tests", [self._progress(each) for each in self._running]),
@@ -69,22 +70,22 @@ class Weekly:
             ),
         )
 
+    def _urgency(self, each: Standing) -> tuple[bool, bool, bool]:
+        """Harm comes first, and most of all while users still get it. Then comes what is news."""
+        analysis = each.analysis
+        does_harm = analysis is not None and bool(
+            analysis.verdict.harmed_guardrails
+            or analysis.health.losing_since
+            or (Outcome.WORSE in analysis.outcomes.values() and analysis.verdict.advice is not Advice.CHECK)
+        )
+        return not does_harm, not (does_harm and each.status is Status.RUNNING), each.kind is each.before
+
     def _finding(self) -> str:
-        """News comes before what was known last week, and harm before the rest."""
-        news = [each for each, _ in self._changed]
-        urgent = [pair for pair in self._analysed if pair[0].needs_decision or pair[0] in news]
-        urgent.sort(key=lambda pair: (not pair[1].verdict.harmed_guardrails, pair[0] not in news))
-        reversals = [each for each, _ in urgent if each.kind is VerdictKind.REVERSAL]
-        for each, analysis in (urgent or self._disagreeing)[:1]:
-            key = each.experiment.spec.key
-            if each.kind is VerdictKind.REVERSAL:
-                keys = phrasing.some((other.experiment.spec.key for other in reversals), 3) or key
-                return f"The offline winner lost with users in {keys}"
-            if each.kind is VerdictKind.INVALID:
-                return f"{key} failed a health check and cannot be trusted"
-            if harmed := analysis.verdict.harmed_guardrails:
-                return f"{key} harmed {phrasing.listing(harmed)}"
-            return f"{key}: {items.finding(analysis)}"
+        for each in self._to_decide:
+            if analysis := each.analysis:
+                return f"{_title(each)}: {analysis.verdict.recommendation.rstrip('.')}{_why(analysis)}"
+        for each, analysis in (self._changed or self._disagreeing)[:1]:
+            return f"{_title(each)}: {items.finding(analysis).rstrip('.')}"
         if unknown_owner(self._owner, self._gathered.owners):
             return f'No experiment has the owner "{self._owner}"'
         if self._problems:
@@ -122,14 +123,19 @@ class Weekly:
             state = f"It ended on {self._day_before(end)}."
         if analysis is None:
             return self._item(each, f"{state} It could not be analysed.")
-        facts = [("Why", analysis.verdict.summary), *items.next_step(analysis), items.counted(analysis)]
-        facts += [(f"Shipping {one.variant}", one.summary) for one in each.shrunk if one.measured > 0]
+        verdict = analysis.verdict
+        facts = [("Why", verdict.reason)]
+        if verdict.impact:
+            facts.append(("How much", verdict.impact.describe(analysis.provenance.spec.labels[verdict.impact.variant])))
+        facts += [*items.other_metrics(analysis), *items.next_step(analysis), items.counted(analysis)]
+        if verdict.advice is Advice.SHIP:
+            facts += [(f"Shipping {one.variant}", one.summary) for one in each.shrunk if one.measured > 0]
         # The section on disagreements has their causes.
         found = [cause for cause in analysis.causes if cause.status == "found" and not each.kind.is_disagreement]
         facts += [
-            (cause_name(cause.code), cause.evidence) for cause in found[:1] if cause.evidence not in advice(analysis)
+            (cause_name(cause.code), cause.evidence) for cause in found[:1] if cause.evidence[:60] not in verdict.reason
         ]
-        return self._item(each, f"{advice(analysis)} {state}", [*facts, *items.amendments(each.experiment)])
+        return self._item(each, f"{verdict.recommendation} {state}", [*facts, *items.amendments(each.experiment)])
 
     def _change(self, each: Standing, analysis: Analysis) -> Item:
         # The other sections say it for the experiments that they have.
@@ -153,7 +159,8 @@ class Weekly:
             return self._item(each, "It could not be analysed.")
         outlook, end = each.analysis.outlook, each.experiment.spec.end
         facts = [("Planned end", self._day_before(end))] if end else []
-        facts += items.next_step(each.analysis) if not each.needs_decision else []
+        if not each.needs_decision:
+            facts += [("So far", each.analysis.verdict.reason), *items.next_step(each.analysis)]
         facts += [items.counted(each.analysis), *([] if each.needs_decision else items.amendments(each.experiment))]
         ahead = "It has since been decided." if each.experiment.decision else outlook.summary
         return self._item(each, f"{phrasing.count(each.analysis.users, 'user')} so far. {ahead}", facts)
@@ -204,6 +211,22 @@ class Weekly:
 
     def _is_theirs(self, owner: str | None) -> bool:
         return self._owner is None or is_same_owner(owner, self._owner)
+
+
+def _title(each: Standing) -> str:
+    return each.experiment.spec.title or each.experiment.spec.key
+
+
+def _why(analysis: Analysis) -> str:
+    """A few words to follow a recommendation that does not say it."""
+    verdict, since = analysis.verdict, analysis.health.losing_since
+    if kind_of(verdict) is VerdictKind.INVALID:
+        return ". It failed a health check"
+    if since:
+        return f". It has been losing since {_day(since)}"
+    if verdict.harmed_guardrails and "harm" not in verdict.recommendation:
+        return f". It harmed {phrasing.listing(verdict.harmed_guardrails)}"
+    return ". The offline winner lost with users" if kind_of(verdict) is VerdictKind.REVERSAL else ""
 
 
 def _section(title: str, told: list[Item]) -> Section:

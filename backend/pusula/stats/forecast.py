@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
 from pusula.stats.difference import Interval
 from pusula.stats.moments import Floats
@@ -12,6 +13,10 @@ FEWEST_EXPERIMENTS = 8
 _GRID = 2.0 ** (np.arange(-40, 17) / 4)
 # One experiment in twenty is unlike the rest, by three times their spread.
 _SURPRISES, _SURPRISE_VARIANCE = 0.05, 9
+# An outlier is this many times further from the median than three experiments in four. For normal data, that is 7 sd.
+_FAR = 6
+# An offline lift within about 25% of the median one is never an outlier.
+_NEVER_FAR = 0.22
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,25 @@ class Line:
         return Mixture(self.weights, self.slopes, 1 / self.precision)
 
 
-def fit_line(y: Floats, errors: Floats, x: Floats | None = None) -> Line:
-    """Every error must be above 0, and `x` must vary."""
+def outliers(y: Floats, errors: Floats, x: Floats | None = None) -> NDArray[np.bool_]:
+    """Experiments far from the rest, in x or from Siegel's repeated-median line. One could set the whole fit."""
+
+    def is_far(values: Floats, least: Floats | float) -> NDArray[np.bool_]:
+        distances = np.abs(values - np.median(values))
+        return np.asarray(distances > np.maximum(_FAR * np.quantile(distances, 0.75, method="lower"), least))
+
+    if x is None:
+        return is_far(y, _FAR * errors)
+    is_apart = is_far(x, _NEVER_FAR)
+    steps, rises = (each[~is_apart, None] - each[~is_apart] for each in (x, y))
+    slopes = [
+        np.median(rise[step != 0] / step[step != 0]) for step, rise in zip(steps, rises, strict=True) if step.any()
+    ]
+    return is_apart | is_far(y - (np.median(slopes) if slopes else 0) * x, _FAR * errors)
+
+
+def fit_line(y: Floats, errors: Floats, x: Floats | None = None, *, surprise: float = 0) -> Line:
+    """Every error must be above 0, and `x` must vary. `surprise` is the spread of y with its outliers."""
     scale = max(float(y.std(ddof=1)), float(np.median(errors)))
     tau = scale * _GRID
     w = 1 / (tau[:, None] ** 2 + errors**2)
@@ -96,7 +118,7 @@ def fit_line(y: Floats, errors: Floats, x: Floats | None = None) -> Line:
         slopes = (w * steps * residuals).sum(axis=1) / precision
         residuals, evidence = residuals - slopes[:, None] * steps, evidence - np.log(precision)
     fit = np.log(tau / (scale**2 + tau**2)) + (evidence - (w * residuals**2).sum(axis=1)) / 2
-    return Line(_shares(fit), centre, level, slopes, precision, tau**2 + 1 / total, scale)
+    return Line(_shares(fit), centre, level, slopes, precision, tau**2 + 1 / total, max(scale, surprise))
 
 
 def _shares(logarithms: Floats) -> Floats:

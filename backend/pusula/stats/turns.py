@@ -97,8 +97,8 @@ class DailyLifts:
         scatter = _scatter(control[0, :, 0], treatment[0, :, 0], cut + 1) / max(weights[cut], 1e-300)
         change = Change(float(sizes[0, cut]), math.sqrt(max(_covariance(sizes[:, cut], sizes[:, cut]), scatter)))
         p = procedure.p_value(min(abs(change.z), 1e3), self.users, GROUPS - 1) * int(is_tried.sum())
-        by_age = (each * days[:, None] for each in self._by_day_and_age[:2])
-        return Turn(cut + 1, change, min(p, 1.0), _change_at(*by_age, cut))
+        control, treatment = (each * days[:, None] for each in self._by_day_and_age[:2])
+        return Turn(cut + 1, change, min(p, 1.0), _change_at(control, treatment, cut))
 
     def with_age(self, days: Days, age: int) -> Change | None:
         """How the lift of users who have reached an age differs from that of newer users on the same days."""

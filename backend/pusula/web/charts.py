@@ -12,7 +12,7 @@ from typing import Any
 from pusula import phrasing
 from pusula.agreement.sides import Side
 from pusula.analysis.result import Point
-from pusula.stats.difference import Interval
+from pusula.stats.difference import Effect, Interval
 
 Spec = dict[str, Any]
 
@@ -132,7 +132,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     )
 
 
-def trend(points: Mapping[str, Point]) -> Spec:
+def trend(points: Mapping[str, Effect]) -> Spec:
     """The lift and its interval at each named step."""
     rows = [
         {
@@ -141,7 +141,7 @@ def trend(points: Mapping[str, Point]) -> Spec:
             **dict(zip(("low", "high"), point.effect_ci or (None, None), strict=True)),
             "lift": phrasing.lift(point.effect),
             "interval": phrasing.lift_interval(point.effect_ci),
-            "users": f"{point.users:,}",
+            "users": f"{point.users:,}" if isinstance(point, Point) else phrasing.MISSING,
         }
         for step, point in points.items()
     ]

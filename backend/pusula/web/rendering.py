@@ -16,7 +16,7 @@ from starlette.datastructures import FormData
 
 from pusula import phrasing
 from pusula.access.roles import digest
-from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, headline, kind_of
+from pusula.agreement.wording import PREFERENCE, VerdictKind, cause_name, kind_of
 from pusula.analysis import readings
 from pusula.analysis.expired import FINAL
 from pusula.api.shapes import workspace_of
@@ -56,7 +56,6 @@ _templates = Environment(
 _templates.globals |= {
     "address": address,
     "experiment_address": experiment_address,
-    "headline": headline,
     "readings": readings,
     "PREFERENCE": PREFERENCE,
     "FINAL": FINAL,

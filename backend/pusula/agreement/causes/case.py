@@ -91,7 +91,9 @@ class TurnFinding:
 
     def describe(self) -> str:
         before, after = (phrasing.lift_with_interval(each.effect, each.effect_ci) for each in (self.before, self.after))
-        what = f"The preference for {self.name} is" if self.after.is_preference else f"With {self.name}, {self.metric} is"
+        what = (
+            f"The preference for {self.name} is" if self.after.is_preference else f"With {self.name}, {self.metric} is"
+        )
         build = f", when {self.build} began to serve" if self.build else ""
         return f"{what} {before} before {self.day}{build}, and {after} from that day on."
 

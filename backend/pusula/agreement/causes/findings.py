@@ -77,11 +77,15 @@ def corrected(
     *,
     label: str,
     plausible: bool = True,
+    at_random: tuple[Floats, Floats, Floats] | None = None,
 ) -> Finding:
     """Compare the lead with what is left of it. `how` ends the sentence, and `label` names it in a chart.
 
     A correction also changes the metric's scale: fewer relevant items, or a shorter list, shrink any
     lead. So both the difference and the difference relative to the two models' level must shrink.
+
+    Dropping any items closes the lists up, which can turn a lead by itself. So a correction that drops items is also
+    compared with the two models' values and the queries' weights after dropping as many `at_random`.
     """
     if case.values is None:
         raise Needs("offline values for each query")
@@ -97,13 +101,22 @@ def corrected(
         shares.append(1 - new / old)
         p_values.append(two_sided_p(old - new, _standard_error(old_influence - new_influence)))
     (lead, _), (left, _) = before[0], after[0]
+    control = ""
+    if at_random is not None and (random_scale := case.weights * at_random[2]).any():
+        usual, usual_influence = _leads(at_random[0], at_random[1], random_scale / random_scale.mean())[0]
+        beyond = (usual - left) / lead / max(usual / lead, HALF)
+        if beyond < HALF <= min(shares):
+            side = "trails" if usual * lead < 0 else "leads"
+            control = f" But with as many items dropped at random, it {side} by {phrasing.number(abs(usual), 2)}."
+        shares.append(beyond)
+        p_values.append(two_sided_p(usual - left, _standard_error(usual_influence - after[0][1])))
     q = Procedure(case.procedure.alpha).multiplier(len(leader), len(leader) - 1)
     leads = [Lead(v, (v - q * _standard_error(i), v + q * _standard_error(i))) for v, i in (before[0], after[0])]
     share = min(shares)
     verb = "trails by" if left * lead < 0 else "by only" if share >= HALF else "by"
     return Finding(
         evidence=f"{case.leader} leads by {phrasing.number(abs(lead), 2)} {case.offline_metric}, "
-        f"{'but' if share >= HALF else 'and'} {verb} {phrasing.number(abs(left), 2)} {how}.",
+        f"{'but' if share >= HALF else 'and'} {verb} {phrasing.number(abs(left), 2)} {how}.{control}",
         material=case.lead_in_doubt and plausible and share >= HALF,
         p=max(p_values),
         share_explained=share,

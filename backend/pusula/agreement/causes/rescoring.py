@@ -16,6 +16,7 @@ from pusula.stats.difference import Reason
 
 # A segment with fewer offline queries cannot stand for its share of the traffic.
 _FEWEST_IN_SEGMENT = 5
+_DRAWS = 3
 _LIKE_TRAFFIC = "Weighted like the traffic"
 
 
@@ -137,6 +138,7 @@ def judged_only(case: Case) -> Finding:
         rival,
         how,
         label="Judged items only",
+        at_random=_at_random(lists, [np.ones(len(lists.truth), np.bool_), *(_is_judged(run) for run in lists.runs)]),
         plausible=misses[0] > 1.25 * misses[1] or leader.mean() < rival.mean(),
     )
 
@@ -205,14 +207,46 @@ def metric_conflict(case: Case) -> Finding:
 
 
 def _without(case: Case, lists: Lists, kept: list[Mask], how: str, label: str, *, plausible: bool) -> Finding:
-    """`kept` marks rows of the ground truth and of each run. Queries left with nothing to find drop out."""
+    """`kept` marks rows of the ground truth and of each run."""
+    leader, rival, counted = _scored(lists, kept)
+    control = _at_random(lists, kept)
+    return corrected(case, leader, rival, how, counted, label=label, plausible=plausible, at_random=control)
+
+
+def _at_random(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, Floats]:
+    """As `_scored`, with as many relevant and other items dropped, but at random and from both runs alike."""
+    truth, rng = lists.truth, np.random.default_rng(0)
+    is_relevant = truth.is_relevant(truth.grade)
+    hits = [run.row[run.hit] for run in lists.runs]
+    misses = np.concatenate([np.delete(keep, own) for keep, own in zip(kept[1:], hits, strict=True)])
+    share_of_hits, share_of_misses = (each.mean() if len(each) else 1.0 for each in (kept[0][is_relevant], misses))
+    sums = np.zeros((3, len(truth.queries)))
+    for _ in range(_DRAWS):
+        in_truth = ~is_relevant | (rng.random(len(truth)) < share_of_hits)
+        masks = [in_truth]
+        for run, own in zip(lists.runs, hits, strict=True):
+            masks.append(rng.random(len(run.run)) < share_of_misses)
+            masks[-1][own] = is_among(run.run.keys_in(truth)[own], truth.keys()[in_truth])
+        leader, rival, counted = _scored(lists, masks)
+        sums += leader * counted, rival * counted, counted
+    return sums[0] / np.maximum(sums[2], 1), sums[1] / np.maximum(sums[2], 1), sums[2] / _DRAWS
+
+
+def _is_judged(run: Judged) -> Mask:
+    kept = np.zeros(len(run.run), np.bool_)
+    kept[run.row[run.grade >= 0]] = True
+    return kept
+
+
+def _scored(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, Floats]:
+    """Both runs' values on the rows that are `kept`, and 0 as the weight of a query left with nothing to find."""
     whole, rows = lists.truth, kept[0]
     columns = {name: getattr(whole, name)[rows] for name in ("query", "item", "grade", "timestamp")}
     truth = replace(whole, **columns)
     runs = (judge_run(truth, run.run.keeping(keep)) for run, keep in zip(lists.runs, kept[1:], strict=True))
     leader, rival = (accuracy(lists.metric, run) for run in runs)
     counted: Floats = ((truth.relevant_counts > 0) | (whole.relevant_counts == 0)).astype(np.float64)
-    return corrected(case, leader, rival, how, counted, label=label, plausible=plausible)
+    return leader, rival, counted
 
 
 def _slots(run: Judged, rows: Mask, depth: float) -> int:

@@ -10,7 +10,7 @@ from pusula.agreement.sides import Hold
 from pusula.agreement.stages import Stages
 from pusula.analysis.advice import objections
 from pusula.analysis.forecasts import expectations
-from pusula.analysis.result import Analysis, Point, Segment
+from pusula.analysis.result import Analysis, Period, Point, Segment
 from pusula.analysis.series import pair_over_time
 from pusula.api.access import Writer
 from pusula.api.shapes import Home, workspace_of
@@ -45,6 +45,7 @@ _SERIES = [
     Column("control_value", "Its rival's", "number"),
     *(column for column in NUMBERS if column.name not in ("control_value", "p_adjusted", "outcome")),
 ]
+_PERIODS = [Column("variant"), Column("model", "Model"), *NUMBERS[:6]]
 _PREFERENCES = [
     Column("metric", "Metric", "metric", note="role"),
     Column("variant", "Variant"),
@@ -139,7 +140,10 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
     }
     over_time = pair_over_time(analysis, variant, against)
     days, ages = over_time.by_day, over_time.by_age
-    series: dict[str, dict[str, Point]] = {
+    treatment = chosen_treatment(analysis, variant)
+    each_day = [period for period in analysis.on_each_day if period.variant == treatment]
+    series: dict[str, dict[str, Point | Period]] = {
+        "each_day": {str(period.first_day): period for period in each_day},
         "days": {f"{point.day:%Y-%m-%d}": point for point in days},
         "ages": {f"Day {point.days_since_exposure}": point for point in ages},
     }
@@ -185,9 +189,17 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
             [Column("days_since_exposure", "Day"), *_SERIES],
             (vars(each) | {"against": against} for each in ages),
         ),
+        Table("each-day", "Each day alone", [Column("first_day", "Day"), *_PERIODS], map(vars, each_day)),
+        Table(
+            "by-model",
+            "Each build of the model",
+            [Column("first_day", "From"), Column("last_day", "To"), *_PERIODS],
+            [vars(period) for period in analysis.by_model if period.variant == treatment],
+        ),
         status=status,
         **subject.context,
         **form,
+        treatment=treatment,
         variant=variant,
         against=against,
         is_led=is_led,
@@ -236,6 +248,20 @@ def _comparisons(analysis: Analysis) -> Iterator[Table]:
     if analysis.by_surface:
         columns = [Column("surface", "Surface"), _VARIANT, *NUMBERS]
         yield Table("by-surface", "Each surface", columns, map(numbers, analysis.by_surface))
+    if analysis.by_phase:
+        columns = [
+            Column("start", "From", "time", note="use"),
+            _VARIANT,
+            Column("observations", "Users", "count"),
+            *NUMBERS,
+        ]
+        rows = [numbers(row, use=None if row.in_verdict else "not in the verdict") for row in analysis.by_phase]
+        yield Table("by-phase", "Each phase", columns, rows)
+    if without := analysis.health.without_outliers:
+        both = (("Counted", [row for row in analysis.online if row.metric == without[0].metric]), ("Left out", without))
+        columns = [Column("metric", "Metric", "metric"), Column("outliers", "Outlier users"), _VARIANT, *NUMBERS]
+        rows = [numbers(row, outliers=use) for use, each in both for row in each]
+        yield Table("outliers", "With and without the outlier users", columns, rows)
     if analysis.health.with_bots:
         both = (("Left out", analysis.online), ("Counted", analysis.health.with_bots))
         columns = [Column("metric", "Metric", "metric"), Column("bots", "Likely bots"), _VARIANT, *NUMBERS]

@@ -28,7 +28,7 @@ _GROUPS = {
 }
 _COLUMNS = [
     *map(Column, ("key", "title", "owner", "status", "start", "end", "state", "verdict", "out_of_date", "summary")),
-    *map(Column, ("needs_decision", "decision", "shipped", "reason", "decided_at")),
+    *map(Column, ("advice", "needs_decision", "decision", "shipped", "reason", "decided_at")),
     *map(Column, ("variant", "against")),
     *(
         column
@@ -95,7 +95,7 @@ def _row(listing: Listing) -> dict[str, Any]:
         row |= {"reason": decision.reason, "decided_at": decision.at}
     if listing.verdict:
         pair = listing.verdict.pairs[0]
-        row |= {"state": listing.verdict.state, "summary": listing.verdict.summary}
+        row |= {"state": listing.verdict.state, "summary": listing.verdict.summary, "advice": listing.verdict.advice}
         row |= {"variant": pair.variant, "against": pair.against}
         for name, side in (("offline", pair.offline), ("online", pair.online)):
             row |= {f"{name}_{field}": value for field, value in (vars(side) if side else {}).items()}

@@ -73,6 +73,8 @@ def product(
         points = {name: {each.day: each.reading(figure) for each in rows} for name, rows in series.items()}
         has_any = any(value for each in points.values() for value, _ in each.values())
         plots[title] = daily(points, (first, last), marks, shares=figure != "impressions") if has_any else None
+    if not plots[FIGURES["empty_rate"]]:
+        del plots[FIGURES["empty_rate"]]
     rows, more = view.paged(
         sorted((row for each in series.values() for row in each), key=lambda row: row.day, reverse=True)[view.offset :]
     )
