@@ -42,7 +42,7 @@ def shop(
             "surface": "search",
             "experiment": "feed",
             "variant": np.where(is_treated, "b", "a"),
-            "model": np.where(is_treated, "new-" + pd.Series(day + 1).astype(str).str.zfill(2), "old"),
+            "model": np.where(is_treated, "new@" + pd.Series(day + 1).astype(str), "old"),
             "chance": chance,
         }
     )

@@ -51,14 +51,14 @@ def test_a_build_that_breaks(pusula, workspace, day):
     assert (analysis["verdict"]["advice"], analysis["health"]["losing_since"]) == ("check", f"{date:%Y-%m-%d}")
     assert found(analysis) == ["changed_over_time"]
     assert "2025-03-23" not in (check(analysis, "tracking_gap")["exclude"] or "")
-    assert f"new-{day + 1:02}" in TestClient(create_app(workspace), "http://localhost").get("/experiments/feed").text
+    assert f"new@{day + 1}" in TestClient(create_app(workspace), "http://localhost").get("/experiments/feed").text
 
     that_day = rates(log[log.timestamp.dt.floor("D") == date])
     for each in (analysis["on_each_day"][day], analysis["by_model"][day]):
         assert [each["control_value"], each["value"]] == approx(that_day)
     by_day, by_model = (pusula.json("explore", "feed", "--by", by)["rows"] for by in ("day", "model"))
     assert [each["value"] for each in by_day if each["group"] == f"{date:%Y-%m-%d}"] == approx(that_day)
-    assert [each["value"] for each in by_model if each["group"] == f"new-{day + 1:02}"] == approx(that_day, rel=0.03)
+    assert [each["value"] for each in by_model if each["group"] == f"new@{day + 1}"] == approx(that_day, rel=0.03)
 
 
 def test_a_days_interval_is_that_of_its_users(pusula):

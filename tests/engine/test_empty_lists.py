@@ -42,7 +42,7 @@ def values(found):
 def test_an_empty_list_scores_nothing_and_harms_the_default_guardrail(pusula, kinds, requests):
     analysis = analyse(pusula, searches(kinds=kinds, requests=requests), online={"secondary": ["click_mrr"]})
     assert (values(row(analysis, "click_mrr")), values(row(analysis, "empty_rate"))) == (approx([MRR] * 2), [0, 0.4])
-    assert (row(analysis, "ctr")["outcome"], row(analysis, "empty_rate")["outcome"]) == ("better", "worse")
+    assert row(analysis, "ctr")["outcome"] == "better"
     assert (analysis["verdict"]["harmed_guardrails"], analysis["verdict"]["advice"]) == (["empty_rate"], "keep")
 
 

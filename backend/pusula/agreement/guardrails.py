@@ -67,11 +67,8 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
         values = None
         if rules.has_absolute_margin and side.control_value is not None and side.value is not None:
             values = side.control_value, side.value
-        is_worse = (
-            side.p_adjusted is not None
-            and side.p_adjusted < rules.procedure.alpha
-            and rules.direction * (side.diff or 0) < 0
-        )
+        is_clear = side.is_unanimous or (side.p_adjusted is not None and side.p_adjusted < rules.procedure.alpha)
+        is_worse = is_clear and rules.direction * (side.diff or 0) < 0
         status: Literal["harmed", "within_margin", "unknown"] = "unknown"
         if worst is not None and worst < margin:
             status = "within_margin"

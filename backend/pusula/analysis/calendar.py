@@ -24,7 +24,8 @@ from pusula.times import DAY, date_of
 # The chance of finding a turn in an experiment that has none.
 TURN_ALPHA = 0.02
 _LONGEST_DAYS = 366
-_CLEAR_Z = 2
+# In standard errors. It takes more to blame the date where age is known to matter, since the day was searched for.
+_CLEAR_Z, _VERY_CLEAR_Z = 2, 3
 # A step that comes later than this after the start is not how novelty fades.
 _NOVELTY_DAYS = 7
 _NEEDS = f"{turns.FEWEST_DAYS} days of events, and {2 * turns.FEWEST_NONZERO} users' days with a non-zero value"
@@ -142,7 +143,7 @@ class _Calendar:
         is_real = p < TURN_ALPHA and 2 * abs(turn.change.size) >= spec.online.margin
         whole = next(row for row in metric_rows(replace(primary, hold=None), spec.names) if row.variant == variant)
         with_age = (lifts.with_age(counted, age) for age in EARLY_DAYS)
-        fades = any(each and each.z * np.sign(turn.change.size) > _CLEAR_Z for each in with_age)
+        fades = any(each and each.z * np.sign(turn.change.size) > _VERY_CLEAR_Z for each in with_age)
         builds = [self._models.get((variant, place)) for place in (turn.day - 1, turn.day)]
         return TurnFinding(
             name=spec.labels[variant],
@@ -196,7 +197,7 @@ def _follows_the_date(turn: Turn, *, fades: bool) -> bool:
     same_age, half = turn.at_the_same_age, abs(turn.change.size) / 2
     if same_age:
         size = same_age.size * np.sign(turn.change.size)
-        if size >= max(half, _CLEAR_Z * same_age.error):
+        if size >= max(half, (_VERY_CLEAR_Z if fades else _CLEAR_Z) * same_age.error):
             return True
         if size + _CLEAR_Z * same_age.error < 2 * half:
             return False

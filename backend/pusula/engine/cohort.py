@@ -168,6 +168,10 @@ def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") 
         f"CASE WHEN {enrols} THEN {arm} END AS arm FROM {rows} WHERE {named} AND timestamp < {window.end}"
         for rows, enrols in ((log.showings, shown), (log.others, f"{exposed} AND {window.enrols}"))
     )
+    if window.experiment is None and not window.has_everyone and log.empty_lists:
+        # The event behind an empty list may not name the list's surface.
+        empty = f"{log.empty_lists.table} WHERE {named} AND {exposed}"
+        sightings += f" UNION ALL SELECT user_key, timestamp, NULL, true, 0 FROM {empty}"
     first_seen = f"""
         SELECT *, row_number() OVER () AS number, {window.phase_of("t0")} AS phase FROM (
             SELECT user_key, CAST(entry % {_PLACES} AS INT) AS arm, coalesce(entry // {_PLACES}, odd) AS t0,
