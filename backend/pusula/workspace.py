@@ -20,6 +20,7 @@ from pusula.sources.snapshot import Snapshot, take_snapshot
 from pusula.sources.sql import Session, is_local, pattern
 from pusula.store import properties, schema
 from pusula.store.database import Database, database_url
+from pusula.store.keyring import Keyring
 from pusula.times import utc_now
 
 _ABANDONED_SECONDS = 2 * 24 * 3600
@@ -39,7 +40,8 @@ class Workspace:
         except OSError as error:
             raise InputError(f"PUSULA_HOME ({self.home}) cannot be used: {error.strerror}.") from None
         _clear_abandoned(self.scratch)
-        self.database = Database(url)
+        secret_key = settings.secret_key.get_secret_value() if settings.secret_key else ""
+        self.database = Database(url, Keyring(self.home, secret_key))
         try:
             (schema.upgrade if upgrade else schema.ensure_current)(self.database)
         except BaseException:

@@ -14,7 +14,6 @@ from pusula.analysis.stored import ANALYSIS_JOB
 from pusula.choosing import boards
 from pusula.exploration import kept, product
 from pusula.imports.cursors import duration
-from pusula.imports.sql_connection import shown_url
 from pusula.imports.sql_sources import SOURCE_JOB, sync_source
 from pusula.job_queue import JOBS, REPORT_JOB
 from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
@@ -75,7 +74,7 @@ def _due_sources(connection: sa.Connection, now: datetime) -> Iterator[tuple[str
     for name, source in sql_sources.every(connection).items():
         every, last = duration(source.definition.every), source.progress.synced_at
         if source.progress.error or last is None or now >= last + every:
-            changed = hashlib.sha256(repr((shown_url(source.url), source.definition)).encode()).hexdigest()[:8]
+            changed = hashlib.sha256(repr((source.shown_url, source.definition)).encode()).hexdigest()[:8]
             turn = int(now.timestamp() // min(every, _SOURCE_RETRY).total_seconds())
             yield name, f"{changed} {last and last.isoformat()} {turn}"
 

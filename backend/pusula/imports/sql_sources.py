@@ -45,7 +45,7 @@ def listing(source: SqlSource) -> SourceListing:
     progress = source.progress
     return SourceListing(
         name=source.definition.name,
-        url=shown_url(source.url),
+        url=source.shown_url,
         definition=source.definition,
         position=progress.position,
         synced_at=progress.synced_at,
@@ -92,9 +92,9 @@ def add_source(
                 "An earlier source of this name stored events. If this one reads any of those rows in another way, "
                 f"they will count twice: first {_undoing(stored)}."
             )
-        source = SqlSource(address, definition, progress)
+        source = SqlSource(workspace.database.keyring.encrypt(address), shown_url(address), definition, progress)
         sql_sources.save(connection, source)
-        audit.record(connection, actor, "source", definition.name, f"Set to read {shown_url(address)}.", now)
+        audit.record(connection, actor, "source", definition.name, f"Set to read {source.shown_url}.", now)
     return listing(source), warnings
 
 
@@ -152,6 +152,7 @@ class _Pull:
 
     def into(self, workspace: Workspace) -> Report:
         definition, known, bad_rows = self._source.definition, set(self.progress.bad_rows), list[str]()
+        url = workspace.database.keyring.decrypt(self._source.encrypted_url)
         options = ImportOptions(_read_options(definition), skip_bad=True)
         with Importing(workspace, "events", options, stream=_stream(definition.name)) as importing:
 
@@ -162,15 +163,15 @@ class _Pull:
                     importing.set_aside(problem)
 
             importing.problems = Problems(set_aside_once)
-            tables = importing.reader(EVENTS, _stream(definition.name)).rows(self._rows())
+            tables = importing.reader(EVENTS, _stream(definition.name)).rows(self._rows(url))
             store_events(importing, tables, EventOptions(definition.experiment, definition.types, definition.name))
             self.progress = replace(self.progress, bad_rows=bad_rows[:_BAD_ROWS_REMEMBERED])
             return importing.report
 
-    def _rows(self) -> Iterator[list[tuple[int, object]]]:
+    def _rows(self, url: str) -> Iterator[list[tuple[int, object]]]:
         definition, done = self._source.definition, 0
         since = cursors.starting_value(self.progress, definition.overlap, self._now)
-        with pulled(self._source.url, definition, since, after=cursors.floor(self.progress)) as result:
+        with pulled(url, definition, since, after=cursors.floor(self.progress)) as result:
             columns = list(result.keys())
             cursor = _cursor_among(columns, definition.cursor)
             # A counter or a time of loading would be a property that differs on every event.
@@ -209,5 +210,5 @@ def _record(workspace: Workspace, source: SqlSource, progress: Progress) -> None
     """Unless the source was changed or removed in the meantime."""
     with workspace.database.write(sql_sources.LOCK) as connection:
         present = sql_sources.every(connection).get(source.definition.name)
-        if present and (present.url, present.definition) == (source.url, source.definition):
+        if present and (present.encrypted_url, present.definition) == (source.encrypted_url, source.definition):
             sql_sources.save(connection, replace(present, progress=progress))

@@ -234,7 +234,8 @@ def _without_secrets(text: str, url: str, password: str | None = None) -> str:
     secrets = {
         each for part in parts if len(part) > 5 and not url.startswith("mailto") for each in (part, unquote(part))
     }
-    secrets.add(password or "")
+    # A password is hidden however short it is, and so is the header that carries it.
+    secrets |= {password or "", unquote(login.partition(":")[2]), base64.b64encode(unquote(login).encode()).decode()}
     for part in sorted(filter(None, secrets), key=len, reverse=True):
         text = re.sub(rf"(?<!\w){re.escape(part)}(?!\w)", "…", text)
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())[: 2 * _LONGEST_REASON]

@@ -25,7 +25,8 @@ def deliver(workspace: Workspace, delivery_id: int, now: datetime) -> None:
         news = decided_since(connection, parcel.written_at, parcel.experiments, parcel.owner)
     message, site = formats.with_notice(parcel.message, news) if news else parcel.message, workspace.settings.public_url
     try:
-        error = open_channel(parcel.url).send(message, parcel.recipient, site, is_alert=parcel.is_alert)
+        channel = open_channel(workspace.database.keyring.decrypt(parcel.encrypted_url))
+        error = channel.send(message, parcel.recipient, site, is_alert=parcel.is_alert)
     except InputError as refusal:
         error = str(refusal)
     with workspace.database.write(reports.LOCK) as connection:

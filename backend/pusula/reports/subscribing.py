@@ -16,11 +16,13 @@ from pusula.reports.channels import Apprised, Posted, open_channel
 from pusula.reports.destinations import MailServer, Service, posting_url
 from pusula.store import audit, deliveries, experiments, job_runs, reports, subscriptions
 from pusula.store.database import Database, hold
+from pusula.store.keyring import Keyring
 from pusula.store.reports import Message
 from pusula.store.subscriptions import Subscription
 
 DELIVERY_JOB = "delivery"
 _Secret = Annotated[SecretStr | None, Field(max_length=4000)]
+_ONE_DESTINATION = "Say where it goes: to one of mail, Slack, Teams, a webhook or an Apprise URL."
 _TRIAL = "This is a test of a subscription. Reports and alerts from Pusula will arrive here."
 
 
@@ -61,7 +63,7 @@ class Changed:
 
 def subscribe(database: Database, new: NewSubscription, actor: str, now: datetime) -> Subscription:
     with database.write(reports.LOCK) as connection:
-        added = subscriptions.add(connection, created_at=now, **_columns(connection, new, None))
+        added = subscriptions.add(connection, created_at=now, **_columns(connection, database.keyring, new, None))
         audit.record(connection, actor, "subscription", str(added.id), f"Added: {describe(added)}.", now)
     return added
 
@@ -70,7 +72,7 @@ def change(database: Database, subscription_id: int, new: NewSubscription, actor
     """What it is still owed goes to its new destination."""
     with database.write(reports.LOCK) as connection:
         before = subscriptions.get(connection, subscription_id)
-        after = subscriptions.update(connection, before.id, **_columns(connection, new, before))
+        after = subscriptions.update(connection, before.id, **_columns(connection, database.keyring, new, before))
         is_same_reader = is_same_owner(before.owner, after.owner)
         dropped = deliveries.readdress(
             connection,
@@ -91,7 +93,7 @@ def try_out(database: Database, subscription_id: int, site: str | None, actor: s
     """Send a test to each recipient now. If it arrives, what the subscription is owed is queued."""
     with database.read() as connection:
         found = subscriptions.get(connection, subscription_id)
-        url = subscriptions.url_of(connection, found.id)
+        url = database.keyring.decrypt(subscriptions.encrypted_urls(connection)[found.id])
     message = Message("A test from Pusula", f"<p>{_TRIAL}</p>", {"text": _TRIAL, "brief": _TRIAL})
     errors = {
         each or found.label: open_channel(url).send(message, each, site, is_alert=False)
@@ -114,9 +116,15 @@ def unsubscribe(database: Database, subscription_id: int, actor: str, now: datet
     return removed
 
 
-def destination_of(connection: sa.Connection, subscription_id: int) -> MailServer | Service | None:
+def readable_urls(connection: sa.Connection, keyring: Keyring) -> dict[int, str]:
+    """Each subscription's URL, unless the key to it is missing."""
+    encrypted = subscriptions.encrypted_urls(connection)
+    return {number: url for number, token in encrypted.items() if (url := keyring.find(token))}
+
+
+def destination_of(url: str) -> MailServer | Service | None:
     """None for another of Apprise's services."""
-    channel = open_channel(subscriptions.url_of(connection, subscription_id))
+    channel = open_channel(url)
     if isinstance(channel, Posted):
         return channel.service
     return channel.mail_server if isinstance(channel, Apprised) and channel.is_mail else None
@@ -143,34 +151,40 @@ def unknown_owner(owner: str | None, known: Iterable[str]) -> str | None:
     return f'No experiment has the owner "{owner}".{suggestion(owner, names)}'
 
 
-def _columns(connection: sa.Connection, new: NewSubscription, before: Subscription | None) -> dict[str, object]:
+def _columns(
+    connection: sa.Connection, keyring: Keyring, new: NewSubscription, before: Subscription | None
+) -> dict[str, object]:
     if not (new.reports or new.alerts):
         raise InputError("A subscription needs reports, alerts or both.")
-    channel = open_channel(url := _url(connection, new, before))
-    for other in subscriptions.with_url(connection, url):
+    stored = readable_urls(connection, keyring)
+    url = _given_url(new, stored.get(before.id) if before else None)
+    if url is None and before:
+        url = keyring.decrypt(subscriptions.encrypted_urls(connection)[before.id])
+    if url is None:
+        raise InputError(_ONE_DESTINATION)
+    channel = open_channel(url)
+    for other in subscriptions.every(connection):
         shares = other.reports & new.reports or other.alerts & new.alerts
-        if other != before and is_same_owner(other.owner, new.owner) and shares:
+        if other != before and stored.get(other.id) == url and is_same_owner(other.owner, new.owner) and shares:
             raise ConflictError(f"Subscription {other.id} already sends there. Change that one instead.")
     columns = new.model_dump(include={"name", "owner", "reports", "alerts"})
-    return columns | {"url": url, "target": channel.target, "recipients": channel.recipients}
+    return columns | {"url": keyring.encrypt(url), "target": channel.target, "recipients": channel.recipients}
 
 
-def _url(connection: sa.Connection, new: NewSubscription, before: Subscription | None) -> str:
+def _given_url(new: NewSubscription, old_url: str | None) -> str | None:
     urls = [posting_url(each, given.get_secret_value()) for each in get_args(Service) if (given := getattr(new, each))]
     if mail := new.mail:
-        old = destination_of(connection, before.id) if before else None
+        old = destination_of(old_url) if old_url else None
         # A stored password goes only to the server that it was given for.
         if isinstance(old, MailServer) and not mail.password and (old.host, old.login) == (mail.host, mail.login):
             mail = mail.model_copy(update={"password": old.password})
-        urls.append(subscriptions.url_of(connection, before.id) if before and old == mail else mail.url)
+        urls.append(old_url if old_url and old == mail else mail.url)
     if new.url:
         urls.append(url := new.url.get_secret_value().strip())
         _refuse_broken_login(url)
-    if before and not urls:
-        return subscriptions.url_of(connection, before.id)
-    if len(urls) != 1:
-        raise InputError("Say where it goes: to one of mail, Slack, Teams, a webhook or an Apprise URL.")
-    return urls[0]
+    if len(urls) > 1:
+        raise InputError(_ONE_DESTINATION)
+    return urls[0] if urls else None
 
 
 def _refuse_broken_login(url: str) -> None:

@@ -16,6 +16,9 @@ class Settings(BaseSettings, EngineSettings, JobSettings, SdkSettings):
 
     home: Path = Field(Path("pusula-data"), description="The folder for the SQLite database and the columnar copy.")
     database_url: SecretStr | None = Field(None, description="postgresql://USER:PASSWORD@HOST/NAME selects PostgreSQL.")
+    secret_key: SecretStr | None = Field(
+        None, description="Encrypts stored addresses and hashes erased ids. By default, secret.key in the home."
+    )
     upload_mb: int = Field(2048, ge=1, description="The largest file that the API and the upload page take.")
     public_url: str | None = Field(
         None,

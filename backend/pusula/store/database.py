@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from pusula.errors import BusyError, InputError
 from pusula.store.bulk import driver_cursor
+from pusula.store.keyring import Keyring
 
 # SQLite has one writer, and an import of many millions of rows holds that place for minutes.
 _LONG_WAIT_SECONDS = 3600.0
@@ -24,8 +25,9 @@ _NOT_GRANTED = ("55P03", "40P01")
 
 
 class Database:
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, url: sa.URL, keyring: Keyring) -> None:
         self.url = url
+        self.keyring = keyring
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._wait_seconds = _LONG_WAIT_SECONDS
         self._writer = threading.Lock()
@@ -69,12 +71,24 @@ class Database:
                 raise BusyError(_BUSY) from None
             raise
 
-    def empty_log(self) -> None:
-        """SQLite's log holds earlier versions of pages, and so of rows that have been erased."""
-        if self.is_sqlite:
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BRIEF_WAIT_SECONDS * 1000:.0f}")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def empty_log(self) -> bool:
+        """SQLite's log holds earlier versions of pages, and so of erased rows. False if a reader still needs it."""
+        if not self.is_sqlite:
+            return True
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BRIEF_WAIT_SECONDS * 1000:.0f}")
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+
+    def vacuum(self, tables: Sequence[str]) -> None:
+        """Write the tables anew, so that no earlier version of a row is left. SQLite writes its whole file."""
+        with self._engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("VACUUM")
+            else:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(tables)}")
+        if not self.empty_log():
+            raise BusyError("Another process is reading the database. Stop it, and run this command again.")
 
     def write_copy(self, path: Path) -> None:
         """For SQLite, the whole database at one moment, while others go on writing."""

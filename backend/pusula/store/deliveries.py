@@ -1,6 +1,6 @@
 """What is owed to each recipient, and every attempt to deliver it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ _IS_OWED = sa.and_(deliveries.c.delivered_at.is_(None), deliveries.c.dropped_at.
 
 @dataclass(frozen=True)
 class Parcel:
-    url: str = field(repr=False)
+    encrypted_url: str
     subscription: int
     recipient: str
     is_alert: bool
@@ -107,7 +107,7 @@ def parcel(connection: sa.Connection, delivery_id: int) -> Parcel | None:
     parts = (about, table.c.created_at, table.c.subject, table.c.html, table.c.digest)
     keys, written_at, *message = connection.execute(sa.select(*parts).where(table.c.id == message_id)).one()
     return Parcel(
-        url=row.url,
+        encrypted_url=row.url,
         subscription=row.subscription_id,
         recipient=row.recipient,
         is_alert=table is alerts,

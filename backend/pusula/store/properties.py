@@ -24,8 +24,12 @@ def get(connection: sa.Connection, name: str) -> str | None:
     return stored
 
 
-def put(connection: sa.Connection, name: str, value: str) -> None:
+def remove(connection: sa.Connection, name: str) -> None:
     connection.execute(properties.delete().where(properties.c.name == name))
+
+
+def put(connection: sa.Connection, name: str, value: str) -> None:
+    remove(connection, name)
     connection.execute(properties.insert().values(name=name, value=value))
 
 

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from pusula.errors import InputError
+from pusula.store import properties
 from pusula.store.database import Database
+from pusula.store.keyring import Keyring
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
 # The newest migration. Knowing it here spares each start the loading of Alembic.
-HEAD = "0007"
+HEAD = "0008"
+# A migration sets this property when it has replaced secrets, of which free space may still hold copies.
+_NEEDS_VACUUM = "needs vacuum"
 
 
 def ensure_current(database: Database) -> None:
@@ -31,7 +35,12 @@ def upgrade(database: Database) -> None:
 
     with database.write(lock="schema") as connection:
         _refuse_newer(revision(connection))
-        command.upgrade(alembic_config(connection), "head")
+        command.upgrade(alembic_config(connection, database.keyring), "head")
+        needs_vacuum = properties.get(connection, _NEEDS_VACUUM)
+    if needs_vacuum:
+        database.vacuum(["sql_sources", "subscriptions"])
+        with database.write(lock="schema") as connection:
+            properties.remove(connection, _NEEDS_VACUUM)
 
 
 def revision(connection: sa.Connection) -> str | None:
@@ -41,13 +50,14 @@ def revision(connection: sa.Connection) -> str | None:
     return found
 
 
-def alembic_config(connection: sa.Connection) -> "Config":
+def alembic_config(connection: sa.Connection, keyring: Keyring | None = None) -> "Config":
+    """A database with no source and no subscription needs no keyring."""
     from alembic.config import Config
 
     package = Path(__file__).parents[1]
     # A wheel carries the migrations inside the package; a checkout keeps them at its root.
     folder = package / "migrations" if (package / "migrations").is_dir() else package.parents[1] / "migrations"
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "keyring": keyring})
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     return config
 

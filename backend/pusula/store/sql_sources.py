@@ -53,7 +53,9 @@ class Progress:
 
 @dataclass(frozen=True)
 class SqlSource:
-    url: str = field(repr=False)
+    encrypted_url: str
+    # Without its password and its options.
+    shown_url: str
     definition: SourceDefinition
     progress: Progress
 
@@ -67,7 +69,8 @@ def save(connection: sa.Connection, source: SqlSource) -> None:
         "definition": source.definition.model_dump(),
         "progress": _PROGRESS.dump_python(source.progress, mode="json"),
     }
-    connection.execute(sql_sources.insert().values(name=name, url=source.url, **documents))
+    address = {"url": source.encrypted_url, "shown_url": source.shown_url}
+    connection.execute(sql_sources.insert().values(name=name, **address, **documents))
 
 
 def remove(connection: sa.Connection, name: str) -> None:
@@ -77,7 +80,10 @@ def remove(connection: sa.Connection, name: str) -> None:
 def every(connection: sa.Connection) -> dict[str, SqlSource]:
     return {
         row.name: SqlSource(
-            row.url, SourceDefinition.model_validate(row.definition), _PROGRESS.validate_python(row.progress)
+            encrypted_url=row.url,
+            shown_url=row.shown_url,
+            definition=SourceDefinition.model_validate(row.definition),
+            progress=_PROGRESS.validate_python(row.progress),
         )
         for row in connection.execute(sa.select(sql_sources).order_by(sql_sources.c.name))
     }

@@ -1,4 +1,4 @@
-"""Who is sent reports and alerts. A subscription's URL is a secret, and is never shown."""
+"""Who is sent reports and alerts. A subscription's URL is a secret. It is stored encrypted, and never shown."""
 
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -39,16 +39,13 @@ def update(connection: sa.Connection, subscription_id: int, **columns: object) -
     return get(connection, subscription_id)
 
 
-def url_of(connection: sa.Connection, subscription_id: int) -> str:
-    return str(connection.scalar(sa.select(subscriptions.c.url).where(subscriptions.c.id == subscription_id)))
+def encrypted_urls(connection: sa.Connection) -> dict[int, str]:
+    query = sa.select(subscriptions.c.id, subscriptions.c.url).where(IN_FORCE).order_by(subscriptions.c.id)
+    return {row.id: row.url for row in connection.execute(query)}
 
 
 def every(connection: sa.Connection) -> list[Subscription]:
     return [Subscription(*row) for row in connection.execute(_select().order_by(subscriptions.c.id))]
-
-
-def with_url(connection: sa.Connection, url: str) -> list[Subscription]:
-    return [Subscription(*row) for row in connection.execute(_select().where(subscriptions.c.url == url))]
 
 
 def get(connection: sa.Connection, subscription_id: int) -> Subscription:

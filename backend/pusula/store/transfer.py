@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from pusula.errors import ConflictError, InputError
 from pusula.store import bulk, schema, tables
 from pusula.store.database import Database
+from pusula.store.keyring import Keyring
 
 # A worker or a first look may write these before anyone has stored anything.
 _INCIDENTAL = ("workers", "schedules", "job_runs", "sign_in_attempts")
@@ -30,7 +31,7 @@ def back_up(database: Database, path: Path) -> None:
         if database.is_sqlite:
             database.write_copy(partial)
         else:
-            with _opened(partial) as target:
+            with _opened(partial, database.keyring) as target:
                 copy(database, target)
         with closing(sqlite3.connect(partial)) as connection:
             connection.execute("PRAGMA journal_mode = DELETE")
@@ -52,7 +53,7 @@ def restore(path: Path, database: Database, scratch: Path) -> int:
             is_whole = False
         if not is_whole:
             raise InputError(f"{path} is not a whole backup of Pusula. Nothing was restored.")
-        with _opened(own) as source:
+        with _opened(own, database.keyring) as source:
             return copy(source, database)
 
 
@@ -86,7 +87,7 @@ def _copy_table(reading: sa.Connection, writing: sa.Connection, table: sa.Table)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Database]:
-    with closing(Database(sa.URL.create("sqlite", database=str(path)))) as database:
+def _opened(path: Path, keyring: Keyring) -> Iterator[Database]:
+    with closing(Database(sa.URL.create("sqlite", database=str(path)), keyring)) as database:
         schema.upgrade(database)
         yield database

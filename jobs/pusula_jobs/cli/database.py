@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from pusula.errors import InputError
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
+
+if TYPE_CHECKING:
+    from pusula.workspace import Workspace
 
 app = typer.Typer()
 database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
@@ -24,8 +27,13 @@ def upgrade() -> None:
     from pusula.store.schema import HEAD
     from pusula.workspace import Workspace
 
-    with Workspace(load_settings(), upgrade=True):
+    with Workspace(load_settings(), upgrade=True) as workspace:
         terminal.say(f"The database is at revision {HEAD}.")
+        if workspace.database.keyring.keys():
+            terminal.say(
+                f"Its secret key is in {workspace.database.keyring.place}. Keep a copy apart from the backups."
+            )
+        warn_of_missing_key(workspace)
 
 
 @database_app.command()
@@ -34,8 +42,15 @@ def backup(file: Path) -> None:
     from pusula.store.transfer import back_up
 
     with open_workspace() as workspace:
+        keyring = workspace.database.keyring
+        # The key is made now at the latest, so that one copy of it serves every later backup.
+        if not (warn_of_missing_key(workspace) or keyring.keys()):
+            keyring.current()
         back_up(workspace.database, file)
-    terminal.say(f"Wrote {file}. It holds events and the addresses of subscriptions, so keep it private.")
+    terminal.say(
+        f"Wrote {file}. It holds your users' events, so keep it private. The secret key is not in it, and a restore "
+        f"needs that too: keep a copy of {keyring.place} in another place."
+    )
 
 
 @database_app.command()
@@ -45,6 +60,7 @@ def restore(file: Path) -> None:
 
     with open_workspace() as workspace:
         terminal.say(f"Restored {transfer.restore(file, workspace.database, workspace.scratch):,} rows.")
+        warn_of_missing_key(workspace)
 
 
 @database_app.command()
@@ -55,12 +71,26 @@ def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOS
 
     if not url.startswith(("postgresql://", "postgres://")):
         raise InputError("The address must look like postgresql://USER:PASSWORD@HOST:PORT/NAME.")
-    with open_workspace() as workspace, closing(Database(database_url(workspace.home, url))) as target:
+    with (
+        open_workspace() as workspace,
+        closing(Database(database_url(workspace.home, url), workspace.database.keyring)) as target,
+    ):
         schema.ensure_current(target)
         rows = transfer.copy(workspace.database, target)
     terminal.say(
         f"Copied {rows:,} rows, and left the old database as it was. Now set PUSULA_DATABASE_URL to the new one."
     )
+
+
+def warn_of_missing_key(workspace: "Workspace") -> bool:
+    """Returns whether one is missing."""
+    from pusula.store import missing_keys
+
+    with workspace.database.read() as connection:
+        missing = missing_keys.find(connection, workspace.database.keyring)
+    if missing:
+        terminal.warn(missing.describe())
+    return missing is not None
 
 
 @app.command()

@@ -9,6 +9,7 @@ from pusula import phrasing
 from pusula.times import utc_now
 from pusula.typed_pairs import renames_of, types_of
 from pusula_jobs.cli import imports, options, terminal
+from pusula_jobs.cli.database import warn_of_missing_key
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 app = typer.Typer(help="Queries in other databases, from which the worker pulls events.", no_args_is_help=True)
@@ -64,6 +65,7 @@ def list_sources(as_json: AsJson = False) -> None:
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = list(map(listing, sql_sources.every(connection).values()))
+        warn_of_missing_key(workspace)
     if as_json:
         terminal.print_typed(found)
         return

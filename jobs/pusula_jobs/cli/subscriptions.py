@@ -8,6 +8,7 @@ import typer
 from pusula import phrasing
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
+from pusula_jobs.cli.database import warn_of_missing_key
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 subscription_app = typer.Typer(help="Who is sent the weekly report and alerts.", no_args_is_help=True)
@@ -99,6 +100,7 @@ def list_subscriptions(as_json: AsJson = False) -> None:
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = subscriptions.every(connection)
+        warn_of_missing_key(workspace)
     if as_json:
         terminal.print_typed(found)
     else:

@@ -76,7 +76,7 @@ subscriptions = sa.Table(
     "subscriptions",
     metadata,
     serial_id(),
-    # A secret. It is erased when the subscription is removed.
+    # Encrypted; see pusula.store.keyring. It is erased when the subscription is removed.
     sa.Column("url", sa.Text),
     required("target"),
     required("recipients", sa.JSON),
@@ -119,8 +119,10 @@ sql_sources = sa.Table(
     "sql_sources",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    # A secret, since it may hold a password.
+    # Encrypted, since it may hold a password.
     required("url"),
     required("definition", sa.JSON),
     required("progress", sa.JSON),
+    # The address without its password and its options.
+    sa.Column("shown_url", sa.Text, nullable=False, server_default=""),
 )

@@ -7,7 +7,7 @@ from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.experiments.files import checked
 from pusula.imports.sql_sources import add_source, listing, remove_source
-from pusula.store import sql_sources
+from pusula.store import missing_keys, sql_sources
 from pusula.times import utc_now
 from pusula.web.once import Sent, Typed
 from pusula.web.refusals import status_of
@@ -42,7 +42,7 @@ def save(view: View, home: Home, caller: Admin, form: Sent, edit: Typed = "", ur
         # What the form has no field for stays as it is.
         kept = before.definition.model_dump(exclude=set(_FIELDS)) | {"name": edit} if before else {}
         definition = checked(sql_sources.SourceDefinition, texts | kept)
-        address = url or (before.url if before else "")
+        address = url or (home.database.keyring.decrypt(before.encrypted_url) if before else "")
         warnings = add_source(home, address, definition, utc_now(), actor=caller.name, replacing=bool(before))[1]
     except InputError as error:
         return _show(view, home, edit, status_of(error), str(error).replace("pass --replace", "press Edit"))
@@ -58,6 +58,7 @@ def remove(home: Home, caller: Admin, name: Typed) -> Response:
 def _show(view: View, home: Home, edit: str, status: int = 200, refusal: str | None = None) -> Response:
     with home.database.read() as connection:
         found = {name: listing(each) for name, each in sql_sources.every(connection).items()}
+        missing_key = missing_keys.find(connection, home.database.keyring)
     rows = [
         vars(each)
         | each.definition.model_dump()
@@ -65,4 +66,6 @@ def _show(view: View, home: Home, edit: str, status: int = 200, refusal: str | N
         for each in found.values()
     ]
     table, edited = Table("sources", "SQL sources", _COLUMNS, rows), found[edit].definition if edit in found else None
-    return view.show("settings/sources.html", table, status=status, edited=edited, refusal=refusal)
+    return view.show(
+        "settings/sources.html", table, status=status, edited=edited, refusal=refusal, missing_key=missing_key
+    )

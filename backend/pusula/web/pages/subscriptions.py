@@ -11,7 +11,7 @@ from pusula.api.shapes import Home
 from pusula.errors import InputError
 from pusula.reports import subscribing
 from pusula.reports.destinations import MailServer
-from pusula.store import deliveries, subscriptions
+from pusula.store import deliveries, missing_keys, subscriptions
 from pusula.times import utc_now
 from pusula.web.forms import typed
 from pusula.web.once import Sent
@@ -116,7 +116,9 @@ def _show(
         owed = {each.id: deliveries.owed(connection, subscription=each.id) for each in found}
         attempts, more = view.paged(deliveries.attempts(connection, view.limit, view.offset))
         edited = next((each for each in found if each.id == edit), None)
-        destination = subscribing.destination_of(connection, edited.id) if edited else "mail"
+        url = subscribing.readable_urls(connection, home.database.keyring).get(edited.id) if edited else None
+        missing_key = missing_keys.find(connection, home.database.keyring)
+    destination = subscribing.destination_of(url) if url else "mail"
     if edit is not None and edited is None:
         refusal = refusal or "That subscription has been removed."
     own_service = "mail" if isinstance(destination, MailServer) else destination or "url"
@@ -142,11 +144,12 @@ def _show(
         service=(service := service if service in _SERVICES else own_service),
         edited=edited,
         gets=_gets(edited) if edited else "both",
-        keeps=edited is not None and service == own_service,
+        keeps=url is not None and service == own_service,
         mail=destination if isinstance(destination, MailServer) else None,
         owners=owners,
         owed={number for numbers in owed.values() for number in numbers},
         more=more,
+        missing_key=missing_key,
     )
 
 
