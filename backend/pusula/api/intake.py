@@ -45,7 +45,7 @@ def receive(
         raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")
     read = ReadOptions(translate=protocol, first_position=home.settings.first_position)
     report, problems = receive_events(home, records, source, read)
-    if protocol:
+    if isinstance(protocol, SegmentTranslator):
         join_users(home, protocol.joins)
     rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
     return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))

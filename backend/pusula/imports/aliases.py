@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from pusula.imports.transaction import Importing, ImportOptions
-from pusula.readers.values import NO_ID, stored_ids
+from pusula.readers.placeholders import DOUBTFUL, FEWEST_PARTNERS, NO_ANONYMOUS_ID, PLACEHOLDERS, is_among
+from pusula.readers.values import stored_ids
 from pusula.store import aliases, batches
 from pusula.store.aliases import Join
 from pusula.store.batches import Span
 from pusula.workspace import Workspace
 
 _PAIR = ["anonymous_id", "user_id"]
-_NO_ID = pa.array(NO_ID)
 
 
 def join_users(workspace: Workspace, pairs: Iterable[tuple[object, object]], origin: str = "HTTP") -> int:
@@ -47,6 +47,15 @@ class EventJoins:
         if events["anonymous_id"].null_count < len(events):
             self._spool.add(_earliest(_joinable(events.select([*_PAIR, "timestamp"]))))
 
+    def doubtful_users(self) -> set[str]:
+        """The user ids among them that may be catch-alls."""
+        found: set[str] = set()
+        for rows in self._spool.grouped(["user_id"]) if self._spool.rows else ():
+            users = rows.group_by("user_id", use_threads=False).aggregate([("anonymous_id", "count_distinct")])
+            has_many = pc.greater_equal(users["anonymous_id_count_distinct"], FEWEST_PARTNERS)
+            found.update(users["user_id"].filter(pc.or_(has_many, is_among(users["user_id"], DOUBTFUL))).to_pylist())
+        return found
+
     def store(self, connection: sa.Connection, span: Span) -> None:
         """An import keeps even a join that another has, since the other may be undone."""
         for joins in self._joins():
@@ -62,7 +71,7 @@ class EventJoins:
 def _joinable(rows: pa.Table) -> pa.Table:
     """A word that stands for a missing id would join everyone who has it."""
     anonymous, user = (rows[name] for name in _PAIR)
-    is_missing = pc.or_(pc.is_in(anonymous, _NO_ID), pc.is_in(user, _NO_ID))
+    is_missing = pc.or_(is_among(anonymous, NO_ANONYMOUS_ID), is_among(user, PLACEHOLDERS))
     return rows.filter(pc.and_not(pc.not_equal(anonymous, user), is_missing))
 
 

@@ -16,15 +16,17 @@ import sqlalchemy as sa
 from pusula import phrasing
 from pusula.errors import ConflictError
 from pusula.imports.aliases import EventJoins
-from pusula.imports.identity import identify, number_repeats
+from pusula.imports.identity import RULES, identify, number_repeats
+from pusula.imports.misread import correct_stored
 from pusula.imports.names import check_name
 from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
+from pusula.readers.placeholders import NO_ANONYMOUS_ID, is_among, without
 from pusula.readers.problems import Problem, quoted
-from pusula.readers.raw import ReadOptions, one_array
+from pusula.readers.raw import FORMER_POSITION, FORMER_USER, ReadOptions, one_array
 from pusula.readers.table import packed_others
-from pusula.readers.values import NO_ID
+from pusula.sources.source import NO_VALUE_IN
 from pusula.store import batches, event_keys, events, expiry, imports
 from pusula.store.batches import Span
 from pusula.times import from_micros, to_micros, utc_now
@@ -43,11 +45,8 @@ _READING = (
     "columns",
     "delimiter",
     "ignore",
-    "rules",
 )
-# Raise it when a release reads any file to other events than the one before it did.
-_RULES = 2
-_READ_AS_MISSING = ("request_id", "surface", "anonymous_id")
+_READ_AS_MISSING = {**NO_VALUE_IN, "anonymous_id": NO_ANONYMOUS_ID}
 # A load of this many rows fills the columnar copy as it goes, which spares reading them back from the database.
 _COPIED_AT_ONCE = 100_000
 
@@ -110,7 +109,10 @@ class _Load:
         self._keys = importing.spool()
         self._joins = EventJoins(importing)
         self._no_values: Counter[tuple[str, str]] = Counter()
-        self._repeats_others, self._corrections, self._has_teams = False, 0, False
+        self._repeats_others, self._other_values, self._has_teams = False, 0, False
+        # Whether any row was read otherwise by an earlier release, and the stored events that were corrected.
+        self._has_former = False
+        self._corrected = 0
         self._helper = helper
         self._hashing: Future[None] | None = None
         # The first and last timestamp of the events added.
@@ -124,7 +126,9 @@ class _Load:
     def add(self, table: pa.Table) -> None:
         rows, table = table.num_rows, EVENTS.completed(table)
         self._joins.add(table)
-        columns = {c.name: one_array(table[c.name]) for c in EVENTS.columns if c.name != "anonymous_id"}
+        columns = {c.name: one_array(table[c.name]) for c in EVENTS.columns}
+        anonymous = without(columns["anonymous_id"], NO_ANONYMOUS_ID)
+        columns["anonymous_id"] = pc.if_else(pc.equal(anonymous, columns["user_id"]), None, anonymous)
         columns["type"] = self._our_types(columns["type"])
         file = np.full(rows, len(self._importing.files) - 1, np.int32)
         # The identity comes from the file alone, so that a repeat with another --experiment cannot double it.
@@ -134,10 +138,9 @@ class _Load:
             self._hashing = self._helper.submit(self._add_keys, dict(columns), order)
         else:
             self._add_keys(columns, order)
-        if self._naming.experiment:
-            columns["experiment"] = columns["experiment"].fill_null(self._naming.experiment)
         enrolling = pc.is_in(columns["type"], _ENROLLING).to_numpy(zero_copy_only=False)
         experiment, variant = (columns[n].is_valid().to_numpy(zero_copy_only=False) for n in ("experiment", "variant"))
+        experiment = experiment | bool(self._naming.experiment)
         self._without_experiment += int((enrolling & variant & ~experiment).sum())
         other = table["other"] if "other" in table.column_names else packed_others(table)
         if bare := int((enrolling & experiment & ~variant).sum()):
@@ -147,14 +150,20 @@ class _Load:
         if columns["item_id"].null_count and other.null_count < rows:
             is_bare = pc.and_(pc.equal(columns["type"], "impression"), columns["item_id"].is_null())
             self._with_unread_lists += pc.sum(pc.match_substring(other.filter(is_bare), '":"[')).as_py() or 0
-        self.spool.add(pa.table(columns | {"other": other, "line": table["line"], "file": file}))
+        former = {name: table[name] for name in (FORMER_USER, FORMER_POSITION) if name in table.column_names}
+        self._has_former |= bool(former)
+        self.spool.add(pa.table(columns | former | order | {"other": other, "line": table["line"]}))
 
     def count_no_values(self, table: pa.Table) -> None:
-        for name in (*_READ_AS_MISSING, "user_id", "item_id"):
+        for name, words in _READ_AS_MISSING.items():
             if name not in table.column_names:
                 continue
-            for word, count in (row.values() for row in pc.value_counts(_no_values(table[name])).to_pylist()):
+            found = table[name].filter(is_among(table[name], words))
+            for word, count in (row.values() for row in pc.value_counts(found).to_pylist()):
                 self._no_values[name, word] += count
+        if FORMER_USER in table.column_names:
+            for word, count in (row.values() for row in pc.value_counts(table[FORMER_USER].drop_null()).to_pylist()):
+                self._no_values["user_id", word] += count
 
     def _add_keys(self, columns: dict[str, pa.Array], order: Mapping[str, object]) -> None:
         self._keys.add(pa.table({**identify(columns, self._naming.source), **order}))
@@ -170,13 +179,14 @@ class _Load:
             "source": naming.source,
             "experiment": naming.experiment,
             "types": dict(naming.types),
-            "rules": _RULES,
+            "rules": RULES,
         }
         is_large = self.spool.rows >= _COPIED_AT_ONCE and not importing.options.dry_run
         with (
             importing.workspace.copy.early_copy(importing.options.read.timezone) if is_large else nullcontext() as copy,
             importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
         ):
+            self._correct_stored(connection)
             span = batches.add(connection, import_id, self.spool.rows)
             for new in self._add_events(connection, span, self._claim_keys(connection, span)):
                 times = [*pc.min_max(new["timestamp"]).as_py().values(), *self._period]
@@ -190,7 +200,18 @@ class _Load:
                 self._refuse_second_reading(connection, import_id)
             # Another import's events must outlive its undo if they came here too, unless in the very same files.
             is_known = self.digests and all(len(imports.mentioning(connection, each)) > 1 for each in self.digests)
-            importing.must_be_kept = bool(self._joins.new) or (self._repeats_others and not is_known)
+            importing.must_be_kept = bool(self._joins.new or self._corrected) or (self._repeats_others and not is_known)
+
+    def _correct_stored(self, connection: sa.Connection) -> None:
+        if not event_keys.any_stored(connection):
+            return
+        doubtful = self._joins.doubtful_users()
+        for table in self.spool if doubtful or self._has_former else ():
+            rows = table.append_column("is_erased", pa.repeat(False, len(table)))
+            self._corrected += correct_stored(connection, rows, self._naming.source, doubtful)
+        if self._corrected:
+            corrected = phrasing.count(self._corrected, "stored event")
+            self._importing.report.notes.append(f"Corrected {corrected} that lacked the right user or position.")
 
     def _claim_keys(self, connection: sa.Connection, span: Span) -> Spool:
         """Keys go in in their own order, which keeps the index fast at any size. Returns those already known."""
@@ -215,6 +236,9 @@ class _Load:
             cut = int(np.searchsorted(held["event"].to_numpy(), stop))
             repeats, held = held[:cut], held[cut:]
             table = table.append_column("id", pa.array(np.arange(start, stop)))
+            if self._naming.experiment:
+                named = table["experiment"].fill_null(self._naming.experiment)
+                table = table.drop_columns("experiment").append_column("experiment", named)
             repeats = self._with_reused_ids(connection, table, repeats, span) if cut else repeats
             new = events.add(connection, span.import_id, table, repeats)
             if cut:
@@ -249,7 +273,7 @@ class _Load:
             for place, holder, own in zip(doubtful, holders, _items_and_values(rows.take(doubtful)), strict=True):
                 is_own_import = holder // batches.PER_IMPORT == span.import_id
                 is_clash[place] = own[0] != held[holder][0] or (is_own_import and own != held[holder])
-                self._corrections += not is_clash[place] and own != held[holder]
+                self._other_values += not is_clash[place] and own != held[holder]
         return repeats.set_column(repeats.column_names.index("clash"), "clash", pa.array(is_clash))
 
     def _is_known(self, connection: sa.Connection, span: Span) -> bool:
@@ -265,7 +289,9 @@ class _Load:
         ours = imports.get(connection, import_id).options
         for digest, name in self.digests.items():
             for earlier in imports.mentioning(connection, digest):
-                differs = any(earlier.options.get(option) != ours.get(option) for option in _READING)
+                # What 0.1.0 read otherwise cannot be corrected. It recorded no rules.
+                differs = "rules" not in earlier.options
+                differs |= any(earlier.options.get(option) != ours.get(option) for option in _READING)
                 if differs and earlier.options["source"] == ours["source"]:
                     raise ConflictError(
                         f"{name} was read in another way in import {earlier.id}, and its events would count "
@@ -289,19 +315,19 @@ class _Load:
                 f"{phrasing.count(self._with_unread_lists, 'impression has', 'impressions have')} a list and no item, "
                 "and each counts once. If that list has the items, undo this import and pass --map item_id=ITS_NAME."
             )
-        if self._corrections:
+        if self._other_values:
             notes.append(
-                f"{phrasing.count(self._corrections, 'row has', 'rows have')} a stored event's id and another value."
+                f"{phrasing.count(self._other_values, 'row has', 'rows have')} a stored event's id and another value."
             )
-        if self._repeats_others:
+        if self._repeats_others and not self._corrected:
             notes.append(
                 "A stored event is never changed. If these rows correct earlier ones, undo the import that added "
                 "those (pusula imports undo), and these take their place."
             )
         for (name, word), count in self._no_values.items():
             rows = f"{phrasing.count(count, 'row has', 'rows have')} the {name} {quoted(word)}"
-            one = f"one {name.removesuffix('_id')}. If it means no value, undo this import and leave those cells empty"
-            notes.append(f"{rows}, which is read as {'missing' if name in _READ_AS_MISSING else one}.")
+            instead = " Their anonymous ids stand in for it." if name == "user_id" else ""
+            notes.append(f"{rows}, which is read as missing.{instead}")
         if unused := [theirs for theirs in self._naming.types if theirs not in self._their_types]:
             notes.append(f"No row has the type {phrasing.listing([quoted(name) for name in unused])} given in --type.")
         if self._types.keys().isdisjoint(BUILT_IN_TYPES):
@@ -335,7 +361,8 @@ class _Load:
 
     def _set_aside(self, connection: sa.Connection, clashing: pa.Table, holders: pa.ChunkedArray) -> None:
         stored = events.looked_up(connection, holders.to_pylist(), "user_id", "type", "item_id", "value")
-        for event, holder in zip(clashing.drop_columns("id").to_pylist(), holders.to_pylist(), strict=True):
+        shown = clashing.select([*(column.name for column in EVENTS.columns), "other", "file", "line"])
+        for event, holder in zip(shown.to_pylist(), holders.to_pylist(), strict=True):
             file, line = self._importing.files[event.pop("file")], event.pop("line")
             user_id, kind, *rest = stored[holder]
             whose = f"of user {quoted(user_id)}"
@@ -353,7 +380,3 @@ class _Load:
 
 def _items_and_values(table: pa.Table) -> Iterator[tuple[object, object]]:
     return zip(table["item_id"].to_pylist(), table["value"].to_pylist(), strict=True)
-
-
-def _no_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.filter(pc.is_in(column, pa.array(NO_ID)))

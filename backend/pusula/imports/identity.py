@@ -17,8 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pusula.readers.placeholders import DOUBTFUL, is_among
 from pusula.store.event_keys import Keys
 
+# Raise it when a release reads any file to other events than the one before it did.
+RULES = 3
 _CONTENT = (
     "timestamp", "user_id", "type", "item_id", "position", "request_id", "query_id", "surface",
     "experiment", "variant", "model", "value",
@@ -26,7 +29,7 @@ _CONTENT = (
 # No text that has been read can hold a NUL.
 _APART, _NOTHING = pa.scalar("\x00"), pa.scalar(None, pa.string())
 _IMPRESSION = pa.scalar("impression")
-_NOT_NUMBERED = -1
+NOT_NUMBERED = -1
 # DuckDB hashes several times faster, and lets other threads run, but takes as long to start as Python takes for these.
 _FEW = 12_000
 _HALVES = """
@@ -38,9 +41,12 @@ _HALVES = """
 def identify(events: dict[str, pa.Array], source: str) -> Keys:
     """The keys of events that have every column of the layout. `number_repeats` completes them."""
     has_id = events["event_id"].is_valid()
+    users = events["user_id"]
     spelled = pc.binary_join_element_wise(pa.scalar(f"id\x00{source}", pa.string()), events["event_id"], _APART)
     if spelled.null_count:
-        cells = [pa.scalar(f"row\x00{source}", pa.string()), *(_as_text(events[name]) for name in _CONTENT)]
+        users = pc.if_else(has_id, users, _told_apart(users, events["anonymous_id"]))
+        content = events | {"user_id": users}
+        cells = [pa.scalar(f"row\x00{source}", pa.string()), *(_as_text(content[name]) for name in _CONTENT)]
         spelled = pc.coalesce(spelled, pc.binary_join_element_wise(*cells, _APART, null_handling="replace"))
     high, low = _halves(spelled)
 
@@ -48,14 +54,21 @@ def identify(events: dict[str, pa.Array], source: str) -> Keys:
     if slot.null_count:
         slot = pc.coalesce(slot, _as_text(events["position"]))
     slot = pc.if_else(pc.and_(pc.equal(events["type"], _IMPRESSION), has_id), slot, _NOTHING)
-    part = np.where(has_id.to_numpy(zero_copy_only=False), _short_hashes(slot, 40), _NOT_NUMBERED)
-    who = _short_hashes(events["user_id"], 30) ^ (_short_hashes(events["type"], 30) >> 1)
+    part = np.where(has_id.to_numpy(zero_copy_only=False), _short_hashes(slot, 40), NOT_NUMBERED)
+    who = _short_hashes(users, 30) ^ (_short_hashes(events["type"], 30) >> 1)
     return {"high": high, "low": low, "part": part, "who": who}
+
+
+def _told_apart(users: pa.Array, anonymous: pa.Array) -> pa.Array:
+    """Two visitors who are both `guest` may do the same thing in the same second."""
+    if anonymous.null_count == len(anonymous):
+        return users
+    return pc.if_else(is_among(users, DOUBTFUL), pc.coalesce(anonymous, users), users)
 
 
 def number_repeats(keys: Keys) -> NDArray[np.int64]:
     """`part`, counted from 1 for each run of identical rows with no id. Rows are sorted by identity and `file`."""
-    counted = keys["part"] == _NOT_NUMBERED
+    counted = keys["part"] == NOT_NUMBERED
     if not counted.any():
         return keys["part"]
     changes = np.logical_or.reduce([keys[name][1:] != keys[name][:-1] for name in ("high", "low", "file")])

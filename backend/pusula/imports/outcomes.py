@@ -19,6 +19,7 @@ from pusula.imports.repeats import firsts
 from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import Content
+from pusula.imports.visitors import with_visitors
 from pusula.offline.inputs import rejecting
 from pusula.ranking.lists import Fault
 from pusula.readers.layouts import OUTCOMES
@@ -46,13 +47,13 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
         reader, rows = importing.load(OUTCOMES, path)
         kinds = _kinds(rows, reader)
         typed = importing.spool()
-        for table in rows:
+        for table in with_visitors(rows, reader):
             typed.add(_typed(table, kinds, reader))
         importing.problems.check()
         importing.require_rows(typed)
 
         content, found = Content(importing), set()
-        has_users = "user_id" in reader.theirs
+        has_users = "user_id" in reader.theirs or "anonymous_id" in reader.theirs
         for table in typed.grouped(["user_id"], ["variant", "line"]) if has_users else typed:
             if has_users:
                 reject = rejecting(table, reader.name, importing.problems)

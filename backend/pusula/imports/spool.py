@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pusula.sources.sql import open_session, parquet
+from pusula.sources.sql import Session, open_session, parquet, sent
 
 _BUFFER_BYTES = 32 << 20
 _SORT_MEMORY_MB = 256
@@ -60,6 +61,16 @@ class Spool:
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
             batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(_ROWS_AT_ONCE)
             yield from _whole_groups(batches, by)
+
+    @contextmanager
+    def queried(self) -> Iterator[tuple[Session, str]]:
+        """A session, and SQL for the rows in it."""
+        with open_session(self._scratch, _SORT_MEMORY_MB) as session:
+            if self._files:
+                self._spill()
+                yield session, parquet(self._files, union_by_name=True)
+            else:
+                yield session, sent(session, "spooled", self._widened(self._buffer))
 
     def _widened(self, tables: list[pa.Table]) -> pa.Table:
         return pa.concat_tables([self._schema.empty_table(), *tables], promote_options="default")

@@ -14,6 +14,7 @@ from pusula.imports.names import check_name
 from pusula.imports.sql_connection import parsed_url, pulled, shown_url
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import EVENTS
+from pusula.readers.nested import from_cell
 from pusula.readers.problems import Problem, Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.reading import Reading
@@ -179,6 +180,7 @@ class _Pull:
             for part in result.partitions():
                 rows = [dict(zip(columns, row, strict=True)) for row in part]
                 self._note_greatest([row[cursor] if is_ours else row.pop(cursor) for row in rows])
+                _read_lists(rows, {"items", definition.map.get("item_id", "items")}.intersection(columns))
                 yield list(enumerate(rows, done + 1))
                 done += len(rows)
         self.progress = cursors.advanced(self.progress, self._greatest, cursor)
@@ -189,6 +191,14 @@ class _Pull:
             self._greatest = max((each for each in (self._greatest, *usable) if each is not None), default=None)
         except TypeError:
             raise InputError(f'The cursor "{self._source.definition.cursor}" has values of several types.') from None
+
+
+def _read_lists(rows: list[dict[str, Any]], columns: set[str]) -> None:
+    """SQLite and MySQL give a JSON list as text."""
+    for name in columns:
+        for row in rows:
+            if isinstance(cell := from_cell(row.get(name)), list):
+                row[name] = cell
 
 
 def _read_options(definition: SourceDefinition) -> ReadOptions:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from pusula import phrasing
-from pusula.imports.aliases import join_users
 from pusula.imports.events import UBI_SOURCE, EventOptions, import_events
 from pusula.imports.transaction import ImportOptions, Report
 from pusula.readers.layouts import EVENTS
@@ -26,6 +25,4 @@ def import_ubi(workspace: Workspace, paths: Sequence[Path], naming: EventOptions
     if protocol.nobodys:
         searches = phrasing.count(protocol.nobodys, "search names", "searches name")
         report.notes.append(f"{searches} no client, and no event says whose. Each counts as a user of its own.")
-    if not options.dry_run and (joined := join_users(workspace, protocol.joins, "UBI files")):
-        report.notes.append(f"Read {phrasing.count(joined, 'new pair')} of a client and a user.")
     return report

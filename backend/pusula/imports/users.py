@@ -8,6 +8,7 @@ from pusula.errors import InputError
 from pusula.imports.repeats import firsts
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import Content
+from pusula.imports.visitors import with_visitors
 from pusula.offline.inputs import rejecting
 from pusula.readers.layouts import USERS
 from pusula.readers.table import OTHER
@@ -18,8 +19,9 @@ from pusula.workspace import Workspace
 def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Report:
     """A later import overrides an earlier one for the same user, attribute and `valid_from`."""
     with Importing(workspace, "users", options) as importing:
-        reader, rows = importing.reader(USERS, path.name), importing.spool()
-        for table in map(USERS.completed, importing.read(reader, path)):
+        reader, read = importing.load(USERS, path)
+        rows = importing.spool()
+        for table in map(USERS.completed, with_visitors(read, reader)):
             for name in table.column_names:
                 if name.startswith(OTHER):
                     attribute = pa.repeat(name.removeprefix(OTHER), len(table))

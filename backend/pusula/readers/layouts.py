@@ -171,7 +171,8 @@ def fold(name: str) -> str:
 
 _QUERY = Column("query_id", "id", required=True, aliases=("user_id", "user", "qid", "query"))
 _ITEM = Column("item_id", "id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
-_USER = Column("user_id", "id", required=True, aliases=("user",))
+_USER = Column("user_id", "id", required=True, aliases=("user",), stand_in="anonymous_id")
+_ANONYMOUS = Column("anonymous_id", "id", blanks=True)
 _GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"), blanks=True)
 
 TRUTH = Layout(
@@ -201,8 +202,8 @@ EVENTS = Layout(
     "events",
     (
         Column("timestamp", "time", required=True),
-        Column("anonymous_id", "id", blanks=True),
-        replace(_USER, stand_in="anonymous_id"),
+        _ANONYMOUS,
+        _USER,
         Column("type", required=True, aliases=("event_type",)),
         Column("event_id", "id", blanks=True),
         replace(_ITEM, required=False, blanks=True),
@@ -219,8 +220,10 @@ EVENTS = Layout(
     listed="position",
     properties=("team", "propensity"),
 )
-OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
-USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
+OUTCOMES = Layout(
+    "outcomes", (Column("variant", required=True), _ANONYMOUS, replace(_USER, required=False)), keeps_others=True
+)
+USERS = Layout("users", (_ANONYMOUS, _USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
 # A log of events may serve as one: rows with no item are then left out.
 INTERACTIONS = Layout(
     "interactions",

@@ -15,6 +15,7 @@ from pusula.phrasing import NO_ITEM
 from pusula.readers.layouts import fold
 from pusula.readers.problems import quoted
 from pusula.readers.reading import Reading
+from pusula.readers.values import NO_ID, NO_VALUE
 
 Record = dict[str, Any]
 
@@ -25,6 +26,15 @@ SEVERAL_IDS = rf"^{_ID}(?:{_APART}{_ID})+$"
 LISTED_IDS = r"""(?s)^\s*(\[(\s*\]|\s*[\d'"\[{(-].*\]|[^\[\]]*,[^\[\]]*\])|\{.*[,:].*\}|\(\s*[\d'"(][^()]*,.*\))\s*$"""
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _LONGEST_LITERAL = 1_000_000
+_WHOLE_NUMBER = re.compile(r"\+?(\d{1,9})(\.0*)?")
+
+
+class MovedRow(Record):
+    """A list's item that release 0.2.0 put at another position."""
+
+    def __init__(self, fields: Record, former_position: int) -> None:
+        super().__init__(fields)
+        self.former_position = former_position
 
 
 def flat_rows(record: Record, reading: Reading, admit: Callable[[Record], None]) -> list[Record]:
@@ -161,15 +171,45 @@ def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], No
         return [shared | {item_id: NO_ITEM}]
     if isinstance(items, dict):
         return [shared | {item_id: item, number: value} for item, value in items.items()]
-    if counted != "position":
-        items = _with_numbers(items, shared, number, reading)
+    if counted == "position":
+        return _positioned(shared, [_member(item, item_id, None, reading) for item in items], reading)
+    items = _with_numbers(items, shared, number, reading)
     rows = []
-    for place, item in enumerate(items, reading.options.first_position if counted == "position" else 1):
-        own = _member(item, item_id, None if counted == "position" else number, reading)
+    for place, item in enumerate(items, 1):
+        own = _member(item, item_id, number, reading)
         own = {"rank": own["position"]} | own if counted == "rank" and "position" in own else own
         has_score = "score" in own or renames.get("score") in own
-        is_ordered = counted == "position" or (counted == "rank" and not has_score)
-        rows.append({**shared, str(counted): place, **own} if is_ordered else shared | own)
+        is_ordered = counted == "rank" and not has_score
+        rows.append({**shared, "rank": place, **own} if is_ordered else shared | own)
+    return rows
+
+
+def _positioned(shared: Record, members: list[Record], reading: Reading) -> list[Record]:
+    """The row's own position is where its list starts. An item that has a position keeps it."""
+    top = reading.options.first_position
+    mapped = reading.options.renames.get("position", "position")
+    named = [name for name in (mapped, "position") if name in shared]
+    named = named or [name for name in shared if fold(name) in (fold(mapped), "position")]
+    if not named:
+        return [{**shared, "position": place, **own} for place, own in enumerate(members, top)]
+    # Under one spelling, an item's own position takes the place of the row's.
+    field = mapped if fold(named[0]) == fold(mapped) else "position"
+    shared = {field if name == named[0] else name: value for name, value in shared.items()}
+    given = str(shared[field]).strip()
+    is_given = bool(given) and given not in NO_ID and given.lower() not in NO_VALUE
+    whole = _WHOLE_NUMBER.fullmatch(given if is_given else str(top))
+    if whole is None or int(whole[1]) < top:
+        # Every item gets the bad value, so the whole list is refused and no part of it is stored out of place.
+        return [shared | own for own in members]
+    start = int(whole[1])
+    rows: list[Record] = []
+    for place, own in enumerate(members):
+        row = {**shared, field: start + place, **own}
+        former = place + 1
+        if fold(field) != "position":
+            former = start - top + 1 if is_given else 0
+        is_moved = field not in own and former != start - top + 1 + place
+        rows.append(MovedRow(row, former) if is_moved else row)
     return rows
 
 

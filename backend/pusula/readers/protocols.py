@@ -38,20 +38,15 @@ NOT_AN_OBJECT = "expected an object with named fields."
 
 
 class Translator:
-    """Turns one message into records, and notes the ids that turn out to be one person's."""
+    """Turns one message into records."""
 
     def __init__(self, built_in: Mapping[str, str], names: Mapping[str, str], received: datetime | None) -> None:
         """`names` maps their event names to our types. `received` dates a message that gives no time."""
         self._names = {name.casefold(): ours for name, ours in {**built_in, **names}.items()}
         self._received = received and received.isoformat()
-        self.joins: set[tuple[object, object]] = set()
 
     def _type(self, name: object) -> object:
         return self._names.get(name.strip().casefold(), name) if isinstance(name, str) else name
-
-    def _join(self, anonymous: object, user: object) -> None:
-        if isinstance(anonymous, str | int | float) and isinstance(user, str | int | float):
-            self.joins.add((anonymous, user))
 
 
 class SegmentTranslator(Translator):
@@ -61,6 +56,12 @@ class SegmentTranslator(Translator):
         """`shared` has what a batch says of all its messages. Those that Segment relays have corrected times."""
         super().__init__(SEGMENT_NAMES, names, received)
         self._now, self._shared, self._is_relayed = received, shared or {}, is_relayed
+        # The pairs of an anonymous id and a user id that `identify` and `alias` name.
+        self.joins: set[tuple[object, object]] = set()
+
+    def _join(self, anonymous: object, user: object) -> None:
+        if isinstance(anonymous, str | int | float) and isinstance(user, str | int | float):
+            self.joins.add((anonymous, user))
 
     def _time(self, sent: Fields) -> object:
         """A device's clock may be wrong, and `sentAt` shows by how much. A server may be sending old events."""

@@ -15,6 +15,9 @@ DateOrder = Literal["dmy", "mdy"]
 # Who wrote a file's numbers: a program, which always writes 1250.5; or perhaps a spreadsheet, which
 # follows its owner's country. Where it puts semicolons between fields, even 1.250 is in doubt.
 Numerals = Literal["plain", "local", "semicolons"]
+# Columns that a table of events has where release 0.2.0 read a row otherwise; see pusula.imports.misread.
+# They are null in the other rows. A former position of 0 stands for none.
+FORMER_USER, FORMER_POSITION = "former user_id", "former position"
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ class RawRows:
     others: pa.Array | None = None
     # Lists and nested fields have been taken apart.
     is_flat: bool = False
+    # See FORMER_POSITION.
+    former_positions: pa.Array | None = None
 
     def without(self, names: frozenset[str]) -> "RawRows":
         kept = [place for place, name in enumerate(self.header) if name not in names]

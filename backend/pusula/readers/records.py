@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pusula.errors import InputError
 from pusula.readers import limits
-from pusula.readers.nested import flat_rows
+from pusula.readers.nested import MovedRow, flat_rows
 from pusula.readers.problems import quoted
 from pusula.readers.raw import Message, RawRows
 from pusula.readers.reading import Reading
@@ -55,9 +55,12 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
     """
     shapes: dict[tuple[str, ...], _Shape] = {}
     lines: list[int] = []
+    moved: dict[int, int] = {}
     for line, record in _rows(numbered, reading, sent):
         if (shape := shapes.get(fields := tuple(record))) is None:
             shape = shapes[fields] = _Shape()
+        if type(record) is MovedRow:
+            moved[len(lines)] = record.former_position
         shape.rows.append(len(lines))
         shape.records.append(record)
         lines.append(line)
@@ -89,7 +92,12 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
 
     kept = np.array(lines, dtype=np.int64)[good]
     return RawRows(
-        list(columns), [array(c) for c in columns.values()], kept, others=array(others) if sent else None, is_flat=True
+        header=list(columns),
+        columns=[array(cells) for cells in columns.values()],
+        lines=kept,
+        others=array(others) if sent else None,
+        is_flat=True,
+        former_positions=pa.array(map(moved.get, range(len(lines))), pa.int32()).filter(good) if moved else None,
     )
 
 

@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
-from pusula.readers import folders, formats
+from pusula.readers import folders, formats, placeholders
 from pusula.readers.doubts import Sifter, rival_columns
-from pusula.readers.layouts import ITEMS, RUN, TRUTH, Column, Layout, fold, looks_like_data, no_header
+from pusula.readers.layouts import EVENTS, ITEMS, RUN, TRUTH, Column, Layout, fold, looks_like_data, no_header
 from pusula.readers.notation import DoubtError, Notation
 from pusula.readers.problems import LINES_APART, Problems, quoted
-from pusula.readers.raw import DateOrder, DecimalMark, Numerals, RawRows, ReadOptions
+from pusula.readers.raw import FORMER_POSITION, FORMER_USER, DateOrder, DecimalMark, Numerals, RawRows, ReadOptions
 from pusula.readers.reading import Reading
 from pusula.readers.records import from_records
 from pusula.readers.timestamps import parse_times
@@ -222,14 +222,14 @@ class Reader:
 
         def take(column: Column, theirs: str, cells: pa.Array) -> None:
             parsed = self._parse(column, theirs, cells, raw)
-            if parsed.values.null_count and column.stand_in in typed:
-                other = typed[column.stand_in or ""]
-                known = pc.if_else(pc.is_in(other, pa.array(NO_ID)), None, other)
-                parsed = replace(parsed, values=pc.coalesce(parsed.values, known))
+            if column.name == "user_id":
+                parsed = replace(parsed, values=_users(parsed.values, typed, self.layout))
             typed[column.name] = parsed.values
             causes = parsed.causes
             if parsed.values.null_count and not column.blanks:
-                causes = {row: _absent(cells[row].as_py()) for row in rows_where(parsed.values.is_null())} | causes
+                causes = {
+                    row: self._absent(cells[row].as_py(), column) for row in rows_where(parsed.values.is_null())
+                } | causes
             for row, cause in causes.items():
                 faults.setdefault(row, (theirs, cause))
 
@@ -245,6 +245,8 @@ class Reader:
                 ours = OTHER + (f"{kept} ({place + 1})" if OTHER + kept in typed else kept)
                 take(Column(ours, blanks=True), name, raw.columns[place])
 
+        if raw.former_positions is not None:
+            typed[FORMER_POSITION] = raw.former_positions
         table = pa.table({**typed, **({} if raw.others is None else {"other": raw.others}), "line": raw.lines})
         if not faults:
             return table
@@ -254,6 +256,18 @@ class Reader:
             if not content or any(cell is None or str(cell).strip() for cell in content.values()):
                 self.problems.add(self.name, int(raw.lines[row]), theirs, cause, content)
         return table.filter(~np.isin(np.arange(table.num_rows), list(faults)))
+
+    def _absent(self, cell: object, column: Column) -> str:
+        if cell is None or not str(cell).strip():
+            return "a value is needed here."
+        if column.name != "user_id":
+            return f"{quoted(cell)} is not a value."
+        cause = f"{quoted(cell)} stands for no user, and the row has no anonymous id."
+        if not self._is_file or "anonymous_id" in self.theirs:
+            return cause
+        if not column.required:
+            return f"{cause} If each row is one visitor, pass --ignore {self.theirs['user_id']}."
+        return f"{cause} Name yours with --map anonymous_id=THEIR_NAME."
 
     def _parse(self, column: Column, theirs: str, cells: pa.Array, raw: RawRows) -> Parsed:
         if pa.types.is_nested(cells.type) and not column.name.startswith(OTHER):
@@ -313,8 +327,14 @@ def _cell(cells: pa.Array, row: int) -> object:
         return cells[row].cast(pa.string()).as_py()
 
 
-def _absent(cell: object) -> str:
-    return "a value is needed here." if cell is None or not str(cell).strip() else f"{quoted(cell)} is not a value."
+def _users(logged: pa.Array, typed: dict[str, pa.Array], layout: Layout) -> pa.Array:
+    """The anonymous id stands in for a user id that is empty or a placeholder. `typed` has the earlier columns."""
+    users = placeholders.without(logged, placeholders.PLACEHOLDERS)
+    if users.null_count > logged.null_count and layout is EVENTS:
+        typed[FORMER_USER] = pc.if_else(users.is_null(), logged, None)
+    if users.null_count and "anonymous_id" in typed:
+        return pc.coalesce(users, placeholders.without(typed["anonymous_id"], placeholders.NO_ANONYMOUS_ID))
+    return users
 
 
 def _is_index(name: str) -> bool:

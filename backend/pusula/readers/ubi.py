@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from pusula.readers.nested import from_cell
+from pusula.readers.placeholders import NO_ANONYMOUS_ID, PLACEHOLDERS
 from pusula.readers.protocols import (
     NOT_AN_OBJECT,
     Fields,
@@ -37,8 +38,8 @@ class UbiTranslator(Translator):
     def __init__(self, names: Mapping[str, str], received: datetime | None = None, first_position: int = 1) -> None:
         super().__init__(UBI_NAMES, names, received)
         self._first_position = first_position
-        # For each search, the user that its events name.
-        self._searchers: dict[str, object] = {}
+        # For each search, the user and the client that its events name.
+        self._searchers: dict[str, tuple[object, object]] = {}
         # For each search and item, what its impression event says of its team. The query's hits may be kept instead.
         self._carried: dict[tuple[str, str], dict[str, Any]] = {}
         self.nobodys = 0
@@ -48,7 +49,9 @@ class UbiTranslator(Translator):
         for event in documents_in(sent):
             if isinstance(event, dict) and "action_name" in event and (user := first_of(event, "user_id", "client_id")):
                 search = str(event.get("query_id"))
-                self._searchers[search] = user if event.get("user_id") else self._searchers.get(search, user)
+                known = self._searchers.get(search)
+                if known is None or (event.get("user_id") and str(user) not in PLACEHOLDERS):
+                    self._searchers[search] = user, first_of(event, "client_id")
             if isinstance(event, dict) and (own := carried(attributes := object_in(event, "event_attributes"))):
                 self._carried[str(event.get("query_id")), str(object_in(attributes, "object").get("object_id"))] = own
         return Message(sent)
@@ -67,13 +70,14 @@ class UbiTranslator(Translator):
             return Message(
                 document, fault="neither a UBI event, which has action_name, nor a query, which has query_id."
             )
-        if (user := self._user(document, search, is_event=is_event)) is None:
+        user, anonymous = self._ids(document, search, is_event=is_event)
+        if user is None:
             return Message(document, fault="a UBI event needs client_id or user_id.")
-        self._join(document.get("client_id"), document.get("user_id"))
         attributes = object_in(document, "event_attributes" if is_event else "query_attributes")
         record = arm_in(attributes) | {
             "timestamp": first_of(document, "timestamp") or self._received,
             "user_id": user,
+            "anonymous_id": anonymous if isinstance(anonymous, str | int | float) else None,
             "request_id": search,
             "query_id": first_of(document, "user_query"),
             "surface": first_of(document, "application"),
@@ -105,15 +109,24 @@ class UbiTranslator(Translator):
             return Message(document, fault="query_response_hit_ids must be a list.")
         return Message(document, _once(record, search, is_event=is_event))
 
-    def _user(self, document: Fields, search: object, *, is_event: bool) -> object:
-        own, client = first_of(document, "user_id"), first_of(document, "client_id")
+    def _ids(self, document: Fields, search: object, *, is_event: bool) -> tuple[object, object]:
+        """The user id and the anonymous id. The reader takes the second where the first is a placeholder."""
+        own = first_of(document, "user_id")
+        client = first_of(document, "client_id")
+        searcher, their_client = self._searchers.get(str(search), (None, None)) if search is not None else (None, None)
         if is_event:
-            return own or client or self._searchers.get(str(search)) if search is not None else own or client
-        if user := own or self._searchers.get(str(search)) or client or first_of(document, "session_id"):
-            return user
+            others = [client, searcher, their_client]
+        else:
+            others = [searcher, their_client, client, first_of(document, "session_id")]
+        user = own or next(filter(None, others), None)
+        if user is not None and str(user) not in PLACEHOLDERS:
+            return user, (client if own else None) or (their_client if user == searcher else None)
+        stand_in = next((each for each in others if each and str(each) not in NO_ANONYMOUS_ID), None)
+        if stand_in or is_event:
+            return user, stand_in
         # Leaving out the searches that led to nothing would raise click-through.
         self.nobodys += 1
-        return f"search {search}"
+        return user or f"search {search}", f"search {search}"
 
 
 def _once(record: dict[str, Any], search: object, *, is_event: bool) -> list[dict[str, object]]:

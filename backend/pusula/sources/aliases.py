@@ -6,18 +6,21 @@ in a loop are one user, named by the least of them.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from graphlib import TopologicalSorter
 
 import numpy as np
 import pyarrow as pa
 
 from pusula.sources.sql import Session, sent, table, user_key
+from pusula.sources.visitors import joins_people
 
 _KEYS = f"{user_key('anonymous_id')} AS anonymous_key, {user_key('owner_id')} AS owner_key, owner_id"
 
 
-def find_owners(local: Session, session: Session, joins: Sequence[str], end: int) -> str | None:
+def find_owners(
+    local: Session, session: Session, joins: Sequence[str], catch_alls: Collection[str], end: int
+) -> str | None:
     """A table in `session` of anonymous_key, owner_key and owner_id, from `joins` in the `local` session.
 
     A join that an event made holds only if that event came before `end`. None if no id has an owner.
@@ -25,7 +28,8 @@ def find_owners(local: Session, session: Session, joins: Sequence[str], end: int
     if not joins:
         return None
     known = f"SELECT anonymous_id, user_id FROM {{}} WHERE coalesce(since < {end}, true)"
-    pairs = table(local, "pairs", f"SELECT DISTINCT * FROM ({' UNION ALL '.join(map(known.format, joins))})")
+    every_join = " UNION ALL ".join(map(known.format, joins))
+    pairs = table(local, "pairs", f"SELECT DISTINCT * FROM ({every_join}) WHERE {joins_people(catch_alls)}")
     # Nearly every id leads straight to a user. Only the others are followed in Python.
     chained = f"""anonymous_id IN (
         SELECT unnest([anonymous_id, user_id]) FROM {pairs} WHERE user_id IN (SELECT anonymous_id FROM {pairs})

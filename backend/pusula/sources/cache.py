@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 # Keys and digests come from DuckDB's functions, so files from another version of it are not mixed with this one's.
-FORMAT = f"4 {duckdb.__version__}"
+FORMAT = f"5 {duckdb.__version__}"
 _BLOCK_BYTES = 1 << 20
 _ROW_GROUP = 125_000
 

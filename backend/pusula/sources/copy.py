@@ -1,9 +1,10 @@
 """The columnar copy: Parquet files that mirror the database, batch by batch. It can be deleted at any time."""
 
+import hashlib
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,9 +23,10 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from pusula.sources import cache
-from pusula.sources.pieces import CopiedEvents, Pieces
+from pusula.sources.pieces import CopiedEvents, Manifest, Pieces
 from pusula.sources.source import EVENT_COLUMNS, Source, cleaned
 from pusula.sources.sql import Session, sent, user_key, view
+from pusula.sources.visitors import by_visitor
 from pusula.store import batches, bulk, datasets, expiry, imports, tables
 from pusula.store.batches import Span
 from pusula.store.database import Database
@@ -42,6 +44,8 @@ class _Feed:
     table: sa.Table
     columns: tuple[str, ...]
     keyed: Callable[[str], str]
+    # Changes with what `keyed` does, and then everything is copied again.
+    signature: str = ""
 
     @property
     def query(self) -> sa.Select[Any]:
@@ -75,8 +79,17 @@ def _at_midnight(times: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.bool_]:
     return np.isin(times, list(local))
 
 
+def _events_feed(catch_alls: Collection[str]) -> _Feed:
+    return _Feed(
+        table=tables.events,
+        columns=(*EVENT_COLUMNS.names[1:-2], "other", "anonymous_id"),
+        keyed=lambda rows: cleaned(by_visitor(rows, catch_alls)),
+        signature=hashlib.sha256(repr(sorted(catch_alls)).encode()).hexdigest()[:16] if catch_alls else "",
+    )
+
+
 _FEEDS = {
-    "events": _Feed(tables.events, (*EVENT_COLUMNS.names[1:-2], "other"), cleaned),
+    "events": _events_feed(()),
     "users": _Feed(
         tables.user_attributes,
         ("user_id", "valid_from", "attribute", "value"),
@@ -139,19 +152,18 @@ class ColumnarCopy:
         """
         return self._lock.acquire(timeout=seconds)
 
-    def events(self, connection: sa.Connection, session: Session) -> Source:
-        return CopiedEvents(
-            self._refreshed(connection, session, "events"), no_events(session), expiry.lost_days(connection)
-        )
+    def events(self, connection: sa.Connection, session: Session, catch_alls: Collection[str]) -> Source:
+        pieces = self._refreshed(connection, session, "events", _events_feed(catch_alls))
+        return CopiedEvents(pieces, no_events(session), expiry.lost_days(connection))
 
     def attributes(self, connection: sa.Connection, session: Session) -> str:
         """SQL for user_key, user_id, valid_from, attribute, value and import_id."""
-        pieces = self._refreshed(connection, session, "users")
+        pieces = self._refreshed(connection, session, "users", _FEEDS["users"])
         return pieces.read(pieces.manifest.pieces, _FEEDS["users"].empty(session))
 
     def joins(self, connection: sa.Connection, session: Session) -> str | None:
         """SQL for anonymous_id, user_id and since. None if there are no joins."""
-        pieces = self._refreshed(connection, session, "aliases")
+        pieces = self._refreshed(connection, session, "aliases", _FEEDS["aliases"])
         return pieces.read(pieces.manifest.pieces, "") or None
 
     def rows(self, dataset: Dataset) -> pa.Table:
@@ -242,7 +254,8 @@ class ColumnarCopy:
             pieces = Pieces(self.folder / "events", session)
             listed = pieces.manifest
             is_current = batches.tokens(connection, [span.stop]).get(span.stop) == span.token
-            if is_current and all(each.import_id != span.import_id for each in listed.spans):
+            # An early copy is made with no catch-all ids.
+            if is_current and not listed.signature and all(each.import_id != span.import_id for each in listed.spans):
                 pieces.folder.mkdir(parents=True, exist_ok=True)
                 for piece in early.manifest.pieces:
                     (early.folder / piece.file).replace(pieces.folder / piece.file)
@@ -250,8 +263,10 @@ class ColumnarCopy:
                 pieces.manifest = replace(listed, spans=[*listed.spans, span], pieces=together)
                 pieces.save()
 
-    def _refreshed(self, connection: sa.Connection, session: Session, kind: str) -> Pieces:
-        feed, pieces = _FEEDS[kind], Pieces(self.folder / kind, session)
+    def _refreshed(self, connection: sa.Connection, session: Session, kind: str, feed: _Feed) -> Pieces:
+        pieces = Pieces(self.folder / kind, session)
+        if pieces.manifest.signature != feed.signature:
+            pieces.manifest = Manifest(signature=feed.signature)
         _drop_stale(pieces, batches.tokens(connection, [span.stop for span in pieces.manifest.spans]))
         missing = _missing(connection, imports.spans(connection, kind), pieces.manifest.spans)
         copied = (

@@ -17,9 +17,10 @@ from pusula.sources.copy import no_events
 from pusula.sources.lake_parts import lake_parts
 from pusula.sources.lake_rows import ROW_COLUMNS, Unreadable, kept_rows, reading_state
 from pusula.sources.pieces import CopiedEvents, Manifest, Pieces
-from pusula.sources.source import Day, Part, Source, cleaned, measure_days, present, within
+from pusula.sources.source import Day, Part, Source, cleaned, measure_days, within
 from pusula.sources.spark_rows import spark_rows
 from pusula.sources.sql import Session, is_local, one_row, parquet, sent, table, view
+from pusula.sources.visitors import by_visitor, find_catch_alls, joins_people
 from pusula.times import DAY
 
 # Begins the signature of a lake that Spark reads.
@@ -78,8 +79,9 @@ class _InPlace:
     def __init__(self, session: Session, events: str) -> None:
         self._session = session
         self._parts = {
-            "impressions": f"(SELECT * FROM {events} WHERE type = 'impression')",
-            "others": f"(SELECT * FROM {events} WHERE type <> 'impression')",
+            "impressions": f"(SELECT * FROM {events} WHERE user_id IS NOT NULL AND type = 'impression')",
+            "others": f"(SELECT * FROM {events} WHERE user_id IS NOT NULL AND type <> 'impression')",
+            "unowned": f"(SELECT * FROM {events} WHERE user_id IS NULL)",
         }
         self._measured = remembered(lambda part: measure_days(session, self._parts[part]))
 
@@ -119,11 +121,14 @@ def _read(session: Session, settings: Settings, folder: Path) -> tuple[str, pa.T
     if top is not None and top < 1:
         raise InputError(f"Positions count from 1, and {location} has a position of {top}.")
     readable = f"(SELECT * FROM {rows} WHERE {_IS_WHOLE})"
+    pairs = (
+        f"SELECT anonymous_id, user_id, min(timestamp) AS since FROM {readable} WHERE {joins_people(())} GROUP BY 1, 2"
+    )
+    logged_joins = table(session, "lake_joins", pairs)
+    catch_alls = find_catch_alls(lambda query: session.sql(query).fetchall(), logged_joins)
+    joins = session.sql(f"SELECT * FROM {logged_joins} WHERE {joins_people(catch_alls)}").to_arrow_table()
+    readable = by_visitor(readable, catch_alls)
     events, repeats = _without_repeats(session, readable) if with_id else (readable, 0)
-    joins = session.sql(f"""
-        SELECT anonymous_id, user_id, min(timestamp) AS since FROM {readable}
-        WHERE {present("anonymous_id")} <> {present("user_id")} GROUP BY 1, 2
-    """).to_arrow_table()
     # Shares, and not counts: every stored result has this note, and a lake grows each day.
     left_out = [
         f"{what} ({phrasing.percent(some / count)} of its rows)"

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pydantic import TypeAdapter, ValidationError
 
 from pusula.sources import cache
-from pusula.sources.source import PARTS, Day, Part, added, days_within, measure_days, within
+from pusula.sources.source import EVERY_PART, Day, Part, added, days_within, measure_days, within
 from pusula.sources.sql import Session, day_of, parquet, sent
 from pusula.store.batches import Span
 from pusula.times import DAY
@@ -43,7 +43,8 @@ class Manifest:
     # The batches of the database whose rows the pieces hold.
     spans: list[Span] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
-    # For a lake: how it stood when it was copied, and what was found in it.
+    # For a lake: how it stood when it was copied, and what was found in it. For the database's events, the
+    # signature is a digest of the catch-all ids that they were copied with.
     signature: str = ""
     note: str = ""
 
@@ -131,10 +132,10 @@ class CopiedEvents:
     def __init__(self, pieces: Pieces, empty: str, expired: Collection[int] = ()) -> None:
         """Events that come late for an `expired` day are hidden, since they would pass for the whole day."""
         self._pieces, self._empty = pieces, empty
-        self._of_part = {part: [each for each in pieces.manifest.pieces if each.part == part] for part in PARTS}
-        stored = {part: added(piece.days for piece in self._of_part[part]) for part in PARTS}
+        self._of_part = {part: [each for each in pieces.manifest.pieces if each.part == part] for part in EVERY_PART}
+        stored = {part: added(piece.days for piece in self._of_part[part]) for part in EVERY_PART}
         self._hidden = {day for days in stored.values() for day in days}.intersection(expired)
-        self._days = {part: {n: day for n, day in stored[part].items() if n not in self._hidden} for part in PARTS}
+        self._days = {part: {n: day for n, day in stored[part].items() if n not in self._hidden} for part in EVERY_PART}
 
     def days(self, part: Part) -> Mapping[int, Day]:
         return self._days[part]
@@ -162,7 +163,9 @@ def _divided(rows: pa.Table) -> Iterator[tuple[Part | None, pa.Table]]:
         yield from [(None, rows)] if len(rows) else []
         return
     is_shown = pc.equal(rows["type"], "impression")
-    for part, which in zip(PARTS, (is_shown, pc.invert(is_shown)), strict=True):
+    is_owned = rows["user_id"].is_valid()
+    masks = pc.and_(is_owned, is_shown), pc.and_not(is_owned, is_shown), pc.invert(is_owned)
+    for part, which in zip(EVERY_PART, masks, strict=True):
         (ordered, days), start = by_day(rows.filter(which)), 0
         for day in days.values():
             if day.stop - start >= _SMALL_ROWS or day.stop == len(ordered):

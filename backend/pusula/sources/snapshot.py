@@ -10,6 +10,7 @@ from pusula.sources.copy import ColumnarCopy
 from pusula.sources.lake import Lake
 from pusula.sources.source import Source
 from pusula.sources.sql import Session, sent, table, user_key
+from pusula.sources.visitors import find_catch_alls
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,14 @@ class Snapshot:
     _copy: ColumnarCopy
     # The same as `session`, unless that is Spark's.
     _local: Session
-    _lake_joins: str | None
+    # SQL in the local session for the joins of ids.
+    _joins: list[str]
+    # The ids that the database's joins show to be no person's. A lake has left its own out of its joins.
+    catch_alls: frozenset[str]
 
     def owners(self, end: int) -> str | None:
         """As pusula.sources.aliases.find_owners."""
-        joins = [each for each in (self._copy.joins(self.connection, self._local), self._lake_joins) if each]
-        return find_owners(self._local, self.session, joins, end)
+        return find_owners(self._local, self.session, self._joins, self.catch_alls, end)
 
     def attributes(self) -> str:
         """As ColumnarCopy.attributes."""
@@ -47,6 +50,16 @@ class Snapshot:
 def take_snapshot(
     local: Session, session: Session, connection: sa.Connection, copy: ColumnarCopy, lake: Lake | None
 ) -> Snapshot:
-    source, cache = lake.source if lake else copy.events(connection, local), copy.folder if local is session else None
-    notes, joins = ([lake.note], lake.joins) if lake else ([], None)
-    return Snapshot(session, connection, source, cache, notes, copy, local, joins)
+    joins = copy.joins(connection, local)
+    catch_alls = find_catch_alls(lambda query: local.sql(query).fetchall(), joins) if joins else frozenset()
+    return Snapshot(
+        session=session,
+        connection=connection,
+        source=lake.source if lake else copy.events(connection, local, catch_alls),
+        cache=copy.folder if local is session else None,
+        notes=[lake.note] if lake else [],
+        _copy=copy,
+        _local=local,
+        _joins=[each for each in (joins, lake.joins if lake else None) if each],
+        catch_alls=catch_alls,
+    )

@@ -12,12 +12,17 @@ from pusula.sources.sql import Session, day_of, digest_of, texts, user_key
 from pusula.times import DAY, SECOND
 
 # Nine events in ten are impressions. Kept apart, they need not be read by a query about clicks.
-Part = Literal["impressions", "others"]
+# Events with no known user are "unowned", and are in neither of the PARTS that results are made from.
+Part = Literal["impressions", "others", "unowned"]
 PARTS: tuple[Part, ...] = ("impressions", "others")
+EVERY_PART: tuple[Part, ...] = (*PARTS, "unowned")
 
 # Clocks differ, so an action may be stamped this long before its impression.
 CLOCK_SKEW = 60 * SECOND
 EARLIEST, LATEST = -(2**62), 2**62
+_NO_ITEM = tuple(word for word in NO_ID if word != "NA")
+# The words that each of these columns reads as missing. NA may be an item or a search.
+NO_VALUE_IN = {"request_id": NO_ID, "surface": NO_ID, "item_id": _NO_ITEM, "query_id": _NO_ITEM}
 
 EVENT_COLUMNS = pa.schema(
     [
@@ -68,13 +73,13 @@ class Source(Protocol):
 def cleaned(rows: str) -> str:
     """A source's query for `rows`, which have EVENT_COLUMNS. Exports write a missing id as a word, such as NULL."""
     columns = (
-        f"{present(name)} AS {name}" if name in ("request_id", "surface") else name for name in EVENT_COLUMNS.names
+        f"{present(name, NO_VALUE_IN[name])} AS {name}" if name in NO_VALUE_IN else name for name in EVENT_COLUMNS.names
     )
     return f"SELECT {user_key('user_id')} AS user_key, {', '.join(columns)} FROM {rows}"
 
 
-def present(column: str) -> str:
-    return f"CASE WHEN {column} NOT IN ({texts(NO_ID)}) THEN {column} END"
+def present(column: str, words: Iterable[str] = NO_ID) -> str:
+    return f"CASE WHEN {column} NOT IN ({texts(words)}) THEN {column} END"
 
 
 def within(rows: str, start: int, end: int) -> str:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from pusula.errors import InputError
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.nested import LISTED_IDS
+from pusula.readers.placeholders import NO_ANONYMOUS_ID, PLACEHOLDERS
 from pusula.readers.table import OTHER
 from pusula.readers.values import NO_BREAK_SPACES, stored_ids
 from pusula.settings import Settings
@@ -96,11 +97,11 @@ def _typed(session: Session, files: LakeFiles, settings: Settings) -> str:
     for name, spellings in forms.items():
         joins += f" LEFT JOIN {spellings} ON {spellings}.as_written = {columns[name]}"
         columns[name] = f"CASE WHEN {spellings}.as_written IS NULL THEN {columns[name]} ELSE {spellings}.as_stored END"
-    kind, anonymous = columns["type"], present(columns["anonymous_id"])
+    kind, anonymous = columns["type"], present(columns["anonymous_id"], NO_ANONYMOUS_ID)
     named = "".join(f"WHEN lower({kind}) = lower({text(a)}) THEN {text(b)} " for a, b in settings.event_names.items())
     columns["type"] = f"CASE {named} WHEN lower({kind}) IN ({texts(BUILT_IN_TYPES)}) THEN lower({kind}) ELSE {kind} END"
     columns["event_id"] = present(columns["event_id"])
-    columns["user_id"] = f"coalesce({columns['user_id']}, {anonymous})"
+    columns["user_id"] = f"coalesce({present(columns['user_id'], PLACEHOLDERS)}, {anonymous})"
     members = ", ".join(f"{text(ours.removeprefix(OTHER))}: {files.text(ours)}" for ours in files.others.values())
     columns["properties"] = f"CAST(to_json({{{members}}}) AS VARCHAR)" if members else "NULL::VARCHAR"
     for name in ("query_id", "item_id"):

@@ -1,6 +1,7 @@
 """Which events are new. pusula.imports.identity says what the keys mean."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,13 @@ _LOOK_UP = {
 
 # One array for each column.
 Keys = dict[str, NDArray[np.int64]]
+
+
+class EventKey(NamedTuple):
+    high: int
+    low: int
+    part: int
+    who: int
 
 
 def claim(connection: sa.Connection, keys: Keys, *, look_up: bool = True) -> pa.Table:
@@ -42,6 +50,11 @@ def claim(connection: sa.Connection, keys: Keys, *, look_up: bool = True) -> pa.
 
 def any_stored(connection: sa.Connection) -> bool:
     return connection.scalar(sa.select(event_keys.c.part).limit(1)) is not None
+
+
+def stored(connection: sa.Connection, high: NDArray[np.int64]) -> dict[int, EventKey]:
+    """The events whose identities begin with any of these halves, with their keys."""
+    return {event: EventKey(*key) for *key, event in _stored(connection, np.unique(high)).tolist()}
 
 
 def _claim(connection: sa.Connection, keys: Keys, look_up: bool) -> pa.Table:

@@ -80,6 +80,16 @@ def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
     return gained
 
 
+def remove(connection: sa.Connection, ids: list[int]) -> None:
+    """The caller removes their keys."""
+    if not ids:
+        return
+    deleted = events.delete().where(_among(events.c.id, ids)).returning(events.c.id, events.c.timestamp)
+    numbers, times = np.array([tuple(row) for row in connection.execute(deleted)], np.int64).reshape(-1, 2).T
+    for import_id in np.unique(numbers // PER_IMPORT).tolist():
+        _count_days(connection, import_id, times[numbers // PER_IMPORT == import_id], -1)
+
+
 def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> tuple[Counter[int], frozenset[int]]:
     """Returns how many events each import lost, and their days. No index leads from a user to events: it reads all."""
     deleted = (
@@ -95,7 +105,7 @@ def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> tuple[
         _count_days(connection, import_id, times[ids // PER_IMPORT == import_id], -1)
     # A repeat is the same user's as the event that it repeats.
     listed = pa.array(user_ids, pa.string())
-    _remove_repeats(connection, repeated_events.c.holder_id.in_(lost), lambda rows: pc.is_in(rows["user_id"], listed))
+    change_repeats(connection, lost, lambda rows: rows.filter(pc.invert(pc.is_in(rows["user_id"], listed))))
     return lost, frozenset((times // DAY).tolist())
 
 
@@ -111,17 +121,18 @@ def remove_before(connection: sa.Connection, day: int) -> dict[int, int]:
     if lost:
         is_theirs = _among(keys.c.event // sa.literal(PER_IMPORT, sa.BigInteger), list(lost))
         connection.execute(keys.delete().where(is_theirs, ~sa.exists().where(events.c.id == keys.c.event)))
-        held = _among(repeated_events.c.holder_id, list(lost))
-        _remove_repeats(connection, held, lambda rows: pc.less(rows["timestamp"], day * DAY))
+        change_repeats(connection, lost, lambda rows: rows.filter(pc.greater_equal(rows["timestamp"], day * DAY)))
     connection.execute(event_days.delete().where(c.day < day))
     return lost
 
 
-def _remove_repeats(
-    connection: sa.Connection, which: sa.ColumnElement[bool], is_removed: Callable[[pa.Table], pa.Array]
+def change_repeats(
+    connection: sa.Connection, holder_ids: Collection[int] | None, changed: Callable[[pa.Table], pa.Table]
 ) -> None:
+    """Change the repeats of some imports' events, or with None those of all."""
+    which = sa.true() if holder_ids is None else _among(repeated_events.c.holder_id, list(holder_ids))
     for repeat_id, _, rows in _repeats(connection, which):
-        if len(kept := rows.filter(pc.invert(is_removed(rows)))) < len(rows):
+        if not (kept := changed(rows)).equals(rows):
             change = repeated_events.update().values(parquet=_packed(kept)) if len(kept) else repeated_events.delete()
             connection.execute(change.where(repeated_events.c.id == repeat_id))
 
@@ -131,7 +142,11 @@ def _repeats(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Iterat
     c = repeated_events.c
     for repeat_id, import_id in connection.execute(sa.select(c.id, c.import_id).where(which).order_by(c.id)).all():
         parquet = connection.scalar(sa.select(c.parquet).where(c.id == repeat_id))
-        yield repeat_id, import_id, pq.ParquetFile(pa.BufferReader(parquet)).read(use_threads=False)
+        rows = pq.ParquetFile(pa.BufferReader(parquet)).read(use_threads=False)
+        if "anonymous_id" not in rows.column_names:
+            # Release 0.2.0 did not keep it.
+            rows = rows.append_column("anonymous_id", pa.nulls(len(rows), pa.string()))
+        yield repeat_id, import_id, rows
 
 
 def _packed(rows: pa.Table) -> bytes:

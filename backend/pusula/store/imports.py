@@ -159,6 +159,13 @@ def events_state(connection: sa.Connection, start: int, end: int) -> tuple[objec
     return tuple((import_id, int(events), min(latest, end)) for import_id, events, latest in rows)
 
 
+def under_older_rules(connection: sa.Connection, rules: int, first: int, last: int) -> set[int]:
+    """The imports that have events between two times, and were read by earlier rules than these."""
+    overlapping = sa.select(event_days.c.import_id).where(event_days.c.day.between(first // DAY, last // DAY))
+    rows = connection.execute(sa.select(imports.c.id, imports.c.options).where(imports.c.id.in_(overlapping)))
+    return {import_id for import_id, options in rows if options.get("rules", 1) < rules}
+
+
 def erasures(connection: sa.Connection) -> int:
     """Grows with each erasure, which may have touched anything."""
     return int(properties.get(connection, "erasures") or 0)

@@ -75,6 +75,8 @@ events = sa.Table(
     sa.Column("value", sa.Double),
     # The file's other columns, as a JSON object.
     sa.Column("other", sa.Text),
+    # Null where it is the user_id. See pusula.sources.visitors.
+    sa.Column("anonymous_id", sa.Text),
 )
 
 # What makes an event count once; see pusula.imports.identity. Kept apart from the events, the keys can be
