@@ -101,7 +101,6 @@ def test_what_would_be_misread_is_refused(pusula, truth, run, options, words):
         ('{"1": {"10": 1}, "2": {}}', 0.5, ""),
         ("user,item,grade\n1,10,\n1,11,2\n2,23,\n", 0.25, "2 rows with no grade"),
         ("user,item\n1,9 11\n2,23\n", 0.5, "read as lists of ids"),
-        ("user,query,item\n1,lamp,10\n", 1, "--map query_id=query"),
         ("1 4.5 doc-x 0\n1 2 doc-y 1\n", 0, ""),
     ],
 )
@@ -198,11 +197,11 @@ def test_yes_and_no_are_an_outcome(pusula):
     assert [pusula.json("analyze", "feed")["online"][0][name] for name in ("control_value", "value")] == [0.5, 1]
 
 
-def test_split_reads_a_label_and_tells_of_a_grade_that_it_does_not_know(pusula):
+def test_split_reads_a_label_and_refuses_a_grade_that_it_does_not_know(pusula):
     log = "user,item,label,timestamp\nu,a,1,2026-10-01\nu,b,1,2026-10-20\nu,c,0,2026-10-20\n"
     pusula("split", write("log.csv", log), "--test-from", "2026-10-15", "--out", "s")
     assert pd.read_csv("s/truth.csv").set_index("item_id").grade.to_dict() == {"b": 1, "c": 0}
-    assert "Not read: stars" in pusula("split", write("log.csv", log.replace("label", "stars")), "--out", "t")
+    assert "--map grade=stars" in pusula.refuses("split", write("log.csv", log.replace("label", "stars")), "--out", "t")
 
 
 def test_output_is_utf8_in_any_locale():

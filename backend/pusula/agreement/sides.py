@@ -8,9 +8,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pusula.stats.difference import Difference, Reason, untested
+from pusula.stats.difference import Difference, Interval, Reason, untested
 from pusula.stats.moments import Floats, Moments, pool_phases, total
-from pusula.stats.paired import compare_weighted
+from pusula.stats.paired import UNBOUNDED, bounded, compare_weighted
 from pusula.stats.power import Sensitivity
 from pusula.stats.preference import compare_teams
 from pusula.stats.procedure import Procedure
@@ -27,6 +27,8 @@ class Outcome(StrEnum):
     WORSE = "worse"
     FLAT = "flat"
     UNCLEAR = "unclear"
+    # Only for a candidate, before any test: its offline difference may come from unjudged items.
+    UNSETTLED = "unsettled"
 
 
 class Hold(StrEnum):
@@ -73,6 +75,10 @@ class Rules:
     expected_lift: float | None = None
     # With interleaving: the actions that credit a team, such as "clicks".
     credited: str | None = None
+    # It counts surfaces that the experiment may not change, so a small lift does not mean a small effect.
+    is_diluted: bool = False
+    # Offline: the lowest and the highest value that the metric can have.
+    bounds: Interval = UNBOUNDED
 
     @property
     def direction(self) -> int:
@@ -136,7 +142,7 @@ class OfflineEvidence:
     def compare(self, variant: str, against: str) -> Side:
         if variant in self.per_query and against in self.per_query:
             both = self.per_query[against], self.per_query[variant], self.pair_weights(variant, against)
-            return Side(**vars(compare_weighted(*both, self.rules.procedure.alpha)))
+            return Side(**vars(bounded(compare_weighted(*both, self.rules.procedure.alpha), self.rules.bounds)))
         base, value = self.means.get(against), self.means.get(variant)
         reason = Reason.NO_DATA if base is None or value is None else Reason.MEANS_ONLY
         return Side(**vars(untested(base, value, 0, reason)))
@@ -205,7 +211,7 @@ def leader(evidence: Evidence, among: Collection[str] | None = None) -> str | No
 def decide(side: Side, rules: Rules, comparisons: int = 1) -> Side:
     """Give a comparison its outcome. `p_adjusted` must already hold its family's correction."""
     outcome = _outcome(side, rules)
-    more = _more_needed(side, rules, comparisons) if outcome is Outcome.UNCLEAR else None
+    more = _more_needed(side, rules, comparisons) if outcome is Outcome.UNCLEAR and not rules.is_diluted else None
     return replace(side, outcome=outcome, more_needed=more)
 
 
@@ -220,7 +226,7 @@ def _outcome(side: Side, rules: Rules) -> Outcome:
         if side.lift is not None and abs(side.lift) < rules.margin:
             return Outcome.FLAT
         return pointed if side.diff else Outcome.UNCLEAR
-    if side.lift_ci and -rules.margin < side.lift_ci[0] and side.lift_ci[1] < rules.margin:
+    if side.lift_ci and max(map(abs, side.lift_ci)) < rules.margin and not rules.is_diluted:
         return Outcome.FLAT
     if side.p_adjusted is not None and side.p_adjusted < rules.procedure.alpha:
         return pointed
