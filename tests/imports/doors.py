@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from fastapi.testclient import TestClient
 from pusula.imports import events
 from pusula.readers import placeholders
 from pusula.settings import load_settings
+from pusula.sources.source import EVERY_PART, LATEST
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
 from tests import samples
@@ -68,6 +70,18 @@ def store_as_0_2_0(pusula, monkeypatch, records):
         old.setattr(placeholders, "PLACEHOLDERS", ())
         old.setattr(events, "RULES", 2)
         send("jsonl", pusula, old, [{k: v for k, v in each.items() if k != "anonymous_id"} for each in records])
+
+
+def logged_users():
+    """Events by the id that the source gives them. It makes no summaries, which are slow on Spark."""
+
+    def count(session):
+        with workspace.snapshot(session) as snapshot:
+            parts = (f"SELECT user_id FROM {snapshot.source.events(part, 0, LATEST)}" for part in EVERY_PART)
+            return Counter(user for (user,) in session.sql(" UNION ALL ".join(parts)).fetchall())
+
+    with Workspace(load_settings()) as workspace:
+        return workspace.reading(count)
 
 
 def read(query):

@@ -10,15 +10,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pusula.analysis.opening import with_experiment
-from pusula.engine.unknown_users import UnknownUsers, count_unknown_users
 from pusula.imports import events, spool
 from pusula.readers import streams
 from pusula.readers.placeholders import catch_alls
-from pusula.settings import load_settings
-from pusula.workspace import Workspace
-from tests.imports.doors import STORING, post, read, send, store_as_0_2_0
-from tests.samples import event, load_events, row, spec_file, write
+from tests.imports.doors import STORING, logged_users, post, read, send, store_as_0_2_0
+from tests.samples import analyse, check, event, load_events, row, spec_file, traffic, write
 
 ZEROS = "00000000-0000-0000-0000-000000000000"
 VISITORS = 120
@@ -53,8 +49,8 @@ def result(pusula):
 
 def unknown(pusula):
     pusula("experiment", "apply", spec_file(online={"metric": "clicks_per_user"}, cuped=False))
-    with Workspace(load_settings()) as workspace:
-        return with_experiment(workspace, "feed", None, None, lambda o: count_unknown_users(o.log, o.inputs.window))
+    count = check(pusula.json("analyze", "feed"), "unknown_users")["explanation"].split()[0]
+    return 0 if count == "No" else int(count)
 
 
 def users():
@@ -80,12 +76,18 @@ def test_the_usual_words(pusula, monkeypatch, word):
     assert users() == EXPECTED
 
 
-def test_a_lake_gives_the_right_value(engine, pusula, monkeypatch, result):
-    monkeypatch.setenv("PUSULA_ENGINE", engine)
+def test_a_lake_gives_the_right_value(pusula, monkeypatch, result):
     half = len(log("x")) // 2
     send("lake", pusula, monkeypatch, [*log(ZEROS)[:half], *log("0")[half:], event("0", "exposure", "a")])
     assert result() == RIGHT
-    assert unknown(pusula) == UnknownUsers(1, 0)
+    assert unknown(pusula) == 1
+
+
+def test_each_engine_finds_the_visitors_of_a_lake(engine, pusula, monkeypatch):
+    monkeypatch.setenv("PUSULA_ENGINE", engine)
+    half = len(log("x")) // 2
+    send("lake", pusula, monkeypatch, [*log(ZEROS)[:half], *log("0")[half:], *[event("null", "click")] * 9])
+    assert logged_users() == EXPECTED + Counter({None: 9})
 
 
 def test_a_catch_all_that_shows_itself_late_frees_the_first_visitors_too(pusula, monkeypatch):
@@ -106,7 +108,7 @@ def test_a_visitor_who_signs_in_is_one_user_and_a_real_0_keeps_its_devices(pusul
 def test_an_anonymous_id_that_every_device_has_is_no_user(pusula):
     rows = [event(f"u{n}", "exposure", "a", anonymous_id="unknown") for n in range(10)]
     load_events(pusula, [*rows, event(None, "exposure", "a", anonymous_id="unknown")])
-    assert (len(users()), unknown(pusula)) == (10, UnknownUsers(1, 0))
+    assert (len(users()), unknown(pusula)) == (10, 1)
 
 
 @pytest.mark.parametrize(
@@ -126,12 +128,50 @@ def test_a_catch_all_has_far_more_anonymous_ids_than_a_person(partners, expected
 
 
 @pytest.mark.parametrize("anonymous", [None, "NULL", ZEROS])
-def test_a_row_with_no_usable_id_is_bad(pusula, monkeypatch, anonymous):
+def test_a_file_with_no_usable_id_is_refused(pusula, anonymous):
     rows = [event("u", "click"), event("null", "click", anonymous_id=anonymous)]
     assert 'line 3, column "user_id"' in pusula.refuses("import", "events", write("e.csv", pd.DataFrame(rows)))
-    for door in ("http", "segment"):
-        (receipt,) = send(door, pusula, monkeypatch, rows)
-        assert (receipt["accepted"], [each["index"] for each in receipt["rejected"]]) == (1, [1])
+
+
+@pytest.mark.parametrize("door", ["http", "segment", "sql", "lake"])
+def test_visitors_who_cannot_be_told_apart_withhold_the_advice(pusula, monkeypatch, door):
+    known = [each | {"user_id": f"member {each['anonymous_id']}"} for each in log("x")]
+    rows = [
+        {name: cell for name, cell in each.items() if name != "anonymous_id"} for each in (*known, *log("null", True))
+    ]
+    send(door, pusula, monkeypatch, rows)
+    assert unknown(pusula) == VISITORS + 45
+    assert check(pusula.json("analyze", "feed"), "unknown_users")["withholds_advice"]
+    assert "165 events are left out" in pusula("explore", "--metric", "clicks_per_user", "--since", "2025-03-01")
+    if door != "lake":
+        send(door, pusula, monkeypatch, log("null", True))
+        assert unknown(pusula) == 0
+
+
+@pytest.mark.parametrize(
+    ("extra", "status", "withholds"),
+    [
+        # Against a lift of a half, three clicks decide nothing, and as many again as a variant has could.
+        ([("click", None)] * 3, "ok", False),
+        ([("click", None)] * 600, "warning", True),
+        ([("click", "a")] * 600, "warning", True),
+        # They are no part of the metric, or are those of people whom the experiment never reached.
+        ([("logout", None)] * 1200, "warning", False),
+        ([("click", None), ("impression", None)] * 600, "warning", False),
+    ],
+)
+def test_advice_is_withheld_only_if_they_could_decide(pusula, extra, status, withholds):
+    before = analyse(pusula, traffic(rates=(0.2, 0.3), days=(0, 14)))
+    rows = [event("undefined", kind, variant, days=1, seconds=n) for n, (kind, variant) in enumerate(extra)]
+    load_events(pusula, rows, "--skip-bad")
+    analysis = pusula.json("analyze", "feed")
+    assert analysis["provenance"]["fingerprint"] != before["provenance"]["fingerprint"]
+    found = check(analysis, "unknown_users")
+    assert (found["status"], found["withholds_advice"]) == (status, withholds)
+    assert ("Ship" in pusula("analyze", "feed")) != withholds
+    if withholds:
+        pusula("experiment", "accept", "feed", "--reason", "They are our own monitors.")
+        assert "Ship" in pusula("analyze", "feed")
 
 
 def test_identify_with_a_placeholder_joins_no_one(pusula, monkeypatch):
@@ -179,14 +219,14 @@ def test_what_0_2_0_stored_is_no_user_until_it_is_imported_again(pusula, monkeyp
     store_as_0_2_0(pusula, monkeypatch, log(word, ids))
     store_as_0_2_0(pusula, monkeypatch, log(word, ids)[1:])
     if word != "logged-out":
-        assert unknown(pusula) == UnknownUsers(naming=VISITORS, unnamed=45)
+        assert unknown(pusula) == VISITORS + 45
     assert result()[0] == {"a": 5, "b": 5}
 
     send("jsonl", pusula, monkeypatch, log(word, ids))
-    assert (result(), unknown(pusula)) == (RIGHT, UnknownUsers(0, 0))
+    assert (result(), unknown(pusula)) == (RIGHT, 0)
     assert sum(each["added"] for each in pusula.json("imports", "list")) == EXPECTED.total()
     pusula("imports", "undo", 1)
-    assert (users(), unknown(pusula)) == (EXPECTED, UnknownUsers(0, 0))
+    assert (users(), unknown(pusula)) == (EXPECTED, 0)
 
 
 def test_a_correction_in_many_parts_and_beside_a_mended_export_doubles_nothing(pusula, monkeypatch):
@@ -195,7 +235,7 @@ def test_a_correction_in_many_parts_and_beside_a_mended_export_doubles_nothing(p
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(spool, "_BUFFER_BYTES", 1000)
     send("csv", pusula, monkeypatch, log("null"))
-    assert (users(), unknown(pusula)) == (EXPECTED, UnknownUsers(0, 0))
+    assert (users(), unknown(pusula)) == (EXPECTED, 0)
     assert sum(each["added"] for each in pusula.json("imports", "list")) == EXPECTED.total()
 
 

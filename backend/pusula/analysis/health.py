@@ -17,6 +17,7 @@ from pusula.analysis.segments import Segmented
 from pusula.analysis.team_checks import TeamChecks
 from pusula.analysis.tracking import check_tracking
 from pusula.analysis.uneven_tracking import alarm_procedure, uneven_tracking, weighed
+from pusula.analysis.unknown_user_check import unknown_users
 from pusula.engine.bots import bot_ids
 from pusula.stats.moments import NUMERATOR, pool_phases, total
 from pusula.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
@@ -34,6 +35,7 @@ _OF_ANY_DESIGN = (
     "tracking_gap",
     "outlier_users",
     "likely_bots",
+    "unknown_users",
     "exclusions",
     "undated_events",
     "stale_data",
@@ -69,6 +71,7 @@ class Examination:
             "sample_ratio_by_day": ("Split on each day", self._sample_ratio_by_day),
             "sample_ratio_by_segment": ("Split in each segment", self._sample_ratio_by_segment),
             "multi_variant_users": ("Users in several variants", self._multi_variant),
+            "unknown_users": ("Events with no known user", partial(unknown_users, self.effects)),
             "unknown_variants": ("Unknown variants", self._unknown_variants),
             "imbalance_before_exposure": ("Balance before exposure", self._imbalance),
             "clicks_without_impression": ("Clicks with no impression", self._clicks_without_impression),

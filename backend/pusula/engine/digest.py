@@ -7,6 +7,7 @@ from pusula.engine.census import Census
 from pusula.engine.cohort import Cohort
 from pusula.engine.past import Past
 from pusula.engine.queries import Asked
+from pusula.engine.unknown_users import count_unknown_users
 from pusula.sources.sql import digest_of, one_row
 
 
@@ -22,10 +23,13 @@ class Contents:
 def read_contents(cohort: Cohort, census: Census, asked: Asked | None, past: Past | None) -> Contents:
     """An analysis reads the events of the users who have one that names it, and their attributes.
 
-    For the offline queries it also reads attributes, and the `past`. Nothing of any other user's can change it.
+    For the offline queries it also reads attributes, and the `past`. Nothing of any other user's can change it,
+    but it counts the events that have no known user.
     """
     session, log = cohort.session, cohort.log
     read: list[object] = [census.digest]
+    if (unknown := count_unknown_users(log, cohort.window)).total:
+        read.append(sorted(map(repr, (*unknown.naming.items(), *unknown.unnamed.items()))))
     users_import, earlier = None, ""
     if log.attributes:
         users = f"SELECT user_key FROM {cohort.named}"

@@ -13,6 +13,7 @@ from pusula.engine.bots import without_bots
 from pusula.engine.log import open_log
 from pusula.engine.periods import MOST_SERIES, Figures, Periods, measure_periods
 from pusula.engine.traffic import latest_days
+from pusula.engine.unknown_users import unknown_user_notes
 from pusula.sources.source import EARLIEST
 from pusula.sources.sql import Session
 from pusula.stats.difference import Interval
@@ -89,6 +90,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
             log = open_log(snapshot, bounds[0], min(bounds[-1], to_micros(now)))
             gone = expiry.period_notes(expiry.lost_days(snapshot.connection), bounds[-1] - DAYS * DAY, bounds[-1])
         log, bots = without_bots(log, bounds[0], bounds[-1])
+        unknown = unknown_user_notes(log, bounds[0], bounds[-1])
         periods = measure_periods(log, bounds)
         days = [ProductDay(**vars(level), day=date_of(span[0] + place)) for place, level in _levels(periods)]
         return state, Product(
@@ -98,7 +100,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
             surfaces=periods.surfaces,
             models=periods.models,
             days=days,
-            notes=[*bots.notes, *_notes(periods), *snapshot.notes, *gone],
+            notes=[*bots.notes, *unknown, *_notes(periods), *snapshot.notes, *gone],
         )
 
     state, product = workspace.reading(measure)

@@ -23,6 +23,7 @@ from pusula.engine.facts import Gatherer
 from pusula.engine.log import open_log
 from pusula.engine.properties import NEW_USER
 from pusula.engine.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
+from pusula.engine.unknown_users import unknown_user_notes
 from pusula.engine.window import Window
 from pusula.errors import InputError, explained, suggestion
 from pusula.experiments.filters import Clause, clauses_of
@@ -101,6 +102,7 @@ def explore(
             *data.notes,
             "It counts everyone with an event in the period, staff too.",
             *bots.notes,
+            *unknown_user_notes(log, start, end),
             *snapshot.notes,
             *gone,
         ]

@@ -326,7 +326,9 @@ class _Load:
             )
         for (name, word), count in self._no_values.items():
             rows = f"{phrasing.count(count, 'row has', 'rows have')} the {name} {quoted(word)}"
-            instead = " Their anonymous ids stand in for it." if name == "user_id" else ""
+            instead = (
+                " The anonymous id stands in for it; a row with none counts for no one." if name == "user_id" else ""
+            )
             notes.append(f"{rows}, which is read as missing.{instead}")
         if unused := [theirs for theirs in self._naming.types if theirs not in self._their_types]:
             notes.append(f"No row has the type {phrasing.listing([quoted(name) for name in unused])} given in --type.")

@@ -1,13 +1,12 @@
 """Rows that are already stored in a wrong form. They correct the stored events, and do not count a second time.
 
 Release 0.2.0 stored a placeholder such as `null` as the user, and numbered every list from the top. And any import
-may have lacked the anonymous ids behind a catch-all such as `guest`.
+may have lacked the anonymous ids behind a placeholder, or behind a catch-all such as `guest`.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
@@ -18,18 +17,20 @@ from pusula.readers.raw import FORMER_POSITION, FORMER_USER, one_array
 from pusula.store import corrections, event_keys, events, imports
 from pusula.store.batches import PER_IMPORT
 from pusula.store.corrections import Correction
-from pusula.store.event_keys import KEY, EventKey
+from pusula.store.event_keys import KEY, EventKey, Keys
 
 
 def correct_stored(connection: sa.Connection, rows: pa.Table, source: str, doubtful_users: Collection[str]) -> int:
     """`rows` have the layout's columns and `is_erased`. Returns how many stored events were corrected."""
     older: set[int] = set()
-    if {FORMER_USER, FORMER_POSITION} & set(rows.column_names):
+    if FORMER_POSITION in rows.column_names:
         first, last = pc.min_max(rows["timestamp"]).as_py().values()
         older = imports.under_older_rules(connection, RULES, first, last)
     may_differ = pc.and_(is_among(rows["user_id"], doubtful_users), rows["anonymous_id"].is_valid())
+    if not older and FORMER_POSITION in rows.column_names:
+        rows = rows.drop_columns(FORMER_POSITION)
     for name in (FORMER_USER, FORMER_POSITION):
-        if older and name in rows.column_names:
+        if name in rows.column_names:
             may_differ = pc.or_(may_differ, rows[name].is_valid())
     rows = rows.filter(may_differ)
     found = list(_corrections(connection, rows, source, older)) if len(rows) else []
@@ -40,9 +41,9 @@ def correct_stored(connection: sa.Connection, rows: pa.Table, source: str, doubt
 
 def _corrections(connection: sa.Connection, rows: pa.Table, source: str, older: set[int]) -> Iterator[Correction]:
     columns = {name: one_array(rows[name]) for name in rows.column_names}
-    former = _as_formerly_read(columns) if older else columns
-    old_keys = _keys(former | {"anonymous_id": pa.nulls(len(rows), pa.string())}, source)
-    stored = event_keys.stored(connection, np.array([key.high for key in old_keys], np.int64))
+    former = _as_formerly_read(columns)
+    old = identify(former | {"anonymous_id": pa.nulls(len(rows), pa.string())}, source)
+    stored = event_keys.stored(connection, old["high"])
     if not stored:
         return
     held = events.looked_up(connection, list(stored), "user_id", "anonymous_id", "position")
@@ -51,14 +52,14 @@ def _corrections(connection: sa.Connection, rows: pa.Table, source: str, older: 
     for event, key in sorted(stored.items(), key=lambda each: each[1].part):
         holders[key].append(event)
         holders[key._replace(part=NOT_NUMBERED)].append(event)
-    new_keys = _keys(columns, source)
-    in_new_form = event_keys.stored(connection, np.array([key.high for key in new_keys], np.int64))
+    new = identify(columns, source)
+    in_new_form = event_keys.stored(connection, new["high"])
     # A page that has been moved must not also take the first page's event of the same item and time.
     moved = {(key._replace(part=NOT_NUMBERED), event // PER_IMPORT) for event, key in in_new_form.items()}
     numbered: Counter[EventKey] = Counter()
     cells = zip(*(rows[name].to_pylist() for name in ("user_id", "anonymous_id", "position", "is_erased")), strict=True)
     for old_key, new_key, former_position, (user, anonymous, position, is_erased) in zip(
-        old_keys, new_keys, former["position"].to_pylist(), cells, strict=True
+        _listed(old), _listed(new), former["position"].to_pylist(), cells, strict=True
     ):
         for event in reversed(holders.get(old_key, ())):
             if event not in held:
@@ -85,6 +86,5 @@ def _as_formerly_read(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
     return former
 
 
-def _keys(columns: dict[str, pa.Array], source: str) -> list[EventKey]:
-    keys = identify(columns, source)
+def _listed(keys: Keys) -> list[EventKey]:
     return [EventKey(*cells) for cells in zip(*(keys[name].tolist() for name in KEY), strict=True)]

@@ -37,6 +37,11 @@ class Problems:
         # What was sent by HTTP, by line. A line's first problem keeps all of it, and not only the row that was read.
         self.sent: dict[int, object] = {}
 
+    @property
+    def skips(self) -> bool:
+        """Whether a bad row is passed over, and does not fail the whole input."""
+        return self._set_aside is not None
+
     def add(self, file: str, line: int, column: str | None, cause: str, row: object) -> None:
         self.count += 1
         file, line = self._in_part(file, line)

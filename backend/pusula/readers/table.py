@@ -235,7 +235,7 @@ class Reader:
         def take(column: Column, theirs: str, cells: pa.Array) -> None:
             parsed = self._parse(column, theirs, cells, raw)
             if column.name == "user_id":
-                parsed = replace(parsed, values=_users(parsed.values, typed, self.layout))
+                parsed = replace(parsed, values=self._users(parsed.values, typed))
             typed[column.name] = parsed.values
             causes = parsed.causes
             if parsed.values.null_count and not column.blanks:
@@ -269,13 +269,23 @@ class Reader:
                 self.problems.add(self.name, int(raw.lines[row]), theirs, cause, content)
         return table.filter(~np.isin(np.arange(table.num_rows), list(faults)))
 
+    def _users(self, logged: pa.Array, typed: dict[str, pa.Array]) -> pa.Array:
+        """The anonymous id stands in for a user id that is empty or a placeholder. `typed` has the earlier columns."""
+        users = placeholders.without(logged, placeholders.PLACEHOLDERS)
+        if users.null_count > logged.null_count and self.layout is EVENTS:
+            typed[FORMER_USER] = pc.if_else(users.is_null(), logged, None)
+        if users.null_count and "anonymous_id" in typed:
+            users = pc.coalesce(users, placeholders.without(typed["anonymous_id"], placeholders.NO_ANONYMOUS_ID))
+        # An event that was passed over would be unknown to every result. Kept as no one's, it is counted.
+        return pc.coalesce(users, logged) if FORMER_USER in typed and self.problems.skips else users
+
     def _absent(self, cell: object, column: Column) -> str:
         if cell is None or not str(cell).strip():
             return "a value is needed here."
         if column.name != "user_id":
             return f"{quoted(cell)} is not a value."
         cause = f"{quoted(cell)} stands for no user, and the row has no anonymous id."
-        if not self._is_file or "anonymous_id" in self.theirs:
+        if "anonymous_id" in self.theirs:
             return cause
         if not column.required:
             return f"{cause} If each row is one visitor, pass --ignore {self.theirs['user_id']}."
@@ -337,16 +347,6 @@ def _cell(cells: pa.Array, row: int) -> object:
         return cells[row].as_py()
     except (ValueError, OverflowError):
         return cells[row].cast(pa.string()).as_py()
-
-
-def _users(logged: pa.Array, typed: dict[str, pa.Array], layout: Layout) -> pa.Array:
-    """The anonymous id stands in for a user id that is empty or a placeholder. `typed` has the earlier columns."""
-    users = placeholders.without(logged, placeholders.PLACEHOLDERS)
-    if users.null_count > logged.null_count and layout is EVENTS:
-        typed[FORMER_USER] = pc.if_else(users.is_null(), logged, None)
-    if users.null_count and "anonymous_id" in typed:
-        return pc.coalesce(users, placeholders.without(typed["anonymous_id"], placeholders.NO_ANONYMOUS_ID))
-    return users
 
 
 def _is_index(name: str) -> bool:

@@ -14,6 +14,7 @@ from pusula.engine.cohort import enrol
 from pusula.engine.log import Log, open_log
 from pusula.engine.replay import Looks
 from pusula.engine.scope import Scope, busy_surfaces
+from pusula.engine.unknown_users import unknown_user_notes
 from pusula.engine.window import Window
 from pusula.errors import InputError, explained, suggestion
 from pusula.experiments.filters import Filter
@@ -93,6 +94,7 @@ def replay_log(log: Log, candidates: Mapping[str, Candidate], request: Request, 
     for name in (name for name in scope.surfaces or () if name not in logged):
         raise InputError(f'No impression of this period is on the surface "{name}".{suggestion(name, logged)}')
     counted, notes = _counted_users(people, request)
+    notes = [*notes, *unknown_user_notes(log, *_period(request))]
     chosen = f"(SELECT * FROM {shown} WHERE ({scope.condition}) AND {counted})"
     found = replay_impressions(log.session, chosen, candidates, request, among_runs=among_runs)
     return replace(found, notes=[*notes, *bots.notes, *found.notes], likely_bots=bot_ids(log, bots))

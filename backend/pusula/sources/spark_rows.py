@@ -101,7 +101,7 @@ def _typed(session: Session, files: LakeFiles, settings: Settings) -> str:
     named = "".join(f"WHEN lower({kind}) = lower({text(a)}) THEN {text(b)} " for a, b in settings.event_names.items())
     columns["type"] = f"CASE {named} WHEN lower({kind}) IN ({texts(BUILT_IN_TYPES)}) THEN lower({kind}) ELSE {kind} END"
     columns["event_id"] = present(columns["event_id"])
-    columns["user_id"] = f"coalesce({present(columns['user_id'], PLACEHOLDERS)}, {anonymous})"
+    columns["user_id"] = f"coalesce({present(columns['user_id'], PLACEHOLDERS)}, {anonymous}, {columns['user_id']})"
     members = ", ".join(f"{text(ours.removeprefix(OTHER))}: {files.text(ours)}" for ours in files.others.values())
     columns["properties"] = f"CAST(to_json({{{members}}}) AS VARCHAR)" if members else "NULL::VARCHAR"
     for name in ("query_id", "item_id"):
