@@ -18,7 +18,7 @@ from pusula.sources.copy import ColumnarCopy
 from pusula.sources.lake_files import open_engine
 from pusula.sources.snapshot import Snapshot, take_snapshot
 from pusula.sources.sql import Session, is_local, pattern
-from pusula.store import properties, schema
+from pusula.store import erased_ids, properties, schema
 from pusula.store.database import Database, database_url
 from pusula.store.keyring import Keyring
 from pusula.times import utc_now
@@ -70,7 +70,8 @@ class Workspace:
             held.enter_context(self.copy.lock())
             connection, found = held.enter_context(self.database.read()), None
             if self.settings.lake:
-                found = lake.open_lake(local, session, self.settings, self.copy.folder / "lake", signature)
+                erased = erased_ids.opened(connection, self.database.keyring)
+                found = lake.open_lake(local, session, self.settings, self.copy.folder / "lake", signature, erased)
             yield take_snapshot(local, session, connection, self.copy, found)
 
     def reading(self, work: Callable[[Session], T], *, local: bool = False) -> T:

@@ -1,25 +1,29 @@
 """What every route that takes events shares: a queue that sheds overload, and the receipt."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from pusula.errors import TooLargeError
+from pusula.errors import BusyError, TooLargeError
 from pusula.imports.aliases import join_users
 from pusula.imports.events import receive_events
 from pusula.readers.limits import parse_body
 from pusula.readers.protocols import SegmentTranslator
 from pusula.readers.raw import ReadOptions
 from pusula.readers.ubi import UbiTranslator
+from pusula.store.keyring import MissingKeyError
 from pusula.workspace import Workspace
 
 MOST_EVENTS = 50_000
 # Fewer than the server's threads, so that pages still answer under a flood of batches.
 BATCHES_AT_ONCE = 8
 QUEUE_SECONDS = 5.0
+
+log = logging.getLogger("pusula.web")
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,14 @@ def receive(
     if len(records) > MOST_EVENTS:
         raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")
     read = ReadOptions(translate=protocol, first_position=home.settings.first_position)
-    report, problems = receive_events(home, records, source, read)
-    if isinstance(protocol, SegmentTranslator):
-        join_users(home, protocol.joins)
+    try:
+        report, problems = receive_events(home, records, source, read)
+        if isinstance(protocol, SegmentTranslator):
+            join_users(home, protocol.joins)
+    except MissingKeyError as error:
+        # A client drops a batch that is refused, and retries one that comes at a bad time. Its key may be public.
+        log.error("A batch of events was turned away. %s", error)
+        raise BusyError("The server lacks its secret key; its log says more. Nothing was stored.") from None
     rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
     return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
 

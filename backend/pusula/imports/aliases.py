@@ -30,6 +30,10 @@ def join_users(workspace: Workspace, pairs: Iterable[tuple[object, object]], ori
     with Importing(workspace, "aliases", ImportOptions(), stream=origin) as importing:
         importing.files.append(origin)
         with importing.transaction({}, "aliases") as (connection, import_id):
+            if erased := importing.erased_ids(connection):
+                # These joins have no time, so a retry cannot be told from a new sign-in.
+                theirs = erased.find({each for join in joins for each in join[:2]}).keys()
+                joins = [join for join in joins if theirs.isdisjoint(join[:2])]
             if new := aliases.unknown(connection, joins):
                 importing.report.added = aliases.add(connection, batches.add(connection, import_id, len(new)), new)
         return importing.report.added
@@ -39,18 +43,18 @@ class EventJoins:
     """The joins that one import's events make by having both ids. They are stored, and undone, with it."""
 
     def __init__(self, importing: Importing) -> None:
-        self._spool = importing.spool()
+        self.pairs = importing.spool()
         # Those that no import had.
         self.new = 0
 
     def add(self, events: pa.Table) -> None:
         if events["anonymous_id"].null_count < len(events):
-            self._spool.add(_earliest(_joinable(events.select([*_PAIR, "timestamp"]))))
+            self.pairs.add(_earliest(_joinable(events.select([*_PAIR, "timestamp"]))))
 
     def doubtful_users(self) -> set[str]:
         """The user ids among them that may be catch-alls."""
         found: set[str] = set()
-        for rows in self._spool.grouped(["user_id"]) if self._spool.rows else ():
+        for rows in self.pairs.grouped(["user_id"]) if self.pairs.rows else ():
             users = rows.group_by("user_id", use_threads=False).aggregate([("anonymous_id", "count_distinct")])
             has_many = pc.greater_equal(users["anonymous_id_count_distinct"], FEWEST_PARTNERS)
             found.update(users["user_id"].filter(pc.or_(has_many, is_among(users["user_id"], DOUBTFUL))).to_pylist())
@@ -64,7 +68,7 @@ class EventJoins:
                 aliases.add(connection, span, own)
 
     def _joins(self) -> Iterator[list[Join]]:
-        for rows in self._spool.grouped(_PAIR) if self._spool.rows else ():
+        for rows in self.pairs.grouped(_PAIR) if self.pairs.rows else ():
             yield list(zip(*_earliest(rows).to_pydict().values(), strict=True))
 
 

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from pusula import phrasing
 from pusula.errors import ConflictError
 from pusula.imports.aliases import EventJoins
+from pusula.imports.erased_events import ErasedEvents
 from pusula.imports.identity import RULES, identify, number_repeats
 from pusula.imports.misread import correct_stored
 from pusula.imports.names import check_name
@@ -46,6 +47,7 @@ _READING = (
     "delimiter",
     "ignore",
 )
+_IS_ERASED = "its user has been erased, so it was not stored."
 _READ_AS_MISSING = {**NO_VALUE_IN, "anonymous_id": NO_ANONYMOUS_ID}
 # A load of this many rows fills the columnar copy as it goes, which spares reading them back from the database.
 _COPIED_AT_ONCE = 100_000
@@ -85,17 +87,20 @@ def receive_events(
     options = ImportOptions(read or ReadOptions(), skip_bad=True)
     with Importing(workspace, "events", options, stream=source) as importing:
         importing.problems.sent = dict(enumerate(records))
-        store_events(importing, [importing.reader(EVENTS, "HTTP").records(records)], EventOptions(source=source))
-        return importing.report, sorted(importing.bad_rows(), key=lambda problem: problem.line)
+        table = importing.reader(EVENTS, "HTTP").records(records)
+        erased = store_events(importing, [table], EventOptions(source=source))
+        problems = [*importing.bad_rows(), *(Problem("HTTP", line, None, _IS_ERASED, "") for line in erased)]
+        return importing.report, sorted(problems, key=lambda problem: problem.line)
 
 
-def store_events(importing: Importing, tables: Iterable[pa.Table], naming: EventOptions) -> None:
-    """For a stream, in which there may be nothing new."""
+def store_events(importing: Importing, tables: Iterable[pa.Table], naming: EventOptions) -> set[int]:
+    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records."""
     load = _Load(importing, naming)
     for table in filter(len, tables):
         load.add(table)
     if load.spool.rows or importing.report.first_problems:
         load.store()
+    return load.erased_lines
 
 
 class _Load:
@@ -119,6 +124,8 @@ class _Load:
         self._period: tuple[int, ...] = ()
         # Each file's name, under the digest of its bytes.
         self.digests: dict[str, str] = {}
+        # The indexes of the records sent by HTTP that were an erased user's.
+        self.erased_lines: set[int] = set()
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
         self._without_experiment = self._without_variant = self._with_unread_lists = 0
@@ -186,7 +193,10 @@ class _Load:
             importing.workspace.copy.early_copy(importing.options.read.timezone) if is_large else nullcontext() as copy,
             importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
         ):
-            self._correct_stored(connection)
+            erased = self._find_erased(connection)
+            self._correct_stored(connection, erased)
+            if erased:
+                self._leave_out(erased)
             span = batches.add(connection, import_id, self.spool.rows)
             for new in self._add_events(connection, span, self._claim_keys(connection, span)):
                 times = [*pc.min_max(new["timestamp"]).as_py().values(), *self._period]
@@ -200,14 +210,45 @@ class _Load:
                 self._refuse_second_reading(connection, import_id)
             # Another import's events must outlive its undo if they came here too, unless in the very same files.
             is_known = self.digests and all(len(imports.mentioning(connection, each)) > 1 for each in self.digests)
-            importing.must_be_kept = bool(self._joins.new or self._corrected) or (self._repeats_others and not is_known)
+            has_changes = self._joins.new or self._corrected or (erased and erased.has_further_ids)
+            importing.must_be_kept = bool(has_changes) or (self._repeats_others and not is_known)
 
-    def _correct_stored(self, connection: sa.Connection) -> None:
+    def _find_erased(self, connection: sa.Connection) -> ErasedEvents | None:
+        """None unless some row has an erased id."""
+        known = self._importing.erased_ids(connection)
+        if known is None:
+            return None
+        ids = self.spool.distinct("user_id", "anonymous_id")
+        erased = ErasedEvents(known, self._importing.workspace.database.keyring, ids, self._joins)
+        return erased if erased.until else None
+
+    def _leave_out(self, erased: ErasedEvents) -> None:
+        """Afterwards the rows, their keys and their joins are as if the input had lacked those events."""
+        importing = self._importing
+        rows, keys, joins = importing.spool(), importing.spool(), EventJoins(importing)
+        places = [np.empty(0, np.int64)]
+        for table in map(erased.marked, self.spool):
+            gone = table.filter(table["is_erased"])
+            places.append(gone["place"].to_numpy())
+            self.erased_lines.update(gone["line"].to_pylist() if importing.problems.sent else ())
+            if len(kept := table.filter(pc.invert(table["is_erased"])).drop_columns("is_erased")):
+                rows.add(kept)
+                joins.add(kept)
+        left_out = np.concatenate(places)
+        for table in self._keys:
+            place = table["place"].to_numpy()
+            table = table.drop_columns("place").append_column("place", [place - np.searchsorted(left_out, place)])
+            if len(kept := table.filter(~np.isin(place, left_out))):
+                keys.add(kept)
+        importing.report.erased += len(left_out)
+        self.spool, self._keys, self._joins = rows, keys, joins
+
+    def _correct_stored(self, connection: sa.Connection, erased: ErasedEvents | None) -> None:
         if not event_keys.any_stored(connection):
             return
         doubtful = self._joins.doubtful_users()
         for table in self.spool if doubtful or self._has_former else ():
-            rows = table.append_column("is_erased", pa.repeat(False, len(table)))
+            rows = erased.marked(table) if erased else table.append_column("is_erased", pa.repeat(False, len(table)))
             self._corrected += correct_stored(connection, rows, self._naming.source, doubtful)
         if self._corrected:
             corrected = phrasing.count(self._corrected, "stored event")

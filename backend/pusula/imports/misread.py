@@ -36,7 +36,7 @@ def correct_stored(connection: sa.Connection, rows: pa.Table, source: str, doubt
     found = list(_corrections(connection, rows, source, older)) if len(rows) else []
     if found:
         corrections.apply(connection, found)
-    return sum(each.new_key is not None for each in found)
+    return len(found)
 
 
 def _corrections(connection: sa.Connection, rows: pa.Table, source: str, older: set[int]) -> Iterator[Correction]:

@@ -62,6 +62,19 @@ class Spool:
             batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(_ROWS_AT_ONCE)
             yield from _whole_groups(batches, by)
 
+    def distinct(self, *columns: str) -> Iterator[str]:
+        """Each text that any of the columns has, once."""
+        if not self._files:
+            cells = [chunk for table in self for name in columns for chunk in table[name].chunks]
+            yield from pc.unique(pa.chunked_array(cells, pa.string())).drop_null().to_pylist()
+            return
+        self._spill()
+        source = parquet(self._files, union_by_name=True)
+        query = f"SELECT DISTINCT * FROM (SELECT unnest([{', '.join(columns)}]) FROM {source})"
+        with open_session(self._scratch, _SORT_MEMORY_MB) as session:
+            for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
+                yield from batch[0].drop_null().to_pylist()
+
     @contextmanager
     def queried(self) -> Iterator[tuple[Session, str]]:
         """A session, and SQL for the rows in it."""

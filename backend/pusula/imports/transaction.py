@@ -17,7 +17,8 @@ from pusula.readers.layouts import Layout
 from pusula.readers.problems import Problem, Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.table import Reader
-from pusula.store import bulk, imports, tables
+from pusula.store import bulk, erased_ids, erasure, imports, tables
+from pusula.store.erased_ids import ErasedIds
 from pusula.times import utc_now
 from pusula.workspace import Workspace
 
@@ -50,12 +51,18 @@ class Report:
     versions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     first_problems: list[Problem] = field(default_factory=list)
+    # Rows that were left out because their user has been erased.
+    erased: int = 0
 
     def describe(self) -> str:
         unit = {"events": "event", "users": "attribute value"}.get(self.kind, "row")
         text = f"{'Dry run: would add' if self.dry_run else 'Added'} {phrasing.count(self.added, unit)}"
         text += f"; {self.duplicates:,} already stored or repeated" if self.duplicates else ""
-        return f"{text} ({phrasing.some(self.versions, 4)})." if self.versions else f"{text}."
+        text += f" ({phrasing.some(self.versions, 4)})." if self.versions else "."
+        return " ".join([text, *self.erasure_notes()])
+
+    def erasure_notes(self) -> list[str]:
+        return [f"Left out {phrasing.count(self.erased, 'row')} of erased users."] if self.erased else []
 
 
 class Importing:
@@ -69,7 +76,7 @@ class Importing:
         self.files: list[str] = []
         # Set by an import that is worth recording even if it adds no row.
         self.must_be_kept = False
-        self._readers: list[Reader] = []
+        self.readers: list[Reader] = []
         self._resources = ExitStack()
         self._bad_rows = self.spool()
         self._recent: list[Problem] = []
@@ -86,8 +93,8 @@ class Importing:
 
     def reader(self, layout: Layout, name: str) -> Reader:
         self.files.append(name)
-        self._readers.append(Reader(layout, name, self.options.read, self.problems))
-        return self._readers[-1]
+        self.readers.append(Reader(layout, name, self.options.read, self.problems))
+        return self.readers[-1]
 
     def read(self, reader: Reader, path: Path) -> Iterator[pa.Table]:
         return reader.file(path, lambda share: self.options.progress(f"Reading {reader.name}", share))
@@ -119,7 +126,7 @@ class Importing:
             read.require_renames_applied()
         for name in sorted(read.ignored - read.passed_over):
             raise InputError(f'There is no column "{name}" to leave unread. Nothing was stored.')
-        report.notes += [note for reader in self._readers for note in reader.notes]
+        report.notes += [note for reader in self.readers for note in reader.notes]
         settings = {"map": dict(read.renames), **{name: getattr(read, name) for name in _RECORDED}, **settings}
         settings |= {"columns": ",".join(read.columns) or None, "ignore": sorted(read.ignored) or None}
         with self.workspace.database.write(lock) as connection:
@@ -127,21 +134,39 @@ class Importing:
             yield connection, import_id
             self.problems.check()
             self._flush()
-            report.set_aside = self._bad_rows.rows
+            bad_rows = self._storable_bad_rows(connection)
+            report.set_aside = bad_rows.rows
             digest = self._digest.hexdigest()
             repeated = imports.with_digest(connection, report.kind, digest) if report.set_aside else None
             if report.dry_run or not (report.added or self.must_be_kept or (report.set_aside and not repeated)):
                 connection.rollback()
                 report.import_id = None if report.dry_run else repeated
                 return
-            for rows in self._bad_rows:
+            for rows in bad_rows:
                 bulk.insert(connection, tables.set_aside_rows, rows, import_id=import_id)
             bad_digest = digest if report.set_aside else None
             counts = report.added, report.duplicates, report.set_aside
             imports.count(connection, import_id, *counts, bad_digest, utc_now())
             if not self._stream:
-                imports.set_notes(connection, import_id, report.notes)
+                imports.set_notes(connection, import_id, [*report.erasure_notes(), *report.notes])
             report.import_id = import_id
+
+    def erased_ids(self, connection: sa.Connection) -> ErasedIds | None:
+        """Ask within the transaction, which no erasure can overlap."""
+        return erased_ids.opened(connection, self.workspace.database.keyring)
+
+    def _storable_bad_rows(self, connection: sa.Connection) -> Spool:
+        """Those that name no erased user."""
+        erased = self.erased_ids(connection) if self._bad_rows.rows else None
+        if erased is None:
+            return self._bad_rows
+        kept = self.spool()
+        for rows in self._bad_rows:
+            fields = list(map(erasure.fields_of, rows["content"].to_pylist()))
+            theirs = erased.find(set().union(*fields)).keys()
+            kept.add(rows.filter([theirs.isdisjoint(each) for each in fields]))
+        self.report.erased += self._bad_rows.rows - kept.rows
+        return kept
 
     def set_aside(self, problem: Problem) -> None:
         self._digest.update(repr(problem).encode())

@@ -42,7 +42,7 @@ def import_users(workspace: Workspace, path: Path, options: ImportOptions) -> Re
                 importing.report.duplicates = content.spool.rows
             else:
                 batches.add(connection, import_id, content.spool.rows)
-                for table in content.spool:
+                for table in content.without_erased(connection, "user_id", "valid_from"):
                     importing.report.added += bulk.insert(
                         connection, tables.user_attributes, table, import_id=import_id
                     )

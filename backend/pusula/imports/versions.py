@@ -7,8 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from pusula.errors import InputError
+from pusula.imports.erased_events import erased_until
+from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing
-from pusula.store import bulk, datasets
+from pusula.readers.layouts import fold
+from pusula.store import bulk, datasets, properties
 from pusula.store.datasets import Details, Label
 from pusula.times import utc_now
 
@@ -49,6 +53,13 @@ class Content:
             datasets.record_repeat(connection, newest, import_id)
             report.duplicates += self.spool.rows
             return False
+        rows = self.spool
+        if label.kind == "outcomes" and "user_id" in self._hashes:
+            rows = self.without_erased(connection, "user_id")
+        elif label.kind in datasets.OFFLINE_KINDS and self._has_users_as_queries(connection, label, details):
+            rows = self.without_erased(connection, "query_id")
+        if self.spool.rows and not rows.rows and label.kind in ("truth", "outcomes"):
+            raise InputError("Every row is an erased user's, so nothing was stored.")
         dataset_id = datasets.add(
             connection,
             label,
@@ -56,12 +67,33 @@ class Content:
             details,
             import_id=import_id,
             digest=self.digest,
-            rows=self.spool.rows,
+            rows=rows.rows,
             created_at=utc_now(),
         )
         done = 0
-        for table in self.spool:
+        for table in rows:
             done += bulk.insert(connection, datasets.ROW_TABLES[label.kind], table, dataset_id=dataset_id)
-            self._importing.options.progress("Storing", done / self.spool.rows)
+            self._importing.options.progress("Storing", done / max(rows.rows, 1))
         report.added += done
         return True
+
+    def without_erased(self, connection: sa.Connection, ids: str, time: str | None = None) -> Spool:
+        """The rows to store. An erased user's row is among them only if its `time` is after the erasure."""
+        erased = self._importing.erased_ids(connection)
+        until = erased.find(self.spool.distinct(ids)) if erased else {}
+        if not until:
+            return self.spool
+        kept = self._importing.spool()
+        for table in self.spool:
+            limits = erased_until(table[ids], until)
+            is_later = pc.greater(table[time], limits).fill_null(False) if time else False
+            kept.add(table.filter(pc.or_(limits.is_null(), is_later)))
+        self._importing.report.erased += self.spool.rows - kept.rows
+        return kept
+
+    def _has_users_as_queries(self, connection: sa.Connection, label: Label, details: Details) -> bool:
+        """The ground truth decides for its runs too, so that all of them lose the same queries."""
+        named = [fold(reader.theirs.get("query_id", "")) for reader in self._importing.readers[:1]]
+        if label.kind == "truth" and (details.protocol or named in (["userid"], ["user"])):
+            properties.set_queries_are_users(connection, label.name, True)
+        return properties.queries_are_users(connection, label.name)

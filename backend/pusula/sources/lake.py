@@ -1,7 +1,7 @@
 """Events that stay in a team's lake, held to the rules of an import as they are read."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache as remembered
@@ -13,7 +13,9 @@ from pusula import phrasing
 from pusula.errors import InputError
 from pusula.readers.layouts import EVENTS
 from pusula.settings import Settings
+from pusula.sources import cache
 from pusula.sources.copy import no_events
+from pusula.sources.erased import their_anonymous_ids
 from pusula.sources.lake_parts import lake_parts
 from pusula.sources.lake_rows import ROW_COLUMNS, Unreadable, kept_rows, reading_state
 from pusula.sources.pieces import CopiedEvents, Manifest, Pieces
@@ -21,6 +23,8 @@ from pusula.sources.source import Day, Part, Source, cleaned, measure_days, with
 from pusula.sources.spark_rows import spark_rows
 from pusula.sources.sql import Session, is_local, one_row, parquet, sent, table, view
 from pusula.sources.visitors import by_visitor, find_catch_alls, joins_people
+from pusula.store import imports
+from pusula.store.erased_ids import ErasedIds
 from pusula.times import DAY
 
 # Begins the signature of a lake that Spark reads.
@@ -53,23 +57,29 @@ def signature(settings: Settings, now: datetime) -> str:
     return f"{BY_SPARK} {digest}" if settings.engine == "spark" else digest
 
 
-def open_lake(local: Session, session: Session, settings: Settings, folder: Path, signed: str) -> Lake:
+def open_lake(
+    local: Session, session: Session, settings: Settings, folder: Path, signed: str, erased: ErasedIds | None
+) -> Lake:
     """Spark reads the lake in place. DuckDB cleans it into `folder` once for each signature, under the cache's lock."""
     if not is_local(session):
-        events, joins, note = _read(session, settings, folder)
-        return Lake(_InPlace(session, events), sent(local, "joins", joins) if len(joins) else None, note)
+        read = _read(session, settings, folder, erased)
+        joins = sent(local, "joins", read.joins) if len(read.joins) else None
+        return Lake(_InPlace(session, read.events), joins, read.note)
+    if erased:
+        signed += f" {imports.erasures(erased.connection)}"
     with session.cursor() as measuring:
         # A second cursor, since the first is busy giving the rows.
         filling = Pieces(folder / "events", measuring)
         joined = Pieces(folder / "joins", measuring)
         if any(each.manifest.signature != signed or each.lost() for each in (filling, joined)):
-            events, joins, note = _read(session, settings, folder)
+            read = _read(session, settings, folder, erased)
             filling.manifest = joined.manifest = Manifest()
-            for rows in session.sql(f"FROM {events}").to_arrow_reader(_ROWS_AT_ONCE):
+            for rows in session.sql(f"FROM {read.events}").to_arrow_reader(_ROWS_AT_ONCE):
                 filling.add(pa.Table.from_batches([rows]))
-            joined.add(joins.append_column("import_id", pa.repeat(0, len(joins))))
+            joined.add(read.joins.append_column("import_id", pa.repeat(0, len(read.joins))))
+            cache.discard(*read.with_erased)
             for each in (filling, joined):
-                each.manifest = replace(each.manifest, signature=signed, note=note)
+                each.manifest = replace(each.manifest, signature=signed, note=read.note)
                 each.save()
     source = CopiedEvents(filling, no_events(session))
     return Lake(source, joined.read(joined.manifest.pieces, "") or None, filling.manifest.note)
@@ -92,11 +102,22 @@ class _InPlace:
         return within(self._parts[part], start, end)
 
 
-def _read(session: Session, settings: Settings, folder: Path) -> tuple[str, pa.Table, str]:
-    """A view of the cleaned events, the ids that they join, and a note on what was left out."""
+@dataclass(frozen=True)
+class _Reading:
+    # A view of the cleaned events.
+    events: str
+    joins: pa.Table
+    # Says what was left out.
+    note: str
+    # The cached files that hold an erased user's rows. They must go once `events` has been read.
+    with_erased: list[Path]
+
+
+def _read(session: Session, settings: Settings, folder: Path, erased: ErasedIds | None) -> _Reading:
     location, unreadable = settings.lake or "", Unreadable()
     if unknown := sorted(settings.lake_columns.keys() - {"items", *EVENTS.names}):
         raise InputError(f'PUSULA_LAKE_COLUMNS maps our names to the lake\'s, and "{unknown[0]}" is not one of ours.')
+    files = []
     if is_local(session):
         files = kept_rows(lake_parts(location), settings, folder / "files", unreadable)
         parts = [parquet(files)] if files else []
@@ -121,14 +142,19 @@ def _read(session: Session, settings: Settings, folder: Path) -> tuple[str, pa.T
     if top is not None and top < 1:
         raise InputError(f"Positions count from 1, and {location} has a position of {top}.")
     readable = f"(SELECT * FROM {rows} WHERE {_IS_WHOLE})"
-    pairs = (
-        f"SELECT anonymous_id, user_id, min(timestamp) AS since FROM {readable} WHERE {joins_people(())} GROUP BY 1, 2"
-    )
-    logged_joins = table(session, "lake_joins", pairs)
+    logged_joins = table(session, "lake_joins", _joins_in(readable, joins_people(())))
     catch_alls = find_catch_alls(lambda query: session.sql(query).fetchall(), logged_joins)
     joins = session.sql(f"SELECT * FROM {logged_joins} WHERE {joins_people(catch_alls)}").to_arrow_table()
-    readable = by_visitor(readable, catch_alls)
-    events, repeats = _without_repeats(session, readable) if with_id else (readable, 0)
+    visitors = by_visitor(readable, catch_alls)
+    events, repeats = _without_repeats(session, visitors) if with_id else (visitors, 0)
+    with_erased = []
+    if erased and (listed := _erased_in(session, erased, readable, joins, catch_alls)):
+        events = f"(SELECT * FROM {events} WHERE NOT {_is_erased('user_id', listed)})"
+        theirs = [_is_erased(name, listed) for name in ("user_id", "anonymous_id")]
+        others = " AND ".join([joins_people(catch_alls), *(f"NOT {each}" for each in theirs)])
+        joins = session.sql(_joins_in(readable, others)).to_arrow_table()
+        holding = f"WHERE {' OR '.join(theirs)} LIMIT 1"
+        with_erased = [each for each in files if session.sql(f"SELECT 1 FROM {parquet([each])} {holding}").fetchall()]
     # Shares, and not counts: every stored result has this note, and a lake grows each day.
     left_out = [
         f"{what} ({phrasing.percent(some / count)} of its rows)"
@@ -136,7 +162,28 @@ def _read(session: Session, settings: Settings, folder: Path) -> tuple[str, pa.T
         if some
     ]
     without = f" Left out: {phrasing.listing(left_out)}." if left_out else ""
-    return view(session, "lake", cleaned(events)), joins, f"The events are the lake's, and not the database's.{without}"
+    note = f"The events are the lake's, and not the database's.{without}"
+    return _Reading(view(session, "lake", cleaned(events)), joins, note, with_erased)
+
+
+def _joins_in(rows: str, condition: str) -> str:
+    return f"SELECT anonymous_id, user_id, min(timestamp) AS since FROM {rows} WHERE {condition} GROUP BY 1, 2"
+
+
+def _erased_in(
+    session: Session, erased: ErasedIds, rows: str, joins: pa.Table, catch_alls: Collection[str]
+) -> str | None:
+    """A table of erased_id and erased_until, if the rows have any. The ids are hashed here, so the key stays here."""
+    ids = session.sql(f"SELECT user_id FROM {rows} UNION SELECT anonymous_id FROM {rows}").to_arrow_table()
+    until = erased.find(each for batch in ids.to_batches(_ROWS_AT_ONCE) for each in batch[0].drop_null().to_pylist())
+    until |= their_anonymous_ids(erased.connection, until, [joins], catch_alls.__contains__)
+    if not until:
+        return None
+    return sent(session, "erased", pa.table({"erased_id": list(until), "erased_until": list(until.values())}))
+
+
+def _is_erased(column: str, listed: str) -> str:
+    return f"EXISTS (SELECT 1 FROM {listed} WHERE erased_id = {column} AND timestamp <= erased_until)"
 
 
 def _without_repeats(session: Session, rows: str) -> tuple[str, int]:

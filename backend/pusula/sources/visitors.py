@@ -7,6 +7,8 @@ on how the events were divided into batches, and it covers what earlier releases
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+import sqlalchemy as sa
+
 from pusula.readers import placeholders
 from pusula.readers.placeholders import DOUBTFUL, FEWEST_OF_DOUBTFUL, MOST_CATCH_ALLS, NO_ANONYMOUS_ID, PLACEHOLDERS
 from pusula.sources.sql import texts
@@ -26,6 +28,11 @@ def find_catch_alls(run: Callable[[str], Iterable[Sequence[Any]]], joins: str) -
         """
         found |= placeholders.catch_alls((name, partners) for name, partners in run(query))
     return frozenset(found)
+
+
+def stored_catch_alls(connection: sa.Connection) -> frozenset[str]:
+    """It reads every join in the database."""
+    return find_catch_alls(lambda query: connection.exec_driver_sql(query).all(), "aliases")
 
 
 def joins_people(catch_alls: Collection[str]) -> str:

@@ -1,6 +1,6 @@
 """Anonymous ids, and the users who were seen behind them. pusula.sources.aliases says what follows from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -45,7 +45,11 @@ def leading_to(connection: sa.Connection, user_id: str) -> list[tuple[str, str]]
         queries = (sa.select(c.anonymous_id).where(c.user_id.in_(part)) for part in _parts(sorted(frontier)))
         frontier = {anonymous for query in queries for anonymous in connection.scalars(query)} - ids
         ids |= frontier
-    return sorted({(row.anonymous_id, row.user_id) for row in _stored(connection, sorted(ids - {user_id}))})
+    return pairs_of(connection, ids - {user_id})
+
+
+def pairs_of(connection: sa.Connection, anonymous_ids: Collection[str]) -> list[tuple[str, str]]:
+    return sorted({(row.anonymous_id, row.user_id) for row in _stored(connection, sorted(anonymous_ids))})
 
 
 def _stored(connection: sa.Connection, anonymous_ids: list[str]) -> Iterator[sa.Row[*tuple[object, ...]]]:

@@ -6,16 +6,22 @@ import secrets
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from pusula.store import batches, datasets, events, expiry, imports, results, tables
+from pusula.store import batches, datasets, erased_ids, events, expiry, imports, properties, results, tables
 from pusula.store.bulk import among
+from pusula.store.keyring import Keyring
+from pusula.times import DAY
 
 # What may stand beside a field in a row that was set aside.
 _APART = r"""[\\"',;|\s}\]]"""
+_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
+_SHORT_NUMBER = re.compile(r"\d{1,5}")
+_NUMBERED_USER = re.compile(r'(?i)(?:user|anonymous|client|visitor|customer|member|uid)[^"]{0,9}": "?(\d+)["},]')
 # Beyond these, a search by the database for each id is slower than reading everything, or is refused.
 _MOST_SEARCHED, _LONGEST_SEARCHED = 20, 200
 
@@ -29,8 +35,16 @@ class Erasure:
     removed: dict[str, int]
 
 
-def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> Erasure:
-    """Data sets filed under a name in `keep` are left alone."""
+def remove(
+    connection: sa.Connection,
+    keyring: Keyring,
+    ids: Collection[str],
+    *,
+    catch_alls: Collection[str],
+    keep: Collection[str],
+    now: int | None,
+) -> Erasure:
+    """Data sets filed under a name in `keep` are left alone. A dry run gives no `now`, and so needs no key."""
     c = tables.aliases.c
     # A shared device must stay shared, or all its events would become the remaining user's.
     is_theirs = among(connection, c.anonymous_id, ids)
@@ -40,9 +54,14 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
         for import_id in set(connection.scalars(unnamed.returning(c.import_id))):
             batches.mark_changed(connection, import_id)
     expiry.forget_restored(connection)
-    lost_events, days = events.remove_users(connection, ids)
+    gone = events.remove_users(connection, ids, catch_alls)
+    if now is not None:
+        # A device's clock may be ahead.
+        until = max([now, *gone.times])
+        erased_ids.remember(connection, keyring, dict.fromkeys(ids, until))
+        erased_ids.remember(connection, keyring, dict.fromkeys(gone.event_ids, until), "event")
     lost = {
-        "events": lost_events,
+        "events": gone.by_import,
         "attribute values": _delete(
             connection, tables.user_attributes, among(connection, tables.user_attributes.c.user_id, ids)
         ),
@@ -57,12 +76,14 @@ def remove(connection: sa.Connection, ids: Collection[str], keep: Collection[str
     removed = {what: rows.total() for what, rows in lost.items()}
     removed["rows set aside"] = _from_set_aside_rows(connection, ids)
     removed |= _from_datasets(connection, ids, keep)
-    _from_examples(connection, ids)
+    for stored in (tables.analyses, tables.summaries):
+        _from_results(connection, stored, ids)
     _from_notes(connection, ids)
-    if any(removed.values()):
-        imports.count_erasure(connection)
-        # One may name the user, or be about them alone.
-        results.keep_latest(connection, "exploration", 0)
+    # Even if no row went, a lake may have the user.
+    imports.count_erasure(connection)
+    # One may name the user, or be about them alone.
+    results.keep_latest(connection, "exploration", 0)
+    days = frozenset(time // DAY for time in gone.times)
     return Erasure(ids, days, {what: rows for what, rows in removed.items() if rows})
 
 
@@ -95,6 +116,20 @@ def _from_set_aside_rows(connection: sa.Connection, ids: Collection[str]) -> int
     return removed
 
 
+def fields_of(content: str) -> set[str]:
+    """Whatever in a row that is to be set aside could be a user's id.
+
+    A short number could as well be a position. So in JSON, it counts only under a name that suggests an id.
+    """
+    fields = set(re.split(_APART, content))
+    for quoted in _JSON_TEXT.findall(content):
+        with suppress(ValueError):
+            fields.add(json.loads(quoted).strip())
+    if content.startswith("{"):
+        fields = {each for each in fields if not _SHORT_NUMBER.fullmatch(each)} | set(_NUMBERED_USER.findall(content))
+    return {unicodedata.normalize("NFC", each) for each in fields}
+
+
 def _may_hold(column: sa.ColumnElement[str], texts: Collection[str]) -> sa.ColumnElement[bool]:
     if len(texts) > _MOST_SEARCHED:
         return sa.true()
@@ -102,8 +137,10 @@ def _may_hold(column: sa.ColumnElement[str], texts: Collection[str]) -> sa.Colum
 
 
 def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> Counter[str]:
-    """A data set keeps its digest, so that importing the same file again does not bring the user back."""
+    """A data set keeps its digest, so that the same file is still known as a repeat."""
     removed: Counter[str] = Counter()
+    for name in keep:
+        properties.set_queries_are_users(connection, name, False)
     c = tables.datasets.c
     for dataset_id, kind, name in connection.execute(sa.select(c.id, c.kind, c.name).where(c.kind != "items")).all():
         table = datasets.ROW_TABLES[kind]
@@ -112,6 +149,8 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
         if name not in keep and (rows := connection.execute(table.delete().where(theirs)).rowcount):
             connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
             removed[f"{'outcomes of' if kind == 'outcomes' else 'offline rows of'} {name}"] += rows
+            if kind != "outcomes":
+                properties.set_queries_are_users(connection, name, True)
     return removed
 
 
@@ -124,8 +163,8 @@ def _from_notes(connection: sa.Connection, ids: Collection[str]) -> None:
             imports.set_notes(connection, import_id, [note for note in notes if not named.search(note)])
 
 
-def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:
-    """Also from the likely bots that a health check names."""
+def _from_results(connection: sa.Connection, table: sa.Table, ids: Collection[str]) -> None:
+    """From their examples and their likely bots. Earlier releases named those in a health check's advice."""
     quoted = [json.dumps(each, ensure_ascii=False) for each in ids]
 
     def without(value: Any) -> Any:
@@ -136,14 +175,17 @@ def _from_examples(connection: sa.Connection, ids: Collection[str]) -> None:
         ):
             return value | {"advice": value["advice"] and "Analyse it again to have them named.", "exclude": None}
         if isinstance(value, dict):
+            if isinstance(bots := value.get("likely_bots"), list):
+                value = value | {"likely_bots": [each for each in bots if each not in ids]}
             return {name: without(each) for name, each in value.items()}
         if isinstance(value, list):
             return [without(each) for each in value if not (isinstance(each, dict) and each.get("query") in ids)]
         return value
 
-    c = tables.analyses.c
+    c = table.c
     near = _may_hold(sa.cast(c.result, sa.Text), [json.dumps(each)[1:-1] for each in ids])
-    for analysis_id in connection.scalars(sa.select(c.id).where(near)).all():
-        result = connection.scalar(sa.select(c.result).where(c.id == analysis_id))
+    for key in connection.execute(sa.select(*table.primary_key).where(near)).all():
+        is_it = sa.tuple_(*table.primary_key) == sa.tuple_(*key)
+        result = connection.scalar(sa.select(c.result).where(is_it))
         if (cleared := without(result)) != result:
-            connection.execute(tables.analyses.update().where(c.id == analysis_id).values(result=cleared))
+            connection.execute(table.update().where(is_it).values(result=cleared))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from pusula.readers.placeholders import is_among
 from pusula.store import batches, bulk, event_keys, tables
 from pusula.store.batches import PER_IMPORT
 from pusula.store.event_keys import KEY
@@ -27,6 +29,13 @@ _COUNT_DAY = sa.text("""
             THEN excluded.earliest ELSE event_days.earliest END,
         latest = CASE WHEN excluded.latest > event_days.latest THEN excluded.latest ELSE event_days.latest END
 """)
+
+
+@dataclass(frozen=True)
+class RemovedEvents:
+    by_import: Counter[int]
+    times: list[int]
+    event_ids: set[str]
 
 
 def add(connection: sa.Connection, import_id: int, rows: pa.Table, known: pa.Table) -> pa.Table:
@@ -90,23 +99,33 @@ def remove(connection: sa.Connection, ids: list[int]) -> None:
         _count_days(connection, import_id, times[numbers // PER_IMPORT == import_id], -1)
 
 
-def remove_users(connection: sa.Connection, user_ids: Collection[str]) -> tuple[Counter[int], frozenset[int]]:
-    """Returns how many events each import lost, and their days. No index leads from a user to events: it reads all."""
-    deleted = (
-        events.delete()
-        .where(bulk.among(connection, events.c.user_id, user_ids))
-        .returning(events.c.id, events.c.timestamp)
+def remove_users(connection: sa.Connection, user_ids: Collection[str], catch_alls: Collection[str]) -> RemovedEvents:
+    """An event under one of the `catch_alls` is its anonymous id's. No index leads from a user to events."""
+    c = events.c
+    on_device = bulk.among(connection, c.anonymous_id, user_ids)
+    is_theirs = bulk.among(connection, c.user_id, user_ids) | (
+        on_device & bulk.among(connection, c.user_id, catch_alls)
     )
-    ids, times = np.array([tuple(row) for row in connection.execute(deleted)], np.int64).reshape(-1, 2).T
+    deleted = connection.execute(events.delete().where(is_theirs).returning(c.id, c.timestamp, c.event_id)).all()
+    ids, times = np.array([row[:2] for row in deleted], np.int64).reshape(-1, 2).T
     if len(ids):
         connection.execute(tables.event_keys.delete().where(_among(tables.event_keys.c.event, ids.tolist())))
     lost = Counter((ids // PER_IMPORT).tolist())
     for import_id in lost:
         _count_days(connection, import_id, times[ids // PER_IMPORT == import_id], -1)
-    # A repeat is the same user's as the event that it repeats.
-    listed = pa.array(user_ids, pa.string())
-    change_repeats(connection, lost, lambda rows: rows.filter(pc.invert(pc.is_in(rows["user_id"], listed))))
-    return lost, frozenset((times // DAY).tolist())
+    connection.execute(events.update().where(on_device).values(anonymous_id=None))
+
+    def without_them(rows: pa.Table) -> pa.Table:
+        on_device = is_among(rows["anonymous_id"], user_ids)
+        is_theirs = pc.or_(
+            is_among(rows["user_id"], user_ids), pc.and_(on_device, is_among(rows["user_id"], catch_alls))
+        )
+        anonymous = pc.if_else(on_device, None, rows["anonymous_id"])
+        rows = rows.set_column(rows.column_names.index("anonymous_id"), "anonymous_id", anonymous)
+        return rows.filter(pc.invert(is_theirs))
+
+    change_repeats(connection, None, without_them)
+    return RemovedEvents(lost, times.tolist(), {row.event_id for row in deleted if row.event_id})
 
 
 def remove_before(connection: sa.Connection, day: int) -> dict[int, int]:

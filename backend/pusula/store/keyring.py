@@ -71,7 +71,7 @@ class Keyring:
         """Where the current key is."""
         return "PUSULA_SECRET_KEY" if self._configured.strip() else str(self.path)
 
-    def keys(self) -> list[SecretKey]:
+    def available(self) -> list[SecretKey]:
         try:
             filed = self.path.read_text(encoding="utf-8-sig", errors="replace")
         except (FileNotFoundError, PermissionError):
@@ -80,9 +80,9 @@ class Keyring:
 
     def current(self) -> SecretKey:
         """If there is no key yet, this makes one."""
-        if not self.keys():
+        if not self.available():
             self._create()
-        key = self.keys()[0]
+        key = self.available()[0]
         if len(key) < _SHORTEST:
             raise InputError(
                 f"The secret key in {self.place} needs at least {_SHORTEST} characters and no space. "
@@ -103,7 +103,7 @@ class Keyring:
 
     def find(self, token: str) -> str | None:
         """As `decrypt`, but None if none of the keys fits."""
-        for key in self.keys():
+        for key in self.available():
             try:
                 return key.cipher.decrypt(token.encode()).decode()
             except InvalidToken:
@@ -114,7 +114,7 @@ class Keyring:
         """The server and a worker may both try. The key is on the disk before anything is made with it."""
         partial = self.path.with_suffix(".partial")
         with FileLock(self.path.with_suffix(".lock")):
-            if self.keys():
+            if self.available():
                 return
             if self.path.exists() and not os.access(self.path, os.R_OK):
                 raise MissingKeyError(f"The secret key cannot be read. {self.advice}")

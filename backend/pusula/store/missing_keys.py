@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from pusula import phrasing
-from pusula.store import sql_sources, subscriptions
+from pusula.store import erased_ids, sql_sources, subscriptions
+from pusula.store.erased_ids import IF_LOST
 from pusula.store.keyring import Keyring
 
 
@@ -13,6 +14,7 @@ from pusula.store.keyring import Keyring
 class MissingKey:
     sources: list[str]
     subscriptions: list[int]
+    has_erasures: bool
     advice: str
 
     def describe(self) -> str:
@@ -25,12 +27,15 @@ class MissingKey:
             told.append(
                 f"Without it, these subscriptions get nothing until you enter their addresses again: {numbers}."
             )
+        if self.has_erasures:
+            told.append(f"Without it, erased users cannot be kept out, so no data on users is taken in. {IF_LOST}")
         return " ".join(told)
 
 
 def find(connection: sa.Connection, keyring: Keyring) -> MissingKey | None:
     sources = [name for name, each in sql_sources.every(connection).items() if not keyring.find(each.encrypted_url)]
     numbers = [number for number, url in subscriptions.encrypted_urls(connection).items() if not keyring.find(url)]
-    if not (sources or numbers):
+    has_erasures = bool(erased_ids.missing_keys(connection, keyring))
+    if not (sources or numbers or has_erasures):
         return None
-    return MissingKey(sources, numbers, keyring.advice)
+    return MissingKey(sources, numbers, has_erasures, keyring.advice)

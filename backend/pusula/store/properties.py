@@ -46,6 +46,15 @@ def set_demo_stage(connection: sa.Connection, stage: DemoStage) -> None:
     put(connection, "demo", _STAGE.dump_json(stage).decode())
 
 
+def queries_are_users(connection: sa.Connection, truth: str) -> bool:
+    """Whether that is known of a ground truth. A search may equal an erased id by chance."""
+    return get(connection, f"queries are users in {truth}") == "True"
+
+
+def set_queries_are_users(connection: sa.Connection, truth: str, are_users: bool) -> None:
+    put(connection, f"queries are users in {truth}", str(are_users))
+
+
 def lake_signature(connection: sa.Connection) -> str:
     """What the lake last looked like; empty where there is none."""
     return get(connection, "lake") or ""

@@ -29,7 +29,7 @@ def upgrade() -> None:
 
     with Workspace(load_settings(), upgrade=True) as workspace:
         terminal.say(f"The database is at revision {HEAD}.")
-        if workspace.database.keyring.keys():
+        if workspace.database.keyring.available():
             terminal.say(
                 f"Its secret key is in {workspace.database.keyring.place}. Keep a copy apart from the backups."
             )
@@ -44,7 +44,7 @@ def backup(file: Path) -> None:
     with open_workspace() as workspace:
         keyring = workspace.database.keyring
         # The key is made now at the latest, so that one copy of it serves every later backup.
-        if not (warn_of_missing_key(workspace) or keyring.keys()):
+        if not (warn_of_missing_key(workspace) or keyring.available()):
             keyring.current()
         back_up(workspace.database, file)
     terminal.say(
@@ -79,6 +79,20 @@ def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOS
         rows = transfer.copy(workspace.database, target)
     terminal.say(
         f"Copied {rows:,} rows, and left the old database as it was. Now set PUSULA_DATABASE_URL to the new one."
+    )
+
+
+@database_app.command("forget-lost-key")
+def forget_lost_key() -> None:
+    """Take in data again without a lost secret key. Users who were erased with it are no longer kept out."""
+    from pusula.imports import removal
+
+    with open_workspace() as workspace:
+        was_lost = removal.forget_lost_key(workspace)
+    terminal.say(
+        "Imports work again. Erase those users again now, or an old export will bring them back."
+        if was_lost
+        else "No erasure needs a missing key. Nothing was changed."
     )
 
 

@@ -87,10 +87,13 @@ def erase_user(
         ("Dry run: would erase" if dry_run else "Erased") + (":" if removed else " nothing: no row has this id.")
     )
     terminal.bullets(f"{what}: {rows:,}" for what, rows in removed.items())
-    if workspace.settings.lake:
+    if not dry_run:
         terminal.say(
-            "Pusula never changes the lake's files. Until you remove the user there, analyses still count them."
+            "What this user did until now stays out of later imports. That needs the secret key, so keep a copy of "
+            f"{workspace.database.keyring.place}."
         )
+    if workspace.settings.lake:
+        terminal.say("Pusula skips an erased user's rows in the lake, but never changes its files. Delete them there.")
 
 
 def show_report(report: "Report") -> None:

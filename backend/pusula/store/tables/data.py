@@ -142,6 +142,16 @@ aliases = sa.Table(
     sa.Index("ix_aliases_anonymous_id", "anonymous_id"),
 )
 
+# See pusula.store.erased_ids.
+erased_ids = sa.Table(
+    "erased_ids",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("key_name", sa.Text, nullable=False, index=True),
+    # What is dated up to this time stays out.
+    required("until", sa.BigInteger),
+)
+
 # One version of a ground truth, its training side, a run, reported scores, outcomes or items.
 # Only the erasure of a user changes it. It is in force while its import is, or one that repeated it.
 datasets = sa.Table(
