@@ -21,6 +21,10 @@ def upgrade() -> None:
         shown = url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
         connection.execute(_SOURCES.update().where(_SOURCES.c.name == name).values(shown_url=shown))
     _rewrite(lambda url: context.config.attributes["keyring"].encrypt(url))
+    if connection.dialect.name == "postgresql":
+        # This drops the planner's samples of the column, which an empty table would keep.
+        for table in ("sql_sources", "subscriptions"):
+            op.alter_column(table, "url", type_=sa.Text())
     # Free space may also hold the address of one that has been removed.
     traces = (
         "SELECT 1 FROM sql_sources UNION SELECT 1 FROM subscriptions "

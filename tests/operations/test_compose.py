@@ -34,6 +34,16 @@ def test_every_setting_in_the_env_file_is_passed_on():
         assert passed.items() >= (settings | {"PUSULA_HOME": "/data", "PUSULA_ADMIN_PASSWORD": ""}).items()
 
 
+def test_every_service_has_the_same_secret_key_and_the_database_has_not():
+    services = yaml.safe_load(configured(POSTGRES_PASSWORD="x", PUSULA_SECRET_KEY="my-key").stdout)["services"]
+    database = services.pop("database")
+    assert "my-key" not in str(database)
+    assert {each["environment"]["PUSULA_SECRET_KEY"] for each in services.values()} == {"my-key"}
+    # Without that setting, the key is a file in the home.
+    (home,) = {str(each["volumes"]) for each in services.values()}
+    assert ("/data" in home, "home" in home, "home" in str(database["volumes"])) == (True, True, False)
+
+
 def test_there_is_no_default_password(pusula):
     refused = configured()
     assert (refused.returncode != 0, "set POSTGRES_PASSWORD" in refused.stderr) == (True, True)

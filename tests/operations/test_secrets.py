@@ -13,8 +13,10 @@ from alembic import command
 from fastapi.testclient import TestClient
 
 from pusula.settings import load_settings
-from pusula.store import schema, tables
+from pusula.store import audit, schema, tables
+from pusula.store.database import Database, database_url
 from pusula.store.keyring import Keyring
+from pusula.times import utc_now
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
 from tests.postgres import free_port
@@ -144,13 +146,35 @@ def test_stored_addresses_are_migrated_both_ways(pusula, workspace, hook):
         assert connection.scalar(sa.text("SELECT url FROM subscriptions")) == hook.address
     pusula("db", "upgrade")
 
-    on_disk = stored_bytes(workspace.home)
-    if not workspace.database.is_sqlite:
-        with workspace.database.write() as connection:
-            connection.exec_driver_sql("CHECKPOINT")
-            for table in ("subscriptions", "sql_sources"):
-                on_disk += connection.scalar(sa.text(f"SELECT pg_read_binary_file(pg_relation_filepath('{table}'))"))
-    assert b"secret-" not in on_disk
+    assert b"secret-" not in stored_bytes(workspace.home)
     assert pusula.json("source", "list") == listed
     assert "Added 1 event" in pusula("source", "sync", "shop")
     pusula("subscription", "test", 1)
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_an_upgrade_leaves_no_address_in_the_files_of_postgresql(postgres, tmp_path, is_removed):
+    def has_secret():
+        with database.write() as connection:
+            connection.exec_driver_sql("CHECKPOINT")
+            files = connection.exec_driver_sql("""
+                SELECT pg_read_binary_file(concat_ws('/', 'base', oid, name))
+                FROM pg_database, pg_ls_dir('base/' || oid) AS name WHERE datname = current_database()
+            """)
+            return any(b"secret-" in content for content in files.scalars())
+
+    with closing(Database(database_url(tmp_path, postgres.new_database()), Keyring(tmp_path))) as database:
+        with database.write() as connection:
+            command.upgrade(schema.alembic_config(connection), "0007")
+            for name in "abc":
+                connection.exec_driver_sql(
+                    f"INSERT INTO sql_sources VALUES ('{name}', 'mysql://u:secret-{name}@h/d', '{{}}', '{{}}')"
+                )
+        with database.write() as connection:
+            # The planner's statistics keep samples of a column, also of rows that have gone since.
+            connection.exec_driver_sql("ANALYZE sql_sources")
+            connection.exec_driver_sql(f"DELETE FROM sql_sources WHERE {is_removed}")
+            audit.record(connection, "", "source", "a", "Set.", utc_now())
+        assert has_secret()
+        schema.upgrade(database)
+        assert not has_secret()

@@ -87,6 +87,8 @@ class Database:
             else:
                 connection.execution_options(isolation_level="AUTOCOMMIT")
                 connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(tables)}")
+                # It holds samples of their columns. PostgreSQL skips it unless the role owns the database.
+                connection.exec_driver_sql("VACUUM FULL pg_statistic")
         if not self.empty_log():
             raise BusyError("Another process is reading the database. Stop it, and run this command again.")
 
