@@ -80,6 +80,12 @@ def test_bad_rows(pusula, row, words):
     assert words in pusula.refuses("import", "history", file)
 
 
+def test_percentages_without_their_sign_are_refused(pusula):
+    rows = "experiment,side,metric,lift\ne,offline,MRR,12{0}\ne,online,ctr,-3{0}\n"
+    assert "above 100%" in pusula.refuses("import", "history", write("h.csv", rows.format("")))
+    assert "Added 2 rows" in pusula("import", "history", write("h.csv", rows.format("%")))
+
+
 def test_an_ended_experiment_is_one_observation_of_its_verdicts_pair(pusula):
     load_offline(pusula, old=0.3, new=0.6, newest=0.9)
     fields = {"variants": [*TWO, {"name": "c", "model": "newest"}], "offline": OFFLINE, "test": "sequential"}

@@ -172,11 +172,16 @@ def test_a_member_keeps_its_other_fields_and_a_key_may_be_named_value(pusula, wo
     ]
 
 
-def test_a_list_beside_an_item_column_is_read_and_one_of_another_name_is_noted(pusula):
+def test_a_list_beside_an_item_column_is_read_and_one_of_another_name_is_refused(pusula):
+    record = '{"timestamp": "2026-11-02", "user": "u", "type": "impression", "shown": ["a", "b"]}'
     log = 'timestamp,user,type,event_id,item_id,items\n2026-11-02,u,impression,NULL,,"[1, 2]"\n'
     log += "2026-11-02,u,click,NULL,1,\n2026-11-09,u,click,NULL,1,\n"
     assert "Added 4 events" in pusula("import", "events", write("e.csv", log))
-    assert "a list and no item" in pusula("import", "events", write("f.csv", log.replace("items", "shown")))
+    for name, content in (("f.csv", log.replace("items", "shown")), ("f.jsonl", record)):
+        file = write(name, content)
+        assert "--map item_id=shown" in pusula.refuses("import", "events", file)
+        for option, count in ((("--map", "item_id=shown"), 2), (("--ignore", "shown"), 1)):
+            assert f"impression {count}" in pusula("import", "events", file, *option, "--dry-run")
 
 
 def test_a_reused_id_is_no_retry(pusula):

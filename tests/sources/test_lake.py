@@ -11,7 +11,7 @@ from pusula.imports.aliases import join_users
 from pusula.settings import load_settings
 from pusula.workspace import Workspace
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, assert_same, exposed, load_events, load_offline, spec_file, traffic, write
+from tests.samples import OFFLINE, assert_same, event, exposed, load_events, load_offline, spec_file, traffic, write
 
 ODD = "it's \\ ${b} ş"
 
@@ -109,6 +109,17 @@ def test_a_lake_that_would_be_misread_is_refused(pusula, monkeypatch, change, wo
     pd.DataFrame(exposed("a", 3)).assign(**change).to_parquet("lake.parquet")
     monkeypatch.setenv("PUSULA_LAKE", "lake.parquet")
     assert words in pusula.refuses("analyze", "feed")
+
+
+def test_a_lake_is_refused_if_much_of_a_rare_type_is_unreadable(pusula, monkeypatch):
+    pusula("experiment", "apply", spec_file())
+    monkeypatch.setenv("PUSULA_LAKE", "lake.parquet")
+    monkeypatch.setenv("PUSULA_EVENT_NAMES", '{"bought": "order"}')
+    orders = [event(None if n < 8 else f"a{n}", "bought") for n in range(20)]
+    pd.DataFrame([*exposed("a", 1000), *orders]).to_parquet("lake.parquet")
+    assert "8 of the 20 order events" in pusula.refuses("analyze", "feed")
+    pd.DataFrame([*exposed("a", 1000), *orders[7:]]).to_parquet("lake.parquet")
+    assert "rows that cannot be read" in pusula("analyze", "feed")
 
 
 def test_the_worker_notices_a_new_file(pusula, monkeypatch, tmp_path):

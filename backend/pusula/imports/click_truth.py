@@ -16,7 +16,7 @@ from pusula.engine.attribution import LOOK_BACK
 from pusula.engine.bots import without_bots
 from pusula.engine.cohort import enrol
 from pusula.engine.log import open_log
-from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
+from pusula.engine.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
 from pusula.engine.window import Window
 from pusula.errors import InputError, NotFoundError, suggestion
 from pusula.experiments.lifecycle import Experiment
@@ -45,7 +45,7 @@ class ClickRequest:
     propensities: Path | None
     # The ground truth whose runs are to be scored on the new one.
     rescore: str | None
-    # By default the experiment's, or else all.
+    # By default the experiment's.
     surfaces: Sequence[str] = ()
 
 
@@ -134,7 +134,20 @@ def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tupl
     for name in set(scope.surfaces or ()) - {surface for *_, surface, _ in origins} if request.surfaces else ():
         logged = sorted({surface for *_, surface, _ in traffic.origins(log, impressions) if surface})
         raise InputError(f'None of these impressions is on the surface "{name}".{suggestion(name, logged)}')
+    if not (request.surfaces or request.propensities or scope.surfaces):
+        _refuse_several_surfaces(origins)
     return runs, traffic.logged_lists(log, chosen, request.query), origins
+
+
+def _refuse_several_surfaces(origins: _Origins) -> None:
+    shown: Counter[str | None] = Counter()
+    for *_, surface, impressions in origins:
+        shown[surface] += impressions
+    if len(busy := busy_surfaces(shown, shown.total())) > 1:
+        raise InputError(
+            f"The log has the surfaces {phrasing.some(busy)}, and a position means something different on each. "
+            "Choose one with --surface, or pass --surface all."
+        )
 
 
 def _window(experiment: Experiment) -> Window | None:
@@ -148,5 +161,4 @@ def _window(experiment: Experiment) -> Window | None:
 def _counted(origins: _Origins) -> str:
     surfaces = sorted({surface for *_, surface, _ in origins if surface})
     shown = phrasing.count(sum(impressions for *_, impressions in origins), "impression")
-    advice = " Positions mean other things on each: choose with --surface." if len(surfaces) > 1 else ""
-    return f"It counts {shown}{f' on {phrasing.some(surfaces)}' if surfaces else ''}.{advice}"
+    return f"It counts {shown}{f' on {phrasing.some(surfaces)}' if surfaces else ''}."

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from pusula import phrasing
-from pusula.errors import ConflictError
+from pusula.errors import ConflictError, InputError
 from pusula.imports.aliases import EventJoins
 from pusula.imports.erased_events import ErasedEvents
 from pusula.imports.identity import RULES, identify, number_repeats
@@ -128,7 +128,7 @@ class _Load:
         self.erased_lines: set[int] = set()
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
-        self._without_experiment = self._without_variant = self._with_unread_lists = 0
+        self._without_experiment = self._without_variant = 0
 
     def add(self, table: pa.Table) -> None:
         rows, table = table.num_rows, EVENTS.completed(table)
@@ -154,12 +154,22 @@ class _Load:
             # An interleaved list needs no variant.
             self._has_teams = self._has_teams or bool(pc.any(pc.match_substring(other, '"team')).as_py())
             self._without_variant += bare
-        if columns["item_id"].null_count and other.null_count < rows:
+        if self._helper and columns["item_id"].null_count and other.null_count < rows:
             is_bare = pc.and_(pc.equal(columns["type"], "impression"), columns["item_id"].is_null())
-            self._with_unread_lists += pc.sum(pc.match_substring(other.filter(is_bare), '":"[')).as_py() or 0
+            self._refuse_unread_list(other.filter(is_bare))
         former = {name: table[name] for name in (FORMER_USER, FORMER_POSITION) if name in table.column_names}
         self._has_former |= bool(former)
         self.spool.add(pa.table(columns | former | order | {"other": other, "line": table["line"]}))
+
+    def _refuse_unread_list(self, properties: pa.ChunkedArray) -> None:
+        """Of impressions with no item. Counted once, a list of ten would make click-through ten times too high."""
+        names = pc.extract_regex(properties, r'"(?P<name>[^"]*)":"\[[^"]*(?:\\"[^"]*)*\]"').drop_null()
+        for found in names[:1].to_pylist():
+            raise InputError(
+                f"{self._importing.files[-1]}: an impression has no item, and a list in {quoted(found['name'])}. If "
+                f"that list has its items, pass --map item_id={found['name']}. If not, pass --ignore {found['name']}. "
+                "Nothing was stored."
+            )
 
     def count_no_values(self, table: pa.Table) -> None:
         for name, words in _READ_AS_MISSING.items():
@@ -350,11 +360,6 @@ class _Load:
             pairs = phrasing.count(self._joins.new, "new pair")
             notes.append(
                 f"Read {pairs} of an anonymous id and a user. An id seen with only one user is joined to them."
-            )
-        if self._with_unread_lists:
-            notes.append(
-                f"{phrasing.count(self._with_unread_lists, 'impression has', 'impressions have')} a list and no item, "
-                "and each counts once. If that list has the items, undo this import and pass --map item_id=ITS_NAME."
             )
         if self._other_values:
             notes.append(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from pusula.errors import InputError
 from pusula.experiments.metrics import built_in
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.ranking.names import canonical_name
@@ -37,7 +38,10 @@ def import_history(workspace: Workspace, path: Path, options: ImportOptions) -> 
         if bare := sum(result.side == "online" and result.low is None for result in results):
             importing.report.notes.append(f"{bare:,} online lifts have no interval, so they count as undecided.")
         if results and statistics.median(abs(result.lift) for result in results) > 1:
-            importing.report.notes.append("Most lifts are above 100%. Write 5% as 0.05 or 5%, and not as 5.")
+            raise InputError(
+                f"Most lifts in {reader.name} are above 100%, so nothing was stored. Write 5% as 0.05 or 5%, and not "
+                "as 5. If they are right, import them in one file with your other experiments."
+            )
         with importing.transaction({}, "history") as (connection, import_id):
             stored = set(history.rows(connection))
             new = pa.Table.from_pylist([vars(result) for result in results if result not in stored])

@@ -36,6 +36,7 @@ _IDENTITY = (
 )
 # A lake with more of its rows unreadable is being read in the wrong way, and a verdict would rest on the remainder.
 _MOST_UNREADABLE = 0.01
+_STRAY_ROWS = 5
 _ROWS_AT_ONCE = 500_000
 
 
@@ -139,6 +140,8 @@ def _read(session: Session, settings: Settings, folder: Path, erased: ErasedIds 
             f"{count - whole:,} of the {count:,} rows in {location} have no readable time, user or type, or have "
             f"another bad cell. {unreadable.first}".strip()
         )
+    if count > whole:
+        _refuse_broken_type(session, rows, unreadable, location)
     if top is not None and top < 1:
         raise InputError(f"Positions count from 1, and {location} has a position of {top}.")
     readable = f"(SELECT * FROM {rows} WHERE {_IS_WHOLE})"
@@ -164,6 +167,18 @@ def _read(session: Session, settings: Settings, folder: Path, erased: ErasedIds 
     without = f" Left out: {phrasing.listing(left_out)}." if left_out else ""
     note = f"The events are the lake's, and not the database's.{without}"
     return _Reading(view(session, "lake", cleaned(events)), joins, note, with_erased)
+
+
+def _refuse_broken_type(session: Session, rows: str, unreadable: Unreadable, location: str) -> None:
+    """A small part of a lake can be a large part of its clicks or orders."""
+    query = f"SELECT type, count(*), count(CASE WHEN {_IS_WHOLE} THEN 1 END) FROM {rows} GROUP BY 1 ORDER BY 1"
+    for kind, count, whole in session.sql(query).fetchall():
+        count += unreadable.by_type[kind]
+        if whole and count - whole > max(count * _MOST_UNREADABLE, _STRAY_ROWS):
+            raise InputError(
+                f"{count - whole:,} of the {count:,} {kind} events in {location} have no readable time or user, or "
+                f"have another bad cell. {unreadable.first}".strip()
+            )
 
 
 def _joins_in(rows: str, condition: str) -> str:

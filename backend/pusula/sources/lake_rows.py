@@ -1,8 +1,11 @@
 """A lake's file as rows of events, through the same reader as an import. Each file is read once, until it changes."""
 
 import hashlib
+import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,9 +34,13 @@ class Unreadable:
 
     rows: int = 0
     first: str = ""
+    # Those whose type can be read.
+    by_type: Counter[str] = field(default_factory=Counter)
 
-    def add(self, rows: int, cause: str) -> None:
-        self.rows, self.first = self.rows + rows, self.first or cause
+    def add(self, rows: int, cause: str, by_type: Mapping[str, int]) -> None:
+        self.rows += rows
+        self.first = self.first or cause
+        self.by_type.update(by_type)
 
 
 class _AnyCase(dict[str, str]):
@@ -51,7 +58,14 @@ def reading_state(settings: Settings) -> object:
 
 def read_part(part: LakePart, settings: Settings, unreadable: Unreadable) -> Iterator[pa.Table]:
     def note(problem: Problem) -> None:
-        unreadable.add(1, f'{problem.file}, row {problem.line}, column "{problem.column}": {problem.cause}')
+        by_type = {}
+        with suppress(ValueError, LookupError, TypeError):
+            by_type[our_type(str(json.loads(problem.content)[reader.theirs["type"]]))] = 1
+        unreadable.add(1, f'{problem.file}, row {problem.line}, column "{problem.column}": {problem.cause}', by_type)
+
+    def our_type(theirs: str) -> str:
+        name = types.get(theirs, theirs)
+        return name.lower() if name.lower() in BUILT_IN_TYPES else name
 
     def tables() -> Iterator[pa.Table]:
         with reaching(part.name):
@@ -59,12 +73,12 @@ def read_part(part: LakePart, settings: Settings, unreadable: Unreadable) -> Ite
 
     types = _AnyCase(settings.event_names)
     options = ReadOptions(settings.lake_columns, first_position=settings.first_position, types=types)
+    reader = Reader(EVENTS, part.name, options, Problems(note))
     try:
-        for table in Reader(EVENTS, part.name, options, Problems(note)).tables(tables(), part.partitions):
+        for table in reader.tables(tables(), part.partitions):
             table = EVENTS.completed(table).append_column("properties", packed_others(table))
             theirs = pc.unique(table["type"])
-            named = (types.get(name, name) for name in theirs.to_pylist())
-            ours = pa.array([name.lower() if name.lower() in BUILT_IN_TYPES else name for name in named], pa.string())
+            ours = pa.array(map(our_type, theirs.to_pylist()), pa.string())
             table = table.drop_columns("type").append_column("type", ours.take(pc.index_in(table["type"], theirs)))
             yield table.select(ROW_COLUMNS.names).cast(ROW_COLUMNS)
     except InputError as error:
@@ -92,9 +106,9 @@ def kept_rows(parts: Sequence[LakePart], settings: Settings, folder: Path, unrea
                 cache.write(folder, f"{key}.{n:06}", rows)
                 for n, rows in enumerate(_joined(read_part(part, settings, bad)))
             ]
-            ending = {"files": len(own), "rows": bad.rows, "first": bad.first}
+            ending = {"files": len(own), "rows": bad.rows, "first": bad.first, "by_type": json.dumps(bad.by_type)}
             own.append(cache.write(folder, f"{key}.end", pa.Table.from_pylist([ending])))
-        unreadable.add(ending["rows"], ending["first"])
+        unreadable.add(ending["rows"], ending["first"], json.loads(ending["by_type"]))
         files += own[:-1]
     cache.discard(*(path for stale in present.values() for path in stale))
     return files
