@@ -78,7 +78,7 @@ def erase_user(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
 ) -> None:
-    """Erase a user for good: events, attributes, joined ids, offline rows, and the columnar copy of them."""
+    """Erase a user's events, attributes, joined ids and offline rows for good, and keep them out of later imports."""
     from pusula.imports import removal
 
     with open_workspace() as workspace:
