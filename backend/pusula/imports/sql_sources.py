@@ -14,6 +14,7 @@ from pusula.imports.names import check_name
 from pusula.imports.sql_connection import parsed_url, pulled, shown_url
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import EVENTS
+from pusula.readers.nested import from_cell
 from pusula.readers.problems import Problem, Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.reading import Reading
@@ -45,7 +46,7 @@ def listing(source: SqlSource) -> SourceListing:
     progress = source.progress
     return SourceListing(
         name=source.definition.name,
-        url=shown_url(source.url),
+        url=source.shown_url,
         definition=source.definition,
         position=progress.position,
         synced_at=progress.synced_at,
@@ -92,9 +93,9 @@ def add_source(
                 "An earlier source of this name stored events. If this one reads any of those rows in another way, "
                 f"they will count twice: first {_undoing(stored)}."
             )
-        source = SqlSource(address, definition, progress)
+        source = SqlSource(workspace.database.keyring.encrypt(address), shown_url(address), definition, progress)
         sql_sources.save(connection, source)
-        audit.record(connection, actor, "source", definition.name, f"Set to read {shown_url(address)}.", now)
+        audit.record(connection, actor, "source", definition.name, f"Set to read {source.shown_url}.", now)
     return listing(source), warnings
 
 
@@ -152,6 +153,7 @@ class _Pull:
 
     def into(self, workspace: Workspace) -> Report:
         definition, known, bad_rows = self._source.definition, set(self.progress.bad_rows), list[str]()
+        url = workspace.database.keyring.decrypt(self._source.encrypted_url)
         options = ImportOptions(_read_options(definition), skip_bad=True)
         with Importing(workspace, "events", options, stream=_stream(definition.name)) as importing:
 
@@ -162,15 +164,15 @@ class _Pull:
                     importing.set_aside(problem)
 
             importing.problems = Problems(set_aside_once)
-            tables = importing.reader(EVENTS, _stream(definition.name)).rows(self._rows())
+            tables = importing.reader(EVENTS, _stream(definition.name)).rows(self._rows(url))
             store_events(importing, tables, EventOptions(definition.experiment, definition.types, definition.name))
             self.progress = replace(self.progress, bad_rows=bad_rows[:_BAD_ROWS_REMEMBERED])
             return importing.report
 
-    def _rows(self) -> Iterator[list[tuple[int, object]]]:
+    def _rows(self, url: str) -> Iterator[list[tuple[int, object]]]:
         definition, done = self._source.definition, 0
         since = cursors.starting_value(self.progress, definition.overlap, self._now)
-        with pulled(self._source.url, definition, since, after=cursors.floor(self.progress)) as result:
+        with pulled(url, definition, since, after=cursors.floor(self.progress)) as result:
             columns = list(result.keys())
             cursor = _cursor_among(columns, definition.cursor)
             # A counter or a time of loading would be a property that differs on every event.
@@ -178,6 +180,7 @@ class _Pull:
             for part in result.partitions():
                 rows = [dict(zip(columns, row, strict=True)) for row in part]
                 self._note_greatest([row[cursor] if is_ours else row.pop(cursor) for row in rows])
+                _read_lists(rows, {"items", definition.map.get("item_id", "items")}.intersection(columns))
                 yield list(enumerate(rows, done + 1))
                 done += len(rows)
         self.progress = cursors.advanced(self.progress, self._greatest, cursor)
@@ -188,6 +191,14 @@ class _Pull:
             self._greatest = max((each for each in (self._greatest, *usable) if each is not None), default=None)
         except TypeError:
             raise InputError(f'The cursor "{self._source.definition.cursor}" has values of several types.') from None
+
+
+def _read_lists(rows: list[dict[str, Any]], columns: set[str]) -> None:
+    """SQLite and MySQL give a JSON list as text."""
+    for name in columns:
+        for row in rows:
+            if isinstance(cell := from_cell(row.get(name)), list):
+                row[name] = cell
 
 
 def _read_options(definition: SourceDefinition) -> ReadOptions:
@@ -209,5 +220,5 @@ def _record(workspace: Workspace, source: SqlSource, progress: Progress) -> None
     """Unless the source was changed or removed in the meantime."""
     with workspace.database.write(sql_sources.LOCK) as connection:
         present = sql_sources.every(connection).get(source.definition.name)
-        if present and (present.url, present.definition) == (source.url, source.definition):
+        if present and (present.encrypted_url, present.definition) == (source.encrypted_url, source.definition):
             sql_sources.save(connection, replace(present, progress=progress))

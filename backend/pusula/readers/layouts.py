@@ -207,7 +207,8 @@ def _meaning(name: str) -> str:
 
 _QUERY = Column("query_id", "id", required=True, aliases=(*_USERS, *_SEARCHES[1:]))
 _ITEM = Column("item_id", "id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
-_USER = Column("user_id", "id", required=True, aliases=("user",))
+_USER = Column("user_id", "id", required=True, aliases=("user",), stand_in="anonymous_id")
+_ANONYMOUS = Column("anonymous_id", "id", blanks=True)
 _GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"), blanks=True)
 
 TRUTH = Layout(
@@ -237,8 +238,8 @@ EVENTS = Layout(
     "events",
     (
         Column("timestamp", "time", required=True),
-        Column("anonymous_id", "id", blanks=True),
-        replace(_USER, stand_in="anonymous_id"),
+        _ANONYMOUS,
+        _USER,
         Column("type", required=True, aliases=("event_type",)),
         Column("event_id", "id", blanks=True),
         replace(_ITEM, required=False, blanks=True),
@@ -255,8 +256,10 @@ EVENTS = Layout(
     listed="position",
     properties=("team", "propensity"),
 )
-OUTCOMES = Layout("outcomes", (Column("variant", required=True), replace(_USER, required=False)), keeps_others=True)
-USERS = Layout("users", (_USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
+OUTCOMES = Layout(
+    "outcomes", (Column("variant", required=True), _ANONYMOUS, replace(_USER, required=False)), keeps_others=True
+)
+USERS = Layout("users", (_ANONYMOUS, _USER, Column("valid_from", "time", blanks=True)), keeps_others=True)
 # A log of events may serve as one: rows with no item are then left out.
 INTERACTIONS = Layout(
     "interactions",

@@ -24,8 +24,12 @@ def get(connection: sa.Connection, name: str) -> str | None:
     return stored
 
 
-def put(connection: sa.Connection, name: str, value: str) -> None:
+def remove(connection: sa.Connection, name: str) -> None:
     connection.execute(properties.delete().where(properties.c.name == name))
+
+
+def put(connection: sa.Connection, name: str, value: str) -> None:
+    remove(connection, name)
     connection.execute(properties.insert().values(name=name, value=value))
 
 
@@ -40,6 +44,15 @@ def demo_stage(connection: sa.Connection) -> DemoStage | None:
 
 def set_demo_stage(connection: sa.Connection, stage: DemoStage) -> None:
     put(connection, "demo", _STAGE.dump_json(stage).decode())
+
+
+def queries_are_users(connection: sa.Connection, truth: str) -> bool:
+    """Whether that is known of a ground truth. A search may equal an erased id by chance."""
+    return get(connection, f"queries are users in {truth}") == "True"
+
+
+def set_queries_are_users(connection: sa.Connection, truth: str, are_users: bool) -> None:
+    put(connection, f"queries are users in {truth}", str(are_users))
 
 
 def lake_signature(connection: sa.Connection) -> str:

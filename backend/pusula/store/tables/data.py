@@ -75,6 +75,8 @@ events = sa.Table(
     sa.Column("value", sa.Double),
     # The file's other columns, as a JSON object.
     sa.Column("other", sa.Text),
+    # Null where it is the user_id. See pusula.sources.visitors.
+    sa.Column("anonymous_id", sa.Text),
 )
 
 # What makes an event count once; see pusula.imports.identity. Kept apart from the events, the keys can be
@@ -138,6 +140,16 @@ aliases = sa.Table(
     batch_offset(),
     # In PostgreSQL it is a hash index, since the usual kind refuses a long id.
     sa.Index("ix_aliases_anonymous_id", "anonymous_id"),
+)
+
+# See pusula.store.erased_ids.
+erased_ids = sa.Table(
+    "erased_ids",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("key_name", sa.Text, nullable=False, index=True),
+    # What is dated up to this time stays out.
+    required("until", sa.BigInteger),
 )
 
 # One version of a ground truth, its training side, a run, reported scores, outcomes or items.
