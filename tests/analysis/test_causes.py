@@ -132,3 +132,22 @@ def test_bots_with_the_same_count_are_all_heavy(pusula):
     bots = [event(f"bot{n}", "impression", "b", hours=s) for n in range(12) for s in range(300)]
     heavy = cause(analyse(pusula, pd.concat([traffic(), pd.DataFrame(bots)])), "heavy_users")
     assert (heavy["status"], "without the 12 most active" in heavy["evidence"]) == ("found", True)
+
+
+def test_other_lists_that_score_as_well_are_no_serving_mismatch(pusula):
+    """A model that is trained again each night serves other items than its run has, and the same hits."""
+    load_offline(pusula, old=0.3, new=0.6)
+    events = [
+        event(
+            f"{variant}{query}",
+            "impression",
+            variant,
+            query_id=query,
+            position=rank,
+            item_id=item.replace("x", "fresh"),
+        )
+        for variant, run in (("a", ranked(0, 0.3)), ("b", ranked(1, 0.6)))
+        for query, item, rank in run.itertuples(index=False)
+    ]
+    serving = cause(analyse(pusula, events, offline=OFFLINE), "serving_mismatch")
+    assert (serving["status"], serving["after"]["value"]) == ("clear", approx(serving["before"]["value"]))

@@ -99,3 +99,9 @@ def test_clicks_and_saves_in_columns_are_checked_for_a_mismatch(analyse):
     is_b = table.variant == "b"
     causes = analyse(table.assign(clicks=table.clicks + 2 * is_b, saves=table.clicks + 2 * ~is_b))["causes"]
     assert (causes[0]["code"], causes[0]["status"]) == ("objective_mismatch", "found")
+
+
+def test_a_rise_from_a_negative_mean_is_a_positive_lift(analyse):
+    table = pd.DataFrame({"variant": ["a", "b"] * 200, "margin": [-3, -2, -1, 0] * 100})
+    found = row(analyse(table, online={"metric": "margin"}), "margin")
+    assert (found["lift"], found["outcome"]) == (approx(0.5), "better")

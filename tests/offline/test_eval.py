@@ -183,3 +183,11 @@ def test_series_are_mappings_and_odd_ids_are_text():
     assert library.evaluate({key: [1, "x"]}, pd.Series({str(key): ["x"]}), "R@1")["R@1"].mean == 0.5
     with pytest.raises(library.InputError, match="row 2"):
         library.evaluate(pd.DataFrame({"user": "u", "item": [1, pd.NA, "x"]}), {"u": [1]})
+
+
+def test_ratings_below_the_threshold_earn_no_binary_gain(pusula):
+    files = write("t.csv", "user,item,rating\nu,a,5\nu,b,2\n"), write("r.csv", "user,item,rank\nu,b,1\n")
+    command = ("eval", *files, "--min-grade", "4")
+    assert "gain=binary" in pusula(*command, "-m", "nDCG@10")
+    scores = pusula.json(*command, "-m", "nDCG(gain=binary)@10")["runs"]["r.csv"]["metrics"]
+    assert scores["nDCG(gain=binary)@10"]["mean"] == 0
