@@ -1,7 +1,8 @@
 """Parquet as other tools write it, Delta and Iceberg tables, and S3 on loopback. Each gives the events of an import."""
 
-import shutil
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
@@ -34,17 +35,31 @@ def table(day, users=("ann", "bob", "cem")):
     )
 
 
-def test_every_kind_of_folder_gives_what_an_import_does(engine, pusula, shared, monkeypatch):
+def test_every_kind_of_folder_gives_what_an_import_does(engine, pusula, monkeypatch):
     """They are one lake, so that Spark starts its work once."""
-    shutil.copytree(shared.parent / "cases" / "parquet", "lake [1]")
-    for source, folder in enumerate(sorted(Path("lake [1]").iterdir())):
-        for part, path in enumerate(sorted(folder.rglob("*.parquet"))):
-            pusula("import", "events", path, "--source", f"{source}-{part}")
+    when = START.to_pydatetime()
+    unusual = {
+        "fractions": {"user_id": [7.0]},
+        "unsigned": {"user_id": pa.array([2**63], pa.uint64())},
+        "uuids": {"user_id": pa.array([UUID(int=2**127).bytes], pa.uuid())},
+        "decimals": {"user_id": [Decimal("8.00")]},
+        "categories": {"user_id": pa.array(["cem"]).dictionary_encode()},
+        "nanoseconds": {"timestamp": pa.array([when], pa.timestamp("ns"))},
+        "zoned": {"timestamp": pa.array([when], pa.timestamp("ms", "Europe/Istanbul"))},
+        "unix": {"timestamp": [int(START.timestamp())]},
+        "lists": {"type": ["impression"], "items": [["a", "b", "c"]]},
+        "parts/variant=01": {},
+    }
+    for source, (name, columns) in enumerate(unusual.items()):
+        path = Path("lake [1]", name, "part.parquet")
+        path.parent.mkdir(parents=True)
+        pq.write_table(pa.table(table(0, [f"u{source}"]).to_pydict() | columns), path)
+        pusula("import", "events", path, "--source", source)
     imported = events(monkeypatch)
-    assert {"7", "9223372036854775808", "80000000-0000-0000-0000-000000000000"} <= {row[1] for row in imported}
-    assert {"01", "02"} <= {row[6] for row in imported}
-    # 21 files have 8 rows each. In one, each row is a list of three.
-    assert len(imported) == 21 * 8 + 2 * 8
+    assert {"7", "8", "9223372036854775808", "80000000-0000-0000-0000-000000000000"} <= {row[1] for row in imported}
+    assert {(row[0], row[6]) for row in imported} == {(START.value // 1000, variant) for variant in (None, "01")}
+    # One row is a list of three.
+    assert len(imported) == len(unusual) + 2
     monkeypatch.setenv("PUSULA_ENGINE", engine)
     assert events(monkeypatch, "lake [1]") == imported
 
