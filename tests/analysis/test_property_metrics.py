@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from benchmarks.percentile_coverage import coverage
-from tests.samples import START, analyse, check, event, row, spec_file, traffic, write
+from tests.samples import START, analyse, check, event, exposed, row, spec_file, traffic, write
 
 SLOW = {"type": "percentile", "of": "latency_ms(response)", "percentile": 90, "lower_is_better": True}
 
@@ -124,3 +124,16 @@ def test_what_was_served_stands_beside_the_runs(pusula):
     assert found["a", "served"] == approx((2 / 5, 28 / 40, 7 / 4))
     assert found["b", "served"] == approx((4 / 5, 8 / 40, 4 / 4))
     assert found["a", "offline"] == approx((2 / 5, 12 / 20, 3 / 2))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "share"), [(5, 4 / 8), (5.0, 4 / 8), (4.5, 1 / 8), ("5.1", 0), ({"not": 5}, 4 / 8)], ids=str
+)
+def test_a_filter_finds_a_number_however_the_file_wrote_it(pusula, wanted, share):
+    cells = ["5", "5.0", "5,0", "5.00", "4,5", "50", "5.10", "5,000"]
+    reviews = [event(f"{v}{n}", "review", stars=cell, hours=1) for v in "ab" for n, cell in enumerate(cells)]
+    metrics = {"starred": {"type": "proportion", "of": "review", "where": {"stars": wanted}}}
+    analysis = analyse(
+        pusula, [*exposed("a", 8), *exposed("b", 8), *reviews], metrics=metrics, online={"metric": "starred"}
+    )
+    assert (row(analysis, "starred")["value"] or 0) == share

@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 from pusula.engine.log import Log
 from pusula.engine.queries import Asked
 from pusula.engine.window import HISTORY, Window
-from pusula.experiments.filters import Clause, Filter, clauses_of
+from pusula.experiments.filters import Clause, Filter, clauses_of, number_forms
 from pusula.readers.values import stored_ids
 from pusula.sources.source import EARLIEST
 from pusula.sources.sql import Session, drop, one_row, table, text, texts
@@ -159,6 +159,7 @@ def holds(clause: Clause, value: str) -> str:
         if clause.has_value:
             return f"{value} IN ({texts(values)})"
         wanted = [each or "" for each in stored_ids(values)]
+        wanted += [] if clause.name.endswith("_id") else [form for each in wanted for form in number_forms(each)]
         # Python writes True, and a spreadsheet TRUE.
         truths = [each.lower() for each in wanted if each.lower() in ("true", "false")]
         spelt = f" OR lower({value}) IN ({texts(truths)})" if truths else ""
