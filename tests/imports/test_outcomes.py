@@ -31,7 +31,8 @@ def analyse(pusula):
 def test_columns_become_metrics_and_segments(pusula, analyse):
     table = outcomes()
     table.loc[:9, "spend"] = None
-    analysis = analyse(table, online={"metric": "spend", "secondary": ["kept", "ctr"]}, segments=["country"])
+    online = {"metric": "spend", "secondary": ["kept", "ctr"]}
+    analysis = analyse(table, "--blank", "skip", online=online, segments=["country"])
     a, b = (table[table.variant == name] for name in "ab")
     assert row(analysis, "spend")["p"] == approx(
         stats.ttest_ind(a.spend.dropna(), b.spend.dropna(), equal_var=False).pvalue
@@ -41,7 +42,7 @@ def test_columns_become_metrics_and_segments(pusula, analyse):
     assert {v["value"]: v["users"] for v in analysis["segments"][0]["values"]} == table.country.value_counts().to_dict()
     assert row(analysis, "spend")["hold"] is None
     assert pusula.json("experiment", "show", "feed")["status"] == "stopped"
-    assert "Added 0 rows" in pusula("import", "outcomes", "feed", "o.csv")
+    assert "Added 0 rows" in pusula("import", "outcomes", "feed", "o.csv", "--blank", "skip")
 
 
 def test_a_user_counts_once_and_not_at_all_if_in_two_variants(analyse):

@@ -193,7 +193,8 @@ def test_a_reused_id_is_no_retry(pusula):
 
 def test_yes_and_no_are_an_outcome(pusula):
     pusula("experiment", "apply", spec_file(start=None, end=None, online={"metric": "Bought"}))
-    pusula("import", "outcomes", "feed", write("o.csv", "variant,Bought,country\na,Yes,NO\na,no,SE\nb,YES,NO\nb,,NO\n"))
+    file = write("o.csv", "variant,Bought,country\na,Yes,NO\na,no,SE\nb,YES,NO\nb,,NO\n")
+    pusula("import", "outcomes", "feed", file, "--blank", "skip")
     assert [pusula.json("analyze", "feed")["online"][0][name] for name in ("control_value", "value")] == [0.5, 1]
 
 

@@ -13,7 +13,7 @@ from pusula.imports.events import DEFAULT_SOURCE, EventOptions, import_events
 from pusula.imports.history import import_history
 from pusula.imports.items import import_items
 from pusula.imports.offline import import_run, import_scores, import_truth
-from pusula.imports.outcomes import import_outcomes
+from pusula.imports.outcomes import Blank, import_outcomes
 from pusula.imports.transaction import ImportOptions, Report
 from pusula.imports.ubi import import_ubi
 from pusula.imports.users import import_users
@@ -166,9 +166,12 @@ class OutcomesUpload(Upload):
     label, layout, first = "Outcomes", layouts.OUTCOMES, "experiment"
 
     experiment: Name = Field(title="Experiment", description="Its key.")
+    blank: Blank | None = Field(
+        None, title="Empty cells", description="A metric's empty cell counts as 0, or leaves its user out of it."
+    )
 
     def load(self, workspace: Workspace, given: Given) -> Report:
-        return import_outcomes(workspace, self.experiment, given.paths[0], self._options(given))
+        return import_outcomes(workspace, self.experiment, given.paths[0], self.blank, self._options(given))
 
 
 class UsersUpload(Upload):

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from shlex import quote
 from typing import Literal
 
 import numpy as np
@@ -17,12 +18,15 @@ from pusula.errors import InputError
 from pusula.experiments.lifecycle import Change, Experiment
 from pusula.imports.repeats import firsts
 from pusula.imports.spool import Spool
+from pusula.imports.totals import refuse_totals
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import Content
 from pusula.imports.visitors import with_visitors
 from pusula.offline.inputs import rejecting
 from pusula.ranking.lists import Fault
-from pusula.readers.layouts import OUTCOMES
+from pusula.readers.layouts import OUTCOMES, fold
+from pusula.readers.placeholders import without
+from pusula.readers.problems import quoted
 from pusula.readers.table import OTHER, Reader
 from pusula.readers.values import parse_numbers
 from pusula.store import experiments
@@ -35,10 +39,14 @@ _MOSTLY = 0.8
 _YES, _NO = ("yes", "y", "evet", "ja", "oui"), ("no", "n", "hayır", "hayir", "nein", "non")
 _NUMERAL = re.compile(r"[-+]?(\d+([.,\s'’]\d{3})*)?([.,]\d+)?([eE][-+]?\d+)?")
 
+# How a report or a spreadsheet writes an empty cell.
+_DASHES = ("-", "–", "—")
+
+Blank = Literal["zero", "skip"]
 _Kinds = dict[str, Literal["metric", "segment"]]
 
 
-def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportOptions) -> Report:
+def import_outcomes(workspace: Workspace, key: str, path: Path, blank: Blank | None, options: ImportOptions) -> Report:
     with workspace.database.read() as connection:
         spec = experiments.get(connection, key).spec
     spec.require_ab("A file of outcomes")
@@ -51,10 +59,18 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
             typed.add(_typed(table, kinds, reader))
         importing.problems.check()
         importing.require_rows(typed)
+        metrics = [name for name in kinds if kinds[name] == "metric"]
+        segments = [name for name in kinds if kinds[name] == "segment"]
+        refuse_totals(typed, reader.name, metrics, segments)
+        _require_one_currency(typed, reader.name, segments)
+        importing.report.notes += _blank_notes(typed, reader.name, metrics, blank)
 
         content, found = Content(importing), set()
         has_users = "user_id" in reader.theirs or "anonymous_id" in reader.theirs
-        for table in typed.grouped(["user_id"], ["variant", "line"]) if has_users else typed:
+        packed = importing.spool()
+        for table in typed:
+            packed.add(_packed(table, kinds, blank))
+        for table in packed.grouped(["user_id"], ["variant", "line"]) if has_users else packed:
             if has_users:
                 reject = rejecting(table, reader.name, importing.problems)
                 table = firsts(table, ["user_id", "variant"], ["cells"], reject, "this user has other outcomes")
@@ -69,9 +85,9 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, options: ImportO
             importing.report.notes.append(
                 f"Users in {phrasing.some(unknown)} will be left out: {key} has no such variant."
             )
-        for kind in ("metric", "segment"):
-            if names := [name for name in kinds if kinds[name] == kind]:
-                importing.report.notes.append(f"{kind.capitalize()}s: {', '.join(names)}.")
+        for heading, names in (("Metrics", metrics), ("Segments", segments)):
+            if names:
+                importing.report.notes.append(f"{heading}: {', '.join(names)}.")
         with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
             if content.store(connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))):
                 before, now = experiments.get(connection, key), utc_now()
@@ -105,7 +121,7 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
     for table in rows:
         for name in table.column_names:
             if name.startswith(OTHER):
-                column = table[name].combine_chunks()
+                column = without(table[name].combine_chunks(), _DASHES)
                 answers[name] = answers.get(name, True) and _as_answers(column).null_count == column.null_count
                 reader.watch_numbers(name.removeprefix(OTHER), column)
                 parsed = parse_numbers(column)
@@ -135,20 +151,59 @@ def _as_answers(column: pa.Array) -> pa.Array:
 
 
 def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
-    columns, faults = [], dict[int, Fault]()
-    for name, kind in kinds.items():
-        column = table[OTHER + name].combine_chunks()
-        if kind == "metric":
-            column = pc.coalesce(_as_answers(column), column)
-            parsed = parse_numbers(column, reader.decimal_mark(name, column, table["line"]))
-            faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
-            column = parsed.values
-        columns.append(column.to_pylist())
+    """The good rows, with their metrics as numbers."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    faults: dict[int, Fault] = {}
+    for name in (name for name in kinds if kinds[name] == "metric"):
+        cells = without(table[OTHER + name].combine_chunks(), _DASHES)
+        cells = pc.coalesce(_as_answers(cells), cells)
+        parsed = parse_numbers(cells, reader.decimal_mark(name, cells, table["line"]))
+        faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
+        columns[OTHER + name] = parsed.values
     as_read = table.rename_columns(
         [name.removeprefix(OTHER) if name != OTHER + "line" else name for name in table.column_names]
     )
     for fault in faults.values():
         rejecting(as_read, reader.name, reader.problems)(fault)
-    cells = pa.array([json.dumps(row, ensure_ascii=False) for row in zip(*columns, strict=True)])
-    kept = table.select([name for name in table.column_names if not name.startswith(OTHER)])
-    return kept.append_column("cells", cells).filter(~np.isin(np.arange(len(table)), list(faults)))
+    return pa.table(columns).filter(~np.isin(np.arange(len(table)), list(faults)))
+
+
+def _require_one_currency(rows: Spool, file: str, segments: list[str]) -> None:
+    for name in (name for name in segments if fold(name) in ("currency", "currencycode")):
+        found = {each for table in rows for each in pc.utf8_upper(table[OTHER + name]).drop_null().unique().to_pylist()}
+        if len(found) > 1:
+            raise InputError(
+                f"{file}: the column {quoted(name)} has {phrasing.some(sorted(found))}, and amounts in different "
+                f"currencies cannot be added. Convert them to one. If they already are, pass --ignore {quote(name)}."
+            )
+
+
+def _blank_notes(rows: Spool, file: str, metrics: list[str], blank: Blank | None) -> list[str]:
+    """An empty cell may be a user who bought nothing, or one who was not measured. Only the file's owner knows."""
+    counts: Counter[str] = Counter()
+    for table in rows:
+        counts.update({name: table[OTHER + name].null_count for name in metrics})
+    empty = [f"{count:,} in {quoted(name)}" for name, count in counts.items() if count]
+    if not empty:
+        return []
+    found = f"{file} has cells with no value: {phrasing.some(empty)}."
+    if blank is None:
+        raise InputError(
+            f"{found} If they mean 0, as for a user who bought nothing, pass --blank zero. If the value is unknown, "
+            "pass --blank skip, which leaves those users out of that metric."
+            + (" If the columns differ in this, write the zeros into the file first." if empty[1:] else "")
+        )
+    return [f"{found} {'They count as 0' if blank == 'zero' else 'Those users are left out of that metric'}."]
+
+
+def _packed(table: pa.Table, kinds: _Kinds, blank: Blank | None) -> pa.Table:
+    """With each row's metrics and segments as one JSON list, `cells`."""
+    columns = (
+        table[OTHER + name].fill_null(0.0) if kind == "metric" and blank == "zero" else table[OTHER + name]
+        for name, kind in kinds.items()
+    )
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    cells = pa.array([json.dumps(row, ensure_ascii=False) for row in rows], pa.string())
+    return table.select([name for name in table.column_names if not name.startswith(OTHER)]).append_column(
+        "cells", cells
+    )
