@@ -1,6 +1,6 @@
 """A run laid against a ground truth: what every metric reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,7 +45,7 @@ class Judged:
     @cached_property
     def lengths(self) -> Ints:
         """The length of each query's list; 0 where the run has none."""
-        last = np.flatnonzero(np.append(self.run.rank[1:] == 1, True)[: len(self.run)])
+        last = np.flatnonzero(np.append(self.run.query[1:] != self.run.query[:-1], True)[: len(self.run)])
         query = self.truth_query[self.run.query[last]]
         lengths = np.zeros(len(self.truth.queries), np.int64)
         lengths[query[query >= 0]] = self.run.rank[last[query >= 0]]
@@ -58,6 +58,7 @@ class Judged:
         kept = np.zeros(len(self.run), np.bool_)
         kept[self.row[assessed]] = True
         run = self.run.keeping(kept)
+        run = replace(run, rank=ranks_within(run.query))
         return Judged(self.truth, run, self.truth_query, np.arange(len(run)), self.grade[assessed])
 
     def running_sum(self, values: Floats | Mask) -> Floats:
@@ -72,14 +73,14 @@ class Judged:
 
     def top(self, k: int | None) -> tuple[Codes, Codes]:
         """The query and the run's item for every row in the top k, judged or not."""
-        rows = np.flatnonzero(self.run.rank <= (k or len(self.run)))
+        rows = np.flatnonzero(self.run.rank <= (k or np.inf))
         query = self.truth_query[self.run.query[rows]]
         return query[query >= 0], self.run.item[rows[query >= 0]]
 
     def tied_lists(self, k: int | None) -> int:
         """Lists in which a tie decides something at or above rank k."""
         rows = np.flatnonzero(self.run.tied)
-        query = self.truth_query[self.run.query[rows[self.run.rank[rows] <= (k or len(self.run))]]]
+        query = self.truth_query[self.run.query[rows[self.run.rank[rows] <= (k or np.inf)]]]
         return len(np.unique(query[query >= 0]))
 
 

@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 NO_TIME = np.iinfo(np.int64).min
+# A deeper rank is read as this one, where no metric gains anything.
+DEEPEST_RANK = 10_000_000
 _WORTH_PACKING = 1000
 _FEWEST_IN_POOL = 100
 _MOSTLY = 0.75
@@ -126,17 +128,21 @@ class GroundTruth(Interactions):
 
 @dataclass(frozen=True)
 class Run(Pairs):
-    """Each query's rows are together and in rank order. `tied` marks a row that ties with the next."""
+    """Each query's rows are together and in rank order. `tied` marks a row that ties with the next.
+
+    A rank that a list skips holds an item that is not known, and so is unjudged.
+    """
 
     rank: Codes
     tied: Mask
 
     def keeping(self, rows: Mask) -> "Run":
-        """The lists with the other rows taken out and the gaps closed."""
+        """The lists with the other rows taken out. The rows below them move up."""
         tie_group: Ints = (np.cumsum(~self.tied) - ~self.tied)[rows]
         tied = np.append(tie_group[1:] == tie_group[:-1], False)[: len(tie_group)]
         query = self.query[rows]
-        return replace(self, query=query, item=self.item[rows], rank=ranks_within(query), tied=tied)
+        skipped = (self.rank - ranks_within(self.query))[rows]
+        return replace(self, query=query, item=self.item[rows], rank=ranks_within(query) + skipped, tied=tied)
 
     def table(self) -> pa.Table:
         return pa.table({**self.ids(), "rank": self.rank, "tied": self.tied})
@@ -258,8 +264,11 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
     return GroundTruth(rows.queries, items, rows.query[first], item[first], rows.grade[first], timestamp, min_grade)
 
 
-def build_run(table: pa.Table, reject: Reject) -> Run:
-    """Order by `rank` if there is one, else by `score`; ties go by item id, in descending byte order."""
+def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
+    """Order by `rank` if there is one, else by `score`; ties go by item id, in descending byte order.
+
+    With `top`, the rank of a list's first place, items stay at their ranks. Without it, ranks give only the order.
+    """
     pairs = build_pairs(table)
     queries, items, query, item = pairs.queries, pairs.items, pairs.query, pairs.item
     by = "rank" if "rank" in table.column_names else "score"
@@ -267,10 +276,12 @@ def build_run(table: pa.Table, reject: Reject) -> Run:
 
     faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
     faults += _repeats(pairs, lower_first)
+    dropped = np.zeros(len(queries), np.int64)
     if faults:
         for fault in faults:
             reject(fault)
         kept = ~np.isin(np.arange(len(query)), [fault.row for fault in faults])
+        dropped = np.bincount(query[~kept], minlength=len(queries))
         query, item, lower_first = query[kept], item[kept], lower_first[kept]
 
     same_list = query[1:] == query[:-1]
@@ -281,7 +292,24 @@ def build_run(table: pa.Table, reject: Reject) -> Run:
     tied = np.append(same_list & (lower_first[1:] == lower_first[:-1]), False)[: len(query)]
     if tied.any():
         _break_ties(item, items, tied)
-    return Run(queries, items, query, item, ranks_within(query), tied)
+    run = Run(queries, items, query, item, ranks_within(query), tied)
+    return run if top is None else _at_ranks(run, lower_first + (1 - top), dropped)
+
+
+def _at_ranks(run: Run, given: Floats, dropped: Ints) -> Run:
+    """The run with the gaps that its `given` ranks have. `dropped` counts each query's rejected rows.
+
+    Tied items may have any rank that their group spans, as in 1, 2, 2, 4 or 1, 2.5, 2.5, 4. That is no gap.
+    """
+    beyond = np.flatnonzero(given > run.rank)
+    beyond = beyond[~run.tied[beyond] & (given[beyond] > run.rank[beyond] + dropped[run.query[beyond]])]
+    if not len(beyond):
+        return run
+    skipped = np.where(np.isin(run.query, run.query[beyond]), given.clip(0, DEEPEST_RANK) - run.rank, 0)
+    # Each list is lifted above the one before it, so that one running maximum serves them all.
+    lift = run.query.astype(np.int64) * DEEPEST_RANK
+    skipped = np.maximum.accumulate(skipped.clip(0).astype(np.int64) + lift) - lift
+    return replace(run, rank=(run.rank + skipped).astype(np.int32))
 
 
 def _repeats(pairs: Pairs, lower_first: Floats) -> list[Fault]:

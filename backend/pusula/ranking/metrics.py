@@ -342,7 +342,7 @@ def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None)
     if isinstance(measure, ItemMean) and catalogue:
         query, item = lists.top(metric.k)
         values = measure.of_audience(catalogue.audience_of(lists.run.items), catalogue.users)[item]
-        return over(lists.per_query(values, query), np.minimum(lists.lengths, metric.depth), np.nan)
+        return over(lists.per_query(values, query), lists.per_query(np.ones(len(query)), query), np.nan)
     return None
 
 
