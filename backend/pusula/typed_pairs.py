@@ -1,5 +1,6 @@
 """Options that are typed as OURS=THEIRS."""
 
+import math
 from collections.abc import Iterable
 
 from pusula.errors import InputError
@@ -25,6 +26,22 @@ def mapping(option: str, found: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 def renames_of(given: Iterable[str] | None) -> dict[str, str]:
     return mapping("--map", pairs("--map", given))
+
+
+def grades_of(given: Iterable[str] | None) -> dict[str, float | None]:
+    """From WORD=GRADE. The grade `none` leaves an item unjudged."""
+    found: dict[str, float | None] = {}
+    for text in given or []:
+        word, _, grade = (part.strip() for part in text.rpartition("="))
+        try:
+            number = None if grade.lower() == "none" else float(grade.replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not word or not math.isfinite(number or 0):
+            raise InputError(f'--grade "{text}": write it as WORD=GRADE with a number, such as Exact=2.')
+        if found.setdefault(word, number) != number:
+            raise InputError(f'--grade gives "{word}" two grades.')
+    return found
 
 
 def types_of(given: Iterable[str] | None) -> dict[str, str]:

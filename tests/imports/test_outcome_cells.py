@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from tests.readers.saving import WAYS, saved
-from tests.samples import row, spec_file, write
+from tests.samples import copied, row, spec_file, write
 
 IMPORT = ("import", "outcomes", "feed")
 DAYS = pd.DataFrame({"variant": list("ababab"), "orders": [90, 101, 92, 99, 91, 104]})
@@ -74,3 +74,33 @@ def test_a_column_of_several_currencies_is_refused(pusula):
     file = write("o.csv", "user,variant,spend,Currency\n1,a,5,USD\n2,b,900,JPY\n")
     assert "JPY and USD" in pusula.refuses(*IMPORT, file)
     assert "Added 2 rows" in pusula(*IMPORT, file, "--ignore", "Currency")
+
+
+@pytest.mark.parametrize(
+    ("way", "cells"),
+    [
+        *((way, ["$10.00", "-$4.00", "$1,200.50", "0"]) for way in WAYS),
+        ("csv", [" $ 10.00 ", " $ (4.00)", " $ 1,200.50 ", " $ -   "]),
+        ("csv", ["USD 10", "(USD 4)", "USD 1200.5", "USD 0"]),
+        ("german.csv", ["10,00 €", "-4,00 €", "1.200,50 €", "0,00 €"]),
+        ("jsonl", ["₺10", "-₺4", "₺1.200,50", "₺0"]),
+        ("csv", ["10,00\u00a0zł", "−4,00\u00a0zł", "1\u202f200,50\u00a0zł", "0 zł"]),
+        ("csv", ["CHF 10.00", "CHF-4.00", "CHF 1'200.50", "CHF 0.00"]),
+    ],
+)
+def test_amounts_of_money(pusula, way, cells):
+    table = pd.DataFrame({"variant": list("aabb"), "spend": cells, "sku": ["ABC1", "ABC2", "ABC3", "ABC4"]})
+    assert "Segments: sku" in pusula(*IMPORT, saved(table, way))
+    assert means(pusula) == approx((3, 600.25))
+
+
+@pytest.mark.parametrize(("cells", "words"), [(["$5", "€5"], "both $ and €"), (["1.200 €", "5 €"], "--decimal")])
+def test_amounts_that_cannot_be_added_are_refused(pusula, cells, words):
+    file = write("o.csv", pd.DataFrame({"user": [1, 2], "variant": ["a", "b"], "spend": cells}))
+    assert words in pusula.refuses(*IMPORT, file, "--skip-bad")
+
+
+def test_an_events_value_may_be_an_amount_too(pusula, workspace):
+    log = pd.DataFrame({"timestamp": "2026-11-02", "user": ["u", "v"], "type": "order", "value": ["£1,200.50", "£4"]})
+    pusula("import", "events", saved(log, "jsonl"))
+    assert copied(workspace, "SELECT sum(value) FROM events") == [(1204.5,)]

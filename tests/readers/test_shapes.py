@@ -56,7 +56,10 @@ def lines(make):
         ("uid,movie,n\n1,10,1\n2,20,1\n2,23,2\n", ["--run-columns", "user,item,rank"]),
         (lines(lambda u, i: json.dumps({"user": u, "items": i[::-1], "scores": [0.1, 0.9]})), []),
         (lines(lambda u, i: json.dumps({"user": u, "items": i[::-1], "p": [0.1, 0.9]})), ["--map", "score=p"]),
-        (lines(lambda u, i: json.dumps({"user": u, "items": [{"id": n, "position": n} for n in i[::-1]]})), []),
+        (
+            lines(lambda u, i: json.dumps({"user": u, "items": [{"id": n, "position": i.index(n)} for n in i[::-1]]})),
+            [],
+        ),
         ("user,item,score\n1,10,1\n1,-1,-3.4e38\n1,-1,-3.4e38\n2,20,2\n2,23,1\n", []),
         ("user,item,rank\n1,10,1\n1,11,soon\n2,20,1\n2,23,2\n", ["--skip-bad"]),
     ],

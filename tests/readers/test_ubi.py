@@ -44,3 +44,14 @@ def test_an_impression_event_that_repeats_a_hit_still_names_the_variant(pusula, 
     load(pusula, [QUERY, CLICK | {"action_name": "impression", "event_attributes": attributes}])
     assert copied(workspace, SHOWN) == [("c1", "a", 1), ("c1", "b", 2)]
     assert copied(workspace, "SELECT user_id, variant FROM events WHERE type = 'exposure'") == [("c1", "b")]
+
+
+@pytest.mark.parametrize("ordinal", [2, {"index": 2}])
+@pytest.mark.parametrize("hits", ["query_response_hit_ids", "query_response_object_ids"])
+def test_each_versions_hits_and_position(pusula, workspace, hits, ordinal):
+    query = {name: value for name, value in QUERY.items() if name != "query_response_hit_ids"} | {hits: ["a", "b"]}
+    load(
+        pusula, [query, CLICK | {"event_attributes": {"object": {"object_id": "b"}, "position": {"ordinal": ordinal}}}]
+    )
+    assert copied(workspace, SHOWN) == [("c1", "a", 1), ("c1", "b", 2)]
+    assert copied(workspace, "SELECT item_id, position FROM events WHERE type = 'click'") == [("b", 2)]

@@ -4,7 +4,7 @@ Only counts and moments come back, unless the ground truth has items that were j
 too, with the ranks at which each run has its items, because an outcome depends on what is unjudged.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 from pusula.errors import InputError
 from pusula.offline.matching import no_shared_query
 from pusula.offline.outcomes import PairedTest
+from pusula.offline.ranks import gap_error
 from pusula.offline.results import Comparison, Conventions, RunResult, Score, Summary
 from pusula.offline.scoring import ScoredRun, withheld
 from pusula.offline.summary import IDS_DIFFER, comparison_of, concluded, no_comparison
@@ -22,7 +23,7 @@ from pusula.ranking.metrics import Metric, gain_note
 from pusula.ranking.unjudged import GradedLists
 from pusula.readers.layouts import RUN, TRUTH, fold
 from pusula.readers.raw import ReadOptions
-from pusula.readers.unread_grades import ENOUGH_VALUES, refuse_unread_grades
+from pusula.readers.unread_grades import ENOUGH_VALUES, refuse_rival_grades, refuse_unread_grades
 from pusula.sources.lake_files import LakeFiles
 from pusula.sources.sql import Session, one_row
 from pusula.stats.paired import ROUNDING, Sample, bounded, clipped, compare_samples
@@ -56,12 +57,14 @@ def evaluate_in_place(
     for ours, theirs in renames.items():
         if not any(ours in source.columns and fold(source.columns[ours][0]) == fold(theirs) for source in sources):
             raise InputError(f'--map {ours}={theirs}: no file that has {ours} has a column "{theirs}".')
-    _check_unread_columns(session, sources[0], options.ignored)
+    _check_unread_columns(session, sources[0], options)
     _read_truth(session, sources[0], metrics, min_grade, is_mapped="grade" in renames)
     pool = _truth_with_rejections(session, min_grade) if len(runs) > 1 else None
     scored = {}
     for number, name in enumerate(runs):
         result = _score(session, sources[number + 1], number, metrics)
+        if options.ranks is None and "rank" in sources[number + 1].columns:
+            _refuse_gaps(session, sources[number + 1])
         if result.missing == result.queries:
             scored[name] = ScoredRun(withheld(result), {}, {}, None, no_shared_query(name))
         else:
@@ -105,11 +108,25 @@ def _graded_lists(session: Session, truth: GroundTruth) -> GradedLists:
     return GradedLists(truth, query, rows["place"].cast(pa.int32()).to_numpy(), rows["grade"].to_numpy(), lengths)
 
 
-def _check_unread_columns(session: Session, truth: LakeFiles, ignored: Collection[str]) -> None:
+def _check_unread_columns(session: Session, truth: LakeFiles, options: ReadOptions) -> None:
+    unread = {}
     for column, ours in truth.others.items():
-        if "grade" not in truth.columns and column not in ignored:
+        if column not in options.ignored:
             values = session.sql(f"SELECT DISTINCT {truth.text(ours)} FROM {truth.view} LIMIT {ENOUGH_VALUES}")
-            refuse_unread_grades(truth.location, column, [value for (value,) in values.fetchall() if value])
+            unread[column] = [value for (value,) in values.fetchall() if value]
+    if "grade" not in truth.columns:
+        refuse_unread_grades(truth.location, unread)
+    elif "grade" not in options.renames:
+        refuse_rival_grades(truth.location, truth.columns["grade"][0], unread)
+
+
+def _refuse_gaps(session: Session, source: LakeFiles) -> None:
+    """Of the run that was scored last. The last of some tied items has the place that their rank may reach."""
+    top = 0 if one_row(session, "SELECT count(*) FROM listed WHERE turn = 0")[0] else 1
+    places = "SELECT query_id, turn, count(*) OVER (PARTITION BY query_id ORDER BY turn) AS place FROM listed"
+    gaps = f"SELECT query_id, place FROM ({places}) WHERE turn + 1 - {top} >= place + 1 ORDER BY 1, 2 LIMIT 1"
+    for query, place in session.sql(gaps).fetchall():
+        raise gap_error(source.location, query, place - 1 + top)
 
 
 def _read_truth(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -19,9 +19,9 @@ from pusula.imports.ubi import import_ubi
 from pusula.imports.users import import_users
 from pusula.readers import layouts
 from pusula.readers.folders import data_files
-from pusula.readers.raw import DateOrder, ReadOptions, column_names, typed_delimiter
+from pusula.readers.raw import DateOrder, Ranks, ReadOptions, column_names, typed_delimiter
 from pusula.times import parse_time
-from pusula.typed_pairs import renames_of, types_of
+from pusula.typed_pairs import grades_of, renames_of, types_of
 from pusula.workspace import Workspace
 
 
@@ -73,7 +73,9 @@ class Upload(Definition):
             columns=column_names(self.columns),
             delimiter=typed_delimiter(self.delimiter),
             ignored=frozenset(self.ignore),
-            **self.model_dump(include={"timezone", "date_order", "decimal", "encoding", "sheet", "first_position"}),
+            **self.model_dump(
+                include={"timezone", "date_order", "decimal", "encoding", "sheet", "first_position", "ranks"}
+            ),
         )
 
     def _options(self, given: Given) -> ImportOptions:
@@ -130,6 +132,10 @@ class TruthUpload(Upload):
     min_grade: float | None = Field(
         None, title="Lowest relevant grade", description="The lowest grade that is relevant. By default, any above 0."
     )
+    grade: list[Text] = Field([], title="Words for grades", description="WORD=GRADE, such as Exact=2.")
+
+    def reading(self, most_mb: int | None) -> ReadOptions:
+        return replace(super().reading(most_mb), grades=grades_of(self.grade))
 
     def load(self, workspace: Workspace, given: Given) -> Report:
         return import_truth(workspace, self.name, given.paths[0], self.min_grade, given.train, self._options(given))
@@ -143,6 +149,11 @@ class RunUpload(Upload):
     model: Name = Field(title="Model", description="As experiments name it.")
     truth: _Truth
     trained_until: Name | None = Field(None, title="Trained until", description="The end of the training data.")
+    ranks: Ranks | None = Field(
+        None,
+        title="Ranks",
+        description="Where ranks have gaps: exact keeps them, and order closes them. rows takes the file's order.",
+    )
 
     def load(self, workspace: Workspace, given: Given) -> Report:
         until = parse_time(self.trained_until, "--trained-until", self.timezone) if self.trained_until else None

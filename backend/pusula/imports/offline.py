@@ -13,8 +13,10 @@ from pusula.imports.names import check_name, check_versioned_name
 from pusula.imports.repeats import firsts, repeats_previous
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
+from pusula.offline import ranks
 from pusula.offline.inputs import acted_on, check_grades, grade_note, rejecting
-from pusula.ranking.lists import build_interactions, build_run, build_truth
+from pusula.offline.repeated_grades import RepeatedGrades
+from pusula.ranking.lists import build_interactions
 from pusula.ranking.names import canonical_name
 from pusula.ranking.splits import Split
 from pusula.readers import layouts
@@ -36,12 +38,14 @@ def import_truth(
     with Importing(workspace, "truth", options) as importing:
         reader, rows = importing.load(layouts.TRUTH, path)
         check_grades(reader, min_grade)
+        importing.report.notes += grade_note(reader)
         content, relevant = Content(importing), 0
+        repeated = RepeatedGrades(reader, min_grade)
         for table in rows.grouped(["query_id"], ["line"]):
-            truth = build_truth(table, min_grade, rejecting(table, reader.name, importing.problems))
+            truth = repeated.truth(table, rejecting(table, reader.name, importing.problems))
             content.add(truth.table())
             relevant += int(truth.relevant_counts.sum())
-        importing.report.notes += grade_note(reader)
+        importing.report.notes += repeated.notes()
         if not relevant:
             importing.report.notes.append("No item is relevant, so every run will score 0. Check --min-grade.")
         training_side = None
@@ -77,10 +81,16 @@ def import_run(
     check_versioned_name("model", model)
     check_versioned_name("ground truth", truth)
     with Importing(workspace, "run", options) as importing:
-        reader, rows = importing.load(layouts.RUN, path)
+        reader, rows = importing.reader(layouts.RUN, path.name), importing.spool()
+        for table in importing.read(reader, path):
+            rows.add(ranks.numbered(table, rows.rows) if options.read.ranks == "rows" else table)
+        importing.require_rows(rows)
         content = Content(importing)
+        top = ranks.top_rank(rows) if "rank" in reader.theirs else 1
         for table in rows.grouped(["query_id"], ["line"]):
-            content.add(build_run(table, rejecting(table, reader.name, importing.problems)).table())
+            content.add(
+                ranks.ordered_run(table, reader, top, rejecting(table, reader.name, importing.problems)).table()
+            )
         importing.problems.check()
         importing.require_rows(content.spool)
         with importing.transaction({"truth": truth, "model": model}, LOCK) as (connection, import_id):

@@ -28,7 +28,7 @@ from pusula.readers.layouts import OUTCOMES, fold
 from pusula.readers.placeholders import without
 from pusula.readers.problems import quoted
 from pusula.readers.table import OTHER, Reader
-from pusula.readers.values import parse_numbers
+from pusula.readers.values import NO, YES, parse_numbers
 from pusula.store import experiments
 from pusula.store.datasets import Details, Label
 from pusula.times import utc_now
@@ -36,7 +36,6 @@ from pusula.workspace import Workspace
 
 # A column that is mostly numbers is a metric with some bad cells, not a segment.
 _MOSTLY = 0.8
-_YES, _NO = ("yes", "y", "evet", "ja", "oui"), ("no", "n", "hayır", "hayir", "nein", "non")
 _NUMERAL = re.compile(r"[-+]?(\d+([.,\s'’]\d{3})*)?([.,]\d+)?([eE][-+]?\d+)?")
 
 # How a report or a spreadsheet writes an empty cell.
@@ -88,7 +87,8 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, blank: Blank | N
         for heading, names in (("Metrics", metrics), ("Segments", segments)):
             if names:
                 importing.report.notes.append(f"{heading}: {', '.join(names)}.")
-        with importing.transaction({"experiment": key}, experiments.LOCK) as (connection, import_id):
+        settings = {"experiment": key, "blank": blank}
+        with importing.transaction(settings, experiments.LOCK) as (connection, import_id):
             if content.store(connection, import_id, Label("outcomes", key), Details(columns=tuple(kinds.items()))):
                 before, now = experiments.get(connection, key), utc_now()
                 if warning := outcomes_warning(before, now):
@@ -121,13 +121,13 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
     for table in rows:
         for name in table.column_names:
             if name.startswith(OTHER):
-                column = without(table[name].combine_chunks(), _DASHES)
+                column = _cells(table, name.removeprefix(OTHER), reader)
                 answers[name] = answers.get(name, True) and _as_answers(column).null_count == column.null_count
                 reader.watch_numbers(name.removeprefix(OTHER), column)
                 parsed = parse_numbers(column)
                 numbers[name] += len(table) - parsed.values.null_count
                 # A number that is refused for its separators is still a number, and not a segment's name.
-                cells = table[name].take(pa.array(list(parsed.causes), pa.int64())).to_pylist()
+                cells = column.take(pa.array(list(parsed.causes), pa.int64())).to_pylist()
                 named = sum(not _NUMERAL.fullmatch(cell) for cell in cells)
                 numbers[name] += len(cells) - named
                 words[name] += named
@@ -144,10 +144,14 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
     return kinds
 
 
+def _cells(table: pa.Table, name: str, reader: Reader) -> pa.Array:
+    return reader.without_currency(name, without(table[OTHER + name].combine_chunks(), _DASHES))
+
+
 def _as_answers(column: pa.Array) -> pa.Array:
     """Yes as 1 and no as 0, and null for any other text."""
-    place = pc.index_in(pc.utf8_lower(column), pa.array([*_YES, *_NO]))
-    return pc.if_else(pc.less(place, len(_YES)), "1", "0")
+    place = pc.index_in(pc.utf8_lower(column), pa.array([*YES, *NO]))
+    return pc.if_else(pc.less(place, len(YES)), "1", "0")
 
 
 def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
@@ -155,7 +159,7 @@ def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
     columns = dict(zip(table.column_names, table.columns, strict=True))
     faults: dict[int, Fault] = {}
     for name in (name for name in kinds if kinds[name] == "metric"):
-        cells = without(table[OTHER + name].combine_chunks(), _DASHES)
+        cells = _cells(table, name, reader)
         cells = pc.coalesce(_as_answers(cells), cells)
         parsed = parse_numbers(cells, reader.decimal_mark(name, cells, table["line"]))
         faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}

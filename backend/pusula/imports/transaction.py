@@ -24,7 +24,7 @@ from pusula.workspace import Workspace
 _ADVICE = "Nothing was stored. Fix the file, or pass --skip-bad to set bad rows aside."
 _PROBLEM_COLUMNS = ("file", "line", "column_name", "cause", "content")
 _PROBLEM_SCHEMA = pa.schema((name, pa.int64() if name == "line" else pa.string()) for name in _PROBLEM_COLUMNS)
-_RECORDED = ("timezone", "encoding", "decimal", "date_order", "sheet", "first_position", "delimiter")
+_RECORDED = ("timezone", "encoding", "decimal", "date_order", "sheet", "first_position", "delimiter", "ranks")
 _PROBLEMS_AT_ONCE = 10_000
 
 
@@ -122,6 +122,7 @@ class Importing:
         report.notes += [note for reader in self._readers for note in reader.notes]
         settings = {"map": dict(read.renames), **{name: getattr(read, name) for name in _RECORDED}, **settings}
         settings |= {"columns": ",".join(read.columns) or None, "ignore": sorted(read.ignored) or None}
+        settings |= {"grade": dict(read.grades)} if read.grades else {}
         with self.workspace.database.write(lock) as connection:
             import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self._stream)
             yield connection, import_id

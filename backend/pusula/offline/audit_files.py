@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pusula.errors import InputError
 from pusula.offline.audit import Audit, Auditor
-from pusula.offline.inputs import load_releases, load_run, load_training, load_truth
+from pusula.offline.inputs import load_releases, load_runs, load_training, load_truth
 from pusula.offline.matching import mismatch
 from pusula.offline.scoring import ScoredRun, checked, score_run
 from pusula.offline.second_truth import SecondTruth
@@ -42,8 +42,7 @@ def audit_files(request: AuditRequest, options: ReadOptions, now: datetime) -> A
         second = SecondTruth(name, load_truth(against, request.min_grade, options)[0], metrics[1])
 
     scored: dict[str, ScoredRun] = {}
-    for name, path in request.runs.items():
-        run = load_run(path, name, options, notes)
+    for name, run in load_runs(request.runs, options, notes):
         lists = judge_run(truth, run)
         auditor.add(name, lists, request.trained_until.get(name))
         if fault := mismatch(name, lists):

@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from pusula.errors import InputError
 from pusula.offline.evaluation import Evaluation, evaluate_runs
-from pusula.offline.inputs import Source, load_run, load_training, load_truth, load_weights
+from pusula.offline.inputs import Source, load_runs, load_training, load_truth, load_weights
 from pusula.offline.notebook import run_table
 from pusula.offline.results import RunResult, Score, Test
 from pusula.ranking.names import CORE, canonical_name, parse_metrics
+from pusula.readers.raw import Ranks, ReadOptions
+from pusula.typed_pairs import grades_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ def evaluate(
     judged_only: bool = False,
     training: Source | None = None,
     weights: Source | Mapping[Any, float] | None = None,
+    grades: Mapping[str, float | None] | None = None,
+    ranks: Ranks | None = None,
 ) -> RunEvaluation:
     """Score one run against a ground truth.
 
@@ -45,7 +49,8 @@ def evaluate(
     `{query: {item: grade}}` or `{query: [relevant items]}` for the ground truth, and
     `{query: {item: score}}` or `{query: [items, best first]}` for the run. `training` supplies
     the popularity and catalogue for the metrics beyond accuracy. `weights` gives each query's
-    traffic, as `{query: weight}` or a table. Bad input raises `InputError`.
+    traffic, as `{query: weight}` or a table. `grades` gives the number for each word that stands
+    for a grade. `ranks` says what gaps in the ranks mean, as `--ranks` does. Bad input raises `InputError`.
     """
     result = compare(
         truth,
@@ -55,6 +60,8 @@ def evaluate(
         judged_only=judged_only,
         training=training,
         weights=weights,
+        grades=grades,
+        ranks=ranks,
     )
     return RunEvaluation(
         **vars(result.runs["the run"]), notes=result.notes, per_query=result.per_query.drop_columns("run")
@@ -72,6 +79,8 @@ def compare(
     test: Test = "t",
     seed: int = 0,
     weights: Source | Mapping[Any, float] | None = None,
+    grades: Mapping[str, float | None] | None = None,
+    ranks: Ranks | None = None,
 ) -> Evaluation:
     """Score named runs, and compare each with the first, query by query.
 
@@ -86,13 +95,16 @@ def compare(
         raise InputError('Give the runs as a dictionary, such as {"baseline": run_a, "new": run_b}.')
     if test not in get_args(Test):
         raise InputError(f'Unknown test "{test}". Use "t" or "randomisation".')
-    ground_truth, notes = load_truth(truth, min_grade)
+    if ranks not in (None, *get_args(Ranks)):
+        raise InputError(f'Unknown ranks "{ranks}". Use "exact", "order" or "rows".')
+    options = ReadOptions(grades=grades_of(f"{word}={grade}" for word, grade in (grades or {}).items()), ranks=ranks)
+    ground_truth, notes = load_truth(truth, min_grade, options)
     of_queries, on_weights = (None, []) if weights is None else load_weights(weights, ground_truth)
     return evaluate_runs(
         ground_truth,
-        ((str(name), load_run(source, str(name))) for name, source in runs.items()),
+        load_runs({str(name): source for name, source in runs.items()}, options, []),
         parsed,
-        training=None if training is None else load_training(training),
+        training=None if training is None else load_training(training, options),
         judged_only=judged_only,
         test=test,
         seed=seed,

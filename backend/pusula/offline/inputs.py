@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 
 from pusula import phrasing
 from pusula.errors import InputError
+from pusula.offline import ranks
+from pusula.offline.repeated_grades import RepeatedGrades
 from pusula.ranking.leakage import Releases
 from pusula.ranking.lists import (
     NO_TIME,
@@ -24,15 +26,13 @@ from pusula.ranking.lists import (
     Reject,
     Run,
     build_interactions,
-    build_run,
-    build_truth,
     places,
 )
 from pusula.readers import layouts
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.table import Reader
-from pusula.readers.unread_grades import refuse_unread_grades
+from pusula.readers.unread_grades import refuse_rival_grades, refuse_unread_grades
 
 
 class ArrowStream(Protocol):
@@ -52,14 +52,24 @@ def load_truth(
     timed: bool = False,
     problems: Problems | None = None,
 ) -> tuple[GroundTruth, list[str]]:
-    """The ground truth, and notes for the user. Timestamps are read, and so checked, only when `timed`."""
-    layout = layouts.TRUTH if timed else layouts.TRUTH.without("timestamp")
+    """The ground truth, and notes for the user. Timestamps are kept only when `timed`, and checked only if used."""
+    layout = layouts.TRUTH if timed else layouts.TRUTH.with_column(layouts.Column("timestamp", blanks=True))
     reader = Reader(layout, _name(source, "the ground truth"), options, problems)
     table = read_whole(reader, source)
     check_grades(reader, min_grade)
-    truth = build_truth(table, min_grade, rejecting(table, reader.name, reader.problems))
+    notes = grade_note(reader)
+    repeated = RepeatedGrades(reader, min_grade)
+    truth = repeated.truth(table, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
-    return truth, [*grade_note(reader), *reader.notes]
+    return truth, [*notes, *repeated.notes(), *reader.notes]
+
+
+def load_runs(
+    sources: Mapping[str, Source], options: ReadOptions, notes: list[str], problems: Problems | None = None
+) -> Iterator[tuple[str, Run]]:
+    """One at a time, so that each can be let go once it is scored."""
+    for name, source in sources.items():
+        yield name, load_run(source, name, options, notes, problems, is_alone=len(sources) == 1)
 
 
 def load_run(
@@ -68,14 +78,26 @@ def load_run(
     options: ReadOptions | None = None,
     notes: list[str] | None = None,
     problems: Problems | None = None,
+    *,
+    is_alone: bool = True,
 ) -> Run:
     """What the user should know about how it was read is added to `notes`."""
     reader = Reader(layouts.RUN, _name(source, name), options, problems)
     table = read_whole(reader, source)
-    run = build_run(table, rejecting(table, reader.name, reader.problems))
-    reader.problems.check()
+    if reader.options.ranks == "rows" and not is_alone:
+        ranks.require_rows_in_order(table, reader)
+    run = whole_run(table, reader)
     if notes is not None:
         notes += reader.notes
+    return run
+
+
+def whole_run(table: pa.Table, reader: Reader) -> Run:
+    """From all the rows of one input."""
+    reject = rejecting(table, reader.name, reader.problems)
+    rows = ranks.numbered(table) if reader.options.ranks == "rows" else table
+    run = ranks.ordered_run(rows, reader, ranks.top_rank([table]), reject)
+    reader.problems.check()
     return run
 
 
@@ -158,6 +180,7 @@ def check_grades(reader: Reader, min_grade: float | None) -> None:
     column = reader.theirs.get("grade", "")
     if (
         min_grade is None
+        and 0 not in reader.options.grades.values()
         and layouts.fold(column) == "rating"
         and layouts.fold(reader.options.renames.get("grade", "")) != "rating"
     ):
@@ -169,8 +192,10 @@ def check_grades(reader: Reader, min_grade: float | None) -> None:
 
 def grade_note(reader: Reader) -> list[str]:
     """Where the grades came from. It raises InputError if they seem to be in a column that was not read."""
-    for name, values in reader.unread.items() if "grade" not in reader.theirs else ():
-        refuse_unread_grades(reader.name, name, values)
+    if "grade" not in reader.theirs:
+        refuse_unread_grades(reader.name, reader.unread, has_grades=bool(reader.options.grades))
+    elif layouts.fold(reader.options.renames.get("grade", "")) != layouts.fold(reader.theirs["grade"]):
+        refuse_rival_grades(reader.name, reader.theirs["grade"], reader.unread)
     others = [name for name in reader.ignored if layouts.fold(name) != "timestamp"]
     if (
         layouts.fold(column := reader.theirs.get("grade", "")) in ("score", "label")

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.errors import InputError
+from pusula.readers.clicks import parse_flags
 from pusula.readers.nested import LISTED_IDS, SEVERAL_IDS, Record, from_cell
 from pusula.readers.raw import RawRows
 from pusula.readers.reading import Reading
-from pusula.readers.records import from_records
+from pusula.readers.records import parts_of_records
 from pusula.readers.values import may_hold, parse_text
 
 _ROWS_AT_ONCE = 20_000
@@ -33,14 +34,17 @@ class Unfolder:
             any(path.partition(".")[0] in raw.header for path in paths if "." in path),
             self._listed(raw),
         )
-        if listed is None and not has_paths:
+        wrapped = self._wrapped(raw)
+        if listed is None and not has_paths and not wrapped:
             yield raw
             return
         for start in range(0, len(raw.lines), _ROWS_AT_ONCE):
-            flat = from_records(self._records(raw, slice(start, start + _ROWS_AT_ONCE), listed), reading)
-            yield replace(flat, numerals=raw.numerals)
+            records = self._records(raw, slice(start, start + _ROWS_AT_ONCE), listed, wrapped)
+            yield from (replace(flat, numerals=raw.numerals) for flat in parts_of_records(records, reading))
 
-    def _records(self, raw: RawRows, rows: slice, listed: int | None) -> Iterator[tuple[int, Record]]:
+    def _records(
+        self, raw: RawRows, rows: slice, listed: int | None, wrapped: list[str]
+    ) -> Iterator[tuple[int, Record]]:
         columns = (
             column[rows].to_pylist(maps_as_pydicts="lossy")
             if pa.types.is_nested(column.type)
@@ -49,6 +53,7 @@ class Unfolder:
         )
         for line, cells in zip(raw.lines[rows].tolist(), zip(*columns, strict=True), strict=True):
             record = dict(zip(raw.header, cells, strict=True))
+            record |= {name: from_cell(record[name]) for name in wrapped}
             try:
                 if listed is not None and (cells[listed] is not None or self._reading.layout.listed != "position"):
                     record[raw.header[listed]] = from_cell(cells[listed] or "", of_ids=True)
@@ -57,6 +62,15 @@ class Unfolder:
             else:
                 if any(cell is not None for cell in cells):
                     yield line, record
+
+    def _wrapped(self, raw: RawRows) -> list[str]:
+        """The columns whose lists or objects may hold a grade, the items clicked, or a ground truth's other columns."""
+        layout = self._reading.layout
+        places = layout.match(raw.header, self._reading.options.renames)
+        wanted = [places[name] for name in ("grade", "clicked") if name in places and layout.listed]
+        if layout.listed == "grade" and layout.missing(places):
+            wanted = list(range(len(raw.header)))
+        return [raw.header[place] for place in wanted if _is_wrapped(raw.columns[place])]
 
     def _listed(self, raw: RawRows) -> int | None:
         """The column that holds lists of items."""
@@ -86,6 +100,8 @@ class Unfolder:
         """Ids with spaces are ids where the table is plainly one item to a row: it has ranks, or repeats a query."""
         if _has_lists(cells):
             return True
+        if "clicked" in places and parse_flags(raw.columns[places["clicked"]]).causes:
+            return any(may_hold(cells, each) for each in " ,;|")
         if places.keys() & {"rank", "score", "position", "grade"} or not any(may_hold(cells, each) for each in " ,;|"):
             return False
         if (
@@ -99,6 +115,13 @@ class Unfolder:
                 f'In {self._reading.name}, the column "{raw.header[places["item_id"]]}" was read as lists of ids.'
             )
         return bool(found)
+
+
+def _is_wrapped(cells: pa.Array) -> bool:
+    if cells.type not in (pa.string(), pa.large_string()):
+        return bool(pa.types.is_nested(cells.type))
+    text = cells.cast(pa.string())
+    return any(may_hold(text, each) and pc.starts_with(text, each).true_count for each in "[{")
 
 
 def _has_lists(cells: pa.Array) -> bool:

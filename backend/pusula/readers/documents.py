@@ -13,7 +13,7 @@ from pusula.readers.limits import LARGEST_DOCUMENT, FileTooLargeError
 from pusula.readers.problems import quoted
 from pusula.readers.raw import RawRows
 from pusula.readers.reading import Reading
-from pusula.readers.records import from_records
+from pusula.readers.records import parts_of_records
 
 _ROWS_AT_ONCE = 50_000
 _LINES_TRIED = 5
@@ -73,7 +73,7 @@ def _read_lines(blocks: Iterator[bytes], reading: Reading) -> Iterator[RawRows]:
             except (ValueError, RecursionError):
                 cause = "not valid JSON. JSON Lines holds one whole object on each line."
                 reading.problems.add(reading.name, line, None, cause, text)
-        yield from_records(records, reading)
+        yield from parts_of_records(records, reading)
         first_line += block.count(b"\n")
 
 
@@ -83,7 +83,7 @@ def _read_document(text: str, reading: Reading) -> Iterator[RawRows]:
     found = _records(values[0], reading) if len(values) == 1 else chain.from_iterable(map(_as_list, values))
     numbered = enumerate(found, 1)
     while records := list(islice(numbered, _ROWS_AT_ONCE)):
-        yield from_records(records, reading)
+        yield from parts_of_records(records, reading)
 
 
 def _values(text: str, name: str) -> list[Any]:

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from pusula import phrasing
 from pusula.errors import InputError
-from pusula.readers.layouts import RUN, Layout, fold
+from pusula.readers.layouts import RUN, Layout, clicked_advice, fold
 from pusula.readers.problems import quoted
 from pusula.readers.raw import RawRows
-from pusula.readers.values import parse_text
+from pusula.readers.values import flag_in, parse_text
 
 _MODELS = ("model", "modelname", "algorithm", "algo", "system", "run", "runid", "runname", "method", "recommender")
 # FAISS and others fill a list that is too short with this.
@@ -57,6 +57,14 @@ class Sifter:
                     f"{phrasing.some(sorted(found))}. A run is one model's, so save each in a file of its own."
                 )
 
+    def watch_types(self, raw: RawRows, places: Mapping[str, int]) -> None:
+        """If a click flag were the type, a clicked row would not count as shown."""
+        if "type" not in places or "click" not in fold(name := raw.header[places["type"]]):
+            return
+        values = pc.unique(parse_text(raw.columns[places["type"]]).values).drop_null().to_pylist()
+        if values and self._layout.on_request and None not in map(flag_in, values):
+            raise InputError(f"{self._file}: the column {quoted(name)} is a flag, not a type. {clicked_advice([name])}")
+
     def notes(self) -> list[str]:
         file, unrated, padding = self._file, self._counts["unrated"], self._counts["padding"]
         notes = [
@@ -66,7 +74,7 @@ class Sifter:
             if len(found) > 1
         ]
         if unrated:
-            notes.append(f"{file} has {phrasing.count(unrated, 'row')} with no grade. Those items are unjudged.")
+            notes.append(f"{file} has {phrasing.count(unrated, 'row')} with no grade. An item with none is unjudged.")
         if padding:
             notes.append(f"{file} has {phrasing.count(padding, 'row')} with the item -1, left out as padding.")
         return notes

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.errors import InputError
-from pusula.readers import delimited, documents, headerless, streams, trec, unpacked, workbooks
+from pusula.readers import delimited, documents, headerless, ranklib, streams, trec, unpacked, workbooks
 from pusula.readers.cells import Unfolder
 from pusula.readers.folders import with_partitions
 from pusula.readers.layouts import SCORES
-from pusula.readers.raw import RawRows, one_array
+from pusula.readers.raw import RawRows, one_array, rows_at_once
 from pusula.readers.reading import Reading
+from pusula.readers.wide import lengthened
 
 _ROWS_AT_ONCE = 200_000
 _LONGEST_FIRST_LINES = 1 << 16
@@ -34,7 +35,9 @@ def raw_rows(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
 
 
 def _flat(parts: Iterable[RawRows], reading: Reading) -> Iterator[RawRows]:
-    return chain.from_iterable(map(Unfolder(reading), (with_partitions(raw, reading) for raw in parts)))
+    bounded = (part for raw in parts for part in ([raw] if raw.is_flat else raw.in_parts()))
+    unfolded = chain.from_iterable(map(Unfolder(reading), (with_partitions(raw, reading) for raw in bounded)))
+    return (lengthened(raw, reading) for raw in unfolded)
 
 
 def _as_stored(file: io.BufferedReader, reading: Reading) -> Iterator[RawRows]:
@@ -62,6 +65,8 @@ def _text_rows(blocks: Iterator[bytes], reading: Reading) -> Iterator[RawRows]:
         return documents.read_json(chain([first], blocks), reading)
     if options.translate and first.strip():
         raise InputError(f"{reading.name} is neither JSON nor JSON Lines.")
+    if reading.layout.listed == "grade" and ranklib.looks_like_ranklib(first) and not options.columns:
+        return ranklib.read_ranklib(chain([first], blocks), reading)
     if options.columns and first.strip():
         return _delimited_rows(*headerless.as_given(first, blocks, reading), reading)
     if options.delimiter and options.delimiter.encode() in first[:_LONGEST_FIRST_LINES]:
@@ -97,7 +102,7 @@ def _parquet_rows(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
         parquet = pq.ParquetFile(file, pre_buffer=False)
         if reading.options.most_mb:
             unpacked.admit_parquet(file, parquet, reading)
-        batches = parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)
+        batches = parquet.iter_batches(min(_ROWS_AT_ONCE, rows_at_once(len(parquet.schema))), use_threads=False)
         yield from _arrow_columns(map(_checked, batches), reading)
     except (pa.ArrowException, OSError, UnicodeError, KeyError) as error:
         raise InputError(f"{reading.name}: not a readable Parquet file ({error}).") from None

@@ -13,11 +13,11 @@ import pyarrow as pa
 from pusula.errors import InputError, suggestion
 from pusula.readers.raw import ReadOptions
 
-ColumnKind = Literal["text", "id", "number", "score", "lift", "position", "time"]
+ColumnKind = Literal["text", "id", "number", "score", "lift", "position", "time", "grade", "flag"]
 
 _ARROW_TYPES = {
     **dict.fromkeys(("text", "id"), pa.string()),
-    **dict.fromkeys(("number", "score", "lift"), pa.float64()),
+    **dict.fromkeys(("number", "score", "lift", "grade"), pa.float64()),
     "position": pa.int32(),
     "time": pa.int64(),
 }
@@ -53,10 +53,21 @@ class Layout:
 
     # Kept with the other columns, but found as ours are: in any spelling, or by a rename.
     properties: tuple[str, ...] = ()
+    # Columns that are read only where a rename names them.
+    on_request: tuple[Column, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return [*(column.name for column in self.columns), *self.properties]
+        return list(dict.fromkeys([*(column.name for column in (*self.columns, *self.on_request)), *self.properties]))
+
+    def as_mapped(self, renames: Mapping[str, str]) -> "Layout":
+        """With the columns that the renames ask for."""
+        asked = [column for column in self.on_request if column.name in renames and column not in self.columns]
+        if not asked:
+            return self
+        replaced = {column.name for column in self.columns if column.stand_in in {each.name for each in asked}}
+        own = (replace(column, required=False) if column.name in replaced else column for column in self.columns)
+        return replace(self, columns=(*own, *asked))
 
     def kept_as(self, theirs: str, renames: Mapping[str, str]) -> str:
         """The name under which one of the other columns is stored."""
@@ -66,9 +77,6 @@ class Layout:
             if theirs == ours:
                 return f"{theirs} (own)"
         return theirs
-
-    def without(self, name: str) -> "Layout":
-        return replace(self, columns=tuple(column for column in self.columns if column.name != name))
 
     def with_column(self, column: Column) -> "Layout":
         return replace(self, columns=tuple(column if own.name == column.name else own for own in self.columns))
@@ -147,7 +155,8 @@ class Layout:
             if fold(theirs) not in map(fold, candidates):
                 return f'no column "{theirs}" to read as {ours}.{suggestion(theirs, header)} Found: {found}.'
         missing = [column.name for column in self.missing(matched)]
-        if self.one_of and not any(name in matched for name in self.one_of):
+        is_ordered = self.listed == "rank" and options.ranks == "rows"
+        if self.one_of and not is_ordered and not any(name in matched for name in self.one_of):
             missing.append(" or ".join(self.one_of))
         if not missing:
             return None
@@ -159,9 +168,26 @@ class Layout:
             )
         return (
             f"no column for {', '.join(missing)}. Found: {found}. "
-            f"Name yours with --map {missing[0].split()[0]}=THEIR_NAME."
+            + self._advice(missing[0].split()[0], header)
             + ("" if matched else f" If the header is missing, name the columns with {_flag(self)}.")
         )
+
+    def _advice(self, ours: str, header: Sequence[str]) -> str:
+        mapping = f"Name yours with --map {ours}=THEIR_NAME."
+        if ours == "rank":
+            return (
+                f"{mapping} For scores, write --map score=THEIR_NAME. "
+                "If each list's rows are in order, best first, pass --ranks rows."
+            )
+        if ours == "type" and self.on_request:
+            return f"{clicked_advice(header)} If a column has each row's type, name it with --map type=THEIR_NAME."
+        return mapping
+
+
+def clicked_advice(header: Sequence[str]) -> str:
+    named = [name for name in header if "click" in fold(name)]
+    theirs = quote(named[0]) if len(named) == 1 else "THEIR_NAME"
+    return f"If each row is something shown, and a column says what was clicked, pass --map clicked={theirs}."
 
 
 def looks_like_data(cells: Sequence[str]) -> bool:
@@ -189,6 +215,11 @@ def _flag(layout: Layout, width: int = 0) -> str:
     return f"--columns {example}{in_eval}"
 
 
+def is_index(name: str) -> bool:
+    """The row numbers that pandas and R write."""
+    return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+
 @lru_cache(4096)
 def fold(name: str) -> str:
     """`User ID`, `userId` and `user-id` are one name. So is `user_id:token`, as RecBole writes it."""
@@ -209,11 +240,13 @@ _QUERY = Column("query_id", "id", required=True, aliases=(*_USERS, *_SEARCHES[1:
 _ITEM = Column("item_id", "id", required=True, aliases=("item", "doc_id", "docno", "corpus_id"))
 _USER = Column("user_id", "id", required=True, aliases=("user",), stand_in="anonymous_id")
 _ANONYMOUS = Column("anonymous_id", "id", blanks=True)
-_GRADE = Column("grade", "number", aliases=("relevance", "rel", "label", "rating", "score"), blanks=True)
+GRADE = Column("grade", "grade", aliases=("relevance", "rel", "label", "rating", "score", "annotations"), blanks=True)
+_RATERS = ("rater", "annotator", "assessor", "judge", "labeler", "labeller", "grader", "worker", "completed_by")
+RATER = Column("rater", blanks=True, preferred=tuple(name + end for end in ("", "_id", "_name") for name in _RATERS))
 
 TRUTH = Layout(
     "ground truth",
-    (_QUERY, _ITEM, _GRADE, Column("timestamp", "time", blanks=True)),
+    (_QUERY, _ITEM, GRADE, RATER, Column("timestamp", "time", blanks=True)),
     trec=("query_id", None, "item_id", "grade"),
     listed="grade",
 )
@@ -240,7 +273,7 @@ EVENTS = Layout(
         Column("timestamp", "time", required=True),
         _ANONYMOUS,
         _USER,
-        Column("type", required=True, aliases=("event_type",)),
+        Column("type", required=True, aliases=("event_type",), stand_in="clicked"),
         Column("event_id", "id", blanks=True),
         replace(_ITEM, required=False, blanks=True),
         Column("position", "position", blanks=True),
@@ -255,6 +288,7 @@ EVENTS = Layout(
     keeps_others=True,
     listed="position",
     properties=("team", "propensity"),
+    on_request=(Column("clicked", "flag", blanks=True),),
 )
 OUTCOMES = Layout(
     "outcomes", (Column("variant", required=True), _ANONYMOUS, replace(_USER, required=False)), keeps_others=True
@@ -267,7 +301,7 @@ INTERACTIONS = Layout(
         # In a log, query_id is a search, and the lists may as well be for its users.
         replace(_QUERY, own_name_decides=False),
         replace(_ITEM, blanks=True),
-        Column("grade", "number", aliases=("relevance", "rel", "label", "rating"), blanks=True),
+        Column("grade", "grade", aliases=("relevance", "rel", "label", "rating"), blanks=True),
         Column("type", aliases=("event_type",)),
         Column("timestamp", "time", blanks=True),
     ),

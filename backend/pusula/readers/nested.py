@@ -12,10 +12,12 @@ from typing import Any
 
 from pusula.errors import InputError
 from pusula.phrasing import NO_ITEM
-from pusula.readers.layouts import fold
+from pusula.readers.clicks import flags_of
+from pusula.readers.grades import graded_rows
+from pusula.readers.layouts import clicked_advice, fold
 from pusula.readers.problems import quoted
 from pusula.readers.reading import Reading
-from pusula.readers.values import NO_ID, NO_VALUE
+from pusula.readers.values import NO_ID, NO_VALUE, stored_ids
 
 Record = dict[str, Any]
 
@@ -41,7 +43,30 @@ def flat_rows(record: Record, reading: Reading, admit: Callable[[Record], None])
     """`admit` sees each list, as `items`, before it is taken apart."""
     renames = reading.options.renames
     paths = {ours: theirs for ours, theirs in renames.items() if "." in theirs and theirs not in record}
-    return [row for each in _along_paths(record, paths, reading, admit) for row in _item_by_item(each, reading, admit)]
+    is_truth = reading.layout.listed == "grade"
+    records = _along_paths(_opened(record, reading) if is_truth else record, paths, reading, admit)
+    rows = [row for each in records for row in _item_by_item(each, reading, admit)]
+    return [each for row in rows for each in _rater_by_rater(row, reading)] if is_truth else rows
+
+
+def _opened(record: Record, reading: Reading) -> Record:
+    """A labelling tool keeps what it was given in one object, beside its own fields."""
+    objects = [name for name, value in record.items() if isinstance(value, dict)]
+    if not objects or reading.has_columns(list(record)):
+        return record
+    holding = [name for name in objects if reading.has_columns([*record, *record[name].keys() - record.keys()])]
+    return record[holding[0]] | record if len(holding) == 1 else record
+
+
+def _rater_by_rater(row: Record, reading: Reading) -> list[Record]:
+    nested = [name for name, value in row.items() if isinstance(value, list | dict)]
+    if not nested:
+        return [row]
+    names, renames = list(row), reading.options.renames
+    found = {ours: names[place] for ours, place in reading.layout.match(names, renames).items()}
+    rater = found.get("rater", renames.get("rater", "rater"))
+    row = row | {rater: str(row[rater])} if rater in nested else row
+    return graded_rows(row, found["grade"], rater) if found.get("grade") in nested else [row]
 
 
 def from_cell(cell: object, *, of_ids: bool = False) -> object:
@@ -125,10 +150,14 @@ def _follow(value: object, steps: list[str], *, by_key: bool = True) -> tuple[An
 
 
 def _leaf(member: object, steps: list[str]) -> object:
+    """A list inside a list is no obstacle if only one of its members has the rest of the path."""
     value, rest = _follow(member, steps)
-    if rest and value:
+    if not rest:
+        return value
+    found = [leaf for each in value if isinstance(each, dict) and (leaf := _leaf(each, rest)) is not None]
+    if len(found) > 1:
         raise InputError(f"{quoted('.'.join(steps))} goes through a list inside a list. Only one can be taken apart.")
-    return None if rest else value
+    return found[0] if found else None
 
 
 def is_keyed(member: object) -> bool:
@@ -154,25 +183,26 @@ def _list_field(record: Record, reading: Reading) -> str | None:
 
 def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], None]) -> list[Record]:
     if (name := _list_field(record, reading)) is None:
-        return [record]
+        return [_with_flag(record, reading)]
     counted, renames, items = reading.layout.listed, reading.options.renames, record[name]
     shared = {field: value for field, value in record.items() if field != name}
     item_id, number = renames.get("item_id", "item_id"), "score" if counted == "rank" else "grade"
     if counted == "position":
         kinds = [field for field in record if fold(field) in (fold(renames.get("type", "type")), "eventtype")]
-        theirs = str(record[kinds[0]]).strip() if kinds else ""
+        theirs = str(record[kinds[0]]).strip() if kinds else "impression" if "clicked" in renames else ""
         if reading.options.types.get(theirs, theirs).lower() != "impression" or isinstance(items, dict):
             return [_action(record, name, item_id, reading)]
         if not items:
             # An empty list shows no item, and must not count as an impression. It still enrols its user.
-            return [shared | dict.fromkeys(kinds, "exposure")]
+            return [shared | dict.fromkeys(kinds or ["type"], "exposure") | _no_clicks(shared, reading)]
     admit(shared | {"items": items})
     if not items and counted == "grade":
         return [shared | {item_id: NO_ITEM}]
     if isinstance(items, dict):
         return [shared | {item_id: item, number: value} for item, value in items.items()]
     if counted == "position":
-        return _positioned(shared, [_member(item, item_id, None, reading) for item in items], reading)
+        members = [_member(item, item_id, None, reading) for item in items]
+        return _positioned(shared, _with_flags(members, shared, reading), reading)
     items = _with_numbers(items, shared, number, reading)
     rows = []
     for place, item in enumerate(items, 1):
@@ -182,6 +212,37 @@ def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], No
         is_ordered = counted == "rank" and not has_score
         rows.append({**shared, "rank": place, **own} if is_ordered else shared | own)
     return rows
+
+
+def _clicked_field(record: Record, reading: Reading) -> str | None:
+    theirs = reading.options.renames.get("clicked")
+    return next((name for name in record if fold(name) == fold(theirs)), None) if theirs else None
+
+
+def _no_clicks(record: Record, reading: Reading) -> Record:
+    return {name: False} if (name := _clicked_field(record, reading)) else {}
+
+
+def _with_flags(members: list[Record], shared: Record, reading: Reading) -> list[Record]:
+    """A list's `clicked` becomes a flag on each of its items."""
+    if (name := _clicked_field(shared, reading)) is None:
+        return members
+    places = [reading.layout.match(list(own), reading.options.renames).get("item_id") for own in members]
+    shown = [None if place is None else list(own.values())[place] for own, place in zip(members, places, strict=True)]
+    clicked = shared[name] if shared[name] in shown else from_cell(shared[name], of_ids=True)
+    return [own | {name: flag} for own, flag in zip(members, flags_of(shown, clicked), strict=True)]
+
+
+def _with_flag(record: Record, reading: Reading) -> Record:
+    """A row of one item may repeat all the items that were clicked in its list."""
+    name = _clicked_field(record, reading)
+    if name is None or not isinstance(record[name], list):
+        return record
+    place = reading.layout.match(list(record), reading.options.renames).get("item_id")
+    if place is None:
+        raise InputError(f"{quoted(name)} is a list. Name the list that was shown with --map item_id=THEIR_NAME.")
+    item, *clicked = stored_ids([list(record.values())[place], *record[name]])
+    return record | {name: item in clicked}
 
 
 def _positioned(shared: Record, members: list[Record], reading: Reading) -> list[Record]:
@@ -247,7 +308,8 @@ def _action(record: Record, name: str, item_id: str, reading: Reading) -> Record
     if name != "items" and isinstance(items, dict):
         raise InputError(f"{quoted(name)} holds an object. Name its id, as in --map item_id={name}.id.")
     if name != "items" and len(items) > 1:
-        raise InputError(f"only an impression can have a list in {quoted(name)}.")
+        advice = "" if "type" in reading.layout.match(list(record), renames) else f" {clicked_advice(list(record))}"
+        raise InputError(f"only an impression can have a list in {quoted(name)}.{advice}")
     rest = record if name == "items" else {field: value for field, value in record.items() if field != name}
     named = {field: value for field, value in rest.items() if value not in (None, "")}
     if not isinstance(items, list) or len(items) != 1 or "item_id" in reading.layout.match(list(named), renames):

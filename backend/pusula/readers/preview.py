@@ -31,6 +31,7 @@ class Preview:
 
 def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Preview:
     """Bad rows are passed over. A file that cannot be read at all raises InputError."""
+    layout = layout.as_mapped(options.renames)
     header, rows, paths = list[str](), list[list[str]](), dict[str, None]()
     with path.open("rb") as file:
         for raw in raw_rows(file, Reading(name, layout, options, Problems(), as_written=True)):
@@ -49,7 +50,7 @@ def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Prev
     ambiguous = layout.ambiguous(read, options.renames)
     matched = {ours: theirs for ours, theirs in matched.items() if ours not in ambiguous}
     lacking = list(dict.fromkeys([*(column.name for column in layout.missing(matched)), *ambiguous]))
-    lacking += layout.one_of if matched.keys().isdisjoint(layout.one_of) else ()
+    lacking += layout.one_of if matched.keys().isdisjoint(layout.one_of) and options.ranks != "rows" else ()
     return Preview(header, rows, matched, lacking, list(dict.fromkeys([*filter(None, header), *islice(paths, _PATHS)])))
 
 

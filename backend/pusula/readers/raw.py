@@ -1,6 +1,6 @@
 """What every format is given, and what it hands over before its columns are named and typed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,9 +12,13 @@ from pusula.errors import InputError
 
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]
+# What a run's ranks mean: each item's place, only the order, or nothing because the rows are in order.
+Ranks = Literal["exact", "order", "rows"]
 # Who wrote a file's numbers: a program, which always writes 1250.5; or perhaps a spreadsheet, which
 # follows its owner's country. Where it puts semicolons between fields, even 1.250 is in doubt.
 Numerals = Literal["plain", "local", "semicolons"]
+# A file is read in parts of about this many cells, so that its width does not multiply the memory.
+CELLS_AT_ONCE = 2_000_000
 # Columns that a table of events has where release 0.2.0 read a row otherwise; see pusula.imports.misread.
 # They are null in the other rows. A former position of 0 stands for none.
 FORMER_USER, FORMER_POSITION = "former user_id", "former position"
@@ -51,6 +55,9 @@ class ReadOptions:
     ignored: frozenset[str] = frozenset()
     # The file's name for an event type, to ours. It tells which records are lists of impressions.
     types: Mapping[str, str] = field(default_factory=dict)
+    # A word that stands for a grade, to that grade. None leaves the item unjudged.
+    grades: Mapping[str, float | None] = field(default_factory=dict)
+    ranks: Ranks | None = None
     # For JSON whose objects are in another protocol.
     translate: Callable[[object], Message] | None = None
     # For an upload: how large it may become once it is unpacked, in MiB.
@@ -88,12 +95,25 @@ class RawRows:
     others: pa.Array | None = None
     # Lists and nested fields have been taken apart.
     is_flat: bool = False
+    # More rows of the same records follow, and they may have fields that these lack.
+    is_cut: bool = False
     # See FORMER_POSITION.
     former_positions: pa.Array | None = None
+
+    def in_parts(self) -> Iterator["RawRows"]:
+        """For rows that are not flat yet. There is always one part, since it carries the header."""
+        size = rows_at_once(len(self.header))
+        for start in range(0, max(len(self.lines), 1), size):
+            rows = slice(start, start + size)
+            yield replace(self, columns=[column[rows] for column in self.columns], lines=self.lines[rows])
 
     def without(self, names: frozenset[str]) -> "RawRows":
         kept = [place for place, name in enumerate(self.header) if name not in names]
         return replace(self, header=[self.header[n] for n in kept], columns=[self.columns[n] for n in kept])
+
+
+def rows_at_once(columns: int) -> int:
+    return max(CELLS_AT_ONCE // max(columns, 1), 1)
 
 
 def _check_encoding(name: str | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pusula.errors import InputError
-from pusula.readers.layouts import Layout
+from pusula.readers.layouts import SCORES, Layout, fold
 from pusula.readers.limits import FileTooLargeError
 from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
@@ -48,9 +48,22 @@ class Reading:
         try:
             if listed == "rank" and (inside or "items" in header) and "rank" not in self.layout.match(header, renames):
                 inside.append("rank")
+            inside += ["metric", "value"] if self.lacks_metrics(header) and len(header) > 1 else []
+            inside += [renames["grade"]] if self.rater_columns(header) else []
             return not self.layout.lacks([*header, *inside], self.options)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
+
+    def lacks_metrics(self, header: list[str]) -> bool:
+        """Whether these are scores with no column for the metric or its value. The header then names the metrics."""
+        named = {*self.layout.match(header, self.options.renames), *self.options.renames}
+        return self.layout is SCORES and "model" in named and named.isdisjoint({"metric", "value"})
+
+    def rater_columns(self, header: list[str]) -> list[int]:
+        """`--map grade=ann,bob` names a column for each rater."""
+        names = [fold(name) for name in self.options.renames.get("grade", "").split(",")]
+        places = [place for place, name in enumerate(header) if fold(name) in names]
+        return places if self.layout.listed == "grade" and len(places) == len(names) > 1 else []
 
     def matches(self, header: list[str]) -> int:
         return len(self.layout.match(header, self.options.renames))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from pusula.errors import InputError
 from pusula.readers import limits
 from pusula.readers.nested import MovedRow, flat_rows
 from pusula.readers.problems import quoted
-from pusula.readers.raw import Message, RawRows
+from pusula.readers.raw import CELLS_AT_ONCE, Message, RawRows
 from pusula.readers.reading import Reading
 from pusula.readers.values import spelled
 
-_MOST_COLUMNS, _MOST_EMPTY_CELLS = 2000, 30_000_000
+_MOST_COLUMNS = 2000
 _NESTED = frozenset((list, dict))
 _NOT_UNICODE = "the text is not valid Unicode."
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -48,15 +48,32 @@ class _Lists:
             )
 
 
-def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, sent: bool = False) -> RawRows:
-    """Records need not share their fields, nor spell them alike, and none affects how another is read.
+def sent_records(numbered: Iterable[tuple[int, object]], reading: Reading) -> RawRows:
+    """Records that were sent by HTTP are held to its limits, and their other fields are packed into one column."""
+    return _as_columns(_rows(numbered, reading, sent=True), reading, sent=True)
 
-    Those that were `sent` by HTTP are held to its limits, and their other fields are packed into one column.
-    """
+
+def parts_of_records(numbered: Iterable[tuple[int, object]], reading: Reading) -> Iterator[RawRows]:
+    """Each field becomes a column and each item of a list a row, so a few records can make many cells."""
+    held: list[tuple[int, dict[str, Any]]] = []
+    fields: set[str] = set()
+    for line, row in _rows(numbered, reading, sent=False):
+        if len(held) * len(fields) > CELLS_AT_ONCE and line != held[-1][0]:
+            yield replace(_as_columns(held, reading, sent=False), is_cut=True)
+            held = []
+        held.append((line, row))
+        fields.update(row)
+        if len(fields) > _MOST_COLUMNS:
+            raise InputError(f"{reading.name}: its records have more than {_MOST_COLUMNS:,} different fields.")
+    yield _as_columns(held, reading, sent=False)
+
+
+def _as_columns(rows: Iterable[tuple[int, dict[str, Any]]], reading: Reading, *, sent: bool) -> RawRows:
+    """Records need not share their fields, nor spell them alike, and none affects how another is read."""
     shapes: dict[tuple[str, ...], _Shape] = {}
     lines: list[int] = []
     moved: dict[int, int] = {}
-    for line, record in _rows(numbered, reading, sent):
+    for line, record in rows:
         if (shape := shapes.get(fields := tuple(record))) is None:
             shape = shapes[fields] = _Shape()
         if type(record) is MovedRow:
@@ -67,7 +84,6 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
 
     columns: dict[str, list[str | None]] = {}
     others: list[str | None] = [None] * len(lines)
-    most_cells = _MOST_EMPTY_CELLS + 10 * sum(len(fields) * len(shape.rows) for fields, shape in shapes.items())
     good = np.ones(len(lines), np.bool_)
     for fields, shape in shapes.items():
         own, other, faults = _columns(fields, shape.records, reading, sent)
@@ -80,12 +96,6 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
             if name not in columns:
                 columns[name] = [None] * len(lines)
             _scatter(cells, shape.rows, columns[name])
-        if len(columns) > _MOST_COLUMNS:
-            raise InputError(f"{reading.name}: its records have more than {_MOST_COLUMNS:,} different fields.")
-        if len(columns) * len(lines) > most_cells:
-            raise limits.FileTooLargeError(
-                f"{reading.name}: its records have {len(columns):,} fields or more, and share few."
-            )
 
     def array(cells: list[str | None]) -> pa.Array:
         return pa.array(cells, pa.string()) if good.all() else pa.array(cells, pa.string()).filter(good)
@@ -104,8 +114,13 @@ def from_records(numbered: Iterable[tuple[int, object]], reading: Reading, *, se
 def _rows(numbered: Iterable[tuple[int, object]], reading: Reading, sent: bool) -> Iterator[tuple[int, dict[str, Any]]]:
     translate, admit = reading.options.translate, limits.Batch().admit_list if sent else _Lists(reading).admit
     has_paths = any("." in theirs for theirs in reading.options.renames.values())
+    has_clicks = "clicked" in reading.options.renames
     for line, given in numbered:
-        if type(given) is dict and not (translate or has_paths) and _NESTED.isdisjoint(map(type, given.values())):
+        if (
+            type(given) is dict
+            and not (translate or has_paths or has_clicks)
+            and _NESTED.isdisjoint(map(type, given.values()))
+        ):
             yield line, given
             continue
         given = translate(given) if translate else given

@@ -17,16 +17,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.errors import InputError, suggestion
-from pusula.readers import folders, formats, placeholders
+from pusula.readers import clicks, folders, formats, grades, placeholders
 from pusula.readers.doubts import Sifter
-from pusula.readers.layouts import EVENTS, ITEMS, RUN, TRUTH, Column, Layout, fold, looks_like_data, no_header
+from pusula.readers.layouts import EVENTS, ITEMS, RUN, TRUTH, Column, Layout, fold, is_index, looks_like_data, no_header
+from pusula.readers.money import split_amounts
 from pusula.readers.notation import DoubtError, Notation
 from pusula.readers.problems import LINES_APART, Problems, quoted
 from pusula.readers.raw import FORMER_POSITION, FORMER_USER, DateOrder, DecimalMark, Numerals, RawRows, ReadOptions
 from pusula.readers.reading import Reading
-from pusula.readers.records import from_records
+from pusula.readers.records import parts_of_records, sent_records
 from pusula.readers.timestamps import parse_times
-from pusula.readers.unread_grades import ENOUGH_VALUES
+from pusula.readers.unread_grades import ENOUGH_VALUES, some_values
 from pusula.readers.values import (
     NO_ID,
     Parsed,
@@ -61,18 +62,23 @@ class Reader:
     def __init__(
         self, layout: Layout, name: str, options: ReadOptions | None = None, problems: Problems | None = None
     ) -> None:
-        self.layout, self.name = layout, {"-": "standard input", "": "the folder"}.get(name, name)
+        self.name = {"-": "standard input", "": "the folder"}.get(name, name)
         self.options = options or ReadOptions()
+        self.layout = layout.as_mapped(self.options.renames)
         self.problems = problems or Problems()
         # Known once reading has begun: the input's name for each of our columns, and those not read.
         self.theirs: dict[str, str] = {}
         self.ignored: list[str] = []
         self.notes: list[str] = []
-        # Where the input could have grades and has none: some values of each column that is not read.
+        # Where the input could have grades: some values of each column that is not read.
         self.unread: dict[str, set[str]] = {}
         self._notation = Notation(self.options)
         self._numerals: Numerals = "plain"
         self._is_file = True
+        # The currency of each column of amounts.
+        self._currencies: dict[str, str] = {}
+        # The mapped fields that the first records lack. A later one has to have them.
+        self._awaited: set[str] = set()
         self._sifter = Sifter(layout, self.name)
         self._zone = _checked_zone(self.options, layout)
 
@@ -92,7 +98,7 @@ class Reader:
     def rows(self, parts: Iterable[Iterable[tuple[int, object]]]) -> Iterator[pa.Table]:
         """Numbered rows of a database, each as a dictionary."""
         self.problems.units[self.name] = "row"
-        return self._tables(from_records(numbered, self._reading(self.name)) for numbered in parts)
+        return self._tables(raw for numbered in parts for raw in parts_of_records(numbered, self._reading(self.name)))
 
     def records(self, parsed: Iterable[object]) -> pa.Table:
         """Records sent by HTTP. Each stands alone, so one that lacks a field is a bad row.
@@ -100,20 +106,44 @@ class Reader:
         `line` is its index, and `other` holds its fields beyond the layout's as a JSON object.
         """
         self._is_file = False
-        table = self._typed(from_records(enumerate(parsed), self._reading(self.name), sent=True))
+        table = self._typed(sent_records(enumerate(parsed), self._reading(self.name)))
         self.problems.check()
         return table
 
     def watch_numbers(self, name: str, cells: pa.Array) -> None:
         """Learn from a column of numbers how the input writes them."""
-        if self._numerals != "plain":
+        if self._numerals != "plain" or name in self._currencies:
             self._notation.watch_numbers(name, parse_text(cells).values)
 
+    def without_currency(self, name: str, cells: pa.Array) -> pa.Array:
+        """Amounts in two currencies cannot be added, and setting one's rows aside would bias the rest."""
+        if cells.type not in (pa.string(), pa.large_string()) or not self._is_file:
+            return cells
+        amounts, currencies = split_amounts(parse_text(cells).values)
+        for currency in currencies:
+            if (first := self._currencies.setdefault(name, currency)) != currency:
+                raise InputError(
+                    f"{self.name}: the column {quoted(name)} has amounts in both {first} and {currency}. "
+                    "Convert them to one currency."
+                )
+        return amounts
+
+    def times(self, ours: str, cells: pa.Array, lines: pa.Array) -> pa.Array:
+        """The times in a column that was read as text, in case they would not be needed."""
+        theirs = self.theirs[ours]
+        raw = RawRows([theirs], [cells], np.asarray(lines))
+        parsed = self._parse(Column(ours, "time"), theirs, cells, raw)
+        for row, cause in parsed.causes.items():
+            self.problems.add(self.name, int(raw.lines[row]), theirs, cause, {theirs: cells[row].as_py()})
+        return parsed.values
+
     def decimal_mark(self, name: str, cells: pa.Array, lines: pa.Array) -> DecimalMark | None:
-        if self._numerals == "plain":
+        # An amount was formatted for people, whatever wrote the file.
+        numerals = "semicolons" if name in self._currencies else self._numerals
+        if numerals == "plain":
             return None
         try:
-            return self._notation.mark(name, parse_text(cells).values, self._numerals)
+            return self._notation.mark(name, parse_text(cells).values, numerals)
         except DoubtError as doubt:
             raise self._placed(doubt, name, int(np.asarray(lines)[doubt.row])) from None
 
@@ -160,6 +190,7 @@ class Reader:
             self.options.passed_over.update(self.options.ignored.intersection(whole.header))
             if raw.header and not self.theirs:
                 self._match(raw)
+            self._awaited -= set(map(fold, raw.header))
             self.layout.require_unambiguous(raw.header, self.options.renames, self.name)
             self._watch(raw, dates=bool(waiting))
             waiting.append(raw)
@@ -169,11 +200,16 @@ class Reader:
                 if len(waiting) >= _MOST_WAITING:
                     raise
         yield from self._drained(waiting)
+        for ours, theirs in self.options.renames.items():
+            if fold(theirs) in self._awaited:
+                raise InputError(f'{self.name}: no column "{theirs}" to read as {ours}.')
         self.notes += self._sifter.notes()
 
     def _drained(self, waiting: deque[RawRows]) -> Iterator[pa.Table]:
         while waiting:
             table = self._sifter(self._typed(waiting[0]))
+            if "clicked" in table.column_names:
+                table = clicks.with_clicks(table, self.options.types)
             waiting.popleft()
             self.problems.check()
             if table.num_rows:
@@ -184,23 +220,26 @@ class Reader:
             self._numerals = raw.numerals
         places = self.layout.match(raw.header, self.options.renames)
         self._sifter.watch_models(raw, places)
+        self._sifter.watch_types(raw, places)
         self._watch_unread(raw, places)
         for column in self.layout.columns:
-            if column.name not in places or column.kind in ("text", "id"):
+            if column.name not in places or column.kind in ("text", "id", "flag"):
                 continue
             theirs, cells = raw.header[places[column.name]], raw.columns[places[column.name]]
-            if column.kind != "time" and raw.numerals != "plain":
+            if column.name == "value":
+                self.watch_numbers(theirs, self.without_currency(theirs, cells))
+            elif column.kind != "time" and raw.numerals != "plain":
                 self.watch_numbers(theirs, without_percent(cells) if column.kind == "lift" else cells)
             elif column.kind == "time" and dates:
                 self._notation.watch_dates(parse_text(cells).values)
 
     def _watch_unread(self, raw: RawRows, places: Mapping[str, int]) -> None:
-        if "grade" not in self.layout.names or places.keys() & {"grade", "type"}:
+        if "grade" not in self.layout.names or "type" in places:
             return
         for place, (name, cells) in enumerate(zip(raw.header, raw.columns, strict=True)):
-            if place not in places.values() and not _is_index(name) and not pa.types.is_nested(cells.type):
-                values = self.unread.setdefault(name, set())
-                values.update(pc.unique(parse_text(cells).values).drop_null()[:ENOUGH_VALUES].to_pylist())
+            is_unread = place not in places.values() and not is_index(name)
+            if is_unread and len(values := self.unread.setdefault(name, set())) < ENOUGH_VALUES:
+                values.update(some_values(cells))
 
     def _placed(self, doubt: DoubtError, column: str, line: int) -> InputError:
         return _PlacedDoubtError(f'{self.name}, {self.problems.place(self.name, line)}, column "{column}": {doubt}')
@@ -209,6 +248,9 @@ class Reader:
         header, renames = raw.header, self.options.renames
         if raw.is_flat:
             self.problems.check()
+        if raw.is_cut and not self.options.shared:
+            self._awaited = set(map(fold, renames.values())) - set(map(fold, header))
+            header = [*header, *(theirs for theirs in renames.values() if fold(theirs) in self._awaited)]
         try:
             lack = self.layout.lacks(header, self.options)
         except InputError as error:
@@ -224,7 +266,7 @@ class Reader:
         self.options.applied.update(o for o, theirs in self.theirs.items() if fold(renames.get(o, "")) == fold(theirs))
         self.options.applied.update(renames.keys() & self.layout.properties)
         self.ignored = [
-            name for place, name in enumerate(header) if not _is_index(name) and place not in places.values()
+            name for place, name in enumerate(header) if not is_index(name) and place not in places.values()
         ]
 
     def _typed(self, raw: RawRows) -> pa.Table:
@@ -248,10 +290,12 @@ class Reader:
         for column in self.layout.columns:
             if column.name in places:
                 take(column, raw.header[places[column.name]], raw.columns[places[column.name]])
+            elif column.name == "type" and "clicked" in self.theirs:
+                typed["type"] = pa.repeat("impression", len(raw.lines))
             elif column.required or column.name in self.theirs:
                 take(column, column.name, pa.nulls(len(raw.lines), pa.string()))
         for place, name in enumerate(raw.header if self.layout.keeps_others else []):
-            if place not in places.values() and not _is_index(name):
+            if place not in places.values() and not is_index(name):
                 name = unicodedata.normalize("NFC", name.strip())
                 kept = self.layout.kept_as(name, self.options.renames)
                 ours = OTHER + (f"{kept} ({place + 1})" if OTHER + kept in typed else kept)
@@ -272,7 +316,7 @@ class Reader:
     def _users(self, logged: pa.Array, typed: dict[str, pa.Array]) -> pa.Array:
         """The anonymous id stands in for a user id that is empty or a placeholder. `typed` has the earlier columns."""
         users = placeholders.without(logged, placeholders.PLACEHOLDERS)
-        if users.null_count > logged.null_count and self.layout is EVENTS:
+        if users.null_count > logged.null_count and self.layout.name == EVENTS.name:
             typed[FORMER_USER] = pc.if_else(users.is_null(), logged, None)
         if users.null_count and "anonymous_id" in typed:
             users = pc.coalesce(users, placeholders.without(typed["anonymous_id"], placeholders.NO_ANONYMOUS_ID))
@@ -292,7 +336,7 @@ class Reader:
         return f"{cause} Name yours with --map anonymous_id=THEIR_NAME."
 
     def _parse(self, column: Column, theirs: str, cells: pa.Array, raw: RawRows) -> Parsed:
-        if pa.types.is_nested(cells.type) and not column.name.startswith(OTHER):
+        if pa.types.is_nested(cells.type) and not column.name.startswith((OTHER, "rater")):
             raise InputError(f'{self.name}: the column "{theirs}" holds lists or objects. Give one value in each row.')
         if column.kind == "text":
             return parse_text(cells, trimmed=raw.trimmed)
@@ -307,13 +351,28 @@ class Reader:
             return replace(ids, values=with_plain_spaces(ids.values)) if column.name in _OFTEN_WORDS else ids
         if column.kind == "time":
             return parse_times(cells, self._zone, lambda text: self._date_order(theirs, text, raw))
+        if column.kind == "flag":
+            return clicks.parse_flags(cells)
+        if column.kind == "grade":
+            return self._grades(theirs, cells, raw)
+        if column.name == "value":
+            cells = self.without_currency(theirs, cells)
         mark = None
-        if raw.numerals != "plain":
+        if raw.numerals != "plain" or theirs in self._currencies:
             mark = self.decimal_mark(theirs, without_percent(cells) if column.kind == "lift" else cells, raw.lines)
         if column.kind == "lift":
             return parse_lifts(cells, mark)
         parsed = parse_numbers(cells, mark, unbounded=column.kind == "score")
         return self._positions(parsed, cells, raw) if column.kind == "position" else parsed
+
+    def _grades(self, theirs: str, cells: pa.Array, raw: RawRows) -> Parsed:
+        given = self.options.grades
+        cells, of_words = grades.worded(cells, given) if given else (cells, None)
+        parsed = self._parse(Column("grade", "number"), theirs, cells, raw)
+        if self.layout.listed:
+            where = f"{self.name}: the column {quoted(theirs)}"
+            grades.refuse_unknown_words(cells, parsed, where, has_scale=bool(given))
+        return parsed if of_words is None else replace(parsed, values=pc.coalesce(of_words, parsed.values))
 
     def _date_order(self, theirs: str, text: pa.Array, raw: RawRows) -> DateOrder | None:
         if not self._is_file:
@@ -347,11 +406,6 @@ def _cell(cells: pa.Array, row: int) -> object:
         return cells[row].as_py()
     except (ValueError, OverflowError):
         return cells[row].cast(pa.string()).as_py()
-
-
-def _is_index(name: str) -> bool:
-    """The row numbers that pandas and R write."""
-    return not name or name.startswith(("Unnamed: ", "__index_level_"))
 
 
 def _checked_zone(options: ReadOptions, layout: Layout) -> ZoneInfo:

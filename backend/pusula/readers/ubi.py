@@ -19,6 +19,8 @@ from pusula.readers.protocols import (
 from pusula.readers.raw import Message
 
 UBI_NAMES = {"click_through": "click"}
+# OpenSearch's plugin wrote the second up to 2.18.0.1, and its manual had the third.
+_HITS = ("query_response_hit_ids", "query_response_object_ids", "query_response_objects_ids")
 _BULK_ACTIONS = ({"index"}, {"create"})
 
 
@@ -83,12 +85,12 @@ class UbiTranslator(Translator):
             "surface": first_of(document, "application"),
             "session_id": first_of(document, "session_id"),
         }
-        hits = document.get("query_response_hit_ids")
+        hits = first_of(document, *_HITS)
         if is_event:
             record |= {
                 "type": self._type(document["action_name"]),
                 "item_id": object_in(attributes, "object").get("object_id"),
-                "position": object_in(attributes, "position").get("ordinal"),
+                "position": _ordinal(attributes),
                 "value": first_of(attributes, "value"),
                 **carried(attributes),
             }
@@ -106,7 +108,7 @@ class UbiTranslator(Translator):
         elif hits in (None, []):
             record |= {"type": "exposure" if record["variant"] is not None else "search", "event_id": f"query {search}"}
         else:
-            return Message(document, fault="query_response_hit_ids must be a list.")
+            return Message(document, fault=f"{next(name for name in _HITS if name in document)} must be a list.")
         return Message(document, _once(record, search, is_event=is_event))
 
     def _ids(self, document: Fields, search: object, *, is_event: bool) -> tuple[object, object]:
@@ -139,6 +141,12 @@ def _once(record: dict[str, Any], search: object, *, is_event: bool) -> list[dic
     shared = {name: value for name, value in record.items() if name not in ("items", "item_id", "position", "team")}
     exposure = shared | {"type": "exposure", "event_id": f"{'arm' if is_event else 'query'} {search}"}
     return [record | {"event_id": f"hits {search}"}, *([] if record["variant"] is None else [exposure])]
+
+
+def _ordinal(attributes: Fields) -> object:
+    """Up to UBI 1.2 it is an object, {"index": n}."""
+    ordinal = object_in(attributes, "position").get("ordinal")
+    return ordinal.get("index", ordinal) if isinstance(ordinal, dict) else ordinal
 
 
 def _offset(query: Fields) -> int:

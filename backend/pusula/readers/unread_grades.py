@@ -1,34 +1,85 @@
-"""A ground truth with no grade column counts every row as relevant. That is wrong if another column has the grades."""
+"""A column that is not read may hold the grades. Then the file is refused, since every score would be wrong."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from shlex import quote
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pusula import phrasing
 from pusula.errors import InputError
-from pusula.readers.layouts import RUN, TRUTH, fold
+from pusula.readers.grades import answers_in
+from pusula.readers.layouts import GRADE, RUN, TRUTH, fold
+from pusula.readers.nested import from_cell
 from pusula.readers.problems import quoted
+from pusula.readers.values import flag_in, parse_text
 
 # So many of a column's values are enough to tell.
 ENOUGH_VALUES = 20
-_NAMED_AS_GRADES = re.compile(r"stars|rating|grade|relevan|label|judg")
+_NAMED_AS_GRADES = re.compile(r"stars|rating|grade|relevan|label|judg|gain$|annotation|respons|answer")
+_NAMED_AS_COUNTS = re.compile(r"quantity|qty|count|^num|^n$|amount|price|total|weight|id$")
 _OTHER_THINGS = {fold(name) for each in (*TRUTH.columns, *RUN.columns) for name in (each.name, *each.aliases)}
 _OTHER_THINGS |= {"position"}
-_NO = {"0", "false", "no"}
-_YES = {"1", "2", "3", "4", "5", "true", "yes"}
+_WORDS = re.compile(
+    r"(\w+[ _-])?(ir|non)?relevant|exact|partial|perfect|excellent|good|fair|bad|poor|positive|negative"
+)
+_SMALL_NUMBER = re.compile(r"-1|[0-5]([.,]\d+)?")
 
 
-def refuse_unread_grades(file: str, column: str, values: Collection[str]) -> None:
-    """`values` are the different values of a column that is not read."""
-    words = {value.lower().removesuffix(".0") for value in values}
-    if len(words) < 2 or fold(column) in _OTHER_THINGS:
-        return
-    if "impression" in words:
+def some_values(cells: pa.Array) -> list[str]:
+    """Different values of a column, taken out of any list or object that wraps them."""
+    cells = cells[: ENOUGH_VALUES**2] if pa.types.is_nested(cells.type) else cells
+    found = pc.unique(parse_text(cells).values).drop_null()[:ENOUGH_VALUES].to_pylist()
+    return [str(answer) for cell in found for answer in answers_in(from_cell(cell)) or [cell]]
+
+
+def refuse_unread_grades(file: str, unread: Mapping[str, Collection[str]], *, has_grades: bool = False) -> None:
+    """For a file with no column of grades. `has_grades` if it is known to have them all the same."""
+    for column, values in unread.items():
+        if "impression" in (value.lower() for value in values) and len(values) > 1:
+            raise InputError(
+                f"{file} is a log of events: its column {quoted(column)} has impressions, and they would count as "
+                "relevant. Make a ground truth from it with pusula split."
+            )
+    columns = [name for name, values in unread.items() if _could_be_grades(name, values)]
+    if len(columns) > 1:
         raise InputError(
-            f"{file} is a log of events: its column {quoted(column)} has impressions, and they would count as "
-            "relevant. Make a ground truth from it with pusula split."
+            f"{file}: the columns {phrasing.some(map(quoted, columns))} could hold grades, and without one every row "
+            f"would count as relevant. If one does, name it, as in --map grade={quote(columns[0])}. If each has one "
+            f"rater's grades, name them all: --map grade={quote(','.join(columns))}. If none does, --ignore each."
         )
-    if _NAMED_AS_GRADES.search(fold(column)) or (words & _NO and words <= _NO | _YES):
+    for column in columns:
         raise InputError(
             f"{file}: the column {quoted(column)} could hold grades, and without it every row would count as relevant. "
             f"If it does, pass --map grade={quote(column)}. If not, pass --ignore {quote(column)}, or remove it."
         )
+    if has_grades:
+        raise InputError(f"{file} has no column for grade. Name yours with --map grade=THEIR_NAME.")
+
+
+def refuse_rival_grades(file: str, chosen: str, unread: Mapping[str, Collection[str]]) -> None:
+    """For grades that were found under an alias. A `score` is often a model's, beside the real grades."""
+    if fold(chosen) == GRADE.name:
+        return
+    for column, values in unread.items():
+        is_named = bool(_NAMED_AS_GRADES.search(fold(column))) and not _NAMED_AS_COUNTS.search(fold(column))
+        # A column of words beside one of numbers is most often the same grades, spelt out.
+        is_rival = (is_named and all(map(_SMALL_NUMBER.fullmatch, values))) or fold(chosen) == "score"
+        if is_rival and _could_be_grades(column, values):
+            raise InputError(
+                f'{file}: both "{chosen}" and "{column}" could be grade. '
+                f"Pass --map grade={quote(chosen)} or --map grade={quote(column)}, or remove the other column."
+            )
+
+
+def _could_be_grades(column: str, values: Collection[str]) -> bool:
+    words = {value.lower() for value in values}
+    if len(words) < 2 or fold(column) in _OTHER_THINGS:
+        return False
+    if _NAMED_AS_GRADES.search(fold(column)) or None not in map(flag_in, words):
+        return True
+    if all(map(_SMALL_NUMBER.fullmatch, words)):
+        return not words.isdisjoint({"0", "0.0"}) or not _NAMED_AS_COUNTS.search(fold(column))
+    # The ESCI scale is also written as its four letters.
+    return len(words) < ENOUGH_VALUES and (any(map(_WORDS.fullmatch, words)) or words <= set("esci"))

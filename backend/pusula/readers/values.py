@@ -30,6 +30,10 @@ NO_ID = ("NULL", "null", "NA", "\\N", "None", "NaN", "undefined")
 _TRUTHS = dict.fromkeys(("true", "doğru", "wahr", "vrai"), 1.0) | dict.fromkeys(
     ("false", "yanlış", "yanliş", "falsch", "faux"), 0.0
 )
+YES, NO = ("yes", "y", "evet", "ja", "oui"), ("no", "n", "hayır", "hayir", "nein", "non")
+# PostgreSQL writes t and f.
+_FLAGS = {word: bool(value) for word, value in _TRUTHS.items()}
+_FLAGS |= dict.fromkeys((*YES, "t", "1", "1.0", "1,0"), True) | dict.fromkeys((*NO, "f", "0", "0.0", "0,0"), False)
 NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 _SPACES = "[ \u00a0\u202f'’]"
 _FIRST_COMBINING_BYTE = 0xCC
@@ -170,6 +174,11 @@ def parse_lifts(column: pa.Array, mark: DecimalMark | None) -> Parsed:
 def without_percent(text: pa.Array) -> pa.Array:
     """Turkish puts the sign first: -%5."""
     return pc.replace_substring_regex(text, "[ \u00a0]?%[ \u00a0]?", "")
+
+
+def flag_in(cell: object) -> bool | None:
+    """None for a cell that says neither yes nor no."""
+    return _FLAGS.get(str(cell).strip().lower())
 
 
 def parse_each(text: pa.Array, parse: Callable[[str], T | None], kind: pa.DataType) -> Parsed:

@@ -14,7 +14,7 @@ from pusula.errors import InputError, suggestion
 from pusula.readers.delimited import TITLE_LINES
 from pusula.readers.layouts import fold
 from pusula.readers.problems import quoted
-from pusula.readers.raw import RawRows
+from pusula.readers.raw import RawRows, rows_at_once
 from pusula.readers.reading import Reading
 from pusula.readers.unpacked import admit_workbook
 
@@ -58,10 +58,9 @@ def read_workbook(file: BinaryIO, reading: Reading) -> Iterator[RawRows]:
     # Numbers stand beside text that --decimal applies to, so they are written the same way.
     point = "," if reading.options.decimal == "comma" else "."
     below = [number for number in rows if number > table.header_row]
-    for first in range(0, len(below) + 1, _ROWS_AT_ONCE):
-        texts = (
-            (number, [_text(cell, point) for cell in rows[number]]) for number in below[first : first + _ROWS_AT_ONCE]
-        )
+    size = min(_ROWS_AT_ONCE, rows_at_once(len(table.header)))
+    for first in range(0, len(below) + 1, size):
+        texts = ((number, [_text(cell, point) for cell in rows[number]]) for number in below[first : first + size])
         kept = {number: row for number, row in texts if any(row) and row != table.header}
         columns = [pa.array([row[place] for row in kept.values()], pa.string()) for place in range(len(table.header))]
         yield RawRows(table.header, columns, np.array(list(kept), np.int64), "local")

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pusula.analysis.stored_lists import stored_run
 from pusula.engine.replay import POLICY
 from pusula.errors import InputError, NotFoundError, suggestion
-from pusula.offline.inputs import read_whole, rejecting
-from pusula.ranking.lists import Run, build_run
+from pusula.offline.inputs import read_whole, whole_run
+from pusula.ranking.lists import Run
 from pusula.readers import layouts
 from pusula.readers.raw import ReadOptions
 from pusula.readers.table import Reader
@@ -78,9 +78,7 @@ def from_file(path: Path, options: ReadOptions, trained_until: datetime | None) 
         if reader.theirs or str(error) == str(as_policy):
             raise
         raise InputError(f"As a run: {error}\nAs a policy: {as_policy}") from None
-    run = build_run(table, rejecting(table, reader.name, reader.problems))
-    reader.problems.check()
-    return Candidate.of(run, trained_until, " ".join(reader.notes) or None)
+    return Candidate.of(whole_run(table, reader), trained_until, " ".join(reader.notes) or None)
 
 
 def _checked(rows: pa.Table, reader: Reader) -> pa.Table:

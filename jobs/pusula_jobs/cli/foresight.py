@@ -112,6 +112,7 @@ def replay(
     exclude: Exclude = None,
     keep_bots: options.KeepBots = False,
     first_position: Annotated[int, typer.Option(min=0, max=1, help="The top position in a policy file.")] = 1,
+    ranks: options.Ranks = None,
     renames: options.Renames = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -136,7 +137,7 @@ def replay(
     )
     if len(set(runs)) < len(runs):
         raise InputError("A run is given twice.")
-    reading = replace(options.reading(renames, encoding, decimal), first_position=first_position)
+    reading = replace(options.reading(renames, encoding, decimal, ranks=ranks), first_position=first_position)
     trained, short = options.time_or_none(trained_until, "--trained-until"), [Path(each).name for each in runs]
     with open_workspace() as workspace:
         candidates = {

@@ -19,7 +19,14 @@ if TYPE_CHECKING:
     from pusula.imports.kinds import Upload
 
 _FILE = "A file, a folder of them, or - for standard input."
-_METAVARS = {"map": "OURS=THEIRS", "type": "OURS=THEIRS", "ignore": "COLUMN", "columns": "A,B,C", "experiment": "KEY"}
+_METAVARS = {
+    "map": "OURS=THEIRS",
+    "type": "OURS=THEIRS",
+    "ignore": "COLUMN",
+    "columns": "A,B,C",
+    "experiment": "KEY",
+    "grade": "WORD=GRADE",
+}
 
 
 class _Kinds(TyperGroup):

@@ -57,6 +57,8 @@ def evaluate(
         typer.Option("--metric", "-m", help="Repeat for more. By default P, R, MRR, MAP and nDCG at 10."),
     ] = None,
     min_grade: MinGrade = None,
+    grades: options.Grades = None,
+    ranks: options.Ranks = None,
     judged_only: Annotated[bool, typer.Option("--judged-only", help="Take unjudged items out of the lists.")] = False,
     per_query: Annotated[bool, typer.Option("--per-query", help="Give each query's values.")] = False,
     explain: Annotated[str | None, typer.Option(metavar="QUERY", help="Walk through one list, rank by rank.")] = None,
@@ -113,6 +115,8 @@ def evaluate(
         shared=True,
         delimiter=delimiter,
         ignored=ignored,
+        grades=grades,
+        ranks=ranks,
     )
     if engine:
         if (
@@ -122,11 +126,14 @@ def evaluate(
             or train
             or weights
             or skip_bad
+            or grades
+            or read.ranks in ("exact", "rows")
             or test is not Test.T
             or output not in (Format.TABLE, Format.JSON)
         ):
             raise InputError(
-                "--engine gives means and t tests, as a table or JSON. It takes --metric, --min-grade and --map."
+                "--engine gives means and t tests, as a table or JSON. It takes --metric, --min-grade, --map and "
+                "--ranks order. For the other options, leave it out."
             )
         summary = _in_place(engine, truth, paths, parsed, min_grade, read)
         (terminal.print_typed if as_json or output is Format.JSON else offline_text.show_summary)(summary)
@@ -135,7 +142,7 @@ def evaluate(
     of_truth, of_runs = (replace(read, columns=column_names(each)) for each in (truth_columns, run_columns))
     skipped = Skipped() if skip_bad else None
     ground_truth, notes = inputs.load_truth(truth, min_grade, of_truth, problems=skipped)
-    loaded = ((name, inputs.load_run(path, name, of_runs, notes, skipped)) for name, path in paths.items())
+    loaded = inputs.load_runs(paths, of_runs, notes, skipped)
     output = Format.JSON if as_json else output
     if explain is not None:
         from pusula.ranking.explain import explain as walk_through
@@ -211,6 +218,8 @@ def audit(
         str | None, typer.Option(help="The metric on the second ground truth, if another.")
     ] = None,
     min_grade: MinGrade = None,
+    grades: options.Grades = None,
+    ranks: options.Ranks = None,
     as_json: AsJson = False,
     renames: Renames = None,
     ignored: Ignored = None,
@@ -233,7 +242,16 @@ def audit(
         ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until", timezone))
     request = AuditRequest(truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric))
     read = options.reading(
-        renames, encoding, decimal, timezone, date_order=date_order, sheet=sheet, shared=True, ignored=ignored
+        renames,
+        encoding,
+        decimal,
+        timezone,
+        date_order=date_order,
+        sheet=sheet,
+        shared=True,
+        ignored=ignored,
+        grades=grades,
+        ranks=ranks,
     )
     report = audit_files(request, read, utc_now())
     (terminal.print_typed if as_json else show_audit)(report)

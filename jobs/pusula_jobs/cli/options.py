@@ -10,7 +10,7 @@ import typer
 
 from pusula.errors import InputError
 from pusula.times import parse_time
-from pusula.typed_pairs import renames_of
+from pusula.typed_pairs import grades_of, renames_of
 
 if TYPE_CHECKING:
     from pusula.readers.raw import ReadOptions
@@ -27,6 +27,22 @@ class Order(StrEnum):
     MDY = "mdy"
 
 
+class Meaning(StrEnum):
+    EXACT = "exact"
+    ORDER = "order"
+    ROWS = "rows"
+
+
+Ranks = Annotated[
+    Meaning | None,
+    typer.Option(
+        metavar="exact|order|rows",
+        help="Where ranks have gaps: exact keeps them, and order closes them. rows takes the file's order.",
+    ),
+]
+Grades = Annotated[
+    list[str] | None, typer.Option("--grade", metavar="WORD=GRADE", help="The grade that a word stands for.")
+]
 DateOrder = Annotated[
     Order | None, typer.Option(metavar="dmy|mdy", help="Day or month first, where 03/04/2026 leaves doubt.")
 ]
@@ -78,6 +94,8 @@ def reading(
     columns: str | None = None,
     delimiter: str | None = None,
     ignored: list[str] | None = None,
+    grades: list[str] | None = None,
+    ranks: Meaning | None = None,
 ) -> "ReadOptions":
     from pusula.readers.raw import ReadOptions, column_names, typed_delimiter
 
@@ -92,6 +110,8 @@ def reading(
         columns=column_names(columns),
         delimiter=typed_delimiter(delimiter),
         ignored=frozenset(ignored or ()),
+        grades=grades_of(grades),
+        ranks=ranks.value if ranks else None,
     )
 
 

@@ -141,11 +141,17 @@ def _show(view: View, home: Home, path: Path, form: _Form, status: int = 200, **
 def _in_form_words(message: str, kind: type[Upload]) -> str:
     """Readers name the command line's flags. Here each is a field."""
     titles = {name.replace("_", "-"): field.title for name, field in kind.model_fields.items() if field.title}
-    message = re.sub(r"(?:Name yours with )?--map (\w+)=THEIR_NAME", r"Choose the one that holds \1 below", message)
+    message = re.sub(r"Name yours with --map (\w+)=THEIR_NAME", r"Choose the one that holds \1 below", message)
     message = re.sub(r"Pass --map (\w+)=.+ or --map \1=.+", r"Choose the one that holds \1 below.", message)
     message = re.sub(
         r"pass --map (\w+)=.+ pass --ignore .+", r"choose it as \1 below. If not, leave it unread.", message
     )
+    message = re.sub(r"(?:pass|write) --map (\w+)=THEIR_NAME", r"choose the column as \1 below", message)
+    message = re.sub(r"with --map (\w+)=THEIR_NAME", r"in the field \1 below", message)
+    message = re.sub(r"(?:pass )?--map (\w+)=('[^']*'|\S+?)(?=\.(?: |$))", r"write \2 in the field \1 below", message)
+    message = re.sub(r"(?:pass )?--ignore ('[^']*'|\S+?)(?=\.?(?: |$))", r"leave \1 unread", message)
+    message = re.sub(r": --grade .+", ". Write them under --grade, each on a line as WORD=GRADE.", message)
+    message = re.sub(r"(--(?:ranks|blank)) (\w+)", r"\1 to \2", message)
     message = re.sub(r" \(in eval, [^)]*\)", "", message).replace("pass --skip-bad to set", "tick the box that sets")
     message = re.sub(
         r"(?:First run: |\()pusula imports undo ?(\d*)\)?",
@@ -165,6 +171,7 @@ def _preview(path: Path, kind: type[Upload], form: _Form, most_mb: int) -> Previ
         return None
     # Any kind without fields of its own will do: only the way of reading matters here.
     reading = _validated(UsersUpload, form).reading(most_mb)
+    reading = replace(reading, ranks="rows") if form.get("ranks") == "rows" else reading
     written = preview(path, kind.layout, replace(reading, renames={}), path.name)
     mapped = preview(path, kind.layout, reading, path.name) if reading.renames else written
     return replace(mapped, sources=list(dict.fromkeys([*written.sources, *mapped.sources])))
@@ -177,13 +184,11 @@ def _kind(form: _Form) -> type[Upload]:
 def _validated(kind: type[Upload], form: _Form) -> Upload:
     given: dict[str, object] = {name: form[name] for name in kind.model_fields if str(form.get(name, "")).strip()}
     layout = _kind(form).layout
-    chosen = {
-        column.name: str(form.get(f"column_{column.name}", "")).strip() for column in (layout.columns if layout else ())
-    }
+    chosen = {name: str(form.get(f"column_{name}", "")).strip() for name in (layout.names if layout else ())}
     given["map"] = [f"{ours}={theirs}" for ours, theirs in chosen.items() if theirs]
     given["ignore"] = form.getlist("ignore") if layout else []
-    if "type" in given:
-        given["type"] = [line for line in str(given["type"]).splitlines() if line.strip()]
+    for name in given.keys() & {"type", "grade"}:
+        given[name] = [line for line in str(given[name]).splitlines() if line.strip()]
     if "min_grade" in given:
         given["min_grade"] = typed.number(str(given["min_grade"]))
     try:
