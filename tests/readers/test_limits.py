@@ -112,7 +112,7 @@ def sparse_records():
         (lambda: repeating_parquet("a", 30_000_000), 16, "once its columns are unpacked"),
         (long_list, None, "too long to repeat for every item"),
         (long_list, 16, "once each item of its lists is a row"),
-        (sparse_records, None, "no column for timestamp"),
+        (sparse_records, None, "share few"),
         (lambda: b"[" * 100_000, None, "nested too deeply"),
     ],
     ids=lambda given: given[:30] if isinstance(given, str) else "",

@@ -18,7 +18,7 @@ Ranks = Literal["exact", "order", "rows"]
 # follows its owner's country. Where it puts semicolons between fields, even 1.250 is in doubt.
 Numerals = Literal["plain", "local", "semicolons"]
 # A file is read in parts of about this many cells, so that its width does not multiply the memory.
-CELLS_AT_ONCE = 2_000_000
+CELLS_AT_ONCE = 1_000_000
 # Columns that a table of events has where release 0.2.0 read a row otherwise; see pusula.imports.misread.
 # They are null in the other rows. A former position of 0 stands for none.
 FORMER_USER, FORMER_POSITION = "former user_id", "former position"

@@ -17,6 +17,8 @@ from pusula.readers.reading import Reading
 from pusula.readers.values import spelled
 
 _MOST_COLUMNS = 2000
+# Empty cells take time too.
+_MOST_CELLS_PER_VALUE = 250
 _NESTED = frozenset((list, dict))
 _NOT_UNICODE = "the text is not valid Unicode."
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -59,6 +61,10 @@ def parts_of_records(numbered: Iterable[tuple[int, object]], reading: Reading) -
     fields: set[str] = set()
     for line, row in _rows(numbered, reading, sent=False):
         if len(held) * len(fields) > CELLS_AT_ONCE and line != held[-1][0]:
+            if sum(len(each) for _, each in held) * _MOST_CELLS_PER_VALUE < CELLS_AT_ONCE:
+                raise limits.FileTooLargeError(
+                    f"{reading.name}: its records have {len(fields):,} fields or more, and share few."
+                )
             yield replace(_as_columns(held, reading, sent=False), is_cut=True)
             held = []
         held.append((line, row))
