@@ -1,5 +1,6 @@
 """A small run of the study in docs/benchmarks.md, and the evidence against numbers worked out apart."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -53,7 +54,7 @@ def test_a_correction_gives_evals_numbers_and_is_no_cause_when_the_sides_agree(p
 def test_a_missing_column_fails_nothing(pusula, missing):
     load_offline(pusula, old=0.3, new=0.6)
     analysis = analyse(pusula, traffic(rates=(0.3, 0.2)).drop(columns=missing), offline=OFFLINE)
-    assert (analysis["verdict"]["state"], len(analysis["causes"])) == ("reversal", 14)
+    assert (analysis["verdict"]["state"], len(analysis["causes"])) == ("reversal", 15)
     assert "--trained-until" in cause(analysis, "leakage")["evidence"]
 
 
@@ -151,3 +152,28 @@ def test_other_lists_that_score_as_well_are_no_serving_mismatch(pusula):
     ]
     serving = cause(analyse(pusula, events, offline=OFFLINE), "serving_mismatch")
     assert (serving["status"], serving["after"]["value"]) == ("clear", approx(serving["before"]["value"]))
+
+
+def test_closing_up_the_lists_is_no_popularity_bias(pusula):
+    """Every item is drawn uniformly. The old model has more hits, but they lie just below the cut-off."""
+    rng, runs = np.random.default_rng(0), {"old": [], "new": []}
+    lists = {f"u{n}": rng.choice(400, 31, replace=False) for n in range(1500)}
+    for user, (hit, *others) in lists.items():
+        runs["new"] += [(user, item) for item in ([hit, *others] if rng.random() < 0.3 else others)]
+        runs["old"] += [(user, item) for item in (*others[:10], hit, *others[10:])]
+    truth = pd.DataFrame([(user, items[0]) for user, items in lists.items()], columns=["query_id", "item_id"])
+    pusula("import", "truth", "march", write("truth.csv", truth))
+    for model, rows in runs.items():
+        run = pd.DataFrame(rows, columns=["query_id", "item_id"])
+        pusula(
+            "import",
+            "run",
+            model,
+            write("run.csv", run.assign(rank=run.groupby("query_id").cumcount() + 1)),
+            "--truth",
+            "march",
+        )
+    analysis = analyse(pusula, traffic(rates=(0.3, 0.2)), offline=OFFLINE | {"metric": "Recall@10"})
+    popularity = cause(analysis, "popularity_bias")
+    assert (analysis["verdict"]["state"], popularity["status"]) == ("reversal", "clear")
+    assert popularity["share_explained"] < 0.5

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from pytest import approx
 
 from pusula.web.app import create_app
-from tests.samples import OFFLINE, analyse, load_offline, row, spec_file, traffic, write
+from tests.samples import OFFLINE, TRUTH, analyse, load_offline, ranked, row, spec_file, traffic, write
 
 X, Y = np.arange(8) * 0.02, np.array([-1, 1, 0, 2, 1, 3, 2, 4]) / 100
 ASKED = ("forecast", "--offline", "MRR", "--online", "ctr", "--lift")
@@ -120,3 +120,23 @@ def test_a_test_with_no_offline_side_counts_and_an_invalid_or_running_one_does_n
     pusula("experiment", "apply", spec_file(variants=uneven, test="sequential"), "--amend", "It was uneven")
     pusula("analyze", "feed")
     assert pusula.json("forecast")["experiments"] == 7
+
+
+@pytest.mark.parametrize("odd", [(1.93, -0.19), (0.1, -0.6), (1.93, 0.9)])
+def test_one_odd_test_leaves_the_forecast_as_it_was(pusula, odd):
+    load_history(pusula)
+    before = pusula.json(*ASKED, "10%")
+    load_history(pusula, [odd[0]], [odd[1]], "odd")
+    after = pusula.json(*ASKED, "10%")
+    assert (after["outliers"], after["lift"]) == (["odd0"], approx(before["lift"]))
+    assert (after["p_win"], after["predictive"]) == (approx(before["p_win"], abs=0.02), True)
+
+
+def test_a_leaked_offline_result_joins_no_track_record(pusula):
+    pusula("import", "truth", "march", write("truth.csv", TRUTH.assign(timestamp="2025-02-01")))
+    for seed, (model, hits) in enumerate((("old", 0.3), ("new", 0.9))):
+        run = write("run.csv", ranked(seed, hits))
+        pusula("import", "run", model, run, "--truth", "march", "--trained-until", "2025-02-20")
+    observation = analyse(pusula, traffic(rates=(0.3, 0.2)), offline=OFFLINE)["observation"]
+    assert (observation["offline"], observation["online"]["ctr"]["outcome"]) == ({}, "worse")
+    assert pusula.json("track-record")["records"] == []

@@ -6,9 +6,10 @@ import pytest
 from fastapi.testclient import TestClient
 from pypdf import PdfReader
 
+from benchmarks.advice_worlds import breaks, shop
 from pusula.web.app import create_app
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic
+from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic, write
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def test_a_past_week_sees_only_its_own_events(pusula):
     assert (f"{users} users so far" in first, "Reversal" in first, users <= 100) == (True, False, True)
 
     subject, second = written(pusula, "2025-W11")
-    assert subject == "The offline winner lost with users in feed; 1 decision needed (Pusula 2025-W11)"
+    assert subject.startswith("feed: Keep old, and do not ship new. The offline winner lost with users; 1 decision")
     for words in (
         "Keep old, and do not ship new.",
         "Last week: offline win not confirmed. Now: reversal.",
@@ -122,3 +123,27 @@ def test_events_that_stop_at_a_change_of_weights_are_a_data_problem(pusula):
     pusula("experiment", "apply", spec_file(end=None, variants=ramped), "--phase-start", "2025-03-10")
     load_events(pusula, traffic(users=100, days=(0, 7)))
     assert "Check that events still arrive" in written(pusula, "2025-W11")[1]
+
+
+def test_harm_leads_and_is_an_alert_and_the_teams_metrics_follow(pusula, workspace, hook):
+    log, winning = shop(0, breaks(16)), shop(1, lambda day, age: 1.3, users=1000)
+    load_events(pusula, pd.concat([log, winning.assign(user_id="w" + winning.user_id, experiment="ahead")]))
+    for key, title in (("ahead", "A winner"), ("feed", "Nightly model")):
+        pusula("experiment", "apply", spec_file(key=key, title=title, end=None, test="sequential"))
+    pusula(
+        "experiment",
+        "apply",
+        spec_file(key="ahead", title="A winner", end=None, test="sequential", exclude={"dates": ["2025-03-04"]}),
+        "--amend",
+        "Outage",
+    )
+    pusula("metrics", "apply", write("m.yaml", "metrics: {revenue: {type: mean, of: value(order)}}"))
+    subject, text = written(pusula, "2025-W12")
+    assert subject.startswith("Nightly model: Do not decide on it yet. It has been losing since 19 March")
+    assert text.index("Decisions needed") < text.index("Ship new.") < text.index("The product")
+    revenue = pusula.json("explore", "-m", "revenue", "--since", "2025-03-17", "--until", "2025-03-24")["rows"][0]
+    assert (f"{revenue['value']:.3f} (" in text, "clicks a week" in text, "{" in text) == (True, True, False)
+
+    pusula("subscription", "add", hook.url)
+    pusula("worker", "--once")
+    assert any("Nightly model has been losing since 2025-03-19" in each["title"] for each in hook.received)
