@@ -126,9 +126,9 @@ def test_a_test_with_no_offline_side_counts_and_an_invalid_or_running_one_does_n
 def test_one_odd_test_leaves_the_forecast_as_it_was(pusula, odd):
     load_history(pusula)
     before = pusula.json(*ASKED, "10%")
-    load_history(pusula, [odd[0]], [odd[1]], "odd")
+    load_history(pusula, [*X, odd[0]], [*Y, odd[1]])
     after = pusula.json(*ASKED, "10%")
-    assert (after["outliers"], after["lift"]) == (["odd0"], approx(before["lift"]))
+    assert (after["outliers"], after["lift"]) == (["e8"], approx(before["lift"]))
     assert (after["p_win"], after["predictive"]) == (approx(before["p_win"], abs=0.02), True)
 
 

@@ -14,11 +14,11 @@ from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic
 
 @pytest.fixture
 def reversal(pusula):
-    """In its first week the variants are alike, and in its second b is far worse."""
+    """b is far worse, but its first week has too few users to show it."""
     load_offline(pusula, old=0.3, new=0.6)
     pusula("experiment", "apply", spec_file(offline=OFFLINE, test="sequential", owner="Search"))
     later = traffic(seed=2, rates=(0.3, 0.05), days=(7, 14))
-    load_events(pusula, pd.concat([traffic(users=100, days=(0, 7)), later.assign(user_id="v" + later.user_id)]))
+    load_events(pusula, pd.concat([traffic(users=40, rates=(0.3, 0.05), days=(0, 7)), later.assign(user_id="v" + later.user_id)]))
 
 
 def written(pusula, week, *options):
@@ -114,7 +114,7 @@ def test_two_equal_variants_that_beat_the_control_are_not_advised_against(pusula
     variants = [{"name": name, "model": model} for name, model in zip("abc", ("old", "new", "third"), strict=True)]
     pusula("experiment", "apply", spec_file(offline=OFFLINE, variants=variants))
     load_events(pusula, traffic(users=900, rates=(0.1, 0.3, 0.3), days=(0, 14)))
-    assert "new and third beat the control, old, with users. Choose among them." in written(pusula, "2025-W11")[1]
+    assert "third also beat the control, and may be as good." in written(pusula, "2025-W11")[1]
 
 
 def test_events_that_stop_at_a_change_of_weights_are_a_data_problem(pusula):

@@ -70,10 +70,11 @@ class History:
 
     @cached_property
     def outliers(self) -> list[str]:
-        if len(self._measured) < FEWEST_EXPERIMENTS:
+        """With no offline metric there is no line to tilt, and a large lift shows how large the next may be."""
+        if self.offline is None or len(self._measured) < FEWEST_EXPERIMENTS:
             return []
         x, y, errors = np.array(list(self._measured.values())).T
-        return list(compress(self._measured, outliers(y, errors, x if self.offline else None)))
+        return list(compress(self._measured, outliers(y, errors, x)))
 
     @cached_property
     def points(self) -> np.ndarray:

@@ -145,7 +145,7 @@ class _Adviser:
         reason = f"Users did better with {name} than with {self._control}. {self._figure(best)}"
         reason = self._finding() if is_deciding else reason
         if others := [self._labels[each] for each in safe if each != best]:
-            reason += f" {phrasing.some(others)} also beat the control, by less."
+            reason += f" {phrasing.some(others)} also beat the control, and may be as good."
         if harmful := [self._labels[each] for each in self._winners if each not in safe]:
             reason += f" {phrasing.some(harmful)} also beat the control, but harmed a guardrail."
         return _Answer(Advice.SHIP, f"Ship {name}.", reason + self._unknowns([best]), best)

@@ -44,7 +44,8 @@ class TeamChecks:
         return Seen(
             f"{phrasing.percent(teamed / shown)} of the impressions have a team, and {phrasing.percent(bare)} of the "
             "lists have none at all.",
-            "That is right only where the two models gave the same list. Otherwise teams are missing from the log."
+            "That is right only where the two models gave the same list. Otherwise teams are missing from the log, or "
+            "one model returned nothing, which costs it no credit."
             if bare > _MOST_WITH_NO_TEAM
             else None,
         )

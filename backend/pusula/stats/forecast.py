@@ -86,15 +86,13 @@ class Line:
         return Mixture(self.weights, self.slopes, 1 / self.precision)
 
 
-def outliers(y: Floats, errors: Floats, x: Floats | None = None) -> NDArray[np.bool_]:
+def outliers(y: Floats, errors: Floats, x: Floats) -> NDArray[np.bool_]:
     """Experiments far from the rest, in x or from Siegel's repeated-median line. One could set the whole fit."""
 
     def is_far(values: Floats, least: Floats | float) -> NDArray[np.bool_]:
         distances = np.abs(values - np.median(values))
         return np.asarray(distances > np.maximum(_FAR * np.quantile(distances, 0.75, method="lower"), least))
 
-    if x is None:
-        return is_far(y, _FAR * errors)
     is_apart = is_far(x, _NEVER_FAR)
     steps, rises = (each[~is_apart, None] - each[~is_apart] for each in (x, y))
     slopes = [

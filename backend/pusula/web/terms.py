@@ -28,6 +28,8 @@ TERMS = {
         "because whoever has seen the numbers could pick the rules that flatter them.",
     },
     "Reading a result": {
+        "Advice": "What to do: ship the new model, keep the control, wait for more data, or check something first.",
+        "Turn": "A day on which the lift changed for good, as when a retrained model breaks.",
         "Forecast": "The online lift to expect before a test, from how offline lifts turned out in your past tests.",
         "Shrunk lift": "The lift to expect after shipping. A winner is partly picked for being lucky, so its measured "
         "lift is usually too high. This figure draws it toward what your past tests make likely.",
