@@ -118,8 +118,7 @@ def test_plans_and_truths_count_the_same_surfaces(pusula):
     assert "every surface (feed and widget)" in pusula("plan", "--lift", "10%")
     given = ["--propensities", write("p.csv", "position,propensity\n1,1\n")]
     assert "800 impressions on widget" in pusula("truth-from-clicks", "one", "--surface", "widget", *given)
-    assert "--surface all" in pusula.refuses("truth-from-clicks", "both")
-    assert "on feed and widget" in pusula("truth-from-clicks", "both", "--surface", "all", *given)
+    assert "on feed and widget" in pusula("truth-from-clicks", "both", *given)
     pusula("experiment", "apply", spec_file(surface="widget"))
     assert "800 impressions on widget" in pusula("truth-from-clicks", "own", "--experiment", "feed", *given)
 

@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from pusula.settings import load_settings
+from pusula.workspace import Workspace
 from tests.samples import START, event, load_events, load_offline, spec_file, write
 
 LOOKS = np.array([1, 0.5, 0.25])
 
 
-def biased_log(users=400):
+def biased_log(users=400, looks=LOOKS):
     """Each user's three items have appeals of 0.8, 0.5 and 0.2, and mostly stand in that order."""
     rng = np.random.default_rng(0)
     visit = np.arange(users * 12)
@@ -19,7 +21,7 @@ def biased_log(users=400):
     shown["timestamp"] = START + pd.to_timedelta(visit.repeat(3) % 12, "h")
     shown["item_id"] = np.array(["hit", "x", "y"])[items.ravel()]
     shown = shown.assign(type="impression", experiment="feed", variant="a", model="old")
-    clicked = rng.random(items.shape) < np.array([0.8, 0.5, 0.2])[items] * LOOKS
+    clicked = rng.random(items.shape) < np.array([0.8, 0.5, 0.2])[items] * looks
     return pd.concat([shown, shown[clicked.ravel()].assign(type="click")])
 
 
@@ -45,6 +47,18 @@ def test_estimated_propensities_recover_the_bias_and_runs_are_scored_again(pusul
             "only repeats the online side"
             in pusula("experiment", "apply", spec_file(key=key, offline={"truth": "clicks"}))
         ) == warned
+
+
+def test_each_surface_has_its_own_propensities(pusula):
+    feed = biased_log().assign(surface="feed")
+    grid = biased_log(looks=1).assign(surface="grid", user_id=lambda log: "g" + log.user_id)
+    load_events(pusula, pd.concat([feed, grid]))
+    pusula("truth-from-clicks", "clicks")
+    with Workspace(load_settings()) as workspace, workspace.database.read() as connection:
+        grades = pd.read_sql("SELECT query_id, item_id, grade FROM judgments", connection)
+    # Corrected for position, an item's grade is its appeal on either surface.
+    means = grades.groupby([grades.query_id.str[0], "item_id"]).grade.mean()
+    assert list(means) == approx([0.8, 0.5, 0.2] * 2, abs=0.04)
 
 
 def test_given_propensities_weight_the_grades(pusula):

@@ -37,19 +37,19 @@ def latest_days(snapshot: Snapshot, days: int, before: int) -> tuple[int, int] |
 
 
 def logged_lists(log: Log, impressions: str, query: QueryColumn) -> pa.Table:
-    """For each query, item and position among the `impressions`: their number, and those clicked and saved."""
+    """For each query, item, position and surface among the `impressions`: their number, and those clicked and saved."""
     return log.session.sql(f"""
-        SELECT query_id, item_id, position, CAST(sum(copies) AS BIGINT) AS impressions, count(saved) AS clicks,
+        SELECT query_id, item_id, position, surface, CAST(sum(copies) AS BIGINT) AS impressions, count(saved) AS clicks,
                count(CASE WHEN saved = 1 THEN 1 END) AS saves, min(timestamp) AS timestamp
         FROM (
             SELECT user_key, item_id, {impression_of()} AS impression, position, timestamp, min({query}) AS query_id,
-                   count(*) AS copies
+                   min(surface) AS surface, count(*) AS copies
             FROM {impressions} WHERE item_id IS NOT NULL AND position IS NOT NULL AND {query} IS NOT NULL
             GROUP BY 1, 2, 3, 4, 5
         ) LEFT JOIN (
             SELECT user_key, item_id, impression, max(CAST(type = 'save' AS INT)) AS saved FROM {log.others}
             WHERE type IN ('click', 'save') GROUP BY 1, 2, 3
-        ) USING (user_key, item_id, impression) GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+        ) USING (user_key, item_id, impression) GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
     """).to_arrow_table()
 
 

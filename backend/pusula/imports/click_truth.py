@@ -16,7 +16,7 @@ from pusula.engine.attribution import LOOK_BACK
 from pusula.engine.bots import without_bots
 from pusula.engine.cohort import enrol
 from pusula.engine.log import open_log
-from pusula.engine.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
+from pusula.engine.scope import Scope, experiment_scope, surfaces_naming
 from pusula.engine.window import Window
 from pusula.errors import InputError, NotFoundError, suggestion
 from pusula.experiments.lifecycle import Experiment
@@ -24,7 +24,7 @@ from pusula.imports.names import check_versioned_name
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
 from pusula.offline.inputs import load_propensities
-from pusula.ranking.position_bias import ClickSource, Method, estimate_propensities, graded
+from pusula.ranking.position_bias import ClickSource, Method, estimate_propensities, graded, surface_propensities
 from pusula.sources.source import EARLIEST, LATEST
 from pusula.sources.sql import Session, text
 from pusula.store import datasets, experiments, expiry
@@ -45,7 +45,7 @@ class ClickRequest:
     propensities: Path | None
     # The ground truth whose runs are to be scored on the new one.
     rescore: str | None
-    # By default the experiment's.
+    # By default the experiment's, or else all.
     surfaces: Sequence[str] = ()
 
 
@@ -68,6 +68,7 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
     source = ClickSource(
         method=method,
         propensities=propensities,
+        by_surface={} if request.propensities else surface_propensities(log),
         experiments=sorted({experiment for experiment, *_ in origins if experiment}),
         models={
             model: round(n / models.total(), 4) for model, n in sorted(models.items(), key=lambda m: (-m[1], m[0]))
@@ -75,7 +76,7 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
     )
     with Importing(workspace, "truth", options) as importing:
         importing.files.append("stored events")
-        contents = {Label("truth", request.name): (graded(log, propensities), Details(clicks=source))}
+        contents = {Label("truth", request.name): (graded(log, source), Details(clicks=source))}
         contents |= {Label("run", request.name, run.model): (workspace.copy.rows(run), run.details) for run in runs}
         with importing.transaction({"truth": request.name}, LOCK) as (connection, import_id):
             for label, (rows, details) in contents.items():
@@ -134,20 +135,7 @@ def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tupl
     for name in set(scope.surfaces or ()) - {surface for *_, surface, _ in origins} if request.surfaces else ():
         logged = sorted({surface for *_, surface, _ in traffic.origins(log, impressions) if surface})
         raise InputError(f'None of these impressions is on the surface "{name}".{suggestion(name, logged)}')
-    if not (request.surfaces or request.propensities or scope.surfaces):
-        _refuse_several_surfaces(origins)
     return runs, traffic.logged_lists(log, chosen, request.query), origins
-
-
-def _refuse_several_surfaces(origins: _Origins) -> None:
-    shown: Counter[str | None] = Counter()
-    for *_, surface, impressions in origins:
-        shown[surface] += impressions
-    if len(busy := busy_surfaces(shown, shown.total())) > 1:
-        raise InputError(
-            f"The log has the surfaces {phrasing.some(busy)}, and a position means something different on each. "
-            "Choose one with --surface, or pass --surface all."
-        )
 
 
 def _window(experiment: Experiment) -> Window | None:

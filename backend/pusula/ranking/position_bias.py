@@ -1,11 +1,13 @@
 """Grades from logged clicks, corrected for how seldom lower positions are looked at."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pusula import phrasing
 from pusula.errors import InputError
@@ -38,10 +40,12 @@ class ClickSource:
     experiments: list[str]
     # Each model's or variant's share of the impressions, the largest first.
     models: dict[str, float]
+    # Where there are several surfaces, those that have propensities of their own.
+    by_surface: dict[str, dict[int, float]] = field(default_factory=dict)
 
     def assumptions(self) -> str:
-        shown = ", ".join(f"{position}: {chance:.2f}" for position, chance in list(self.propensities.items())[:10])
-        return f"{_ASSUMPTIONS[self.method]} By position: {shown}."
+        own = (f" On {name}: {_listed(each)}." for name, each in self.by_surface.items())
+        return f"{_ASSUMPTIONS[self.method]} By position: {_listed(self.propensities)}.{''.join(own)}"
 
     def warnings(self, judging: str | None = None) -> list[str]:
         """With `judging`, those that bear on that experiment."""
@@ -58,6 +62,20 @@ class ClickSource:
                 "have no grade, which favours that model and those like it."
             )
         return warnings
+
+
+def _listed(propensities: Mapping[int, float]) -> str:
+    return ", ".join(f"{position}: {chance:.2f}" for position, chance in list(propensities.items())[:10])
+
+
+def surface_propensities(log: pa.Table) -> dict[str, dict[int, float]]:
+    """A position means something different on each surface. One with too few clicks to tell is left out."""
+    names = sorted(pc.unique(log["surface"]).drop_null().to_pylist())
+    found = {}
+    for name in names if len(names) > 1 else ():
+        with suppress(InputError):
+            found[name] = estimate_propensities(log.filter(pc.equal(log["surface"], name)))[1]
+    return found
 
 
 def estimate_propensities(log: pa.Table) -> tuple[Method, dict[int, float]]:
@@ -87,15 +105,17 @@ def estimate_propensities(log: pa.Table) -> tuple[Method, dict[int, float]]:
     )
 
 
-def graded(log: pa.Table, propensities: Mapping[int, float]) -> pa.Table:
+def graded(log: pa.Table, source: ClickSource) -> pa.Table:
     """A pair's gain (a click 1, a save 2) over the looks that it can be expected to have had.
 
     A position with no propensity takes that of the nearest one above it. A pair never clicked is graded 0.
     """
-    known = np.array(sorted(propensities))
-    chances = np.array([propensities[place] for place in known]) / max(propensities.values())
-    above = np.maximum(np.searchsorted(known, log["position"].to_numpy(), side="right") - 1, 0)
-    looks = log["impressions"].to_numpy() * np.maximum(chances[above], LEAST_PROPENSITY)
+    positions = log["position"].to_numpy()
+    chances = _chances(positions, source.propensities)
+    for name, propensities in source.by_surface.items():
+        is_on_it = pc.equal(log["surface"], name).fill_null(False).to_numpy()
+        chances[is_on_it] = _chances(positions[is_on_it], propensities)
+    looks = log["impressions"].to_numpy() * np.maximum(chances, LEAST_PROPENSITY)
     gains = log["clicks"].to_numpy() + log["saves"].to_numpy()
     pairs = (
         log.append_column("looks", pa.array(looks))
@@ -109,6 +129,12 @@ def graded(log: pa.Table, propensities: Mapping[int, float]) -> pa.Table:
         .append_column("grade", [grade])
         .append_column("timestamp", pairs["timestamp_min"])
     )
+
+
+def _chances(positions: Ints, propensities: Mapping[int, float]) -> Floats:
+    known = np.array(sorted(propensities))
+    chances: Floats = np.array([propensities[place] for place in known]) / max(propensities.values())
+    return chances[np.maximum(np.searchsorted(known, positions, side="right") - 1, 0)]
 
 
 def _fit(unit: Ints, position: Ints, shown: Floats, clicks: Floats) -> dict[int, float]:
