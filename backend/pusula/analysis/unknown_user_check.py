@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from pusula.agreement.sides import Outcome
-from pusula.analysis.checks import STRAY_SHARE, Seen, unless_accepted
+from pusula.analysis.checks import STRAY_SHARE, Seen
 from pusula.analysis.effects import Effects
 from pusula.analysis.rows import metric_rows
 from pusula.engine.census import Census
@@ -30,10 +30,11 @@ def unknown_users(effects: Effects) -> Seen | str:
         why = "None names the experiment." if unknown.are_outsiders else effects.no_change
         return Seen(f"{said} {why}", _ADVICE if is_many else None)
     accepted = effects.inputs.experiment.accepted_gap
-    is_covered = accepted is not None and "unknown_users" in accepted.checks
-    finding = Seen(f"{said} With them, the outcome could differ.", _ADVICE)
-    seen = unless_accepted(finding, accepted, is_covered=is_covered)
-    return replace(seen, level="warning", withholds_advice=not is_covered)
+    said += " With them, the outcome could differ."
+    if accepted and "unknown_users" in accepted.checks:
+        return Seen(f"{said} Leaving them out was accepted ({accepted.reason}).", _ADVICE, can_be_accepted=True)
+    accept = "If they need not count, accept that on the health page or with: pusula experiment accept"
+    return Seen(said, f"{_ADVICE} {accept}.", withholds_advice=True, can_be_accepted=True)
 
 
 def _could_decide(effects: Effects, unknown: UnknownUsers, census: Census) -> bool:
