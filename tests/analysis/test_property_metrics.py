@@ -1,11 +1,14 @@
 """Metrics that sum a property, count only some events, or take a percentile; and the spread of what was served."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
 
 from benchmarks.percentile_coverage import coverage
+from pusula.engine.properties import holds
+from pusula.experiments.filters import Exclusion, clauses_of
 from tests.samples import START, analyse, check, event, exposed, row, spec_file, traffic, write
 
 SLOW = {"type": "percentile", "of": "latency_ms(response)", "percentile": 90, "lower_is_better": True}
@@ -127,13 +130,25 @@ def test_what_was_served_stands_beside_the_runs(pusula):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "share"), [(5, 4 / 8), (5.0, 4 / 8), (4.5, 1 / 8), ("5.1", 0), ({"not": 5}, 4 / 8)], ids=str
+    ("where", "found"),
+    [
+        ({"stars": 5}, ["5", "5.0", "5,00", "5.000000e+00"]),
+        ({"stars": 5.0}, ["5", "5.0", "5,00", "5.000000e+00"]),
+        ({"stars": {"not": [5, 4.5]}}, ["05", "5,000", "five"]),
+        ({"app_version": 4.5}, ["4.5"]),
+    ],
+    ids=str,
 )
-def test_a_filter_finds_a_number_however_the_file_wrote_it(pusula, wanted, share):
-    cells = ["5", "5.0", "5,0", "5.00", "4,5", "50", "5.10", "5,000"]
-    reviews = [event(f"{v}{n}", "review", stars=cell, hours=1) for v in "ab" for n, cell in enumerate(cells)]
-    metrics = {"starred": {"type": "proportion", "of": "review", "where": {"stars": wanted}}}
-    analysis = analyse(
-        pusula, [*exposed("a", 8), *exposed("b", 8), *reviews], metrics=metrics, online={"metric": "starred"}
-    )
-    assert (row(analysis, "starred")["value"] or 0) == share
+def test_a_filter_finds_a_number_however_the_file_wrote_it(where, found):
+    cells = ["5", "5.0", "5,00", "5.000000e+00", "4.5", "4,5", "4.50", "05", "5,000", "five"]
+    (clause,) = clauses_of(Exclusion(users=where).users)
+    rows = duckdb.sql(f"SELECT x FROM unnest({cells}) t(x) WHERE {holds(clause, 'x')}").fetchall()
+    assert [cell for (cell,) in rows] == found
+
+
+def test_a_filter_on_a_number_in_a_csv_file(pusula):
+    reviews = [event(f"{v}{n}", "review", stars=4.0 + (v == "b" or n == 0), hours=1) for v in "ab" for n in range(2)]
+    metrics = {"five": {"type": "proportion", "of": "review", "where": {"stars": 5}}}
+    log = [*exposed("a", 4), *exposed("b", 4), *reviews]
+    found = row(analyse(pusula, log, metrics=metrics, online={"metric": "five"}), "five")
+    assert (found["control_value"], found["value"]) == (0.25, 0.5)

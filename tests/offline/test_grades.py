@@ -75,6 +75,10 @@ def test_a_pair_gets_the_median_of_its_raters(pusula, way):
     assert score(pusula, wide, "--map", "grade=ann,bob,cem") == approx(MEDIANS)
 
 
+def test_a_negative_grade_has_no_say_beside_a_judgment(pusula):
+    assert score(pusula, write("t.csv", RATED.fillna(-1))) == approx(MEDIANS)
+
+
 def test_a_rater_counts_once_with_their_latest_grade(pusula):
     earlier = RATED[:3].assign(grade=1, timestamp="2026-01-01")
     truth = write("t.csv", pd.concat([RATED.assign(timestamp="2026-02-01"), earlier, earlier]))

@@ -4,6 +4,7 @@ Later events are never looked at, since the variant may have changed them.
 """
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from functools import cached_property, reduce
 from pusula.engine.log import Log
 from pusula.engine.queries import Asked
 from pusula.engine.window import HISTORY, Window
-from pusula.experiments.filters import Clause, Filter, clauses_of, number_forms
+from pusula.experiments.filters import Clause, Filter, clauses_of
 from pusula.readers.values import stored_ids
 from pusula.sources.source import EARLIEST
 from pusula.sources.sql import Session, drop, one_row, table, text, texts
@@ -22,6 +23,10 @@ _COLUMNS = ("user_id", "type", "item_id", "position", "request_id", "query_id", 
 # The latest dated row wins, then an undated one; among equals, the latest import, and then the user's own id.
 _LATEST = "valid_from DESC NULLS LAST, import_id DESC, id_key <> user_key, user_id"
 _SAMPLED, _MOST_CHECKED, _DEEPEST = 200, 50, 6
+# 5 is also 5.0, 5,00 and 5e+00. But 007 is not 7, 5.000 may be five thousand, and a longer number would lose digits.
+_NUMERAL = "^-?(0|[1-9][0-9]{0,14})([.,]([0-9]{1,2}|[0-9]{4,})|([.,][0-9]+)?[eE][-+][0-9]{1,2})?$"
+# In these, 7.0 is not 7 and 5.10 is not 5.1.
+_NAMES_A_CODE = re.compile(r"(?i)(^|[^a-z])(id|os|sdk|ver)$|version|build|release")
 
 
 @dataclass(frozen=True)
@@ -159,10 +164,13 @@ def holds(clause: Clause, value: str) -> str:
         if clause.has_value:
             return f"{value} IN ({texts(values)})"
         wanted = [each or "" for each in stored_ids(values)]
-        wanted += [] if clause.name.endswith("_id") else [form for each in wanted for form in number_forms(each)]
         # Python writes True, and a spreadsheet TRUE.
         truths = [each.lower() for each in wanted if each.lower() in ("true", "false")]
         spelt = f" OR lower({value}) IN ({texts(truths)})" if truths else ""
+        numbers = [f"{each.replace(',', '.')}::DOUBLE" for each in wanted if re.fullmatch(_NUMERAL, each)]
+        if numbers and not _NAMES_A_CODE.search(clause.name):
+            number = number_in(f"replace({value}, ',', '.')")
+            spelt += f" OR (regexp_matches({value}, '{_NUMERAL}') AND {number} IN ({', '.join(numbers)}))"
         return f"coalesce({value} IN ({texts(wanted)}){spelt}, false)"
 
     tests = [] if clause.has_value is None else [f"{value} IS {'NOT ' * clause.has_value}NULL"]

@@ -180,18 +180,6 @@ def exclusion_line(exclusion: Exclusion) -> str:
     return f"exclude: {{{', '.join(filter(None, parts))}}}"
 
 
-def number_forms(text: str) -> list[str]:
-    """The ways in which files write the number in `text`: 5 is also 5.0 and 5,00. Other text has none.
-
-    5.000 may be five thousand, and 5.10 a version that is not 5.1, so neither is among them.
-    """
-    if whole := re.fullmatch(r"(-?(?:0|[1-9]\d*))(?:[.,]00?)?", text):
-        return [whole[1], *(f"{whole[1]}{mark}{'0' * zeros}" for mark in ".," for zeros in (1, 2, 4, 6))]
-    if fraction := re.fullmatch(r"(-?\d+)[.,](\d\d?)", text):
-        return [f"{fraction[1]}{mark}{fraction[2]}" for mark in ".,"]
-    return []
-
-
 def listed(values: str | list[str]) -> list[str]:
     return [values] if isinstance(values, str) else values
 

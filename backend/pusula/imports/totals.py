@@ -42,7 +42,7 @@ def _sign_of_groups(table: pa.Table, metrics: Sequence[str], segments: Sequence[
     """What shows that each row stands for a group of users."""
     if "user_id" in table.column_names:
         return None
-    flags = [name for name in metrics if (pc.max(table[OTHER + name]).as_py() or 0) <= 1]
+    flags = [name for name in metrics if pc.all(pc.is_in(table[OTHER + name], pa.array([0.0, 1.0, None]))).as_py()]
     amounts = [name for name in metrics if name not in flags]
     for name in amounts:
         # One user's row may count others too, such as those invited, but most of these counts are then 0 or 1.
@@ -53,7 +53,7 @@ def _sign_of_groups(table: pa.Table, metrics: Sequence[str], segments: Sequence[
     if any(_COUNTS_ROWS.fullmatch(fold(name)) for name in amounts):
         keys.append([*segments, *flags])
     for key in keys:
-        if set(metrics) - set(key) and _is_grid(table, [OTHER + name for name in key]):
+        if set(amounts) - set(key) and _is_grid(table, [OTHER + name for name in key]):
             return f"it has one row for each {phrasing.listing(['variant', *map(quoted, key)])}"
     return None
 

@@ -63,6 +63,9 @@ class RepeatedGrades:
         rater = encode(table["rater"].fill_null(""))[1] if has_raters else np.zeros(len(table), np.int32)
         opinion = np.unique(pair * (int(rater.max()) + 1) + rater, return_inverse=True)[1]
         latest = self._latest(table, opinion, grade, reject)
+        # A negative grade is no judgment, so it has no say beside one.
+        is_judged = np.bincount(pair[latest], grade[latest] >= 0) > 0
+        latest = latest[(grade[latest] >= 0) | ~is_judged[pair[latest]]]
 
         by_grade = latest[np.lexsort((grade[latest], pair[latest]))]
         sizes = np.bincount(pair[by_grade])

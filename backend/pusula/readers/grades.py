@@ -37,7 +37,7 @@ def refuse_unknown_words(cells: pa.Array, parsed: Parsed, where: str, *, has_sca
     if not parsed.causes:
         return
     unread = [cell for cell in parse_text(cells.take(list(parsed.causes))).values.to_pylist() if cell]
-    found = [cell for cell in unread if any(map(str.isalpha, cell))]
+    found = [cell for cell in unread if any(map(str.isalpha, cell)) or not any(map(str.isdigit, cell))]
     words = list({_spelling(word): word for word in reversed(found)}.values())[::-1]
     is_slip = len(words) == len(found) and parsed.values.null_count < len(cells) and not has_scale
     if not words or is_slip:

@@ -13,6 +13,7 @@ from pusula.readers.problems import Problems
 from pusula.readers.raw import ReadOptions
 from pusula.readers.reading import Reading
 from pusula.readers.values import parse_text
+from pusula.readers.wide import metric_columns
 
 _ROWS, _PATHS, _DEEPEST = 8, 200, 6
 
@@ -27,19 +28,25 @@ class Preview:
     lacking: list[str]
     # What one of ours can be read from: the columns, and paths to the fields inside them.
     sources: list[str]
+    # The columns that each hold one metric, or one rater's grades, and what they are read as.
+    spread: dict[str, str]
 
 
 def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Preview:
     """Bad rows are passed over. A file that cannot be read at all raises InputError."""
     layout = layout.as_mapped(options.renames)
     header, rows, paths = list[str](), list[list[str]](), dict[str, None]()
+    reading = Reading(name, layout, options, Problems(), as_written=True)
+    spread: dict[str, str] = {}
     with path.open("rb") as file:
-        for raw in raw_rows(file, Reading(name, layout, options, Problems(), as_written=True)):
+        for raw in raw_rows(file, reading):
             cells = [parse_text(column[:_ROWS]).values.fill_null("").to_pylist() for column in raw.columns]
             header, rows = raw.header, [list(row) for row in zip(*cells, strict=True)]
             paths = dict.fromkeys(
                 p for row in rows for n, c in zip(header, row, strict=True) for p in _paths(n, from_cell(c))
             )
+            spread = {header[place]: "metric" for place in metric_columns(raw, reading)}
+            spread |= {header[place]: "grade" for place in reading.rater_columns(header)}
             if rows:
                 break
     try:
@@ -51,7 +58,9 @@ def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Prev
     matched = {ours: theirs for ours, theirs in matched.items() if ours not in ambiguous}
     lacking = list(dict.fromkeys([*(column.name for column in layout.missing(matched)), *ambiguous]))
     lacking += layout.one_of if matched.keys().isdisjoint(layout.one_of) and options.ranks != "rows" else ()
-    return Preview(header, rows, matched, lacking, list(dict.fromkeys([*filter(None, header), *islice(paths, _PATHS)])))
+    lacking = [ours for ours in lacking if not (spread and ours in ("metric", "value"))]
+    sources = list(dict.fromkeys([*filter(None, header), *islice(paths, _PATHS)]))
+    return Preview(header, rows, matched, lacking, sources, spread)
 
 
 def _paths(name: str, value: object, depth: int = 0) -> Iterator[str]:

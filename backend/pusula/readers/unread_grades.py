@@ -17,7 +17,7 @@ from pusula.readers.values import flag_in, parse_text
 
 # So many of a column's values are enough to tell.
 ENOUGH_VALUES = 20
-_NAMED_AS_GRADES = re.compile(r"stars|rating|grade|relevan|label|judg|gain$|annotation|respons|answer")
+_NAMED_AS_GRADES = re.compile(r"stars|rating|grade|relevan|label|judg|gain$")
 _NAMED_AS_COUNTS = re.compile(r"quantity|qty|count|^num|^n$|amount|price|total|weight|id$")
 _OTHER_THINGS = {fold(name) for each in (*TRUTH.columns, *RUN.columns) for name in (each.name, *each.aliases)}
 _OTHER_THINGS |= {"position"}
@@ -46,8 +46,8 @@ def refuse_unread_grades(file: str, unread: Mapping[str, Collection[str]], *, ha
     if len(columns) > 1:
         raise InputError(
             f"{file}: the columns {phrasing.some(map(quoted, columns))} could hold grades, and without one every row "
-            f"would count as relevant. If one does, name it, as in --map grade={quote(columns[0])}. If each has one "
-            f"rater's grades, name them all: --map grade={quote(','.join(columns))}. If none does, --ignore each."
+            f"would count as relevant. If one does, name it with --map grade=THEIR_NAME. If each has one rater's "
+            f"grades, pass --map grade={quote(','.join(columns))}. If none does, --ignore each."
         )
     for column in columns:
         raise InputError(

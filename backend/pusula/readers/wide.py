@@ -21,19 +21,24 @@ def lengthened(raw: RawRows, reading: Reading) -> RawRows:
         return raw
     if raters := reading.rater_columns(raw.header):
         return _melted(raw, raters, "rater", reading.options.renames["grade"])
-    if not reading.lacks_metrics(raw.header):
-        return raw
-    unread = {*reading.options.ignored, *reading.options.renames.values()}
-    metrics = [
-        place
-        for place, name in enumerate(raw.header)
-        if not (is_index(name) or fold(name) in _KEYS or fold(name) in map(fold, unread))
-        and pc.match_substring_regex(parse_text(raw.columns[place]).values, _NUMERAL).true_count
-    ]
+    metrics = metric_columns(raw, reading)
     note = f"Each of these columns of {reading.name} is a metric: {', '.join(raw.header[n] for n in metrics)}."
     if metrics and note not in reading.notes:
         reading.notes.append(note)
     return _melted(raw, metrics, "metric", "value", keeps_empty=False) if metrics else raw
+
+
+def metric_columns(raw: RawRows, reading: Reading) -> list[int]:
+    """In scores whose header names the metrics: each column of numbers that is not the model or the query."""
+    if not reading.lacks_metrics(raw.header):
+        return []
+    taken = {*_KEYS, *map(fold, (*reading.options.ignored, *reading.options.renames.values()))}
+    return [
+        place
+        for place, name in enumerate(raw.header)
+        if not (is_index(name) or fold(name) in taken)
+        and pc.match_substring_regex(parse_text(raw.columns[place]).values, _NUMERAL).true_count
+    ]
 
 
 def _melted(raw: RawRows, places: list[int], names: str, values: str, *, keeps_empty: bool = True) -> RawRows:
