@@ -78,7 +78,7 @@ def erase_user(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
 ) -> None:
-    """Erase a user for good: events, attributes, joined ids, offline rows, and the columnar copy of them."""
+    """Erase a user's events, attributes, joined ids and offline rows for good, and keep them out of later imports."""
     from pusula.imports import removal
 
     with open_workspace() as workspace:
@@ -87,10 +87,13 @@ def erase_user(
         ("Dry run: would erase" if dry_run else "Erased") + (":" if removed else " nothing: no row has this id.")
     )
     terminal.bullets(f"{what}: {rows:,}" for what, rows in removed.items())
-    if workspace.settings.lake:
+    if not dry_run:
         terminal.say(
-            "Pusula never changes the lake's files. Until you remove the user there, analyses still count them."
+            "What this user did until now stays out of later imports. That needs the secret key, so keep a copy of "
+            f"{workspace.database.keyring.place}."
         )
+    if workspace.settings.lake:
+        terminal.say("Pusula skips an erased user's rows in the lake, but never changes its files. Delete them there.")
 
 
 def show_report(report: "Report") -> None:
