@@ -171,3 +171,9 @@ def test_tasks_with_their_data_and_each_raters_annotation(pusula, way):
 )
 def test_a_column_that_could_hold_the_grades_is_asked_about(pusula, columns):
     assert f"--map grade={list(columns)[-1]}" in refusal(pusula, saved(PAIRS.assign(**columns), "jsonl"))
+
+
+def test_a_few_recurring_words_could_be_grades_in_any_language(pusula):
+    table = pd.DataFrame({"query": "q", "item": range(21), "category": list("xyz") * 7})
+    assert score(pusula, write("t.csv", table)) == 0
+    assert "--map grade=uygunluk" in refusal(pusula, write("t.csv", table.assign(uygunluk=["Tam", "Az", "Yok"] * 7)))

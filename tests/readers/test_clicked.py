@@ -1,5 +1,8 @@
 """Logs with no row for a click."""
 
+import sqlite3
+from contextlib import closing
+
 import pandas as pd
 import pytest
 
@@ -84,4 +87,19 @@ def test_a_lake_reads_the_flag_too(monkeypatch):
     ROWS.assign(hit=FLAGS).to_parquet("lake.parquet")
     monkeypatch.setenv("PUSULA_LAKE", "lake.parquet")
     monkeypatch.setenv("PUSULA_LAKE_COLUMNS", '{"clicked": "hit"}')
+    assert read("SELECT type, count(*) FROM events GROUP BY 1 ORDER BY 1") == [("click", 2), ("impression", 6)]
+
+
+def test_one_clicked_id_as_pandas_writes_it_and_a_list_that_is_empty(pusula):
+    log = pd.DataFrame({"timestamp": "2026-11-03", "user": list("uvw"), "items": [[10, 11], [10], []]})
+    said = pusula("import", "events", write("e.csv", log.assign(hit=[11, None, None])), "--map", "clicked=hit")
+    assert "impression 3, click 1, exposure 1" in said
+
+
+def test_a_sql_source_reads_the_flag_too(pusula):
+    with closing(sqlite3.connect("theirs.db")) as theirs:
+        ROWS.assign(hit=FLAGS).to_sql("log", theirs, index=False)
+    query = ("--query", "SELECT * FROM log", "--cursor", "timestamp", "--map", "clicked=hit")
+    pusula("source", "add", "shop", "sqlite:///theirs.db", *query)
+    pusula("source", "sync", "shop")
     assert read("SELECT type, count(*) FROM events GROUP BY 1 ORDER BY 1") == [("click", 2), ("impression", 6)]

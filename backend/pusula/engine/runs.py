@@ -115,7 +115,7 @@ def _check_unread_columns(session: Session, truth: LakeFiles, options: ReadOptio
             values = session.sql(f"SELECT DISTINCT {truth.text(ours)} FROM {truth.view} LIMIT {ENOUGH_VALUES}")
             unread[column] = [value for (value,) in values.fetchall() if value]
     if "grade" not in truth.columns:
-        refuse_unread_grades(truth.location, unread)
+        refuse_unread_grades(truth.location, unread, one_row(session, f"SELECT count(*) FROM {truth.view}")[0])
     elif "grade" not in options.renames:
         refuse_rival_grades(truth.location, truth.columns["grade"][0], unread)
 

@@ -38,7 +38,7 @@ def import_truth(
     with Importing(workspace, "truth", options) as importing:
         reader, rows = importing.load(layouts.TRUTH, path)
         check_grades(reader, min_grade)
-        importing.report.notes += grade_note(reader)
+        importing.report.notes += grade_note(reader, rows.rows)
         content, relevant = Content(importing), 0
         repeated = RepeatedGrades(reader, min_grade)
         for table in rows.grouped(["query_id"], ["line"]):
@@ -126,6 +126,8 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
                     content = Content(importing)
                     reject = rejecting(group, reader.name, importing.problems)
                     cause = f"{model} has another value for {metric}"
+                    if "query_id" not in reader.theirs:
+                        cause = f"each query's value needs a query_id, or --map query_id=THEIR_NAME: {cause}"
                     scores = firsts(group, ["metric", "query_id"], ["value"], reject, cause)
                     content.add(scores.select(["query_id", "value"]))
                     content.store(connection, import_id, Label("scores", truth, model, metric), Details())

@@ -57,7 +57,7 @@ def load_truth(
     reader = Reader(layout, _name(source, "the ground truth"), options, problems)
     table = read_whole(reader, source)
     check_grades(reader, min_grade)
-    notes = grade_note(reader)
+    notes = grade_note(reader, len(table))
     repeated = RepeatedGrades(reader, min_grade)
     truth = repeated.truth(table, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
@@ -163,7 +163,7 @@ def load_interactions(
     table = read_whole(reader, path)
     check_grades(reader, min_grade)
     is_log = "type" in reader.theirs
-    notes = [*([] if is_log else grade_note(reader)), *reader.notes]
+    notes = [*([] if is_log else grade_note(reader, len(table))), *reader.notes]
     return table.filter(pc.is_valid(table["item_id"])), reader.theirs["query_id"], notes
 
 
@@ -190,10 +190,10 @@ def check_grades(reader: Reader, min_grade: float | None) -> None:
         )
 
 
-def grade_note(reader: Reader) -> list[str]:
+def grade_note(reader: Reader, rows: int) -> list[str]:
     """Where the grades came from. It raises InputError if they seem to be in a column that was not read."""
     if "grade" not in reader.theirs:
-        refuse_unread_grades(reader.name, reader.unread, has_grades=bool(reader.options.grades))
+        refuse_unread_grades(reader.name, reader.unread, rows, has_grades=bool(reader.options.grades))
     elif layouts.fold(reader.options.renames.get("grade", "")) != layouts.fold(reader.theirs["grade"]):
         refuse_rival_grades(reader.name, reader.theirs["grade"], reader.unread)
     others = [name for name in reader.ignored if layouts.fold(name) != "timestamp"]

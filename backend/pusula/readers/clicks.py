@@ -29,7 +29,9 @@ def flags_of(shown: list[Any], clicked: object) -> list[bool]:
     listed = clicked if isinstance(clicked, list) else [clicked]
     listed = [each.get("item_id", each.get("id", each)) if isinstance(each, dict) else each for each in listed]
     names = [spelled(each) or str(each) for each in listed]
-    ids, wanted = stored_ids(shown), stored_ids(names)
+    ids = stored_ids(shown)
+    # pandas writes 7.0 for 7 in a column that has empty cells.
+    wanted = stored_ids([name if name in ids else name.removesuffix(".0") for name in names])
     are_shown = set(wanted) <= set(ids)
     flags = [flag_in(name) for name in names]
     if len(flags) == len(ids) and None not in flags and not (are_shown and len(set(wanted)) == len(wanted)):

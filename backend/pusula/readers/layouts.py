@@ -148,7 +148,7 @@ class Layout:
 
     def lacks(self, header: Sequence[str], options: ReadOptions) -> str | None:
         """What keeps `header` from being this layout's header, as a sentence."""
-        matched = self.match(header, options.renames)
+        matched = self.as_mapped(options.renames).match(header, options.renames)
         found = ", ".join(header[:30])
         for ours, theirs in () if options.shared else options.renames.items():
             candidates = header if ours in self.properties else [header[matched[ours]]] if ours in matched else []

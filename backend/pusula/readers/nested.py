@@ -189,12 +189,14 @@ def _item_by_item(record: Record, reading: Reading, admit: Callable[[Record], No
     item_id, number = renames.get("item_id", "item_id"), "score" if counted == "rank" else "grade"
     if counted == "position":
         kinds = [field for field in record if fold(field) in (fold(renames.get("type", "type")), "eventtype")]
-        theirs = str(record[kinds[0]]).strip() if kinds else "impression" if "clicked" in renames else ""
+        if not kinds and "clicked" in renames:
+            kinds, shared = ["type"], shared | {"type": "impression"}
+        theirs = str(shared[kinds[0]]).strip() if kinds else ""
         if reading.options.types.get(theirs, theirs).lower() != "impression" or isinstance(items, dict):
             return [_action(record, name, item_id, reading)]
         if not items:
             # An empty list shows no item, and must not count as an impression. It still enrols its user.
-            return [shared | dict.fromkeys(kinds or ["type"], "exposure") | _no_clicks(shared, reading)]
+            return [shared | dict.fromkeys(kinds, "exposure") | _no_clicks(shared, reading)]
     admit(shared | {"items": items})
     if not items and counted == "grade":
         return [shared | {item_id: NO_ITEM}]

@@ -1,7 +1,7 @@
 """The start of a file, so that a person can say which column is which before it is imported."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class Preview:
     # What one of ours can be read from: the columns, and paths to the fields inside them.
     sources: list[str]
     # The columns that each hold one metric, or one rater's grades, and what they are read as.
-    spread: dict[str, str]
+    spread: dict[str, str] = field(default_factory=dict)
 
 
 def preview(path: Path, layout: Layout, options: ReadOptions, name: str) -> Preview:
@@ -72,7 +72,7 @@ def _paths(name: str, value: object, depth: int = 0) -> Iterator[str]:
                 else _paths(name, member, depth + 1)
             )
     elif depth < _DEEPEST and isinstance(value, dict):
-        for field, inner in value.items():
-            yield from _paths(f"{name}.{field}", inner, depth + 1)
+        for key, inner in value.items():
+            yield from _paths(f"{name}.{key}", inner, depth + 1)
     elif depth:
         yield name

@@ -19,6 +19,10 @@ from pusula.readers.values import flag_in, parse_text
 ENOUGH_VALUES = 20
 _NAMED_AS_GRADES = re.compile(r"stars|rating|grade|relevan|label|judg|gain$")
 _NAMED_AS_COUNTS = re.compile(r"quantity|qty|count|^num|^n$|amount|price|total|weight|id$")
+_NAMED_AS_KINDS = re.compile(
+    r"type|event|categor|genre|brand|locale|lang|device|platform|surface|source|split|segment|date|time|title|name|text"
+)
+_LONGEST_SCALE = 7
 _OTHER_THINGS = {fold(name) for each in (*TRUTH.columns, *RUN.columns) for name in (each.name, *each.aliases)}
 _OTHER_THINGS |= {"position"}
 _WORDS = re.compile(
@@ -34,7 +38,9 @@ def some_values(cells: pa.Array) -> list[str]:
     return [str(answer) for cell in found for answer in answers_in(from_cell(cell)) or [cell]]
 
 
-def refuse_unread_grades(file: str, unread: Mapping[str, Collection[str]], *, has_grades: bool = False) -> None:
+def refuse_unread_grades(
+    file: str, unread: Mapping[str, Collection[str]], rows: int, *, has_grades: bool = False
+) -> None:
     """For a file with no column of grades. `has_grades` if it is known to have them all the same."""
     for column, values in unread.items():
         if "impression" in (value.lower() for value in values) and len(values) > 1:
@@ -42,7 +48,9 @@ def refuse_unread_grades(file: str, unread: Mapping[str, Collection[str]], *, ha
                 f"{file} is a log of events: its column {quoted(column)} has impressions, and they would count as "
                 "relevant. Make a ground truth from it with pusula split."
             )
-    columns = [name for name, values in unread.items() if _could_be_grades(name, values)]
+    columns = [
+        name for name, values in unread.items() if _could_be_grades(name, values) or _is_scale(name, values, rows)
+    ]
     if len(columns) > 1:
         raise InputError(
             f"{file}: the columns {phrasing.some(map(quoted, columns))} could hold grades, and without one every row "
@@ -71,6 +79,14 @@ def refuse_rival_grades(file: str, chosen: str, unread: Mapping[str, Collection[
                 f'{file}: both "{chosen}" and "{column}" could be grade. '
                 f"Pass --map grade={quote(chosen)} or --map grade={quote(column)}, or remove the other column."
             )
+
+
+def _is_scale(column: str, values: Collection[str], rows: int) -> bool:
+    """A few values that come again and again may be grades in any language."""
+    is_known = (
+        fold(column) in _OTHER_THINGS or _NAMED_AS_COUNTS.search(fold(column)) or _NAMED_AS_KINDS.search(fold(column))
+    )
+    return rows >= ENOUGH_VALUES and 2 <= len(values) <= _LONGEST_SCALE and not is_known
 
 
 def _could_be_grades(column: str, values: Collection[str]) -> bool:
