@@ -29,7 +29,7 @@ def means(pusula):
         DAYS.assign(date=DATES),
         DAYS.assign(week=[1, 1, 2, 2, 3, 3], sessions=range(900, 906)),
         DAYS.assign(country=["TR", "TR", "DE", "DE", "FR", "FR"]),
-        DAYS[:2],
+        DAYS[:2].assign(sessions=[900, 905]),
         pd.DataFrame({"variant": list("aabb"), "converted": [0, 1, 0, 1], "count": [800, 90, 900, 101]}),
     ],
     ids=lambda table: " ".join(table),

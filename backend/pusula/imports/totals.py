@@ -53,7 +53,8 @@ def _sign_of_groups(table: pa.Table, metrics: Sequence[str], segments: Sequence[
     if any(_COUNTS_ROWS.fullmatch(fold(name)) for name in amounts):
         keys.append([*segments, *flags])
     for key in keys:
-        if set(amounts) - set(key) and _is_grid(table, [OTHER + name for name in key]):
+        # A lone number for each variant may be a trial with one user each, and can decide nothing.
+        if len(set(amounts) - set(key)) >= (1 if key else 2) and _is_grid(table, [OTHER + name for name in key]):
             return f"it has one row for each {phrasing.listing(['variant', *map(quoted, key)])}"
     return None
 

@@ -57,7 +57,7 @@ def _attached(session: Session, groups: Sequence[list[LakePart]], settings: Sett
 
 def _plain_schema(part: LakePart, settings: Settings) -> pa.Schema | None:
     """None unless SQL reads each of our columns as an import does, and Spark can open the others."""
-    if part.path is None:
+    if part.path is None or "clicked" in settings.lake_columns:
         return None
     with reaching(part.name):
         schema = pq.read_schema(part.path)
