@@ -28,9 +28,12 @@ def _forecast(rng, kind, experiments):
     true = slope * x + noise(rng, experiments + 1)
     past = [
         Observation(
-            "", {"off": math.expm1(a)}, {"on": OnlineResult(math.expm1(rng.normal(b, s)), Outcome.UNCLEAR)}, {"on": s}
+            str(n),
+            {"off": math.expm1(a)},
+            {"on": OnlineResult(math.expm1(rng.normal(b, s)), Outcome.UNCLEAR)},
+            {"on": s},
         )
-        for a, b, s in zip(x, true, errors, strict=False)
+        for n, (a, b, s) in enumerate(zip(x, true, errors, strict=False))
     ]
     return History(past, "on", "off").forecast(math.expm1(x[-1])), math.expm1(true[-1])
 

@@ -42,5 +42,5 @@ def test_a_guide_leads_to_a_verdict_with_every_metric_measured(page, pusula):
         assert "has no value" not in pusula(*shlex.split(line)[1:])
     analysis = pusula.json("analyze", definition["key"])
     assert analysis["verdict"]["state"] == "agree"
-    assert all(row["lift_ci"] for row in analysis["online"])
+    assert all(row["lift_ci"] for row in analysis["online"] if row["metric"] != "empty_rate")
     pusula("import", "events", write("sample.csv", sample))

@@ -68,7 +68,7 @@ def test_people_whom_a_variant_makes_look_like_bots_still_count(pusula):
     before = set(log[log.timestamp.between("2025-02-25", "2025-03-02") & (log.type == "click")].user_id)
     victims = sorted(before & set(log[log.variant == "b"].user_id))[:60]
     analysis = analyse(pusula, pd.concat([log, crawling(victims, "b")]).convert_dtypes(), surface="all")
-    assert (row(analysis, "ctr")["outcome"], analysis["counted"]["bots"]) == ("worse", {})
+    assert (row(analysis, "ctr")["lift_ci"][1] < -0.5, analysis["counted"]["bots"]) == (True, {})
 
 
 def test_every_other_result_leaves_them_out_too(pusula, workspace):

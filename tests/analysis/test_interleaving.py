@@ -176,7 +176,8 @@ def test_lanes_have_their_own_users_and_holm_on_both_engines(pusula, engine, mon
     for name, value in {"HOME": "other", "LAKE": "lake", "ENGINE": engine}.items():
         monkeypatch.setenv(f"PUSULA_{name}", value)
     pusula("experiment", "apply", "experiment.json")
-    assert_same(pusula.json("analyze", "feed"), analysis, "computed_at", "provenance", "notes")
+    # These users entered in crowds, which each engine splits in its own way for the p of a turn.
+    assert_same(pusula.json("analyze", "feed"), analysis, "computed_at", "provenance", "notes", "causes")
 
 
 def test_the_logged_lane_says_what_the_word_treatment_means(pusula):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from pusula.analysis import readings
+from pusula.analysis.advice import open_question
 from pusula.analysis.result import ANALYSIS
 from tests.samples import analyse, check, event, exposed, row, traffic
 
@@ -29,7 +29,7 @@ def own(pusula, log, metric, role="metric"):
 
 
 def question(analysis):
-    found = readings.open_question(ANALYSIS.validate_python(analysis))
+    found = open_question(ANALYSIS.validate_python(analysis))
     return found and found.code
 
 

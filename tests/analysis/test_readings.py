@@ -7,7 +7,6 @@ import pytest
 from fastapi.testclient import TestClient
 from pytest import approx
 
-from pusula.analysis import readings
 from pusula.analysis.result import ANALYSIS
 from pusula.times import utc_now
 from pusula.web.app import create_app
@@ -27,21 +26,21 @@ def outcomes(pusula, online=(), **rates):
 @pytest.mark.parametrize(
     ("stayed", "margin", "status", "advice"),
     [
-        (0.5, "1%", "unknown", "Ship b. With b, the guardrail stayed is not yet known: a harm of up to 6.0%"),
+        (0.5, "1%", "unknown", "Ship b."),
         (0.5, "7%", "within_margin", "Ship b."),
-        (0.4, "7%", "harmed", "Do not ship b before the harm to stayed (-20.0%)"),
+        (0.4, "7%", "harmed", "Do not ship b before the harm to stayed"),
     ],
 )
 def test_a_guardrail_is_harmed_within_its_margin_or_not_yet_known(pusula, stayed, margin, status, advice):
     analysis = outcomes(pusula, {"guardrail_margins": {"stayed": margin}}, a=(0.2, 0.5), b=(0.3, stayed))
     assert [each.status for each in analysis.verdict.guardrails] == [status]
-    assert readings.advice(analysis).startswith(advice)
-    assert ("not yet known" in readings.advice(analysis)) == (status == "unknown")
+    assert analysis.verdict.recommendation.startswith(advice)
+    assert ("not yet known: a harm of up to 6.0%" in analysis.verdict.reason) == (status == "unknown")
 
 
 def test_a_losers_harm_does_not_block_the_winner(pusula):
     analysis = outcomes(pusula, a=(0.2, 0.5), b=(0.3, 0.5), c=(0.1, 0.3))
-    assert (analysis.verdict.harmed_guardrails, readings.advice(analysis)[:7]) == (["stayed"], "Ship b.")
+    assert (analysis.verdict.harmed_guardrails, analysis.verdict.recommendation) == (["stayed"], "Ship b.")
 
 
 def test_a_removed_guardrail_is_judged_until_a_reason_is_given(pusula):

@@ -70,7 +70,7 @@ def test_two_days_are_too_few_to_pass(pusula):
 def test_an_outage_can_be_accepted_as_real_and_that_can_be_taken_back(pusula, workspace):
     analysed(pusula, without_clicks(week()))
     site = TestClient(create_app(workspace), "http://127.0.0.1")
-    assert "Accept the gap" in site.get("/experiments/feed/health").text
+    assert "Accept it as real" in site.get("/experiments/feed/health").text
 
     pusula("experiment", "accept", "feed", "--reason", "The model server was down")
     accepted = pusula.json("analyze", "feed")

@@ -3,7 +3,7 @@ from math import log2
 from pytest import approx
 
 from pusula.engine.lists import score_lists
-from tests.engine.logs import shown
+from tests.engine.logs import at, shown
 from tests.samples import event
 
 
@@ -21,7 +21,7 @@ def test_each_clicked_position_gains_one_and_a_list_with_no_click_scores_zero(lo
 def test_a_page_continues_a_list_for_thirty_minutes_if_all_its_positions_are_deeper(logs):
     pages = {0: [1, 2], 1800: [3, 4], 1800 + 1801: [5, 6], 3700: [6, 7]}
     events = [e for after, page in pages.items() for e in shown("u", "a", page, request_id=f"r{after}", seconds=after)]
-    assert scores(logs, events, "pages") == [(2,), (1,), (1,)]
+    assert [(time - at()) // 10**6 for (time,) in scores(logs, events, "timestamp")] == [0, 3601, 3700]
 
 
 def test_one_request_on_two_surfaces_is_two_lists(logs):

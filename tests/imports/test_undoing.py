@@ -56,7 +56,9 @@ def test_what_a_later_import_also_brought_stays(pusula, api):
 
 def test_without_its_outcomes_an_experiment_counts_its_events_again(pusula):
     before = analyse(pusula, traffic(users=60))
-    said = pusula("import", "outcomes", "feed", write("o.csv", "variant,clicks,impressions\na,1,2\nb,1,3\n"))
+    said = pusula(
+        "import", "outcomes", "feed", write("o.csv", "user_id,variant,clicks,impressions\nu,a,1,2\nv,b,1,3\n")
+    )
     assert "no longer from its events. To take that back, undo the import." in said
     assert pusula.json("analyze", "feed")["variants"]["a"]["users"] == 1
     pusula("imports", "undo", 2)

@@ -117,10 +117,7 @@ def test_stored_runs_and_the_guards(pusula, workspace):
     ]
     assert {each["outcome"] for each in found["comparisons"]} == {"unclear"}
     assert pusula.json("replay", "half", "--surface", "home", "--covered-only")["runs"]["half"]["usable"]
-    assert [pusula.json("replay", "same", *on)["runs"]["same"]["usable"] for on in ([], ["--surface=all"])] == [
-        False,
-        True,
-    ]
+    assert "Say which surface" in pusula.json("replay", "same")["runs"]["same"]["reason"]
     asked = {"runs": list(runs), "surface": "home"}
     assert_same(TestClient(create_app(workspace), "http://localhost").post("/api/v1/replay", json=asked).json(), found)
     for arguments, words in (

@@ -26,7 +26,7 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export()
         visit.look()
         with page.expect_download() as download:
             page.get_by_role("link", name="CSV").last.click()
-        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 14
+        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 15
         for name in (
             "Segments",
             "Health and data",

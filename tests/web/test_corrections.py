@@ -34,7 +34,7 @@ def test_new_outcomes_mark_the_result_and_withdrawing_the_last_removes_it(pusula
     )
     pusula("import", "outcomes", "gate", write("o.csv", "variant,won\n" + "a,0\na,1\nb,1\nb,0\n" * 30))
     pusula("analyze", "gate")
-    pusula("import", "outcomes", "gate", write("o.csv", "variant,won\na,0\nb,1\n"))
+    pusula("import", "outcomes", "gate", write("o.csv", "user_id,variant,won\nu,a,0\nv,b,1\n"))
     assert "This result is out of date" in client.get("/experiments/gate").text
     for number in (2, 1):
         pusula("imports", "undo", number)

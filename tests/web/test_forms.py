@@ -14,7 +14,7 @@ from pusula.experiments.spec import ExperimentSpec
 from pusula.web.app import create_app
 from pusula.web.forms import experiment_fields, typed
 from pusula.web.forms.experiment import Draft, FaultyError
-from tests.samples import analyse, event, exposed, spec, spec_file, traffic, write
+from tests.samples import analyse, exposed, spec, spec_file, traffic, write
 
 EVERYTHING = spec(
     title="A, b",
@@ -173,10 +173,11 @@ def test_any_pair_over_time_equals_an_experiment_of_those_two(site, pusula):
 
 
 def test_health_fills_in_the_exclusion_that_it_advises(site, pusula):
-    busy = [event("bot", "impression", "a", seconds=n, item_id="i") for n in range(3000)]
-    analyse(pusula, [*traffic(users=300).to_dict("records"), *busy])
-    link = re.search(r'href="([^"#]+exclude=likely_bots)', site.get("/experiments/feed/health").text)[1]
-    assert ">user_id=bot</textarea>" in site.get(link).text
+    log = traffic(users=1000)
+    is_lost = (log.type == "click") & (log.variant == "b") & (log.timestamp.dt.day == 8)
+    analyse(pusula, log[~is_lost])
+    link = re.search(r'href="([^"#]+exclude=tracking_gap)', site.get("/experiments/feed/health").text)[1]
+    assert 'value="2025-03-08"' in site.get(link).text
 
 
 def test_every_body_is_described_and_its_example_works(site, pusula):

@@ -136,7 +136,10 @@ def test_every_upload_can_be_taken_back(pusula):
             visit.lacks("Not found")
         assert len(pusula.json("imports", "list")) == 1
 
-        visit.upload("Outcomes", write("outcomes.csv", pd.DataFrame({"variant": ["a", "b"], "bought": [0, 1]})))
+        visit.upload(
+            "Outcomes",
+            write("outcomes.csv", pd.DataFrame({"user_id": ["u", "v"], "variant": ["a", "b"], "bought": [0, 1]})),
+        )
         visit.fill({"Experiment": "feed"})
         visit.press("Import")
         visit.reads("Nothing is stored yet. feed is running, and outcomes end it.")

@@ -41,7 +41,7 @@ from pusula.times import from_micros
 from pusula.workspace import Workspace
 
 USUAL_LIFT = 0.02
-_BEFORE_A_TEST = {check.code for check in CHECKS if not check.needs_groups}
+_BEFORE_A_TEST = {check.code for check in CHECKS if not (check.needs_groups or check.needs_a_test)}
 _LISTS_MERGED, _USUAL_DEPTH = 300, 10
 _NEARLY_ALL = 0.95
 

@@ -13,6 +13,9 @@ from pusula.sources.sql import day_of, sent, table
 from pusula.stats.turns import GROUPS, OLDEST, DailySums
 from pusula.times import DAY
 
+# More users than this who entered at one instant are not kept in one group.
+_CROWD = 8
+
 
 def sums_of_arms(tallied: TalliedEvents, daily: Gathered, ratio: Ratio, part: Part, days: range) -> list[DailySums]:
     """For each variant. `part` has the metric's caps. A mean is over all who had entered by that day."""
@@ -54,10 +57,12 @@ def models_by_day(cohort: Cohort, condition: str) -> dict[tuple[int, int], str]:
 
 
 def _in_groups(cohort: Cohort) -> str:
+    """Users are dealt in their order of entry. Their keys differ between engines, so only a crowd is split by key."""
     query = f"""
         SELECT number, arm, phase, {day_of("t0")} AS entered,
-               row_number() OVER (PARTITION BY arm ORDER BY t0, user_key) % {GROUPS} AS part
-        FROM {cohort.users}
+               dense_rank() OVER (PARTITION BY arm ORDER BY t0, CASE WHEN together > {_CROWD} THEN user_key END)
+                 % {GROUPS} AS part
+        FROM (SELECT *, count(*) OVER (PARTITION BY arm, t0) AS together FROM {cohort.users})
     """
     return table(cohort.session, "in_groups", query)
 

@@ -2,7 +2,7 @@ def test_the_archive_gives_each_weeks_finding_and_leads_to_the_report(site):
     page = site.page("/reports")
     ((week, finding, delivery),) = page.table("Reports", "Week", "Finding", "Delivery")
     assert (week, delivery) == ("2025-W10", "not sent It was sent to no one.")
-    assert finding.startswith("The offline winner lost with users in lost")
+    assert finding.startswith("lost: Keep old, and do not ship leaky. The offline winner lost with users")
     markdown = site.client.get(site.page(page.link(finding)).link("Markdown")).text
     assert "(MRR +80.0%) but lost online (ctr -50.0%)" in markdown
 

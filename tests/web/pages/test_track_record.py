@@ -3,17 +3,18 @@ ADDRESS = "/track-record?online=ctr&offline=MRR"
 
 def test_the_history_and_the_registered_tests_are_counted_together(site):
     # MRR was right in 9 of the 10 past tests and in won. The treatment won in 6 of them and in won.
+    # The offline side of lost leaked, so it does not count.
     page = site.page(ADDRESS)
-    assert "MRR pointed the same way as ctr in 10 of 12 decided experiments" in page.text
+    assert "MRR pointed the same way as ctr in 10 of 11 decided experiments" in page.text
     metrics = page.table("Offline metrics", "Offline metric", "Right", "Of", "Rate", "Always ship")
-    assert ("MRR", "10", "12", "83.3%", "7") in metrics
+    assert ("MRR", "10", "11", "90.9%", "7") in metrics
 
 
 def test_misses_come_first_and_only_a_registered_experiment_has_a_link(site):
     page = site.page(ADDRESS)
     rows = page.table("Experiments", "Experiment", "Offline lift", "Online lift", "The offline metric")
-    assert sorted(rows[:2]) == [("lost", "+80.0%", "-50.0%", "Missed"), ("past0", "+10.0%", "-5.0%", "Missed")]
-    assert (page.link("lost"), "past0" in dict(page.links)) == ("/experiments/lost", False)
+    assert (rows[0], rows[1][3]) == (("past0", "+10.0%", "-5.0%", "Missed"), "Same way")
+    assert (page.link("won"), "past0" in dict(page.links)) == ("/experiments/won", False)
 
 
 def test_a_launch_shows_what_was_measured_beside_what_to_expect(site):

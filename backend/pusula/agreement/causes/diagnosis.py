@@ -20,6 +20,8 @@ class Check:
     voids: bool = False
     # It compares the two variants' users, or the lists that each was served.
     needs_groups: bool = False
+    # It needs users' response to both models, from a test of either design.
+    needs_a_test: bool = False
     # A health check has judged it too, with an error rate of its own, and the two must agree.
     stands_alone: bool = False
     # What its figures are, under their chart.
@@ -123,6 +125,7 @@ CHECKS = (
         "Did the online effect change on some date, for new and older users alike?",
         "Find what changed on that day, such as a build of the model or its data. Fix it, and test again.",
         caption="The online effect, before and after that day.",
+        needs_a_test=True,
         stands_alone=True,
     ),
     Check(
