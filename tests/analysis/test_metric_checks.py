@@ -85,10 +85,8 @@ def test_where_selects_the_numerator_of_a_share(pusula):
 def test_a_metric_that_names_what_the_data_lacks_gives_no_advice(pusula, metric, code, role):
     analysis = own(pusula, traffic(users=200, rates=(0.1, 0.3)), metric, role)
     assert question(analysis) == code
-    assert (
-        readings.advice(ANALYSIS.validate_python(analysis))
-        == f"Do not decide on it yet. {check(analysis, code)['advice']}"
-    )
+    verdict = analysis["verdict"]
+    assert (verdict["advice"], verdict["reason"].endswith(check(analysis, code)["advice"])) == ("check", True)
 
 
 @pytest.mark.parametrize("metric", [{"type": "mean", "of": "crash"}, {"type": "retention", "days": 30}])
