@@ -93,7 +93,7 @@ def test_a_few_big_spenders_decide_until_they_are_capped_or_accepted(pusula):
 
     pusula("experiment", "accept", "feed", "--reason", "Wholesale is our business")
     assert pusula.json("analyze", "feed")["verdict"]["advice"] == "keep"
-    cap = float(check(analysis, "outlier_users")["advice"].split("cap of ")[1][:4])
+    cap = float(check(analysis, "outlier_users")["advice"].split("percentile ")[1][:4])
     capped = {"revenue": REVENUE["metrics"]["revenue"] | {"cap": cap}}
     pusula("experiment", "apply", spec_file(end=END, **REVENUE | {"metrics": capped}), "--amend", "Retail")
     assert pusula.json("analyze", "feed")["verdict"]["advice"] == "ship"
@@ -175,3 +175,27 @@ def test_if_only_moved_users_are_exposed_again_the_earlier_users_stop_counting(p
     newcomers = log[log.groupby("user_id").timestamp.transform("min") >= "2025-03-10"]
     rows = pusula.json("explore", "feed", "--since", "2025-03-10")["rows"]
     assert [each["value"] for each in rows] == approx(orders_per_user(newcomers))
+
+
+def test_a_later_start_does_not_take_the_earlier_days_for_history(pusula):
+    log = shop(6, breaks(10, 0.6, 1.0))
+    analysis = analyse(pusula, log, start="2025-03-13", end=END)
+    control, treatment = rates(log[log.timestamp >= "2025-03-13"])
+    assert row(analysis, "ctr")["lift"] == approx(treatment / control - 1, abs=0.01)
+    assert analysis["verdict"]["advice"] == "keep"
+
+
+def test_a_build_that_breaks_in_the_afternoon_is_the_one_that_is_named(pusula):
+    log = shop(7, breaks(20, 1.3, 0.4))
+    log["timestamp"] += pd.Timedelta(hours=14)
+    analysis = analyse(pusula, log[log.timestamp < END], end=END)
+    assert (analysis["verdict"]["advice"], "when new@21 began" in analysis["verdict"]["reason"]) == ("check", True)
+    last = analysis["by_model"][-1]
+    expected = rates(log[log.timestamp.between("2025-03-23 14:00", END)])
+    assert [last["control_value"], last["value"]] == approx(expected, rel=0.03)
+
+
+def test_a_rate_that_wins_on_fewer_results_is_in_doubt_where_empty_lists_cannot_be_seen(pusula):
+    log = shop(8, empty=(0.02, 0.2)).assign(query_id="lamp").query("type != 'response'")
+    analysis = analyse(pusula, log, end=END)
+    assert (row(analysis, "ctr")["outcome"], check(analysis, "empty_lists")["withholds_advice"]) == ("better", True)

@@ -101,3 +101,12 @@ def test_a_teams_own_empty_rate_comes_first(pusula):
     own = {"empty_rate": {"type": "mean", "of": "response"}}
     analysis = analyse(pusula, searches(users=30), metrics=own, online={"secondary": ["empty_rate"]})
     assert (row(analysis, "empty_rate")["value"], check(analysis, "empty_lists")["status"]) == (5, "not_checked")
+
+
+def test_an_impression_with_no_item_among_ranked_ones_is_an_empty_list(pusula):
+    log = searches(users=60)
+    blanks = log[~log.request_id.isin(log[log.type == "impression"].request_id)].assign(
+        type="impression", surface="search"
+    )
+    analysis = analyse(pusula, pd.concat([log[log.type != "response"], blanks]), online=ONLINE)
+    assert (values(row(analysis, "click_mrr")), values(row(analysis, "empty_rate"))) == (approx([MRR] * 2), [0, 0.4])

@@ -142,7 +142,7 @@ def test_harm_leads_and_is_an_alert_and_the_teams_metrics_follow(pusula, workspa
     )
     pusula("metrics", "apply", write("m.yaml", "metrics: {revenue: {type: mean, of: value(order)}}"))
     subject, text = written(pusula, "2025-W12")
-    assert subject.startswith("Nightly model: Do not decide on it yet. It has been losing since 19 March")
+    assert subject.startswith("Nightly model: Find out why new has been losing since 2025-03-19, and do not ship it")
     assert text.index("Decisions needed") < text.index("Ship new.") < text.index("The product")
     revenue = pusula.json("explore", "-m", "revenue", "--since", "2025-03-17", "--until", "2025-03-24")["rows"][0]
     assert (f"{revenue['value']:.3f} (" in text, "clicks a week" in text, "{" in text) == (True, True, False)

@@ -17,6 +17,7 @@ class VerdictKind(StrEnum):
     REVERSAL = "reversal"
     OFFLINE_ONLY = "offline_only"
     ONLINE_ONLY = "online_only"
+    HARMFUL = "harmful"
     UNCONFIRMED = "unconfirmed"
     INVALID = "invalid"
     IN_DOUBT = "in_doubt"
@@ -70,6 +71,7 @@ _WORDS = {
         "One model won offline, and the online result is still unclear.",
     ),
     VerdictKind.INVALID: ("✕", "Invalid", "A health check failed, so the online numbers cannot be trusted."),
+    VerdictKind.HARMFUL: ("!", "Guardrail harmed", "A new variant made a metric worse that must not get worse."),
     VerdictKind.IN_DOUBT: ("!", "Needs a check", "Something must be looked into before anyone acts on the result."),
     VerdictKind.INCONCLUSIVE: (
         "?",
@@ -116,6 +118,9 @@ def kind_of(verdict: Verdict | None) -> VerdictKind:
     pair = verdict.pairs[0]
     if verdict.advice is Advice.CHECK and verdict.state in (State.AGREE, State.INCONCLUSIVE):
         return VerdictKind.IN_DOUBT
+    does_harm = verdict.harmed_guardrails and verdict.advice is Advice.KEEP
+    if does_harm and verdict.state in (State.AGREE, State.INCONCLUSIVE):
+        return VerdictKind.HARMFUL
     if verdict.state is State.INCONCLUSIVE:
         if verdict.advice is Advice.SHIP:
             return VerdictKind.ONLINE_WIN

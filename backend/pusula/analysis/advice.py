@@ -79,6 +79,8 @@ class _Adviser:
             return _Answer(Advice.WAIT, "Wait for the test to start.", verdict.summary)
         if question := open_question(analysis):
             first = "Do not act on this experiment." if question.status == "alarm" else "Do not decide on it yet."
+            if question.code == "changed_over_time" and (since := analysis.health.losing_since):
+                first = f"Find out why {self._loser} has been losing since {since}, and do not ship it."
             return _Answer(Advice.CHECK, first, f"{question.explanation} {question.shareable_advice}".strip())
         if not analysis.users:
             reason = "No user has entered it, so there is nothing to decide on."
@@ -119,9 +121,7 @@ class _Adviser:
         if harms and (self._winners or is_one):
             names = phrasing.some(labels[name] for name in self._winners or self._outcomes)
             harmed = phrasing.listing(list(dict.fromkeys(each.metric for each in harms)))
-            return _Answer(
-                Advice.KEEP, f"Do not ship {names} before the harm to {harmed} is understood.", harm, variant
-            )
+            return _Answer(Advice.KEEP, f"Do not ship {names} before the harm to {harmed} is understood.", harm)
         still_open = [name for name, each in self._outcomes.items() if each is Outcome.UNCLEAR and not self.harms(name)]
         if not is_one and still_open and not self._has_ended:
             names = phrasing.some(labels[name] for name in still_open)
@@ -166,6 +166,10 @@ class _Adviser:
         if outcomes == {Outcome.FLAT}:
             return _Answer(Advice.KEEP, f"Keep {self._control}.", f"{finding} An A/B test is unlikely to find a gain.")
         return _Answer(Advice.KEEP, f"Keep {self._control}, or test again with more users.", finding)
+
+    @property
+    def _loser(self) -> str:
+        return self._labels[self._treatment] if len(self._outcomes) == 1 else "a treatment"
 
     @property
     def _treatment(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -14,16 +15,18 @@ from pusula.analysis.effects import Effects
 from pusula.analysis.online_data import EARLY_DAYS, FromEvents
 from pusula.analysis.result import Period
 from pusula.analysis.rows import metric_rows
-from pusula.engine.calendar import models_by_day, sums_of_arms, sums_of_teams
+from pusula.engine.calendar import Build, builds_served, sums_of_arms, sums_of_teams
+from pusula.ranking.lists import Ints
 from pusula.stats import turns
 from pusula.stats.difference import Difference, Effect
 from pusula.stats.procedure import Procedure
 from pusula.stats.turns import DailyLifts, Days, Turn
-from pusula.times import DAY, date_of
+from pusula.times import DAY, date_of, from_micros
 
 # The chance of finding a turn in an experiment that has none.
 TURN_ALPHA = 0.02
 _LONGEST_DAYS = 366
+_MOST_BUILDS_A_DAY = 2
 # In standard errors. It takes more to blame the date where age is known to matter, since the day was searched for.
 _CLEAR_Z, _VERY_CLEAR_Z = 2, 3
 # A step that comes later than this after the start is not how novelty fades.
@@ -56,7 +59,7 @@ class _Calendar:
     days: range
 
     def read(self, gap_days: Collection[date]) -> OverDays:
-        counted = self._counted & np.array([date_of(day) not in gap_days for day in self.days])
+        counted = self._counted & np.array([date_of(start // DAY) not in gap_days for start in self._starts.tolist()])
         found = [
             self._finding(name, lifts, turn, counted)
             for name, lifts in self._lifts.items()
@@ -71,8 +74,23 @@ class _Calendar:
         return replace(shown, seen=self._seen(gravest), turn=gravest)
 
     @cached_property
+    def _builds(self) -> list[Build]:
+        """The treatments'. More than a few a day are no builds."""
+        events = self.events
+        if self.effects.online.interleaving or not any(each.model and each.arm for each in events.census.shown):
+            return []
+        builds = [each for each in builds_served(events.tallied.cohort, events.lists.condition) if each.arm]
+        return builds if len({each.start for each in builds}) <= _MOST_BUILDS_A_DAY * len(self.days) else []
+
+    @cached_property
+    def _starts(self) -> Ints:
+        """Of each step."""
+        builds = (each.start for each in self._builds if each.start // DAY in self.days)
+        return np.array(sorted({*(day * DAY for day in self.days), *builds}))
+
+    @cached_property
     def _counted(self) -> Days:
-        return ~np.isin(self.days, self.events.tallied.cohort.window.excluded_days)
+        return ~np.isin(self._starts // DAY, self.events.tallied.cohort.window.excluded_days)
 
     @property
     def _procedure(self) -> Procedure:
@@ -85,76 +103,76 @@ class _Calendar:
         """Each treatment against the control."""
         online, events = self.effects.online, self.events
         control, *treatments = online.primary.arms
-        users = events.enrolment.users
+        users, bounds = events.enrolment.users, [*self._starts.tolist(), self.days.stop * DAY]
         if mixed := online.interleaving:
-            teams = sums_of_teams(mixed.teams, mixed.credits[online.primary.rules.metric], self.days)
+            teams = sums_of_teams(mixed.teams, mixed.credits[online.primary.rules.metric], bounds)
             return {
                 name: DailyLifts(teams[2 * lane], teams[2 * lane + 1], users(name))
                 for lane, name in enumerate(treatments, 1)
             }
         ratio, part = events.primary.within(None, None), online.primary_columns.during
-        base, *arms = sums_of_arms(events.tallied, events.daily, ratio, part, self.days)
+        base, *arms = sums_of_arms(events.tallied, events.daily, ratio, part, bounds)
         return {
             name: DailyLifts(base, arm, users(control) + users(name))
             for name, arm in zip(treatments, arms, strict=True)
         }
 
-    @cached_property
-    def _models(self) -> dict[tuple[str, int], str]:
-        """By variant, and the day's place."""
-        events, names = self.events, self.effects.inputs.experiment.spec.names
-        if self.effects.online.interleaving or not any(each.model for each in events.census.shown):
-            return {}
-        served = models_by_day(events.tallied.cohort, events.lists.condition)
-        return {(names[arm], day - self.days[0]): model for (arm, day), model in served.items() if day in self.days}
+    def _models(self, variant: str) -> list[str | None]:
+        """The build that served at each step."""
+        arm = self.effects.inputs.experiment.spec.names.index(variant)
+        own = [each for each in self._builds if each.arm == arm]
+        models: list[str | None] = [None, *(each.model for each in own)]
+        return [models[place] for place in np.searchsorted([each.start for each in own], self._starts, "right")]
 
     def _each_day(self) -> Iterator[Period]:
         for name in self._lifts:
-            for place in np.flatnonzero(self._counted).tolist():
-                yield self._period(name, [place], self._models.get((name, place)))
+            models = self._models(name)
+            for day in np.unique(self._starts[self._counted] // DAY):
+                steps = self._starts // DAY == day
+                served = dict.fromkeys(filter(None, compress(models, steps)))
+                yield self._period(name, steps, ", ".join(served) or None)
 
     def _each_build(self) -> Iterator[Period]:
-        """A build has the days on which it served most of its variant's lists."""
         for name in self._lifts:
-            builds: dict[str, list[int]] = {}
-            for (variant, place), model in sorted(self._models.items()):
-                if variant == name:
-                    builds.setdefault(model, []).append(place)
-            if len(builds) > 1:
-                yield from (self._period(name, places, model) for model, places in builds.items())
+            models = self._models(name)
+            if len(builds := dict.fromkeys(filter(None, compress(models, self._counted)))) > 1:
+                for build in builds:
+                    yield self._period(name, self._counted & np.array([each == build for each in models]), build)
 
-    def _period(self, variant: str, places: list[int], model: str | None) -> Period:
-        lifts, days = self._lifts[variant], np.isin(range(len(self.days)), places)
-        found = lifts.compare(days, Procedure(self._procedure.alpha))
+    def _period(self, variant: str, steps: Days, model: str | None) -> Period:
+        lifts, days = self._lifts[variant], (self._starts[steps] // DAY).tolist()
+        found = lifts.compare(steps, Procedure(self._procedure.alpha))
         return Period(
             **{name: getattr(found, name) for name in vars(Effect())},
             variant=variant,
-            first_day=date_of(self.days[places[0]]),
-            last_day=date_of(self.days[places[-1]]),
+            first_day=date_of(days[0]),
+            last_day=date_of(days[-1]),
             model=model,
-            hold=Hold.TOO_LITTLE_DATA if lifts.nonzero(days) < FEWEST_NONZERO else None,
+            hold=Hold.TOO_LITTLE_DATA if lifts.nonzero(steps) < FEWEST_NONZERO else None,
         )
 
     def _finding(self, variant: str, lifts: DailyLifts, turn: Turn, counted: Days) -> TurnFinding:
         spec, primary = self.effects.inputs.experiment.spec, self.effects.online.primary
-        is_later = np.arange(len(self.days)) >= turn.day
+        is_later = np.arange(len(self._starts)) >= turn.day
         before, after = (lifts.compare(counted & days, self._procedure) for days in (~is_later, is_later))
         p = min(turn.p * len(self._lifts), 1.0)
         is_real = p < TURN_ALPHA and 2 * abs(turn.change.size) >= spec.online.margin
         whole = next(row for row in metric_rows(replace(primary, hold=None), spec.names) if row.variant == variant)
         with_age = (lifts.with_age(counted, age) for age in EARLY_DAYS)
         fades = any(each and each.z * np.sign(turn.change.size) > _VERY_CLEAR_Z for each in with_age)
-        builds = [self._models.get((variant, place)) for place in (turn.day - 1, turn.day)]
+        earlier, later = self._models(variant)[turn.day - 1 : turn.day + 1]
+        since = int(self._starts[turn.day])
+        follows_the_date = _follows_the_date(turn, fades=fades, days_in=since // DAY - self.days[0])
         return TurnFinding(
             name=spec.labels[variant],
             metric=("the mean behind " if self.effects.online.primary_columns.ranked else "") + primary.rules.metric,
-            day=date_of(self.days[turn.day]),
+            since=from_micros(since),
             before=self._as_shown(before),
             after=self._as_shown(after),
-            build=builds[1] if builds[0] != builds[1] else None,
+            build=later if follows_the_date and later != earlier else None,
             p=p,
             is_real=is_real,
-            follows_the_date=_follows_the_date(turn, fades=fades),
+            follows_the_date=follows_the_date,
             fades_with_age=fades,
             loses=is_real and self._gain(turn.change.size) < 0 and self._gain(after.diff) < 0,
             overturns=is_real and self._overturns(whole, turn, after),
@@ -182,17 +200,16 @@ class _Calendar:
             return Seen(f"The effect on {turn.metric} has not clearly changed on any day.")
         if not turn.overturns:
             return Seen(f"{turn.describe()} The days since then do not contradict the whole test.")
-        advice = (
-            f"Find out what changed on {turn.day}, such as a build, its data or the tracking. If that is a fault, fix "
-            "it and test again."
-        )
-        if not turn.follows_the_date:
-            advice = "Users may be getting used to it, or something may have changed on that day. Find out which."
-        advice += " To judge only what is served now, amend the experiment to start on that day."
+        advice = "Users may be getting used to it, or something may have changed then. Find out which."
+        if turn.follows_the_date:
+            advice = (
+                "Find out what changed then, such as a build, its data or the tracking. If that is a fault, fix it and "
+                "test again. To judge only what is served now, amend the experiment to start at that time."
+            )
         return Seen(turn.describe(), advice, withholds_advice=True)
 
 
-def _follows_the_date(turn: Turn, *, fades: bool) -> bool:
+def _follows_the_date(turn: Turn, *, fades: bool, days_in: int) -> bool:
     """Novelty follows a user's days in the test, so among users of one age it leaves no change."""
     same_age, half = turn.at_the_same_age, abs(turn.change.size) / 2
     if same_age:
@@ -201,4 +218,4 @@ def _follows_the_date(turn: Turn, *, fades: bool) -> bool:
             return True
         if size + _CLEAR_Z * same_age.error < 2 * half:
             return False
-    return not fades and turn.day > _NOVELTY_DAYS
+    return not fades and days_in > _NOVELTY_DAYS

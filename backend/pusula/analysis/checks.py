@@ -34,7 +34,7 @@ def unless_accepted(alarm: Seen, acceptance: AcceptedGap | None, *, is_covered: 
 def until_accepted(finding: Seen, acceptance: AcceptedGap | None, when: str, *, is_covered: bool) -> Seen:
     """As `unless_accepted`, for what leaves the numbers standing. `when` says when to accept it."""
     if acceptance and is_covered:
-        return unless_accepted(finding, acceptance, is_covered=True)
+        return unless_accepted(replace(finding, advice="It counts as it is."), acceptance, is_covered=True)
     advice = f"{finding.advice} {when}, accept that {_WHERE_TO_ACCEPT}."
     return replace(finding, advice=advice, withholds_advice=True, can_be_accepted=True)
 

@@ -126,7 +126,7 @@ class Examination:
             likely_bots=bot_ids(events.tallied.cohort.log, enrolment.bots) if events else [],
             with_bots=bots.with_bots,
             without_outliers=outliers.without,
-            losing_since=turn.day if (turn := self.over_days.turn) and turn.loses else None,
+            losing_since=turn.since.date() if (turn := self.over_days.turn) and turn.loses else None,
         )
 
     @cached_property
@@ -174,7 +174,8 @@ class Examination:
             f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
             f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
             "Something is dropping or misassigning users, and those who remain are not comparable. Check the "
-            "registered weights, then assignment and logging. Fix the fault and run the experiment again.",
+            "registered weights, then assignment and logging. If the weights changed, record when: in the form, or "
+            "with --phase-start. Otherwise fix the fault, and run the experiment again.",
             "alarm",
         )
 

@@ -21,6 +21,7 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
         return {}
     else:
         what = _counted(name, metric, from_events=online.events is not None)
+    what += " under its cap" if metric.cap else ""
     if name not in online.every:
         return {}
     rates = online.every[name]

@@ -1,17 +1,21 @@
 """Health checks on whether the metrics find what they are meant to count."""
 
+from dataclasses import replace
+
 from pusula import phrasing
-from pusula.agreement.sides import leader
+from pusula.agreement.sides import Outcome, leader
 from pusula.analysis.checks import Seen, until_accepted
 from pusula.analysis.effects import Effects
 from pusula.analysis.metric_notes import UNSEEN, missing_numbers, why_no_value
 from pusula.analysis.online_side import OnlineSide
+from pusula.analysis.result import Row
+from pusula.analysis.rows import metric_rows
 from pusula.engine.facts import Fact
 from pusula.engine.tallies import TalliedEvents, tally_users
 from pusula.errors import suggestion
 from pusula.experiments.metrics import BUILT_IN, EMPTY_RATE
 from pusula.sources.sql import one_row
-from pusula.stats.moments import total
+from pusula.stats.moments import DENOMINATOR, NUMERATOR, total
 
 
 def metric_values(effects: Effects) -> Seen | str:
@@ -104,8 +108,10 @@ def _lacking(effects: Effects, name: str, said: str, variant: str | None) -> See
 def empty_lists(effects: Effects) -> Seen | str:
     """A ranker that returns nothing on hard queries looks good, unless its empty lists count."""
     online, metric = effects.online, BUILT_IN[EMPTY_RATE]
-    if online.events is None or online.events.tallied.is_blind_to(metric) or not online.enrolment.entries:
+    if online.events is None or not online.enrolment.entries:
         return UNSEEN
+    if online.events.tallied.is_blind_to(metric):
+        return _fewer_results(effects) or UNSEEN
     if EMPTY_RATE in effects.inputs.defined:
         return f"Your own {EMPTY_RATE} replaces the built-in guardrail. Name it among the guardrails, or rename it."
     tallied, arms = online.counted_plainly()
@@ -117,3 +123,32 @@ def empty_lists(effects: Effects) -> Seen | str:
     where = "the lane of " if online.interleaving else ""
     shares = phrasing.some(f'{phrasing.percent(rate)} in {where}"{name}"' for name, rate in rates.items())
     return Seen(f"The share of lists with no item is {shares}." if any(rates.values()) else "No list was empty.")
+
+
+def _fewer_results(effects: Effects) -> Seen | None:
+    """Unseen empty lists leave a sign: a rate that wins because there is less to divide by."""
+    online, names = effects.online, effects.inputs.experiment.spec.names
+    primary, name = online.primary, online.primary.rules.metric
+    if not online.has_searches or online.interleaving:
+        return None
+
+    def per_user(quantity: int) -> dict[str, Row]:
+        arms = {arm: [each.per_user(quantity) for each in phases] for arm, phases in primary.arms.items()}
+        rules = replace(primary.rules, lower_is_better=False)
+        return {row.variant: row for row in metric_rows(replace(primary, arms=arms, rules=rules), names)}
+
+    tops, bottoms = per_user(NUMERATOR), per_user(DENOMINATOR)
+    for row in metric_rows(primary, names):
+        shown, gains = bottoms[row.variant], tops[row.variant].outcome is Outcome.BETTER
+        if row.outcome is Outcome.BETTER and shown.outcome is Outcome.WORSE and not gains:
+            what = "lists" if online.metrics[name].is_of_lists else "impressions"
+            finding = Seen(
+                f'{name} is higher in "{row.variant}" because its users got {phrasing.percent(-(shown.lift or 0))} '
+                f"fewer {what}. It may return nothing for some searches, and this log cannot show that.",
+                "Log a search or response event for every search. If yours have another name, import them with "
+                "--type search=NAME.",
+            )
+            accepted = effects.inputs.experiment.accepted_gap
+            is_covered = accepted is not None and "empty_lists" in accepted.checks
+            return until_accepted(finding, accepted, "If users need fewer results", is_covered=is_covered)
+    return None

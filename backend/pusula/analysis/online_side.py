@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from pusula.agreement.sides import Hold, OnlineEvidence, Outcome, PreferenceEvidence, Rules
 from pusula.analysis.counted import FROM_OUTCOMES, what_was_counted, what_was_credited, with_exclusions
-from pusula.analysis.metric_notes import metric_notes
+from pusula.analysis.metric_notes import UNSEEN, metric_notes
 from pusula.analysis.online_data import (
     FromEvents,
     FromInterleaving,
@@ -65,6 +65,15 @@ class OnlineSide:
     def surfaces(self) -> list[str] | None:
         return list(surfaces) if self.events and (surfaces := self.events.tallied.scope.surfaces) else None
 
+    @property
+    def has_searches(self) -> bool:
+        """Whether the primary metric is a rate of lists that answer a query."""
+        metric = self.metrics[self.primary.rules.metric]
+        if self.events is None or not metric.is_per_impression:
+            return False
+        scope = self.events.tallied.scope.of(metric)
+        return any(each.names_query and scope.has(each.surface) for each in self.events.census.shown)
+
     def counted(self, spec: ExperimentSpec) -> Counted:
         counted = what_was_counted(self.events, spec, self.metrics) if self.events else FROM_OUTCOMES
         if self.interleaving:
@@ -111,7 +120,8 @@ class OnlineSide:
         metrics = self.metrics.items() if self.enrolment.entries else ()
         tallied, arms = self.counted_plainly()
         notes = (metric_notes(name, metric, tallied, arms[name]) for name, metric in metrics)
-        return list(dict.fromkeys(note for each in notes for note in each))
+        is_blind = self.events and self.has_searches and self.events.tallied.is_blind_to(BUILT_IN[EMPTY_RATE])
+        return list(dict.fromkeys([*(note for each in notes for note in each), *([UNSEEN] if is_blind else [])]))
 
 
 def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSide:

@@ -66,5 +66,5 @@ def _in_metric(effects: Effects, name: str) -> OutlierFinding:
 def _remedy(share_of_users: float, name: str, *, can_cap: bool) -> str:
     """The cap must fall well below the outliers, or it would be one of their own values."""
     cap = max(math.floor(1000 * (1 - 2 * share_of_users)) / 10, 51)
-    capping = f", or give {name} a cap of {cap:g}" if can_cap else ""
+    capping = f", or to cap {name} at percentile {cap:g}" if can_cap else ""
     return f"If the test is not about such users, amend the experiment to exclude them{capping}."

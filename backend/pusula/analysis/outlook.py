@@ -42,7 +42,7 @@ def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
     rate = entry_rate(online.enrolment.by_day(), inputs.window.start, online.newest)
     outlook = replace(outlook, new_users_per_day=rate)
     if side.outcome is not Outcome.UNCLEAR:
-        return replace(outlook, summary=f"{summary} The online side is decided already.")
+        return outlook
     if spec.test == "fixed":
         if spec.end is None:
             return replace(outlook, summary=f"{summary} A fixed test is read after its end, and none is set.")

@@ -36,7 +36,7 @@ def what_moves_left_out(cohort: Cohort) -> str | None:
         return None
     cuts = [phrasing.moment(from_micros(each)) for each in sorted(set(cohort.enrolment.horizons)) if each < window.end]
     said = []
-    if window.began is not None:
+    if window.start in window.phase_starts:
         said.append(
             f"New weights moved users on {phrasing.moment(from_micros(window.start))}, so it counts from then on, "
             "with each user in the variant that they then had."

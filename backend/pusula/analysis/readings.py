@@ -1,8 +1,10 @@
 """What a stored analysis amounts to, in the words that the command line, the pages and the report share."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from pusula import phrasing
+from pusula.agreement.causes.diagnosis import Cause
 from pusula.agreement.pairs import State
 from pusula.agreement.verdict import Advice, Verdict
 from pusula.agreement.wording import cause_name, headline, kind_of
@@ -22,6 +24,13 @@ def answer(analysis: Analysis) -> str:
     if impact is None:
         return verdict.reason
     return f"{verdict.reason} {impact.describe(analysis.provenance.spec.labels[impact.variant])}"
+
+
+def untold(cause: Cause, verdict: Verdict) -> str:
+    """A cause's evidence and next step, less the sentences that the verdict's reason has."""
+    sentences = re.split(r"(?<=\.) ", cause.evidence)
+    rest = [each for each in sentences if each not in verdict.reason]
+    return " ".join([*rest, *([cause.next_step] if rest == sentences else [])])
 
 
 def guardrail_finding(analysis: Analysis) -> str:

@@ -151,7 +151,7 @@ class Period(Effect):
     variant: str
     first_day: date
     last_day: date
-    # The one that served most of the variant's lists on those days.
+    # The builds that served the variant then.
     model: str | None
     hold: Hold | None
 

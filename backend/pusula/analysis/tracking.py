@@ -28,7 +28,7 @@ class Tracking:
     seen: Seen | str
     rates: Sequence[DailyRate] = ()
     gap_days: Sequence[date] = ()
-    # Those of them with usual days on both sides.
+    # Those that say nothing of a treatment: usual days lie on both sides, or the control logged nothing.
     passing_days: Sequence[date] = ()
 
 
@@ -72,7 +72,8 @@ def check_tracking(effects: Effects) -> Tracking:
     ]
     if days := sorted({gap.day for each in found.values() for gap in each}):
         to_the_end, from_the_start = _open_ended(watched, found)
-        passing = [date_of(day) for day in days if day not in {*to_the_end, *from_the_start}]
+        lost = {gap.day for each in found.values() for gap in each if gap.arm == 0 and not gap.rate}
+        passing = [date_of(day) for day in days if day in lost or day not in {*to_the_end, *from_the_start}]
         seen = _judged(effects, watched, found, to_the_end, from_the_start)
         return Tracking(seen, rates, list(map(date_of, days)), passing)
     checked = [name for name, each in searches.items() if each.tested and name != _ACTIVE]
@@ -173,8 +174,10 @@ def _judged(
         dates = phrasing.some(map(str, over))
         advice.append(f"If tracking was broken, amend the experiment to leave out {dates}{keeping}.")
     if to_the_end:
-        effect = f"The gap from {date_of(min(to_the_end))} lasts to the end of the data."
-        advice.append("The variant itself may still be failing, so keep the last days in. Find the cause, and fix it.")
+        effect = "The gap lasts to the end of the data."
+        advice.append(
+            "A variant or its tracking may still be failing, so keep the last days in. Find the cause, and fix it."
+        )
     seen = Seen(" ".join([*told, effect]), " ".join(advice), exclude=paste)
     in_one = {gap.day for _, _, gap in listed if gap.arm is not None}
     if not (decides and in_one):

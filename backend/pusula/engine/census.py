@@ -120,7 +120,7 @@ def take_census(cohort: Cohort) -> Census:
 
 def counted_cohort(cohort: Cohort) -> tuple[Cohort, Census]:
     """The cohort without its likely bots; and its census, which shows whether any events have only a date."""
-    cohort = cohort.with_own_rows().without_bots()
+    cohort = cohort.with_own_rows().with_clean_history().without_bots()
     census = take_census(cohort)
     dated = cohort.with_undated(census.undated_types) if census.undated_types else cohort
     return dated, census if dated is cohort else take_census(dated)

@@ -15,6 +15,7 @@ from pusula.times import DAY
 # More than there can be variants, so that a time and a variant's place fit in one number.
 _PLACES = 128
 _FEW = 0.3
+_TESTERS = 0.02
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,29 @@ class Cohort:
             for each, events in ((self.log.showings, "events"), (self.log.others, "1"))
         )
         return Counter(dict(self.session.sql(f"SELECT phase, sum(events) FROM ({rows}) GROUP BY 1").fetchall()))
+
+    def with_clean_history(self) -> "Cohort":
+        """If the variants were served before the start, as when that was amended, those days are no history.
+
+        CUPED would take their effect for a difference between the users, and subtract it.
+        """
+        window, log = self.window, self.log
+        if window.experiment is None:
+            return self
+        is_early = f"experiment = {text(window.experiment)} AND variant IS NOT NULL AND timestamp < {window.start}"
+        rows = " UNION ALL ".join(
+            f"SELECT user_key, timestamp FROM {each} WHERE {is_early}" for each in (log.showings, log.others)
+        )
+        firsts = f"SELECT min(timestamp) AS seen FROM ({rows}) JOIN {self.users} USING (user_key) GROUP BY user_key"
+        # A few testers may have come long before the rest.
+        testers = int(_TESTERS * self.enrolment.entries.total())
+        found = self.session.sql(
+            f"SELECT max(seen), count(*) FROM ({firsts} ORDER BY 1 LIMIT {testers + 1})"
+        ).fetchall()
+        ((began, users),) = found
+        if users <= testers or (window.began is not None and window.began <= began):
+            return self
+        return replace(self, window=replace(window, began=began))
 
     def with_own_rows(self) -> "Cohort":
         """Where it has few of the log's users, their summaries are set apart, so that later passes read only those."""

@@ -21,7 +21,7 @@ def daily_ratios(metrics: Iterable[OnlineMetric], scope: Scope, *, has_impressio
     ratios = {"impressions per active user": Ratio(count("impression", scope))} if has_impressions else {}
     for metric in metrics:
         own = scope.of(metric)
-        for event in dict.fromkeys(filter(None, [metric.action, *(each.event for each in metric.tallies)])):
+        for event in filter(None, [metric.action, metric.denominator.event if metric.denominator else None]):
             ratio = Ratio(
                 count(event, own), count("impression", replace(own, unplaced=True)) if has_impressions else None
             )

@@ -1,11 +1,13 @@
 """Lists with no item. They leave no impression, so they are found from the events that stand for a list."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from pusula.engine.showings import page_of
 from pusula.engine.window import STANDS_FOR_A_LIST
 from pusula.sources.source import CLOCK_SKEW
-from pusula.sources.sql import Session, drop, key_of, one_row, table, text
+from pusula.sources.sql import Session, drop, key_of, one_row, table, text, texts
 
 # An event that names no surface takes the one on which this share of its type's lists were shown.
 _NEARLY_ALL = 0.95
@@ -20,11 +22,19 @@ class EmptyLists:
     table: str
     # Where an empty list would show.
     surfaces: set[str | None]
+    # SQL for the summaries of the other lists.
+    showings: str
 
 
-def find_empty_lists(session: Session, showings: str, others: str) -> EmptyLists | None:
-    """None if the log cannot show one."""
-    if not session.sql(f"SELECT 1 FROM {others} WHERE {STANDS_FOR_A_LIST} LIMIT 1").fetchall():
+def find_empty_lists(session: Session, showings: str, others: str, impressions: Callable[[], str]) -> EmptyLists | None:
+    """None if the log cannot show one. `impressions` gives SQL for single ones, which are slow to read."""
+    columns = "user_key, timestamp, type, model, surface, query_id"
+    others = f"SELECT {columns}, page, names_surface, impression FROM {others} WHERE {STANDS_FOR_A_LIST}"
+    if blanks := _blank_impressions(session, showings, impressions):
+        others += f" UNION ALL SELECT {columns}, page, surface IS NOT NULL, NULL FROM {blanks}"
+        is_blank = f"{key_of('user_key', 'page')} IN (SELECT {key_of('user_key', 'page')} FROM {blanks})"
+        showings = f"(SELECT * FROM {showings} WHERE first_position IS NOT NULL OR NOT {is_blank})"
+    if not session.sql(f"{others} LIMIT 1").fetchall():
         return None
     query = f"""
         SELECT user_key, page, min(timestamp) AS shown_at, min(surface) AS shown_on, min(query_id) AS shown_for,
@@ -36,9 +46,26 @@ def find_empty_lists(session: Session, showings: str, others: str) -> EmptyLists
     surfaces = _surfaces_of_kinds(session, requests, pages)
     empty = None
     if surfaces:
-        empty = EmptyLists(table(session, "empty_lists", _each_once(requests, surfaces)), set(surfaces.values()))
+        empty = EmptyLists(
+            table(session, "empty_lists", _each_once(requests, surfaces)), set(surfaces.values()), showings
+        )
     drop(session, pages, requests)
     return empty
+
+
+def _blank_impressions(session: Session, showings: str, impressions: Callable[[], str]) -> str | None:
+    """A table of those with no item and no position, on surfaces where others have one. A join leaves such rows."""
+    place = "coalesce(surface, '')"
+    mixed = f"SELECT {place} FROM {showings} GROUP BY 1 HAVING count(first_position) BETWEEN 1 AND count(*) - 1"
+    if not (surfaces := [surface for (surface,) in session.sql(mixed).fetchall()]):
+        return None
+    query = f"""
+        SELECT user_key, timestamp, type, model, surface, query_id, {page_of()} AS page FROM {impressions()}
+        WHERE item_id IS NULL AND position IS NULL AND coalesce(query_id, request_id) IS NOT NULL
+          AND {place} IN ({texts(surfaces)})
+    """
+    blanks = table(session, "blank_impressions", query)
+    return blanks if one_row(session, f"SELECT count(*) FROM {blanks}")[0] else None
 
 
 def _with_answers(session: Session, others: str, pages: str) -> str:
@@ -54,7 +81,7 @@ def _with_answers(session: Session, others: str, pages: str) -> str:
                CASE WHEN impression IS NULL THEN query_id END AS query_id,
                CASE WHEN impression IS NULL OR has_request THEN e.page END AS request,
                has_request IS NOT NULL AS is_shown
-        FROM (SELECT * FROM {others} WHERE {STANDS_FOR_A_LIST}) e
+        FROM ({others}) e
         LEFT JOIN {pages} p ON p.user_key = e.user_key AND p.page = e.page AND has_request
     """
     events = table(session, "requests", query)
@@ -93,7 +120,7 @@ def _surfaces_of_kinds(session: Session, requests: str, pages: str) -> dict[_Kin
     rows = session.sql(f"SELECT type, named, shown_on, {counts} FROM {requests} GROUP BY 1, 2, 3").fetchall()
     shown: dict[_Kind, Counter[str | None]] = {}
     for kind, named, shown_on, firm, queries in rows:
-        if firm or (named in logged if named else queries and queries_shown):
+        if firm or kind == "impression" or (named in logged if named else queries and queries_shown):
             shown.setdefault((kind, named), Counter())[shown_on] += firm
     surfaces = {}
     for (kind, named), places in shown.items():

@@ -91,10 +91,12 @@ class EventProperties:
         shown = f"SELECT {opening} AS opening, {shared} FROM {self.rows('showings', cohort, history=True)} GROUP BY 1"
         if cohort.log.empty_lists:
             logged = ", ".join(f"min(text_{n})" for n in self._places.values())
-            shown += f"""
-                UNION ALL SELECT {is_empty}, {logged} FROM {self.rows("others", cohort, history=True)}
-                WHERE {ENROLS} GROUP BY 1
-            """
+            cells = ", ".join(f"text_{n}" for n in self._places.values())
+            events = " UNION ALL ".join(
+                f"SELECT number, timestamp, {cells} FROM {self.rows(kind, cohort, history=True)} WHERE {ENROLS}"
+                for kind in ("showings", "others")
+            )
+            shown += f" UNION ALL SELECT {is_empty}, {logged} FROM ({events}) GROUP BY 1"
         own = f"""
             SELECT *, CASE WHEN empty_lists = 1 THEN {is_empty} ELSE {opening} END AS opening
             FROM {cohort.of_users(lists, history=history)}

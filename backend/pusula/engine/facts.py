@@ -1,6 +1,6 @@
 """Declared facts. Metrics, checks and causes say which sums they need, and one pass gathers them all."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -65,11 +65,15 @@ class Gatherer:
         kinds = {column: "INT" if fact.is_count else "DOUBLE" for fact, column in columns.items()}
         return Gathered(sum_by_user(self.cohort.session, Users(self.cohort.users), parts, kinds), columns)
 
-    def by_user_and_day(self, facts: Iterable[Fact]) -> Gathered:
-        """A row for each user and UTC `day` on which they added to a fact, with their `arm`."""
+    def by_user_and_day(self, facts: Iterable[Fact], cuts: Sequence[int] = ()) -> Gathered:
+        """A row for each user and UTC `day` on which they added to a fact, with their `arm`.
+
+        A day is divided at any of the times in `cuts`, and `cut` is the number of them that have passed.
+        """
+        cut = f"CASE {' '.join(f'WHEN timestamp < {at} THEN {n}' for n, at in enumerate(cuts))} ELSE {len(cuts)} END"
         columns, parts = self._declared(facts)
         rows = " UNION ALL ".join(
-            f"SELECT number, arm, CAST({day_of('timestamp')} AS INT) AS day, "
+            f"SELECT number, arm, CAST({day_of('timestamp')} AS INT) AS day, {cut if cuts else 0} AS cut, "
             f"{', '.join(f'{part.adds.get(c, 0)} AS {c}' for c in columns.values())} FROM {part.rows} "
             f"WHERE {'true' if ACTIVITY in columns else ' OR '.join(f'{sql} <> 0' for sql in part.adds.values())}"
             for part in parts
@@ -77,7 +81,7 @@ class Gatherer:
         # Every row is activity, so it needs no sum.
         summed = [column for fact, column in columns.items() if fact != ACTIVITY]
         sums = "".join(f", sum(CAST({column} AS DOUBLE)) AS {column}" for column in summed)
-        query = f"SELECT number, arm, day {sums} FROM ({rows}) GROUP BY 1, 2, 3"
+        query = f"SELECT number, arm, day, cut {sums} FROM ({rows}) GROUP BY 1, 2, 3, 4"
         return Gathered(Users(table(self.cohort.session, "per_day", query)), columns)
 
     def amounts(self, fact: Fact) -> str:

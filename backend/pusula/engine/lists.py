@@ -23,7 +23,7 @@ def score_lists(cohort: Cohort) -> str:
 
     numbered = f"""
         SELECT user_key, surface, query_id, page, opened, top, sum(opens) OVER {_IN_TURN} AS turn
-        FROM {_pages(counted(log.showings))}
+        FROM {_pages(counted(log.empty_lists.showings if log.empty_lists else log.showings))}
     """
     pages = table(
         session,

@@ -40,7 +40,9 @@ class Log:
 
     @cached_property
     def empty_lists(self) -> EmptyLists | None:
-        return find_empty_lists(self.session, self.showings, self.others)
+        return find_empty_lists(
+            self.session, self.showings, self.others, lambda: self.events("impressions", self.start)
+        )
 
     def events(self, part: Part, start: int = EARLIEST, end: int | None = None) -> str:
         """Single events, from any time. Reading them costs far more than reading the summaries."""

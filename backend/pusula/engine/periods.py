@@ -140,7 +140,7 @@ def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Seq
     if log.empty_lists:
         lists = f"""
             UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 1 FROM {log.empty_lists.table}
-            UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 0 FROM {first_pages(log.showings)}
+            UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 0 FROM {first_pages(log.empty_lists.showings)}
         """
     is_loose = "item_id IS NULL AND impression IS NULL"
     query = f"""

@@ -37,7 +37,7 @@ class Window:
     # With no experiment, whether an event of any type makes its user count.
     has_everyone: bool = False
     excluded_bots: LeftOutBots = "all"
-    # The experiment's own start, if users enter anew at a later `start`. Their history is what came before it.
+    # When users first met the variants, if that was before `start`. Their history is what came before it.
     began: int | None = None
 
     @property

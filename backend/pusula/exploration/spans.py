@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pusula.engine.calendar import BUILD_SHARE
 from pusula.engine.cohort import Cohort
 from pusula.engine.scope import Scope
 from pusula.errors import InputError
@@ -10,8 +11,6 @@ from pusula.times import DAY, date_of
 
 BY_DAY = "day"
 MOST_SPANS = 120
-# A build serves at least this share of its variant's impressions while it lasts. A fallback serves far fewer.
-_BUILD_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def builds_of(cohort: Cohort, scope: Scope, model: str, *, is_rate: bool) -> dic
             continue
         time = _between(cohort, began, ended + cohort.window.allowance)
         (every,) = one_row(cohort.session, f"SELECT sum(events) FROM {shown} WHERE arm IN ({arms}) AND {time.events}")
-        if is_rate or own >= _BUILD_SHARE * every:
+        if is_rate or own >= BUILD_SHARE * every:
             is_own = f"coalesce({model} = {text(name)}, {time.events})" if is_rate else time.events
             spans[name] = Span(
                 f"CASE WHEN arm = 0 THEN {time.events} ELSE {is_own} END", f"arm IN (0, {arms}) AND {time.users}"

@@ -24,6 +24,7 @@ _TONES: dict[VerdictKind, Tone] = {
     VerdictKind.UNCONFIRMED: "care",
     VerdictKind.INVALID: "bad",
     VerdictKind.IN_DOUBT: "care",
+    VerdictKind.HARMFUL: "bad",
     VerdictKind.AGREE: "good",
     VerdictKind.ONLINE_WIN: "good",
     VerdictKind.ONLINE_LOSS: "bad",

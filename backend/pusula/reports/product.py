@@ -85,6 +85,9 @@ def _item(weeks: ProductWeeks, surface: str | None, link: str | None) -> Item:
     earlier = "the week before" if weeks.is_over else "by this time last week"
     change = f"{phrasing.lift(now / then - 1)} on {then:,}" if then else "against none"
     told = {FIGURES[figure]: _against(_reading(figure, this), _reading(figure, last)) for figure in _RATES}
+    if not _reading("empty_rate", this)[0]:
+        # The week may have had no search.
+        del told[FIGURES["empty_rate"]]
     if surface is None:
         told |= {name: _against(*both, write=phrasing.number) for name, both in weeks.own.items()}
     returns = _against(_reading("return_rate", last), _reading("return_rate", before_last))
@@ -110,7 +113,7 @@ def _against(this: Reading, last: Reading, write: Callable[[float], str] = "{:.2
     if not then:
         return f"{with_range(now, interval)}."
     change, bounds = (now - then) / abs(then), None
-    if interval and earlier:
+    if interval and earlier and now:
         # As if the two weeks had different users. Shared users make the true interval narrower.
         reach = math.hypot(interval[1] - interval[0], (earlier[1] - earlier[0]) * now / then) / 2 / abs(then)
         bounds = change - reach, change + reach

@@ -219,11 +219,9 @@ def _title(each: Standing) -> str:
 
 def _why(analysis: Analysis) -> str:
     """A few words to follow a recommendation that does not say it."""
-    verdict, since = analysis.verdict, analysis.health.losing_since
+    verdict = analysis.verdict
     if kind_of(verdict) is VerdictKind.INVALID:
         return ". It failed a health check"
-    if since:
-        return f". It has been losing since {_day(since)}"
     if verdict.harmed_guardrails and "harm" not in verdict.recommendation:
         return f". It harmed {phrasing.listing(verdict.harmed_guardrails)}"
     return ". The offline winner lost with users" if kind_of(verdict) is VerdictKind.REVERSAL else ""

@@ -114,10 +114,13 @@ class Moments:
         factors[quantity] = factor
         return Moments(self.users, self.nonzero, self.mean * factors, self.scatter * np.outer(factors, factors))
 
-    def per_user(self) -> "Moments":
-        """The same users, with each numerator as a total of their own."""
-        alone = self.scaled(DENOMINATOR, 0).scaled(EARLIER_DENOMINATOR, 0)
-        return Moments(self.users, self.nonzero, alone.mean + np.array([0, 1, 0, 1]), alone.scatter)
+    def per_user(self, quantity: int = NUMERATOR) -> "Moments":
+        """The same users, with their numerator or their denominator as a total of its own."""
+        pick = np.zeros((4, 4))
+        pick[NUMERATOR, quantity] = pick[EARLIER_NUMERATOR, EARLIER_NUMERATOR + quantity] = 1
+        return Moments(
+            self.users, self.nonzero, pick @ self.mean + np.array([0, 1, 0, 1]), pick @ self.scatter @ pick.T
+        )
 
     def earlier(self) -> "Moments":
         """The same users, with the period before exposure as the outcome."""

@@ -34,7 +34,9 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
     terminal.bullets(f"{spec.labels[each.variant or '']}: {each.summary}" for each in expected.shrunk)
     terminal.say(analysis.counted.summary)
     found = [cause for cause in analysis.causes if cause.status == "found"]
-    terminal.bullets(f"Consistent with {c.code.replace('_', ' ')}: {c.evidence} {c.next_step}" for c in found)
+    terminal.bullets(
+        f"Likely cause: {cause.code.replace('_', ' ')}. {readings.untold(cause, verdict)}" for cause in found
+    )
     terminal.say()
     terminal.table(
         ["variant", "model", "users"],

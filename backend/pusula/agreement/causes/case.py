@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
@@ -69,15 +69,14 @@ class PositionMix:
 
 @dataclass(frozen=True, kw_only=True)
 class TurnFinding:
-    """The day on which a treatment's effect is likeliest to have changed."""
+    """The time at which a treatment's effect is likeliest to have changed."""
 
     name: str
     metric: str
-    # The first day after the change.
-    day: date
+    since: datetime
     before: Effect
     after: Effect
-    # The model that began to serve on that day.
+    # The model that began to serve then.
     build: str | None
     p: float
     is_real: bool
@@ -95,7 +94,7 @@ class TurnFinding:
             f"The preference for {self.name} is" if self.after.is_preference else f"With {self.name}, {self.metric} is"
         )
         build = f", when {self.build} began to serve" if self.build else ""
-        return f"{what} {before} before {self.day}{build}, and {after} from that day on."
+        return f"{what} {before} before {phrasing.moment(self.since)}{build}, and {after} from then on."
 
 
 @dataclass(frozen=True, kw_only=True)

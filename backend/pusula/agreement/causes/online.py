@@ -60,7 +60,10 @@ def changed_over_time(case: Case) -> Finding:
         p=turn.p,
         before=before,
         after=after,
-        figures=[Figure(f"Before {turn.day}", before.value, before.ci), Figure("From then on", after.value, after.ci)],
+        figures=[
+            Figure(f"Before {turn.since:%Y-%m-%d}", before.value, before.ci),
+            Figure("From then on", after.value, after.ci),
+        ],
         unit="lift",
     )
 
@@ -94,7 +97,9 @@ def novelty_effect(case: Case) -> Finding:
         raise Needs(f"{FEWEST_NONZERO} users in each variant who are still active two days after their first exposure")
     found, turn = strongest(findings), case.turn
     if turn and turn.is_real and turn.follows_the_date and not turn.fades_with_age:
-        because = f"That comes from the change on {turn.day}: on the same days, new and older users do not differ."
+        because = (
+            f"That comes from the change on {turn.since:%Y-%m-%d}: on the same days, new and older users do not differ."
+        )
         return replace(found, evidence=f"{found.evidence} {because}", material=False) if found.material else found
     return found
 
