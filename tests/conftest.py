@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from pusula.settings import load_settings
 from pusula.workspace import Workspace
 from pusula_jobs import cli
+from tests import mariadb as mariadb_server
 from tests.postgres import Postgres, find_binaries
 from tests.receivers import mail_server, webhook
 
@@ -53,6 +54,15 @@ def postgres():
     if binaries is None:
         pytest.skip("PostgreSQL's server programs are not installed")
     with Postgres(binaries) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    program = mariadb_server.find_program()
+    if program is None:
+        pytest.skip("MariaDB's server is not installed")
+    with mariadb_server.running(program) as server:
         yield server
 
 

@@ -61,6 +61,25 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
+    def with_password(self, url, password):
+        """The database's address, with no password in it, for a role that needs one."""
+        rules = self._folder / "data" / "pg_hba.conf"
+        rules.write_text(f"host all guarded 127.0.0.1/32 password\n{rules.read_text()}")
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE ROLE guarded LOGIN SUPERUSER PASSWORD '{password}'")
+        self._run("pg_ctl", "reload")
+        guarded = url.replace("pusula@", "guarded@")
+
+        def needs_it():
+            try:
+                psycopg.connect(guarded, password="wrong").close()
+            except psycopg.OperationalError:
+                return True
+            return False
+
+        eventually(needs_it)
+        return guarded
+
     @contextmanager
     def behind_pgbouncer(self, program, url):
         """Yields the database's address through a pool in transaction mode, which hands its connections round."""

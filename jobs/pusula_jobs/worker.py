@@ -16,6 +16,7 @@ from sqlalchemy.exc import OperationalError
 
 from pusula.errors import BusyError, InputError
 from pusula.exploration.kept import EXPLORATION_JOB
+from pusula.imports.sql_sources import SOURCE_JOB
 from pusula.job_queue import REPORT_JOB, enqueue
 from pusula.store import job_runs, workers
 from pusula.store.job_runs import JobRun, Task
@@ -30,6 +31,7 @@ log = logging.getLogger("pusula.worker")
 TURN = timedelta(seconds=30)
 _LONGEST_ERROR = 2000
 _EXPLORER_SECONDS = 2
+_PULLS_AT_ONCE = 4
 
 
 class Worker:
@@ -155,10 +157,14 @@ def run_in_place(workspace: Workspace, job: str, subject: str | None) -> Iterato
 
 def run_until_stopped(workspace: Workspace, is_dismissed: Callable[[], bool], tag: str | None = None) -> None:
     """Stops after the job in hand, on SIGINT or SIGTERM or once it is dismissed."""
-    worker, seconds = Worker(workspace, tag=tag), workspace.settings.worker_seconds
+    seconds, jobs = workspace.settings.worker_seconds, scheduled_jobs(workspace)
+    # Another database may be slow to answer, so pulls hold up neither the other jobs nor each other.
+    worker = Worker(workspace, [job for job in jobs if job.name != SOURCE_JOB], tag=tag)
+    pullers = [Worker(workspace, [job for job in jobs if job.name == SOURCE_JOB]) for _ in range(_PULLS_AT_ONCE)]
     # Someone is waiting for an exploration, so it does not queue behind the analyses.
-    explorer = Worker(workspace, [job for job in scheduled_jobs(workspace) if job.name == EXPLORATION_JOB])
-    explorer.stopping = worker.stopping
+    explorer = Worker(workspace, [job for job in jobs if job.name == EXPLORATION_JOB])
+    for each in (explorer, *pullers):
+        each.stopping = worker.stopping
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: worker.stopping.set())
     worker.sign_in()
@@ -166,10 +172,12 @@ def run_until_stopped(workspace: Workspace, is_dismissed: Callable[[], bool], ta
     # The work has a clock of its own, so that the lease is still renewed while the last job finishes.
     with holding_leases(worker) as scheduler:
         _repeat(scheduler, worker.sign_in, job_runs.LEASE / 4)
-        _repeat(scheduler, explorer.renew, job_runs.LEASE / 4)
+        for each in (explorer, *pullers):
+            _repeat(scheduler, each.renew, job_runs.LEASE / 4)
         work = BackgroundScheduler(timezone=UTC)
         _repeat(work, explorer.tick, timedelta(seconds=min(seconds, _EXPLORER_SECONDS)))
-        _repeat(work, worker.tick, timedelta(seconds=seconds), next_run_time=utc_now())
+        for each in (worker, *pullers):
+            _repeat(work, each.tick, timedelta(seconds=seconds), next_run_time=utc_now())
         work.start()
         while not worker.stopping.wait(0.5):
             if is_dismissed():

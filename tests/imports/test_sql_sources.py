@@ -1,42 +1,73 @@
-"""Events pulled from SQLite and from a real PostgreSQL."""
+"""Events pulled from SQLite, and from real PostgreSQL and MariaDB servers."""
 
+import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
+from pusula.imports.sql_connection import parsed_url
+from pusula.store import job_runs
+from pusula.times import to_micros
 from pusula.web.app import create_app
+from pusula.workspace import Workspace
+from pusula_jobs import worker
 from pusula_jobs.worker import Worker
+from tests.processes import eventually
 from tests.samples import copied
 
 QUERY = "SELECT id, at AS timestamp, who AS user_id, 'click' AS type, ':a 100%' AS note FROM clicks -- every one\n;"
+RANKED = QUERY.replace("SELECT id,", "SELECT id, place AS position,")
 NOON = datetime(2025, 3, 4, 12, tzinfo=UTC)
+MARIADB = pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))
 
 
 class Warehouse:
     def __init__(self, url):
         self.url, self._rows = url, 0
-        self._engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
-        self.run("CREATE TABLE clicks (id bigint, at timestamp, who text)")
+        self._engine = sa.create_engine(parsed_url(url), poolclass=sa.NullPool)
+        time = "datetime" if url.startswith("mysql") else "timestamp"
+        self.run(f"CREATE TABLE clicks (id bigint, at {time}, who text, place int)")
 
     def run(self, statement):
         with self._engine.begin() as connection:
             result = connection.exec_driver_sql(statement)
             return result.all() if result.returns_rows else None
 
-    def add(self, who, hours=0):
+    def add(self, who, hours=0, place="NULL", number=None):
         self._rows += 1
-        user = f"'{who}'" if who else "NULL"
-        self.run(f"INSERT INTO clicks VALUES ({self._rows}, '{NOON + timedelta(hours=hours):%F %T}', {user})")
+        user, time = f"'{who}'" if who else "NULL", f"'{NOON + timedelta(hours=hours):%F %T}'"
+        self.run(f"INSERT INTO clicks VALUES ({number or self._rows}, {time}, {user}, {place})")
+
+    @contextmanager
+    def locked(self):
+        lock = {"sqlite": "BEGIN EXCLUSIVE", "postgresql": "LOCK TABLE clicks", "mysql": "LOCK TABLES clicks WRITE"}
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql(lock[self._engine.name])
+            yield
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", "postgresql", MARIADB])
 def warehouse(request, tmp_path):
-    is_file = request.param == "sqlite"
-    return Warehouse(
-        f"sqlite:///{tmp_path}/theirs.db" if is_file else request.getfixturevalue("postgres").new_database()
-    )
+    if request.param == "sqlite":
+        return request.getfixturevalue("file")
+    return Warehouse(request.getfixturevalue({"postgresql": "postgres"}.get(request.param, "mariadb")).new_database())
+
+
+@pytest.fixture
+def file(tmp_path):
+    return Warehouse(f"sqlite:///{tmp_path}/theirs.db")
+
+
+def set_source(pusula, warehouse, *options, query=QUERY, cursor="timestamp", name="shop"):
+    return pusula("source", "add", name, warehouse.url, "--replace", "--query", query, "--cursor", cursor, *options)
+
+
+def pull(pusula, warehouse, *options, name="shop", **definition):
+    set_source(pusula, warehouse, *options, name=name, **definition)
+    return pusula("source", "sync", name)
 
 
 def users(workspace):
@@ -72,20 +103,233 @@ def test_only_the_overlap_is_read_again_and_a_wrong_clock_stalls_nothing(pusula,
     assert "Added 1 event" in pusula("source", "sync", "shop")
 
 
-def test_a_changed_source_counts_nothing_twice(pusula, workspace, warehouse):
+@pytest.mark.parametrize("cursor", ["timestamp", "id", "seconds"])
+def test_a_row_from_long_before_the_overlap_is_found_by_its_count(pusula, workspace, warehouse, cursor):
+    query = QUERY.replace("SELECT id,", "SELECT id, 1700000000 + id AS seconds,")
+    for day, who in enumerate(("ann", "bob", "cem")):
+        warehouse.add(who, hours=day * 100, number=1 + day * 10**6)
+    pull(pusula, warehouse, query=query, cursor=cursor)
+    warehouse.add("late", hours=1, number=2)
+    # Ann's range and the overlap are read again, and Bob's range is not.
+    assert "Added 1 event; 2 already stored" in pusula("source", "sync", "shop")
+    assert "Added 0 events; 1 already stored" in pusula("source", "sync", "shop")
+    assert users(workspace) == ["ann", "bob", "cem", "late"]
+
+
+def test_reading_a_day_again_brings_back_neither_an_erased_user_nor_expired_events(pusula, workspace, file):
+    recent = (datetime.now(UTC) - NOON) // timedelta(hours=1) - 100
+    for who, hours in (("expired", 0), ("erased", recent), ("ann", recent + 90)):
+        file.add(who, hours)
+    pull(pusula, file)
+    pusula("erase-user", "erased")
+    pusula("expire", "--days", 30)
+    file.add("expired too", 0)
+    file.add("late", recent)
+    assert "Left out 1 row of erased users" in pusula("source", "sync", "shop")
+    assert (users(workspace), pusula.json("imports", "list")[0]["added"]) == (["ann", "late"], 2)
+    pusula("source", "sync", "shop", "--from-start")
+    assert users(workspace) == ["ann", "expired", "expired too", "late"]
+
+
+@pytest.mark.parametrize(
+    ("query", "cursor"),
+    [
+        (QUERY.replace(" ", "  ", 3).replace("\n", "\r\n"), "timestamp"),
+        (QUERY.replace("note", "x"), "timestamp"),
+        (QUERY, "id"),
+    ],
+)
+def test_an_edit_that_changes_no_event_blocks_no_row(pusula, workspace, file, query, cursor):
+    file.add("dropped", hours=-900)
+    file.add("ann", hours=-200)
+    file.add("bob")
+    pull(pusula, file)
+    file.run("DELETE FROM clicks WHERE who = 'dropped'")
+    file.add("late", hours=-100)
+    pull(pusula, file, query=query, cursor=cursor)
+    assert "Added 0 events" in pusula("source", "sync", "shop", "--from-start")
+    assert users(workspace) == ["ann", "bob", "dropped", "late"]
+
+
+def test_an_edit_that_changes_the_events_counts_nothing_twice(pusula, workspace, warehouse):
     warehouse.add("ann")
-    pusula("source", "add", "shop", warehouse.url, "--query", QUERY, "--cursor", "timestamp")
-    pusula("source", "sync", "shop")
-    change = ("source", "add", "shop", warehouse.url, "--replace", "--query", QUERY.replace("AS note", "AS surface"))
-    assert "could count twice" in pusula.refuses(*change, "--cursor", "id")
-    pusula(*change, "--cursor", "timestamp")
+    pull(pusula, warehouse)
     warehouse.add("bob", hours=1)
+    changed = QUERY.replace("AS note", "AS surface")
+    pull(pusula, warehouse, query=changed)
+    pusula("source", "sync", "shop")
+    assert users(workspace) == ["ann", "bob"]
+    assert "Rows up to 2025-03-04" in pusula.json("source", "list")[0]["warning"]
+    assert "undo its imports (1)" in pusula.refuses("source", "sync", "shop", "--from-start")
+    set_source(pusula, warehouse, query=changed, cursor="id")
+    assert "could count twice" in pusula.refuses("source", "sync", "shop")
+    pusula("imports", "undo", "1")
+    assert "Added 2 events" in pusula("source", "sync", "shop")
+    assert pusula.json("source", "list")[0]["warning"] is None
+
+
+def test_rows_that_an_edit_moves_past_the_cursor_do_not_count_twice(pusula, workspace, file):
+    for who in ("ann", "bob", "cem"):
+        file.add(who)
+    pull(pusula, file)
+    set_source(pusula, file, query=QUERY.replace("at AS", "datetime(at, '+3 hours') AS"))
+    assert "could count twice" in pusula.refuses("source", "sync", "shop")
+    assert len(users(workspace)) == 3
+
+
+def test_a_new_address_is_read_from_the_start(pusula, workspace, file, tmp_path):
+    file.add("tester", hours=1000)
+    pull(pusula, file)
+    production = Warehouse(f"sqlite:///{tmp_path}/production.db")
+    for day in range(5):
+        production.add("ann", hours=day * 24)
+    assert "undo its imports (1)" in set_source(pusula, production)
+    assert "Added 5 events" in pusula("source", "sync", "shop")
+
+
+@pytest.mark.usefixtures("each_database")
+def test_the_same_rows_under_another_name_count_once(pusula, workspace, file):
+    for hours, who in enumerate(("ann", "bob", "cem")):
+        file.add(who, hours)
+    pull(pusula, file)
+    pusula("source", "remove", "shop")
+    file.add("dan", hours=30)
+    set_source(pusula, file, "--timezone", "Asia/Tokyo", name="store")
+    assert "could count twice" in pusula.refuses("source", "sync", "store")
+    pull(pusula, file, name="store")
+    pusula("source", "sync", "store", "--from-start")
+    assert users(workspace) == ["ann", "bob", "cem", "dan"]
+
+
+def test_two_sources_may_use_the_same_ids_for_other_events(pusula, workspace, file):
+    file.add("ann")
+    for name in ("click", "save"):
+        pull(pusula, file, query=QUERY.replace("id,", "id AS event_id,", 1).replace("'click'", f"'{name}'"), name=name)
+    assert users(workspace) == ["ann", "ann"]
+
+
+def test_a_stray_position_of_0_is_set_aside_and_lists_from_0_are_refused(pusula, workspace, file):
+    file.add("ann", place=2)
+    pull(pusula, file, query=RANKED)
+    file.add("stray", place=0)
+    assert "Set aside 1 bad row" in pusula("source", "sync", "shop")
+    file.add("bob", place=3)
+    pusula("source", "sync", "shop")
+    assert copied(workspace, "SELECT user_id, position FROM events ORDER BY 1") == [("ann", 2), ("bob", 3)]
+    for number in range(6):
+        file.add(f"top {number}", place=0)
+    assert "7 rows have a position of 0" in pusula.refuses("source", "sync", "shop")
+
+
+def test_a_source_that_gives_only_bad_rows_is_failing(pusula, workspace, file):
+    def status():
+        return pusula("source", "list").splitlines()[2].split()[-1]
+
+    file.add(None)
+    set_source(pusula, file)
+    assert "Every row is bad" in pusula.refuses("source", "sync", "shop")
+    set_source(pusula, file, "--every", "1h")
+    assert status() == "waiting"
+    file.add("ann")
+    pusula("source", "sync", "shop")
+    assert status() == "done"
+    for _ in range(6):
+        file.add(None, hours=1)
+    for _ in range(2):
+        assert "6 new rows were all set aside" in pusula.refuses("source", "sync", "shop")
+    file.add("bob", hours=2)
+    pusula("source", "sync", "shop")
+    set_source(pusula, file, query=QUERY.replace("clicks", "gone"))
+    assert status() == "failed"
+    Worker(workspace).tick()
+    pusula("source", "remove", "shop")
+    with workspace.database.read() as connection:
+        assert job_runs.failing(connection) == []
+
+
+def test_a_pull_gives_up_on_a_locked_table(pusula, warehouse):
+    warehouse.add("ann")
+    set_source(pusula, warehouse, "--timeout", "1s")
+    with warehouse.locked():
+        assert "timeout is 1 s" in pusula.refuses("source", "sync", "shop")
+    assert "Added 1 event" in pusula("source", "sync", "shop")
+
+
+def test_a_pull_gives_up_on_an_endless_query(pusula, file):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i AS id, i AS timestamp, "
+    set_source(pusula, file, "--timeout", "1s", query=endless + "'u' AS user_id, 'click' AS type FROM n")
+    assert "timeout is 1 s" in pusula.refuses("source", "sync", "shop")
+
+
+def test_a_locked_table_holds_up_no_other_job(pusula, workspace, file, tmp_path, monkeypatch):
+    def is_done(job, subject):
+        with workspace.database.read() as connection:
+            run = job_runs.latest_of(connection, job, subject)
+        return run and run.status == "done"
+
+    other = Warehouse(f"sqlite:///{tmp_path}/other.db")
+    other.add("ann")
+    set_source(pusula, file, name="a")
+    set_source(pusula, other, name="b")
+    monkeypatch.setattr(worker.signal, "signal", lambda *_: None)
+    dismissed = threading.Event()
+    quick = Workspace(workspace.settings.model_copy(update={"worker_seconds": 0.1}))
+    running = threading.Thread(target=worker.run_until_stopped, args=(quick, dismissed.is_set))
+    with quick:
+        try:
+            with file.locked():
+                running.start()
+                eventually(lambda: is_done("source", "b") and is_done("traffic", ""))
+                with workspace.database.read() as connection:
+                    assert job_runs.latest_of(connection, "source", "a").status == "running"
+        finally:
+            dismissed.set()
+            running.join()
+
+
+@pytest.mark.xdist_group("mariadb")
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Istanbul"])
+def test_a_mysql_timestamp_is_read_as_the_instant_that_it_is(pusula, workspace, mariadb, zone):
+    theirs = Warehouse(mariadb.new_database())
+    theirs.run("ALTER TABLE clicks MODIFY at timestamp")
+    # The server's zone is +03:00.
+    theirs.add("ann", hours=3)
+    pull(pusula, theirs, "--timezone", zone)
+    assert copied(workspace, "SELECT timestamp FROM events") == [(to_micros(NOON),)]
+
+
+def test_a_cursor_in_another_case_works_though_the_source_could_not_be_tried(pusula, workspace, postgres):
+    theirs = Warehouse(postgres.new_database())
+    theirs.add("ann")
+    theirs.run("ALTER TABLE clicks RENAME TO later")
+    set_source(pusula, theirs, cursor="ID")
+    theirs.run("ALTER TABLE later RENAME TO clicks")
     for _ in range(2):
         pusula("source", "sync", "shop")
-    assert users(workspace) == ["ann", "bob"]
-    assert "undo its imports (1)" in pusula.refuses("source", "sync", "shop", "--from-start")
-    pusula("imports", "undo", "1")
-    assert "Added 2 events" in pusula("source", "sync", "shop", "--from-start")
+    assert users(workspace) == ["ann"]
+
+
+def test_the_password_of_pusulas_own_database_is_not_sent(pusula, postgres, monkeypatch, tmp_path):
+    theirs = Warehouse(postgres.new_database())
+    theirs.url = postgres.with_password(theirs.url, "own")
+    monkeypatch.setenv("PGPASSWORD", "own")
+    monkeypatch.setenv("PGPASSFILE", str(passwords := tmp_path / "pgpass"))
+    assert "no password supplied" in set_source(pusula, theirs)
+    passwords.write_text("*:*:*:*:own\n")
+    passwords.chmod(0o600)
+    assert "Added 0 events" in pusula("source", "sync", "shop")
+
+
+def test_any_error_of_a_driver_is_told_plainly(pusula, file, monkeypatch):
+    assert "no dialect for nosuch" in pusula("source", "add", "a", "nosuch://", "--query", QUERY, "--cursor", "id")
+
+    def refuse(*_, **__):
+        raise LookupError("no credentials")
+
+    set_source(pusula, file)
+    connect = sa.Engine.connect
+    monkeypatch.setattr(sa.Engine, "connect", lambda e: refuse() if "theirs" in str(e.url) else connect(e))
+    assert "answered: no credentials" in pusula.refuses("source", "sync", "shop")
 
 
 def test_text_that_does_not_sort_by_time_is_no_cursor(pusula, warehouse):

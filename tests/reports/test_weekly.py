@@ -18,7 +18,10 @@ def reversal(pusula):
     load_offline(pusula, old=0.3, new=0.6)
     pusula("experiment", "apply", spec_file(offline=OFFLINE, test="sequential", owner="Search"))
     later = traffic(seed=2, rates=(0.3, 0.05), days=(7, 14))
-    load_events(pusula, pd.concat([traffic(users=40, rates=(0.3, 0.05), days=(0, 7)), later.assign(user_id="v" + later.user_id)]))
+    load_events(
+        pusula,
+        pd.concat([traffic(users=40, rates=(0.3, 0.05), days=(0, 7)), later.assign(user_id="v" + later.user_id)]),
+    )
 
 
 def written(pusula, week, *options):

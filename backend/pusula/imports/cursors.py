@@ -10,7 +10,7 @@ from pusula.errors import InputError
 from pusula.readers.problems import quoted
 from pusula.store.sql_sources import Progress
 
-_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _OVERLAP, _OVERLAP_OF_COUNTER = "24h", 10_000
 # In these years, a number is taken for a time since 1970: in seconds, or in a smaller unit.
 _EPOCHS = (10**9, 4 * 10**9)
@@ -21,15 +21,16 @@ def duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
 
 
-def _value(position: str, kind: str) -> Any:
+def value(position: str, kind: str) -> Any:
     """As the source's database gave it."""
     if kind == "number":
         return int(position) if position.lstrip("-").isdigit() else float(position)
     return position if kind == "text" else (date if kind == "date" else datetime).fromisoformat(position)
 
 
-def floor(progress: Progress) -> object:
-    return progress.floor and _value(progress.floor, progress.kind)
+def per_second(number: Any) -> int | None:
+    """For a number that is a time since 1970, how many of its units make a second."""
+    return next((each for each in _PER_SECOND if _EPOCHS[0] * each <= number < _EPOCHS[1] * each), None)
 
 
 def starting_value(progress: Progress, overlap: str | None, now: datetime) -> object:
@@ -38,8 +39,8 @@ def starting_value(progress: Progress, overlap: str | None, now: datetime) -> ob
         return None
     back = duration(overlap if overlap and not overlap.isdigit() else _OVERLAP)
     if progress.kind == "number":
-        number = _value(position, "number")
-        unit = next((each for each in _PER_SECOND if _EPOCHS[0] * each <= number < _EPOCHS[1] * each), None)
+        number = value(position, "number")
+        unit = per_second(number)
         if unit and not (overlap or "").isdigit():
             return min(number, int(now.timestamp()) * unit) - int(back.total_seconds()) * unit
         return number - (int(overlap) if overlap and overlap.isdigit() else _OVERLAP_OF_COUNTER)
@@ -77,4 +78,8 @@ def advanced(progress: Progress, greatest: Any, cursor: str) -> Progress:
         )
     if isinstance(greatest, int | float | Decimal | str):
         return replace(progress, position=str(greatest), kind="text" if isinstance(greatest, str) else "number")
-    raise InputError(f'The cursor "{cursor}" must be a time or a number that grows as rows are added.')
+    raise unusable(cursor)
+
+
+def unusable(cursor: str) -> InputError:
+    return InputError(f'The cursor "{cursor}" must be a time or a number that grows as rows are added.')

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError
@@ -93,9 +94,18 @@ def receive_events(
         return importing.report, sorted(problems, key=lambda problem: problem.line)
 
 
-def store_events(importing: Importing, tables: Iterable[pa.Table], naming: EventOptions) -> set[int]:
-    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records."""
+def store_events(
+    importing: Importing,
+    tables: Iterable[pa.Table],
+    naming: EventOptions,
+    repeated: list[NDArray[np.int64]] | None = None,
+) -> set[int]:
+    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records.
+
+    `repeated` gets the numbers of the stored events that came again.
+    """
     load = _Load(importing, naming)
+    load.repeated = repeated
     for table in filter(len, tables):
         load.add(table)
     if load.spool.rows or importing.report.first_problems:
@@ -126,6 +136,7 @@ class _Load:
         self.digests: dict[str, str] = {}
         # The indexes of the records sent by HTTP that were an erased user's.
         self.erased_lines: set[int] = set()
+        self.repeated: list[NDArray[np.int64]] | None = None
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
         self._without_experiment = self._without_variant = 0
@@ -293,6 +304,8 @@ class _Load:
             repeats = self._with_reused_ids(connection, table, repeats, span) if cut else repeats
             new = events.add(connection, span.import_id, table, repeats)
             if cut:
+                if self.repeated is not None:
+                    self.repeated.append(repeats["holder"].to_numpy())
                 clashes = repeats.filter(repeats["clash"])
                 holders = repeats.filter(pc.invert(repeats["clash"]))["holder"].to_numpy() // batches.PER_IMPORT
                 self._repeats_others |= bool((holders != span.import_id).any())

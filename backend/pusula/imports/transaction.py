@@ -70,7 +70,7 @@ class Importing:
 
     def __init__(self, workspace: Workspace, kind: str, options: ImportOptions, stream: str | None = None) -> None:
         """What arrives over HTTP names its `stream`, and joins that stream's import of the day."""
-        self.workspace, self.options, self._stream = workspace, options, stream
+        self.workspace, self.options, self.stream = workspace, options, stream
         self.report = Report(kind, options.dry_run)
         self.problems = Problems(self.set_aside if options.skip_bad else None, advice=_ADVICE)
         self.files: list[str] = []
@@ -131,7 +131,7 @@ class Importing:
         settings |= {"columns": ",".join(read.columns) or None, "ignore": sorted(read.ignored) or None}
         settings |= {"grade": dict(read.grades)} if read.grades else {}
         with self.workspace.database.write(lock) as connection:
-            import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self._stream)
+            import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self.stream)
             yield connection, import_id
             self.problems.check()
             self._flush()
@@ -148,7 +148,7 @@ class Importing:
             bad_digest = digest if report.set_aside else None
             counts = report.added, report.duplicates, report.set_aside
             imports.count(connection, import_id, *counts, bad_digest, utc_now())
-            if not self._stream:
+            if not self.stream:
                 imports.set_notes(connection, import_id, [*report.erasure_notes(), *report.notes])
             report.import_id = import_id
 

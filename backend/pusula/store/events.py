@@ -1,7 +1,7 @@
 """Add events and remove them, keeping their keys, their counts by day and their repeats in step."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,6 +64,24 @@ def looked_up(connection: sa.Connection, ids: list[int], *columns: str) -> dict[
         for start in range(0, len(ids), _IDS_AT_ONCE)
         for row in connection.execute(query.where(_among(events.c.id, ids[start : start + _IDS_AT_ONCE])))
     }
+
+
+def latest(connection: sa.Connection, import_ids: Sequence[int], columns: Sequence[str], limit: int) -> pa.Table:
+    """Some columns of the events that these imports stored last."""
+    query = sa.select(*(events.c[name] for name in columns))
+    found = bulk.schema_of(query).empty_table()
+    for import_id in sorted(import_ids, reverse=True):
+        if len(found) < limit:
+            own = query.where(batches.of_import(events.c.id, import_id)).order_by(events.c.id.desc())
+            rows = connection.execute(own.limit(limit - len(found))).mappings()
+            found = pa.concat_tables([found, pa.Table.from_pylist(list(map(dict, rows)), found.schema)])
+    return found
+
+
+def count_since(connection: sa.Connection, import_ids: Sequence[int], since: int | None) -> int:
+    query = sa.select(sa.func.count()).select_from(events)
+    query = query if since is None else query.where(events.c.timestamp >= since)
+    return sum(connection.scalar(query.where(batches.of_import(events.c.id, each))) or 0 for each in import_ids)
 
 
 def held_by_others(connection: sa.Connection, import_id: int) -> int:

@@ -236,7 +236,16 @@ def _select() -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(imports.c[field.name] for field in fields(Import)))
 
 
-def of_stream(connection: sa.Connection, stream: str) -> list[int]:
-    """Those of a stream's imports of events that are in force."""
-    query = sa.select(imports.c.id, imports.c.stream).where(_IN_FORCE, imports.c.stream.is_not(None))
-    return sorted(number for number, name in connection.execute(query) if name.split(" ", 2)[2] == stream)
+def by_stream(connection: sa.Connection) -> dict[str, list[int]]:
+    """Each stream's imports that hold events, or did until those expired. A repeat counts, as an undo leaves it."""
+    c, found = imports.c, dict[str, list[int]]()
+    query = sa.select(c.id, c.stream).where(c.kind == "events", c.stream.is_not(None))
+    for number, name in connection.execute(query.where(c.added + c.duplicates + c.expired > 0).order_by(c.id)):
+        found.setdefault(name.split(" ", 2)[2], []).append(number)
+    return found
+
+
+def undone_count(connection: sa.Connection, source: str) -> int:
+    """How many of the imports of events from one source have been undone."""
+    query = sa.select(imports.c.options).where(imports.c.kind == "events", imports.c.undone_at.is_not(None))
+    return sum(options.get("source") == source for options in connection.scalars(query))

@@ -34,6 +34,9 @@ class SourceDefinition(Definition):
     timezone: Name = Field("UTC", description="For times that name none.")
     experiment: Name | None = Field(None, description="For rows that name none.")
     first_position: int = Field(1, ge=0, le=1)
+    timeout: str = Field(
+        "10m", pattern=r"^[1-9]\d{0,3}[sm]$", description="How long a pull waits for an answer, such as 90s or 30m."
+    )
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,26 @@ class Progress:
     # The greatest value of the cursor so far, as text; and what kind of value it is.
     position: str | None = None
     kind: Literal["time", "date", "number", "text"] = "text"
-    # Rows up to this value were stored under an earlier definition, and could now look new.
+    # Rows up to this value were stored under an earlier definition, and now look new.
     floor: str | None = None
     synced_at: datetime | None = None
     added: int = 0
     # Why the latest pull failed.
     error: str | None = None
-    # Digests of the bad rows of the last pull, which the overlap will bring again.
+    # Digests of the latest bad rows, which later pulls will read again.
     bad_rows: list[str] = field(default_factory=list)
+    # How many rows were set aside since a pull last added an event.
+    bad_in_a_row: int = 0
+    has_positions: bool = False
+    # Digests of the ranges that have been read; see pusula.imports.sql_counts. With None, every row is read.
+    counts: list[str] | None = None
+    next_count: datetime | None = None
+    # Whether its rows, as they are now defined, have been compared with its stored events.
+    is_compared: bool = False
+    # The name of an earlier source of the same rows, under which its events are stored.
+    stored_as: str | None = None
+    # How many of its imports had been undone. After one more, every row is read again.
+    undone: int = 0
 
 
 @dataclass(frozen=True)

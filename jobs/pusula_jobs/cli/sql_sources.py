@@ -37,6 +37,9 @@ def add(
     timezone: options.Timezone = "UTC",
     experiment: OfExperiment = None,
     first_position: FirstPosition = 1,
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="How long a pull waits for an answer, such as 90s or 30m.")
+    ] = "10m",
     replace: Annotated[bool, typer.Option("--replace", help="Change the source of this name.")] = False,
 ) -> None:
     """Set a source. Its query is tried, and the worker then pulls its rows."""
@@ -47,7 +50,8 @@ def add(
     fields = {"name": name, "query": query, "cursor": cursor, "every": every, "overlap": overlap, "timezone": timezone}
     naming = {"map": renames_of(renames), "types": types_of(types)}
     definition = checked(
-        SourceDefinition, {**fields, **naming, "experiment": experiment, "first_position": first_position}
+        SourceDefinition,
+        {**fields, **naming, "experiment": experiment, "first_position": first_position, "timeout": timeout},
     )
     with open_workspace() as workspace:
         address = sys.stdin.readline() if url == "-" else url
@@ -69,11 +73,9 @@ def list_sources(as_json: AsJson = False) -> None:
     if as_json:
         terminal.print_typed(found)
         return
-    rows = (
-        [e.name, e.url, e.position or "", phrasing.moment(e.synced_at), "failing" if e.error else ""] for e in found
-    )
-    terminal.table(["name", "database", "read up to", "last pull", ""], rows, left=5)
-    terminal.bullets(f"{each.name}: {each.error}" for each in found if each.error)
+    rows = ([e.name, e.url, e.position or "", phrasing.moment(e.synced_at), e.status] for e in found)
+    terminal.table(["name", "database", "read up to", "last pull", "result"], rows, left=5)
+    terminal.bullets(f"{each.name}: {text}" for each in found for text in (each.error, each.warning) if text)
 
 
 @app.command()

@@ -17,13 +17,13 @@ from pusula.web.tables import Column, Table
 router = APIRouter(prefix="/settings/sources", dependencies=[MAY_ADMINISTER])
 
 _PAGE = "/settings/sources"
-_FIELDS = ("name", "query", "cursor", "every", "overlap", "timezone", "experiment", "first_position")
+_FIELDS = ("name", "query", "cursor", "every", "overlap", "timeout", "timezone", "experiment", "first_position")
 _COLUMNS = [
     Column("name", "Source", note="url"),
     Column("query", "Query", "code"),
     Column("position", "Read up to", note="cursor"),
     Column("synced_at", "Last pull", "time"),
-    Column("status", "Result", "status", note="error"),
+    Column("status", "Result", "status", note="remark"),
 ]
 
 
@@ -60,9 +60,7 @@ def _show(view: View, home: Home, edit: str, status: int = 200, refusal: str | N
         found = {name: listing(each) for name, each in sql_sources.every(connection).items()}
         missing_key = missing_keys.find(connection, home.database.keyring)
     rows = [
-        vars(each)
-        | each.definition.model_dump()
-        | {"status": "failed" if each.error else "done" if each.synced_at else "waiting"}
+        vars(each) | each.definition.model_dump() | {"status": each.status, "remark": each.error or each.warning}
         for each in found.values()
     ]
     table, edited = Table("sources", "SQL sources", _COLUMNS, rows), found[edit].definition if edit in found else None
