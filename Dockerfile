@@ -3,11 +3,11 @@ RUN pip install --no-cache-dir uv==0.13.15
 ENV UV_PROJECT_ENVIRONMENT=/opt/pusula UV_COMPILE_BYTECODE=1
 WORKDIR /source
 COPY pyproject.toml uv.lock README.md ./
-RUN uv sync --frozen --no-dev --no-install-project
+RUN uv sync --frozen --no-dev --extra delta --extra iceberg --no-install-project
 COPY backend backend
 COPY jobs jobs
 COPY migrations migrations
-RUN uv sync --frozen --no-dev --no-editable
+RUN uv sync --frozen --no-dev --extra delta --extra iceberg --no-editable
 
 FROM python:3.12-slim
 # The fonts of the report's PDF and charts. Noto has the scripts that Inter lacks.

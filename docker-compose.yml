@@ -10,6 +10,8 @@ x-settings: &settings
   PUSULA_PUBLIC_URL: ${PUSULA_PUBLIC_URL:-}
   PUSULA_REPORT_TIMEZONE: ${PUSULA_REPORT_TIMEZONE:-UTC}
   PUSULA_EVENT_NAMES: ${PUSULA_EVENT_NAMES:-}
+  # A proxy on this machine comes from Docker's gateway, which is in this range by default.
+  FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-172.16.0.0/12}
 
 x-pusula: &pusula
   build: .

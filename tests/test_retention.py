@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 from pusula import retention
 from pusula.analysis.run import analyze
 from pusula.settings import load_settings
-from pusula.store import tables
+from pusula.store import expiry, tables
 from pusula.times import to_micros, utc_now
 from pusula.web.app import create_app
 from pusula.workspace import Workspace
@@ -180,6 +180,23 @@ def test_late_events_do_not_pass_for_an_expired_day(pusula):
     assert "have expired" in pusula.refuses("explore", "--until", "2025-03-01")
     assert "too many as new" in pusula("explore", "--by", "new_user", "--since", "2025-03-03")
     assert "have expired" in pusula("truth-from-clicks", "clicks")
+
+
+def test_a_day_is_not_back_without_a_rare_type(pusula, workspace):
+    def lost():
+        with workspace.database.read() as connection:
+            return len(expiry.lost_days(connection))
+
+    clicks, orders = [event(f"u{n}", "click") for n in range(200)], [event("u1", "order")]
+    load_events(pusula, clicks + orders)
+    for _ in range(2):
+        pusula("expire", "--days", 30)
+        assert "of every type" in load_events(pusula, clicks)
+        assert lost() == 1
+    load_events(pusula, orders)
+    assert lost() == 0
+    pusula("imports", "undo", pusula.json("imports", "list")[0]["id"])
+    assert lost() == 1
 
 
 def test_an_erasure_does_not_expire_a_restored_day_again(pusula):

@@ -26,7 +26,7 @@ from pusula.reports.subscribing import DELIVERY_JOB
 from pusula.reports.weeks import choose_week, weeks_due
 from pusula.retention import RETENTION_JOB, expire
 from pusula.settings import Settings
-from pusula.store import datasets, deliveries, imports, job_runs, properties, reports, results, sql_sources
+from pusula.store import datasets, deliveries, imports, job_runs, known_lake, properties, reports, results, sql_sources
 from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
 
@@ -50,7 +50,7 @@ class Job:
 
 def scheduled_jobs(workspace: Workspace) -> list[Job]:
     """One worker's jobs, in the order of JOBS: each can use what the earlier ones stored."""
-    settings = workspace.settings
+    settings = workspace.given_settings
     steps: dict[str, tuple[_Due, _Run]] = {
         SOURCE_JOB: (_due_sources, sync_source),
         "lake": (partial(_due_lake, settings), lambda home, _, now: home.look_at_lake(now)),
@@ -80,7 +80,7 @@ def _due_sources(connection: sa.Connection, now: datetime) -> Iterator[tuple[str
 
 
 def _due_lake(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
-    if settings.lake:
+    if settings.lake or known_lake.remembered(connection):
         yield "", f"{now:%F %H}:{now.minute // _LAKE_MINUTES * _LAKE_MINUTES:02}"
 
 
@@ -134,7 +134,7 @@ def _issue_report(workspace: Workspace, week: str, now: datetime) -> None:
 
 
 def _due_expiry(settings: Settings, connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:
-    if settings.retention_days and not settings.lake:
+    if settings.retention_days and not settings.lake and known_lake.remembered(connection) is None:
         yield "", f"{now.date()} {settings.retention_days}"
 
 

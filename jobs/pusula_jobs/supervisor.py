@@ -74,7 +74,7 @@ def _run_worker(workspace: Workspace, lock: Path, stopping: threading.Event) -> 
     settings = {
         "PUSULA_HOME": str(workspace.home),
         "PUSULA_DATABASE_URL": url.get_secret_value() if url else "",
-        "PUSULA_LAKE": workspace.settings.lake or "",
+        "PUSULA_LAKE": workspace.given_settings.lake or "",
         "PUSULA_ENGINE": workspace.settings.engine,
         "PUSULA_RETENTION_DAYS": str(workspace.settings.retention_days or ""),
     }

@@ -7,6 +7,7 @@ from fastapi.testclient import TestClient
 
 from pusula.imports import events
 from pusula.imports.aliases import join_users
+from pusula.imports.removal import erase_user
 from pusula.sources import pieces
 from pusula.store import tables
 from pusula.times import day_number
@@ -122,3 +123,22 @@ def test_an_erasure_rebuilds_only_the_days_that_it_touches(pusula, workspace, mo
     assert (len(copies), len(files("events") - copies)) == (28, 2)
     rebuilt = {int(name.split(".")[1]) - day_number(START.date()) for name in files("summaries") - summaries}
     assert rebuilt == {5, 6}
+
+
+def test_the_next_command_finishes_an_erasure_that_was_killed(pusula, workspace, monkeypatch):
+    def files_with_the_user():
+        files = (path for path in workspace.home.rglob("*.parquet") if b"killed-user" in path.read_bytes())
+        return len(list(files))
+
+    def die(*_):
+        raise SystemExit
+
+    load_events(pusula, [event("killed-user", "click"), event("bob", "click")])
+    copied(workspace, "SELECT * FROM events")
+    monkeypatch.setattr(workspace.copy, "erase", die)
+    with pytest.raises(SystemExit):
+        erase_user(workspace, "killed-user")
+    assert files_with_the_user() > 0
+    assert "nothing" in pusula("erase-user", "killed-user", "--dry-run")
+    assert files_with_the_user() == 0
+    assert copied(workspace, "SELECT user_id FROM events") == [("bob",)]

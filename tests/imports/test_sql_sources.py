@@ -22,6 +22,7 @@ QUERY = "SELECT id, at AS timestamp, who AS user_id, 'click' AS type, ':a 100%' 
 RANKED = QUERY.replace("SELECT id,", "SELECT id, place AS position,")
 NOON = datetime(2025, 3, 4, 12, tzinfo=UTC)
 MARIADB = pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))
+on_each_server = pytest.mark.parametrize("warehouse", ["sqlite", "postgresql", MARIADB], indirect=True)
 
 
 class Warehouse:
@@ -49,7 +50,7 @@ class Warehouse:
             yield
 
 
-@pytest.fixture(params=["sqlite", "postgresql", MARIADB])
+@pytest.fixture(params=["sqlite", "postgresql"])
 def warehouse(request, tmp_path):
     if request.param == "sqlite":
         return request.getfixturevalue("file")
@@ -103,6 +104,7 @@ def test_only_the_overlap_is_read_again_and_a_wrong_clock_stalls_nothing(pusula,
     assert "Added 1 event" in pusula("source", "sync", "shop")
 
 
+@on_each_server
 @pytest.mark.parametrize("cursor", ["timestamp", "id", "seconds"])
 def test_a_row_from_long_before_the_overlap_is_found_by_its_count(pusula, workspace, warehouse, cursor):
     query = QUERY.replace("SELECT id,", "SELECT id, 1700000000 + id AS seconds,")
@@ -151,6 +153,7 @@ def test_an_edit_that_changes_no_event_blocks_no_row(pusula, workspace, file, qu
     assert users(workspace) == ["ann", "bob", "dropped", "late"]
 
 
+@on_each_server
 def test_an_edit_that_changes_the_events_counts_nothing_twice(pusula, workspace, warehouse):
     warehouse.add("ann")
     pull(pusula, warehouse)
@@ -247,6 +250,7 @@ def test_a_source_that_gives_only_bad_rows_is_failing(pusula, workspace, file):
         assert job_runs.failing(connection) == []
 
 
+@on_each_server
 def test_a_pull_gives_up_on_a_locked_table(pusula, warehouse):
     warehouse.add("ann")
     set_source(pusula, warehouse, "--timeout", "1s")

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx2
 import pytest
 import yaml
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from pusula.settings import Settings
 from tests.processes import eventually, serving
@@ -42,6 +43,12 @@ def test_every_service_has_the_same_secret_key_and_the_database_has_not():
     # Without that setting, the key is a file in the home.
     (home,) = {str(each["volumes"]) for each in services.values()}
     assert ("/data" in home, "home" in home, "home" in str(database["volumes"])) == (True, True, False)
+
+
+def test_a_proxy_behind_dockers_gateway_is_believed_and_an_outsider_is_not():
+    api = yaml.safe_load(configured(POSTGRES_PASSWORD="x").stdout)["services"]["api"]
+    trusted = ProxyHeadersMiddleware(None, api["environment"]["FORWARDED_ALLOW_IPS"]).trusted_hosts
+    assert ("172.18.0.1" in trusted, "203.0.113.7" in trusted) == (True, False)
 
 
 def test_there_is_no_default_password(pusula):

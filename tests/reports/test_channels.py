@@ -111,3 +111,14 @@ def test_a_report_gives_no_advice_on_what_is_decided_and_names_an_unknown_owner(
     assert "decision needed" not in pusula("report", "--week", "2025-W11")
     assert "Keep control: No gain." in (tmp_path / "pusula-2025-W11.md").read_text()
     assert 'No experiment has the owner "Serch"' in pusula("report", "--week", "2025-W11", "--owner", "Serch")
+
+
+def test_mail_reaches_an_address_with_an_apostrophe_or_a_foreign_domain(pusula, mailbox):
+    server = ("--host", "127.0.0.1", "--port", mailbox.port, "--security", "none", "--from", "d'a@example.com")
+    pusula("subscription", "add-mail", "x.o'y@example.com", "ada@şirket.example", "b@example.com", *server)
+    pusula("subscription", "test", 1)
+    # The standard library encodes this domain alike.
+    expected = ["x.o'y@example.com", f"ada@{'şirket.example'.encode('idna').decode()}", "b@example.com"]
+    assert [to for (to,), _ in mailbox.messages] == expected
+    assert mailbox.messages[0][1]["from"].addresses[0].addr_spec == "d'a@example.com"
+    assert "ASCII" in pusula.refuses("subscription", "add-mail", "şule@example.com", *server)

@@ -125,7 +125,7 @@ def test_a_ubi_query_enrols_even_if_its_impressions_came_first(api, workspace):
 
 
 def test_a_click_is_kept_whatever_its_value_and_position_mean(workspace):
-    workspace.settings = workspace.settings.model_copy(update={"first_position": 0})
+    workspace.given_settings = workspace.settings = workspace.settings.model_copy(update={"first_position": 0})
     click = {"type": "track", "event": "Product Clicked", "userId": "u"}
     batch = [click | {"properties": each} for each in ({"position": "top", "value": "red"}, {"position": 0})]
     TestClient(create_app(workspace), "http://localhost").post("/v1/batch", json={"batch": batch})

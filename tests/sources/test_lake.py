@@ -11,7 +11,19 @@ from pusula.imports.aliases import join_users
 from pusula.settings import load_settings
 from pusula.workspace import Workspace
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, assert_same, event, exposed, load_events, load_offline, spec_file, traffic, write
+from tests.imports.doors import logged_users, post
+from tests.samples import (
+    OFFLINE,
+    assert_same,
+    copied,
+    event,
+    exposed,
+    load_events,
+    load_offline,
+    spec_file,
+    traffic,
+    write,
+)
 
 ODD = "it's \\ ${b} ş"
 
@@ -120,6 +132,49 @@ def test_a_lake_is_refused_if_much_of_a_rare_type_is_unreadable(pusula, monkeypa
     assert "8 of the 20 order events" in pusula.refuses("analyze", "feed")
     pd.DataFrame([*exposed("a", 1000), *orders[7:]]).to_parquet("lake.parquet")
     assert "rows that cannot be read" in pusula("analyze", "feed")
+
+
+def test_a_redelivered_file_counts_once_as_in_an_import(engine, pusula, monkeypatch, tmp_path):
+    (tmp_path / "lake").mkdir()
+    files = {"a": ["twice", "twice", "once"], "b": ["twice", "once", "new"], "c": ["twice", "twice"]}
+    for name, users in files.items():
+        pd.DataFrame([event(user, "click") for user in users]).to_parquet(f"lake/{name}.parquet")
+    pusula("import", "events", "lake")
+    assert logged_users() == {"twice": 2, "once": 1, "new": 1}
+    monkeypatch.setenv("PUSULA_LAKE", "lake")
+    monkeypatch.setenv("PUSULA_ENGINE", engine)
+    assert logged_users() == {"twice": 2, "once": 1, "new": 1}
+    if engine == "spark":
+        monkeypatch.setenv("PUSULA_LAKE", (tmp_path / "lake").as_uri())
+        assert logged_users() == {"twice": 2, "once": 1, "new": 1}
+        (tmp_path / "lake" / "_delta_log").mkdir()
+        assert "a Delta table" in pusula.refuses("explore")
+
+
+def test_a_home_remembers_its_lake_and_takes_no_other_events(pusula, workspace, monkeypatch, tmp_path):
+    pd.DataFrame([event("ann", "click")]).rename(columns={"user_id": "who"}).to_parquet("lake.parquet")
+    load_events(pusula, [event("imported", "click")])
+    with monkeypatch.context() as once:
+        once.setenv("PUSULA_LAKE", "mistyped")
+        pusula.refuses("explore")
+    assert logged_users() == {"imported": 1}
+    with monkeypatch.context() as once:
+        once.setenv("PUSULA_LAKE", "lake.parquet")
+        once.setenv("PUSULA_LAKE_COLUMNS", '{"user_id": "who"}')
+        assert logged_users() == {"ann": 1}
+    monkeypatch.chdir(tmp_path / "home")
+    assert logged_users() == {"ann": 1}
+    # This one was opened before, as a running worker is.
+    assert copied(workspace, "SELECT user_id FROM events") == [("ann",)]
+    assert "forget-lake" in pusula.refuses("import", "events", write("e.csv", pd.DataFrame([event("bob", "click")])))
+    batch = [
+        {"type": "track", "event": "click", "userId": "b"},
+        {"type": "identify", "userId": "b", "anonymousId": "x"},
+    ]
+    assert post("/v1/batch", {"batch": batch}).status_code == 409
+    assert [each["kind"] for each in pusula.json("imports", "list")] == ["aliases", "events"]
+    pusula("db", "forget-lake")
+    assert logged_users() == {"imported": 1}
 
 
 def test_the_worker_notices_a_new_file(pusula, monkeypatch, tmp_path):

@@ -1,6 +1,8 @@
 """Parquet as other tools write it, Delta and Iceberg tables, and S3 on loopback. Each gives the events of an import."""
 
+import threading
 from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from uuid import UUID
 
@@ -13,8 +15,10 @@ from moto.server import ThreadedMotoServer
 from pyarrow import fs
 from pyiceberg.catalog.sql import SqlCatalog
 
+from pusula.errors import BusyError, InputError
 from pusula.settings import load_settings
 from pusula.sources import lake_rows
+from pusula.sources.lake_parts import lake_parts
 from pusula.workspace import Workspace
 from tests.samples import START, copied
 
@@ -64,6 +68,17 @@ def test_every_kind_of_folder_gives_what_an_import_does(engine, pusula, monkeypa
     assert events(monkeypatch, "lake [1]") == imported
 
 
+def use_s3(monkeypatch, endpoint):
+    for name, value in {
+        "ENDPOINT_URL": endpoint,
+        "REGION": "us-east-1",
+        "ACCESS_KEY_ID": "a",
+        "SECRET_ACCESS_KEY": "b",
+        "EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+
+
 @pytest.fixture(params=["disk", "s3"])
 def place(request, tmp_path, monkeypatch):
     """An address to write under, and the options that reach it."""
@@ -73,14 +88,7 @@ def place(request, tmp_path, monkeypatch):
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    for name, value in {
-        "ENDPOINT_URL": endpoint,
-        "REGION": "us-east-1",
-        "ACCESS_KEY_ID": "a",
-        "SECRET_ACCESS_KEY": "b",
-        "EC2_METADATA_DISABLED": "true",
-    }.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
+    use_s3(monkeypatch, endpoint)
     bucket = tmp_path.name.lower().replace("_", "-")
     store = fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True)
     store.create_dir(bucket)
@@ -93,6 +101,27 @@ def parts_read(monkeypatch):
     names, read = [], lake_rows.read_part
     monkeypatch.setattr(lake_rows, "read_part", lambda part, *rest: (names.append(part.name), read(part, *rest))[1])
     return names
+
+
+@pytest.mark.parametrize(("status", "error"), [(500, BusyError), (503, BusyError), (403, InputError)])
+def test_a_fault_of_s3_is_tried_again_and_a_refusal_is_not(monkeypatch, status, error):
+    class Failing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            use_s3(monkeypatch, f"http://127.0.0.1:{server.server_port}")
+            with pytest.raises(error):
+                lake_parts("s3://bucket/lake")
+        finally:
+            server.shutdown()
 
 
 def users_by_day(monkeypatch, lake):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from pusula.errors import BusyError, TooLargeError
+from pusula.errors import BusyError, ConflictError, TooLargeError
 from pusula.imports.aliases import join_users
 from pusula.imports.events import receive_events
 from pusula.readers.limits import parse_body
@@ -49,15 +49,24 @@ def receive(
         raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")
     read = ReadOptions(translate=protocol, first_position=home.settings.first_position)
     try:
-        report, problems = receive_events(home, records, source, read)
-        if isinstance(protocol, SegmentTranslator):
-            join_users(home, protocol.joins)
+        try:
+            report, problems = receive_events(home, records, source, read)
+        except ConflictError:
+            # A home with a lake takes no events, but its joins count.
+            _join(home, protocol)
+            raise
+        _join(home, protocol)
     except MissingKeyError as error:
         # A client drops a batch that is refused, and retries one that comes at a bad time. Its key may be public.
         log.error("A batch of events was turned away. %s", error)
         raise BusyError("The server lacks its secret key; its log says more. Nothing was stored.") from None
     rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
     return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
+
+
+def _join(home: Workspace, protocol: SegmentTranslator | UbiTranslator | None) -> None:
+    if isinstance(protocol, SegmentTranslator):
+        join_users(home, protocol.joins)
 
 
 async def _turn(request: Request) -> AsyncIterator[None]:

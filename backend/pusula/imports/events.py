@@ -25,7 +25,7 @@ from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.placeholders import NO_ANONYMOUS_ID, is_among, without
-from pusula.readers.problems import Problem, quoted
+from pusula.readers.problems import LINES_APART, Problem, quoted
 from pusula.readers.raw import FORMER_POSITION, FORMER_USER, ReadOptions, one_array
 from pusula.readers.table import packed_others
 from pusula.sources.source import NO_VALUE_IN
@@ -151,11 +151,13 @@ class _Load:
         file = np.full(rows, len(self._importing.files) - 1, np.int32)
         # The identity comes from the file alone, so that a repeat with another --experiment cannot double it.
         order = {"file": file, "place": np.arange(self.spool.rows, self.spool.rows + rows)}
+        # Each file of a folder counts as one of its own.
+        key_order = order | {"file": file.astype(np.int64) << 32 | table["line"].to_numpy() // LINES_APART}
         if self._helper:
             self._await_keys()
-            self._hashing = self._helper.submit(self._add_keys, dict(columns), order)
+            self._hashing = self._helper.submit(self._add_keys, dict(columns), key_order)
         else:
-            self._add_keys(columns, order)
+            self._add_keys(columns, key_order)
         enrolling = pc.is_in(columns["type"], _ENROLLING).to_numpy(zero_copy_only=False)
         experiment, variant = (columns[n].is_valid().to_numpy(zero_copy_only=False) for n in ("experiment", "variant"))
         experiment = experiment | bool(self._naming.experiment)
@@ -214,6 +216,7 @@ class _Load:
             importing.workspace.copy.early_copy(importing.options.read.timezone) if is_large else nullcontext() as copy,
             importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
         ):
+            importing.workspace.refuse_unread_events(connection)
             erased = self._find_erased(connection)
             self._correct_stored(connection, erased)
             if erased:
@@ -408,7 +411,10 @@ class _Load:
     def _late_notes(self, connection: sa.Connection) -> list[str]:
         if not self._period or not expiry.within(expiry.lost_days(connection), self._period[0], self._period[1] + 1):
             return []
-        return ["Some days of this period have expired. Their events count only once the whole day is imported again."]
+        return [
+            "Some days of this period have expired. Their events count only once the whole day is imported again, "
+            "with its events of every type."
+        ]
 
     def _our_types(self, theirs: pa.Array) -> pa.Array:
         counts = pc.value_counts(theirs)

@@ -18,14 +18,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pusula.readers.placeholders import DOUBTFUL, is_among
+from pusula.sources.source import EVENT_CONTENT
 from pusula.store.event_keys import Keys
 
 # Raise it when a release reads any file to other events than the one before it did.
 RULES = 3
-_CONTENT = (
-    "timestamp", "user_id", "type", "item_id", "position", "request_id", "query_id", "surface",
-    "experiment", "variant", "model", "value",
-)  # fmt: skip
 # No text that has been read can hold a NUL.
 _APART, _NOTHING = pa.scalar("\x00"), pa.scalar(None, pa.string())
 _IMPRESSION = pa.scalar("impression")
@@ -46,7 +43,7 @@ def identify(events: dict[str, pa.Array], source: str) -> Keys:
     if spelled.null_count:
         users = pc.if_else(has_id, users, _told_apart(users, events["anonymous_id"]))
         content = events | {"user_id": users}
-        cells = [pa.scalar(f"row\x00{source}", pa.string()), *(_as_text(content[name]) for name in _CONTENT)]
+        cells = [pa.scalar(f"row\x00{source}", pa.string()), *(_as_text(content[name]) for name in EVENT_CONTENT)]
         spelled = pc.coalesce(spelled, pc.binary_join_element_wise(*cells, _APART, null_handling="replace"))
     high, low = _halves(spelled)
 

@@ -50,9 +50,10 @@ def erase_user(
                 connection.rollback()
                 return Erased(dry_run, erased.removed)
             audit.record(connection, actor, "user", "(erased)", f"Erased {rows:,} rows.", utc_now())
+            copy.begin_erasure()
         copy.erase(session, tokens, erased)
         forget_users(session, copy.folder, erased.ids)
-    workspace.database.empty_log()
+        copy.end_erasure()
     return Erased(dry_run, erased.removed)
 
 

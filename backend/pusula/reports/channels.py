@@ -18,6 +18,7 @@ from pusula.errors import InputError
 from pusula.remote import NoRedirects
 from pusula.reports import chat
 from pusula.reports.destinations import USUAL_PORTS, MailServer, Service, checked_address
+from pusula.reports.mail_addresses import for_smtp, with_stand_ins
 from pusula.store.reports import Message
 
 _WEBHOOKS = ("json", "form", "xml")
@@ -47,7 +48,8 @@ class Channel(Protocol):
 def open_channel(url: str) -> Channel:
     if named := re.fullmatch(r"(slack|teams)\+(http.+)", url):
         return Posted("slack" if named[1] == "slack" else "teams", checked_address(named[2]))
-    service = _apprise_service(url)
+    plain_url, real_addresses = with_stand_ins(url)
+    service = _apprise_service(plain_url)
     if url.startswith(("http://", "https://")):
         if service is None:
             return Posted("webhook", checked_address(url))
@@ -57,7 +59,7 @@ def open_channel(url: str) -> Channel:
             return Posted("slack", url)
     if service is None:
         raise InputError(f"That is not an Apprise URL, or a part of it is missing. {_FORMS}")
-    return Apprised(url, service)
+    return Apprised(url, service, real_addresses)
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,9 +109,12 @@ def _post(address: str, body: bytes, *, may_follow: bool) -> str | None:
 class Apprised:
     """Mail, and every other service that Apprise reaches."""
 
-    def __init__(self, url: str, service: Any) -> None:
+    def __init__(self, url: str, service: Any, real_addresses: dict[str, str]) -> None:
         self._url, self.service = url, service
+        self._real = real_addresses
         self.is_mail = service.protocol == "mailto"
+        if self.is_mail and service.from_addr[1] in real_addresses:
+            service.from_addr = (service.from_addr[0], real_addresses[service.from_addr[1]])
         if self.is_mail and not self.recipients:
             raise InputError("The mail URL has no valid recipient. Add to=ADDRESS.")
         if not self.is_mail and len(service) > 1:
@@ -122,7 +127,8 @@ class Apprised:
         if not self.is_mail:
             return [""]
         direct = [address for _, address in self.service.targets]
-        return list(dict.fromkeys([*direct, *sorted(self.service.cc), *sorted(self.service.bcc)]))
+        every = [*direct, *sorted(self.service.cc), *sorted(self.service.bcc)]
+        return list(dict.fromkeys(self._real.get(each, each) for each in every))
 
     @property
     def target(self) -> str:
@@ -149,7 +155,10 @@ class Apprised:
         )
 
     def send(self, message: Message, recipient: str, site: str | None, *, is_alert: bool) -> str | None:
-        content = self._as_mail(message, recipient) if self.is_mail else self._as_text(message)
+        try:
+            content = self._as_mail(message, recipient) if self.is_mail else self._as_text(message)
+        except ValueError as error:
+            return f"{error}."
         content["notify_type"] = "warning" if is_alert else "info"
         reason = self._notify(content, follow=False)
         status = int(code[1]) if (code := re.search(r"error=(\d{3})", reason or "")) else 0
@@ -193,7 +202,8 @@ class Apprised:
             charts.append(AttachMemory(base64.b64decode(found[1]), name, "image/png"))  # type: ignore[no-untyped-call]
             return f"cid:{name}"
 
-        self.service.targets, self.service.cc, self.service.bcc = [(False, recipient)], set(), set()
+        self.service.from_addr = (self.service.from_addr[0], for_smtp(self.service.from_addr[1]))
+        self.service.targets, self.service.cc, self.service.bcc = [(False, for_smtp(recipient))], set(), set()
         self.service.inline, body = True, _CHART.sub(as_part, message.html)
         return {"title": message.subject, "body": body, "body_format": "html", "attach": charts or None}
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr
 
 from pusula.errors import InputError
 from pusula.experiments.fields import Definition, Name
+from pusula.reports.mail_addresses import ADDRESS, for_smtp
 
 Service = Literal["slack", "teams", "webhook"]
 Security = Literal["starttls", "ssl", "none"]
@@ -19,8 +20,9 @@ USUAL_PORTS: dict[Security, int] = {"starttls": 587, "ssl": 465, "none": 25}
 
 
 def _mail_address(text: str) -> str:
-    if not re.fullmatch(r"[\w.+'=#$%&*/!?^`{|}~-]+@[\w-]+(\.[\w-]+)+", text):
+    if not re.fullmatch(ADDRESS, text):
         raise ValueError(f'"{text}" is not a mail address such as ada@example.com')
+    for_smtp(text)
     return text
 
 

@@ -6,7 +6,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import time
 from pathlib import Path
@@ -144,13 +144,35 @@ class ColumnarCopy:
     def __init__(self, folder: Path, database: Database, scratch: Path) -> None:
         self.folder, self._database, self._scratch = folder, database, scratch
         self._lock = FileLock(folder.with_suffix(".lock"))
+        # It exists from just before an erasure commits until the copy has lost the user too.
+        self._erasing = folder.with_suffix(".erasing")
 
-    def lock(self, seconds: float = -1) -> AbstractContextManager[object]:
+    @contextmanager
+    def lock(self, seconds: float = -1) -> Iterator[None]:
         """Every file is written under it, from a reading of the database that began under it too.
 
         So an erasure, which holds it, is never followed by a file that still has the user.
         """
-        return self._lock.acquire(timeout=seconds)
+        with self._lock.acquire(timeout=seconds):
+            if self._erasing.exists():
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(self.folder)
+                self.end_erasure()
+            yield
+
+    def begin_erasure(self) -> None:
+        """Unless `end_erasure` follows, whoever takes the lock next deletes the whole copy."""
+        self._erasing.touch()
+
+    def end_erasure(self) -> None:
+        self._database.empty_log()
+        self._erasing.unlink()
+
+    def finish_erasure(self) -> None:
+        """Clear up after one that was killed. If the lock is held, the erasure is alive or its holder clears up."""
+        if self._erasing.exists():
+            with suppress(TimeoutError), self.lock(seconds=0):
+                pass
 
     def events(self, connection: sa.Connection, session: Session, catch_alls: Collection[str]) -> Source:
         pieces = self._refreshed(connection, session, "events", _events_feed(catch_alls))

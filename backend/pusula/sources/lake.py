@@ -17,6 +17,7 @@ from pusula.sources import cache
 from pusula.sources.copy import no_events
 from pusula.sources.erased import their_anonymous_ids
 from pusula.sources.lake_parts import lake_parts
+from pusula.sources.lake_repeats import without_redelivered, without_repeated_ids
 from pusula.sources.lake_rows import ROW_COLUMNS, Unreadable, kept_rows, reading_state
 from pusula.sources.pieces import CopiedEvents, Manifest, Pieces
 from pusula.sources.source import Day, Part, Source, cleaned, measure_days, within
@@ -30,10 +31,6 @@ from pusula.times import DAY
 # Begins the signature of a lake that Spark reads.
 BY_SPARK = "spark"
 _IS_WHOLE = "timestamp IS NOT NULL AND user_id IS NOT NULL AND type IS NOT NULL"
-# As in an import, the impressions of one list may share an id, and another item or value is no retry.
-_IDENTITY = (
-    "event_id, user_id, type, item_id, value, CASE WHEN type = 'impression' AND item_id IS NULL THEN position END"
-)
 # A lake with more of its rows unreadable is being read in the wrong way, and a verdict would rest on the remainder.
 _MOST_UNREADABLE = 0.01
 _STRAY_ROWS = 5
@@ -131,9 +128,11 @@ def _read(session: Session, settings: Settings, folder: Path, erased: ErasedIds 
     )
     query = f"SELECT *, CAST(0 AS BIGINT) AS import_id, timestamp % {DAY} = 0 AS at_midnight FROM ({whole_lake})"
     rows = view(session, "lake_rows", query)
-    count, whole, top, with_id = one_row(
-        session, f"SELECT count(*), count(CASE WHEN {_IS_WHOLE} THEN 1 END), min(position), count(event_id) FROM {rows}"
+    figures = f"count(*), count(CASE WHEN {_IS_WHOLE} THEN 1 END), min(position), count(event_id)"
+    count, whole, top, with_id, has_several_files = one_row(
+        session, f"SELECT {figures}, min(lake_file) <> max(lake_file) FROM {rows}"
     )
+    may_be_redelivered = has_several_files and with_id < count
     count += unreadable.rows
     if count - whole > count * _MOST_UNREADABLE:
         raise InputError(
@@ -149,7 +148,9 @@ def _read(session: Session, settings: Settings, folder: Path, erased: ErasedIds 
     catch_alls = find_catch_alls(lambda query: session.sql(query).fetchall(), logged_joins)
     joins = session.sql(f"SELECT * FROM {logged_joins} WHERE {joins_people(catch_alls)}").to_arrow_table()
     visitors = by_visitor(readable, catch_alls)
-    events, repeats = _without_repeats(session, visitors) if with_id else (visitors, 0)
+    events, repeated_ids = without_repeated_ids(session, visitors) if with_id else (visitors, 0)
+    events, redelivered = without_redelivered(session, events) if may_be_redelivered else (events, 0)
+    repeats = repeated_ids + redelivered
     with_erased = []
     if erased and (listed := _erased_in(session, erased, readable, joins, catch_alls)):
         events = f"(SELECT * FROM {events} WHERE NOT {_is_erased('user_id', listed)})"
@@ -199,22 +200,3 @@ def _erased_in(
 
 def _is_erased(column: str, listed: str) -> str:
     return f"EXISTS (SELECT 1 FROM {listed} WHERE erased_id = {column} AND timestamp <= erased_until)"
-
-
-def _without_repeats(session: Session, rows: str) -> tuple[str, int]:
-    """SQL for the rows with each event counted once, and how many that leaves out."""
-    repeats = f"""
-        SELECT event_id AS id, count(*) - 1 AS repeats FROM {rows}
-        WHERE event_id IS NOT NULL GROUP BY {_IDENTITY} HAVING count(*) > 1
-    """
-    repeated = table(session, "repeated", repeats)
-    if not (count := one_row(session, f"SELECT coalesce(sum(repeats), 0) FROM {repeated}")[0]):
-        return rows, 0
-    firsts = f"""
-        SELECT * EXCLUDE (turn) FROM (
-            SELECT *, row_number() OVER (PARTITION BY {_IDENTITY} ORDER BY timestamp, position, value) AS turn
-            FROM {rows} WHERE event_id IN (SELECT id FROM {repeated})
-        ) WHERE turn = 1
-    """
-    others = f"SELECT * FROM {rows} WHERE NOT EXISTS (SELECT 1 FROM {repeated} WHERE id = event_id)"
-    return f"({others} UNION ALL SELECT * FROM {table(session, 'firsts', firsts)})", int(count)

@@ -18,6 +18,8 @@ from pusula.sources.sql import Session, is_local, open_session, parquet
 if TYPE_CHECKING:
     from pusula.sources.spark import SparkEngine
 
+# The column in which Spark gives each row's file.
+SPARK_FILE = "pusula file"
 _NESTED = re.compile(r"struct|map|array|\[|blob|binary")
 _FRACTIONAL = ("double", "float", "decimal")
 
@@ -49,6 +51,7 @@ class LakeFiles:
         if not is_attached:
             _attach(session, view, location)
         described = [(name, kind.lower()) for name, kind, *_ in session.sql(f"DESCRIBE {view}").fetchall()]
+        described = [(name, kind) for name, kind in described if name != SPARK_FILE]
         header = [name for name, _ in described]
         layout.require_unambiguous(header, renames, location)
         self.columns = {ours: described[place] for ours, place in layout.match(header, renames).items()}

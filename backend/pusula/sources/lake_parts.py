@@ -16,8 +16,15 @@ from pyarrow import fs
 from pusula.errors import BusyError, InputError
 from pusula.readers import folders
 
+# The column that says which file a row is in.
+FILE = "lake_file"
 _ROWS_AT_ONCE = 200_000
-_MARKS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+TABLE_MARKS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+# How Arrow and delta-rs report a server that is down, overloaded or out of reach.
+_PASSING = re.compile(
+    r"NETWORK_CONNECTION|INTERNAL_FAILURE|SERVICE_UNAVAILABLE|SLOW_DOWN|THROTTLING|REQUEST_TIMEOUT"
+    r"|(?i:status(?: code)?:? \(?(?:5\d\d|429)|error sending request)"
+)
 _METADATA = re.compile(r"v?(\d+)\b.*\.metadata\.json")
 
 
@@ -54,7 +61,7 @@ def reaching(what: str) -> Iterator[None]:
     except Exception as error:
         # Each library has errors of its own.
         cause = (str(error) or type(error).__name__).splitlines()[0]
-        is_passing = isinstance(error, FileNotFoundError) or "NETWORK_CONNECTION" in cause
+        is_passing = isinstance(error, FileNotFoundError) or _PASSING.search(str(error))
         raise (BusyError if is_passing else InputError)(f"{what} cannot be read: {cause}") from None
 
 
@@ -97,10 +104,10 @@ def _in_s3(location: str) -> list[LakePart]:
     if metadata := [names[1] for names in files if names[0] == "metadata" and _METADATA.fullmatch(names[-1])]:
         return _of_iceberg(f"{location}/metadata/{_newest(metadata)}")
     around = folders.enclosing(PurePosixPath(root))
-    outside = store.get_file_info([f"{around}/{mark}" for mark in _MARKS if around.name and str(around) != root])
+    outside = store.get_file_info([f"{around}/{mark}" for mark in TABLE_MARKS if around.name and str(around) != root])
     for path in [each.path for each in outside if each.type != fs.FileType.NotFound] + [e.path for e in files.values()]:
         if table := re.match(r"(.*)/(_delta_log|\.hoodie|metadata(?=$|/[^/]*\.metadata\.json))(/|$)", path):
-            raise folders.not_plain(f"s3://{table[1]}", _MARKS[table[2]])
+            raise folders.not_plain(f"s3://{table[1]}", TABLE_MARKS[table[2]])
     return [
         LakePart(
             "/".join(names),

@@ -18,12 +18,12 @@ from pusula.readers.raw import ReadOptions
 from pusula.readers.table import Reader, packed_others
 from pusula.settings import Settings
 from pusula.sources import cache
-from pusula.sources.lake_parts import LakePart, reaching
+from pusula.sources.lake_parts import FILE, LakePart, reaching
 
 TEXT_COLUMNS = [column.name for column in EVENTS.columns if column.kind in ("text", "id")]
 ROW_COLUMNS = pa.schema(
     [("timestamp", pa.int64()), ("value", pa.float64()), ("position", pa.int32())]
-    + [(name, pa.string()) for name in (*TEXT_COLUMNS, "properties")]
+    + [(name, pa.string()) for name in (*TEXT_COLUMNS, "properties", FILE)]
 )
 _ROWS_AT_ONCE = 250_000
 
@@ -53,7 +53,7 @@ class _AnyCase(dict[str, str]):
 
 def reading_state(settings: Settings) -> object:
     """All but its files that a lake's events depend on."""
-    return cache.FORMAT, settings.lake_columns, settings.event_names, settings.first_position
+    return cache.FORMAT, ROW_COLUMNS.names, settings.lake_columns, settings.event_names, settings.first_position
 
 
 def read_part(part: LakePart, settings: Settings, unreadable: Unreadable) -> Iterator[pa.Table]:
@@ -73,6 +73,8 @@ def read_part(part: LakePart, settings: Settings, unreadable: Unreadable) -> Ite
 
     types = _AnyCase(settings.event_names)
     options = ReadOptions(settings.lake_columns, first_position=settings.first_position, types=types)
+    # The parts of a table may have one name.
+    file = f"{part.name} {hashlib.sha256(repr(part.version).encode()).hexdigest()[:8]}"
     reader = Reader(EVENTS, part.name, options, Problems(note))
     try:
         for table in reader.tables(tables(), part.partitions):
@@ -80,6 +82,7 @@ def read_part(part: LakePart, settings: Settings, unreadable: Unreadable) -> Ite
             theirs = pc.unique(table["type"])
             ours = pa.array(map(our_type, theirs.to_pylist()), pa.string())
             table = table.drop_columns("type").append_column("type", ours.take(pc.index_in(table["type"], theirs)))
+            table = table.append_column(FILE, pa.repeat(file, len(table)))
             yield table.select(ROW_COLUMNS.names).cast(ROW_COLUMNS)
     except InputError as error:
         advice = str(error).replace("pass --first-position 0", "set PUSULA_FIRST_POSITION=0")

@@ -24,6 +24,11 @@ _NO_ITEM = tuple(word for word in NO_ID if word != "NA")
 # The words that each of these columns reads as missing. NA may be an item or a search.
 NO_VALUE_IN = {"request_id": NO_ID, "surface": NO_ID, "item_id": _NO_ITEM, "query_id": _NO_ITEM}
 
+# What tells apart events that have no id. Its order is part of the stored format; see pusula.imports.identity.
+EVENT_CONTENT = (
+    "timestamp", "user_id", "type", "item_id", "position", "request_id", "query_id", "surface",
+    "experiment", "variant", "model", "value",
+)  # fmt: skip
 EVENT_COLUMNS = pa.schema(
     [
         *((name, pa.int64()) for name in ("import_id", "timestamp")),

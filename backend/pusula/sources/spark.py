@@ -3,10 +3,10 @@
 import atexit
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -18,6 +18,9 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from sqlglot import exp
 
 from pusula.errors import InputError
+from pusula.readers import folders
+from pusula.sources.lake_files import SPARK_FILE
+from pusula.sources.lake_parts import TABLE_MARKS
 
 # What makes Spark read SQL and Parquet as DuckDB does.
 _SEMANTICS = {
@@ -29,7 +32,7 @@ _SEMANTICS = {
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
 }
-_FILE = "pusula file"
+_ADDRESS = "pusula address"
 _QUIET = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
 
 
@@ -72,13 +75,30 @@ class SparkEngine:
         # The executors' working folder is not ours.
         address = location if "://" in location else str(Path(location).expanduser().resolve())
         try:
-            frame = self._spark.read.option("mergeSchema", "true").parquet(address)
             every = self._spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(address)
+            self._refuse_tables(every.inputFiles())
+            frame = self._spark.read.option("mergeSchema", "true").parquet(address)
             if missed := sorted(set(every.inputFiles()) - set(frame.inputFiles())):
                 raise InputError(f"Spark would skip {missed[0]}. Put every file of {location} at the same depth.")
-            frame.createOrReplaceTempView(name)
+            _with_file(frame).createOrReplaceTempView(name)
         except PySparkException as error:
             raise InputError(f"Spark cannot read {location} as Parquet: {str(error).splitlines()[0]}") from None
+
+    def _refuse_tables(self, files: Iterable[str]) -> None:
+        """Spark hides a table's log, and would read its deleted and replaced rows as plain Parquet."""
+        spark: Any = self._spark
+        hadoop = spark._jsparkSession.sessionState().newHadoopConf()
+        places = set()
+        for file in map(urlsplit, files):
+            folder = PurePosixPath(unquote(file.path)).parent
+            # Delta may put files in folders with random names.
+            around = (folders.enclosing(folder), folders.enclosing(folder.parent))
+            places |= {f"{file.scheme}://{file.netloc}{each}" for each in around if each.name}
+        for place in sorted(places):
+            for mark, kind in TABLE_MARKS.items():
+                path = spark._jvm.org.apache.hadoop.fs.Path(f"{place}/{mark}")
+                if path.getFileSystem(hadoop).exists(path):
+                    raise folders.not_plain(place, kind)
 
     def attach_files(self, name: str, files: Mapping[Path, Mapping[str, str | None]]) -> None:
         """Files with the same columns, each with the values of its partitions. Those stay text, as 01 must."""
@@ -86,14 +106,19 @@ class SparkEngine:
             frame = self._spark.read.parquet(*(re.sub(r"([\[\]{}*?\\])", r"\\\1", str(path)) for path in files))
         except PySparkException as error:
             raise InputError(f"Spark cannot read {next(iter(files))}: {str(error).splitlines()[0]}") from None
+        frame = _with_file(frame)
         if added := [each for each in next(iter(files.values())) if each.lower() not in map(str.lower, frame.columns)]:
             found = {address: files[Path(unquote(urlsplit(address).path))] for address in frame.inputFiles()}
             columns = {each: pa.array([own[each] for own in found.values()], pa.string()) for each in added}
-            values = self._spark.createDataFrame(pa.table({_FILE: list(found), **columns}))
-            frame = frame.withColumn(_FILE, functions.input_file_name()).join(
-                functions.broadcast(values), _FILE, "left"
+            values = self._spark.createDataFrame(pa.table({_ADDRESS: list(found), **columns}))
+            frame = frame.withColumn(_ADDRESS, functions.input_file_name()).join(
+                functions.broadcast(values), _ADDRESS, "left"
             )
-        frame.drop(_FILE).createOrReplaceTempView(name)
+        frame.drop(_ADDRESS).createOrReplaceTempView(name)
+
+
+def _with_file(frame: DataFrame) -> DataFrame:
+    return frame.withColumn(SPARK_FILE, functions.col("_metadata.file_path"))
 
 
 @contextmanager

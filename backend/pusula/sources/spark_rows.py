@@ -17,8 +17,8 @@ from pusula.readers.placeholders import NO_ANONYMOUS_ID, PLACEHOLDERS
 from pusula.readers.table import OTHER
 from pusula.readers.values import NO_BREAK_SPACES, stored_ids
 from pusula.settings import Settings
-from pusula.sources.lake_files import LakeFiles
-from pusula.sources.lake_parts import LakePart, lake_parts, reaching
+from pusula.sources.lake_files import SPARK_FILE, LakeFiles
+from pusula.sources.lake_parts import FILE, LakePart, lake_parts, reaching
 from pusula.sources.lake_rows import ROW_COLUMNS, TEXT_COLUMNS, Unreadable, read_part
 from pusula.sources.source import present
 from pusula.sources.sql import Session, sent, text, texts, view
@@ -104,6 +104,7 @@ def _typed(session: Session, files: LakeFiles, settings: Settings) -> str:
     columns["user_id"] = f"coalesce({present(columns['user_id'], PLACEHOLDERS)}, {anonymous}, {columns['user_id']})"
     members = ", ".join(f"{text(ours.removeprefix(OTHER))}: {files.text(ours)}" for ours in files.others.values())
     columns["properties"] = f"CAST(to_json({{{members}}}) AS VARCHAR)" if members else "NULL::VARCHAR"
+    columns[FILE] = f'"{SPARK_FILE}"'
     for name in ("query_id", "item_id"):
         columns[name] = f"translate({columns[name]}, {text(NO_BREAK_SPACES)}, {text(' ' * len(NO_BREAK_SPACES))})"
     query = f"""

@@ -16,11 +16,14 @@ from pusula.readers.placeholders import is_among
 from pusula.store import batches, bulk, event_keys, tables
 from pusula.store.batches import PER_IMPORT
 from pusula.store.event_keys import KEY
-from pusula.store.tables import event_days, events, repeated_events
+from pusula.store.tables import event_days, events, expired_days, repeated_events, returned_events
 from pusula.times import DAY
 
 _CONTENT = [column.name for column in events.c if column.name != "id"]
 _IDS_AT_ONCE = 10_000
+_EXPIRED_BETWEEN = sa.select(expired_days.c.day).where(
+    expired_days.c.day.between(sa.bindparam("first"), sa.bindparam("last"))
+)
 _COUNT_DAY = sa.text("""
     INSERT INTO event_days VALUES (:day, :import_id, :events, :earliest, :latest)
     ON CONFLICT (day, import_id) DO UPDATE SET
@@ -54,6 +57,7 @@ def add(connection: sa.Connection, import_id: int, rows: pa.Table, known: pa.Tab
         rows = rows.filter(new)
     if bulk.insert(connection, events, rows):
         _count_days(connection, import_id, rows["timestamp"].to_numpy(), 1)
+        _count_returned(connection, import_id, rows)
     return rows
 
 
@@ -94,7 +98,7 @@ def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
     """Leave the events as they would be without this import. Returns how many each other import gained."""
     connection.execute(events.delete().where(batches.of_import(events.c.id, import_id)))
     connection.execute(tables.event_keys.delete().where(batches.of_import(tables.event_keys.c.event, import_id)))
-    for table in (event_days, repeated_events):
+    for table in (event_days, repeated_events, returned_events):
         connection.execute(table.delete().where(table.c.import_id == import_id))
     gained: Counter[int] = Counter()
     for repeat_id, heir_id, rows in _repeats(connection, repeated_events.c.holder_id == import_id):
@@ -159,7 +163,8 @@ def remove_before(connection: sa.Connection, day: int) -> dict[int, int]:
         is_theirs = _among(keys.c.event // sa.literal(PER_IMPORT, sa.BigInteger), list(lost))
         connection.execute(keys.delete().where(is_theirs, ~sa.exists().where(events.c.id == keys.c.event)))
         change_repeats(connection, lost, lambda rows: rows.filter(pc.greater_equal(rows["timestamp"], day * DAY)))
-    connection.execute(event_days.delete().where(c.day < day))
+    for table in (event_days, returned_events):
+        connection.execute(table.delete().where(table.c.day < day))
     return lost
 
 
@@ -201,6 +206,14 @@ def _count_days(connection: sa.Connection, import_id: int, times: NDArray[np.int
         for first, last, count in ends
     ]
     connection.execute(_COUNT_DAY, rows)
+
+
+def _count_returned(connection: sa.Connection, import_id: int, rows: pa.Table) -> None:
+    days = rows["timestamp"].to_numpy() // DAY
+    if expired := connection.scalars(_EXPIRED_BETWEEN, {"first": int(days.min()), "last": int(days.max())}).all():
+        returned = pa.table({"day": days, "type": rows["type"]}).filter(np.isin(days, expired))
+        counts = returned.group_by(["day", "type"]).aggregate([([], "count_all")])
+        bulk.insert(connection, returned_events, counts.rename_columns({"count_all": "events"}), import_id=import_id)
 
 
 def _among(column: sa.ColumnElement[int], ids: list[int]) -> sa.ColumnElement[bool]:

@@ -96,6 +96,16 @@ def forget_lost_key() -> None:
     )
 
 
+@database_app.command("forget-lake")
+def forget_lake() -> None:
+    """Stop reading the lake that this home remembers, and use the database's events."""
+    with open_workspace() as workspace:
+        if workspace.given_settings.lake:
+            raise InputError("PUSULA_LAKE is set, so the lake would be read again. Unset it first.")
+        had_one = workspace.forget_lake()
+    terminal.say("Events now come from the database." if had_one else "This home reads no lake. Nothing was changed.")
+
+
 def warn_of_missing_key(workspace: "Workspace") -> bool:
     """Returns whether one is missing."""
     from pusula.store import missing_keys

@@ -105,6 +105,18 @@ expired_days = sa.Table(
     metadata,
     sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),
     required("events", sa.BigInteger),
+    # The count of each type. Release 0.2.0 did not record them.
+    sa.Column("types", sa.JSON(none_as_null=True)),
+)
+
+# How many events of each type a batch added to an expired day.
+returned_events = sa.Table(
+    "returned_events",
+    metadata,
+    required("day", sa.BigInteger),
+    required("import_id", sa.BigInteger),
+    required("type"),
+    required("events", sa.BigInteger),
 )
 
 # An import's events that another import, the holder, had already stored. They take its place if it is undone.
