@@ -63,7 +63,7 @@ class SourceQuery:
         self._rows = sa.text(text).columns().subquery("pulled")
         with self._asking():
             self._connection = self._connect()
-            resources.callback(self._connection.invalidate)
+            resources.callback(self.close)
             self._prepare()
             with self._connection.execute(self.select(sa.text("*")).limit(0)) as result:
                 self.columns = list(result.keys())
@@ -91,6 +91,10 @@ class SourceQuery:
             if part is None:
                 return
             yield part
+
+    def close(self) -> None:
+        """Drop the connection. A rollback would first wait for every row that has not been read."""
+        self._connection.invalidate()
 
     def _connect(self) -> sa.Connection:
         url, arguments = self._url, dict[str, object]()

@@ -68,9 +68,11 @@ class Pull:
             self._compare()
         options = ImportOptions(read_options(self._definition), skip_bad=True)
         with Importing(self._workspace, "events", options) as importing:
-            bad_rows = _BadRows(importing, self.progress.bad_rows)
+            bad_rows = _BadRows(importing, self.progress.bad_rows if self._imports else [])
             reading = SourceRows(self._query, self._definition, importing, self._now)
             rows = reading.read(self._wanted(), had_positions=self.progress.has_positions)
+            # Storing may take long, and the source's tables must not stay locked for it.
+            self._query.close()
             if bad_rows.new > (STRAY_ROWS if self._imports else 0):
                 importing.require_rows(rows)
             if not self._imports:
