@@ -2,7 +2,8 @@
 
     python -m benchmarks.advice [--worlds 100]
 
-Each world is simulated, and goes through the real analysis. It fails if advice is withheld in over 5% of the sound ones.
+Each world is simulated, and goes through the real analysis.
+It fails if advice is withheld in over 5% of the sound ones.
 """
 
 import argparse

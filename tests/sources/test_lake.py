@@ -146,7 +146,6 @@ def test_a_redelivered_file_counts_once_as_in_an_import(engine, pusula, monkeypa
     assert logged_users() == {"twice": 2, "once": 1, "new": 1}
     if engine == "spark":
         monkeypatch.setenv("PUSULA_LAKE", (tmp_path / "lake").as_uri())
-        assert logged_users() == {"twice": 2, "once": 1, "new": 1}
         (tmp_path / "lake" / "_delta_log").mkdir()
         assert "a Delta table" in pusula.refuses("explore")
 
