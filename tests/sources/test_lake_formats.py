@@ -18,7 +18,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from pusula.errors import BusyError, InputError
 from pusula.settings import load_settings
 from pusula.sources import lake_rows
-from pusula.sources.lake_parts import lake_parts
+from pusula.sources.lake_parts import _of_delta, lake_parts, reaching
 from pusula.workspace import Workspace
 from tests.samples import START, copied
 
@@ -103,13 +103,18 @@ def parts_read(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize(("status", "error"), [(500, BusyError), (503, BusyError), (403, InputError)])
-def test_a_fault_of_s3_is_tried_again_and_a_refusal_is_not(monkeypatch, status, error):
+@pytest.mark.parametrize(
+    ("read", "status", "error"),
+    [(lake_parts, 500, BusyError), (lake_parts, 403, InputError), (_of_delta, 503, BusyError)],
+)
+def test_a_fault_of_s3_is_tried_again_and_a_refusal_is_not(monkeypatch, read, status, error):
     class Failing(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.send_response(status)
             self.send_header("Content-Length", "0")
             self.end_headers()
+
+        do_GET = do_HEAD  # noqa: N815
 
         def log_message(self, *_):
             pass
@@ -118,8 +123,8 @@ def test_a_fault_of_s3_is_tried_again_and_a_refusal_is_not(monkeypatch, status, 
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             use_s3(monkeypatch, f"http://127.0.0.1:{server.server_port}")
-            with pytest.raises(error):
-                lake_parts("s3://bucket/lake")
+            with pytest.raises(error), reaching("the lake"):
+                read("s3://bucket/lake")
         finally:
             server.shutdown()
 

@@ -25,6 +25,8 @@ _PASSING = re.compile(
     r"NETWORK_CONNECTION|INTERNAL_FAILURE|SERVICE_UNAVAILABLE|SLOW_DOWN|THROTTLING|REQUEST_TIMEOUT"
     r"|(?i:status(?: code)?:? \(?(?:5\d\d|429)|error sending request)"
 )
+# delta-rs puts each cause of an error on a line of its own, behind a coloured arrow.
+_NESTED_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[\d+m)? ")
 _METADATA = re.compile(r"v?(\d+)\b.*\.metadata\.json")
 
 
@@ -60,8 +62,8 @@ def reaching(what: str) -> Iterator[None]:
         raise InputError(f"{what} needs the {extra} extra. Install Pusula as pusula[{extra}].") from None
     except Exception as error:
         # Each library has errors of its own.
-        cause = (str(error) or type(error).__name__).splitlines()[0]
-        is_passing = isinstance(error, FileNotFoundError) or _PASSING.search(str(error))
+        cause = _NESTED_CAUSE.sub(": ", str(error) or type(error).__name__).splitlines()[0]
+        is_passing = isinstance(error, FileNotFoundError) or _PASSING.search(cause)
         raise (BusyError if is_passing else InputError)(f"{what} cannot be read: {cause}") from None
 
 
