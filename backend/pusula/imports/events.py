@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError
@@ -24,7 +25,7 @@ from pusula.imports.spool import Spool
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.readers.placeholders import NO_ANONYMOUS_ID, is_among, without
-from pusula.readers.problems import Problem, quoted
+from pusula.readers.problems import LINES_APART, Problem, quoted
 from pusula.readers.raw import FORMER_POSITION, FORMER_USER, ReadOptions, one_array
 from pusula.readers.table import packed_others
 from pusula.sources.source import NO_VALUE_IN
@@ -93,9 +94,18 @@ def receive_events(
         return importing.report, sorted(problems, key=lambda problem: problem.line)
 
 
-def store_events(importing: Importing, tables: Iterable[pa.Table], naming: EventOptions) -> set[int]:
-    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records."""
+def store_events(
+    importing: Importing,
+    tables: Iterable[pa.Table],
+    naming: EventOptions,
+    repeated: list[NDArray[np.int64]] | None = None,
+) -> set[int]:
+    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records.
+
+    `repeated` gets the numbers of the stored events that came again.
+    """
     load = _Load(importing, naming)
+    load.repeated = repeated
     for table in filter(len, tables):
         load.add(table)
     if load.spool.rows or importing.report.first_problems:
@@ -126,6 +136,7 @@ class _Load:
         self.digests: dict[str, str] = {}
         # The indexes of the records sent by HTTP that were an erased user's.
         self.erased_lines: set[int] = set()
+        self.repeated: list[NDArray[np.int64]] | None = None
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
         self._without_experiment = self._without_variant = 0
@@ -140,11 +151,13 @@ class _Load:
         file = np.full(rows, len(self._importing.files) - 1, np.int32)
         # The identity comes from the file alone, so that a repeat with another --experiment cannot double it.
         order = {"file": file, "place": np.arange(self.spool.rows, self.spool.rows + rows)}
+        # Each file of a folder counts as one of its own.
+        key_order = order | {"file": file.astype(np.int64) << 32 | table["line"].to_numpy() // LINES_APART}
         if self._helper:
             self._await_keys()
-            self._hashing = self._helper.submit(self._add_keys, dict(columns), order)
+            self._hashing = self._helper.submit(self._add_keys, dict(columns), key_order)
         else:
-            self._add_keys(columns, order)
+            self._add_keys(columns, key_order)
         enrolling = pc.is_in(columns["type"], _ENROLLING).to_numpy(zero_copy_only=False)
         experiment, variant = (columns[n].is_valid().to_numpy(zero_copy_only=False) for n in ("experiment", "variant"))
         experiment = experiment | bool(self._naming.experiment)
@@ -203,6 +216,7 @@ class _Load:
             importing.workspace.copy.early_copy(importing.options.read.timezone) if is_large else nullcontext() as copy,
             importing.transaction({**settings, "digests": list(self.digests)}) as (connection, import_id),
         ):
+            importing.workspace.refuse_unread_events(connection)
             erased = self._find_erased(connection)
             self._correct_stored(connection, erased)
             if erased:
@@ -293,6 +307,8 @@ class _Load:
             repeats = self._with_reused_ids(connection, table, repeats, span) if cut else repeats
             new = events.add(connection, span.import_id, table, repeats)
             if cut:
+                if self.repeated is not None:
+                    self.repeated.append(repeats["holder"].to_numpy())
                 clashes = repeats.filter(repeats["clash"])
                 holders = repeats.filter(pc.invert(repeats["clash"]))["holder"].to_numpy() // batches.PER_IMPORT
                 self._repeats_others |= bool((holders != span.import_id).any())
@@ -395,7 +411,10 @@ class _Load:
     def _late_notes(self, connection: sa.Connection) -> list[str]:
         if not self._period or not expiry.within(expiry.lost_days(connection), self._period[0], self._period[1] + 1):
             return []
-        return ["Some days of this period have expired. Their events count only once the whole day is imported again."]
+        return [
+            "Some days of this period have expired. Their events count only once the whole day is imported again, "
+            "with its events of every type."
+        ]
 
     def _our_types(self, theirs: pa.Array) -> pa.Array:
         counts = pc.value_counts(theirs)
