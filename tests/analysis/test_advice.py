@@ -69,7 +69,7 @@ def test_a_days_interval_is_that_of_its_users(pusula):
 
 
 def test_novelty_is_no_turn(pusula):
-    analysis = analyse(pusula, shop(2, fades, users=8000), end=END)
+    analysis = analyse(pusula, shop(3, fades, users=4000), end=END)
     assert (found(analysis), analysis["verdict"]["advice"]) == (["novelty_effect"], "check")
 
 
