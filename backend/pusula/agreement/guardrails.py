@@ -68,7 +68,8 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
         if rules.has_absolute_margin and side.control_value is not None and side.value is not None:
             values = side.control_value, side.value
         is_clear = side.is_unanimous or (side.p_adjusted is not None and side.p_adjusted < rules.procedure.alpha)
-        is_worse = is_clear and rules.direction * (side.diff or 0) < 0
+        # A guardrail that nobody asked for must not block one sound test in forty.
+        is_worse = is_clear and -rules.direction * (side.diff or 0) > (margin if rules.has_absolute_margin else 0)
         status: Literal["harmed", "within_margin", "unknown"] = "unknown"
         if worst is not None and worst < margin:
             status = "within_margin"
