@@ -109,6 +109,15 @@ def test_likely_mistakes_are_pointed_out():
     assert "Not read: clicked" in library.evaluate(frame, {"q": ["a"]}).notes[0]
 
 
+@pytest.mark.parametrize("words", [("meh", "spot on"), ("level 1", "level 2", "level 1")])
+def test_a_small_ground_truth_is_asked_about_unknown_words(pusula, words):
+    rows = "".join(f"q,{item},{word}\n" for item, word in zip("abc", words, strict=False))
+    files = write("t.csv", f"query,item,verdict\n{rows}"), write("r.csv", "query,item,rank\nq,a,1\nq,b,2\n")
+    assert "--map grade=verdict" in pusula.refuses("eval", *files)
+    grades = "--grade", f"{words[0]}=0", "--grade", f"{words[1]}=1"
+    assert "0.5000" in pusula("eval", *files, "-m", "MRR", "--map", "grade=verdict", *grades)
+
+
 def test_tables_dictionaries_files_and_row_order_give_one_result(files):
     run = ranked(0, 0.3)
     lists = run.groupby("query_id").item_id.agg(list).to_dict()

@@ -28,6 +28,7 @@ _OTHER_THINGS |= {"position"}
 _WORDS = re.compile(
     r"(\w+[ _-])?(ir|non)?relevant|exact|partial|perfect|excellent|good|fair|bad|poor|positive|negative"
 )
+_SHORT_PHRASE = re.compile(r"[^\d\s]+(\s[^\d\s]+){0,2}")
 _SMALL_NUMBER = re.compile(r"-1|[0-5]([.,]\d+)?")
 
 
@@ -82,11 +83,12 @@ def refuse_rival_grades(file: str, chosen: str, unread: Mapping[str, Collection[
 
 
 def _is_scale(column: str, values: Collection[str], rows: int) -> bool:
-    """A few values that come again and again may be grades in any language."""
+    """A few values may be grades in any language, if they are short phrases or one of them comes again."""
     is_known = (
         fold(column) in _OTHER_THINGS or _NAMED_AS_COUNTS.search(fold(column)) or _NAMED_AS_KINDS.search(fold(column))
     )
-    return rows >= ENOUGH_VALUES and 2 <= len(values) <= _LONGEST_SCALE and not is_known
+    could_be = len(values) < rows or all(map(_SHORT_PHRASE.fullmatch, values))
+    return could_be and 2 <= len(values) <= _LONGEST_SCALE and not is_known
 
 
 def _could_be_grades(column: str, values: Collection[str]) -> bool:
