@@ -27,6 +27,22 @@ def test_scores_with_a_column_for_each_metric(pusula, way):
     assert means == approx({("old", "nDCG@10"): 0.375, ("new", "nDCG@10"): 0.625, ("new", "AUC"): 0.75})
 
 
+@pytest.mark.parametrize(
+    ("text", "means"),
+    [
+        ("model,AUC\nold,0.3\nnew,0.4\nGrand Total,0.38", {"old": 0.3, "new": 0.4}),
+        ("model,AUC\nold,0.12\nnew,0.113\nAverage,0.12\nSum,0.233", {"old": 0.12, "new": 0.113}),
+        ("model,AUC\nold,0.7\nnew,0.8\nmean,0.5", {"old": 0.7, "new": 0.8, "mean": 0.5}),
+        ("model,query,AUC\nold,a,0.3\nold,b,0.5\nold,Total,0.8", {"old": 0.4}),
+        ("model,query,AUC\nold,a,0.3\nold,b,0.5\nold,total,0.1", {"old": 0.3}),
+    ],
+)
+def test_a_summary_row_is_no_model_and_no_query(pusula, text, means):
+    pusula("import", "scores", write("s.csv", text), "--truth", "t")
+    reported = pusula.json("leaderboard", "t")["reported"]
+    assert {model: own["AUC"]["mean"] for model, own in reported.items()} == approx(means)
+
+
 def test_a_bad_score_names_its_line_and_a_second_query_column_is_asked_about(pusula):
     command = ("import", "scores", "s.csv", "--truth", "t")
     write("s.csv", "model,MRR,P@5\nold,0.5,0.2\nnew,failed,0.3\n")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pusula.errors import suggestion
 from pusula.imports.names import check_name, check_versioned_name
 from pusula.imports.repeats import firsts, repeats_previous
+from pusula.imports.summary_rows import without_summaries
 from pusula.imports.transaction import Importing, ImportOptions, Report
 from pusula.imports.versions import LOCK, Content
 from pusula.offline import ranks
@@ -117,6 +118,7 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
             queries = pc.if_else(pc.equal(table["query_id"], "all"), None, table["query_id"])
             rows.add(table.select(["model", "metric", "value", "line"]).append_column("query_id", queries))
         importing.require_rows(rows)
+        rows = without_summaries(importing, rows)
         with importing.transaction({"truth": truth}, LOCK) as (connection, import_id):
             for table in rows.grouped(["model", "metric"], ["query_id", "line"]):
                 for group in _slices(table, ["model", "metric"]):
