@@ -158,7 +158,7 @@ def test_an_edit_that_changes_the_events_counts_nothing_twice(pusula, workspace,
     warehouse.add("ann")
     pull(pusula, warehouse)
     warehouse.add("bob", hours=1)
-    changed = QUERY.replace("AS note", "AS surface")
+    changed = QUERY.replace("AS note", "AS item_id")
     pull(pusula, warehouse, query=changed)
     pusula("source", "sync", "shop")
     assert users(workspace) == ["ann", "bob"]
@@ -169,6 +169,39 @@ def test_an_edit_that_changes_the_events_counts_nothing_twice(pusula, workspace,
     pusula("imports", "undo", "1")
     assert "Added 2 events" in pusula("source", "sync", "shop")
     assert pusula.json("source", "list")[0]["warning"] is None
+
+
+@on_each_server
+@pytest.mark.parametrize("cursor", ["timestamp", "id"])
+def test_a_changed_row_counts_once_and_a_further_row_of_its_time_counts_too(pusula, workspace, warehouse, cursor):
+    def positions():
+        pusula("source", "sync", "shop")
+        return copied(workspace, "SELECT user_id, position FROM events ORDER BY 1, 2")
+
+    for who, place in (("ann", 1), ("ann", 1), ("bob", 1)):
+        warehouse.add(who, place=place)
+    warehouse.add("cem", hours=100, place=1, number=10**6)
+    pull(pusula, warehouse, query=RANKED, cursor=cursor)
+    # Under a counter, Bob's first row is far from this one.
+    warehouse.add("bob", place=2, number=10**6 + 1)
+    stored = [("ann", 1), ("ann", 1), ("bob", 1), ("bob", 2), ("cem", 1)]
+    assert positions() == stored
+    warehouse.run("UPDATE clicks SET place = 7 WHERE id IN (1, 3, 1000000)")
+    warehouse.add("late", place=1)
+    assert positions() == positions() == [*stored, ("late", 1)]
+
+
+@pytest.mark.usefixtures("each_database")
+def test_changed_rows_hold_back_no_late_row_after_an_edit(pusula, workspace, file):
+    file.add("ann", hours=-200, place=1)
+    file.add("bob", place=1)
+    pull(pusula, file, query=RANKED)
+    file.run("UPDATE clicks SET place = 2, id = id + 1000000")
+    file.add("late", hours=-100)
+    assert "Added 1 event; 2 already" in pull(pusula, file, query=RANKED.replace("AS note", "AS surface"))
+    said = pusula("source", "sync", "shop", "--from-start")
+    assert ("Added 0 events; 3 already" in said, "2 rows have changed" in said) == (True, True)
+    assert (users(workspace), pusula.json("source", "list")[0]["warning"]) == (["ann", "bob", "late"], None)
 
 
 def test_rows_that_an_edit_moves_past_the_cursor_do_not_count_twice(pusula, workspace, file):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError
 from pusula.imports.aliases import EventJoins
+from pusula.imports.changed_rows import changed_rows
 from pusula.imports.erased_events import ErasedEvents
 from pusula.imports.identity import RULES, identify, number_repeats
 from pusula.imports.misread import correct_stored
@@ -63,6 +64,18 @@ class EventOptions:
     source: str = DEFAULT_SOURCE
 
 
+@dataclass(frozen=True)
+class Rereading:
+    """For a source whose rows come again, and may have changed since."""
+
+    # The imports that hold its events.
+    import_ids: Sequence[int]
+    # Called before changed rows are left out. If it raises, nothing is stored.
+    on_changes: Callable[[], None] = lambda: None
+    # Gets the numbers of the stored events that came again, changed or not.
+    repeated: list[NDArray[np.int64]] | None = None
+
+
 def import_events(workspace: Workspace, paths: Sequence[Path], naming: EventOptions, options: ImportOptions) -> Report:
     options = replace(options, read=replace(options.read, types=naming.types))
     with Importing(workspace, "events", options) as importing, ThreadPoolExecutor(1) as helper:
@@ -98,14 +111,11 @@ def store_events(
     importing: Importing,
     tables: Iterable[pa.Table],
     naming: EventOptions,
-    repeated: list[NDArray[np.int64]] | None = None,
+    rereading: Rereading | None = None,
 ) -> set[int]:
-    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records.
-
-    `repeated` gets the numbers of the stored events that came again.
-    """
+    """For a stream, in which there may be nothing new. Returns the indexes of erased users' records."""
     load = _Load(importing, naming)
-    load.repeated = repeated
+    load.rereading = rereading
     for table in filter(len, tables):
         load.add(table)
     if load.spool.rows or importing.report.first_problems:
@@ -136,7 +146,7 @@ class _Load:
         self.digests: dict[str, str] = {}
         # The indexes of the records sent by HTTP that were an erased user's.
         self.erased_lines: set[int] = set()
-        self.repeated: list[NDArray[np.int64]] | None = None
+        self.rereading: Rereading | None = None
         self._types: Counter[str] = Counter()
         self._their_types: set[str] = set()
         self._without_experiment = self._without_variant = 0
@@ -221,6 +231,8 @@ class _Load:
             self._correct_stored(connection, erased)
             if erased:
                 self._leave_out(erased)
+            if self.rereading and self.rereading.import_ids:
+                self._leave_out_changed(connection, self.rereading)
             span = batches.add(connection, import_id, self.spool.rows)
             for new in self._add_events(connection, span, self._claim_keys(connection, span)):
                 times = [*pc.min_max(new["timestamp"]).as_py().values(), *self._period]
@@ -249,7 +261,7 @@ class _Load:
     def _leave_out(self, erased: ErasedEvents) -> None:
         """Afterwards the rows, their keys and their joins are as if the input had lacked those events."""
         importing = self._importing
-        rows, keys, joins = importing.spool(), importing.spool(), EventJoins(importing)
+        rows, joins = importing.spool(), EventJoins(importing)
         places = [np.empty(0, np.int64)]
         for table in map(erased.marked, self.spool):
             gone = table.filter(table["is_erased"])
@@ -259,13 +271,41 @@ class _Load:
                 rows.add(kept)
                 joins.add(kept)
         left_out = np.concatenate(places)
+        importing.report.erased += len(left_out)
+        self.spool, self._keys, self._joins = rows, self._keys_without(left_out), joins
+
+    def _leave_out_changed(self, connection: sa.Connection, rereading: Rereading) -> None:
+        """They are not kept as repeats, since an undo would then bring back both forms of a row."""
+        importing = self._importing
+        changed = changed_rows(connection, rereading.import_ids, self.spool, self._keys, importing.spool())
+        if not len(changed.places):
+            return
+        rereading.on_changes()
+        rows, start = importing.spool(), 0
+        for table in self.spool:
+            if len(kept := table.filter(~np.isin(np.arange(start, start + len(table)), changed.places))):
+                rows.add(kept)
+            start += len(table)
+        importing.report.duplicates += len(changed.places)
+        importing.report.notes.append(
+            f"{phrasing.count(len(changed.places), 'row has', 'rows have')} changed, and a stored event stays as it "
+            "is. To store every row as it is now, undo the source's imports."
+        )
+        self._note_repeated(changed.events)
+        self.spool, self._keys = rows, self._keys_without(changed.places)
+
+    def _note_repeated(self, stored: NDArray[np.int64]) -> None:
+        if self.rereading and self.rereading.repeated is not None:
+            self.rereading.repeated.append(stored)
+
+    def _keys_without(self, left_out: NDArray[np.int64]) -> Spool:
+        keys = self._importing.spool()
         for table in self._keys:
             place = table["place"].to_numpy()
             table = table.drop_columns("place").append_column("place", [place - np.searchsorted(left_out, place)])
             if len(kept := table.filter(~np.isin(place, left_out))):
                 keys.add(kept)
-        importing.report.erased += len(left_out)
-        self.spool, self._keys, self._joins = rows, keys, joins
+        return keys
 
     def _correct_stored(self, connection: sa.Connection, erased: ErasedEvents | None) -> None:
         if not event_keys.any_stored(connection):
@@ -307,8 +347,7 @@ class _Load:
             repeats = self._with_reused_ids(connection, table, repeats, span) if cut else repeats
             new = events.add(connection, span.import_id, table, repeats)
             if cut:
-                if self.repeated is not None:
-                    self.repeated.append(repeats["holder"].to_numpy())
+                self._note_repeated(repeats["holder"].to_numpy())
                 clashes = repeats.filter(repeats["clash"])
                 holders = repeats.filter(pc.invert(repeats["clash"]))["holder"].to_numpy() // batches.PER_IMPORT
                 self._repeats_others |= bool((holders != span.import_id).any())

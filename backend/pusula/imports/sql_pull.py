@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from pusula import phrasing
 from pusula.errors import ConflictError
 from pusula.imports import cursors, sql_overlap
-from pusula.imports.events import EventOptions, store_events
+from pusula.imports.events import EventOptions, Rereading, store_events
 from pusula.imports.spool import Spool
 from pusula.imports.sql_connection import SourceQuery
 from pusula.imports.sql_counts import as_given, count_rows, in_changed_ranges
@@ -30,6 +31,10 @@ from pusula.workspace import Workspace
 _BAD_ROWS_REMEMBERED = 20_000
 # Unless a count is quick, the next one waits this many times as long as it took.
 _COUNT_REST, _QUICK = 100, timedelta(seconds=5)
+
+
+class PartlyReadError(Exception):
+    """A row looks changed. But it may be a further one, beside a row of the same time that was not read."""
 
 
 class Pull:
@@ -61,7 +66,8 @@ class Pull:
     def _imports(self) -> list[int]:
         return self._stored.get(self._name, [])
 
-    def run(self) -> Report:
+    def run(self, *, whole_moments: bool = False) -> Report:
+        """With `whole_moments`, all rows of a timestamp are read if one is. Without, it may raise PartlyReadError."""
         if not self._imports:
             self.progress = replace(self.progress, floor=None, stored_as=None)
         elif not self.progress.is_compared:
@@ -70,7 +76,11 @@ class Pull:
         with Importing(self._workspace, "events", options) as importing:
             bad_rows = _BadRows(importing, self.progress.bad_rows if self._imports else [])
             reading = SourceRows(self._query, self._definition, importing, self._now)
-            rows = reading.read(self._wanted(), had_positions=self.progress.has_positions)
+            wanted = self._wanted()
+            is_whole = wanted is sa.true() or reading.time_column == self._cursor.name
+            if whole_moments and not is_whole:
+                wanted, is_whole = self._at_same_times(wanted, reading.time_column), True
+            rows = reading.read(self._above_floor(wanted), had_positions=self.progress.has_positions)
             # Storing may take long, and the source's tables must not stay locked for it.
             self._query.close()
             if bad_rows.new > (STRAY_ROWS if self._imports else 0):
@@ -78,7 +88,7 @@ class Pull:
             if not self._imports:
                 self._join_earlier_source(rows)
             progress = cursors.advanced(self.progress, reading.greatest, self._cursor.name)
-            self._store(importing, rows)
+            self._store(importing, rows, Rereading(self._imports, partial(_require, is_whole)))
         report = importing.report
         is_stuck = bool(bad_rows.met) and not report.added
         self.progress = replace(
@@ -104,11 +114,20 @@ class Pull:
             next_count = self._now + _COUNT_REST * took if took > _QUICK else None
             self.progress = replace(before, counts=[each.digest for each in ranges], next_count=next_count)
             changed = in_changed_ranges(cursor, ranges, set(before.counts or ()))
-        wanted: sa.ColumnElement[bool] = sa.true()
         since = cursors.starting_value(before, self._definition.overlap, self._now)
-        if since is not None and before.counts is not None:
-            wanted = sa.or_(cursor >= as_given(since), cursor.is_(None), *changed)
-        return wanted & (cursor > as_given(cursors.value(before.floor, before.kind))) if before.floor else wanted
+        if since is None or before.counts is None:
+            return sa.true()
+        return sa.or_(cursor >= as_given(since), cursor.is_(None), *changed)
+
+    def _at_same_times(self, wanted: sa.ColumnElement[bool], time_column: str | None) -> sa.ColumnElement[bool]:
+        if time_column is None:
+            return sa.true()
+        moment: sa.ColumnClause[Any] = sa.column(time_column)
+        return wanted | moment.in_(self._query.select(moment).where(wanted).correlate(None))
+
+    def _above_floor(self, wanted: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+        floor = self.progress.floor
+        return wanted & (self._cursor > as_given(cursors.value(floor, self.progress.kind))) if floor else wanted
 
     def _compare(self) -> None:
         """Read the earlier rows again. If they now look different, only later ones will be pulled."""
@@ -144,7 +163,7 @@ class Pull:
         """If some rows look new while some stored events are missing, they may be the same ones."""
         repeated: list[NDArray[np.int64]] = []
         with self._trial() as trial:
-            self._store(trial, rows, repeated)
+            self._store(trial, rows, Rereading(self._imports, repeated=repeated))
         if not trial.report.added:
             return False
         with self._workspace.database.read() as connection:
@@ -156,10 +175,10 @@ class Pull:
         trial.files.append(self._definition.name)
         return trial
 
-    def _store(self, importing: Importing, rows: Spool, repeated: list[NDArray[np.int64]] | None = None) -> None:
+    def _store(self, importing: Importing, rows: Spool, rereading: Rereading) -> None:
         importing.stream = sql_overlap.stream_of(self._name)
         naming = EventOptions(self._definition.experiment, self._definition.types, self._name)
-        store_events(importing, self._unexpired(rows), naming, repeated)
+        store_events(importing, self._unexpired(rows), naming, rereading)
 
     def _unexpired(self, rows: Spool) -> Iterator[pa.Table]:
         """Reading a day again must not bring back its expired events, unless that was asked for."""
@@ -171,6 +190,11 @@ class Pull:
             f"Its rows differ from the events that {self._name} has stored, so they could count twice. "
             f"First {undoing(self._imports)}, or add a source of another name whose query gives only later rows."
         )
+
+
+def _require(is_whole: bool) -> None:
+    if not is_whole:
+        raise PartlyReadError
 
 
 def undoing(import_ids: Sequence[int]) -> str:

@@ -41,6 +41,11 @@ class SourceRows:
         self.greatest: Any = None
 
     @property
+    def time_column(self) -> str | None:
+        """None if the time is inside another column."""
+        return self._ours.get("timestamp")
+
+    @property
     def has_positions(self) -> bool:
         return bool(self._positions)
 

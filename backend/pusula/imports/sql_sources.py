@@ -9,7 +9,7 @@ from pusula.errors import ConflictError, InputError
 from pusula.imports.names import check_name
 from pusula.imports.sql_connection import open_query, parsed_url, shown_url
 from pusula.imports.sql_overlap import stored_imports
-from pusula.imports.sql_pull import Pull, undoing
+from pusula.imports.sql_pull import PartlyReadError, Pull, undoing
 from pusula.imports.sql_rows import STRAY_ROWS, cursor_among, read_options
 from pusula.imports.transaction import Report
 from pusula.readers.layouts import EVENTS
@@ -143,10 +143,17 @@ def sync_source(workspace: Workspace, name: str, now: datetime, *, from_start: b
     """All of a pull is stored, or none of it. The cursor moves afterwards. A row that comes again is a repeat."""
     with workspace.database.read() as connection:
         source = sql_sources.get(connection, name)
-    try:
+
+    def pulled(*, whole_moments: bool) -> tuple[Pull, Report]:
         with open_query(workspace.database.keyring.decrypt(source.encrypted_url), source.definition) as query:
             pull = Pull(workspace, source, query, now, from_start=from_start)
-            report = pull.run()
+            return pull, pull.run(whole_moments=whole_moments)
+
+    try:
+        try:
+            pull, report = pulled(whole_moments=False)
+        except PartlyReadError:
+            pull, report = pulled(whole_moments=True)
     except InputError as error:
         _record(workspace, source, replace(source.progress, error=str(error)))
         raise InputError(f"The source {name} could not be read. {error}") from None

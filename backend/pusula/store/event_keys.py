@@ -57,15 +57,18 @@ def stored(connection: sa.Connection, high: NDArray[np.int64]) -> dict[int, Even
     return {event: EventKey(*key) for *key, event in _stored(connection, np.unique(high)).tolist()}
 
 
+def holders(connection: sa.Connection, keys: Keys) -> NDArray[np.int64]:
+    """For each key, the stored event that has it, or else its own `event`. Nothing is stored."""
+    return _holders_after(_stored(connection, np.unique(keys["high"])), keys)[0]
+
+
 def _claim(connection: sa.Connection, keys: Keys, look_up: bool) -> pa.Table:
     high = keys["high"]
     starts = np.append(True, high[1:] != high[:-1])
     stored = _stored(connection, high[starts]) if look_up else np.empty((0, len(_COLUMNS)), np.int64)
     holder, clash = keys["event"], np.zeros(len(high), np.bool_)
     if len(stored) or not starts.all():
-        together = {name: np.append(stored[:, place], keys[name]) for place, name in enumerate(_COLUMNS)}
-        holder, clash = _holders(together)
-        holder, clash = holder[len(stored) :], clash[len(stored) :]
+        holder, clash = _holders_after(stored, keys)
     new = holder == keys["event"]
     bulk.insert(connection, event_keys, pa.table({name: keys[name][new] for name in _COLUMNS}))
     return pa.table({name: keys[name][~new] for name in _COLUMNS} | {"holder": holder[~new], "clash": clash[~new]})
@@ -77,6 +80,11 @@ def _stored(connection: sa.Connection, high: NDArray[np.int64]) -> NDArray[np.in
         dialect = connection.dialect.name
         cursor.execute(_LOOK_UP[dialect], (listed if dialect == "sqlite" else f"{{{listed[1:-1]}}}",))
         return np.array(cursor.fetchall(), np.int64).reshape(-1, len(_COLUMNS))
+
+
+def _holders_after(stored: NDArray[np.int64], keys: Keys) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    holder, clash = _holders({name: np.append(stored[:, place], keys[name]) for place, name in enumerate(_COLUMNS)})
+    return holder[len(stored) :], clash[len(stored) :]
 
 
 def _holders(keys: Keys) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

@@ -82,6 +82,24 @@ def latest(connection: sa.Connection, import_ids: Sequence[int], columns: Sequen
     return found
 
 
+def without_event_id(
+    connection: sa.Connection, import_ids: Collection[int], times: NDArray[np.int64], columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    """The `id` and some columns of these imports' events that have no event_id, at one of the sorted `times`."""
+    if not len(times):
+        return
+    c, days = events.c, np.unique(times // DAY).tolist()
+    first, last, day = (sa.literal(int(each), sa.BigInteger) for each in (times[0], times[-1], DAY))
+    holding = sa.select(event_days.c.import_id).where(_among(event_days.c.day, days), event_days.c.latest >= first)
+    query = sa.select(c.id, *(c[name] for name in columns)).where(
+        c.timestamp.between(first, last), _among(c.timestamp // day, days), c.event_id.is_(None)
+    )
+    for import_id in sorted(set(connection.scalars(holding)).intersection(import_ids)):
+        for batch in bulk.select(connection, query.where(batches.of_import(c.id, import_id))):
+            found = batch["timestamp"].to_numpy()
+            yield pa.table(batch).filter(times[np.searchsorted(times, found)] == found)
+
+
 def count_since(connection: sa.Connection, import_ids: Sequence[int], since: int | None) -> int:
     query = sa.select(sa.func.count()).select_from(events)
     query = query if since is None else query.where(events.c.timestamp >= since)
