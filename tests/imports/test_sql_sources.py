@@ -204,6 +204,15 @@ def test_changed_rows_hold_back_no_late_row_after_an_edit(pusula, workspace, fil
     assert (users(workspace), pusula.json("source", "list")[0]["warning"]) == (["ann", "bob", "late"], None)
 
 
+def test_rows_with_an_event_id_may_change_their_value_between_pulls(pusula, workspace, file):
+    for _ in range(6):
+        file.add("ann", place=1)
+    pull(pusula, file, query=QUERY.replace("SELECT id,", "SELECT id AS event_id, place AS value,"))
+    file.run("UPDATE clicks SET place = 2")
+    assert "Added 0 events; 6 already" in pusula("source", "sync", "shop")
+    assert copied(workspace, "SELECT sum(value) FROM events") == [(6,)]
+
+
 def test_rows_that_an_edit_moves_past_the_cursor_do_not_count_twice(pusula, workspace, file):
     for who in ("ann", "bob", "cem"):
         file.add(who)

@@ -374,11 +374,13 @@ class _Load:
             held = events.looked_up(
                 connection, [each for each in holders if not start <= each < span.stop], "item_id", "value"
             )
+            # A source's pulls share an import, and its rows may change between them.
+            first = span.start if self.rereading else span.import_id * batches.PER_IMPORT
             here = [each for each in holders if each not in held]
             held |= zip(here, _items_and_values(table.take(pa.array(here, pa.int64()).to_numpy() - start)), strict=True)
             for place, holder, own in zip(doubtful, holders, _items_and_values(rows.take(doubtful)), strict=True):
-                is_own_import = holder // batches.PER_IMPORT == span.import_id
-                is_clash[place] = own[0] != held[holder][0] or (is_own_import and own != held[holder])
+                is_together = first <= holder < span.stop
+                is_clash[place] = own[0] != held[holder][0] or (is_together and own != held[holder])
                 self._other_values += not is_clash[place] and own != held[holder]
         return repeats.set_column(repeats.column_names.index("clash"), "clash", pa.array(is_clash))
 
