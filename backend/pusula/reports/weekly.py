@@ -127,6 +127,8 @@ class Weekly:
         facts = [("Why", verdict.reason)]
         if verdict.impact:
             facts.append(("How much", verdict.impact.describe(analysis.provenance.spec.labels[verdict.impact.variant])))
+        if analysis.offline and verdict.advice is not Advice.CHECK:
+            facts.append(("Offline and online", verdict.summary))
         facts += [*items.other_metrics(analysis), *items.next_step(analysis), items.counted(analysis)]
         if verdict.advice is Advice.SHIP:
             facts += [(f"Shipping {one.variant}", one.summary) for one in each.shrunk if one.measured > 0]
