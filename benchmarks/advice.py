@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.advice_worlds import DAYS, START, breaks, fades, shop
-from pusula import registry
-from pusula.analysis.run import analyze
-from pusula.experiments.revision import Revision
-from pusula.experiments.spec import ExperimentSpec
+from pusula.actions.analysis.run import analyze
+from pusula.actions.experiments import registry
+from pusula.data.workspace import Workspace
+from pusula.methods.definition.revision import Revision
+from pusula.methods.definition.spec import ExperimentSpec
 from pusula.settings import Settings
 from pusula.times import utc_now
-from pusula.workspace import Workspace
 
 # Each with its primary metric.
 SOUND = {

@@ -16,16 +16,16 @@ from functools import partial
 import numpy as np
 
 from benchmarks import foresight, interleaving
-from pusula.agreement.pairs import State, deciding_pairs
-from pusula.agreement.sides import OfflineEvidence, OnlineEvidence, Outcome, Rules, decide
-from pusula.agreement.track_record import Observation, OnlineResult, track_record
-from pusula.stats.heterogeneity import heterogeneity_p
-from pusula.stats.moments import Moments, pool_phases
-from pusula.stats.paired import compare_paired
-from pusula.stats.power import Sensitivity
-from pusula.stats.procedure import Procedure
-from pusula.stats.sample_ratio import ALARM, Split, sample_ratio
-from pusula.stats.two_sample import compare_arms, residual_variance
+from pusula.methods.stats.heterogeneity import heterogeneity_p
+from pusula.methods.stats.moments import Moments, pool_phases
+from pusula.methods.stats.paired import compare_paired
+from pusula.methods.stats.power import Sensitivity
+from pusula.methods.stats.procedure import Procedure
+from pusula.methods.stats.sample_ratio import ALARM, Split, sample_ratio
+from pusula.methods.stats.two_sample import compare_arms, residual_variance
+from pusula.methods.track_record.predictors import Observation, OnlineResult, track_record
+from pusula.methods.verdicts.pairs import State, deciding_pairs
+from pusula.methods.verdicts.sides import OfflineEvidence, OnlineEvidence, Outcome, Rules, decide
 
 FIXED, SEQUENTIAL = Procedure(), Procedure(sequential_users=5000)
 LOOKS = 28

@@ -6,12 +6,12 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from pusula.agreement.forecast import History
-from pusula.agreement.sides import Outcome
-from pusula.agreement.track_record import Observation, OnlineResult
-from pusula.engine.replay import POLICY
-from pusula.replay.candidates import Candidate
-from pusula.replay.run import Request, replay_impressions
+from pusula.actions.foresight.replay.candidates import Candidate
+from pusula.actions.foresight.replay.run import Request, replay_impressions
+from pusula.data.engine.whole_log.replay import POLICY
+from pusula.methods.track_record.forecast import History
+from pusula.methods.track_record.predictors import Observation, OnlineResult
+from pusula.methods.verdicts.sides import Outcome
 
 # The slope, and the noise that the offline lift does not explain.
 HISTORIES = {

@@ -20,19 +20,19 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pusula.data.readers import layouts
+from pusula.data.readers.limits import parse_body
+from pusula.data.readers.problems import Problems
+from pusula.data.readers.protocols import SegmentTranslator
+from pusula.data.readers.raw import ReadOptions
+from pusula.data.readers.table import Reader
+from pusula.data.readers.ubi import UbiTranslator
 from pusula.errors import InputError
-from pusula.experiments.files import read_definition
-from pusula.experiments.filters import parse_filter
-from pusula.experiments.metrics import find_or_parse
-from pusula.experiments.spec import ExperimentSpec
-from pusula.ranking.names import canonical_name
-from pusula.readers import layouts
-from pusula.readers.limits import parse_body
-from pusula.readers.problems import Problems
-from pusula.readers.protocols import SegmentTranslator
-from pusula.readers.raw import ReadOptions
-from pusula.readers.table import Reader
-from pusula.readers.ubi import UbiTranslator
+from pusula.methods.definition.files import read_definition
+from pusula.methods.definition.filters import parse_filter
+from pusula.methods.definition.metrics import find_or_parse
+from pusula.methods.definition.spec import ExperimentSpec
+from pusula.methods.ranking.names import canonical_name
 from pusula.times import utc_now
 
 MOST_BYTES, MOST_SECONDS = 6 << 30, 10

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pusula.offline.evaluation import evaluate_runs
-from pusula.offline.inputs import load_run, load_truth
-from pusula.offline.results import Comparison
-from pusula.ranking.lists import Run
-from pusula.ranking.names import CORE, parse_metrics
+from pusula.data.readers.offline.inputs import load_run, load_truth
+from pusula.methods.offline.evaluation import evaluate_runs
+from pusula.methods.offline.results import Comparison
+from pusula.methods.ranking.lists import Run
+from pusula.methods.ranking.names import CORE, parse_metrics
 
 Key = tuple[str, str, str]
 

@@ -12,14 +12,14 @@ from functools import cache
 import numpy as np
 
 from pusula import interleave
-from pusula.agreement.pairs import deciding_pairs
-from pusula.agreement.sides import Outcome, PreferenceEvidence, Rules
-from pusula.stats.moments import Moments
-from pusula.stats.power import Sensitivity
-from pusula.stats.preference import compare_teams, imbalance_p
-from pusula.stats.procedure import Procedure
-from pusula.stats.sample_ratio import ALARM
-from pusula.stats.two_sample import compare_arms
+from pusula.methods.stats.moments import Moments
+from pusula.methods.stats.power import Sensitivity
+from pusula.methods.stats.preference import compare_teams, imbalance_p
+from pusula.methods.stats.procedure import Procedure
+from pusula.methods.stats.sample_ratio import ALARM
+from pusula.methods.stats.two_sample import compare_arms
+from pusula.methods.verdicts.pairs import deciding_pairs
+from pusula.methods.verdicts.sides import Outcome, PreferenceEvidence, Rules
 
 SLOTS, CANDIDATES, QUERIES, LOOKS = 10, 60, 4000, 28
 FIXED, SEQUENTIAL = Procedure(), Procedure(sequential_users=5000)

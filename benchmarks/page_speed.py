@@ -14,11 +14,11 @@ from pathlib import Path
 import httpx2
 
 from benchmarks.measuring import PUSULA, measure
-from pusula.analysis.track_record import update_track_record
+from pusula.actions.track_record.track_record import update_track_record
+from pusula.data.store import experiments, results
+from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
-from pusula.store import experiments, results
 from pusula.times import utc_now
-from pusula.workspace import Workspace
 from tests.processes import serving
 
 EXPERIMENTS, REPEATS = 1000, 15

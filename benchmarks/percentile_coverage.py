@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from pusula.engine.percentiles import Ranked, percentiles
-from pusula.sources.sql import open_session, sent
-from pusula.stats.procedure import Procedure
-from pusula.stats.two_sample import compare_arms
+from pusula.data.engine.sums.percentiles import Ranked, percentiles
+from pusula.data.sources.sql import open_session, sent
+from pusula.methods.stats.procedure import Procedure
+from pusula.methods.stats.two_sample import compare_arms
 
 _SPREAD, _LIFT, _USERS_AT_ONCE = 0.5, 0.1, 400_000
 

@@ -17,18 +17,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pusula.analysis.run import analyze
-from pusula.choosing.boards import Setup, compare_candidates
-from pusula.experiments.revision import Revision
-from pusula.experiments.spec import ExperimentSpec
-from pusula.imports.events import EventOptions, import_events
-from pusula.imports.items import import_items
-from pusula.imports.offline import import_run, import_truth
-from pusula.imports.transaction import ImportOptions
-from pusula.imports.users import import_users
-from pusula.registry import apply_experiment
+from pusula.actions.analysis.run import analyze
+from pusula.actions.experiments.registry import apply_experiment
+from pusula.actions.foresight.candidates.boards import Setup, compare_candidates
+from pusula.actions.imports.events import EventOptions, import_events
+from pusula.actions.imports.items import import_items
+from pusula.actions.imports.offline import import_run, import_truth
+from pusula.actions.imports.transaction import ImportOptions
+from pusula.actions.imports.users import import_users
+from pusula.data.workspace import Workspace
+from pusula.methods.definition.revision import Revision
+from pusula.methods.definition.spec import ExperimentSpec
 from pusula.settings import Settings
-from pusula.workspace import Workspace
 
 USERS, ITEMS, RUN_DEPTH, DAYS = 2400, 300, 20, 14
 PAGE, FEED_DEPTH, BOTS = 5, 4, 6

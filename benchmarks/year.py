@@ -19,17 +19,17 @@ import numpy as np
 import sqlalchemy as sa
 
 from pusula import times
-from pusula.analysis.stored import find_analysis
-from pusula.experiments import lifecycle
-from pusula.experiments.revision import Revision
-from pusula.experiments.spec import ExperimentSpec
-from pusula.imports.events import receive_events
-from pusula.imports.offline import import_run, import_truth
-from pusula.imports.transaction import ImportOptions
-from pusula.registry import apply_experiment, change_experiment
+from pusula.actions.analysis.stored import find_analysis
+from pusula.actions.experiments.registry import apply_experiment, change_experiment
+from pusula.actions.imports.events import receive_events
+from pusula.actions.imports.offline import import_run, import_truth
+from pusula.actions.imports.transaction import ImportOptions
+from pusula.data.store import imports, job_runs, reports, tables
+from pusula.data.workspace import Workspace
+from pusula.methods.definition import lifecycle
+from pusula.methods.definition.revision import Revision
+from pusula.methods.definition.spec import ExperimentSpec
 from pusula.settings import Settings
-from pusula.store import imports, job_runs, reports, tables
-from pusula.workspace import Workspace
 from pusula_jobs.worker import Worker
 
 FIRST_DAY = datetime(2025, 1, 6, tzinfo=UTC)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import typer.main
 
-from pusula.experiments.metrics import listed_metrics
-from pusula.ranking.metrics import JUDGED_ONLY, MEASURES
+from pusula.methods.definition.metrics import listed_metrics
+from pusula.methods.ranking.metrics import JUDGED_ONLY, MEASURES
 from pusula.settings import Settings
 from pusula_jobs.cli import app
 

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from pusula.store.tables import metadata
+from pusula.data.store.tables import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
 context.run_migrations()

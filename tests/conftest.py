@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
-from pusula.workspace import Workspace
 from pusula_jobs import cli
 from tests import mariadb as mariadb_server
 from tests.postgres import Postgres, find_binaries

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 # The command line, killed outright the first time that the function named first returns.
 DYING = """
 import os, pkgutil, signal, sys
-from pusula.imports import events
+from pusula.actions.imports import events
 from pusula_jobs import cli
 
 owner, name = sys.argv[1].rsplit(".", 1)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pusula.engine.log import open_log
-from pusula.sources.source import LATEST, PARTS
+from pusula.data.engine.days.log import open_log
+from pusula.data.sources.source import LATEST, PARTS
 from pusula_jobs.jobs import scheduled_jobs
 
 START = pd.Timestamp("2025-03-03")

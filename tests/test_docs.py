@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from docs.write_reference import PAGE, reference
-from pusula.experiments.filters import Exclusion
-from pusula.experiments.metrics import OnlineMetric
-from pusula.experiments.spec import ExperimentSpec, Offline, Online, Variant
+from pusula.methods.definition.filters import Exclusion
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.definition.spec import ExperimentSpec, Offline, Online, Variant
 from tests.processes import serving
 from tests.samples import START, TRUTH, ranked, traffic, write
 

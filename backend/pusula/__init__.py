@@ -10,10 +10,10 @@ from pusula.errors import InputError
 from pusula.interleaving import interleave
 
 if TYPE_CHECKING:
+    from pusula.actions.evaluation.functions import RunEvaluation, compare, evaluate
     from pusula.client import AnalysisTables, Client, connect
-    from pusula.offline.evaluation import Evaluation
-    from pusula.offline.functions import RunEvaluation, compare, evaluate
-    from pusula.offline.results import Comparison, Conventions, Finding, RunResult, Score
+    from pusula.methods.offline.evaluation import Evaluation
+    from pusula.methods.offline.results import Comparison, Conventions, Finding, RunResult, Score
 
 __all__ = [
     "AnalysisTables",
@@ -32,13 +32,13 @@ __all__ = [
     "interleave",
 ]
 
+_HOMES = ("actions.evaluation.functions", "methods.offline.evaluation", "methods.offline.results", "client")
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Load NumPy, Arrow and SciPy on first use, so that `import pusula` is quick."""
-        for module in (
-            ("offline.functions", "offline.evaluation", "offline.results", "client") if name in __all__ else ()
-        ):
+        for module in _HOMES if name in __all__ else ():
             if found := getattr(import_module(f"pusula.{module}"), name, None):
                 return found
         raise AttributeError(f"module 'pusula' has no attribute '{name}'")

@@ -15,22 +15,22 @@ from urllib.parse import quote
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
-from pusula.agreement.causes.diagnosis import Cause
-from pusula.agreement.verdict import Verdict
-from pusula.agreement.wording import kind_of
-from pusula.analysis import stored
-from pusula.analysis.result import VERDICT, DayPoint, HealthCheck, ItemSpread, Preference, Row
-from pusula.analysis.run import current_analysis
+from pusula.actions.analysis import stored
+from pusula.actions.analysis.result import VERDICT, DayPoint, HealthCheck, ItemSpread, Preference, Row
+from pusula.actions.analysis.run import current_analysis
+from pusula.actions.exploration.question import Question, ask
+from pusula.actions.exploration.result import ExploredRow
+from pusula.actions.exploration.run import explore
+from pusula.data.store.properties import is_simulated
+from pusula.data.workspace import Workspace
 from pusula.errors import InputError
-from pusula.experiments.filters import parse_filter
-from pusula.exploration.question import Question, ask
-from pusula.exploration.result import ExploredRow
-from pusula.exploration.run import explore
+from pusula.methods.causes.diagnosis import Cause
+from pusula.methods.definition.filters import parse_filter
+from pusula.methods.verdicts.verdict import Verdict
+from pusula.methods.verdicts.wording import kind_of
 from pusula.remote import Server, is_address
 from pusula.settings import Settings, load_settings
-from pusula.store.properties import is_simulated
 from pusula.times import utc_now
-from pusula.workspace import Workspace
 
 _Document = dict[str, Any]
 _LONGEST_WAIT_SECONDS = 1800

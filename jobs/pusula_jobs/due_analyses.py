@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from pusula.analysis.inputs import read_inputs
-from pusula.analysis.run import still_holds
-from pusula.analysis.stored import ANALYSIS_JOB
-from pusula.experiments.lifecycle import Experiment, Status
-from pusula.store import experiments, job_runs, results
-from pusula.store.job_runs import JobRun, Task
-from pusula.store.results import Stamp
-from pusula.workspace import Workspace
+from pusula.actions.analysis.inputs.inputs import read_inputs
+from pusula.actions.analysis.run import still_holds
+from pusula.actions.analysis.stored import ANALYSIS_JOB
+from pusula.data.store import experiments, job_runs, results
+from pusula.data.store.job_runs import JobRun, Task
+from pusula.data.store.results import Stamp
+from pusula.data.workspace import Workspace
+from pusula.methods.definition.lifecycle import Experiment, Status
 
 # Running experiments rest this many times as long as analysing all of them takes.
 REST = 3

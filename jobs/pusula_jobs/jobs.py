@@ -8,26 +8,36 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from pusula.analysis import track_record
-from pusula.analysis.run import analyze
-from pusula.analysis.stored import ANALYSIS_JOB
-from pusula.choosing import boards
-from pusula.exploration import kept, product
-from pusula.imports.cursors import duration
-from pusula.imports.sql_sources import SOURCE_JOB, sync_source
-from pusula.job_queue import JOBS, REPORT_JOB
-from pusula.leaderboards.leaderboard import read_boards, update_leaderboard
-from pusula.planning import profile as traffic
-from pusula.reports.alerts import DueAlerts, raise_alerts
-from pusula.reports.delivery import deliver
-from pusula.reports.gathering import has_expired
-from pusula.reports.issuing import issue_report
-from pusula.reports.subscribing import DELIVERY_JOB
-from pusula.reports.weeks import choose_week, weeks_due
-from pusula.retention import RETENTION_JOB, expire
+from pusula.actions.analysis.run import analyze
+from pusula.actions.analysis.stored import ANALYSIS_JOB
+from pusula.actions.expiry.retention import RETENTION_JOB, expire
+from pusula.actions.exploration import kept, product
+from pusula.actions.foresight.candidates import boards
+from pusula.actions.foresight.planning import profile as traffic
+from pusula.actions.imports.sql.cursors import duration
+from pusula.actions.imports.sql.sources import SOURCE_JOB, sync_source
+from pusula.actions.jobs.job_queue import JOBS, REPORT_JOB
+from pusula.actions.leaderboards.leaderboard import read_boards, update_leaderboard
+from pusula.actions.reports.alerts import DueAlerts, raise_alerts
+from pusula.actions.reports.delivery import deliver
+from pusula.actions.reports.gathering import has_expired
+from pusula.actions.reports.issuing import issue_report
+from pusula.actions.reports.subscribing import DELIVERY_JOB
+from pusula.actions.reports.weeks import choose_week, weeks_due
+from pusula.actions.track_record import track_record
+from pusula.data.store import (
+    datasets,
+    deliveries,
+    imports,
+    job_runs,
+    known_lake,
+    properties,
+    reports,
+    results,
+    sql_sources,
+)
+from pusula.data.workspace import Workspace
 from pusula.settings import Settings
-from pusula.store import datasets, deliveries, imports, job_runs, known_lake, properties, reports, results, sql_sources
-from pusula.workspace import Workspace
 from pusula_jobs.due_analyses import DueAnalyses, outdated
 
 _LAKE_MINUTES = 15

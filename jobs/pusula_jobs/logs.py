@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from urllib.parse import quote
 
+from pusula.data.store.database import database_url
 from pusula.settings import Settings
-from pusula.store.database import database_url
 from pusula_jobs.cli.terminal import plain
 
 _HIDDEN = "***"

@@ -9,11 +9,11 @@ from contextlib import nullcontext, suppress
 
 import uvicorn
 
-from pusula.access import accounts
-from pusula.api.monitoring import RequestMonitor
+from pusula.actions.access import accounts
+from pusula.data.workspace import Workspace
 from pusula.errors import InputError
-from pusula.web.app import create_app
-from pusula.workspace import Workspace
+from pusula.server.app import create_app
+from pusula.server.monitoring import RequestMonitor
 from pusula_jobs import logs
 from pusula_jobs.supervisor import supervised_worker
 

@@ -18,9 +18,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy.exc import OperationalError
 
+from pusula.data.store import job_runs, workers
+from pusula.data.workspace import Workspace
 from pusula.errors import BusyError
-from pusula.store import job_runs, workers
-from pusula.workspace import Workspace
 
 log = logging.getLogger("pusula.worker")
 

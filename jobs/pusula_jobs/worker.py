@@ -14,14 +14,14 @@ from datetime import UTC, datetime, timedelta
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import OperationalError
 
+from pusula.actions.exploration.kept import EXPLORATION_JOB
+from pusula.actions.imports.sql.sources import SOURCE_JOB
+from pusula.actions.jobs.job_queue import REPORT_JOB, enqueue
+from pusula.data.store import job_runs, workers
+from pusula.data.store.job_runs import JobRun, Task
+from pusula.data.workspace import Workspace
 from pusula.errors import BusyError, InputError
-from pusula.exploration.kept import EXPLORATION_JOB
-from pusula.imports.sql_sources import SOURCE_JOB
-from pusula.job_queue import REPORT_JOB, enqueue
-from pusula.store import job_runs, workers
-from pusula.store.job_runs import JobRun, Task
 from pusula.times import utc_now
-from pusula.workspace import Workspace
 from pusula_jobs import logs
 from pusula_jobs.jobs import Job, scheduled_jobs
 

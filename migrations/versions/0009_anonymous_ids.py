@@ -6,7 +6,7 @@ import unicodedata
 import sqlalchemy as sa
 from alembic import op
 
-from pusula.readers.placeholders import PLACEHOLDERS
+from pusula.data.readers.placeholders import PLACEHOLDERS
 
 revision = "0009"
 down_revision = "0008"

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pusula.analysis import run, stored
-from pusula.analysis.result import ANALYSIS
-from pusula.engine import summaries
-from pusula.imports.aliases import join_users
-from pusula.imports.removal import erase_user
-from pusula.reports.issuing import issue_report
-from pusula.reports.weeks import choose_week
-from pusula.store import imports, reports
+from pusula.actions.analysis import run, stored
+from pusula.actions.analysis.result import ANALYSIS
+from pusula.actions.imports.aliases import join_users
+from pusula.actions.imports.removal import erase_user
+from pusula.actions.reports.issuing import issue_report
+from pusula.actions.reports.weeks import choose_week
+from pusula.data.engine.days import summaries
+from pusula.data.store import imports, reports
 from pusula_jobs.worker import Worker
 from tests.samples import (
     OFFLINE,

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from pusula.data.store import job_runs, reports
+from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
-from pusula.store import job_runs, reports
-from pusula.workspace import Workspace
 from pusula_jobs.jobs import scheduled_jobs
 from pusula_jobs.worker import Worker
 
@@ -35,7 +35,7 @@ def test_a_year_of_weeks_across_both_clock_changes(monkeypatch, day, time):
     """In Berlin in 2025, 02:30 does not exist on 30 March, and comes twice on 26 October."""
     for name, value in (("TIMEZONE", "Europe/Berlin"), ("DAY", day), ("TIME", time)):
         monkeypatch.setenv(f"PUSULA_REPORT_{name}", value)
-    monkeypatch.setattr("pusula.reports.formats.as_pdf", lambda document: b"")
+    monkeypatch.setattr("pusula.actions.reports.formats.as_pdf", lambda document: b"")
     clock = Clock(2025, 1, 5, 12)
     with Workspace(load_settings()) as workspace:
         worker = Worker(workspace, [job for job in scheduled_jobs(workspace) if job.name == "report"], clock)
@@ -68,8 +68,8 @@ KILLED_WHILE_WRITING = """
 import os, signal
 from datetime import UTC, datetime
 from pusula.settings import load_settings
-from pusula.store import deliveries
-from pusula.workspace import Workspace
+from pusula.data.store import deliveries
+from pusula.data.workspace import Workspace
 from pusula_jobs.worker import Worker
 
 deliveries.owe = lambda *_: os.kill(os.getpid(), signal.SIGKILL)

@@ -9,10 +9,10 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
-from pusula.job_queue import request_run
-from pusula.store import job_runs
-from pusula.store.tables import workers
-from pusula.store.workers import presence
+from pusula.actions.jobs.job_queue import request_run
+from pusula.data.store import job_runs
+from pusula.data.store.tables import workers
+from pusula.data.store.workers import presence
 from pusula.times import utc_now
 from pusula_jobs.supervisor import supervised_worker
 from tests.processes import eventually, serving

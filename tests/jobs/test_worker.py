@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from pusula.analysis import stored
-from pusula.store import job_runs, tables
+from pusula.actions.analysis import stored
+from pusula.data.store import job_runs, tables
 from pusula_jobs.jobs import Job
 from pusula_jobs.worker import Worker
 from tests.samples import analysis_job, exposed, load_events, spec_file

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
+from pusula.data.store import tables
+from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
-from pusula.store import tables
-from pusula.workspace import Workspace
 from tests.samples import OFFLINE, analyse, exposed, load_events, load_offline, traffic, write
 
 

@@ -10,9 +10,9 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
-from pusula.analysis import stored
-from pusula.imports import events
-from pusula.store import tables
+from pusula.actions.analysis import stored
+from pusula.actions.imports import events
+from pusula.data.store import tables
 from tests.processes import DYING, eventually, serving
 from tests.samples import copied, exposed, load_events, spec_file, traffic, write
 
@@ -38,7 +38,7 @@ def batch(number, size=50):
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize(
     ("moment", "is_stored"),
-    [("pusula.store.events.add", False), ("pusula.sources.copy.EarlyCopy.close", True)],
+    [("pusula.data.store.events.add", False), ("pusula.data.sources.copy.EarlyCopy.close", True)],
 )
 def test_killed_during_an_import(pusula, workspace, moment, is_stored):
     log = traffic(users=100)
@@ -48,7 +48,7 @@ def test_killed_during_an_import(pusula, workspace, moment, is_stored):
     assert counts(workspace) == (len(log),) * 2
 
 
-@pytest.mark.parametrize("moment", ["pusula.store.events.add", "pusula.imports.events._Load.store"])
+@pytest.mark.parametrize("moment", ["pusula.data.store.events.add", "pusula.actions.imports.events._Load.store"])
 def test_killed_during_an_http_batch(workspace, moment):
     """Before its commit, and between the commit and the reply."""
     with serving("serve", "--no-worker", dying_after=moment) as (process, address):
@@ -65,9 +65,9 @@ def test_killed_during_an_http_batch(workspace, moment):
     "moment",
     [
         "pathlib.Path.write_bytes",
-        "pusula.sources.cache.write",
-        "pusula.sources.pieces.Pieces.save",
-        "pusula.store.results.save_analysis",
+        "pusula.data.sources.cache.write",
+        "pusula.data.sources.pieces.Pieces.save",
+        "pusula.data.store.results.save_analysis",
     ],
 )
 def test_killed_during_a_write_of_the_copy_or_an_analysis(pusula, workspace, moment):

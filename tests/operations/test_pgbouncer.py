@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi.testclient import TestClient
 
+from pusula.data.workspace import Workspace
+from pusula.server.app import create_app
 from pusula.settings import load_settings
-from pusula.web.app import create_app
-from pusula.workspace import Workspace
 from tests.samples import OFFLINE, analyse, copied, load_offline, traffic
 
 

@@ -12,13 +12,13 @@ import sqlalchemy as sa
 from alembic import command
 from fastapi.testclient import TestClient
 
+from pusula.data.store import audit, schema, tables
+from pusula.data.store.database import Database, database_url
+from pusula.data.store.keyring import Keyring
+from pusula.data.workspace import Workspace
+from pusula.server.app import create_app
 from pusula.settings import load_settings
-from pusula.store import audit, schema, tables
-from pusula.store.database import Database, database_url
-from pusula.store.keyring import Keyring
 from pusula.times import utc_now
-from pusula.web.app import create_app
-from pusula.workspace import Workspace
 from tests.postgres import free_port
 from tests.samples import exposed, load_events, write
 

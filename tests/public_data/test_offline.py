@@ -8,7 +8,7 @@ from pytest import approx
 
 from benchmarks.incomplete_labels import collections, tally
 from pusula.errors import InputError
-from pusula.ranking.names import CORE, parse_metric
+from pusula.methods.ranking.names import CORE, parse_metric
 
 
 def published(path):

@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 from pytest import approx
 
-from pusula.web.app import create_app
+from pusula.server.app import create_app
 from tests.samples import row, write
 
 TRAVEL_OPTIONS = [

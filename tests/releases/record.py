@@ -14,15 +14,15 @@ from pathlib import Path
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from pusula.access import accounts, keys
-from pusula.access.roles import Role, Scope
-from pusula.analysis.inputs import pusula_version
-from pusula.imports.aliases import join_users
+from pusula.actions.access import accounts, keys
+from pusula.actions.access.roles import Role, Scope
+from pusula.actions.analysis.inputs.inputs import pusula_version
+from pusula.actions.imports.aliases import join_users
+from pusula.data.store import tables
+from pusula.data.workspace import Workspace
+from pusula.server.app import create_app
 from pusula.settings import load_settings
-from pusula.store import tables
 from pusula.times import utc_now
-from pusula.web.app import create_app
-from pusula.workspace import Workspace
 from pusula_jobs import cli
 from tests.releases.interface import interface
 from tests.samples import OFFLINE, START, event, load_events, load_offline, spec_file, traffic, write

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
-from pusula.analysis.run import analyze
-from pusula.analysis.track_record import past_tests
+from pusula.actions.analysis.run import analyze
+from pusula.actions.track_record.track_record import past_tests
+from pusula.data.workspace import Workspace
+from pusula.server.app import create_app
 from pusula.settings import load_settings
-from pusula.web.app import create_app
-from pusula.workspace import Workspace
 from tests.releases.interface import breaks, interface
 from tests.releases.record import PASSWORD, report_digest, row_counts
 from tests.samples import copied, leaves, write

@@ -11,9 +11,9 @@ from fastapi.testclient import TestClient
 from growthbook import GrowthBook
 from segment.analytics import Client
 
-from pusula.experiments import assignment
-from pusula.store import experiments
-from pusula.web.app import create_app
+from pusula.data.store import experiments
+from pusula.methods.definition import assignment
+from pusula.server.app import create_app
 from tests.processes import eventually, serving
 from tests.samples import OFFLINE, load_offline, spec_file
 

@@ -5,9 +5,9 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from pusula.api import intake
-from pusula.store import database, tables
-from pusula.web.app import create_app
+from pusula.data.store import database, tables
+from pusula.server.api import intake
+from pusula.server.app import create_app
 from tests import samples
 from tests.samples import spec, write
 

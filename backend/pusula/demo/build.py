@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
+from pusula.actions.experiments.registry import apply_experiment
+from pusula.actions.imports.events import EventOptions, import_events
+from pusula.actions.imports.history import import_history
+from pusula.actions.imports.items import import_items
+from pusula.actions.imports.offline import import_run, import_split
+from pusula.actions.imports.transaction import ImportOptions
+from pusula.actions.imports.users import import_users
+from pusula.data.store import experiments, imports, properties
+from pusula.data.workspace import Workspace
 from pusula.demo.files import TRUTH, write_files
 from pusula.errors import InputError
-from pusula.experiments.files import read_definition
-from pusula.experiments.revision import Revision
-from pusula.experiments.spec import ExperimentSpec
-from pusula.imports.events import EventOptions, import_events
-from pusula.imports.history import import_history
-from pusula.imports.items import import_items
-from pusula.imports.offline import import_run, import_split
-from pusula.imports.transaction import ImportOptions
-from pusula.imports.users import import_users
-from pusula.registry import apply_experiment
+from pusula.methods.definition.files import read_definition
+from pusula.methods.definition.revision import Revision
+from pusula.methods.definition.spec import ExperimentSpec
 from pusula.settings import Settings
-from pusula.store import experiments, imports, properties
 from pusula.times import utc_now
-from pusula.workspace import Workspace
 
 
 @contextmanager

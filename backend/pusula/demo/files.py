@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 import yaml
 from pyarrow import csv
 
+from pusula.actions.evaluation.split_files import write_split
 from pusula.demo.history import past_experiments
 from pusula.demo.models import MODELS, matrix_factorisation
 from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop
-from pusula.offline.split_files import write_split
-from pusula.ranking.lists import Interactions
-from pusula.ranking.splits import Protocol, Split, split
+from pusula.methods.ranking.lists import Interactions
+from pusula.methods.ranking.splits import Protocol, Split, split
 from pusula.times import DAY, to_micros
 
 TRUTH = "holdout"

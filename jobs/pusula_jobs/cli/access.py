@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pusula import phrasing
-from pusula.access.roles import LOCK, Role, Scope
+from pusula.actions.access.roles import LOCK, Role, Scope
 from pusula.errors import InputError
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
@@ -39,7 +39,7 @@ def add_account(
     password_stdin: FromStdin = False,
 ) -> None:
     """Make an account. It asks for the password."""
-    from pusula.access import accounts
+    from pusula.actions.access import accounts
 
     password = _password(password_stdin)
     with _changing() as connection:
@@ -51,7 +51,7 @@ def add_account(
 @account_app.command()
 def ensure(name: str) -> None:
     """If there is no account yet, make an admin with the password in PUSULA_ADMIN_PASSWORD. For a container's start."""
-    from pusula.access import accounts
+    from pusula.actions.access import accounts
 
     with _changing() as connection:
         if accounts.any_exists(connection):
@@ -66,7 +66,7 @@ def ensure(name: str) -> None:
 @account_app.command("list")
 def list_accounts(as_json: AsJson = False) -> None:
     """Every account and its role."""
-    from pusula.access import accounts
+    from pusula.actions.access import accounts
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = accounts.every(connection)
@@ -81,7 +81,7 @@ def list_accounts(as_json: AsJson = False) -> None:
 @account_app.command("password")
 def set_password(name: str, password_stdin: FromStdin = False) -> None:
     """Give an account a new password, and sign it out everywhere."""
-    from pusula.access import accounts
+    from pusula.actions.access import accounts
 
     password = _password(password_stdin)
     with _changing() as connection:
@@ -92,7 +92,7 @@ def set_password(name: str, password_stdin: FromStdin = False) -> None:
 @account_app.command("role")
 def set_role(name: str, role: Annotated[Role, typer.Argument(metavar="viewer|editor|admin")]) -> None:
     """Change an account's role."""
-    from pusula.access import accounts
+    from pusula.actions.access import accounts
 
     with _changing() as connection:
         accounts.set_role(connection, name, role, "", utc_now())
@@ -102,7 +102,7 @@ def set_role(name: str, role: Annotated[Role, typer.Argument(metavar="viewer|edi
 @account_app.command("remove")
 def remove_account(name: str) -> None:
     """Remove an account. The last admin stays."""
-    from pusula.access import accounts
+    from pusula.actions.access import accounts
 
     with _changing() as connection:
         accounts.remove(connection, name, "", utc_now())
@@ -114,7 +114,7 @@ def create_key(
     name: str, scope: Annotated[Scope, typer.Option(metavar="ingest|read|write", help="What the key may do.")]
 ) -> None:
     """Make a key, and print it alone on standard output. It is not shown again."""
-    from pusula.access import keys
+    from pusula.actions.access import keys
 
     with _changing() as connection:
         key, secret = keys.create(connection, name, scope, "", utc_now())
@@ -125,7 +125,7 @@ def create_key(
 @key_app.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """Every key, by its first characters."""
-    from pusula.access import keys
+    from pusula.actions.access import keys
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = keys.every(connection)
@@ -142,7 +142,7 @@ def list_keys(as_json: AsJson = False) -> None:
 @key_app.command()
 def revoke(key_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """Revoke a key. It stops working at once."""
-    from pusula.access import keys
+    from pusula.actions.access import keys
 
     with _changing() as connection:
         key = keys.revoke(connection, key_id, "", utc_now())
@@ -152,7 +152,7 @@ def revoke(key_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
 @app.command("audit-log")
 def audit_log(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: AsJson = False) -> None:
     """Who changed experiments, metrics, accounts and keys, the latest first."""
-    from pusula.store import audit
+    from pusula.data.store import audit
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         entries = audit.recent(connection, limit)

@@ -11,7 +11,7 @@ from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 if TYPE_CHECKING:
-    from pusula.experiments.spec import ExperimentSpec
+    from pusula.methods.definition.spec import ExperimentSpec
 
 app = typer.Typer()
 
@@ -37,15 +37,15 @@ def analyze(
     until = options.time_or_none(as_of, "--as-of")
     with open_workspace() as workspace:
         if headline:
-            from pusula.analysis.headline import headline as measure
+            from pusula.actions.analysis.headline import headline as measure
 
             (terminal.print_typed if as_json else show_headline)(measure(workspace, key, until))
         else:
-            from pusula.analysis.expired import FINAL
-            from pusula.analysis.followed import stages_before
-            from pusula.analysis.forecasts import expectations
-            from pusula.analysis.run import analyze as run_analysis
-            from pusula.analysis.stored import final_results
+            from pusula.actions.analysis.inputs.expired import FINAL
+            from pusula.actions.analysis.run import analyze as run_analysis
+            from pusula.actions.analysis.stored import final_results
+            from pusula.actions.track_record.followed import stages_before
+            from pusula.actions.track_record.forecasts import expectations
 
             analysis = run_analysis(workspace, key, as_of=until)
             if as_json:
@@ -60,7 +60,7 @@ def analyze(
 @app.command("track-record")
 def track_record(as_json: AsJson = False) -> None:
     """How often each offline metric has pointed the way that users then went."""
-    from pusula.analysis.track_record import update_track_record
+    from pusula.actions.track_record.track_record import update_track_record
     from pusula_jobs.cli.analysis_text import show_track_record
 
     with open_workspace() as workspace:
@@ -79,8 +79,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """The users and days that an experiment needs, from the stored traffic."""
-    from pusula.planning.profile import measure_traffic
-    from pusula.planning.sizing import estimate
+    from pusula.actions.foresight.planning.profile import measure_traffic
+    from pusula.actions.foresight.planning.sizing import estimate
     from pusula_jobs.cli.analysis_text import show_plan
 
     spec = _draft(file, metric, surface)
@@ -104,7 +104,7 @@ def aa(
     as_json: AsJson = False,
 ) -> None:
     """Split your own users at random many times, and report how often the test finds a false difference."""
-    from pusula.planning.aa_check import check_aa
+    from pusula.actions.foresight.planning.aa_check import check_aa
     from pusula_jobs.cli.analysis_text import show_basis
 
     spec = _draft(file, metric, surface)
@@ -114,9 +114,9 @@ def aa(
 
 
 def _draft(file: Path | None, metric: str | None, surfaces: list[str] | None) -> "ExperimentSpec":
-    from pusula.experiments.files import read_definition
-    from pusula.experiments.spec import ExperimentSpec
-    from pusula.planning.profile import any_experiment
+    from pusula.actions.foresight.planning.profile import any_experiment
+    from pusula.methods.definition.files import read_definition
+    from pusula.methods.definition.spec import ExperimentSpec
 
     spec = read_definition(file, ExperimentSpec) if file else any_experiment()
     spec = spec.model_copy(update={"surface": surfaces}) if surfaces else spec

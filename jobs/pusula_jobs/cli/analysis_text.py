@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from pusula import phrasing
-from pusula.agreement.sides import Hold
-from pusula.agreement.stages import Stages, describe_records
-from pusula.agreement.verdict import Advice
-from pusula.agreement.wording import PREFERENCE, kind_of
-from pusula.analysis import readings
-from pusula.analysis.forecasts import Expectations
-from pusula.analysis.headline import Headline
-from pusula.analysis.result import Analysis, HealthCheck, Period, Preference, Row
-from pusula.analysis.track_record import TrackRecord
-from pusula.planning.rehearsal import Basis
-from pusula.planning.sizing import Plan
+from pusula.actions.analysis.answer import readings
+from pusula.actions.analysis.headline import Headline
+from pusula.actions.analysis.result import Analysis, HealthCheck, Period, Preference, Row
+from pusula.actions.foresight.planning.rehearsal import Basis
+from pusula.actions.foresight.planning.sizing import Plan
+from pusula.actions.track_record.forecasts import Expectations
+from pusula.actions.track_record.track_record import TrackRecord
+from pusula.methods.track_record.stages import Stages, describe_records
+from pusula.methods.verdicts.sides import Hold
+from pusula.methods.verdicts.verdict import Advice
+from pusula.methods.verdicts.wording import PREFERENCE, kind_of
 from pusula_jobs.cli import terminal
 
 _NUMBERS = ["control", "value", "lift", "interval", "p (adjusted)", "reading"]

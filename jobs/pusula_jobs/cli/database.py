@@ -13,7 +13,7 @@ from pusula_jobs.cli import terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 if TYPE_CHECKING:
-    from pusula.workspace import Workspace
+    from pusula.data.workspace import Workspace
 
 app = typer.Typer()
 database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
@@ -23,9 +23,9 @@ app.add_typer(database_app, name="db")
 @database_app.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to this version of Pusula."""
+    from pusula.data.store.schema import HEAD
+    from pusula.data.workspace import Workspace
     from pusula.settings import load_settings
-    from pusula.store.schema import HEAD
-    from pusula.workspace import Workspace
 
     with Workspace(load_settings(), upgrade=True) as workspace:
         terminal.say(f"The database is at revision {HEAD}.")
@@ -39,7 +39,7 @@ def upgrade() -> None:
 @database_app.command()
 def backup(file: Path) -> None:
     """Write everything to one new file, while Pusula keeps running."""
-    from pusula.store.transfer import back_up
+    from pusula.data.store.transfer import back_up
 
     with open_workspace() as workspace:
         keyring = workspace.database.keyring
@@ -56,7 +56,7 @@ def backup(file: Path) -> None:
 @database_app.command()
 def restore(file: Path) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of this or an earlier version."""
-    from pusula.store import transfer
+    from pusula.data.store import transfer
 
     with open_workspace() as workspace:
         terminal.say(f"Restored {transfer.restore(file, workspace.database, workspace.scratch):,} rows.")
@@ -66,8 +66,8 @@ def restore(file: Path) -> None:
 @database_app.command()
 def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOST/NAME")]) -> None:
     """Copy everything into an empty PostgreSQL database. Stop the server and the worker first."""
-    from pusula.store import schema, transfer
-    from pusula.store.database import Database, database_url
+    from pusula.data.store import schema, transfer
+    from pusula.data.store.database import Database, database_url
 
     if not url.startswith(("postgresql://", "postgres://")):
         raise InputError("The address must look like postgresql://USER:PASSWORD@HOST:PORT/NAME.")
@@ -85,7 +85,7 @@ def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOS
 @database_app.command("forget-lost-key")
 def forget_lost_key() -> None:
     """Take in data again without a lost secret key. Users who were erased with it are no longer kept out."""
-    from pusula.imports import removal
+    from pusula.actions.imports import removal
 
     with open_workspace() as workspace:
         was_lost = removal.forget_lost_key(workspace)
@@ -108,7 +108,7 @@ def forget_lake() -> None:
 
 def warn_of_missing_key(workspace: "Workspace") -> bool:
     """Returns whether one is missing."""
-    from pusula.store import missing_keys
+    from pusula.data.store import missing_keys
 
     with workspace.database.read() as connection:
         missing = missing_keys.find(connection, workspace.database.keyring)
@@ -124,7 +124,7 @@ def expire(
     as_json: AsJson = False,
 ) -> None:
     """Remove old events for good. Results, reports and the track record stay."""
-    from pusula import retention
+    from pusula.actions.expiry import retention
 
     with open_workspace() as workspace:
         done = retention.expire(workspace, utc_now(), days, dry_run=dry_run)

@@ -31,10 +31,10 @@ def apply_experiment(
     ] = None,
 ) -> None:
     """Register an experiment from YAML or JSON, or update it. The same file again changes nothing."""
-    from pusula import registry
-    from pusula.experiments.files import read_definition
-    from pusula.experiments.revision import Revision
-    from pusula.experiments.spec import ExperimentSpec
+    from pusula.actions.experiments import registry
+    from pusula.methods.definition.files import read_definition
+    from pusula.methods.definition.revision import Revision
+    from pusula.methods.definition.spec import ExperimentSpec
 
     spec, start = read_definition(file, ExperimentSpec), options.time_or_none(phase_start, "--phase-start")
     if server:
@@ -48,7 +48,7 @@ def apply_experiment(
         applied = TypeAdapter(registry.Applied).validate_python(reply)
     else:
         with open_workspace() as workspace:
-            from pusula.choosing.assess import warnings_before
+            from pusula.actions.foresight.candidates.assess import warnings_before
 
             revision = Revision(amend, start, correct_weights)
             applied = registry.apply_experiment(workspace.database, spec, utc_now(), revision, dry_run=dry_run)
@@ -64,8 +64,8 @@ def apply_experiment(
 @experiment_app.command("list")
 def list_experiments(as_json: AsJson = False) -> None:
     """Every experiment and its verdict, disagreements first."""
-    from pusula.analysis.stored import listings
-    from pusula.store.properties import is_simulated
+    from pusula.actions.analysis.stored import listings
+    from pusula.data.store.properties import is_simulated
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found, simulated = listings(connection, utc_now()), is_simulated(connection)
@@ -89,7 +89,7 @@ def list_experiments(as_json: AsJson = False) -> None:
 @experiment_app.command()
 def show(key: str, as_json: AsJson = False) -> None:
     """An experiment's status and history, with every amendment."""
-    from pusula.store import experiments
+    from pusula.data.store import experiments
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         experiment = experiments.get(connection, key)
@@ -107,8 +107,8 @@ def stop(
     reason: Annotated[str | None, typer.Option(help="Why.")] = None,
 ) -> None:
     """End a running experiment. Later events do not count."""
-    from pusula.experiments import lifecycle
-    from pusula.registry import change_experiment
+    from pusula.actions.experiments.registry import change_experiment
+    from pusula.methods.definition import lifecycle
 
     now = utc_now()
     when = options.time_or_none(at, "--at") or now
@@ -128,10 +128,10 @@ def decide(
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Leave it undecided again.")] = False,
 ) -> None:
     """Record the decision that was taken. A running experiment stops."""
-    from pusula.analysis.advice import objections
-    from pusula.analysis.stored import find_analysis
-    from pusula.experiments import lifecycle
-    from pusula.registry import change_experiment
+    from pusula.actions.analysis.answer.advice import objections
+    from pusula.actions.analysis.stored import find_analysis
+    from pusula.actions.experiments.registry import change_experiment
+    from pusula.methods.definition import lifecycle
 
     if (ship is not None) + keep_control + abandon + ab_test + withdraw != 1:
         raise InputError("Give exactly one of --ship VARIANT, --keep-control, --abandon, --ab-test and --withdraw.")
@@ -157,8 +157,8 @@ def decide(
 @experiment_app.command()
 def resume(key: str, reason: Annotated[str, typer.Option(help="Why. It shows with every result.")]) -> None:
     """Take a stop back. The events since the stop count."""
-    from pusula.experiments import lifecycle
-    from pusula.registry import change_experiment
+    from pusula.actions.experiments.registry import change_experiment
+    from pusula.methods.definition import lifecycle
 
     with open_workspace() as workspace:
         experiment = change_experiment(workspace.database, key, lambda each: lifecycle.resume(each, reason, utc_now()))
@@ -168,7 +168,7 @@ def resume(key: str, reason: Annotated[str, typer.Option(help="Why. It shows wit
 @experiment_app.command()
 def delete(key: str) -> None:
     """Remove an experiment that was registered by mistake. It is refused once users have entered."""
-    from pusula.registry import delete_experiment
+    from pusula.actions.experiments.registry import delete_experiment
 
     with open_workspace() as workspace:
         delete_experiment(workspace.database, key, utc_now())
@@ -182,7 +182,7 @@ def accept(
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an earlier acceptance back.")] = False,
 ) -> None:
     """Accept a difference in the variants' tracking as real, such as an outage, so that the experiment is valid."""
-    from pusula.registry import accept_gap
+    from pusula.actions.experiments.registry import accept_gap
 
     with open_workspace() as workspace:
         experiment = accept_gap(workspace.database, key, reason, utc_now(), withdraw=withdraw)
@@ -192,9 +192,9 @@ def accept(
 @metrics_app.command("apply")
 def apply_metrics(file: Path, amend: Amend = None, dry_run: DryRun = False) -> None:
     """Define the online metrics under `metrics:` in a YAML or JSON file."""
-    from pusula import registry
-    from pusula.experiments.files import read_definition
-    from pusula.experiments.spec import MetricsFile
+    from pusula.actions.experiments import registry
+    from pusula.methods.definition.files import read_definition
+    from pusula.methods.definition.spec import MetricsFile
 
     metrics = read_definition(file, MetricsFile).metrics
     with open_workspace() as workspace:
@@ -207,8 +207,8 @@ def apply_metrics(file: Path, amend: Amend = None, dry_run: DryRun = False) -> N
 @metrics_app.command("list")
 def list_metrics(as_json: AsJson = False) -> None:
     """The built-in online metrics, and the shared ones."""
-    from pusula.experiments.metrics import listed_metrics
-    from pusula.store import experiments
+    from pusula.data.store import experiments
+    from pusula.methods.definition.metrics import listed_metrics
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         metrics = listed_metrics(experiments.shared_metrics(connection))

@@ -10,7 +10,7 @@ from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 if TYPE_CHECKING:
-    from pusula.exploration.result import Exploration, ExploredRow
+    from pusula.actions.exploration.result import Exploration, ExploredRow
 
 app = typer.Typer()
 
@@ -35,9 +35,9 @@ def explore(
     as_json: AsJson = False,
 ) -> None:
     """Any metric for some of the users or events, with or without an experiment. It changes no verdict."""
-    from pusula.experiments.filters import parse_filter
-    from pusula.exploration.question import ask
-    from pusula.exploration.run import explore as answer
+    from pusula.actions.exploration.question import ask
+    from pusula.actions.exploration.run import explore as answer
+    from pusula.methods.definition.filters import parse_filter
 
     if by and len(by) > 1:
         raise InputError("--by takes one property. Fix the other with --where.")
@@ -50,7 +50,7 @@ def explore(
 
 
 def _show(exploration: "Exploration") -> None:
-    from pusula.exploration.result import EXPLORATORY
+    from pusula.actions.exploration.result import EXPLORATORY
 
     question = exploration.question
     if exploration.simulated:

@@ -14,9 +14,9 @@ from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 if TYPE_CHECKING:
-    from pusula.choosing.result import Choices
-    from pusula.experiments.filters import Filter
-    from pusula.replay.result import Replay
+    from pusula.actions.foresight.candidates.result import Choices
+    from pusula.actions.foresight.replay.result import Replay
+    from pusula.methods.definition.filters import Filter
 
 app = typer.Typer()
 
@@ -46,7 +46,7 @@ def forecast(
     as_json: AsJson = False,
 ) -> None:
     """The online lift to expect from an offline one, going by your past experiments."""
-    from pusula.analysis.forecasts import answer
+    from pusula.actions.track_record.forecasts import answer
 
     given = (("--lift", lift), ("--measured", measured), ("--se", se))
     offline_lift, result, error = (None if text is None else options.fraction(text, flag) for flag, text in given)
@@ -63,7 +63,7 @@ def forecast(
 @app.command()
 def shipped(since: Since = None, until: Until = None, as_json: AsJson = False) -> None:
     """The gain to expect from all that was shipped in a period, beside the gain that was measured."""
-    from pusula.analysis.shipped import shipped as add_up
+    from pusula.actions.track_record.shipped import shipped as add_up
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = add_up(connection, options.time_or_none(since, "--since"), options.time_or_none(until, "--until"))
@@ -119,10 +119,10 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """The click-through that a candidate's lists would have had on the logged traffic."""
-    from pusula.offline.inputs import load_propensities
-    from pusula.replay.candidates import from_file, from_store
-    from pusula.replay.run import Request
-    from pusula.replay.run import replay as run_replay
+    from pusula.actions.foresight.replay.candidates import from_file, from_store
+    from pusula.actions.foresight.replay.run import Request
+    from pusula.actions.foresight.replay.run import replay as run_replay
+    from pusula.data.readers.offline.inputs import load_propensities
 
     request = Request(
         surfaces=surface or (),
@@ -168,7 +168,7 @@ def candidates(
     as_json: AsJson = False,
 ) -> None:
     """Which of a ground truth's runs to test next, and what speaks against each."""
-    from pusula.choosing.boards import compare_candidates, saved_setup
+    from pusula.actions.foresight.candidates.boards import compare_candidates, saved_setup
 
     given: dict[str, object] = {
         "production": production,
@@ -185,7 +185,7 @@ def candidates(
 
 
 def _filters(conditions: list[str] | None) -> list["Filter"]:
-    from pusula.experiments.filters import parse_filter
+    from pusula.methods.definition.filters import parse_filter
 
     return [parse_filter([each]) for each in conditions or () if each.strip()]
 

@@ -1,4 +1,4 @@
-"""`pusula import ...`: a command for each kind in pusula.imports.kinds."""
+"""`pusula import ...`: a command for each kind in pusula.actions.imports.kinds."""
 
 import inspect
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from pusula_jobs.cli.options import open_workspace
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-    from pusula.imports.kinds import Upload
+    from pusula.actions.imports.kinds import Upload
 
 _FILE = "A file, a folder of them, or - for standard input."
 _METAVARS = {
@@ -48,7 +48,7 @@ app = typer.Typer(
 
 @cache
 def _commands() -> Any:
-    from pusula.imports.kinds import KINDS
+    from pusula.actions.imports.kinds import KINDS
 
     made = typer.Typer(rich_markup_mode=None)
     for name, kind in KINDS.items():
@@ -58,8 +58,8 @@ def _commands() -> Any:
 
 
 def _command(kind: "type[Upload]") -> Callable[..., None]:
-    from pusula.experiments.files import checked
-    from pusula.imports.kinds import Given, TruthUpload
+    from pusula.actions.imports.kinds import Given, TruthUpload
+    from pusula.methods.definition.files import checked
 
     def command(file: Path | list[Path], train: Path | None = None, **fields: object) -> None:
         how = checked(kind, {name: value for name, value in fields.items() if value not in (None, "")})

@@ -10,7 +10,7 @@ from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import open_workspace
 
 if TYPE_CHECKING:
-    from pusula.imports.transaction import Report
+    from pusula.actions.imports.transaction import Report
 
 record_app = typer.Typer(help="Look at past imports, or undo one.", no_args_is_help=True)
 erasure_app = typer.Typer()
@@ -21,7 +21,7 @@ ImportId = Annotated[int, typer.Argument(metavar="ID")]
 @record_app.command("list")
 def list_imports(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: options.AsJson = False) -> None:
     """The latest imports."""
-    from pusula.store import imports
+    from pusula.data.store import imports
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = imports.recent(connection, limit)
@@ -44,8 +44,8 @@ def list_imports(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_
 @record_app.command("set-aside")
 def set_aside(import_id: ImportId) -> None:
     """The rows that an import set aside, as CSV."""
+    from pusula.data.store import imports
     from pusula.exports import write_csv
-    from pusula.store import imports
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         rows = (tuple(vars(row).values()) for row in imports.set_aside(connection, import_id))
@@ -55,7 +55,7 @@ def set_aside(import_id: ImportId) -> None:
 @record_app.command()
 def undo(import_id: ImportId) -> None:
     """Remove the events, user attributes or history that an import added, or withdraw the versions that it made."""
-    from pusula.imports.undoing import undo_import
+    from pusula.actions.imports.undoing import undo_import
 
     with open_workspace() as workspace:
         terminal.say(undo_import(workspace, import_id).summary)
@@ -64,7 +64,7 @@ def undo(import_id: ImportId) -> None:
 @record_app.command()
 def restore(import_id: ImportId) -> None:
     """Bring back a ground truth, a run, scores, outcomes or items that were withdrawn."""
-    from pusula.imports.undoing import restore_import
+    from pusula.actions.imports.undoing import restore_import
 
     with open_workspace() as workspace:
         terminal.say(restore_import(workspace, import_id).summary)
@@ -79,7 +79,7 @@ def erase_user(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
 ) -> None:
     """Erase a user's events, attributes, joined ids and offline rows for good, and keep them out of later imports."""
-    from pusula.imports import removal
+    from pusula.actions.imports import removal
 
     with open_workspace() as workspace:
         removed = removal.erase_user(workspace, user_id, keep or (), dry_run=dry_run).removed

@@ -15,8 +15,8 @@ from pusula_jobs.cli import terminal
 from pusula_jobs.cli.options import AsJson, open_workspace
 
 if TYPE_CHECKING:
-    from pusula.store.job_runs import JobRun
-    from pusula.workspace import Workspace
+    from pusula.data.store.job_runs import JobRun
+    from pusula.data.workspace import Workspace
 
 app = typer.Typer()
 job_app = typer.Typer(help="The scheduled jobs and their runs.", no_args_is_help=True)
@@ -51,7 +51,7 @@ def worker(
 
 
 def _check(workspace: "Workspace") -> None:
-    from pusula.store import workers
+    from pusula.data.store import workers
 
     with workspace.database.read() as connection:
         presence = workers.presence(connection, utc_now(), socket.gethostname())
@@ -70,9 +70,9 @@ def _presence_text(alive: int, last_seen: datetime | None, where: str = "") -> s
 @job_app.command("list")
 def list_jobs() -> None:
     """The jobs, whether a worker is alive, and what is failing."""
-    from pusula.job_queue import JOBS
-    from pusula.reports.weeks import due_at, next_due
-    from pusula.store import job_runs, workers
+    from pusula.actions.jobs.job_queue import JOBS
+    from pusula.actions.reports.weeks import due_at, next_due
+    from pusula.data.store import job_runs, workers
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         now, week = utc_now(), next_due(workspace.settings, utc_now())
@@ -96,7 +96,7 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """Recent runs, the newest first."""
-    from pusula.store import job_runs
+    from pusula.data.store import job_runs
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = job_runs.recent(connection, limit, status="failed" if failed else None)
@@ -115,7 +115,7 @@ def run(
     queue: Annotated[bool, typer.Option("--queue", help="Leave it to a worker.")] = False,
 ) -> None:
     """Run a job now, for one subject or for all, whether or not it is due. Exits with 1 if a run fails."""
-    from pusula import job_queue
+    from pusula.actions.jobs import job_queue
     from pusula_jobs.worker import run_in_place
 
     with open_workspace() as workspace:

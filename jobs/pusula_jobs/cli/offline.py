@@ -16,9 +16,9 @@ from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import AsJson, Encoding, Ignored, MinGrade, Renames, Timezone, open_workspace
 
 if TYPE_CHECKING:
-    from pusula.offline.results import Summary
-    from pusula.ranking.metrics import Metric
-    from pusula.readers.raw import ReadOptions
+    from pusula.data.readers.raw import ReadOptions
+    from pusula.methods.offline.results import Summary
+    from pusula.methods.ranking.metrics import Metric
 
 app = typer.Typer()
 
@@ -93,12 +93,13 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score runs against a ground truth, and compare them. It needs no database."""
-    from pusula.offline import formats, inputs
-    from pusula.offline.evaluation import evaluate_runs
-    from pusula.offline.gate import check_gate_can_fail
-    from pusula.ranking.names import CORE, parse_metrics
-    from pusula.readers.problems import Skipped
-    from pusula.readers.raw import column_names
+    from pusula.data.readers.offline import inputs
+    from pusula.data.readers.problems import Skipped
+    from pusula.data.readers.raw import column_names
+    from pusula.methods.offline import formats
+    from pusula.methods.offline.evaluation import evaluate_runs
+    from pusula.methods.offline.gate import check_gate_can_fail
+    from pusula.methods.ranking.names import CORE, parse_metrics
     from pusula_jobs.cli import offline_text
 
     parsed, paths = parse_metrics([*(metrics or CORE), *(fail_if_worse or [])]), named_runs(runs)
@@ -145,8 +146,8 @@ def evaluate(
     loaded = inputs.load_runs(paths, of_runs, notes, skipped)
     output = Format.JSON if as_json else output
     if explain is not None:
-        from pusula.ranking.explain import explain as walk_through
-        from pusula.ranking.judged import judge_run
+        from pusula.methods.ranking.explain import explain as walk_through
+        from pusula.methods.ranking.judged import judge_run
 
         if output not in (Format.TABLE, Format.JSON):
             raise InputError("--explain prints a table or JSON.")
@@ -189,7 +190,7 @@ def evaluate(
 
 def _gate(summary: "Summary", metrics: "Sequence[Metric]") -> None:
     """It writes to standard error, so the result stays fit for a program."""
-    from pusula.offline.gate import judge_gate
+    from pusula.methods.offline.gate import judge_gate
 
     gate = judge_gate(summary, metrics)
     for sentence in gate.warnings:
@@ -230,7 +231,7 @@ def audit(
     sheet: options.Sheet = None,
 ) -> None:
     """Check for leakage, and report on a ground truth's quality. It needs no database."""
-    from pusula.offline.audit_files import AuditRequest, audit_files
+    from pusula.actions.evaluation.audit_files import AuditRequest, audit_files
     from pusula_jobs.cli.offline_text import show_audit
 
     paths = named_runs(runs or [])
@@ -260,7 +261,7 @@ def audit(
 @app.command()
 def leaderboard(name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False) -> None:
     """Score every stored run on a ground truth, highest first, with the audit."""
-    from pusula.leaderboards.leaderboard import update_leaderboard
+    from pusula.actions.leaderboards.leaderboard import update_leaderboard
     from pusula_jobs.cli.offline_text import show_leaderboard
 
     with open_workspace() as workspace:
@@ -291,9 +292,9 @@ def _in_place(
     import re
     import tempfile
 
-    from pusula.engine.runs import evaluate_in_place
+    from pusula.data.engine.runs import evaluate_in_place
+    from pusula.data.sources.lake_files import open_engine
     from pusula.settings import load_settings
-    from pusula.sources.lake_files import open_engine
 
     def location(path: Path) -> str:
         """Read as a path, s3://bucket lost a slash."""

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from pusula import phrasing
-from pusula.offline import formats, wording
-from pusula.offline.evaluation import Evaluation
-from pusula.offline.results import Summary
-from pusula.offline.wording import decimal
+from pusula.methods.offline import formats, wording
+from pusula.methods.offline.evaluation import Evaluation
+from pusula.methods.offline.results import Summary
+from pusula.methods.offline.wording import decimal
 from pusula_jobs.cli import terminal
 
 if TYPE_CHECKING:
-    from pusula.leaderboards.leaderboard import Leaderboard
-    from pusula.offline.audit import Audit
-    from pusula.ranking.explain import Explanation
+    from pusula.actions.leaderboards.leaderboard import Leaderboard
+    from pusula.methods.offline.audit import Audit
+    from pusula.methods.ranking.explain import Explanation
 
 _MISSED_SHOWN = 10
 
@@ -117,7 +117,7 @@ def show_audit(audit: "Audit") -> None:
 
 
 def show_leaderboard(board: "Leaderboard") -> None:
-    from pusula.leaderboards.headline import headline
+    from pusula.actions.leaderboards.headline import headline
 
     if board.simulated:
         terminal.say(terminal.SIMULATED)

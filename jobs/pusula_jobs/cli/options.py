@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pusula.data.readers.typed_pairs import grades_of, renames_of
 from pusula.errors import InputError
 from pusula.times import parse_time
-from pusula.typed_pairs import grades_of, renames_of
 
 if TYPE_CHECKING:
-    from pusula.readers.raw import ReadOptions
-    from pusula.workspace import Workspace
+    from pusula.data.readers.raw import ReadOptions
+    from pusula.data.workspace import Workspace
 
 
 class Mark(StrEnum):
@@ -97,7 +97,7 @@ def reading(
     grades: list[str] | None = None,
     ranks: Meaning | None = None,
 ) -> "ReadOptions":
-    from pusula.readers.raw import ReadOptions, column_names, typed_delimiter
+    from pusula.data.readers.raw import ReadOptions, column_names, typed_delimiter
 
     return ReadOptions(
         renames_of(renames),
@@ -128,8 +128,8 @@ def fraction(text: str, flag: str) -> float:
 
 @contextmanager
 def open_workspace() -> Iterator["Workspace"]:
+    from pusula.data.workspace import Workspace
     from pusula.settings import load_settings
-    from pusula.workspace import Workspace
 
     with Workspace(load_settings()) as workspace:
         yield workspace

@@ -13,7 +13,7 @@ from pusula_jobs.cli.options import open_workspace
 from pusula_jobs.cli.subscriptions import Owner, subscription_app
 
 if TYPE_CHECKING:
-    from pusula.workspace import Workspace
+    from pusula.data.workspace import Workspace
 
 app = typer.Typer()
 app.add_typer(subscription_app, name="subscription")
@@ -27,10 +27,10 @@ def report(
     owner: Owner = None,
 ) -> None:
     """Write a week's report, on the events up to that week's end."""
-    from pusula.reports.gathering import has_expired
-    from pusula.reports.issuing import write_report
-    from pusula.reports.weeks import choose_week
-    from pusula.store import reports, subscriptions
+    from pusula.actions.reports.gathering import has_expired
+    from pusula.actions.reports.issuing import write_report
+    from pusula.actions.reports.weeks import choose_week
+    from pusula.data.store import reports, subscriptions
 
     if send and owner:
         raise InputError("--send gives each subscriber the report that they asked for, so it takes no --owner.")
@@ -66,9 +66,9 @@ def report(
 
 
 def _send(workspace: "Workspace", week: str) -> None:
-    from pusula.job_queue import REPORT_JOB
-    from pusula.reports.subscribing import DELIVERY_JOB
-    from pusula.store import deliveries
+    from pusula.actions.jobs.job_queue import REPORT_JOB
+    from pusula.actions.reports.subscribing import DELIVERY_JOB
+    from pusula.data.store import deliveries
     from pusula_jobs.worker import run_in_place
 
     runs = list(run_in_place(workspace, REPORT_JOB, week))

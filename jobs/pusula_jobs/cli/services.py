@@ -21,11 +21,11 @@ def demo(
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Build the data, then stop.")] = False,
 ) -> None:
     """Build a simulated shop in PUSULA_HOME/demo, analyse its experiments and serve the dashboard."""
-    from pusula.agreement.wording import kind_of
-    from pusula.analysis.stored import listings
+    from pusula.actions.analysis.stored import listings
+    from pusula.actions.reports.issuing import write_report
+    from pusula.actions.reports.weeks import choose_week
     from pusula.demo.build import demo_workspace
-    from pusula.reports.issuing import write_report
-    from pusula.reports.weeks import choose_week
+    from pusula.methods.verdicts.wording import kind_of
     from pusula.settings import load_settings
     from pusula_jobs import server
     from pusula_jobs.worker import Worker

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pusula.data.readers.typed_pairs import mapping, pairs
 from pusula.errors import InputError
-from pusula.typed_pairs import mapping, pairs
 from pusula_jobs.cli import options, terminal
 from pusula_jobs.cli.options import Encoding, MinGrade, Renames, Timezone, open_workspace
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from pusula.sources.sql import Session
+    from pusula.data.sources.sql import Session
 
 app = typer.Typer()
 
@@ -71,8 +71,9 @@ def split(
     delimiter: options.Delimiter = None,
 ) -> None:
     """Make a ground truth and its training side from interactions."""
-    from pusula.offline import inputs, split_files
-    from pusula.ranking import splits
+    from pusula.actions.evaluation import split_files
+    from pusula.data.readers.offline import inputs
+    from pusula.methods.ranking import splits
 
     if out is None and name is None:
         raise InputError("Say where the split goes: --out FOLDER, --name NAME, or both.")
@@ -126,8 +127,8 @@ def split(
         split_files.write_split(result, out)
         terminal.say(f"Wrote train.csv, truth.csv and protocol.json in {out}.")
     if name is not None:
-        from pusula.imports.offline import import_split
-        from pusula.imports.transaction import ImportOptions
+        from pusula.actions.imports.offline import import_split
+        from pusula.actions.imports.transaction import ImportOptions
         from pusula_jobs.cli.imports import show_report
 
         with open_workspace() as workspace:
@@ -151,9 +152,9 @@ def truth_from_clicks(
     surface: options.Surfaces = None,
 ) -> None:
     """Build a ground truth from logged clicks and saves, corrected for position bias."""
-    from pusula.imports.click_truth import ClickRequest, import_click_truth
-    from pusula.imports.transaction import ImportOptions
-    from pusula.leaderboards.leaderboard import update_leaderboard
+    from pusula.actions.imports.click_truth import ClickRequest, import_click_truth
+    from pusula.actions.imports.transaction import ImportOptions
+    from pusula.actions.leaderboards.leaderboard import update_leaderboard
     from pusula.times import utc_now
     from pusula_jobs.cli.imports import show_report
     from pusula_jobs.cli.offline_text import show_leaderboard
@@ -180,8 +181,8 @@ def _grades(given: list[str] | None) -> dict[str, float]:
 
 
 def _stored_interactions(types: list[str], query: Query) -> "pa.Table":
-    from pusula.engine.traffic import interactions
-    from pusula.store.properties import is_simulated
+    from pusula.data.engine.whole_log.traffic import interactions
+    from pusula.data.store.properties import is_simulated
 
     def read(session: "Session") -> tuple["pa.Table", bool]:
         with workspace.snapshot(session) as snapshot:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from pusula import phrasing
+from pusula.data.readers.typed_pairs import renames_of, types_of
 from pusula.times import utc_now
-from pusula.typed_pairs import renames_of, types_of
 from pusula_jobs.cli import imports, options, terminal
 from pusula_jobs.cli.database import warn_of_missing_key
 from pusula_jobs.cli.options import AsJson, open_workspace
@@ -43,9 +43,9 @@ def add(
     replace: Annotated[bool, typer.Option("--replace", help="Change the source of this name.")] = False,
 ) -> None:
     """Set a source. Its query is tried, and the worker then pulls its rows."""
-    from pusula.experiments.files import checked
-    from pusula.imports.sql_sources import add_source
-    from pusula.store.sql_sources import SourceDefinition
+    from pusula.actions.imports.sql.sources import add_source
+    from pusula.data.store.sql_sources import SourceDefinition
+    from pusula.methods.definition.files import checked
 
     fields = {"name": name, "query": query, "cursor": cursor, "every": every, "overlap": overlap, "timezone": timezone}
     naming = {"map": renames_of(renames), "types": types_of(types)}
@@ -64,8 +64,8 @@ def add(
 @app.command("list")
 def list_sources(as_json: AsJson = False) -> None:
     """Each source, how far it has been read, and whether it is failing."""
-    from pusula.imports.sql_sources import listing
-    from pusula.store import sql_sources
+    from pusula.actions.imports.sql.sources import listing
+    from pusula.data.store import sql_sources
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = list(map(listing, sql_sources.every(connection).values()))
@@ -84,7 +84,7 @@ def sync(
     from_start: Annotated[bool, typer.Option("--from-start", help="Read every row again. None counts twice.")] = False,
 ) -> None:
     """Pull a source's new rows now."""
-    from pusula.imports.sql_sources import sync_source
+    from pusula.actions.imports.sql.sources import sync_source
 
     with open_workspace() as workspace:
         imports.show_report(sync_source(workspace, name, utc_now(), from_start=from_start))
@@ -93,7 +93,7 @@ def sync(
 @app.command()
 def remove(name: str) -> None:
     """Stop pulling, and forget the address. The events stay."""
-    from pusula.imports.sql_sources import remove_source
+    from pusula.actions.imports.sql.sources import remove_source
 
     with open_workspace() as workspace:
         remove_source(workspace, name, utc_now())

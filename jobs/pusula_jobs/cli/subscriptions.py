@@ -63,8 +63,8 @@ def add_mail(
 
 
 def _save(replace: int | None, **fields: object) -> None:
-    from pusula.experiments.files import checked
-    from pusula.reports import subscribing
+    from pusula.actions.reports import subscribing
+    from pusula.methods.definition.files import checked
 
     new = checked(subscribing.NewSubscription, fields)
     with open_workspace() as workspace:
@@ -83,7 +83,7 @@ def _save(replace: int | None, **fields: object) -> None:
 @subscription_app.command("test")
 def test_subscription(subscription_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """Send a test now. If it arrives, what the subscription was owed is queued."""
-    from pusula.reports.subscribing import try_out
+    from pusula.actions.reports.subscribing import try_out
 
     with open_workspace() as workspace:
         trial = try_out(workspace.database, subscription_id, workspace.settings.public_url, "", utc_now())
@@ -95,8 +95,8 @@ def test_subscription(subscription_id: Annotated[int, typer.Argument(metavar="ID
 @subscription_app.command("list")
 def list_subscriptions(as_json: AsJson = False) -> None:
     """The subscriptions, without their secrets."""
-    from pusula.reports.subscribing import describe
-    from pusula.store import subscriptions
+    from pusula.actions.reports.subscribing import describe
+    from pusula.data.store import subscriptions
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = subscriptions.every(connection)
@@ -110,7 +110,7 @@ def list_subscriptions(as_json: AsJson = False) -> None:
 @subscription_app.command("remove")
 def remove_subscription(subscription_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """End a subscription. What it has not yet been sent is dropped."""
-    from pusula.reports.subscribing import describe, unsubscribe
+    from pusula.actions.reports.subscribing import describe, unsubscribe
 
     with open_workspace() as workspace:
         terminal.say(f"Removed: {describe(unsubscribe(workspace.database, subscription_id, '', utc_now()))}.")
@@ -119,7 +119,7 @@ def remove_subscription(subscription_id: Annotated[int, typer.Argument(metavar="
 @subscription_app.command("attempts")
 def list_attempts(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: AsJson = False) -> None:
     """The latest attempts to deliver a report or an alert."""
-    from pusula.store import deliveries
+    from pusula.data.store import deliveries
 
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = deliveries.attempts(connection, limit)

@@ -1,0 +1,71 @@
+"""Each treatment's effect in things that a product manager counts, such as clicks or revenue a week."""
+
+from dataclasses import replace
+
+from pusula.actions.analysis.inputs.inputs import Inputs
+from pusula.actions.analysis.sides.online_side import OnlineSide
+from pusula.methods.definition.credit import credited
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.stats.moments import NUMERATOR
+from pusula.methods.verdicts.verdict import Impact
+from pusula.times import DAY, to_micros
+
+
+def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
+    """The total behind the primary metric, since a rate can also move through its denominator."""
+    name = online.primary.rules.metric
+    metric = online.metrics[name]
+    if metric.action == "click" and metric.is_of_lists:
+        name, what = "clicks_per_user", "clicks"
+    elif metric.percentile or metric.averaged or metric.is_of_lists or online.interleaving:
+        return {}
+    else:
+        what = _counted(name, metric, from_events=online.events is not None)
+    what += " under its cap" if metric.cap else ""
+    if name not in online.every:
+        return {}
+    rates = online.every[name]
+    totals = replace(rates, arms={arm: [each.per_user() for each in phases] for arm, phases in rates.arms.items()})
+    control, *treatments = totals.arms
+    users = [
+        sum(online.enrolment.users(arm, phase) for arm in totals.arms) for phase in range(len(totals.arms[control]))
+    ]
+    # Earlier phases' users have been counted for longer, and weigh more in the total than in the comparison.
+    baseline = sum(count * each.mean[NUMERATOR] for count, each in zip(users, totals.arms[control], strict=True))
+    weeks, found = _days(inputs, online) / 7, {}
+    for variant in treatments:
+        side = totals.compare(variant, control)
+        if side.hold or side.diff is None or side.diff_ci is None or not side.control_value:
+            continue
+        scale = float(abs(baseline / side.control_value)) / weeks if weeks else 1000
+        found[variant] = Impact(
+            variant=variant,
+            what=what,
+            per="week" if weeks else "1,000 users",
+            change=scale * side.diff,
+            ci=(scale * side.diff_ci[0], scale * side.diff_ci[1]),
+        )
+    return found
+
+
+def _counted(name: str, metric: OnlineMetric, *, from_events: bool) -> str:
+    if metric.type == "retention":
+        return "users who come back"
+    if metric.type == "proportion":
+        return f'users with "{metric.of}"'
+    if metric.numerator.measure == "value" or metric.where or not from_events:
+        return f"in {name if metric.type == 'mean' else f'the numerator of {name}' if metric.where else metric.of}"
+    return credited(metric)
+
+
+def _days(inputs: Inputs, online: OnlineSide) -> float:
+    """Those that count. 0 if there is less than one, or if nothing says how many there were."""
+    if online.events and online.newest:
+        window = online.events.tallied.cohort.window
+        start = max(window.start, min(online.enrolment.by_day()) * DAY)
+        end = min(window.end, (online.newest // DAY + 1) * DAY, max(online.enrolment.horizons))
+        days = (end - start) / DAY - sum(start // DAY <= day <= (end - 1) // DAY for day in window.excluded_days)
+    else:
+        first, last = inputs.experiment.spec.start, inputs.experiment.end
+        days = (to_micros(last) - to_micros(first)) / DAY if first and last else 0
+    return days if days >= 1 else 0

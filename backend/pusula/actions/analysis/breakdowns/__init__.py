@@ -1,0 +1,1 @@
+"""Step 3: the result by segment, time, phase and item."""

@@ -1,0 +1,1 @@
+"""Step 4: whether the result can be trusted."""

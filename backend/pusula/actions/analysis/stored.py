@@ -1,0 +1,156 @@
+"""Stored results, read back for the API and the pages. Nothing here computes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+
+import sqlalchemy as sa
+
+from pusula.actions.analysis.answer.advice import with_advice
+from pusula.actions.analysis.inputs import expired
+from pusula.actions.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
+from pusula.actions.track_record.track_record import TRACK_RECORD, TrackRecord
+from pusula.data.store import experiments, expiry, job_runs, results
+from pusula.methods.definition.lifecycle import Decision, Experiment, Status
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.verdicts.verdict import Verdict
+from pusula.methods.verdicts.wording import VerdictKind, kind_of, needs_decision
+
+ANALYSIS_JOB = "analysis"
+# The fields of a definition that no result depends on.
+_PROSE = ("title", "owner", "hypothesis")
+
+
+class Attention(IntEnum):
+    """The groups in which experiments are listed, in order."""
+
+    DISAGREES = 0
+    UNCONFIRMED = 1
+    NEEDS_DECISION = 2
+    DISAGREED = 3
+    OPEN = 4
+    DECIDED = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    key: str
+    title: str | None
+    owner: str | None
+    status: Status
+    start: datetime | None
+    end: datetime | None
+    # What sentences call each variant. These three are as they were when the verdict was computed.
+    labels: dict[str, str]
+    offline_metric: str | None
+    online_metric: str
+    verdict: Verdict | None
+    # Why the latest analysis failed; the verdict is then an older one.
+    error: str | None
+    # The experiment has changed since, so the verdict may change too.
+    out_of_date: bool
+    decision: Decision | None
+    followed_by: list[str]
+
+    @property
+    def kind(self) -> VerdictKind:
+        return kind_of(self.verdict)
+
+    @property
+    def needs_decision(self) -> bool:
+        return not self.followed_by and needs_decision(self.status, self.verdict)
+
+    @property
+    def attention(self) -> Attention:
+        kind = self.kind
+        if self.status is Status.DECIDED:
+            return Attention.DISAGREED if kind.is_disagreement else Attention.DECIDED
+        if kind.is_disagreement:
+            return Attention.DISAGREES
+        if kind is VerdictKind.UNCONFIRMED:
+            return Attention.UNCONFIRMED
+        return Attention.NEEDS_DECISION if self.needs_decision else Attention.OPEN
+
+
+def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
+    """Disagreements first, then whatever else needs attention; within each kind, the newest first."""
+    verdicts, errors = results.current_verdicts(connection), analysis_errors(connection)
+    shared, followers, found = experiments.shared_metrics(connection), experiments.followers(connection), []
+    lost = expiry.lost_days(connection)
+    for experiment in experiments.every(connection):
+        spec, verdict, provenance = experiment.spec, None, None
+        if spec.key in verdicts:
+            verdict, provenance = (
+                VERDICT.validate_python(verdicts[spec.key][0]),
+                PROVENANCE.validate_python(verdicts[spec.key][1]),
+            )
+        analysed = provenance.spec if provenance else spec
+        is_final = provenance is not None and expired.is_final(provenance, experiment, lost, now)
+        found.append(
+            Listing(
+                key=spec.key,
+                title=spec.title,
+                owner=spec.owner,
+                status=experiment.status(now),
+                start=spec.start,
+                end=experiment.end,
+                labels=analysed.labels,
+                offline_metric=analysed.offline.metric if analysed.offline else None,
+                online_metric=analysed.online.metric,
+                verdict=verdict,
+                error=errors.get(spec.key),
+                out_of_date=provenance is not None and not is_final and is_out_of_date(provenance, experiment, shared),
+                decision=experiment.decision,
+                followed_by=followers.get(spec.key, []) if spec.is_interleaved else [],
+            )
+        )
+    places = {kind: place for place, kind in enumerate(VerdictKind)}
+    return sorted(found, key=lambda each: (each.attention, places[each.kind], -(each.start or now).timestamp()))
+
+
+def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mapping[str, OnlineMetric]) -> bool:
+    """Whether the experiment is no longer defined as it was for a result. New events are no such change."""
+    spec, had_outcomes = experiment.spec, provenance.has_outcomes
+    borrowed = provenance.metrics.keys() & shared.keys() - spec.metrics.keys() - experiment.kept_guardrails.keys()
+    return (
+        any(value != getattr(provenance.spec, name) for name, value in vars(spec).items() if name not in _PROSE)
+        or provenance.end != experiment.end
+        or [(each.start, each.shares) for each in provenance.phases]
+        != [(each.start, each.shares) for each in experiment.phases]
+        or had_outcomes != experiment.has_outcomes
+        or provenance.caveats not in (None, len(experiment.caveats))
+        or (not had_outcomes and any(provenance.metrics[name] != shared[name] for name in borrowed))
+    )
+
+
+def final_results(connection: sa.Connection, now: datetime, only: str | None = None) -> dict[str, Provenance]:
+    """The experiments whose results have outlived their events."""
+    lost = expiry.lost_days(connection)
+    stored = results.current_verdicts(connection, only) if lost else {}
+    found = ((key, PROVENANCE.validate_python(provenance)) for key, (_, provenance) in stored.items())
+    return {key: each for key, each in found if expired.is_final(each, experiments.get(connection, key), lost, now)}
+
+
+def analysis_errors(connection: sa.Connection) -> dict[str, str]:
+    """Failures of the worker that no later analysis has overtaken."""
+    errors = {}
+    for key, run in job_runs.failures(connection, ANALYSIS_JOB).items():
+        stamp = results.analysis_stamp(connection, key)
+        if run.error and (stamp is None or stamp.computed_at < run.started_at):
+            errors[key] = run.error
+    return errors
+
+
+def find_analysis(connection: sa.Connection, key: str) -> Analysis | None:
+    document = results.current_analysis(connection, experiments.get(connection, key).spec.key)
+    if document is None:
+        return None
+    analysis = ANALYSIS.validate_python(document)
+    # A result that has outlived its events is never computed again.
+    return analysis if analysis.verdict.advice else with_advice(analysis, {})
+
+
+def find_track_record(connection: sa.Connection) -> TrackRecord | None:
+    document = results.summary(connection, "track record", "")
+    return None if document is None else TRACK_RECORD.validate_python(document)

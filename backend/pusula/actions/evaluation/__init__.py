@@ -1,0 +1,1 @@
+"""Evaluate, audit and split files, with no database."""

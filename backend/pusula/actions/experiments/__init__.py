@@ -1,0 +1,1 @@
+"""Register experiments and shared metrics, and record what becomes of them."""

@@ -1,0 +1,67 @@
+"""An exploration, as `pusula explore --json` and the API give it. Kept ones must open, so new fields need defaults."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pusula import phrasing
+from pusula.actions.exploration.question import Question
+from pusula.methods.stats.difference import Interval
+from pusula.methods.verdicts.sides import Outcome
+
+EXPLORATORY = "Exploratory: this suggests questions, changes no verdict, and runs no health check."
+# For a metric that was written out, which does not say which way is better.
+Direction = Literal["higher", "lower"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExploredRow:
+    """One metric in one group and variant. The control, and a row with no experiment, have no lift."""
+
+    metric: str
+    group: str | None
+    variant: str | None
+    users: int
+    value: float | None
+    ci: Interval | None
+    lift: float | None = None
+    lift_ci: Interval | None = None
+    p: float | None = None
+    p_adjusted: float | None = None
+    outcome: Outcome | Direction | None = None
+    # Why a number is missing, or should not be relied on.
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exploration:
+    exploratory: bool = True
+    question: Question
+    computed_at: datetime
+    simulated: bool
+    # Of the events of the users and the period asked about; null with imported outcomes.
+    first_event: datetime | None
+    last_event: datetime | None
+    test: Literal["sequential", "fixed"] | None
+    alpha: float
+    # A sentence or two for each metric.
+    findings: list[str]
+    rows: list[ExploredRow]
+    # The properties, of the filter or the breakdown, whose values the variant may have changed.
+    influenced_by_variant: list[str]
+    # What could make the numbers mislead; and how they were counted.
+    warnings: list[str]
+    notes: list[str]
+
+    @property
+    def title(self) -> str:
+        metrics = phrasing.listing(list(dict.fromkeys(row.metric for row in self.rows)))
+        asked = self.question.describe()
+        return f"{metrics} in {self.question.experiment or 'the whole product'}{asked and f', {asked}'}"
+
+    @property
+    def method(self) -> str:
+        said = f"Intervals are {100 - 100 * self.alpha:g}%, with users as the unit."
+        said += f" Lifts are against the control, by the {self.test} test." if self.test else ""
+        first, last = map(phrasing.moment, (self.first_event, self.last_event))
+        return said + (f" The events run from {first} to {last}." if self.first_event else "")

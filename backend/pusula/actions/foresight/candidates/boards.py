@@ -1,0 +1,160 @@
+"""The candidates of a leaderboard. The worker keeps them for each ground truth, as the team has set them up."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import Field, TypeAdapter
+
+from pusula import phrasing
+from pusula.actions.analysis.inputs.inputs import fingerprint_of
+from pusula.actions.foresight.candidates.assess import assess
+from pusula.actions.foresight.candidates.result import Choices
+from pusula.actions.foresight.planning.profile import traffic_fingerprint
+from pusula.actions.foresight.replay.run import MOST_RUNS
+from pusula.actions.leaderboards.leaderboard import RANKED_BY, RULES, Board
+from pusula.actions.track_record.track_record import record_fingerprint
+from pusula.data.store import audit, datasets, experiments, properties, results
+from pusula.data.store.database import Database
+from pusula.data.store.datasets import split_reference
+from pusula.data.store.results import Stamp
+from pusula.data.workspace import Workspace
+from pusula.errors import InputError, NotFoundError, suggestion
+from pusula.methods.definition.assignment import fallback
+from pusula.methods.definition.fields import Definition, Name, Surfaces
+from pusula.methods.definition.filters import Exclusion, Filter
+from pusula.methods.definition.spec import ExperimentSpec, Offline, Online, Variant
+
+CANDIDATES_JOB = "candidates"
+_KEPT: TypeAdapter[Choices | str] = TypeAdapter(Choices | str)
+
+
+class Setup(Definition):
+    truth: Name
+    production: Name | None = Field(None, description="By default, the model that the latest experiment left in place.")
+    surface: Surfaces | None = Field(None, description="By default that experiment's, or else all.")
+    offline_metric: Name = RANKED_BY
+    online_metric: Name = "ctr"
+    exclude: list[Filter] = Field([], max_length=20, description="Users to leave out. By default that experiment's.")
+
+    def spec(self, *models: str) -> ExperimentSpec:
+        """The production model against these."""
+        names = ["control", "treatment"] if len(models) == 1 else [self.production or "", *models]
+        return ExperimentSpec(
+            key="next-test",
+            variants=[
+                Variant(name=name, model=model) for name, model in zip(names, (self.production, *models), strict=True)
+            ],
+            surface=self.surface,
+            exclude=Exclusion(users=self.exclude) if self.exclude else None,
+            offline=Offline(truth=self.truth, metric=self.offline_metric),
+            online=Online(metric=self.online_metric),
+        )
+
+
+def compare_candidates(workspace: Workspace, asked: Setup, now: datetime) -> Choices:
+    with workspace.database.read() as connection:
+        setup, runs = completed(connection, asked), _runs(connection, asked.truth)
+    if setup.production not in runs:
+        named = (
+            f'"{setup.production}" has no run'
+            if setup.production
+            else "No experiment shows which model is in production"
+        )
+        raise InputError(f'{named} under "{setup.truth}". Choose one of {phrasing.some(runs, 10)}.')
+    others = [model for model in runs if model != setup.production]
+    found = assess(workspace, setup.spec(*others[:MOST_RUNS]), now)
+    notes = (
+        [] if asked.production else [f"{setup.production} is taken to be in production, from the latest experiment."]
+    )
+    notes += [f"Only the {MOST_RUNS} newest runs are compared."] if others[MOST_RUNS:] else []
+    return replace(found, notes=[*notes, *found.notes])
+
+
+def completed(connection: sa.Connection, setup: Setup) -> Setup:
+    """With what the latest experiment among these models says of the production model and its surface."""
+    runs, found = _runs(connection, setup.truth), []
+    for each in experiments.every(connection):
+        variant = next(variant for variant in each.spec.variants if variant.name == fallback(each))
+        model = split_reference(variant.model or variant.name)[0]
+        if each.spec.start and model in runs and setup.production in (None, model):
+            found.append((each.spec.start, each.spec.key, model, each.spec))
+    if not found:
+        return setup
+    _, key, model, spec = max(found, key=lambda each: each[:2])
+    analysis = results.current_analysis(connection, key) or {}
+    surface = setup.surface or spec.surface or analysis.get("surfaces")
+    exclude = setup.exclude or (spec.exclude.filters if spec.exclude else [])
+    return setup.model_copy(update={"production": model, "surface": surface, "exclude": exclude})
+
+
+def saved_setup(connection: sa.Connection, truth: str) -> Setup:
+    saved = properties.get(connection, f"{CANDIDATES_JOB} {truth}")
+    return Setup(truth=truth) if saved is None else Setup.model_validate_json(saved)
+
+
+def save_setup(database: Database, setup: Setup, actor: str, now: datetime) -> None:
+    with database.write(CANDIDATES_JOB) as connection:
+        _runs(connection, setup.truth)
+        properties.put(connection, f"{CANDIDATES_JOB} {setup.truth}", setup.model_dump_json())
+        audit.record(
+            connection,
+            actor,
+            "candidates",
+            setup.truth,
+            f"Set to {setup.model_dump_json(exclude_none=True, exclude={'exclude'})}",
+            now,
+        )
+
+
+def candidates_fingerprint(connection: sa.Connection, truth: str, now: datetime) -> str | None:
+    """None where there are no two runs to compare."""
+    board = Board.read(connection, truth)
+    if len(board.runs) < 2:
+        return None
+    setup = completed(connection, saved_setup(connection, truth))
+    data = [(each.id, each.rows) for each in board.newest], traffic_fingerprint(connection, now)
+    return fingerprint_of(RULES, setup.model_dump_json(), data, record_fingerprint(connection, now))
+
+
+def update_candidates(workspace: Workspace, truth: str, now: datetime) -> None:
+    """What keeps them from being compared is kept too, so that the page can say it."""
+    with workspace.database.read() as connection:
+        setup, fingerprint = saved_setup(connection, truth), candidates_fingerprint(connection, truth, now)
+    found: Choices | str
+    try:
+        found = compare_candidates(workspace, setup, now)
+    except InputError as error:
+        found = str(error)
+    with workspace.database.write(results.SUMMARIES_LOCK) as connection:
+        document = {"rules": RULES, "found": _KEPT.dump_python(found, mode="json")}
+        results.save_summary(connection, "candidates", truth, Stamp(fingerprint or "", now), document)
+
+
+def stored_candidates(connection: sa.Connection, truth: str) -> Choices | str | None:
+    """None until the worker has compared them by today's rules. Earlier advice may have been wrong."""
+    document = results.summary(connection, "candidates", truth)
+    return None if document is None or document.get("rules") != RULES else _KEPT.validate_python(document["found"])
+
+
+def stored_warnings(connection: sa.Connection, spec: ExperimentSpec) -> list[str]:
+    """Those that the worker has already found for an experiment's models."""
+    found = stored_candidates(connection, spec.offline.truth) if spec.offline else None
+    control, *models = spec.labels.values()
+    if (
+        not isinstance(found, Choices)
+        or not spec.offline
+        or (found.production, found.offline_metric) != (control, spec.offline.metric)
+    ):
+        return []
+    return [warning for each in found.candidates if each.model in models for warning in each.on_registering]
+
+
+def _runs(connection: sa.Connection, truth: str) -> list[str]:
+    """The models, the newest run first."""
+    if truth not in (known := datasets.truth_names(connection)):
+        raise NotFoundError(f'There is no ground truth "{truth}".{suggestion(truth, known)}')
+    runs = Board.read(connection, truth).runs
+    if len(runs) < 2:
+        raise InputError(f'"{truth}" needs runs of two models: the one in production, and a candidate.')
+    return sorted(runs, key=lambda model: -runs[model].id)

@@ -1,0 +1,1 @@
+"""Events that are pulled from a query in another database."""

@@ -1,0 +1,1 @@
+"""List the scheduled jobs and their runs, and ask for one."""

@@ -1,0 +1,48 @@
+"""A leaderboard's answer in one sentence."""
+
+from pusula import phrasing
+from pusula.actions.leaderboards.leaderboard import RANKED_BY, Leaderboard
+from pusula.methods.offline.results import Score, Summary
+from pusula.methods.offline.wording import withheld_note
+from pusula.methods.ranking.metrics import Accumulated
+from pusula.methods.ranking.names import is_accuracy, parse_metric
+
+
+def ranking(board: Leaderboard, metric: str) -> dict[str, Score]:
+    """The highest first. Reported scores may follow other conventions, so they are never ranked among computed ones."""
+    scores = {name: run.metrics for name, run in board.evaluation.runs.items()} if board.evaluation else board.reported
+    known = {run: each[metric] for run, each in scores.items() if metric in each}
+    return dict(sorted(known.items(), key=lambda item: (item[1].mean is None, -(item[1].mean or 0))))
+
+
+def headline(board: Leaderboard, metric: str) -> str:
+    """A run wins only if every other is worse, and it cannot have seen the answers."""
+    means = {run: score.mean for run, score in ranking(board, metric).items() if score.mean is not None}
+    if not means:
+        is_scored = board.evaluation and any(score.mean is not None for score in ranking(board, RANKED_BY).values())
+        if is_scored and not isinstance(parse_metric(metric).measure, Accumulated):
+            return withheld_note([metric])
+        return "No run has been scored on this ground truth yet."
+    first, *others = means
+    if not others:
+        return f"{first} is the only run with a value for {metric}: {phrasing.number(means[first], 3)}."
+    if board.audit and any(check.run == first and check.status == "found" for check in board.audit.leakage):
+        return f"{first} has the highest {metric}, but it may have seen the answers."
+    if level := [run for run in others if means[run] == means[first]]:
+        return f"{phrasing.some([first, *level])} share the highest {metric}."
+    if not is_accuracy(metric):
+        return f"{first} has the highest {metric}. On this metric, higher need not be better."
+    if not board.evaluation:
+        return f"{first} has the highest {metric}, as reported."
+    if board.lacks_outcomes:
+        return "These runs must be compared again before one is named."
+    return _as_compared(board.evaluation, metric, first)
+
+
+def _as_compared(summary: Summary, metric: str, first: str) -> str:
+    own = [each for each in summary.comparisons if each.metric == metric and each.diff is not None]
+    if any(each.outcome == "unsettled" for each in own):
+        return f"The labels do not settle the order of these runs on {metric}."
+    if close := [each.run for each in own if each.outcome != "worse"]:
+        return f"{first} has the highest {metric}, but is not clearly ahead of {phrasing.some(close)}."
+    return f"{first} wins on {metric}, clearly ahead of {own[0].run if len(own) == 1 else 'every other run'}."

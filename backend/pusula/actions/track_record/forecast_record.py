@@ -1,0 +1,82 @@
+"""The forecasts that were recorded when experiments started, and how they turned out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from pusula import phrasing
+from pusula.data.store import results
+from pusula.methods.stats.difference import Interval
+from pusula.methods.track_record.forecast import Forecast
+from pusula.methods.track_record.predictors import Observation
+
+
+@dataclass(frozen=True)
+class Recorded:
+    recorded_at: datetime
+    # It was made over a day after the start, though only from the experiments that had ended by then.
+    is_late: bool
+    # For each treatment, against the control.
+    forecasts: dict[str, Forecast]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    experiment: str
+    metric: str
+    forecast: float
+    interval_80: Interval
+    p_win: float
+    measured: float
+    is_inside: bool
+    # It did not say that it could not be relied on.
+    is_trusted: bool
+    is_late: bool
+
+
+@dataclass(frozen=True)
+class ForecastRecord:
+    summary: str
+    experiments: list[Scored]
+
+
+RECORDED = TypeAdapter(Recorded)
+
+
+def recorded(connection: sa.Connection, key: str) -> Recorded | None:
+    document = results.summary(connection, "forecast", key)
+    return None if document is None else RECORDED.validate_python(document)
+
+
+def forecast_record(connection: sa.Connection, past: Sequence[Observation]) -> ForecastRecord | None:
+    """None until an experiment with a forecast has ended."""
+    scored = []
+    for each in (each for each in past if each.variant):
+        made = recorded(connection, each.experiment)
+        said = made.forecasts.get(each.variant or "") if made else None
+        if made and said and said.interval_80 and (result := each.online.get(said.online_metric)):
+            scored.append(
+                Scored(
+                    experiment=each.experiment,
+                    metric=said.online_metric,
+                    forecast=said.lift or 0,
+                    interval_80=said.interval_80,
+                    p_win=said.p_win or 0,
+                    measured=result.lift,
+                    is_inside=said.interval_80[0] <= result.lift <= said.interval_80[1],
+                    is_trusted=said.is_trusted,
+                    is_late=made.is_late,
+                )
+            )
+    if not scored:
+        return None
+    right, late = sum(each.forecast * each.measured > 0 for each in scored), sum(each.is_late for each in scored)
+    summary = (
+        f"Of {phrasing.count(len(scored), 'forecast')}, {right} had the direction right, and "
+        f"{sum(each.is_inside for each in scored)} had the measured lift inside the 80% interval. A measured lift has "
+        "noise of its own, so expect somewhat under 80% inside."
+    )
+    return ForecastRecord(summary + (f" {late} of them were made after the start." if late else ""), scored)

@@ -1,0 +1,1 @@
+"""Where events and results are kept, and the queries on them."""

@@ -1,0 +1,1 @@
+"""Step 4: those sums by day, position, segment and item."""

@@ -1,0 +1,74 @@
+"""All that the engine can read: the events before one moment, under their users' ids."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from pusula.data.engine.days.clocks import with_requests_tied
+from pusula.data.engine.days.empty_lists import EmptyLists, find_empty_lists
+from pusula.data.engine.days.summaries import summarise
+from pusula.data.sources.aliases import by_owner
+from pusula.data.sources.snapshot import Snapshot
+from pusula.data.sources.source import EARLIEST, Part, Source, within
+from pusula.data.sources.sql import Session, view
+
+
+@dataclass(frozen=True)
+class Log:
+    """Times are microseconds. No query sees an event at or after `end`, since nothing here gives it one."""
+
+    session: Session
+    start: int
+    end: int
+    # The day summaries from `start`; see pusula.engine.showings and pusula.engine.attribution.
+    showings: str
+    others: str
+    # Every user's attributes, if they were asked for.
+    attributes: str | None
+    source: Source
+    owners: str | None
+    cache: Path | None
+    # A table with the user_key of each user whom it leaves out.
+    left_out: str | None = None
+
+    @cached_property
+    def attribute_names(self) -> list[str]:
+        if self.attributes is None:
+            return []
+        query = f"SELECT DISTINCT attribute FROM {self.attributes} ORDER BY 1"
+        return [name for (name,) in self.session.sql(query).fetchall()]
+
+    @cached_property
+    def empty_lists(self) -> EmptyLists | None:
+        return find_empty_lists(
+            self.session, self.showings, self.others, lambda: self.events("impressions", self.start)
+        )
+
+    def events(self, part: Part, start: int = EARLIEST, end: int | None = None) -> str:
+        """Single events, from any time. Reading them costs far more than reading the summaries."""
+        rows = self.source.events(part, start, self.end if end is None else min(end, self.end))
+        return _without(by_owner(rows, self.owners, named=True), self.left_out)
+
+    def without(self, users: str) -> "Log":
+        showings = view(self.session, "showings", f"SELECT * FROM {_without(self.showings, users)}")
+        others = view(self.session, "others", f"SELECT * FROM {_without(self.others, users)}")
+        return replace(self, showings=showings, others=others, left_out=users)
+
+
+def _without(rows: str, users: str | None) -> str:
+    return f"(SELECT * FROM {rows} WHERE user_key NOT IN (SELECT user_key FROM {users}))" if users else rows
+
+
+def open_log(snapshot: Snapshot, start: int, end: int, *, attributes: bool = False) -> Log:
+    session, owners = snapshot.session, snapshot.owners(end)
+    summaries = summarise(snapshot, start, end, owners)
+    showings = view(session, "showings", f"SELECT * FROM {by_owner(within(summaries.showings, start, end), owners)}")
+    others = with_requests_tied(
+        session,
+        showings,
+        by_owner(within(summaries.others, start, end), owners),
+        lambda part, since, until: by_owner(snapshot.source.events(part, since, until), owners),
+        owners,
+    )
+    described = by_owner(snapshot.attributes(), owners) if attributes else None
+    return Log(session, start, end, showings, others, described, snapshot.source, owners, snapshot.cache)

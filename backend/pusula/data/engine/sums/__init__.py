@@ -1,0 +1,1 @@
+"""Step 3: sums for each user, and their moments."""

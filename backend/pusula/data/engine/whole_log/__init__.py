@@ -1,0 +1,1 @@
+"""Queries on all traffic, outside any experiment."""

@@ -1,0 +1,1 @@
+"""Ground truths and runs, read into the arrays that the ranking metrics take."""

@@ -1,0 +1,173 @@
+"""Versioned data: ground truths, training sides, runs, reported scores, outcomes and items."""
+
+import re
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from pusula.data.store import tables
+from pusula.data.store.tables import datasets, imports, pins, repeated_datasets
+from pusula.methods.ranking.position_bias import ClickSource
+from pusula.methods.ranking.splits import Protocol
+
+DatasetKind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
+
+OFFLINE_KINDS = ("truth", "training", "run", "scores")
+ROW_TABLES = {
+    "truth": tables.judgments,
+    "training": tables.judgments,
+    "run": tables.run_items,
+    "scores": tables.reported_scores,
+    "outcomes": tables.outcomes,
+    "items": tables.items,
+}
+_HOLDER = imports.alias()
+_IN_FORCE = sa.or_(
+    sa.exists().where(imports.c.id == datasets.c.import_id, imports.c.undone_at.is_(None)),
+    sa.exists().where(
+        repeated_datasets.c.dataset_id == datasets.c.id,
+        _HOLDER.c.id == repeated_datasets.c.import_id,
+        _HOLDER.c.undone_at.is_(None),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Details:
+    """What is known about a data set beside its rows. A change here makes a new version too."""
+
+    min_grade: float | None = None
+    protocol: Protocol | None = None
+    # The digest of a ground truth's training side.
+    training: str | None = None
+    trained_until: datetime | None = None
+    # For a ground truth that was built from logged clicks.
+    clicks: ClickSource | None = None
+    # For outcomes: each column's name, and whether it is a metric or a segment.
+    columns: tuple[tuple[str, Literal["metric", "segment"]], ...] = ()
+
+
+DETAILS = TypeAdapter(Details)
+
+
+@dataclass(frozen=True)
+class Label:
+    kind: DatasetKind
+    name: str
+    model: str = ""
+    metric: str = ""
+
+
+ITEMS_LABEL = Label("items", "items")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Label):
+    id: int
+    version: int
+    digest: str
+    rows: int
+    details: Details
+    created_at: datetime
+
+    @property
+    def label(self) -> Label:
+        return Label(self.kind, self.name, self.model, self.metric)
+
+    @property
+    def reference(self) -> str:
+        return f"{self.model or self.name}@{self.version}"
+
+    def describe(self) -> str:
+        return {
+            "truth": f"the ground truth {self.reference}",
+            "training": f"the training side of {self.name}",
+            "run": f"the run {self.reference} on {self.name}",
+            "scores": f"the {self.metric} scores of {self.reference} on {self.name}",
+            "outcomes": f"the outcomes of {self.name}, version {self.version}",
+            "items": f"the items, version {self.version}",
+        }[self.kind]
+
+
+def split_reference(reference: str) -> tuple[str, int | None]:
+    """`october@2` is version 2 of october."""
+    pinned = re.fullmatch(r"(.+)@v?(\d{1,9})", reference)
+    return (pinned[1], int(pinned[2])) if pinned else (reference, None)
+
+
+def named(connection: sa.Connection, name: str) -> list[Dataset]:
+    """Every version in force of everything filed under a name, oldest first."""
+    return _found(connection, datasets.c.name == name, _IN_FORCE)
+
+
+def of_import(connection: sa.Connection, import_id: int) -> list[Dataset]:
+    """Those that it made or repeated, in force or not."""
+    repeated = sa.select(repeated_datasets.c.dataset_id).where(repeated_datasets.c.import_id == import_id)
+    return _found(connection, (datasets.c.import_id == import_id) | datasets.c.id.in_(repeated))
+
+
+def _found(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Dataset]:
+    query = sa.select(*(datasets.c[field.name] for field in fields(Dataset))).where(*conditions)
+    rows = connection.execute(query.order_by(datasets.c.id)).mappings()
+    return [Dataset(**{**row, "details": DETAILS.validate_python(row["details"])}) for row in rows]
+
+
+def next_version(connection: sa.Connection, label: Label) -> int:
+    """The number of a withdrawn version is not used again."""
+    return int(connection.scalar(sa.select(sa.func.max(datasets.c.version)).filter_by(**vars(label))) or 0) + 1
+
+
+def record_repeat(connection: sa.Connection, dataset: Dataset, import_id: int) -> None:
+    connection.execute(repeated_datasets.insert().values(dataset_id=dataset.id, import_id=import_id))
+
+
+def item_files(connection: sa.Connection) -> list[Dataset]:
+    return [dataset for dataset in named(connection, ITEMS_LABEL.name) if dataset.label == ITEMS_LABEL]
+
+
+def newest(versions: list[Dataset]) -> dict[Label, Dataset]:
+    return {dataset.label: dataset for dataset in versions}
+
+
+def truth_names(connection: sa.Connection) -> list[str]:
+    """Names under which a ground truth, a run or scores are filed."""
+    query = sa.select(datasets.c.name).where(datasets.c.kind.in_(OFFLINE_KINDS), _IN_FORCE)
+    return sorted(connection.scalars(query.distinct()))
+
+
+def model_names(connection: sa.Connection) -> list[str]:
+    """Models that have a run or reported scores."""
+    return sorted(connection.scalars(sa.select(datasets.c.model).where(datasets.c.model != "", _IN_FORCE).distinct()))
+
+
+def add(
+    connection: sa.Connection, label: Label, version: int, details: Details, **columns: int | str | datetime
+) -> int:
+    row = {**vars(label), **columns, "version": version, "details": DETAILS.dump_python(details, mode="json")}
+    return int(connection.execute(datasets.insert().values(row).returning(datasets.c.id)).scalar_one())
+
+
+def rows_query(dataset: Dataset) -> sa.Select[Any]:
+    table = ROW_TABLES[dataset.kind]
+    columns = (column for column in table.c if column.name != "dataset_id")
+    return sa.select(*columns).where(table.c.dataset_id == dataset.id)
+
+
+def pinned(connection: sa.Connection, experiment: str) -> dict[int, int]:
+    """Each data set that the experiment's analyses have used, with the order in which they were pinned."""
+    rows = connection.execute(sa.select(pins.c.dataset_id, pins.c.place).where(pins.c.experiment_key == experiment))
+    return {row.dataset_id: row.place for row in rows}
+
+
+def pinned_by(connection: sa.Connection, dataset: Dataset) -> list[str]:
+    """The keys of the experiments."""
+    return sorted(connection.scalars(sa.select(pins.c.experiment_key).where(pins.c.dataset_id == dataset.id)))
+
+
+def pin(connection: sa.Connection, experiment: str, dataset_ids: set[int]) -> None:
+    earlier = pinned(connection, experiment)
+    for dataset_id in dataset_ids - set(earlier):
+        connection.execute(pins.insert().values(experiment_key=experiment, dataset_id=dataset_id, place=len(earlier)))

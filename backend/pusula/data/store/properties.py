@@ -1,0 +1,64 @@
+"""Facts about the installation as a whole."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from pusula.data.store.tables import properties
+
+
+@dataclass(frozen=True)
+class DemoStage:
+    # The day that the simulated history leads up to.
+    today: datetime
+    built: bool
+
+
+_STAGE = TypeAdapter(DemoStage)
+
+
+def get(connection: sa.Connection, name: str) -> str | None:
+    stored: str | None = connection.scalar(sa.select(properties.c.value).where(properties.c.name == name))
+    return stored
+
+
+def remove(connection: sa.Connection, name: str) -> None:
+    connection.execute(properties.delete().where(properties.c.name == name))
+
+
+def put(connection: sa.Connection, name: str, value: str) -> None:
+    remove(connection, name)
+    connection.execute(properties.insert().values(name=name, value=value))
+
+
+def is_simulated(connection: sa.Connection) -> bool:
+    return demo_stage(connection) is not None
+
+
+def demo_stage(connection: sa.Connection) -> DemoStage | None:
+    stored = get(connection, "demo")
+    return None if stored is None else _STAGE.validate_json(stored)
+
+
+def set_demo_stage(connection: sa.Connection, stage: DemoStage) -> None:
+    put(connection, "demo", _STAGE.dump_json(stage).decode())
+
+
+def queries_are_users(connection: sa.Connection, truth: str) -> bool:
+    """Whether that is known of a ground truth. A search may equal an erased id by chance."""
+    return get(connection, f"queries are users in {truth}") == "True"
+
+
+def set_queries_are_users(connection: sa.Connection, truth: str, are_users: bool) -> None:
+    put(connection, f"queries are users in {truth}", str(are_users))
+
+
+def lake_signature(connection: sa.Connection) -> str:
+    """What the lake last looked like; empty where there is none."""
+    return get(connection, "lake") or ""
+
+
+def set_lake_signature(connection: sa.Connection, signature: str) -> None:
+    put(connection, "lake", signature)

@@ -1,0 +1,161 @@
+"""An experiment as it is registered. Files and the API share these defaults."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from pusula.errors import InputError
+from pusula.methods.definition.credit import refuse_uncreditable
+from pusula.methods.definition.fields import Definition, Fraction, Instant, Name, Surfaces, Text
+from pusula.methods.definition.filters import Exclusion
+from pusula.methods.definition.metrics import EMPTY_RATE, OnlineMetric, refuse_built_in_names
+
+ALLOWANCE_SECONDS = 60
+
+Role = Literal["primary", "guardrail", "secondary"]
+Metrics = Annotated[dict[Name, OnlineMetric], AfterValidator(refuse_built_in_names)]
+
+
+class Variant(Definition):
+    name: Name
+    model: Name | None = Field(None, description="Names its run or reported scores; name@2 pins a version.")
+    weight: float | None = Field(None, ge=0, le=1e9)
+
+
+class Offline(Definition):
+    truth: Name = Field(description="The ground truth; name@2 pins a version.")
+    metric: Name = "nDCG@10"
+    margin: Fraction = Field(0.01, lt=1)
+    lower_is_better: bool = Field(False, description="For a reported score such as RMSE.")
+    query: Literal["user", "item", "search"] | None = Field(
+        None, description="What a query is. By default the events decide."
+    )
+    weights: Literal["equal", "traffic"] = Field("equal", description="traffic weights each query by its lists shown.")
+
+
+class Online(Definition):
+    metric: Name = "ctr"
+    margin: Fraction = Field(0.01, lt=1)
+    expected_lift: Annotated[Fraction, Field(gt=0)] | None = Field(None, description="The gain hoped for.")
+    guardrails: list[Name] = []
+    guardrail_margins: dict[Name, Annotated[Fraction, Field(lt=1)]] = Field(
+        {}, description="The harm that is acceptable in each guardrail. By default the margin."
+    )
+    secondary: list[Name] = []
+
+    @model_validator(mode="after")
+    def _has_its_guardrails(self) -> Self:
+        for name in self.guardrail_margins.keys() - {*self.guardrails, EMPTY_RATE}:
+            raise ValueError(f'guardrail_margins has "{name}", which is not among the guardrails')
+        return self
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        """Each metric once, in its most demanding role."""
+        roles: dict[str, Role] = {self.metric: "primary"}
+        for name in self.guardrails:
+            roles.setdefault(name, "guardrail")
+        for name in self.secondary:
+            roles.setdefault(name, "secondary")
+        return roles
+
+
+class ExperimentSpec(Definition):
+    key: Name
+    title: Text | None = None
+    owner: Text | None = None
+    hypothesis: Text | None = None
+    start: Instant | None = Field(None, description="Not needed with imported outcomes.")
+    end: Instant | None = Field(None, description="Exclusive; absent while running.")
+    variants: list[Variant] = Field(min_length=2, max_length=100, description="The first is the control.")
+    design: Literal["ab", "interleaving"] = Field("ab", description="interleaving shows every user both models.")
+    follows: Name | None = Field(None, description="The key of the interleaving test that this A/B test confirms.")
+    surface: Surfaces | None = Field(
+        None, description="What it changes: a name, a list, or all. By default, where impressions name the experiment."
+    )
+    offline: Offline | None = None
+    online: Online = Online()
+    metrics: Metrics = {}
+    exclude: Exclusion | None = None
+    segments: list[Name] = []
+    test: Literal["sequential", "fixed"] = "sequential"
+    cuped: bool = True
+    alpha: float = Field(0.05, ge=1e-6, le=0.2)
+    sequential_users: int = Field(5000, ge=1, le=10**10, description="Where the sequential test is tightest.")
+    allowance_seconds: int = Field(
+        ALLOWANCE_SECONDS, ge=0, le=86_400, description="Events this long before exposure count."
+    )
+
+    @field_validator("key")
+    @classmethod
+    def _fits_in_an_address(cls, key: str) -> str:
+        if re.search(r"[/\\]", key) or not key.strip("."):
+            raise ValueError("a key is part of an address, so it cannot hold a slash or be only dots")
+        return key
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        _refuse_repeats("variant", (variant.name for variant in self.variants))
+        _refuse_repeats("segment", self.segments)
+        weights = [variant.weight for variant in self.variants if variant.weight is not None]
+        if weights and len(weights) < len(self.variants):
+            raise ValueError("give a weight to every variant or to none")
+        if weights and not sum(weights):
+            raise ValueError("at least one variant needs a weight above 0")
+        if self.start and self.end and self.end <= self.start:
+            raise ValueError("end must be later than start")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_design(self) -> Self:
+        if self.follows and (self.is_interleaved or self.follows == self.key):
+            raise ValueError("only an A/B test follows another test, which must be an interleaving test")
+        if self.is_interleaved:
+            if all(variant.weight == 0 for variant in self.variants[1:]):
+                raise ValueError("a treatment variant needs a weight above 0")
+            try:
+                refuse_uncreditable(self.online.roles, self.metrics)
+            except InputError as error:
+                raise ValueError(str(error).rstrip(".")) from None
+        return self
+
+    @property
+    def is_interleaved(self) -> bool:
+        return self.design == "interleaving"
+
+    def require_ab(self, what: str) -> None:
+        """`what` is a job that compares groups of users."""
+        if self.is_interleaved:
+            raise InputError(f"{what} needs an A/B test. In {self.key} every user sees both models.")
+
+    @property
+    def names(self) -> list[str]:
+        return [variant.name for variant in self.variants]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The weights, scaled to add up to 1. Interleaving has a lane for each treatment, with the control in all."""
+        weights = {v.name: 1.0 if v.weight is None else v.weight for v in self.variants}
+        weights |= {self.names[0]: 0.0} if self.is_interleaved else {}
+        return {name: round(weight / sum(weights.values()), 15) for name, weight in weights.items()}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What sentences call each variant: its model, unless that would not tell them apart."""
+        labels = {variant.name: variant.model or variant.name for variant in self.variants}
+        return labels if len(set(labels.values())) == len(labels) else {name: name for name in labels}
+
+
+class MetricsFile(Definition):
+    """Metrics that every experiment can name."""
+
+    metrics: Metrics
+
+
+def _refuse_repeats(what: str, names: Iterable[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise ValueError(f'the {what} "{name}" is listed {times} times')

@@ -1,0 +1,98 @@
+"""Imports, leaderboards and the track record."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from pusula.actions.analysis import stored
+from pusula.actions.expiry import retention
+from pusula.actions.imports import removal, undoing
+from pusula.actions.leaderboards.leaderboard import Leaderboard, leaderboard_names, stored_leaderboard
+from pusula.actions.leaderboards.reranked import ranked_by
+from pusula.actions.track_record.track_record import TrackRecord
+from pusula.data.store import imports
+from pusula.data.store.properties import is_simulated
+from pusula.errors import NotFoundError
+from pusula.methods.definition.fields import Definition, Name
+from pusula.server.access import MAY_READ, Admin, Writer
+from pusula.server.shapes import Home, Page, Paged
+from pusula.times import utc_now
+
+router = APIRouter(tags=["data"], dependencies=[MAY_READ])
+
+
+@router.get("/imports")
+def list_imports(home: Home, paging: Paged) -> Page[imports.Import]:
+    with home.database.read() as connection:
+        return paging.page(imports.recent(connection, paging.limit + 1, paging.offset), is_simulated(connection))
+
+
+@router.get("/imports/{import_id}/set-aside")
+def list_set_aside_rows(import_id: int, home: Home, paging: Paged) -> Page[imports.SetAsideRow]:
+    with home.database.read() as connection:
+        rows = list(imports.set_aside(connection, import_id, paging.limit + 1, paging.offset))
+        return paging.page(rows, is_simulated(connection))
+
+
+@router.post("/imports/{import_id}/undo")
+def undo_import(import_id: int, home: Home, caller: Writer) -> undoing.Undone:
+    """Remove the events, user attributes or history that an import added, or withdraw the versions that it made."""
+    return undoing.undo_import(home, import_id, caller.name)
+
+
+@router.post("/imports/{import_id}/restore")
+def restore_import(import_id: int, home: Home, caller: Writer) -> undoing.Restored:
+    """Bring back a ground truth, a run, scores, outcomes or items that were withdrawn."""
+    return undoing.restore_import(home, import_id, caller.name)
+
+
+class ErasureRequest(Definition):
+    user_id: str
+    keep: list[Name] = Field([], description="Ground truths whose queries are not users.")
+    dry_run: bool = False
+
+
+@router.post("/erasures")
+def erase_user(asked: ErasureRequest, home: Home, caller: Writer) -> removal.Erased:
+    """Erase a user for good. The id goes in the body, so that it stays out of a proxy's log."""
+    return removal.erase_user(home, asked.user_id, asked.keep, caller.name, dry_run=asked.dry_run)
+
+
+class ExpiryRequest(Definition):
+    days: int | None = Field(None, description="How many days to keep. By default PUSULA_RETENTION_DAYS.")
+    dry_run: bool = False
+
+
+@router.post("/expire")
+def expire_events(asked: ExpiryRequest, home: Home, caller: Admin) -> retention.Expiry:
+    """Remove old events for good. Results, reports and the track record stay."""
+    return retention.expire(home, utc_now(), asked.days, dry_run=asked.dry_run, actor=caller.name)
+
+
+@router.get("/leaderboards")
+def list_leaderboards(home: Home, paging: Paged) -> Page[str]:
+    """The names of the ground truths that have a leaderboard."""
+    with home.database.read() as connection:
+        return paging.page(leaderboard_names(connection)[paging.offset :], is_simulated(connection))
+
+
+@router.get("/leaderboards/{truth:path}")
+def get_leaderboard(
+    truth: str,
+    home: Home,
+    metric: Annotated[Name | None, Query(description="Rank and compare by this one, such as R@50.")] = None,
+) -> Leaderboard:
+    with home.database.read() as connection:
+        board = stored_leaderboard(connection, truth)
+    return ranked_by(home, board, metric) if metric else board
+
+
+@router.get("/track-record")
+def get_track_record(home: Home) -> TrackRecord:
+    """How often each offline metric has pointed the way that each online metric went."""
+    with home.database.read() as connection:
+        record = stored.find_track_record(connection)
+    if record is None:
+        raise NotFoundError("There is no track record yet. It needs an ended experiment, or pusula import history.")
+    return record

@@ -1,0 +1,98 @@
+"""Files in, over HTTP. The upload page keeps them in the same way."""
+
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from pusula.actions.imports.kinds import KINDS, Given, TruthUpload, Upload
+from pusula.actions.imports.transaction import Report
+from pusula.data.workspace import Workspace
+from pusula.errors import InputError
+from pusula.server.access import MAY_WRITE
+from pusula.server.shapes import Home
+
+router = APIRouter(tags=["uploads"], dependencies=[MAY_WRITE])
+
+_LONGEST_FILE_NAME = 200
+# No uploaded file keeps a name that starts with a dot.
+TRAINING = ".training"
+
+
+def load_upload(how: Upload, workspace: Workspace, path: Path) -> Report:
+    return how.load(workspace, Given([path], training_beside(path), most_mb=workspace.settings.upload_mb))
+
+
+def training_beside(path: Path) -> Path | None:
+    return next((path.parent / TRAINING).glob("*"), None)
+
+
+def save_training(file: object, beside: Path) -> None:
+    """A ground truth's training side. It replaces an earlier one."""
+    if isinstance(file, UploadFile) and file.filename:
+        shutil.rmtree(folder := beside.parent / TRAINING, ignore_errors=True)
+        folder.mkdir()
+        save_upload(file, folder)
+
+
+def save_upload(file: object, folder: Path) -> Path:
+    """A form's file, under as much of its own name as is safe. Messages and the list of imports show that name."""
+    if not isinstance(file, UploadFile):
+        raise InputError('The form has no file. Send it in the field "file".')
+    name = "".join(c for c in (file.filename or "").replace("\\", "/").rpartition("/")[2] if c.isprintable())
+    name = name.encode()[-_LONGEST_FILE_NAME:].decode(errors="ignore").strip(". ")
+    path = folder / (name or "upload")
+    with path.open("wb") as out:
+        shutil.copyfileobj(file.file, out)
+    return path
+
+
+@asynccontextmanager
+async def _received(request: Request, scratch: Path, *, takes_training: bool) -> AsyncIterator[Path]:
+    """The body is read only here, after the caller is known to be allowed to send one."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        if request.headers.get("content-type", "").startswith("multipart/form-data"):
+            async with request.form(max_files=1 + takes_training) as form:
+                path = await run_in_threadpool(save_upload, form.get("file"), Path(folder))
+                await run_in_threadpool(save_training, form.get("train"), path)
+        else:
+            with (path := Path(folder) / "upload").open("wb") as out:
+                async for piece in request.stream():
+                    await run_in_threadpool(out.write, piece)
+        yield path
+
+
+def _body(kind: type[Upload]) -> dict[str, Any]:
+    binary = {"type": "string", "format": "binary"}
+    files = {"file": binary} | (
+        {"train": binary | {"description": "The training side."}} if kind is TruthUpload else {}
+    )
+    return {
+        "description": "The file, in any format that `pusula import` reads."
+        + (f" Its columns are {kind.layout.described}. Those in brackets may be left out." if kind.layout else ""),
+        "required": True,
+        "content": {
+            "application/octet-stream": {"schema": dict(binary)},
+            "multipart/form-data": {"schema": {"type": "object", "properties": files, "required": ["file"]}},
+        },
+    }
+
+
+def _add_route(name: str, kind: type[Upload]) -> None:
+    async def upload(request: Request, home: Home, how: Upload) -> Report:
+        async with _received(request, home.scratch, takes_training=kind is TruthUpload) as path:
+            return await run_in_threadpool(load_upload, how, home, path)
+
+    upload.__annotations__["how"] = Annotated[kind, Query()]
+    extra = {"requestBody": _body(kind)}
+    router.post(f"/uploads/{name}", name=f"upload_{name}", description=kind.__doc__, openapi_extra=extra)(upload)
+
+
+for _name, _kind in KINDS.items():
+    _add_route(_name, _kind)

@@ -1,0 +1,147 @@
+import gzip
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
+
+from pusula.actions.access import accounts
+from pusula.actions.access.roles import Role
+from pusula.server.app import create_app
+from pusula.times import utc_now
+from tests.processes import serving
+from tests.samples import spec
+
+PASSWORD = "a long enough password"
+CLICK = {"timestamp": "2025-03-04T10:00:00Z", "user_id": "u", "type": "click"}
+
+WRITERS = {"editor", "admin", "write key"}
+READERS = {"viewer", "read key", *WRITERS}
+KNOWN = {"ingest key", *READERS}
+# The first pattern that fits a route says who may use it, so a new route is held to the last two.
+RULES = {
+    r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
+    # Its key is in the path.
+    r"GET /(api/features|sub)/": {"ingest key", "read key", "write key"},
+    r"GET /v1/projects/": {"ingest key", "write key"},
+    r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
+    r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts|expire))": {"admin"},
+    r"POST /(sign-out|account|explore|api/v1/(explore|interleave|replay|candidates))$": READERS,
+    r"GET /(register|data/upload|experiments/.*/edit)": WRITERS,
+    r"GET ": READERS,
+    r"(POST|PUT|DELETE) ": WRITERS,
+}
+
+
+@pytest.fixture
+def app(workspace):
+    with workspace.database.write() as connection:
+        for role in reversed(Role):
+            accounts.add(connection, role, role, PASSWORD, "", utc_now())
+    return create_app(workspace)
+
+
+def visitor(app, **headers):
+    return TestClient(app, "http://localhost", headers=headers, follow_redirects=False)
+
+
+def signed_in(app, name):
+    client = visitor(app)
+    assert client.post("/sign-in", data={"name": name, "password": PASSWORD}).status_code == 303
+    client.headers["x-csrf-token"] = re.search(r'name="csrf_token" value="([^"]+)"', client.get("/account").text)[1]
+    return client
+
+
+def test_every_route_with_every_role_and_with_none(app, pusula):
+    clients = {"nobody": visitor(app)} | {str(role): signed_in(app, role) for role in Role}
+    for scope in ("ingest", "read", "write"):
+        clients[f"{scope} key"] = visitor(app, authorization=f"Bearer {pusula.key(scope)}")
+    routes = {f"{m} {each.path}" for each in iter_route_contexts(app.routes) for m in each.methods or () if m != "HEAD"}
+    assert len(routes) > 70
+    wrong = []
+    for route in sorted(routes, key=lambda route: ("sign-out" in route, route)):
+        method, path = re.sub(r"\{.*?\}", "1", route).split()
+        allowed = next(who for pattern, who in RULES.items() if re.match(pattern, route))
+        for who, client in clients.items():
+            reply = client.request(method, path, json={} if method == "POST" else None)
+            is_sent_away = reply.headers.get("location", "").startswith("/sign-in?")
+            is_refused = (reply.status_code in (401, 403) and path != "/sign-in") or is_sent_away
+            if is_refused == (who in allowed) or reply.status_code == 500:
+                wrong.append((route, who, reply.status_code))
+    assert not wrong, "\n".join(map(str, wrong))
+
+
+@pytest.mark.parametrize("path", ["/api/v1/experiments", "/v1/track", "/jobs/run"])
+def test_a_session_changes_nothing_without_its_token_or_from_another_site(app, path):
+    client = signed_in(app, "editor")
+    assert client.post(path, json=spec()).status_code != 403
+    assert client.post(path, json=spec(), headers={"origin": "https://other.example"}).status_code == 403
+    del client.headers["x-csrf-token"]
+    assert client.post(path, json=spec()).status_code == 403
+
+
+def test_guessing_a_password_is_throttled(app):
+    client = visitor(app)
+    statuses = [client.post("/sign-in", data={"name": "admin", "password": str(n)}).status_code for n in range(12)]
+    assert (statuses[0], statuses[-1]) == (401, 429)
+    assert client.post("/sign-in", data={"name": "admin", "password": PASSWORD}).headers["retry-after"]
+
+
+def test_a_key_is_stored_hashed_audited_and_revocable(app, pusula, workspace):
+    key = pusula.key("write")
+    client = visitor(app, authorization=f"Bearer {key}")
+    assert client.post("/api/v1/experiments", json=spec()).status_code == 201
+    pusula("key", "revoke", 1)
+    assert "revoked" in client.get("/api/v1/experiments").json()["error"]["message"]
+    assert [entry["kind"] for entry in pusula.json("audit-log")][:3] == ["key", "experiment", "key"]
+    stored = b"".join(path.read_bytes() for path in workspace.home.glob("pusula.db*"))
+    assert (key.encode() in stored, PASSWORD.encode() in stored, b"$argon2id$" in stored) == (False, False, True)
+
+
+@pytest.mark.usefixtures("app")
+def test_no_secret_reaches_the_log(pusula, monkeypatch):
+    monkeypatch.setenv("PUSULA_LOG_LEVEL", "debug")
+    key = pusula.key("ingest")
+    with Path("log").open("w+") as log:
+        with serving("serve", "--no-worker", stderr=log) as (_, address):
+            assert httpx2.get(f"{address}/api/features/{key}").status_code == 200
+            assert httpx2.post(f"{address}/v1/track", json={"writeKey": key}).status_code == 200
+            httpx2.post(f"{address}/sign-in", data={"name": "admin", "password": PASSWORD})
+        log.seek(0)
+        written = log.read()
+    assert ("/api/features/" in written, key in written, PASSWORD in written) == (True, False, False)
+
+
+def test_with_no_account_a_server_for_a_network_lets_nobody_in(workspace):
+    assert visitor(create_app(workspace, loopback_only=False)).get("/api/v1/experiments").status_code == 401
+
+
+def test_limits_are_refused_with_their_cause(workspace):
+    api = visitor(create_app(workspace))
+    swollen = gzip.compress(json.dumps({"events": [], "padding": " " * (33 << 20)}).encode())
+    headers = {"content-type": "application/json", "content-encoding": "gzip"}
+    for reply, words in (
+        (api.post("/api/v1/events", content=swollen, headers=headers), "over 32 MiB, once decompressed"),
+        (api.post("/api/v1/events", json={"events": [{}] * 50_001}), "at most 50,000 events"),
+    ):
+        assert (reply.status_code, words in reply.json()["error"]["message"]) == (413, True)
+    deep = json.loads("[" * 40 + "]" * 40)
+    receipt = api.post("/api/v1/events", json={"events": [CLICK | {"x": deep}, CLICK | {"item_id": "i" * 2001}, CLICK]})
+    nested, long = (each["reason"] for each in receipt.json()["rejected"])
+    assert (receipt.json()["accepted"], "32" in nested, "2,000" in long) == (1, True, True)
+
+
+def test_schemathesis_finds_no_server_error(postgres, monkeypatch):
+    monkeypatch.setenv("PUSULA_DATABASE_URL", postgres.new_database())
+    with serving("serve", "--no-worker") as (_, address):
+        httpx2.post(f"{address}/api/v1/experiments", json=spec(key="0"))
+        options = "--checks not_a_server_error --max-examples 4 --seed 1 --phases fuzzing --no-color"
+        # With no worker, readiness rightly answers 503.
+        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{address}/openapi.json", *options.split()]
+        run = subprocess.run([*command, "--exclude-path", "/readyz"], capture_output=True, text=True, check=False)
+    assert (run.returncode, "passed" in run.stdout) == (0, True), run.stdout[-6000:] + run.stderr
