@@ -61,7 +61,7 @@ def run(name, seed):
     with tempfile.TemporaryDirectory() as folder:
         world(seed).to_parquet(lake := Path(folder, "events.parquet"))
         with Workspace(Settings(home=Path(folder, "home"), database_url=None, lake=str(lake))) as workspace:
-            registry.apply_experiment(workspace.database, spec, utc_now(), Revision())
+            registry.store_definition(workspace.database, spec, utc_now(), Revision())
             analysis = analyze(workspace, "feed")
     causes = [cause.code for cause in analysis.causes if cause.status == "found"]
     is_withheld = any(each.withholds_advice and each.code in NEW_CHECKS for each in analysis.health.checks)

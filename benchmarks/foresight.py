@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.actions.foresight.replay.candidates import Candidate
-from pusula.actions.foresight.replay.run import Request, replay_impressions
+from pusula.actions.foresight.replay.run import Selection, replay_impressions
 from pusula.data.engine.whole_log.replay import POLICY
 from pusula.methods.track_record.forecast import History
 from pusula.methods.track_record.predictors import Observation, OnlineResult
@@ -75,7 +75,7 @@ def _replayed(rng, appeal, shown, propensity, candidate, looks):
             CREATE TEMP TABLE shown AS SELECT user AS user_key, user::VARCHAR AS query_id,
             item::VARCHAR AS item_id, position, NULL::VARCHAR AS surface, 0 AS timestamp, propensity, clicked FROM log
         """)
-        found = replay_impressions(session, "shown", {"new": Candidate(policy)}, Request(query="query_id"))
+        found = replay_impressions(session, "shown", {"new": Candidate(policy)}, Selection(query="query_id"))
     return found, float((np.take_along_axis(appeal, candidate, axis=1) * looks).mean()), float(chance.mean())
 
 

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pusula.actions.analysis.run import analyze
-from pusula.actions.experiments.registry import apply_experiment
+from pusula.actions.experiments.registry import store_definition
 from pusula.actions.foresight.candidates.boards import Setup, compare_candidates
 from pusula.actions.imports.events import EventOptions, import_events
 from pusula.actions.imports.items import import_items
@@ -228,5 +228,5 @@ def _analysed(workspace, events: Path, **fields):
     import_events(workspace, [events], EventOptions(), ImportOptions())
     spec = {"key": "study", "start": START, "end": START + timedelta(DAYS), **fields}
     spec["variants"] = [{"name": name, "model": name} for name in ("old", "new")]
-    apply_experiment(workspace.database, ExperimentSpec.model_validate(spec), START, Revision())
+    store_definition(workspace.database, ExperimentSpec.model_validate(spec), START, Revision())
     return analyze(workspace, "study")

@@ -20,7 +20,8 @@ import sqlalchemy as sa
 
 from pusula import times
 from pusula.actions.analysis.stored import find_analysis
-from pusula.actions.experiments.registry import apply_experiment, change_experiment
+from pusula.actions.experiments import record
+from pusula.actions.experiments.registry import store_definition
 from pusula.actions.imports.events import receive_events
 from pusula.actions.imports.offline import import_run, import_truth
 from pusula.actions.imports.transaction import ImportOptions
@@ -82,12 +83,10 @@ def turn_over(workspace, day):
     """Start a test, and decide the one before last."""
     now, variants = Clock.present, [{"name": name} for name in MODELS]
     fields = {"key": key_on(day), "start": now, "end": now + timedelta(days=TEST_DAYS), "variants": variants}
-    apply_experiment(workspace.database, ExperimentSpec(**fields, offline={"truth": "holdout"}), now, Revision())
+    store_definition(workspace.database, ExperimentSpec(**fields, offline={"truth": "holdout"}), now, Revision())
     if day >= 2 * TEST_DAYS:
         decision = lifecycle.Decision("ship", "new", "Simulated.", now)
-        change_experiment(
-            workspace.database, key_on(day - 2 * TEST_DAYS), lambda each: lifecycle.decide(each, decision)
-        )
+        record.change(workspace.database, key_on(day - 2 * TEST_DAYS), lambda each: lifecycle.decide(each, decision))
 
 
 def sizes(workspace):

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 
-import typer.main
-
 from pusula.methods.definition.metrics import listed_metrics
 from pusula.methods.ranking.metrics import JUDGED_ONLY, MEASURES
 from pusula.settings import Settings
@@ -68,7 +66,7 @@ def reference() -> str:
         table(["variable", "default", "meaning"], settings),
         "## Commands",
         "Bad input exits with 2, and a failure of the database or the disk with 1.",
-        *commands(typer.main.get_command(app), "pusula"),
+        *commands(app, "pusula"),
     ]
     return "\n\n".join(parts) + "\n"
 

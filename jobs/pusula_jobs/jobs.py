@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from pusula.actions.analysis.run import analyze
 from pusula.actions.analysis.stored import ANALYSIS_JOB
-from pusula.actions.expiry.retention import RETENTION_JOB, expire
+from pusula.actions.expiry.retention import RETENTION_JOB, ExpiryRequest, expire
 from pusula.actions.exploration import kept, product
 from pusula.actions.foresight.candidates import boards
 from pusula.actions.foresight.planning import profile as traffic
@@ -150,7 +150,7 @@ def _due_expiry(settings: Settings, connection: sa.Connection, now: datetime) ->
 
 def _expire(workspace: Workspace, _: str, now: datetime) -> None:
     if workspace.settings.retention_days:
-        expire(workspace, now, actor="worker")
+        expire(workspace, ExpiryRequest(), now, actor="worker")
 
 
 def _due_deliveries(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

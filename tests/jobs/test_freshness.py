@@ -12,7 +12,7 @@ import pytest
 from pusula.actions.analysis import run, stored
 from pusula.actions.analysis.result import ANALYSIS
 from pusula.actions.imports.aliases import join_users
-from pusula.actions.imports.removal import erase_user
+from pusula.actions.imports.removal import ErasureRequest, erase_user
 from pusula.actions.reports.issuing import issue_report
 from pusula.actions.reports.weeks import choose_week
 from pusula.data.engine.days import summaries
@@ -117,7 +117,15 @@ def test_after_any_change_the_stored_result_is_a_fresh_one(pusula, workspace, se
             anonymous_id=lambda rows: rows.user_id.where(rows.user_id.str.endswith("phone"), rows.user_id + "-phone")
         )
 
-    changes = [arrive, sign_in, undo, describe, join, edit, lambda: erase_user(workspace, user())]
+    changes = [
+        arrive,
+        sign_in,
+        undo,
+        describe,
+        join,
+        edit,
+        lambda: erase_user(workspace, ErasureRequest(user_id=user())),
+    ]
     for place in [*rng.permutation(len(changes)), *rng.permutation(len(changes))]:
         changes[place]()
         home.tick()
@@ -133,7 +141,7 @@ def test_changes_to_other_users_compute_nothing(pusula, workspace, home, monkeyp
         lambda: load_events(pusula, outsider),
         lambda: load_events(pusula, [event("u1", "click", days=20)]),
         lambda: join_users(workspace, [("zed-phone", "zed")]),
-        lambda: erase_user(workspace, "zed"),
+        lambda: erase_user(workspace, ErasureRequest(user_id="zed")),
     ):
         change()
         assert (home.tick(), home.stored()) == (0, before)
@@ -171,7 +179,7 @@ def test_only_the_days_that_changed_are_summarised_again(pusula, workspace, home
         ("showings", -16),
     }
     assert rebuilt_by(lambda: join_users(workspace, [("tablet", "u2")])) == []
-    assert {day for _, day in rebuilt_by(lambda: erase_user(workspace, "phone"))} <= {3, 4, 5}
+    assert {day for _, day in rebuilt_by(lambda: erase_user(workspace, ErasureRequest(user_id="phone")))} <= {3, 4, 5}
 
 
 def test_an_old_backfill_is_analysed_and_later_events_stay_out_of_the_past(pusula, home):
@@ -198,7 +206,7 @@ def test_erasing_a_user_changes_a_result_from_outcomes(pusula, workspace):
     pusula("import", "outcomes", "feed", write("o.csv", "user_id,variant,spend\nann,a,1\nbo,a,3\ncy,b,2\ndi,b,4\n"))
     worker = Worker(workspace, analysis_job(workspace))
     worker.tick()
-    erase_user(workspace, "ann")
+    erase_user(workspace, ErasureRequest(user_id="ann"))
     assert worker.tick() == 1
     with workspace.database.read() as connection:
         assert stored.find_analysis(connection, "feed").online[0].control_value == 3
@@ -211,7 +219,7 @@ def test_an_erasure_during_an_analysis_is_in_its_result(workspace, home, monkeyp
 
     def interrupted(*arguments, **named):
         monkeypatch.setattr(run, step, original)
-        erase_user(workspace, user)
+        erase_user(workspace, ErasureRequest(user_id=user))
         return original(*arguments, **named)
 
     monkeypatch.setattr(run, step, interrupted)

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
-from pusula.actions.jobs.job_queue import request_run
+from pusula.actions.jobs.job_queue import RunRequest, request_run
 from pusula.data.store import job_runs
 from pusula.data.store.tables import workers
 from pusula.data.store.workers import presence
@@ -84,7 +84,7 @@ def test_a_launcher_between_the_server_and_its_worker_changes_nothing(workspace,
     with supervised_worker(workspace):
         eventually(lambda: read(presence, utc_now()).alive)
         time.sleep(1.5)
-        (run,) = request_run(workspace, "track-record", None, "", utc_now())
+        (run,) = request_run(workspace, "track-record", RunRequest()).runs
         eventually(lambda: read(job_runs.get, run.id).status == "done")
         assert read(sa.Connection.scalar, sa.select(sa.func.count()).select_from(workers)) == 1
     assert read(presence, utc_now()).alive == 0

@@ -2,16 +2,17 @@
 
 import dataclasses
 import inspect
-
-import typer
+import re
 
 import pusula
 from pusula.settings import Settings
 from pusula_jobs.cli import app
 
+_NAME = r"-{0,2}\w[\w-]*"
+
 
 def interface(openapi):
-    lines = {*_python(), *_commands(typer.main.get_command(app), "pusula"), *_routes(openapi)}
+    lines = {*_python(), *_commands(app, "pusula"), *_routes(openapi)}
     lines |= {f"setting PUSULA_{name.upper()}" for name in Settings.model_fields}
     return sorted(lines)
 
@@ -21,6 +22,41 @@ def breaks(released, present):
     known = set(released)
     demands = {line for line in set(present) - known if " requires " in line and line.split(" requires ")[0] in known}
     return sorted({line for line in known - set(present) if " requires " not in line} | demands)
+
+
+def names_in(text):
+    """The names in a Markdown text's code, inline or in blocks."""
+    code = re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)
+    return set(re.findall(_NAME, " ".join(code)))
+
+
+def manual_names(pages):
+    """`pages` maps the names of the README and of the files in docs to their texts. One page is for contributors."""
+    return sorted({name for page, text in pages.items() if page != "architecture.md" for name in names_in(text)})
+
+
+def is_shown(line, manual):
+    """Whether a manual with these names shows the thing that a line is about.
+
+    Its references list every command, option, setting, route and parameter. They do not list the fields of results.
+    """
+    field = re.fullmatch(r"(?:python \w+|\S+ \S+ 2\d\d).*\.(\w+)(?:\[\])*(?:: .*)?", line)
+    return field is None or field[1] in manual
+
+
+def has_upgrade_step(line, changelog):
+    """Whether one step or row of an upgrade section names the thing that a line is about."""
+    sections = re.findall(r"(?ms)^### To upgrade$(.*?)(?=^#|\Z)", changelog)
+    steps = [step for section in sections for step in re.split(r"\n(?=\S)", section)]
+    return any(_names_of(line) <= names_in(step) for step in steps)
+
+
+def _names_of(line):
+    """Those of the command, route or function, and of its option or innermost field."""
+    subject = re.sub(r"\{\w+\}|/api/v1|: .*| (takes )?argument \d+| at \d+$| (200|201|202|body)(?![\w-])", "", line)
+    owner, *fields = subject.split(".")
+    words = re.findall(_NAME, " ".join([owner, *fields[-1:]]))
+    return set(words) - {"pusula", "python", "setting", "takes", "requires", "GET", "POST", "PUT", "DELETE"}
 
 
 def _python():

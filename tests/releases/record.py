@@ -24,9 +24,10 @@ from pusula.server.app import create_app
 from pusula.settings import load_settings
 from pusula.times import utc_now
 from pusula_jobs import cli
-from tests.releases.interface import interface
+from tests.releases.interface import interface, manual_names
 from tests.samples import OFFLINE, START, event, load_events, load_offline, spec_file, traffic, write
 
+ROOT = Path(__file__).parents[2]
 PASSWORD = "the fixture's password"
 ROUTES = (
     "experiments", "experiments/feed", "experiments/feed/analysis", "experiments/done/analysis", "imports",
@@ -93,6 +94,10 @@ def main():
         run("db", "backup", "pusula.db")
         contents = {name: Path(name).read_bytes() for name in ("pusula.db", "all.csv")}
         contents["interface.txt"] = "\n".join(interface(app.openapi())).encode()
+        pages = {
+            path.name: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))
+        }
+        contents["manual.txt"] = "\n".join(manual_names(pages)).encode()
         for name, content in (contents | {"expected.json": json.dumps(expected).encode()}).items():
             (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
 

@@ -15,9 +15,11 @@ from pusula.actions.track_record.track_record import past_tests
 from pusula.data.workspace import Workspace
 from pusula.server.app import create_app
 from pusula.settings import load_settings
-from tests.releases.interface import breaks, interface
+from tests.releases.interface import breaks, has_upgrade_step, interface, is_shown
 from tests.releases.record import PASSWORD, report_digest, row_counts
 from tests.samples import copied, leaves, write
+
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 
 each_release = pytest.mark.parametrize(
     "release",
@@ -31,9 +33,33 @@ def unpacked(release, name):
 
 
 @each_release
-def test_the_interface_keeps_all_that_was_released(release, workspace):
+def test_the_interface_keeps_what_the_manual_showed(release, workspace):
     released = unpacked(release, "interface.txt").decode().splitlines()
-    assert breaks(released, interface(create_app(workspace).openapi())) == []
+    manual = unpacked(release, "manual.txt").decode().splitlines()
+    broken = breaks(released, interface(create_app(workspace).openapi()))
+    changelog = CHANGELOG.read_text(encoding="utf-8")
+    assert [line for line in broken if is_shown(line, manual) and not has_upgrade_step(line, changelog)] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("pusula eval takes --judged-only", True),
+        ("POST /api/v1/erasures body.keep", True),
+        ("python evaluate takes truth at 0", True),
+        ("GET /api/v1/experiments/{key}/analysis 200.verdict.state: reversal", True),
+        ("GET /api/v1/experiments/{key}/analysis 200.provenance.fingerprint", False),
+    ],
+)
+def test_only_what_the_manual_showed_is_promised(line, shown):
+    manual = unpacked(Path(__file__).with_name("0.2.0"), "manual.txt").decode().splitlines()
+    assert is_shown(line, manual) == shown
+
+
+def test_a_break_needs_its_own_upgrade_step():
+    changelog = "### To upgrade\n\n1. In `eval`, drop\n   `--old`.\n2. Run `audit`.\n\n### News\n\n- `split --old`\n"
+    excused = [has_upgrade_step(f"pusula {command} takes --old", changelog) for command in ("eval", "audit", "split")]
+    assert excused == [True, False, False]
 
 
 def test_a_removal_and_a_new_demand_are_breaks_and_an_addition_is_none():

@@ -21,7 +21,7 @@ from pusula.data.store import erased_ids, known_lake, properties, schema
 from pusula.data.store.database import Database, database_url
 from pusula.data.store.keyring import Keyring
 from pusula.errors import BusyError, ConflictError, InputError
-from pusula.settings import Settings
+from pusula.settings import Settings, load_settings
 from pusula.times import utc_now
 
 _ABANDONED_SECONDS = 2 * 24 * 3600
@@ -125,6 +125,11 @@ class Workspace:
             had_one = known_lake.remembered(connection) is not None
             known_lake.forget(connection)
         return had_one
+
+
+def open_workspace() -> Workspace:
+    """The one that the environment's settings name."""
+    return Workspace(load_settings())
 
 
 def _clear_abandoned(scratch: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from pusula.actions.experiments.registry import apply_experiment
+from pusula.actions.experiments.registry import store_definition
 from pusula.actions.imports.events import EventOptions, import_events
 from pusula.actions.imports.history import import_history
 from pusula.actions.imports.items import import_items
@@ -63,4 +63,4 @@ def _build(workspace: Workspace, today: datetime, say: Callable[[str], None]) ->
     import_history(workspace, folder / "history.csv", options)
     import_events(workspace, [folder / "events.csv"], EventOptions(), options)
     for path in sorted(folder.glob("*.yaml")):
-        apply_experiment(workspace.database, read_definition(path, ExperimentSpec), utc_now(), Revision())
+        store_definition(workspace.database, read_definition(path, ExperimentSpec), utc_now(), Revision())

@@ -16,7 +16,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from pusula.actions.access import accounts, keys, sessions
 from pusula.actions.access.roles import Caller, Permission, Role, Scope
-from pusula.server.shapes import is_for_programs, workspace_of
+from pusula.server.dependencies import is_for_programs, workspace_of
 from pusula.times import utc_now
 
 COOKIE = "pusula_session"

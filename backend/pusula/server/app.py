@@ -29,9 +29,9 @@ from pusula.server.api import (
 )
 from pusula.server.dashboard import once, pages, vega
 from pusula.server.dashboard.rendering import STATIC
+from pusula.server.dependencies import ERRORS, KNOWN_PARAMETERS, READING_AT_ONCE
 from pusula.server.headers import BrowserHeaders
 from pusula.server.limits import BodyLimits
-from pusula.server.shapes import ERRORS
 
 
 def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
@@ -40,7 +40,7 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None)
     app.state.workspace, app.state.loopback_only = workspace, loopback_only
     app.state.intake = asyncio.Semaphore(intake.BATCHES_AT_ONCE)
-    app.state.explorations = threading.Semaphore(exploring.AT_ONCE)
+    app.state.readings = threading.Semaphore(READING_AT_ONCE)
     # Only a server says that it is not stopping, and so keeps a stream of features open.
     app.state.features, app.state.is_stopping = (-math.inf, ""), lambda: True
     app.state.sendings = OrderedDict()
@@ -55,7 +55,7 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
         sql_sources.router,
         jobs.router,
     ):
-        app.include_router(router, prefix="/api/v1", responses=ERRORS)
+        app.include_router(router, prefix="/api/v1", responses=ERRORS, dependencies=[KNOWN_PARAMETERS])
     for router in (segment.settings_router, segment.router, assignment.router, interleaving.router):
         app.include_router(router, responses=ERRORS)
     app.include_router(service.router)

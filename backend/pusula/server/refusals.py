@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from pusula.errors import BusyError, ConflictError, InputError, NotFoundError, TooLargeError
 from pusula.methods.definition.files import describe_errors
 from pusula.server.dashboard.rendering import render, see
-from pusula.server.shapes import is_for_programs
+from pusula.server.dependencies import is_for_programs
 
 log = logging.getLogger("pusula.web")
 
@@ -44,6 +44,7 @@ def refuse(request: Request, error: Exception) -> Response:
     status, message, headers = _describe(error)
     message = message.encode(errors="replace").decode()
     if is_for_programs(request.scope):
+        message = _with_parameters(message)
         return JSONResponse({"error": {"code": CODES.get(status, "refused"), "message": message}}, status, headers)
     if status == 401:
         back = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
@@ -60,6 +61,13 @@ def refuse(request: Request, error: Exception) -> Response:
     response = render(request, "error.html", status, title=title, message=message, may_resend=status == 503)
     response.headers.update(headers)
     return response
+
+
+def _with_parameters(message: str) -> str:
+    """Messages name an option as the command line does."""
+    if flag := re.search(r"(?<=\s)--([a-z]+(?:-[a-z]+)*)", message):
+        return f"{message} In the API, an option such as {flag[0]} is the parameter {flag[1].replace('-', '_')}."
+    return message
 
 
 def status_of(error: InputError) -> int:

@@ -1,4 +1,4 @@
-"""The `pusula` command. Each command loads what it needs when it runs, so that starting stays quick."""
+"""The `pusula` command: its start, and its exit status. `contents` lists what it can do."""
 
 import gc
 import io
@@ -6,52 +6,17 @@ import os
 import sys
 from importlib.abc import MetaPathFinder
 
-import typer
-
 from pusula.errors import BusyError, InputError
-from pusula_jobs.cli import (
-    access,
-    analysis,
-    database,
-    experiments,
-    exploring,
-    foresight,
-    importing,
-    imports,
-    jobs,
-    offline,
-    reports,
-    services,
-    split,
-    sql_sources,
-)
+from pusula_jobs.cli import terminal
+from pusula_jobs.cli.contents import Commands
 
-app = typer.Typer(
+app = Commands(
+    name="pusula",
     help="Evaluate recommender and search systems offline and online together.",
+    epilog="To see a command's options, run: pusula COMMAND --help",
     no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (
-    services.app,
-    offline.app,
-    split.app,
-    analysis.app,
-    exploring.app,
-    foresight.app,
-    jobs.app,
-    reports.app,
-    database.app,
-    access.app,
-    imports.erasure_app,
-):
-    app.add_typer(commands)
-app.add_typer(importing.app, name="import")
-app.add_typer(imports.record_app, name="imports")
-app.add_typer(sql_sources.app, name="source")
-app.add_typer(experiments.experiment_app, name="experiment")
-app.add_typer(experiments.metrics_app, name="metrics")
 
 
 class _WithoutPandas(MetaPathFinder):
@@ -93,21 +58,16 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         return _fail(f"{error.filename or 'The disk'}: {error.strerror or error}.", 1)
     except Exception as error:
-        import duckdb
-        from sqlalchemy.exc import DBAPIError
+        # Loaded only now, since not every command needs a database.
+        from pusula.data.failures import describe_failure
 
-        if isinstance(error, DBAPIError):
-            return _fail(f"The database failed: {error.orig}", 1)
-        if isinstance(error, duckdb.OutOfMemoryException):
-            return _fail("A query ran out of memory or of disk. Raise PUSULA_MEMORY_MB, or make room.", 1)
-        if isinstance(error, duckdb.IOException):
-            return _fail(str(error).splitlines()[0], 1)
-        raise
+        failure = describe_failure(error)
+        if failure is None:
+            raise
+        return _fail(failure, 1)
     return 0
 
 
 def _fail(message: str, status: int) -> int:
-    from pusula_jobs.cli.terminal import plain
-
-    print(f"Error: {plain(message)}", file=sys.stderr)
+    print(f"Error: {terminal.plain(message)}", file=sys.stderr)
     return status

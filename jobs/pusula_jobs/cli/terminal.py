@@ -8,8 +8,15 @@ import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Annotated
 
-SIMULATED = "Simulated data."
+import typer
+from pydantic_core import to_jsonable_python
+from rich.cells import cell_len
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="How many to show.")]
+
 _LOG_SECONDS = 5
 
 
@@ -30,14 +37,18 @@ def bullets(lines: Iterable[str]) -> None:
         say(f"- {line}", indent="  ")
 
 
-def warn(text: str) -> None:
-    print(f"Warning: {plain(text)}", file=sys.stderr)
+def warn(*texts: str) -> None:
+    for text in texts:
+        print(f"Warning: {plain(text)}", file=sys.stderr)
+
+
+def say_if_simulated(simulated: bool) -> None:
+    if simulated:
+        say("Simulated data.")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> None:
     """The first `left` columns are text, and the others numbers. No cell is ever cut short."""
-    from rich.cells import cell_len
-
     cells = [[plain(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["─" * width for width in widths])
@@ -56,8 +67,6 @@ def print_json(document: object) -> None:
 
 
 def print_typed(value: object) -> None:
-    from pydantic_core import to_jsonable_python
-
     print_json(to_jsonable_python(value, inf_nan_mode="null"))
 
 

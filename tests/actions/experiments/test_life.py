@@ -148,7 +148,7 @@ from pusula_jobs.cli import run
 run(["experiment", "apply", "{file}"]); run(["import", "events", "{events}"])
 run(["analyze", "feed", "--as-of", "2025-03-15 12:00"])
 from pusula.actions.analysis.run import analyze
-from pusula_jobs.cli.options import open_workspace
+from pusula.data.workspace import open_workspace
 with open_workspace() as workspace:
     print([(point.day, point.users) for point in analyze(workspace, "feed").by_day])
 """

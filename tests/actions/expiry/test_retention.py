@@ -98,7 +98,7 @@ def test_an_ended_experiment_is_spared_for_two_weeks_and_while_its_analysis_fail
     pusula("experiment", "apply", spec_file(online={"metric": "misspelt"}))
     load_events(pusula, traffic(users=50))
     for day, reason in ((27, "ended less than 14 days ago"), (60, "has no final result, since its analysis fails")):
-        done = retention.expire(workspace, ORIGIN + timedelta(days=day), 30)
+        done = retention.expire(workspace, retention.ExpiryRequest(days=30), ORIGIN + timedelta(days=day))
         assert (done.events, [each.reason for each in done.spared]) == (0, [reason])
 
 

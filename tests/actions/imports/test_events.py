@@ -161,7 +161,7 @@ def test_the_same_file_read_another_way_does_not_double(pusula, stored):
     file = write("e.csv", "timestamp,user,type,item\n2025-03-03 09:00,u,shown,501.0\n")
     assert "that is not 501" in pusula("import", "events", file)
     for options in (["--timezone", "Europe/Istanbul"], ["--type", "impression=shown"]):
-        assert "pusula imports undo 1" in pusula.refuses("import", "events", file, *options)
+        assert "undo import 1" in pusula.refuses("import", "events", file, *options)
     pusula("imports", "undo", 1)
     pusula("import", "events", file, "--type", "impression=shown")
     assert [row.type for row in stored()] == ["impression"]

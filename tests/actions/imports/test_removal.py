@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from pusula.actions.imports import events
 from pusula.actions.imports.aliases import join_users
-from pusula.actions.imports.removal import erase_user
+from pusula.actions.imports.removal import ErasureRequest, erase_user
 from pusula.data.sources import pieces
 from pusula.data.store import tables
 from pusula.server.app import create_app
@@ -137,7 +137,7 @@ def test_the_next_command_finishes_an_erasure_that_was_killed(pusula, workspace,
     copied(workspace, "SELECT * FROM events")
     monkeypatch.setattr(workspace.copy, "erase", die)
     with pytest.raises(SystemExit):
-        erase_user(workspace, "killed-user")
+        erase_user(workspace, ErasureRequest(user_id="killed-user"))
     assert files_with_the_user() > 0
     assert "nothing" in pusula("erase-user", "killed-user", "--dry-run")
     assert files_with_the_user() == 0

@@ -44,7 +44,7 @@ def create(connection: sa.Connection, name: str, scope: Scope, actor: str, now: 
 def revoke(connection: sa.Connection, key_id: int, actor: str, now: datetime) -> Key:
     key = next((key for key in every(connection) if key.id == key_id), None)
     if key is None:
-        raise NotFoundError(f"There is no key {key_id}. List them with: pusula key list")
+        raise NotFoundError(f"There is no key {key_id}.")
     if key.revoked_at:
         raise ConflictError(f"Key {key_id} is already revoked.")
     connection.execute(api_keys.update().where(api_keys.c.id == key_id).values(revoked_at=now))

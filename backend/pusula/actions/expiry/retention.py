@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 import sqlalchemy as sa
+from pydantic import Field
 
 from pusula import phrasing
 from pusula.actions.analysis import stored
@@ -18,6 +19,7 @@ from pusula.data.store import audit, experiments, expiry, imports, results
 from pusula.data.store.database import hold
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
+from pusula.methods.definition.fields import Definition, DryRun
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.settings.jobs import LONGEST_RETENTION, SHORTEST_RETENTION
 from pusula.times import date_of, day_number
@@ -25,6 +27,11 @@ from pusula.times import date_of, day_number
 RETENTION_JOB = "retention"
 # After its end, late events still come, its last report is written, and people correct it.
 GRACE = timedelta(days=14)
+
+
+class ExpiryRequest(Definition):
+    days: int | None = Field(None, description="How many days to keep. By default PUSULA_RETENTION_DAYS.")
+    dry_run: DryRun = False
 
 
 @dataclass(frozen=True)
@@ -58,14 +65,13 @@ class Expiry:
         return f"{verb} {phrasing.count(self.events, 'event')} from before {self.before}{rows}."
 
 
-def expire(
-    workspace: Workspace, now: datetime, days: int | None = None, *, dry_run: bool = False, actor: str = ""
-) -> Expiry:
+def expire(workspace: Workspace, request: ExpiryRequest, now: datetime, *, actor: str = "") -> Expiry:
     """An ended experiment's result is brought up to date before any of its events go."""
-    limit, copy = _first_day_kept(workspace, days, now), workspace.copy
+    limit = _first_day_kept(workspace, request.days, now)
+    copy = workspace.copy
     with workspace.database.read() as connection:
-        planned = _plan(connection, limit, now, (), dry_run=dry_run)
-    if dry_run or not (planned.events or planned.set_aside):
+        planned = _plan(connection, limit, now, (), dry_run=request.dry_run)
+    if request.dry_run or not (planned.events or planned.set_aside):
         return planned
     for key in planned.final:
         # Its events are then spared.

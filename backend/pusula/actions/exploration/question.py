@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from pusula import phrasing
-from pusula.methods.definition.fields import Definition, Instant, Name
+from pusula.methods.definition.fields import Name, Period
 from pusula.methods.definition.files import checked
 from pusula.methods.definition.filters import Filter, describe_filter
 
@@ -19,19 +19,19 @@ _NOT_PROPERTIES = {
 }
 
 
-class Question(Definition):
+class Question(Period):
     experiment: Name | None = Field(None, description="Compare its variants. Without one, every user counts.")
-    metrics: list[Name] = Field([], max_length=MOST_METRICS, description="By default the experiment's primary, or ctr.")
-    where: Filter = Field({}, max_length=MOST_CONDITIONS, description="A filter, as in the experiment file.")
+    metrics: list[Name] = Field(
+        [],
+        max_length=MOST_METRICS,
+        description="A name, or one such as value(order)/user. By default the experiment's primary, or ctr.",
+    )
+    where: Filter = Field({}, max_length=MOST_CONDITIONS, description="Conditions that must all hold.")
     by: Name | None = Field(None, description="The property to break the metrics down by, or day.")
-    since: Instant | None = None
-    until: Instant | None = Field(None, description="Exclusive.")
     keep_bots: bool = Field(False, description="Count likely bots too.")
 
     @model_validator(mode="after")
     def _can_be_asked(self) -> Self:
-        if self.since and self.until and self.until <= self.since:
-            raise ValueError("until must be later than since, and is not part of the period")
         for name in _NOT_PROPERTIES.keys() & set(self.properties):
             raise ValueError(f"{name} cannot filter or break down. {_NOT_PROPERTIES[name].rstrip('.')}")
         return self

@@ -1,14 +1,12 @@
 """A ground truth from the stored clicks and saves, with another ground truth's runs filed under it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
+from pydantic import Field
 
 from pusula import phrasing
 from pusula.actions.imports.names import check_versioned_name
@@ -28,6 +26,7 @@ from pusula.data.store import datasets, experiments, expiry
 from pusula.data.store.datasets import Dataset, Details, Label
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, NotFoundError, suggestion
+from pusula.methods.definition.fields import DryRun, Name, Period, Surfaces
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.ranking.position_bias import (
     ClickSource,
@@ -41,21 +40,18 @@ from pusula.times import SECOND, to_micros, utc_now
 _Origins = list[tuple[str | None, str | None, str | None, str | None, int]]
 
 
-@dataclass(frozen=True)
-class ClickRequest:
-    name: str
-    experiment: str | None
-    since: datetime | None
-    until: datetime | None
-    query: Literal["user_id", "query_id"]
-    propensities: Path | None
-    # The ground truth whose runs are to be scored on the new one.
-    rescore: str | None
-    # By default the experiment's, or else all.
-    surfaces: Sequence[str] = ()
+class ClickRequest(Period):
+    name: Name
+    rescore: Name | None = Field(None, description="Score this ground truth's runs on the new one.")
+    experiment: Name | None = Field(None, description="Use only this experiment's lists.")
+    propensities: Path | None = Field(None, description="position, propensity. By default they are estimated.")
+    query: Literal["user_id", "query_id"] = Field("user_id", description="The events' column that is the query.")
+    surface: Surfaces | None = Field(None, description="Count only this surface, or all. By default the experiment's.")
+    dry_run: DryRun = False
 
 
-def import_click_truth(workspace: Workspace, request: ClickRequest, options: ImportOptions) -> Report:
+def import_click_truth(workspace: Workspace, request: ClickRequest) -> Report:
+    options = ImportOptions(dry_run=request.dry_run)
     check_versioned_name("ground truth", request.name)
     runs, log, origins = workspace.reading(partial(_read, workspace, request), local=True)
     gone = _expired(workspace, request)
@@ -134,11 +130,11 @@ def _read(workspace: Workspace, request: ClickRequest, session: Session) -> tupl
         scope = experiment_scope(experiment.spec.surface, naming)
         if not naming:
             impressions, named = cohort.of_users(impressions), "true"
-    if request.surfaces:
-        scope = Scope.named(list(request.surfaces))
+    if request.surface:
+        scope = Scope.named(request.surface)
     chosen = f"(SELECT * FROM {impressions} WHERE {named} AND {scope.condition})"
     origins = traffic.origins(log, chosen)
-    for name in set(scope.surfaces or ()) - {surface for *_, surface, _ in origins} if request.surfaces else ():
+    for name in set(scope.surfaces or ()) - {surface for *_, surface, _ in origins} if request.surface else ():
         logged = sorted({surface for *_, surface, _ in traffic.origins(log, impressions) if surface})
         raise InputError(f'None of these impressions is on the surface "{name}".{suggestion(name, logged)}')
     return runs, traffic.logged_lists(log, chosen, request.query), origins

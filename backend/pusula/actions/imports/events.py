@@ -403,7 +403,7 @@ class _Load:
                 if differs and earlier.options["source"] == ours["source"]:
                     raise ConflictError(
                         f"{name} was read in another way in import {earlier.id}, and its events would count "
-                        f"twice. Nothing was stored. First run: pusula imports undo {earlier.id}"
+                        f"twice. Nothing was stored. First undo import {earlier.id}."
                     )
 
     def _notes(self) -> list[str]:
@@ -425,7 +425,7 @@ class _Load:
         if self._repeats_others and not self._corrected:
             notes.append(
                 "A stored event is never changed. If these rows correct earlier ones, undo the import that added "
-                "those (pusula imports undo), and these take their place."
+                "those, and these take their place."
             )
         for (name, word), count in self._no_values.items():
             rows = f"{phrasing.count(count, 'row has', 'rows have')} the {name} {quoted(word)}"
@@ -440,7 +440,7 @@ class _Load:
         if self._without_experiment:
             notes.append(
                 f"{self._without_experiment:,} exposures and impressions name a variant but no experiment, so they "
-                "enrol nobody. To fix that, undo this import (pusula imports undo) and pass --experiment KEY."
+                "enrol nobody. To fix that, undo this import and pass --experiment KEY."
             )
         if self._without_variant and not self._has_teams:
             notes.append(

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from pydantic import Field
 
 from pusula.data.engine.days.summaries import forget_users
 from pusula.data.readers.placeholders import PLACEHOLDERS
@@ -14,25 +15,36 @@ from pusula.data.sources.visitors import stored_catch_alls
 from pusula.data.store import aliases, audit, datasets, erased_ids, erasure, imports
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, suggestion
+from pusula.methods.definition.fields import Definition, DryRun, Name
 from pusula.times import to_micros, utc_now
+
+_KEPT_OUT = "What this user did until now stays out of later imports. That needs the secret key, so keep a copy of it."
+_IN_A_LAKE = "Pusula skips an erased user's rows in the lake, but never changes its files. Delete them there."
+
+
+class ErasureRequest(Definition):
+    user_id: str
+    keep: list[Name] = Field([], description="Ground truths whose queries are not users.")
+    dry_run: DryRun = False
 
 
 @dataclass(frozen=True)
-class Erased:
+class Erasure:
     dry_run: bool
     # Rows, by where they were.
     removed: dict[str, int]
+    notes: list[str]
 
 
-def erase_user(
-    workspace: Workspace, user_id: str, keep: Collection[str] = (), actor: str = "", *, dry_run: bool = False
-) -> Erased:
+def erase_user(workspace: Workspace, request: ErasureRequest, *, actor: str = "") -> Erasure:
     """Erase a user and the anonymous ids that are theirs alone, and keep them out. The audit log does not name them."""
-    if (stored := stored_ids([user_id])[0]) is None:
+    if (stored := stored_ids([request.user_id])[0]) is None:
         raise InputError("No user can have this id: it is empty, or has a character that cannot be stored.")
     if stored in PLACEHOLDERS:
         raise InputError(f'"{stored}" is a placeholder, and no user. Erase a visitor by their anonymous id.')
     copy = workspace.copy
+    dry_run = request.dry_run
+    notes = [_IN_A_LAKE] if workspace.settings.lake else []
     with workspace.session(local=True) as session, nullcontext() if dry_run else copy.lock():
         with workspace.database.write(imports.LOCK) as connection:
             catch_alls = {*PLACEHOLDERS, *stored_catch_alls(connection)} - {stored}
@@ -42,19 +54,19 @@ def erase_user(
                     workspace.database.keyring,
                     _ids_of(connection, stored, catch_alls),
                     catch_alls=catch_alls,
-                    keep=_checked_truths(connection, keep),
+                    keep=_checked_truths(connection, request.keep),
                     now=None if dry_run else to_micros(utc_now()),
                 )
             rows = sum(erased.removed.values())
             if dry_run:
                 connection.rollback()
-                return Erased(dry_run, erased.removed)
+                return Erasure(dry_run, erased.removed, notes)
             audit.record(connection, actor, "user", "(erased)", f"Erased {rows:,} rows.", utc_now())
             copy.begin_erasure()
         copy.erase(session, tokens, erased)
         forget_users(session, copy.folder, erased.ids)
         copy.end_erasure()
-    return Erased(dry_run, erased.removed)
+    return Erasure(dry_run, erased.removed, [_KEPT_OUT, *notes])
 
 
 def forget_lost_key(workspace: Workspace, actor: str = "") -> bool:

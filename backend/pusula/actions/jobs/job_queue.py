@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
+from pydantic import Field
 
+from pusula import phrasing
 from pusula.actions.analysis.stored import ANALYSIS_JOB
 from pusula.actions.expiry.retention import RETENTION_JOB
 from pusula.actions.exploration.kept import EXPLORATION_JOB, unanswered
@@ -13,10 +15,12 @@ from pusula.actions.foresight.candidates.boards import CANDIDATES_JOB
 from pusula.actions.imports.sql.sources import SOURCE_JOB
 from pusula.actions.reports.subscribing import DELIVERY_JOB
 from pusula.actions.reports.weeks import choose_week
-from pusula.data.store import audit, datasets, deliveries, experiments, job_runs, sql_sources
+from pusula.data.store import audit, datasets, deliveries, experiments, job_runs, sql_sources, subscriptions, workers
 from pusula.data.store.job_runs import JobRun, Task
 from pusula.data.workspace import Workspace
 from pusula.errors import NotFoundError, suggestion
+from pusula.methods.definition.fields import Definition, Name
+from pusula.times import utc_now
 
 REPORT_JOB = "report"
 
@@ -27,6 +31,24 @@ class JobDescription:
     description: str
     # What a run is about, such as "experiment". None if the job is one piece of work.
     subject: str | None = None
+
+
+class RunRequest(Definition):
+    subject: Name | None = Field(
+        None, description="By default every one that the job has, or for the report the last full week."
+    )
+
+
+@dataclass(frozen=True)
+class QueuedRuns:
+    runs: list[JobRun]
+    warnings: list[str]
+
+    def describe(self) -> str:
+        if not self.runs:
+            return "Nothing is queued."
+        verb = "are" if self.runs[1:] else "is"
+        return f"{phrasing.count(len(self.runs), 'run')} of the job {self.runs[0].job} {verb} queued."
 
 
 JOBS = (
@@ -65,9 +87,19 @@ def describe(job: str) -> JobDescription:
     return names[job]
 
 
-def request_run(workspace: Workspace, job: str, subject: str | None, actor: str, now: datetime) -> list[JobRun]:
-    """Queue a job for a worker. With no subject: every one that it has, or for the report the last full week."""
-    return [run for _, run in enqueue(workspace, job, subject, actor, now)]
+def request_run(workspace: Workspace, job: str, request: RunRequest, *, actor: str = "") -> QueuedRuns:
+    """Queue a job for a worker."""
+    now = utc_now()
+    runs = [run for _, run in enqueue(workspace, job, request.subject, actor, now)]
+    if not runs:
+        return QueuedRuns([], [f"The job {job} has nothing to work on."])
+    warnings = []
+    with workspace.database.read() as connection:
+        if not workers.presence(connection, now).alive:
+            warnings.append("No worker is running, so it waits until one starts.")
+        if job == REPORT_JOB and not any(each.reports for each in subscriptions.every(connection)):
+            warnings.append("No one subscribes to the report, so it will be archived and not sent.")
+    return QueuedRuns(runs, warnings)
 
 
 def enqueue(

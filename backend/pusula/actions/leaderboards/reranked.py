@@ -4,11 +4,20 @@ import threading
 from dataclasses import replace
 from functools import lru_cache
 
+from pydantic import Field
+
 from pusula.actions.analysis.inputs.stored_lists import stored_run, stored_truth
 from pusula.actions.analysis.result import DataVersion
-from pusula.actions.leaderboards.leaderboard import Board, Leaderboard, against_the_highest, training_of
+from pusula.actions.leaderboards.leaderboard import (
+    Board,
+    Leaderboard,
+    against_the_highest,
+    stored_leaderboard,
+    training_of,
+)
 from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError
+from pusula.methods.definition.fields import Definition, Name
 from pusula.methods.offline.results import Summary
 from pusula.methods.offline.scoring import checked, score_run
 from pusula.methods.offline.wording import unsettled_note
@@ -18,6 +27,17 @@ from pusula.methods.ranking.names import parse_metric
 
 # Scoring holds a ground truth and a run in memory.
 _ONE_AT_A_TIME = threading.Lock()
+
+
+class LeaderboardRequest(Definition):
+    metric: Name | None = Field(None, description="Rank and compare by this one, such as R@50.")
+
+
+def leaderboard(workspace: Workspace, truth: str, request: LeaderboardRequest) -> Leaderboard:
+    """The stored one, in the order that is asked for."""
+    with workspace.database.read() as connection:
+        board = stored_leaderboard(connection, truth)
+    return ranked_by(workspace, board, request.metric) if request.metric else board
 
 
 def ranked_by(workspace: Workspace, stored: Leaderboard, text: str) -> Leaderboard:

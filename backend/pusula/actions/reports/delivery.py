@@ -33,8 +33,7 @@ def deliver(workspace: Workspace, delivery_id: int, now: datetime) -> None:
         deliveries.record_attempt(connection, delivery_id, error, now)
     if error:
         raise UndeliveredError(
-            f"Not delivered to subscription {parcel.subscription}. An admin can read why under Settings, "
-            "or with pusula subscription attempts."
+            f"Not delivered to subscription {parcel.subscription}. An admin can read why in the list of attempts."
         )
 
 

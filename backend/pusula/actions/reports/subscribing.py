@@ -17,8 +17,10 @@ from pusula.data.store.database import Database, hold
 from pusula.data.store.keyring import Keyring
 from pusula.data.store.reports import Message
 from pusula.data.store.subscriptions import Subscription
+from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError, InputError, suggestion
 from pusula.methods.definition.fields import Definition, Name
+from pusula.times import utc_now
 
 DELIVERY_JOB = "delivery"
 _Secret = Annotated[SecretStr | None, Field(max_length=4000)]
@@ -56,19 +58,35 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Changed:
+class SavedSubscription:
     subscription: Subscription
     notes: list[str]
+    warnings: list[str]
 
 
-def subscribe(database: Database, new: NewSubscription, actor: str, now: datetime) -> Subscription:
+def save_subscription(
+    workspace: Workspace, request: NewSubscription, replacing: int | None = None, *, actor: str = ""
+) -> SavedSubscription:
+    """Add a subscription, or change the one that it is `replacing`."""
+    if replacing is None:
+        saved, notes = _add(workspace.database, request, actor, utc_now()), list[str]()
+    else:
+        saved, notes = _change(workspace.database, replacing, request, actor, utc_now())
+    with workspace.database.read() as connection:
+        doubt = unknown_owner(request.owner, owners(connection))
+    return SavedSubscription(saved, notes, [doubt] if doubt else [])
+
+
+def _add(database: Database, new: NewSubscription, actor: str, now: datetime) -> Subscription:
     with database.write(reports.LOCK) as connection:
         added = subscriptions.add(connection, created_at=now, **_columns(connection, database.keyring, new, None))
         audit.record(connection, actor, "subscription", str(added.id), f"Added: {describe(added)}.", now)
     return added
 
 
-def change(database: Database, subscription_id: int, new: NewSubscription, actor: str, now: datetime) -> Changed:
+def _change(
+    database: Database, subscription_id: int, new: NewSubscription, actor: str, now: datetime
+) -> tuple[Subscription, list[str]]:
     """What it is still owed goes to its new destination."""
     with database.write(reports.LOCK) as connection:
         before = subscriptions.get(connection, subscription_id)
@@ -86,17 +104,19 @@ def change(database: Database, subscription_id: int, new: NewSubscription, actor
         if dropped and not is_same_reader:
             notes.append("Its unsent messages were written for other experiments, and are dropped.")
         audit.record(connection, actor, "subscription", str(after.id), f"Changed to: {describe(after)}.", now)
-    return Changed(after, notes)
+    return after, notes
 
 
-def try_out(database: Database, subscription_id: int, site: str | None, actor: str, now: datetime) -> Trial:
+def try_out(workspace: Workspace, subscription_id: int, *, actor: str = "") -> Trial:
     """Send a test to each recipient now. If it arrives, what the subscription is owed is queued."""
+    database = workspace.database
+    now = utc_now()
     with database.read() as connection:
         found = subscriptions.get(connection, subscription_id)
         url = database.keyring.decrypt(subscriptions.encrypted_urls(connection)[found.id])
     message = Message("A test from Pusula", f"<p>{_TRIAL}</p>", {"text": _TRIAL, "brief": _TRIAL})
     errors = {
-        each or found.label: open_channel(url).send(message, each, site, is_alert=False)
+        each or found.label: open_channel(url).send(message, each, workspace.settings.public_url, is_alert=False)
         for each in open_channel(url).recipients
     }
     reached, failed = [name for name in errors if not errors[name]], {name: why for name, why in errors.items() if why}
@@ -106,13 +126,13 @@ def try_out(database: Database, subscription_id: int, site: str | None, actor: s
         return Trial(reached, failed, _queue_owed(connection, found.id, now) if reached else 0)
 
 
-def unsubscribe(database: Database, subscription_id: int, actor: str, now: datetime) -> Subscription:
+def unsubscribe(workspace: Workspace, subscription_id: int, *, actor: str = "") -> Subscription:
     """What it has not yet been sent is dropped."""
-    with database.write(reports.LOCK) as connection:
+    with workspace.database.write(reports.LOCK) as connection:
         removed = subscriptions.get(connection, subscription_id)
         _forget_runs(connection, deliveries.owed(connection, subscription=removed.id))
         subscriptions.remove(connection, removed.id)
-        audit.record(connection, actor, "subscription", str(removed.id), f"Removed: {describe(removed)}.", now)
+        audit.record(connection, actor, "subscription", str(removed.id), f"Removed: {describe(removed)}.", utc_now())
     return removed
 
 
@@ -197,7 +217,7 @@ def _refuse_broken_login(url: str) -> None:
     ):
         raise InputError(
             "The mail URL's login or server cannot be read. In a login or a password, write @ as %40, # as %23, "
-            "/ as %2F and : as %3A. Or use the fields for mail, under Settings or with pusula subscription add-mail."
+            "/ as %2F and : as %3A. Or add it as a mail subscription, which has a field for each part."
         )
 
 

@@ -24,7 +24,7 @@ def find(connection: sa.Connection, key: str) -> Experiment | None:
 def get(connection: sa.Connection, key: str) -> Experiment:
     experiment = find(connection, key)
     if experiment is None:
-        hint = suggestion(key, keys(connection)) or " Register it with: pusula experiment apply FILE"
+        hint = suggestion(key, keys(connection))
         raise NotFoundError(f'There is no experiment "{key}".{hint}')
     return experiment
 

@@ -189,7 +189,7 @@ def recent(connection: sa.Connection, limit: int, offset: int = 0) -> list[Impor
 def get(connection: sa.Connection, import_id: int) -> Import:
     row = connection.execute(_select().where(imports.c.id == import_id)).first() if abs(import_id) < 2**63 else None
     if row is None:
-        raise NotFoundError(f"There is no import {import_id}. List them with: pusula imports list")
+        raise NotFoundError(f"There is no import {import_id}.")
     return Import(*row)
 
 

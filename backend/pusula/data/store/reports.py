@@ -95,7 +95,7 @@ def content(connection: sa.Connection, week: str, form: Format, owner: str | Non
     found: str | bytes | None = connection.scalar(sa.select(reports.c[form]).where(_is(week, owner)))
     if found is None:
         whose = f' on the experiments of "{owner}"' if owner else ""
-        raise NotFoundError(f'The archive has no report for "{week}"{whose}. Make one with: pusula report --week WEEK')
+        raise NotFoundError(f'The archive has no report for "{week}"{whose}.')
     return found.encode() if isinstance(found, str) else found
 
 

@@ -33,7 +33,7 @@ class SourceDefinition(Definition):
     types: dict[Name, Name] = Field({}, description="The query's event types, to ours.")
     timezone: Name = Field("UTC", description="For times that name none.")
     experiment: Name | None = Field(None, description="For rows that name none.")
-    first_position: int = Field(1, ge=0, le=1)
+    first_position: int = Field(1, ge=0, le=1, description="The position of a list's top item.")
     timeout: str = Field(
         "10m", pattern=r"^[1-9]\d{0,3}[sm]$", description="How long a pull waits for an answer, such as 90s or 30m."
     )

@@ -52,7 +52,7 @@ def get(connection: sa.Connection, subscription_id: int) -> Subscription:
     query = _select().where(subscriptions.c.id == subscription_id)
     row = connection.execute(query).first() if abs(subscription_id) < 2**63 else None
     if row is None:
-        raise NotFoundError(f"There is no subscription {subscription_id}. List them with: pusula subscription list")
+        raise NotFoundError(f"There is no subscription {subscription_id}.")
     return Subscription(*row)
 
 

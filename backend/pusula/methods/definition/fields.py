@@ -2,9 +2,9 @@
 
 import re
 from datetime import UTC, date, datetime, time
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from pusula.times import as_utc
 
@@ -50,7 +50,10 @@ def _instant(value: object) -> object:
 
 def _fraction(value: object) -> object:
     if isinstance(value, str) and value.strip().endswith("%"):
-        return float(value.strip()[:-1]) / 100
+        try:
+            return float(value.strip()[:-1]) / 100
+        except ValueError:
+            raise ValueError("write it as 0.02 or 2%") from None
     return value
 
 
@@ -71,5 +74,19 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=5000),
 # One surface, several, or all.
 Surfaces = Annotated[Name | Annotated[list[Name], Field(min_length=1, max_length=100)], AfterValidator(_all_alone)]
 Instant = Annotated[datetime, BeforeValidator(_instant)]
-# 0.01 or "1%".
+Amendment = Annotated[Text | None, Field(description="Why something that was fixed at the start is changing.")]
+DryRun = Annotated[bool, Field(description="Check everything, and change nothing.")]
+# 0.01 or "1%". A lift may be negative.
+Lift = Annotated[float, BeforeValidator(_fraction)]
 Fraction = Annotated[float, Field(ge=0), BeforeValidator(_fraction)]
+
+
+class Period(Definition):
+    since: Instant | None = Field(None, description="From this time.")
+    until: Instant | None = Field(None, description="Only before this time.")
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if self.since and self.until and self.until <= self.since:
+            raise ValueError("The period must end after it starts, and its end is not part of it")
+        return self

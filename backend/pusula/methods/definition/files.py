@@ -82,11 +82,12 @@ def as_yaml(definition: Definition) -> str:
     return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
 
 
-def checked(kind: type[D], fields: Mapping[str, object]) -> D:
+def checked(kind: type[D], fields: Mapping[str, object], names: Mapping[str, str] | None = None) -> D:
+    """`names` has what the reader calls each field, where that is not the field's own name."""
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        raise InputError(describe_errors(error.errors())) from None
+        raise InputError(describe_errors(error.errors(), names)) from None
 
 
 _MOST_FAULTS = 20
@@ -98,12 +99,13 @@ _PLAINER = {
 }
 
 
-def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
+def describe_errors(errors: Iterable[Mapping[str, Any]], names: Mapping[str, str] | None = None) -> str:
     """pydantic's findings as sentences that name the field."""
     sentences = []
     for error in errors:
         message = _PLAINER.get(error["type"], str(error["msg"]).removeprefix("Value error, "))
-        place = ".".join(str(part) for part in error["loc"])
+        path = [str(part) for part in error["loc"]]
+        place = names[path[0]] if names and path and path[0] in names else ".".join(path)
         sentences.append(f"{place}: {message}." if place else f"{message}.")
     more = [f"And {len(sentences) - _MOST_FAULTS:,} more."] if sentences[_MOST_FAULTS:] else []
     return " ".join([*sentences[:_MOST_FAULTS], *more])

@@ -34,7 +34,7 @@ class AmendmentNeededError(ConflictError):
     def __init__(self, key: str, changes: list[str]) -> None:
         super().__init__(
             f"{key} has started, so this change needs an amendment: {'; '.join(changes)}. "
-            'Give the reason with --amend "..." (the amend parameter in the API); it stays on the record.'
+            "Give the reason with --amend. It stays on the record."
         )
         self.changes = changes
 

@@ -19,7 +19,7 @@ from pusula.data.workspace import Workspace
 from pusula.methods.definition import assignment
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.server.access import MAY_READ, authorise
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter(tags=["assignment"])

@@ -3,20 +3,18 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import Field
 
 from pusula.actions.analysis import stored
 from pusula.actions.expiry import retention
 from pusula.actions.imports import removal, undoing
-from pusula.actions.leaderboards.leaderboard import Leaderboard, leaderboard_names, stored_leaderboard
-from pusula.actions.leaderboards.reranked import ranked_by
+from pusula.actions.leaderboards.leaderboard import Leaderboard, leaderboard_names
+from pusula.actions.leaderboards.reranked import LeaderboardRequest, leaderboard
 from pusula.actions.track_record.track_record import TrackRecord
 from pusula.data.store import imports
 from pusula.data.store.properties import is_simulated
 from pusula.errors import NotFoundError
-from pusula.methods.definition.fields import Definition, Name
 from pusula.server.access import MAY_READ, Admin, Writer
-from pusula.server.shapes import Home, Page, Paged
+from pusula.server.dependencies import Home, Page, Paged
 from pusula.times import utc_now
 
 router = APIRouter(tags=["data"], dependencies=[MAY_READ])
@@ -47,27 +45,16 @@ def restore_import(import_id: int, home: Home, caller: Writer) -> undoing.Restor
     return undoing.restore_import(home, import_id, caller.name)
 
 
-class ErasureRequest(Definition):
-    user_id: str
-    keep: list[Name] = Field([], description="Ground truths whose queries are not users.")
-    dry_run: bool = False
-
-
 @router.post("/erasures")
-def erase_user(asked: ErasureRequest, home: Home, caller: Writer) -> removal.Erased:
+def erase_user(request: removal.ErasureRequest, home: Home, caller: Writer) -> removal.Erasure:
     """Erase a user for good. The id goes in the body, so that it stays out of a proxy's log."""
-    return removal.erase_user(home, asked.user_id, asked.keep, caller.name, dry_run=asked.dry_run)
-
-
-class ExpiryRequest(Definition):
-    days: int | None = Field(None, description="How many days to keep. By default PUSULA_RETENTION_DAYS.")
-    dry_run: bool = False
+    return removal.erase_user(home, request, actor=caller.name)
 
 
 @router.post("/expire")
-def expire_events(asked: ExpiryRequest, home: Home, caller: Admin) -> retention.Expiry:
+def expire_events(request: retention.ExpiryRequest, home: Home, caller: Admin) -> retention.Expiry:
     """Remove old events for good. Results, reports and the track record stay."""
-    return retention.expire(home, utc_now(), asked.days, dry_run=asked.dry_run, actor=caller.name)
+    return retention.expire(home, request, utc_now(), actor=caller.name)
 
 
 @router.get("/leaderboards")
@@ -78,14 +65,8 @@ def list_leaderboards(home: Home, paging: Paged) -> Page[str]:
 
 
 @router.get("/leaderboards/{truth:path}")
-def get_leaderboard(
-    truth: str,
-    home: Home,
-    metric: Annotated[Name | None, Query(description="Rank and compare by this one, such as R@50.")] = None,
-) -> Leaderboard:
-    with home.database.read() as connection:
-        board = stored_leaderboard(connection, truth)
-    return ranked_by(home, board, metric) if metric else board
+def get_leaderboard(truth: str, home: Home, request: Annotated[LeaderboardRequest, Query()]) -> Leaderboard:
+    return leaderboard(home, truth, request)
 
 
 @router.get("/track-record")
@@ -94,5 +75,5 @@ def get_track_record(home: Home) -> TrackRecord:
     with home.database.read() as connection:
         record = stored.find_track_record(connection)
     if record is None:
-        raise NotFoundError("There is no track record yet. It needs an ended experiment, or pusula import history.")
+        raise NotFoundError("There is no track record yet. It needs an ended experiment, or an imported history.")
     return record

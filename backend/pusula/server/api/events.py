@@ -13,7 +13,7 @@ from pusula.methods.definition.files import describe_errors
 from pusula.server.access import MAY_INGEST
 from pusula.server.api.bodies import EVENT_BATCH, UBI_DOCUMENTS
 from pusula.server.api.intake import IN_TURN, AnyJson, Receipt, described, receive
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter(tags=["events"], dependencies=[MAY_INGEST])

@@ -1,69 +1,23 @@
 """Experiments, their analyses, and shared online metrics."""
 
-from dataclasses import dataclass, fields
-from datetime import datetime
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.result import Analysis
-from pusula.actions.experiments import registry
-from pusula.actions.foresight.candidates.assess import warnings_before
-from pusula.data.store import experiments
+from pusula.actions.experiments import life, registry, shared_metrics
+from pusula.actions.experiments.life import AcceptRequest, DecisionRequest, ExperimentState, ReasonRequest, StopRequest
+from pusula.actions.experiments.shared_metrics import MetricsApplied, MetricsRequest
 from pusula.data.store.properties import is_simulated
 from pusula.errors import NotFoundError
-from pusula.methods.definition import lifecycle
-from pusula.methods.definition.fields import Definition, Instant, Name, Text
-from pusula.methods.definition.lifecycle import Action, Change, Decision, Experiment, Phase, Status
-from pusula.methods.definition.metrics import OnlineMetric, listed_metrics
-from pusula.methods.definition.revision import Revision
+from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec, MetricsFile
 from pusula.server.access import MAY_READ, Writer
-from pusula.server.shapes import Home, Page, Paged
+from pusula.server.dependencies import Home, Page, Paged
 from pusula.times import utc_now
 
 router = APIRouter(tags=["experiments"])
-
-Amend = Annotated[Text | None, Query(description="Why something that was fixed at the start is changing.")]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExperimentReply:
-    key: str
-    status: Status
-    spec: ExperimentSpec
-    phases: list[Phase]
-    history: list[Change]
-    stopped_at: datetime | None
-    decision: Decision | None
-    has_outcomes: bool
-
-
-class StopRequest(Definition):
-    at: Instant | None = None
-    reason: Text | None = None
-
-
-class DecisionRequest(Definition):
-    action: Action
-    variant: Name | None = None
-    reason: Text
-
-
-class ReasonRequest(Definition):
-    reason: Text
-
-
-class AcceptRequest(Definition):
-    reason: Text
-    withdraw: bool = False
-
-
-@dataclass(frozen=True)
-class MetricsApplied:
-    changed: list[str]
 
 
 @router.get("/experiments", dependencies=[MAY_READ])
@@ -76,32 +30,20 @@ def list_experiments(home: Home, paging: Paged) -> Page[stored.Listing]:
 @router.post("/experiments", responses={201: {"model": registry.Applied, "description": "Newly registered."}})
 def apply_experiment(
     spec: ExperimentSpec,
+    request: Annotated[registry.ApplyRequest, Query()],
     home: Home,
     caller: Writer,
     response: Response,
-    amend: Amend = None,
-    phase_start: Annotated[Instant | None, Query(description="When new weights began; by default now.")] = None,
-    correct_weights: Annotated[bool, Query(description="The earlier weights were wrong, and never held.")] = False,
-    dry_run: bool = False,
 ) -> registry.Applied:
     """Register an experiment, or update it. The same body again changes nothing."""
-    applied = registry.apply_experiment(
-        home.database,
-        spec,
-        utc_now(),
-        Revision(amend, phase_start, correct_weights),
-        actor=caller.name,
-        dry_run=dry_run,
-    )
-    applied.warnings.extend(warnings_before(home, spec, utc_now()))
-    response.status_code = 201 if applied.result == "registered" and not dry_run else 200
+    applied = registry.apply_experiment(home, spec, request, actor=caller.name)
+    response.status_code = 201 if applied.result == "registered" and not request.dry_run else 200
     return applied
 
 
 @router.get("/experiments/{key}", dependencies=[MAY_READ])
-def get_experiment(key: str, home: Home) -> ExperimentReply:
-    with home.database.read() as connection:
-        return _reply(experiments.get(connection, key))
+def get_experiment(key: str, home: Home) -> ExperimentState:
+    return life.show(home, key)
 
 
 @router.get("/experiments/{key}/analysis", dependencies=[MAY_READ])
@@ -118,71 +60,49 @@ def get_analysis(key: str, home: Home) -> Analysis:
 
 
 @router.post("/experiments/{key}/stop")
-def stop_experiment(key: str, home: Home, caller: Writer, body: StopRequest | None = None) -> ExperimentReply:
-    now, asked = utc_now(), body or StopRequest()
-    return _reply(
-        registry.change_experiment(
-            home.database, key, lambda e: lifecycle.stop(e, asked.at or now, now, asked.reason), actor=caller.name
-        )
-    )
+def stop_experiment(key: str, home: Home, caller: Writer, request: StopRequest | None = None) -> ExperimentState:
+    return life.stop(home, key, request or StopRequest(), actor=caller.name)
 
 
 @router.post("/experiments/{key}/decision")
-def record_decision(key: str, body: DecisionRequest, home: Home, caller: Writer) -> ExperimentReply:
-    """Record what was decided and why. A running experiment stops."""
-    decision = Decision(body.action, body.variant, body.reason, utc_now())
-    return _reply(
-        registry.change_experiment(home.database, key, lambda e: lifecycle.decide(e, decision), actor=caller.name)
-    )
+def record_decision(key: str, request: DecisionRequest, home: Home, caller: Writer) -> ExperimentState:
+    """Record what was decided and why. A running experiment stops. `warnings` has what speaks against it."""
+    return life.decide(home, key, request, actor=caller.name)
 
 
 @router.post("/experiments/{key}/decision/withdraw")
-def withdraw_decision(key: str, body: ReasonRequest, home: Home, caller: Writer) -> ExperimentReply:
+def withdraw_decision(key: str, request: ReasonRequest, home: Home, caller: Writer) -> ExperimentState:
     """Leave it undecided again. It stays stopped, and the history keeps the decision."""
-    change = partial(lifecycle.withdraw_decision, reason=body.reason, now=utc_now())
-    return _reply(registry.change_experiment(home.database, key, change, actor=caller.name))
+    return life.withdraw_decision(home, key, request, actor=caller.name)
 
 
 @router.post("/experiments/{key}/resume")
-def resume_experiment(key: str, body: ReasonRequest, home: Home, caller: Writer) -> ExperimentReply:
+def resume_experiment(key: str, request: ReasonRequest, home: Home, caller: Writer) -> ExperimentState:
     """Take a stop back. It is recorded as an amendment."""
-    change = partial(lifecycle.resume, reason=body.reason, now=utc_now())
-    return _reply(registry.change_experiment(home.database, key, change, actor=caller.name))
+    return life.resume(home, key, request, actor=caller.name)
 
 
 @router.delete("/experiments/{key}")
-def delete_experiment(key: str, home: Home, caller: Writer) -> ExperimentReply:
+def delete_experiment(key: str, home: Home, caller: Writer) -> ExperimentState:
     """Remove one that was registered by mistake. It is refused once users have entered."""
-    return _reply(registry.delete_experiment(home.database, key, utc_now(), actor=caller.name))
+    return life.delete(home, key, actor=caller.name)
 
 
 @router.post("/experiments/{key}/accept")
-def accept_tracking_gap(key: str, body: AcceptRequest, home: Home, caller: Writer) -> ExperimentReply:
+def accept_tracking_gap(key: str, request: AcceptRequest, home: Home, caller: Writer) -> ExperimentState:
     """Accept the differences in tracking that the current analysis shows as real, so that it is not invalid."""
-    return _reply(
-        registry.accept_gap(home.database, key, body.reason, utc_now(), withdraw=body.withdraw, actor=caller.name)
-    )
+    return life.accept(home, key, request, actor=caller.name)
 
 
 @router.get("/metrics", dependencies=[MAY_READ])
 def list_metrics(home: Home) -> dict[str, OnlineMetric]:
     """The built-in online metrics, and the shared ones."""
-    with home.database.read() as connection:
-        return listed_metrics(experiments.shared_metrics(connection))
+    return shared_metrics.list_metrics(home)
 
 
 @router.post("/metrics")
-def apply_metrics(body: MetricsFile, home: Home, caller: Writer, amend: Amend = None) -> MetricsApplied:
+def apply_metrics(
+    file: MetricsFile, request: Annotated[MetricsRequest, Query()], home: Home, caller: Writer
+) -> MetricsApplied:
     """Define online metrics that every experiment can name."""
-    return MetricsApplied(
-        registry.apply_metrics(home.database, body.metrics, utc_now(), actor=caller.name, amend=amend)
-    )
-
-
-def _reply(experiment: Experiment) -> ExperimentReply:
-    shown = {each.name for each in fields(ExperimentReply)}
-    return ExperimentReply(
-        **{name: value for name, value in vars(experiment).items() if name in shown},
-        key=experiment.spec.key,
-        status=experiment.status(utc_now()),
-    )
+    return shared_metrics.apply_metrics(home, file, request, actor=caller.name)

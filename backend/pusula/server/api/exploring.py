@@ -1,9 +1,6 @@
 """Explorations, and the product's figures by day."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter
 
 from pusula.actions.exploration.product import Product, stored_product
 from pusula.actions.exploration.question import Question
@@ -11,30 +8,15 @@ from pusula.actions.exploration.result import Exploration
 from pusula.actions.exploration.run import explore
 from pusula.errors import NotFoundError
 from pusula.server.access import MAY_READ
-from pusula.server.shapes import Home
+from pusula.server.dependencies import READS_EVENTS, Home
 
 router = APIRouter(tags=["exploring"], dependencies=[MAY_READ])
 
-# Each takes as much memory as an analysis.
-AT_ONCE = 2
 
-
-@contextmanager
-def reading_events(request: Request) -> Iterator[None]:
-    places = request.app.state.explorations
-    if not places.acquire(blocking=False):
-        raise HTTPException(429, f"{AT_ONCE} requests are reading the events. Try again shortly.", {"Retry-After": "5"})
-    try:
-        yield
-    finally:
-        places.release()
-
-
-@router.post("/explore")
-def explore_now(question: Question, home: Home, request: Request) -> Exploration:
+@router.post("/explore", dependencies=[READS_EVENTS])
+def explore_now(question: Question, home: Home) -> Exploration:
     """Any metrics for some of the users or events. It reads the events while you wait, and stores nothing."""
-    with reading_events(request):
-        return explore(home, question)
+    return explore(home, question)
 
 
 @router.get("/product")

@@ -13,7 +13,7 @@ from pusula.interleaving import interleave
 from pusula.methods.definition.assignment import assign
 from pusula.methods.definition.fields import Name
 from pusula.server.access import MAY_READ
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter(tags=["assignment"])

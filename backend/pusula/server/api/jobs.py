@@ -1,65 +1,47 @@
 """Jobs, the report archive and subscriptions."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from pusula.actions.jobs import job_queue
+from pusula.actions.jobs import overview
+from pusula.actions.jobs.job_queue import QueuedRuns, RunRequest, request_run
 from pusula.actions.reports import subscribing
-from pusula.actions.reports.weeks import due_at, next_due
-from pusula.data.store import deliveries, job_runs, reports, subscriptions, workers
+from pusula.data.store import deliveries, job_runs, reports, subscriptions
 from pusula.data.store.properties import is_simulated
-from pusula.methods.definition.fields import Definition, Name
+from pusula.methods.definition.fields import Name
 from pusula.server.access import MAY_ADMINISTER, MAY_READ, Admin, Writer
-from pusula.server.shapes import Home, Page, Paged
-from pusula.times import utc_now
+from pusula.server.dependencies import Home, Page, Paged
+from pusula.server.headers import REPORT_POLICY
 
 router = APIRouter(tags=["jobs"])
 
-# An archived report carries its styles and charts within itself, and runs nothing.
-REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'; base-uri 'none'"
 _FILES = {"html": ("text/html", "html"), "markdown": ("text/markdown", "md"), "pdf": ("application/pdf", "pdf")}
 
 
-@dataclass(frozen=True)
-class JobsReply:
-    jobs: list[job_queue.JobDescription]
-    workers: workers.Presence
-    next_report_at: datetime
-
-
-class RunRequest(Definition):
-    subject: Name | None = None
-
-
-@dataclass(frozen=True)
-class Queued:
-    runs: list[job_runs.JobRun]
+@dataclass(frozen=True, kw_only=True)
+class AddedSubscription(subscriptions.Subscription):
+    warnings: list[str]
 
 
 @router.get("/jobs", dependencies=[MAY_READ])
-def list_jobs(home: Home) -> JobsReply:
-    now = utc_now()
-    with home.database.read() as connection:
-        presence = workers.presence(connection, now)
-    return JobsReply(list(job_queue.JOBS), presence, due_at(next_due(home.settings, now), home.settings))
+def list_jobs(home: Home) -> overview.JobsOverview:
+    return overview.overview(home)
 
 
 @router.post("/jobs/{job}/run", status_code=202)
-def run_job(job: str, home: Home, caller: Writer, body: RunRequest | None = None) -> Queued:
-    """Queue a job for a worker. With no subject: every one that it has, or for the report the last full week."""
-    return Queued(job_queue.request_run(home, job, body.subject if body else None, caller.name, utc_now()))
+def run_job(job: str, home: Home, caller: Writer, request: RunRequest | None = None) -> QueuedRuns:
+    """Queue a job for a worker."""
+    return request_run(home, job, request or RunRequest(), actor=caller.name)
 
 
 @router.get("/job-runs", dependencies=[MAY_READ])
 def list_job_runs(
-    home: Home, paging: Paged, job: str | None = None, status: job_runs.Status | None = None
+    home: Home, paging: Paged, job: Name | None = None, status: job_runs.Status | None = None
 ) -> Page[job_runs.JobRun]:
-    name = job_queue.describe(job).name if job else None
+    found = overview.recent_runs(home, overview.RunsRequest(job=job, status=status), paging.limit + 1, paging.offset)
     with home.database.read() as connection:
-        found = job_runs.recent(connection, paging.limit + 1, paging.offset, job=name, status=status)
         return paging.page(found, is_simulated(connection))
 
 
@@ -108,24 +90,25 @@ def list_subscriptions(home: Home, paging: Paged) -> Page[subscriptions.Subscrip
 
 
 @router.post("/subscriptions", status_code=201)
-def add_subscription(body: subscribing.NewSubscription, home: Home, caller: Admin) -> subscriptions.Subscription:
-    return subscribing.subscribe(home.database, body, caller.name, utc_now())
+def add_subscription(request: subscribing.NewSubscription, home: Home, caller: Admin) -> AddedSubscription:
+    saved = subscribing.save_subscription(home, request, actor=caller.name)
+    return AddedSubscription(**vars(saved.subscription), warnings=saved.warnings)
 
 
 @router.put("/subscriptions/{subscription_id}")
 def change_subscription(
-    subscription_id: int, body: subscribing.NewSubscription, home: Home, caller: Admin
-) -> subscribing.Changed:
+    subscription_id: int, request: subscribing.NewSubscription, home: Home, caller: Admin
+) -> subscribing.SavedSubscription:
     """With no destination it keeps its own. What it was owed is queued."""
-    return subscribing.change(home.database, subscription_id, body, caller.name, utc_now())
+    return subscribing.save_subscription(home, request, subscription_id, actor=caller.name)
 
 
 @router.post("/subscriptions/{subscription_id}/test")
 def test_subscription(subscription_id: int, home: Home, caller: Admin) -> subscribing.Trial:
     """Send a test now. If it arrives, what the subscription was owed is queued."""
-    return subscribing.try_out(home.database, subscription_id, home.settings.public_url, caller.name, utc_now())
+    return subscribing.try_out(home, subscription_id, actor=caller.name)
 
 
 @router.delete("/subscriptions/{subscription_id}")
 def remove_subscription(subscription_id: int, home: Home, caller: Admin) -> subscriptions.Subscription:
-    return subscribing.unsubscribe(home.database, subscription_id, caller.name, utc_now())
+    return subscribing.unsubscribe(home, subscription_id, actor=caller.name)

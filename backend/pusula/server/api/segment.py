@@ -12,7 +12,7 @@ from pusula.data.workspace import Workspace
 from pusula.server.access import TAKES_KEY, authorise, check_csrf
 from pusula.server.api.bodies import SEGMENT_BATCH, SEGMENT_MESSAGE
 from pusula.server.api.intake import IN_TURN, AnyJson, Receipt, described, receive
-from pusula.server.shapes import Home, workspace_of
+from pusula.server.dependencies import Home, workspace_of
 from pusula.times import utc_now
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from pusula.data.store import workers
 from pusula.server import monitoring
 from pusula.server.access import MAY_READ
-from pusula.server.shapes import ERRORS, Home
+from pusula.server.dependencies import ERRORS, Home
 from pusula.times import utc_now
 
 router = APIRouter(tags=["service"])

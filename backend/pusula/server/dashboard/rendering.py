@@ -23,8 +23,9 @@ from pusula.data.store.properties import is_simulated
 from pusula.errors import NotFoundError
 from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, cause_name, kind_of
 from pusula.server.dashboard import charts, notices, vega
+from pusula.server.dashboard.page_words import in_page_words
 from pusula.server.dashboard.tables import Table, export
-from pusula.server.shapes import workspace_of
+from pusula.server.dependencies import workspace_of
 from pusula.times import utc_now
 
 T = TypeVar("T")
@@ -76,6 +77,7 @@ _templates.globals |= {
 }
 _templates.filters |= {
     "kind": kind_of,
+    "page_words": in_page_words,
     "cause_name": cause_name,
     "as_json": partial(json.dumps, indent=2),
     "thousands": "{:,}".format,

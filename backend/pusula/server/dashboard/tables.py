@@ -15,8 +15,9 @@ from pusula.exports import write_csv
 Row = Mapping[str, Any]
 # How the `cell` macro in parts.html writes a value.
 Format = Literal[
-    "text", "code", "metric", "count", "number", "percent", "lift", "lifts", "bounds", "shares", "p", "status", "time"
-]
+    "text", "message", "code", "metric", "count", "number", "percent", "lift", "lifts", "bounds", "shares", "p",
+    "status", "time",
+]  # fmt: skip
 
 _PAIRS = ("lifts", "bounds", "shares")
 _IN_MEMORY = 1 << 20
@@ -34,7 +35,7 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        return self.format not in ("text", "code", "metric", "status", "time")
+        return self.format not in ("text", "message", "code", "metric", "status", "time")
 
     def exported(self, row: Row) -> dict[str, Any]:
         """Numbers are not rounded, and an interval takes two columns."""

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request, Response
 from filelock import FileLock
 
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 
 router = APIRouter()
 

@@ -23,7 +23,7 @@ from pusula.actions.foresight.planning.rehearsal import NO_TRAFFIC, Rehearsal, S
 from pusula.actions.foresight.planning.sizing import Need, estimate
 from pusula.actions.foresight.replay.candidates import Candidate
 from pusula.actions.foresight.replay.result import Contest, Replay
-from pusula.actions.foresight.replay.run import MOST_RUNS, Request, replay_log
+from pusula.actions.foresight.replay.run import MOST_RUNS, Selection, replay_log
 from pusula.actions.track_record.track_record import past_tests
 from pusula.data.sources.sql import Session
 from pusula.data.workspace import Workspace
@@ -182,7 +182,7 @@ def _replayed(
     }
     start, end = from_micros(window.start), from_micros(window.end)
     trained = (each.trained_until for each in candidates.values() if each.trained_until)
-    request = Request(
+    selection = Selection(
         surfaces=traffic.rehearsal.surfaces or (),
         since=max([start, *(until for until in trained if until < end - timedelta(days=3))]),
         until=end,
@@ -196,7 +196,7 @@ def _replayed(
     for group in _groups({spec.labels[name]: each.run for name, each in side.lists.items()}, control, others):
         chosen = {model: candidates[model] for model in (control, *group) if model in candidates}
         try:
-            found |= dict.fromkeys(group, replay_log(opened.log, chosen, request, among_runs=control in chosen))
+            found |= dict.fromkeys(group, replay_log(opened.log, chosen, selection, among_runs=control in chosen))
         except InputError as error:
             found |= dict.fromkeys(group, str(error))
     return found

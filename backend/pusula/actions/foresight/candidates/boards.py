@@ -24,17 +24,21 @@ from pusula.methods.definition.assignment import fallback
 from pusula.methods.definition.fields import Definition, Name, Surfaces
 from pusula.methods.definition.filters import Exclusion, Filter
 from pusula.methods.definition.spec import ExperimentSpec, Offline, Online, Variant
+from pusula.times import utc_now
 
 CANDIDATES_JOB = "candidates"
 _KEPT: TypeAdapter[Choices | str] = TypeAdapter(Choices | str)
 
 
 class Setup(Definition):
-    truth: Name
-    production: Name | None = Field(None, description="By default, the model that the latest experiment left in place.")
-    surface: Surfaces | None = Field(None, description="By default that experiment's, or else all.")
-    offline_metric: Name = RANKED_BY
-    online_metric: Name = "ctr"
+    truth: Name = Field(description="A stored ground truth, with its runs.")
+    production: Name | None = Field(
+        None,
+        description="The model in production. By default the saved one, or the latest experiment's.",
+    )
+    surface: Surfaces | None = Field(None, description="Count only this surface, or all. By default that experiment's.")
+    offline_metric: Name = Field(RANKED_BY, description="The offline metric. A saved one replaces the default.")
+    online_metric: Name = Field("ctr", description="The online metric. A saved one replaces the default.")
     exclude: list[Filter] = Field([], max_length=20, description="Users to leave out. By default that experiment's.")
 
     def spec(self, *models: str) -> ExperimentSpec:
@@ -50,6 +54,14 @@ class Setup(Definition):
             offline=Offline(truth=self.truth, metric=self.offline_metric),
             online=Online(metric=self.online_metric),
         )
+
+
+def candidates(workspace: Workspace, request: Setup) -> Choices:
+    """Compare a ground truth's runs now. What the request leaves out is as the team has saved it."""
+    given = {name: value for name, value in request if value and name in request.model_fields_set}
+    with workspace.database.read() as connection:
+        setup = saved_setup(connection, request.truth).model_copy(update=given)
+    return compare_candidates(workspace, setup, utc_now())
 
 
 def compare_candidates(workspace: Workspace, asked: Setup, now: datetime) -> Choices:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pusula import phrasing
+from pusula.actions.analysis.result import Row
 from pusula.actions.foresight.planning.sizing import Need
 from pusula.actions.foresight.replay.result import Contest, Estimate
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.offline.results import OfflineOutcome
 from pusula.methods.track_record.forecast import Forecast
-from pusula.methods.verdicts.sides import Outcome, Side
+from pusula.methods.verdicts.sides import Outcome
 from pusula.methods.verdicts.wording import cause_name
 
 _HUGE = 1.0
@@ -24,7 +25,7 @@ _AS_IN_EVAL: dict[Outcome, OfflineOutcome] = {
 class Evidence:
     model: str
     production: str
-    offline: Side
+    offline: Row
     # Those that need no experiment. They question the lead of whichever of the two leads offline.
     causes: list[Cause]
     # Unjudged items could turn the offline result, or hide a gain. They are then the first of the causes.

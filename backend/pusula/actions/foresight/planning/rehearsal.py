@@ -22,7 +22,7 @@ from pusula.methods.definition.spec import ALLOWANCE_SECONDS, ExperimentSpec
 from pusula.methods.stats.moments import Moments
 from pusula.times import DAY, SECOND, to_micros
 
-NO_TRAFFIC = "No exposures or impressions are stored. Load some with: pusula import events FILE"
+NO_TRAFFIC = "No exposures or impressions are stored. Import some events first."
 _EVERYONE = "everyone"
 
 

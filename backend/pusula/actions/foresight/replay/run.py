@@ -50,7 +50,7 @@ _RANGE = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class Selection:
     surfaces: Sequence[str] = ()
     since: datetime | None = None
     until: datetime | None = None
@@ -68,43 +68,43 @@ class Request:
     looks: Looks = field(default_factory=dict)
 
 
-def replay(workspace: Workspace, candidates: Mapping[str, Candidate], request: Request) -> Replay:
-    if not 1 <= len(candidates) <= MOST_RUNS:
-        raise InputError(f"Give from 1 to {MOST_RUNS} runs.")
-    start, end = _period(request)
+def replay(workspace: Workspace, candidates: Mapping[str, Candidate], selection: Selection) -> Replay:
+    start, end = _period(selection)
 
     def read(session: Session) -> Replay:
         with workspace.snapshot(session) as snapshot:
             simulated = properties.is_simulated(snapshot.connection)
             gone = expiry.period_notes(expiry.lost_days(snapshot.connection), start, end)
             # The last lists' clicks come after them, and a wrong clock can put the first lists' before them.
-            log = open_log(snapshot, start - LOOK_BACK, end + LOOK_BACK, attributes=bool(request.excluded))
+            log = open_log(snapshot, start - LOOK_BACK, end + LOOK_BACK, attributes=bool(selection.excluded))
         with explained(gone):
-            found = replay_log(log, candidates, request)
+            found = replay_log(log, candidates, selection)
         return replace(found, simulated=simulated, notes=[*found.notes, *snapshot.notes, *gone])
 
     return workspace.reading(read)
 
 
-def replay_log(log: Log, candidates: Mapping[str, Candidate], request: Request, *, among_runs: bool = True) -> Replay:
-    scope = Scope.named(list(request.surfaces)) if request.surfaces else Scope()
-    people, bots = without_bots(log, *_period(request), "none" if request.keep_bots else "all")
-    shown = engine.clicked_impressions(people, *_period(request), "true")
+def replay_log(
+    log: Log, candidates: Mapping[str, Candidate], selection: Selection, *, among_runs: bool = True
+) -> Replay:
+    scope = Scope.named(list(selection.surfaces)) if selection.surfaces else Scope()
+    people, bots = without_bots(log, *_period(selection), "none" if selection.keep_bots else "all")
+    shown = engine.clicked_impressions(people, *_period(selection), "true")
     logged = _surfaces(log.session, shown)
     for name in (name for name in scope.surfaces or () if name not in logged):
         raise InputError(f'No impression of this period is on the surface "{name}".{suggestion(name, logged)}')
-    counted, notes = _counted_users(people, request)
-    notes = [*notes, *unknown_user_notes(log, *_period(request))]
+    counted, notes = _counted_users(people, selection)
+    notes = [*notes, *unknown_user_notes(log, *_period(selection))]
     chosen = f"(SELECT * FROM {shown} WHERE ({scope.condition}) AND {counted})"
-    found = replay_impressions(log.session, chosen, candidates, request, among_runs=among_runs)
+    found = replay_impressions(log.session, chosen, candidates, selection, among_runs=among_runs)
     return replace(found, notes=[*notes, *bots.notes, *found.notes], likely_bots=bot_ids(log, bots))
 
 
-def _counted_users(log: Log, request: Request) -> tuple[str, list[str]]:
+def _counted_users(log: Log, selection: Selection) -> tuple[str, list[str]]:
     """SQL for an impression of a user who is not excluded, and a note on the others."""
-    if not request.excluded:
+    if not selection.excluded:
         return "true", []
-    cohort = enrol(log, Window(None, ["everyone"], *_period(request), 0, excluded_users=request.excluded))
+    cohort = enrol(log, Window(None, ["everyone"], *_period(selection), 0, excluded_users=selection.excluded))
     for name in cohort.enrolment.unknown_properties:
         raise InputError(
             f'No user has the property "{name}" to exclude by.{suggestion(name, cohort.properties.names())}'
@@ -114,30 +114,32 @@ def _counted_users(log: Log, request: Request) -> tuple[str, list[str]]:
 
 
 def replay_impressions(
-    session: Session, shown: str, candidates: Mapping[str, Candidate], request: Request, *, among_runs: bool = True
+    session: Session, shown: str, candidates: Mapping[str, Candidate], selection: Selection, *, among_runs: bool = True
 ) -> Replay:
     """`shown` is as `clicked_impressions` gives it."""
     sample = _Sample(session, shown)
     sample.keep(f"item_id IS NOT NULL AND position <= {_DEEPEST}", "have no item or no position")
-    if request.model and sample.count(f"model = {text(request.model)}"):
-        sample.keep(f"coalesce(model = {text(request.model)}, true)", f"came from another model than {request.model}")
+    if selection.model and sample.count(f"model = {text(selection.model)}"):
+        sample.keep(
+            f"coalesce(model = {text(selection.model)}, true)", f"came from another model than {selection.model}"
+        )
     policies = {name: engine.send_policy(session, each.chances) for name, each in candidates.items()}
     of_queries = {name: policy for name, policy in policies.items() if candidates[name].has_queries}
-    column = _query_column(sample, list(of_queries.values()), request)
-    if request.covered_only and of_queries:
+    column = _query_column(sample, list(of_queries.values()), selection)
+    if selection.covered_only and of_queries:
         covered = " AND ".join(engine.has_list(policy, column) for policy in of_queries.values())
         sample.keep(covered, "are for a query that a run has no list for")
-    fault = _choose_propensities(sample) if request.use_propensities else None
+    fault = _choose_propensities(sample) if selection.use_propensities else None
     keyed = [(policy, column if name in of_queries else None) for name, policy in policies.items()]
     estimator: ByPropensity | ByPosition
     if sample.has_propensities:
         estimator = ByPropensity(engine.weigh_by_propensity(session, sample.rows, keyed))
     else:
-        guesses = _guesses(sample, request.looks)
+        guesses = _guesses(sample, selection.looks)
         estimator = ByPosition([engine.weigh_by_position(session, sample.rows, keyed, looks) for looks in guesses])
         sample.notes.append(_RANGE)
     surfaces = _surfaces(session, sample.rows)
-    if not request.surfaces and len(busy := _busy_surfaces(sample)) > 1:
+    if not selection.surfaces and len(busy := _busy_surfaces(sample)) > 1:
         fault = (
             f"The log has the surfaces {phrasing.some(busy)}, and a run is usually made for one. "
             "Say which surface to replay, or all."
@@ -172,7 +174,7 @@ class _Sample:
     def __init__(self, session: Session, rows: str) -> None:
         self.session, self.rows, self.notes, self.has_propensities = session, rows, list[str](), False
         if not self.count():
-            raise InputError("No impression is stored for this period. Load some with: pusula import events FILE")
+            raise InputError("No impression is stored for this period. Import some events first.")
 
     def count(self, condition: str = "true") -> int:
         return int(one_row(self.session, f"SELECT count(*) FROM {self.rows} WHERE {condition}")[0])
@@ -186,8 +188,8 @@ class _Sample:
             self.notes.append(f"It leaves out {before - kept:,} of {before:,} impressions, which {others}.")
 
 
-def _period(request: Request) -> tuple[int, int]:
-    start, end = to_micros(request.since) if request.since else EARLIEST, to_micros(request.until or utc_now())
+def _period(selection: Selection) -> tuple[int, int]:
+    start, end = to_micros(selection.since) if selection.since else EARLIEST, to_micros(selection.until or utc_now())
     if start >= end:
         raise InputError("The period must end after it starts.")
     return start, end
@@ -204,9 +206,9 @@ def _busy_surfaces(sample: _Sample) -> list[str]:
     return busy_surfaces(dict(counts), users)
 
 
-def _query_column(sample: _Sample, policies: Sequence[str], request: Request) -> str:
-    if request.query or not policies:
-        return "query_id" if request.query == "query_id" else "user_key"
+def _query_column(sample: _Sample, policies: Sequence[str], selection: Selection) -> str:
+    if selection.query or not policies:
+        return "query_id" if selection.query == "query_id" else "user_key"
     searches, users = (sample.count(engine.has_list(policies[0], column)) for column in ("query_id", "user_key"))
     sample.notes.append(
         f"A run's queries are read as the events' {'user_id' if are_users(searches, users) else 'query_id'}."

@@ -20,6 +20,7 @@ from pusula.data.store.database import hold
 from pusula.data.store.sql_sources import Progress, SourceDefinition, SqlSource
 from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError, InputError
+from pusula.times import utc_now
 
 SOURCE_JOB = "source"
 # What may change without making a stored row look new.
@@ -47,7 +48,18 @@ class SourceListing:
         return "failed" if self.error else "done" if self.synced_at else "waiting"
 
 
-def listing(source: SqlSource) -> SourceListing:
+@dataclass(frozen=True)
+class SavedSource:
+    source: SourceListing
+    warnings: list[str]
+
+
+def list_sources(workspace: Workspace) -> list[SourceListing]:
+    with workspace.database.read() as connection:
+        return [_listing(source) for source in sql_sources.every(connection).values()]
+
+
+def _listing(source: SqlSource) -> SourceListing:
     progress = source.progress
     return SourceListing(
         name=source.definition.name,
@@ -72,12 +84,11 @@ def add_source(
     workspace: Workspace,
     url: str,
     definition: SourceDefinition,
-    now: datetime,
     *,
     actor: str = "",
     replacing: bool = False,
-) -> tuple[SourceListing, list[str]]:
-    """The source, and warnings. A database that does not answer now may do so later, so that is only a warning."""
+) -> SavedSource:
+    """Set a source. A database that does not answer now may do so later, so that is only a warning."""
     check_name("source", definition.name)
     address = parsed_url(url).render_as_string(hide_password=False)
     options = read_options(definition)
@@ -104,8 +115,8 @@ def add_source(
             warnings.append(f"The events from {before.shown_url} stay. If they should not count, {undoing(stored)}.")
         source = SqlSource(workspace.database.keyring.encrypt(address), shown, definition, progress)
         sql_sources.save(connection, source)
-        audit.record(connection, actor, "source", definition.name, f"Set to read {source.shown_url}.", now)
-    return listing(source), warnings
+        audit.record(connection, actor, "source", definition.name, f"Set to read {source.shown_url}.", utc_now())
+    return SavedSource(_listing(source), warnings)
 
 
 def _carried(before: SqlSource, shown: str, definition: SourceDefinition) -> Progress:
@@ -127,16 +138,16 @@ def _reading(definition: SourceDefinition) -> object:
     return definition.model_dump(exclude=_HARMLESS) | {"query": _SQL_PART.findall(definition.query)}
 
 
-def remove_source(workspace: Workspace, name: str, now: datetime, actor: str = "") -> SourceListing:
+def remove_source(workspace: Workspace, name: str, *, actor: str = "") -> SourceListing:
     """The events that it brought stay."""
     with workspace.database.write(sql_sources.LOCK) as connection:
         source = sql_sources.get(connection, name)
         sql_sources.remove(connection, name)
         hold(connection, job_runs.LOCK)
         job_runs.forget(connection, SOURCE_JOB, [name])
-        audit.record(connection, actor, "source", name, "Removed.", now)
+        audit.record(connection, actor, "source", name, "Removed.", utc_now())
     workspace.database.empty_log()
-    return listing(source)
+    return _listing(source)
 
 
 def sync_source(workspace: Workspace, name: str, now: datetime, *, from_start: bool = False) -> Report:
@@ -169,8 +180,7 @@ def _only_bad_rows(progress: Progress) -> str | None:
     if progress.bad_in_a_row <= STRAY_ROWS:
         return None
     return (
-        f"Its last {phrasing.count(progress.bad_in_a_row, 'new row')} were all set aside. "
-        "Find their import with: pusula imports list"
+        f"Its last {phrasing.count(progress.bad_in_a_row, 'new row')} were all set aside. Its latest import lists them."
     )
 
 

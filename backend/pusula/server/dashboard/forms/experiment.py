@@ -193,14 +193,6 @@ def row_label(own: Field, row: int) -> str:
     return f"{'Control' if row == 0 else f'Variant {row + 1}'} {own.label}" if own in VARIANT else own.label
 
 
-def in_form_words(text: str) -> str:
-    """With each `online.metric: ctr → saves` under its field's label."""
-    labels = {each.path: each.label.removesuffix(", in %") for each in FIELDS}
-    text = re.sub(r"\bexclude\.users\.(?:\d+\.)?(\S+):", r"Users to leave out, by \1:", text)
-    text = re.sub(r"\bvariants\.([^;:]+)\.(weight|model):", r"The \2 of \1:", text)
-    return re.sub(r"(?<![\w.])([\w.]+): (?=[^;]*→)", lambda found: f"{labels.get(found[1], found[1])}: ", text)
-
-
 def _in_row(own: Field, row: int, text: str) -> Fault:
     label = row_label(own, row) if own in VARIANT else f"Own metric {row + 1}, {own.label.lower()}"
     return Fault(f"{own.name} {row}", label, text)

@@ -106,6 +106,12 @@ SECTIONS = {
     ),
 }
 FIELDS = [each for section in SECTIONS.values() for each in section]
+# The controls that an edit has beside the definition.
+REVISION_LABELS = {
+    "amend": "Reason for the change",
+    "phase_start": "Weights held from",
+    "correct_weights": "The earlier weights were wrong",
+}
 
 VARIANT = (
     Field("variant_name", "name", "name"),

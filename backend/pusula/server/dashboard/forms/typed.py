@@ -3,10 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from pusula.errors import InputError
+from pusula.methods.definition.fields import Definition
 from pusula.methods.definition.filters import Filter, filter_lines, joined, parse_filter, split
+
+D = TypeVar("D", bound=Definition)
 
 _BOUNDS = {"lt": "less than", "le": "at most", "gt": "more than", "ge": "at least"}
 
@@ -108,6 +113,24 @@ def filters(text: str) -> Filter | list[Filter]:
 
 def as_filters(value: Filter | list[Filter]) -> str:
     return "\nor\n".join("\n".join(filter_lines(each)) for each in (value if isinstance(value, list) else [value]))
+
+
+def filled(fields: Mapping[str, object]) -> dict[str, object]:
+    """A field that was left empty is not given."""
+    return {name: value for name, value in fields.items() if value is not None and str(value).strip()}
+
+
+def request(kind: type[D], fields: Mapping[str, object], labels: Mapping[str, str] | None = None) -> D:
+    """An action's request from a form. A fault names its field by the label, which by default is the field's title."""
+    try:
+        return kind.model_validate(filled(fields))
+    except ValidationError as error:
+        titles = {name: field.title or name.replace("_", " ").capitalize() for name, field in kind.model_fields.items()}
+        titles |= labels or {}
+        sentences = [
+            f"{titles[str(each['loc'][0])]}: {fault(each)}" if each["loc"] else fault(each) for each in error.errors()
+        ]
+        raise InputError(" ".join(sentences)) from None
 
 
 def fault(error: Mapping[str, Any], *, in_percent: bool = False) -> str:

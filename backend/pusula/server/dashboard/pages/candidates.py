@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Response
-from pydantic import ValidationError
 
 from pusula.actions.foresight.candidates import boards
 from pusula.actions.foresight.candidates.boards import Setup
@@ -11,9 +10,7 @@ from pusula.actions.foresight.candidates.result import Assessment, Choices
 from pusula.actions.foresight.planning.profile import stored_traffic
 from pusula.actions.leaderboards.leaderboard import leaderboard_names, stored_leaderboard
 from pusula.data.store import results
-from pusula.errors import InputError
 from pusula.methods.definition.fields import Name
-from pusula.methods.definition.files import describe_errors
 from pusula.server.access import Writer
 from pusula.server.dashboard import charts
 from pusula.server.dashboard.forms import typed
@@ -21,7 +18,7 @@ from pusula.server.dashboard.once import Typed
 from pusula.server.dashboard.pages.following import form_address
 from pusula.server.dashboard.rendering import View, address, see
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/leaderboard/candidates")
@@ -73,13 +70,14 @@ def set_up(
     offline_metric: Typed = "",
     online_metric: Typed = "",
 ) -> Response:
-    given = {"production": production, "offline_metric": offline_metric.strip(), "online_metric": online_metric.strip()}
-    try:
-        setup = Setup.model_validate(
-            {name: v for name, v in (given | {"truth": truth, "surface": typed.surfaces(surface)}).items() if v}
-        )
-    except ValidationError as error:
-        raise InputError(describe_errors(error.errors())) from None
+    fields = {
+        "truth": truth,
+        "production": production,
+        "surface": typed.surfaces(surface),
+        "offline_metric": offline_metric,
+        "online_metric": online_metric,
+    }
+    setup = typed.request(Setup, fields)
     boards.save_setup(home.database, setup, caller.name, utc_now())
     return see(address("/leaderboard/candidates", truth=truth), "Saved.")
 

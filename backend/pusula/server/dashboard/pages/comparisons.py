@@ -8,6 +8,7 @@ from fastapi import Depends, Form
 
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.result import Analysis
+from pusula.actions.experiments.life import is_out_of_date
 from pusula.actions.track_record.followed import stages_before
 from pusula.data.store import experiments
 from pusula.methods.definition.fields import Text
@@ -15,9 +16,9 @@ from pusula.methods.definition.lifecycle import Experiment, Status
 from pusula.methods.stats.difference import Effect
 from pusula.methods.track_record.stages import Stages
 from pusula.methods.verdicts.wording import needs_decision
-from pusula.server.dashboard.forms.experiment import in_form_words
+from pusula.server.dashboard.page_words import in_page_words
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 NUMBERS = [
@@ -57,17 +58,16 @@ class Subject:
 
 def _subject(key: str, home: Home) -> Subject:
     with home.database.read() as connection:
-        experiment, analysis, now = experiments.get(connection, key), stored.find_analysis(connection, key), utc_now()
-        shared, is_final = experiments.shared_metrics(connection), key in stored.final_results(connection, now, key)
+        now = utc_now()
+        experiment = experiments.get(connection, key)
+        analysis = stored.find_analysis(connection, key)
         return Subject(
             experiment=experiment,
             status=experiment.status(now),
             analysis=analysis,
             error=stored.analysis_errors(connection).get(key),
-            out_of_date=analysis is not None
-            and not is_final
-            and stored.is_out_of_date(analysis.provenance, experiment, shared),
-            is_final=is_final,
+            out_of_date=is_out_of_date(connection, experiment, analysis),
+            is_final=key in stored.final_results(connection, now, key),
             stages=stages_before(connection, analysis) if analysis else None,
             followers=experiments.followers(connection).get(key, []) if experiment.spec.is_interleaved else [],
         )
@@ -80,7 +80,7 @@ Seen = Annotated[int | None, Form(ge=0)]
 
 
 def history_table(experiment: Experiment) -> Table:
-    changes = [{"at": each.at, "change": in_form_words(each.describe())} for each in reversed(experiment.history)]
+    changes = [{"at": each.at, "change": in_page_words(each.describe())} for each in reversed(experiment.history)]
     return Table("history", "History", [Column("at", "When", "time"), Column("change", "Change")], changes)
 
 

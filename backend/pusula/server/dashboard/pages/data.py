@@ -15,7 +15,7 @@ from pusula.data.store.datasets import Dataset
 from pusula.server.access import Writer
 from pusula.server.dashboard.rendering import PAGE_SIZE, View, see
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/data")
@@ -32,7 +32,7 @@ _IMPORTS = [
 _SET_ASIDE = [
     Column("file", "File"),
     Column("line", "Line", "count"),
-    Column("cause", "Why", note="column"),
+    Column("cause", "Why", "message", note="column"),
     Column("content", "Row", "code"),
 ]
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
 
 from pusula.actions.analysis import stored
 from pusula.actions.experiments import registry
+from pusula.actions.experiments.record import UnseenChangeError
 from pusula.actions.exploration.product import stored_product
-from pusula.actions.foresight.candidates.assess import warnings_before
 from pusula.actions.foresight.candidates.boards import stored_warnings
 from pusula.actions.foresight.planning import sizing
 from pusula.actions.foresight.planning.profile import stored_traffic
@@ -20,17 +21,19 @@ from pusula.methods.definition.files import as_yaml, parse_definition
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.metrics import listed_metrics
-from pusula.methods.definition.revision import AmendmentNeededError, Revision
+from pusula.methods.definition.revision import AmendmentNeededError
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.ranking.names import CORE
 from pusula.server.access import MAY_WRITE, Writer
 from pusula.server.dashboard.forms import experiment_fields, typed
-from pusula.server.dashboard.forms.experiment import Draft, Fault, FaultyError, Given, in_form_words, row_label
+from pusula.server.dashboard.forms.experiment import Draft, Fault, FaultyError, Given, row_label
+from pusula.server.dashboard.forms.experiment_fields import REVISION_LABELS
 from pusula.server.dashboard.once import Sent
+from pusula.server.dashboard.page_words import in_page_words
 from pusula.server.dashboard.rendering import View, experiment_address, render, see
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
-from pusula.times import parse_time, utc_now
+from pusula.times import utc_now
 
 router = APIRouter(dependencies=[MAY_WRITE])
 
@@ -72,15 +75,14 @@ class _Work:
         return cls(form, Draft.sent(form).over(present, str(form["was"])) if "was" in form else present, experiment)
 
     @property
-    def revision(self) -> Revision | None:
-        if self.experiment is None:
-            return None
-        amend, began = (str(self.form.get(name, "")).strip() for name in ("amend", "phase_start"))
+    def request(self) -> registry.ApplyRequest:
+        fields = {name: self.form.get(name, "") for name in ("amend", "phase_start")} if self.experiment else {}
+        corrects = bool(self.experiment and self.form.get("correct_weights"))
         try:
-            start = parse_time(began, "Weights held from") if began else None
-        except InputError as error:
-            raise FaultyError([Fault("phase_start", *str(error).split(": ", 1))]) from None
-        return Revision(amend.replace("\x00", "")[:5000] or None, start, bool(self.form.get("correct_weights")))
+            return registry.ApplyRequest.model_validate(typed.filled(fields) | {"correct_weights": corrects})
+        except ValidationError as error:
+            faults = [(str(each["loc"][0]), typed.fault(each)) for each in error.errors()]
+            raise FaultyError([Fault(name, REVISION_LABELS[name], text) for name, text in faults]) from None
 
 
 @router.get("/register")
@@ -137,23 +139,22 @@ def _submit(view: View, home: Home, work: _Work, actor: str) -> Response:
     seen = str(work.form.get("seen", ""))
     try:
         applied = registry.apply_experiment(
-            home.database,
+            home,
             checks.spec,
-            utc_now(),
-            work.revision or Revision(),
+            work.request,
             actor=actor,
             only_new=work.experiment is None,
             seen=int(seen[:9]) if work.experiment and seen.isdecimal() else None,
         )
-    except registry.UnseenChangeError as error:
+    except UnseenChangeError as error:
         also = "The form now has your changes on top of those. Look at it, and save again."
-        return _show(view, home, work, status_of(error), f"{in_form_words(str(error))} {also}", checks)
+        return _show(view, home, work, status_of(error), f"{error} {also}", checks)
     except InputError as error:
         return _show(view, home, work, status_of(error), f"{not_done} {error}", checks)
-    checks.warnings += warnings_before(home, checks.spec, utc_now())
+    warnings = list(dict.fromkeys([*checks.warnings, *applied.warnings]))
     said = {"registered": f"{applied.key} is registered.", "updated": "Saved.", "unchanged": "Nothing was changed."}
-    told = [said[applied.result], *(in_form_words(change.describe()) for change in applied.changes), *checks.warnings]
-    return see(experiment_address(applied.key), " ".join(told), "warning" if checks.warnings else "ok")
+    told = [said[applied.result], *(in_page_words(change.describe()) for change in applied.changes), *warnings]
+    return see(experiment_address(applied.key), " ".join(told), "warning" if warnings else "ok")
 
 
 def _panel(request: Request, home: Home, work: _Work) -> Response:
@@ -206,18 +207,19 @@ def _check(connection: sa.Connection, work: _Work, *, is_final: bool = False) ->
         return _Checks()
     try:
         spec = work.draft.spec(work.experiment.spec if work.experiment else None)
-        applied = registry.check_experiment(connection, spec, utc_now(), work.revision)
+        revision = work.request.revision if work.experiment else None
+        applied = registry.check_experiment(connection, spec, utc_now(), revision)
     except FaultyError as error:
         return _Checks(faults=error.faults)
     except AmendmentNeededError as error:
-        what = "; ".join(map(in_form_words, error.changes))
+        what = "; ".join(map(in_page_words, error.changes))
         text = f"The experiment has started, so this needs a reason, which shows with every result. {what}."
-        return _Checks(faults=[Fault("amend", "Reason for the change", text)], status=status_of(error))
+        return _Checks(faults=[Fault("amend", REVISION_LABELS["amend"], text)], status=status_of(error))
     except InputError as error:
-        at = ("phase_start", "Weights held from") if work.experiment else ("key", "Key")
+        at = ("phase_start", REVISION_LABELS["phase_start"]) if work.experiment else ("key", "Key")
         at = ("design", "Design") if "nterleaving" in str(error) and "already" not in str(error) else at
         return _Checks(faults=[Fault(*at, str(error))], status=status_of(error))
-    changes = [in_form_words(change.describe()) for change in applied.changes]
+    changes = [in_page_words(change.describe()) for change in applied.changes]
     checks = _Checks(
         spec, warnings=applied.warnings, changes=changes, track_record=applied.track_record, file=as_yaml(spec)
     )

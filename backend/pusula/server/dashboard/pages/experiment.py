@@ -1,21 +1,20 @@
 """An experiment's result and segments, and the decision on it."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Response
 
-from pusula.actions.analysis.answer.advice import objections
 from pusula.actions.analysis.breakdowns.series import pair_over_time
 from pusula.actions.analysis.result import Analysis, Period, Point, Segment
-from pusula.actions.experiments import registry
+from pusula.actions.experiments import life
 from pusula.actions.track_record.forecasts import expectations
-from pusula.errors import ConflictError, InputError
-from pusula.methods.definition import lifecycle
+from pusula.errors import InputError
 from pusula.methods.track_record.stages import Stages
 from pusula.methods.verdicts.sides import Hold
 from pusula.server.access import Writer
 from pusula.server.dashboard import charts
+from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.once import Typed
 from pusula.server.dashboard.pages.comparisons import (
     NUMBERS,
@@ -30,9 +29,8 @@ from pusula.server.dashboard.pages.comparisons import (
 from pusula.server.dashboard.pages.following import next_test
 from pusula.server.dashboard.rendering import View, experiment_address, see
 from pusula.server.dashboard.tables import Column, Table
+from pusula.server.dependencies import Home, workspace_of
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home, workspace_of
-from pusula.times import utc_now
 
 router = APIRouter(prefix="/experiments/{key}")
 
@@ -58,10 +56,6 @@ _PREFERENCES = [
 ]
 
 
-class _UnconfirmedError(ConflictError):
-    """A decision that the result speaks against."""
-
-
 @router.get("")
 def result(view: View, subject: Opened, variant: str = "", against: str = "") -> Response:
     return _result(view, subject, variant, against)
@@ -79,24 +73,20 @@ def decide(
     confirmed: Typed = "",
 ) -> Response:
     """`confirmed` is the choice that the person holds to, having read what speaks against it."""
-    key, variant, now = subject.experiment.spec.key, choice.partition(":")[2] or None, utc_now()
-    against = objections(subject.analysis, variant) if variant else []
-    against += ["The result is out of date: the experiment has changed since."] * bool(variant and subject.out_of_date)
-
-    def change(experiment: lifecycle.Experiment) -> lifecycle.Experiment:
-        if choice == "withdraw":
-            return lifecycle.withdraw_decision(experiment, reason, now)
-        action = cast(lifecycle.Action, "ship" if variant else choice.partition(":")[0])
-        decided = lifecycle.decide(experiment, lifecycle.Decision(action, variant, reason, now))
-        if against and confirmed != choice:
-            raise _UnconfirmedError(f"Nothing is recorded yet. {' '.join(against)}")
-        return decided
-
+    key = subject.experiment.spec.key
+    action, _, variant = choice.partition(":")
     try:
-        after = registry.change_experiment(home.database, key, change, actor=caller.name, seen=seen)
+        if action == "withdraw":
+            after = life.withdraw_decision(home, key, life.ReasonRequest(reason=reason), actor=caller.name, seen=seen)
+        else:
+            request = typed.request(life.DecisionRequest, {"action": action, "variant": variant, "reason": reason})
+            trial = life.decide(home, key, request.model_copy(update={"dry_run": True}), seen=seen)
+            if trial.warnings and confirmed != choice:
+                refusal = f"Nothing is recorded yet. {' '.join(trial.warnings)}"
+                return _result(view, subject, "", "", 409, refusal=refusal, asks=True)
+            after = life.decide(home, key, request, actor=caller.name, seen=seen)
     except InputError as error:
-        asks = isinstance(error, _UnconfirmedError)
-        return _result(view, subject, "", "", status_of(error), refusal=str(error), asks=asks)
+        return _result(view, subject, "", "", status_of(error), refusal=str(error), asks=False)
     said = f"The decision is recorded. {after.decision.describe()}" if after.decision else "The decision is withdrawn."
     return see(experiment_address(key), said)
 

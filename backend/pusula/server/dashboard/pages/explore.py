@@ -19,8 +19,8 @@ from pusula.methods.definition.metrics import listed_metrics
 from pusula.server.dashboard import charts
 from pusula.server.dashboard.rendering import View, address, see
 from pusula.server.dashboard.tables import Column, Table
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/explore")

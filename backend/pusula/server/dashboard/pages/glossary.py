@@ -17,7 +17,7 @@ from pusula.methods.ranking.names import parameters_of, parse_metric
 from pusula.methods.verdicts.wording import VerdictKind, cause_name
 from pusula.server.dashboard.rendering import View
 from pusula.server.dashboard.terms import TERMS, worked_example
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 
 router = APIRouter()
 

@@ -5,14 +5,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Response
 
 from pusula.actions.analysis.result import Analysis
-from pusula.actions.experiments import registry
+from pusula.actions.experiments import life
 from pusula.server.access import MAY_WRITE, Writer
 from pusula.server.dashboard import charts
 from pusula.server.dashboard.pages.comparisons import Opened, Reason, history_table
 from pusula.server.dashboard.rendering import View, experiment_address, see
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
-from pusula.times import utc_now
+from pusula.server.dependencies import Home
 
 router = APIRouter(prefix="/experiments/{key}")
 
@@ -43,7 +42,7 @@ def health(view: View, subject: Opened, rate: str = "") -> Response:
             [
                 Column("title", "Check"),
                 Column("status", "Result", "status"),
-                Column("explanation", "Seen", note="advice"),
+                Column("explanation", "Seen", "message", note="advice"),
             ],
             [vars(check) | {"advice": check.shareable_advice or None} for check in checks],
         ),
@@ -112,7 +111,7 @@ def accept(
     reason: Reason = "",
     withdraw: Annotated[bool, Form()] = False,
 ) -> Response:
-    registry.accept_gap(home.database, key, reason, utc_now(), withdraw=withdraw, actor=caller.name)
+    life.accept(home, key, life.AcceptRequest(reason=reason, withdraw=withdraw), actor=caller.name)
     return see(
         experiment_address(key, "health"), "The acceptance is withdrawn." if withdraw else "The gap is accepted."
     )

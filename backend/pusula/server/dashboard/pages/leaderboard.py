@@ -20,8 +20,8 @@ from pusula.server.dashboard import charts
 from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.rendering import View
 from pusula.server.dashboard.tables import Column, Table
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
 
 router = APIRouter(prefix="/leaderboard")
 
@@ -51,7 +51,11 @@ _QUALITY = [
     Column("tied", "With ties", "count"),
     Column("judged_share", "Top 10 judged", "percent"),
 ]
-_LEAKAGE = [Column("name", "Check", note="run"), Column("status", "Result", "status"), Column("message", "Seen")]
+_LEAKAGE = [
+    Column("name", "Check", note="run"),
+    Column("status", "Result", "status"),
+    Column("message", "Seen", "message"),
+]
 
 
 @router.get("")

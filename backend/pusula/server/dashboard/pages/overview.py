@@ -12,7 +12,7 @@ from pusula.methods.definition.lifecycle import Status
 from pusula.methods.verdicts.wording import VerdictKind
 from pusula.server.dashboard.rendering import View
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter()

@@ -15,7 +15,7 @@ from pusula.server.dashboard import charts
 from pusula.server.dashboard.day_charts import Mark, daily
 from pusula.server.dashboard.rendering import View, address, experiment_address
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter()

@@ -6,10 +6,10 @@ from pusula.actions.reports.delivery import decided_since
 from pusula.actions.reports.weeks import choose_week, due_at, next_due
 from pusula.data.store import reports
 from pusula.errors import NotFoundError
-from pusula.server.api.jobs import REPORT_POLICY
 from pusula.server.dashboard.rendering import View, address
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
+from pusula.server.headers import REPORT_POLICY
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/reports")
@@ -46,7 +46,7 @@ def one_report(view: View, home: Home, week: str, owner: str = "") -> Response:
         report, keys = reports.find(connection, week, owner), reports.experiments_in(connection, week, owner)
         news = report and decided_since(connection, report.created_at, keys, report.owner)
     if report is None:
-        raise NotFoundError(f'The archive has no report for "{week}". Make one with: pusula report --week WEEK')
+        raise NotFoundError(f'The archive has no report for "{week}".')
     return view.show("report.html", report=report, news=news)
 
 

@@ -13,8 +13,8 @@ from pusula.errors import InputError
 from pusula.server.access import MAY_ADMINISTER, Admin
 from pusula.server.dashboard.rendering import View, see
 from pusula.server.dashboard.tables import Column, Table
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/settings", dependencies=[MAY_ADMINISTER])
@@ -33,7 +33,7 @@ _AUDIT = [
     Column("at", "When", "time"),
     Column("actor", "Who"),
     Column("subject", "What", note="kind"),
-    Column("change", "Change"),
+    Column("change", "Change", "message"),
 ]
 
 

@@ -10,7 +10,7 @@ from pusula.actions.access.roles import LOCK
 from pusula.errors import InputError
 from pusula.server.access import COOKIE, Reader, refuse_other_sites
 from pusula.server.dashboard.rendering import View, render, see
-from pusula.server.shapes import Home
+from pusula.server.dependencies import Home
 from pusula.times import utc_now
 
 router = APIRouter()

@@ -2,17 +2,16 @@
 
 from fastapi import APIRouter, Response
 
-from pusula.actions.imports.sql.sources import add_source, listing, remove_source
+from pusula.actions.imports.sql.sources import add_source, list_sources, remove_source
 from pusula.data.store import missing_keys, sql_sources
 from pusula.errors import InputError
-from pusula.methods.definition.files import checked
 from pusula.server.access import MAY_ADMINISTER, Admin
+from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.once import Sent, Typed
 from pusula.server.dashboard.rendering import View, see
 from pusula.server.dashboard.tables import Column, Table
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
-from pusula.times import utc_now
 
 router = APIRouter(prefix="/settings/sources", dependencies=[MAY_ADMINISTER])
 
@@ -41,23 +40,23 @@ def save(view: View, home: Home, caller: Admin, form: Sent, edit: Typed = "", ur
     try:
         # What the form has no field for stays as it is.
         kept = before.definition.model_dump(exclude=set(_FIELDS)) | {"name": edit} if before else {}
-        definition = checked(sql_sources.SourceDefinition, texts | kept)
+        definition = typed.request(sql_sources.SourceDefinition, texts | kept)
         address = url or (home.database.keyring.decrypt(before.encrypted_url) if before else "")
-        warnings = add_source(home, address, definition, utc_now(), actor=caller.name, replacing=bool(before))[1]
+        warnings = add_source(home, address, definition, actor=caller.name, replacing=bool(before)).warnings
     except InputError as error:
-        return _show(view, home, edit, status_of(error), str(error).replace("pass --replace", "press Edit"))
+        return _show(view, home, edit, status_of(error), str(error))
     return see(_PAGE, " ".join([f"The source {definition.name} is saved.", *warnings]), "warning" if warnings else "ok")
 
 
 @router.post("/remove")
 def remove(home: Home, caller: Admin, name: Typed) -> Response:
-    remove_source(home, name, utc_now(), caller.name)
+    remove_source(home, name, actor=caller.name)
     return see(_PAGE, f"The source {name} is removed. Its events stay.")
 
 
 def _show(view: View, home: Home, edit: str, status: int = 200, refusal: str | None = None) -> Response:
+    found = {each.name: each for each in list_sources(home)}
     with home.database.read() as connection:
-        found = {name: listing(each) for name, each in sql_sources.every(connection).items()}
         missing_key = missing_keys.find(connection, home.database.keyring)
     rows = [
         vars(each) | each.definition.model_dump() | {"status": each.status, "remark": each.error or each.warning}

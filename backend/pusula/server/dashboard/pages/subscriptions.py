@@ -15,9 +15,8 @@ from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.once import Sent
 from pusula.server.dashboard.rendering import View, see
 from pusula.server.dashboard.tables import Column, Table
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
-from pusula.times import utc_now
 
 router = APIRouter(prefix="/settings/subscriptions", dependencies=[MAY_ADMINISTER])
 
@@ -61,28 +60,23 @@ def subscriptions_page(view: View, home: Home, service: str = "", edit: int | No
 def save(view: View, home: Home, admin: Admin, form: Sent, edit: Annotated[int | None, Form()] = None) -> Response:
     service = str(form.get("service", "url"))
     try:
-        new = _read(form, service)
-        if edit is None:
-            saved = subscribing.Changed(subscribing.subscribe(home.database, new, admin.name, utc_now()), [])
-        else:
-            saved = subscribing.change(home.database, edit, new, admin.name, utc_now())
+        saved = subscribing.save_subscription(home, _read(form, service), edit, actor=admin.name)
     except InputError as error:
         return _show(view, home, service, edit, status_of(error), str(error))
-    with home.database.read() as connection:
-        doubt = subscribing.unknown_owner(new.owner, subscribing.owners(connection))
-    told = [f"Saved: {subscribing.describe(saved.subscription)}.", *saved.notes, doubt or "Press Test to try it."]
-    return see(_PAGE, " ".join(told), "warning" if doubt else "ok")
+    told = [f"Saved: {subscribing.describe(saved.subscription)}.", *saved.notes]
+    told += saved.warnings or ["Press Test to try it."]
+    return see(_PAGE, " ".join(told), "warning" if saved.warnings else "ok")
 
 
 @router.post("/test")
 def try_out(home: Home, admin: Admin, subscription_id: _Id) -> Response:
-    trial = subscribing.try_out(home.database, subscription_id, home.settings.public_url, admin.name, utc_now())
+    trial = subscribing.try_out(home, subscription_id, actor=admin.name)
     return see(_PAGE, trial.describe(), "alarm" if trial.failed else "ok")
 
 
 @router.post("/remove")
 def unsubscribe(home: Home, admin: Admin, subscription_id: _Id) -> Response:
-    removed = subscribing.unsubscribe(home.database, subscription_id, admin.name, utc_now())
+    removed = subscribing.unsubscribe(home, subscription_id, actor=admin.name)
     return see(_PAGE, f"Removed: {subscribing.describe(removed)}.")
 
 

@@ -5,11 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from pusula.actions.analysis import stored
-from pusula.actions.track_record.forecasts import answer
-from pusula.actions.track_record.shipped import shipped
+from pusula.actions.foresight.forecast import ForecastRequest, forecast, shipped_gain
 from pusula.actions.track_record.track_record import TrackRecord
 from pusula.data.store import experiments
 from pusula.errors import InputError
+from pusula.methods.definition.fields import Period
 from pusula.methods.track_record.forecast import History
 from pusula.methods.track_record.predictors import Observation
 from pusula.methods.track_record.stages import describe_records
@@ -18,8 +18,7 @@ from pusula.server.dashboard import charts
 from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.rendering import View, address, experiment_address
 from pusula.server.dashboard.tables import Column, Table
-from pusula.server.shapes import Home
-from pusula.times import parse_time
+from pusula.server.dependencies import Home
 
 router = APIRouter()
 
@@ -65,9 +64,8 @@ _LAUNCHES = [
 
 @router.get("/track-record/shipped")
 def launches(view: View, home: Home, since: str = "", until: str = "") -> Response:
-    period = [parse_time(text, label) if text else None for text, label in ((since, "From"), (until, "Before"))]
-    with home.database.read() as connection:
-        found = shipped(connection, *period)
+    period = typed.request(Period, {"since": since, "until": until}, labels={"since": "From", "until": "Before"})
+    found = shipped_gain(home, period)
     rows = [vars(each) | {"page": experiment_address(each.experiment)} for each in found.launches]
     return view.show(
         "shipped.html", Table("shipped", "Launches", _LAUNCHES, rows), found=found, since=since, until=until
@@ -122,8 +120,8 @@ def track_record(
 
 def _asked(home: Home, offline: str, online: str, lift: str) -> str:
     try:
-        with home.database.read() as connection:
-            return answer(connection, online, offline, typed.bare(lift) / 100).summary
+        fields = {"offline": offline, "online": online, "lift": typed.bare(lift) / 100}
+        return forecast(home, typed.request(ForecastRequest, fields)).summary
     except InputError as error:
         return str(error)
 

@@ -1,6 +1,5 @@
 """Upload a file, see its first rows, say which column is which, and import it."""
 
-import re
 import secrets
 import shutil
 from dataclasses import replace
@@ -9,7 +8,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
 from fastapi import Path as InPath
-from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from pusula.actions.imports.kinds import KINDS, OutcomesUpload, TruthUpload, Upload, UsersUpload
@@ -18,12 +16,12 @@ from pusula.data.readers.preview import Preview, preview
 from pusula.data.store import datasets, experiments
 from pusula.errors import InputError
 from pusula.server.access import MAY_WRITE
-from pusula.server.api.uploads import load_upload, save_training, save_upload, training_beside
 from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.once import Sent
 from pusula.server.dashboard.rendering import View, address, see
+from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.server.shapes import Home
+from pusula.server.uploaded_files import load_upload, save_training, save_upload, training_beside
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/data/upload", dependencies=[MAY_WRITE])
@@ -110,8 +108,6 @@ def _show(view: View, home: Home, path: Path, form: _Form, status: int = 200, **
         found = _preview(path, kind, form, home.settings.upload_mb)
     except InputError as error:
         outcome.setdefault("refusal", str(error))
-    if "refusal" in outcome:
-        outcome["refusal"] = _in_form_words(str(outcome["refusal"]), kind)
     with home.database.read() as connection:
         truths, keys, models = (
             datasets.truth_names(connection),
@@ -135,33 +131,6 @@ def _show(view: View, home: Home, path: Path, form: _Form, status: int = 200, **
         reading={name: field for name, field in fields.items() if name in Upload.model_fields},
         required=schema.get("required", []),
         known={"truth": truths, "name": truths, "experiment": keys, "model": models},
-    )
-
-
-def _in_form_words(message: str, kind: type[Upload]) -> str:
-    """Readers name the command line's flags. Here each is a field."""
-    titles = {name.replace("_", "-"): field.title for name, field in kind.model_fields.items() if field.title}
-    message = re.sub(r"Name yours with --map (\w+)=THEIR_NAME", r"Choose the one that holds \1 below", message)
-    message = re.sub(r"Pass --map (\w+)=.+ or --map \1=.+", r"Choose the one that holds \1 below.", message)
-    message = re.sub(
-        r"pass --map (\w+)=.+ pass --ignore .+", r"choose it as \1 below. If not, leave it unread.", message
-    )
-    message = re.sub(r"(?:pass|write) --map (\w+)=THEIR_NAME", r"choose the column as \1 below", message)
-    message = re.sub(r"with --map (\w+)=THEIR_NAME", r"in the field \1 below", message)
-    message = re.sub(r"(?:pass )?--map (\w+)=('[^']*'|\S+?)(?=\.(?: |$))", r"write \2 in the field \1 below", message)
-    message = re.sub(r"(?:pass )?--ignore ('[^']*'|\S+?)(?=\.?(?: |$))", r"leave \1 unread", message)
-    message = re.sub(r": --grade .+", ". Write them under --grade, each on a line as WORD=GRADE.", message)
-    message = re.sub(r"(--(?:ranks|blank)) (\w+)", r"\1 to \2", message)
-    message = re.sub(r" \(in eval, [^)]*\)", "", message).replace("pass --skip-bad to set", "tick the box that sets")
-    message = re.sub(
-        r"(?:First run: |\()pusula imports undo ?(\d*)\)?",
-        lambda m: f"First undo import {m[1]}, under Data." if m[1] else "under Data",
-        message,
-    )
-    return re.sub(
-        r"--([a-z-]+)",
-        lambda flag: f"“{titles[flag[1]]}”" if flag[1] in titles else flag[0],
-        re.sub(r"\b([Pp])ass --", lambda m: f"{'Set' if m[1] == 'P' else 'set'} --", message),
     )
 
 
@@ -191,10 +160,4 @@ def _validated(kind: type[Upload], form: _Form) -> Upload:
         given[name] = [line for line in str(given[name]).splitlines() if line.strip()]
     if "min_grade" in given:
         given["min_grade"] = typed.number(str(given["min_grade"]))
-    try:
-        return kind.model_validate(given)
-    except ValidationError as error:
-        titles = {name: field.title or name for name, field in kind.model_fields.items()}
-        raise InputError(
-            " ".join(f"{titles[str(each['loc'][0])]}: {typed.fault(each)}" for each in error.errors())
-        ) from None
+    return typed.request(kind, given)

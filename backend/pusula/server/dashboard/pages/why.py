@@ -22,7 +22,7 @@ _CAUSES = [
     Column("name", "Check", note="question"),
     Column("status"),
     Column("reading", "Result", "status"),
-    Column("evidence", "Seen"),
+    Column("evidence", "Seen", "message"),
     *map(Column, ("next_step", "share_explained", "p_adjusted")),
     *(column for name in ("before", "after") for column in (Column(name), Column(f"{name}_ci", format="bounds"))),
 ]

@@ -4,27 +4,25 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import sqlalchemy as sa
 import typer
 
 from pusula import phrasing
+from pusula.actions.access import accounts, keys
 from pusula.actions.access.roles import LOCK, Role, Scope
+from pusula.data.store import audit
+from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.options import AsJson, open_workspace
+from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.terminal import AsJson, Limit
 
-if TYPE_CHECKING:
-    import sqlalchemy as sa
-
-app = typer.Typer()
-account_app = typer.Typer(
-    help="Accounts. Once there is one, everyone must sign in or send a key.", no_args_is_help=True
-)
-key_app = typer.Typer(help="API keys, for programs.", no_args_is_help=True)
-app.add_typer(account_app, name="account")
-app.add_typer(key_app, name="key")
+app = new_app()
+account_app = add_group(app, "account", "Accounts. Once there is one, everyone must sign in or send a key.")
+key_app = add_group(app, "key", "API keys, for programs.")
 
 FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
 
@@ -39,8 +37,6 @@ def add_account(
     password_stdin: FromStdin = False,
 ) -> None:
     """Make an account. It asks for the password."""
-    from pusula.actions.access import accounts
-
     password = _password(password_stdin)
     with _changing() as connection:
         role = role or (Role.VIEWER if accounts.any_exists(connection) else Role.ADMIN)
@@ -51,8 +47,6 @@ def add_account(
 @account_app.command()
 def ensure(name: str) -> None:
     """If there is no account yet, make an admin with the password in PUSULA_ADMIN_PASSWORD. For a container's start."""
-    from pusula.actions.access import accounts
-
     with _changing() as connection:
         if accounts.any_exists(connection):
             terminal.say("There is already an account, so nothing was changed.")
@@ -66,8 +60,6 @@ def ensure(name: str) -> None:
 @account_app.command("list")
 def list_accounts(as_json: AsJson = False) -> None:
     """Every account and its role."""
-    from pusula.actions.access import accounts
-
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = accounts.every(connection)
     if as_json:
@@ -81,8 +73,6 @@ def list_accounts(as_json: AsJson = False) -> None:
 @account_app.command("password")
 def set_password(name: str, password_stdin: FromStdin = False) -> None:
     """Give an account a new password, and sign it out everywhere."""
-    from pusula.actions.access import accounts
-
     password = _password(password_stdin)
     with _changing() as connection:
         accounts.set_password(connection, name, password, "", utc_now())
@@ -92,8 +82,6 @@ def set_password(name: str, password_stdin: FromStdin = False) -> None:
 @account_app.command("role")
 def set_role(name: str, role: Annotated[Role, typer.Argument(metavar="viewer|editor|admin")]) -> None:
     """Change an account's role."""
-    from pusula.actions.access import accounts
-
     with _changing() as connection:
         accounts.set_role(connection, name, role, "", utc_now())
     terminal.say(f"{name} has the role {role}.")
@@ -102,8 +90,6 @@ def set_role(name: str, role: Annotated[Role, typer.Argument(metavar="viewer|edi
 @account_app.command("remove")
 def remove_account(name: str) -> None:
     """Remove an account. The last admin stays."""
-    from pusula.actions.access import accounts
-
     with _changing() as connection:
         accounts.remove(connection, name, "", utc_now())
     terminal.say(f"{name} is removed.")
@@ -114,8 +100,6 @@ def create_key(
     name: str, scope: Annotated[Scope, typer.Option(metavar="ingest|read|write", help="What the key may do.")]
 ) -> None:
     """Make a key, and print it alone on standard output. It is not shown again."""
-    from pusula.actions.access import keys
-
     with _changing() as connection:
         key, secret = keys.create(connection, name, scope, "", utc_now())
     print(secret)
@@ -125,8 +109,6 @@ def create_key(
 @key_app.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """Every key, by its first characters."""
-    from pusula.actions.access import keys
-
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = keys.every(connection)
     if as_json:
@@ -142,18 +124,14 @@ def list_keys(as_json: AsJson = False) -> None:
 @key_app.command()
 def revoke(key_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """Revoke a key. It stops working at once."""
-    from pusula.actions.access import keys
-
     with _changing() as connection:
         key = keys.revoke(connection, key_id, "", utc_now())
     terminal.say(f"{key.label} is revoked.")
 
 
 @app.command("audit-log")
-def audit_log(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: AsJson = False) -> None:
+def audit_log(limit: Limit = 50, as_json: AsJson = False) -> None:
     """Who changed experiments, metrics, accounts and keys, the latest first."""
-    from pusula.data.store import audit
-
     with open_workspace() as workspace, workspace.database.read() as connection:
         entries = audit.recent(connection, limit)
     if as_json:
@@ -164,7 +142,7 @@ def audit_log(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_jso
 
 
 @contextmanager
-def _changing() -> Iterator["sa.Connection"]:
+def _changing() -> Iterator[sa.Connection]:
     with open_workspace() as workspace, workspace.database.write(LOCK) as connection:
         yield connection
 

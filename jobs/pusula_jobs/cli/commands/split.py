@@ -1,23 +1,29 @@
-"""`pusula split` and `truth-from-clicks`: two ways to make a ground truth."""
+"""`pusula split`."""
 
 import math
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import pyarrow as pa
 import typer
 
+from pusula.actions.evaluation import split_files
+from pusula.actions.imports.offline import import_split
+from pusula.actions.imports.transaction import ImportOptions
+from pusula.data.engine.whole_log.traffic import interactions
+from pusula.data.readers.offline import inputs
 from pusula.data.readers.typed_pairs import mapping, pairs
+from pusula.data.sources.sql import Session
+from pusula.data.store.properties import is_simulated
+from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
-from pusula_jobs.cli import options, terminal
-from pusula_jobs.cli.options import Encoding, MinGrade, Renames, Timezone, open_workspace
+from pusula.methods.ranking import splits
+from pusula_jobs.cli import file_options, terminal
+from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.text.imports import show_report
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from pusula.data.sources.sql import Session
-
-app = typer.Typer()
+app = new_app()
 
 
 class Method(StrEnum):
@@ -51,7 +57,7 @@ def split(
         list[str] | None,
         typer.Option("--grade", metavar="TYPE=GRADE", help="Replaces the default, click=1 and save=2."),
     ] = None,
-    min_grade: MinGrade = None,
+    min_grade: file_options.MinGrade = None,
     query: Annotated[Query, typer.Option(help="The column that is the query, where there are both.")] = Query.USER,
     keep_repeats: Annotated[
         bool, typer.Option("--keep-repeats", help="Keep test pairs that training has too.")
@@ -60,43 +66,39 @@ def split(
         bool, typer.Option("--drop-cold-users", help="Test only users with training rows.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="For a random split.")] = 0,
-    renames: Renames = None,
-    ignored: options.Ignored = None,
-    timezone: Timezone = "UTC",
-    encoding: Encoding = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    sheet: options.Sheet = None,
-    columns: options.Columns = None,
-    delimiter: options.Delimiter = None,
+    renames: file_options.Renames = None,
+    ignored: file_options.Ignored = None,
+    timezone: file_options.Timezone = "UTC",
+    encoding: file_options.Encoding = None,
+    decimal: file_options.Decimal = None,
+    date_order: file_options.DateOrder = None,
+    sheet: file_options.Sheet = None,
+    columns: file_options.Columns = None,
+    delimiter: file_options.Delimiter = None,
 ) -> None:
     """Make a ground truth and its training side from interactions."""
-    from pusula.actions.evaluation import split_files
-    from pusula.data.readers.offline import inputs
-    from pusula.methods.ranking import splits
-
     if out is None and name is None:
         raise InputError("Say where the split goes: --out FOLDER, --name NAME, or both.")
     if test_from and method is not Method.TIME:
         raise InputError("--test-from belongs to --method time.")
     protocol = splits.Protocol(
         method=method.value,
-        test_from=options.time_or_none(test_from, "--test-from", timezone),
-        test_share=options.fraction(test_share, "--test-share"),
+        test_from=file_options.time_or_none(test_from, "--test-from", timezone),
+        test_share=file_options.fraction(test_share, "--test-share"),
         seed=seed,
         grades=_grades(grades) or splits.DEFAULT_GRADES,
         min_grade=min_grade,
         keep_repeats=keep_repeats,
         drop_cold_users=drop_cold_users,
-        since=options.time_or_none(since, "--since", timezone),
-        until=options.time_or_none(until, "--until", timezone),
+        since=file_options.time_or_none(since, "--since", timezone),
+        until=file_options.time_or_none(until, "--until", timezone),
     )
     if file:
         table, column, notes = inputs.load_interactions(
             file,
             min_grade,
             query.value,
-            options.reading(
+            file_options.reading(
                 renames,
                 encoding,
                 decimal,
@@ -127,45 +129,8 @@ def split(
         split_files.write_split(result, out)
         terminal.say(f"Wrote train.csv, truth.csv and protocol.json in {out}.")
     if name is not None:
-        from pusula.actions.imports.offline import import_split
-        from pusula.actions.imports.transaction import ImportOptions
-        from pusula_jobs.cli.imports import show_report
-
         with open_workspace() as workspace:
             show_report(import_split(workspace, name, result, file.name if file else "stored events", ImportOptions()))
-
-
-@app.command("truth-from-clicks")
-def truth_from_clicks(
-    name: str,
-    rescore: Annotated[
-        str | None, typer.Option(metavar="TRUTH", help="Score this ground truth's runs on the new one.")
-    ] = None,
-    experiment: Annotated[str | None, typer.Option(metavar="KEY", help="Use only this experiment's lists.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out earlier lists.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out lists from this time on.")] = None,
-    propensities: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="position, propensity. By default they are estimated.")
-    ] = None,
-    query: Annotated[Query, typer.Option(help="The column of the stored events that is the query.")] = Query.USER,
-    dry_run: options.DryRun = False,
-    surface: options.Surfaces = None,
-) -> None:
-    """Build a ground truth from logged clicks and saves, corrected for position bias."""
-    from pusula.actions.imports.click_truth import ClickRequest, import_click_truth
-    from pusula.actions.imports.transaction import ImportOptions
-    from pusula.actions.leaderboards.leaderboard import update_leaderboard
-    from pusula.times import utc_now
-    from pusula_jobs.cli.imports import show_report
-    from pusula_jobs.cli.offline_text import show_leaderboard
-
-    period = options.time_or_none(since, "--since"), options.time_or_none(until, "--until")
-    request = ClickRequest(name, experiment, *period, query.value, propensities, rescore, surface or ())
-    with open_workspace() as workspace:
-        show_report(import_click_truth(workspace, request, ImportOptions(dry_run=dry_run)))
-        if rescore and not dry_run:
-            terminal.say()
-            show_leaderboard(update_leaderboard(workspace, name, utc_now()))
 
 
 def _grades(given: list[str] | None) -> dict[str, float]:
@@ -180,18 +145,14 @@ def _grades(given: list[str] | None) -> dict[str, float]:
     return grades
 
 
-def _stored_interactions(types: list[str], query: Query) -> "pa.Table":
-    from pusula.data.engine.whole_log.traffic import interactions
-    from pusula.data.store.properties import is_simulated
-
-    def read(session: "Session") -> tuple["pa.Table", bool]:
+def _stored_interactions(types: list[str], query: Query) -> pa.Table:
+    def read(session: Session) -> tuple[pa.Table, bool]:
         with workspace.snapshot(session) as snapshot:
             return interactions(snapshot, types, query.value), is_simulated(snapshot.connection)
 
     with open_workspace() as workspace:
         table, simulated = workspace.reading(read, local=True)
-    if simulated:
-        terminal.say(terminal.SIMULATED)
+    terminal.say_if_simulated(simulated)
     if not table.num_rows:
         raise InputError(f"No stored event of type {' or '.join(types)} has an item_id and a {query.value}.")
     return table

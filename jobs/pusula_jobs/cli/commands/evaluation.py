@@ -1,26 +1,34 @@
-"""`pusula eval`, `split`, `audit` and `leaderboard`."""
+"""`pusula eval`."""
 
+import re
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from pusula.data.readers.offline import inputs
+from pusula.data.readers.problems import Skipped
+from pusula.data.readers.raw import ReadOptions, column_names
 from pusula.errors import InputError
-from pusula.times import parse_time, utc_now
-from pusula_jobs.cli import options, terminal
-from pusula_jobs.cli.options import AsJson, Encoding, Ignored, MinGrade, Renames, Timezone, open_workspace
+from pusula.methods.offline import formats
+from pusula.methods.offline.evaluation import evaluate_runs
+from pusula.methods.offline.gate import check_gate_can_fail, judge_gate
+from pusula.methods.offline.results import Summary
+from pusula.methods.ranking.explain import explain as walk_through
+from pusula.methods.ranking.judged import judge_run
+from pusula.methods.ranking.metrics import Metric
+from pusula.methods.ranking.names import CORE, parse_metrics
+from pusula_jobs.cli import file_options, terminal
+from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.terminal import AsJson
+from pusula_jobs.cli.text import offline as text
 
-if TYPE_CHECKING:
-    from pusula.data.readers.raw import ReadOptions
-    from pusula.methods.offline.results import Summary
-    from pusula.methods.ranking.metrics import Metric
-
-app = typer.Typer()
+app = new_app()
 
 
 class Format(StrEnum):
@@ -36,11 +44,8 @@ class Test(StrEnum):
     RANDOMISATION = "randomisation"
 
 
-TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
-Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
 TruthColumns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns of a ground truth with no header.")]
 RunColumns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns of runs with no header.")]
-_RUNS_HELP = "Runs, each as PATH or NAME=PATH."
 
 
 class Engine(StrEnum):
@@ -50,21 +55,23 @@ class Engine(StrEnum):
 
 @app.command("eval")
 def evaluate(
-    truth: TruthFile,
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help=f"{_RUNS_HELP} The first is the baseline.")],
+    truth: file_options.TruthFile,
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help=f"{file_options.RUNS_HELP} The first is the baseline.")
+    ],
     metrics: Annotated[
         list[str] | None,
         typer.Option("--metric", "-m", help="Repeat for more. By default P, R, MRR, MAP and nDCG at 10."),
     ] = None,
-    min_grade: MinGrade = None,
-    grades: options.Grades = None,
-    ranks: options.Ranks = None,
+    min_grade: file_options.MinGrade = None,
+    grades: file_options.Grades = None,
+    ranks: file_options.Ranks = None,
     judged_only: Annotated[bool, typer.Option("--judged-only", help="Take unjudged items out of the lists.")] = False,
     per_query: Annotated[bool, typer.Option("--per-query", help="Give each query's values.")] = False,
     explain: Annotated[str | None, typer.Option(metavar="QUERY", help="Walk through one list, rank by rank.")] = None,
     test: Annotated[Test, typer.Option(help="The paired test between runs.")] = Test.T,
     seed: Annotated[int, typer.Option(min=0, help="For the randomisation test.")] = 0,
-    train: Train = None,
+    train: file_options.Train = None,
     weights: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Each query's traffic: a table with query_id and weight.")
     ] = None,
@@ -76,15 +83,15 @@ def evaluate(
     ] = None,
     output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     as_json: AsJson = False,
-    renames: Renames = None,
-    ignored: Ignored = None,
-    encoding: Encoding = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    sheet: options.Sheet = None,
+    renames: file_options.Renames = None,
+    ignored: file_options.Ignored = None,
+    encoding: file_options.Encoding = None,
+    decimal: file_options.Decimal = None,
+    date_order: file_options.DateOrder = None,
+    sheet: file_options.Sheet = None,
     truth_columns: TruthColumns = None,
     run_columns: RunColumns = None,
-    delimiter: options.Delimiter = None,
+    delimiter: file_options.Delimiter = None,
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Leave bad rows out instead of refusing the file.")
     ] = False,
@@ -93,21 +100,12 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score runs against a ground truth, and compare them. It needs no database."""
-    from pusula.data.readers.offline import inputs
-    from pusula.data.readers.problems import Skipped
-    from pusula.data.readers.raw import column_names
-    from pusula.methods.offline import formats
-    from pusula.methods.offline.evaluation import evaluate_runs
-    from pusula.methods.offline.gate import check_gate_can_fail
-    from pusula.methods.ranking.names import CORE, parse_metrics
-    from pusula_jobs.cli import offline_text
-
-    parsed, paths = parse_metrics([*(metrics or CORE), *(fail_if_worse or [])]), named_runs(runs)
+    parsed, paths = parse_metrics([*(metrics or CORE), *(fail_if_worse or [])]), file_options.named_runs(runs)
     gated = parse_metrics(fail_if_worse or [])
     check_gate_can_fail(gated, len(paths))
     if explain is not None and (gated or weights):
         raise InputError("--explain walks through one query, so it takes neither --fail-if-worse nor --weights.")
-    read = options.reading(
+    read = file_options.reading(
         renames,
         encoding,
         decimal,
@@ -137,7 +135,7 @@ def evaluate(
                 "--ranks order. For the other options, leave it out."
             )
         summary = _in_place(engine, truth, paths, parsed, min_grade, read)
-        (terminal.print_typed if as_json or output is Format.JSON else offline_text.show_summary)(summary)
+        (terminal.print_typed if as_json or output is Format.JSON else text.show_summary)(summary)
         _gate(summary, gated)
         return
     of_truth, of_runs = (replace(read, columns=column_names(each)) for each in (truth_columns, run_columns))
@@ -146,9 +144,6 @@ def evaluate(
     loaded = inputs.load_runs(paths, of_runs, notes, skipped)
     output = Format.JSON if as_json else output
     if explain is not None:
-        from pusula.methods.ranking.explain import explain as walk_through
-        from pusula.methods.ranking.judged import judge_run
-
         if output not in (Format.TABLE, Format.JSON):
             raise InputError("--explain prints a table or JSON.")
         judged = ((name, judge_run(ground_truth, run)) for name, run in loaded)
@@ -156,7 +151,7 @@ def evaluate(
             name: walk_through(lists.condensed if judged_only else lists, explain, parsed) for name, lists in judged
         }
         read.require_renames_applied()
-        (terminal.print_typed if output is Format.JSON else offline_text.show_explanations)(walks)
+        (terminal.print_typed if output is Format.JSON else text.show_explanations)(walks)
         return
 
     of_queries, on_weights = inputs.load_weights(weights, ground_truth, read) if weights else (None, [])
@@ -176,7 +171,7 @@ def evaluate(
     read.require_renames_applied()
     evaluation.notes.extend(skipped.notes() if skipped else ())
     if output is Format.TABLE:
-        offline_text.show_evaluation(evaluation, per_query=per_query)
+        text.show_evaluation(evaluation, per_query=per_query)
     elif output is Format.JSON:
         terminal.print_json(formats.as_document(evaluation, per_query=per_query))
     elif output is Format.CSV:
@@ -188,10 +183,8 @@ def evaluate(
     _gate(evaluation, gated)
 
 
-def _gate(summary: "Summary", metrics: "Sequence[Metric]") -> None:
+def _gate(summary: Summary, metrics: Sequence[Metric]) -> None:
     """It writes to standard error, so the result stays fit for a program."""
-    from pusula.methods.offline.gate import judge_gate
-
     gate = judge_gate(summary, metrics)
     for sentence in gate.warnings:
         terminal.warn(sentence)
@@ -201,97 +194,15 @@ def _gate(summary: "Summary", metrics: "Sequence[Metric]") -> None:
         raise typer.Exit(gate.status)
 
 
-@app.command()
-def audit(
-    truth: TruthFile,
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help=_RUNS_HELP)] = None,
-    train: Train = None,
-    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Release dates: item_id, released.")] = None,
-    trained_until: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[RUN=]TIME", help="The end of one run's training data, or of all."),
-    ] = None,
-    against: Annotated[
-        Path | None, typer.Option(metavar="TRUTH", help="A second ground truth to order the runs by.")
-    ] = None,
-    metric: Annotated[str, typer.Option("--metric", "-m", help="The metric that orders the runs.")] = "nDCG@10",
-    against_metric: Annotated[
-        str | None, typer.Option(help="The metric on the second ground truth, if another.")
-    ] = None,
-    min_grade: MinGrade = None,
-    grades: options.Grades = None,
-    ranks: options.Ranks = None,
-    as_json: AsJson = False,
-    renames: Renames = None,
-    ignored: Ignored = None,
-    timezone: Timezone = "UTC",
-    encoding: Encoding = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    sheet: options.Sheet = None,
-) -> None:
-    """Check for leakage, and report on a ground truth's quality. It needs no database."""
-    from pusula.actions.evaluation.audit_files import AuditRequest, audit_files
-    from pusula_jobs.cli.offline_text import show_audit
-
-    paths = named_runs(runs or [])
-    ends: dict[str, datetime] = {}
-    for text in sorted(trained_until or [], key=lambda each: "=" in each):
-        name, _, time = text.rpartition("=")
-        if name and name not in paths:
-            raise InputError(f'--trained-until: no run is named "{name}". The runs are: {", ".join(paths)}.')
-        ends |= dict.fromkeys([name] if name else paths, parse_time(time, "--trained-until", timezone))
-    request = AuditRequest(truth, paths, min_grade, train, items, ends, against, (metric, against_metric or metric))
-    read = options.reading(
-        renames,
-        encoding,
-        decimal,
-        timezone,
-        date_order=date_order,
-        sheet=sheet,
-        shared=True,
-        ignored=ignored,
-        grades=grades,
-        ranks=ranks,
-    )
-    report = audit_files(request, read, utc_now())
-    (terminal.print_typed if as_json else show_audit)(report)
-
-
-@app.command()
-def leaderboard(name: Annotated[str, typer.Argument(help="A stored ground truth.")], as_json: AsJson = False) -> None:
-    """Score every stored run on a ground truth, highest first, with the audit."""
-    from pusula.actions.leaderboards.leaderboard import update_leaderboard
-    from pusula_jobs.cli.offline_text import show_leaderboard
-
-    with open_workspace() as workspace:
-        board = update_leaderboard(workspace, name, utc_now())
-    (terminal.print_typed if as_json else show_leaderboard)(board)
-
-
-def named_runs(arguments: list[str]) -> dict[str, Path]:
-    runs: dict[str, Path] = {}
-    for argument in arguments:
-        name, equals, rest = argument.partition("=")
-        is_named = equals and name and not Path(argument).exists()
-        name, path = (name, Path(rest)) if is_named else (Path(argument).name, Path(argument))
-        if name in runs:
-            raise InputError(f'Two runs are named "{name}". Tell them apart with NAME=PATH.')
-        runs[name] = path
-    return runs
-
-
 def _in_place(
     engine: Engine,
     truth: Path,
     runs: Mapping[str, Path],
-    metrics: "Sequence[Metric]",
+    metrics: Sequence[Metric],
     min_grade: float | None,
-    read: "ReadOptions",
-) -> "Summary":
-    import re
-    import tempfile
-
+    read: ReadOptions,
+) -> Summary:
+    # Loaded only now, since other evaluations need no engine.
     from pusula.data.engine.runs import evaluate_in_place
     from pusula.data.sources.lake_files import open_engine
     from pusula.settings import load_settings

@@ -4,23 +4,29 @@ import os
 import socket
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pusula import phrasing
+from pusula.actions.jobs.job_queue import RunRequest, request_run
+from pusula.actions.jobs.overview import RunsRequest, overview, recent_runs
+from pusula.actions.reports.weeks import next_due
+from pusula.data.store import workers
+from pusula.data.store.job_runs import JobRun
+from pusula.data.workspace import Workspace, open_workspace
 from pusula.errors import InputError
 from pusula.times import utc_now
+from pusula_jobs import logs
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.options import AsJson, open_workspace
+from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.requests import argument, takes
+from pusula_jobs.cli.terminal import AsJson, Limit
+from pusula_jobs.supervisor import is_released
+from pusula_jobs.worker import run_in_place, run_once, run_until_stopped
 
-if TYPE_CHECKING:
-    from pusula.data.store.job_runs import JobRun
-    from pusula.data.workspace import Workspace
-
-app = typer.Typer()
-job_app = typer.Typer(help="The scheduled jobs and their runs.", no_args_is_help=True)
-app.add_typer(job_app, name="job")
+app = new_app()
+job_app = add_group(app, "job", "The scheduled jobs and their runs.")
 
 
 @app.command()
@@ -37,10 +43,6 @@ def worker(
         if check:
             _check(workspace)
             return
-        from pusula_jobs import logs
-        from pusula_jobs.supervisor import is_released
-        from pusula_jobs.worker import run_once, run_until_stopped
-
         with logs.written(workspace.settings):
             if once:
                 terminal.say(f"Jobs run: {run_once(workspace)}.")
@@ -50,9 +52,7 @@ def worker(
                 run_until_stopped(workspace, lambda: parent not in (None, os.getppid()))
 
 
-def _check(workspace: "Workspace") -> None:
-    from pusula.data.store import workers
-
+def _check(workspace: Workspace) -> None:
     with workspace.database.read() as connection:
         presence = workers.presence(connection, utc_now(), socket.gethostname())
     terminal.say(_presence_text(presence.alive, presence.last_seen, " on this host"))
@@ -68,63 +68,58 @@ def _presence_text(alive: int, last_seen: datetime | None, where: str = "") -> s
 
 
 @job_app.command("list")
-def list_jobs() -> None:
+def list_jobs(as_json: AsJson = False) -> None:
     """The jobs, whether a worker is alive, and what is failing."""
-    from pusula.actions.jobs.job_queue import JOBS
-    from pusula.actions.reports.weeks import due_at, next_due
-    from pusula.data.store import job_runs, workers
-
-    with open_workspace() as workspace, workspace.database.read() as connection:
-        now, week = utc_now(), next_due(workspace.settings, utc_now())
-        presence, failing = workers.presence(connection, now), job_runs.failing(connection)
-        done = job_runs.last_successes(connection)
-    rows = (
-        [job.name, job.subject or "", phrasing.moment(done[job.name]) if job.name in done else "", job.description]
-        for job in JOBS
-    )
+    with open_workspace() as workspace:
+        found = overview(workspace)
+        week = next_due(workspace.settings, utc_now())
+    if as_json:
+        terminal.print_typed(found)
+        return
+    done = {job: phrasing.moment(at) for job, at in found.last_successes.items()}
+    rows = ([job.name, job.subject or "", done.get(job.name, ""), job.description] for job in found.jobs)
     terminal.table(["job", "subject", "last done", "what it does"], rows, left=4)
-    terminal.say(_presence_text(presence.alive, presence.last_seen))
-    due = due_at(week, workspace.settings).astimezone(week.zone)
+    terminal.say(_presence_text(found.workers.alive, found.workers.last_seen))
+    due = found.next_report_at.astimezone(week.zone)
     terminal.say(f"The report for {week} is due on {due:%A %Y-%m-%d at %H:%M} ({week.zone}).")
-    terminal.bullets(map(describe_run, failing))
+    terminal.bullets(map(describe_run, found.failing))
 
 
 @job_app.command()
+@takes(RunsRequest)
 def runs(
-    limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many to show.")] = 20,
-    failed: Annotated[bool, typer.Option("--failed", help="Only failures.")] = False,
+    request: RunsRequest,
+    limit: Limit = 20,
+    failed: Annotated[bool, typer.Option("--failed", help="Short for --status failed.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Recent runs, the newest first."""
-    from pusula.data.store import job_runs
-
-    with open_workspace() as workspace, workspace.database.read() as connection:
-        found = job_runs.recent(connection, limit, status="failed" if failed else None)
+    with open_workspace() as workspace:
+        found = recent_runs(workspace, request.model_copy(update={"status": "failed"}) if failed else request, limit)
     if as_json:
         terminal.print_typed(found)
     elif found:
         terminal.bullets(f"{phrasing.moment(run.started_at)}  {describe_run(run)}" for run in found)
     else:
-        terminal.say("No run has failed." if failed else "No job has run yet.")
+        terminal.say("No run has failed." if failed else "There is no such run.")
 
 
 @job_app.command()
+@takes(RunRequest, subject=argument("[SUBJECT]"))
 def run(
     job: str,
-    subject: Annotated[str | None, typer.Argument(metavar="[SUBJECT]")] = None,
+    request: RunRequest,
     queue: Annotated[bool, typer.Option("--queue", help="Leave it to a worker.")] = False,
 ) -> None:
     """Run a job now, for one subject or for all, whether or not it is due. Exits with 1 if a run fails."""
-    from pusula.actions.jobs import job_queue
-    from pusula_jobs.worker import run_in_place
-
     with open_workspace() as workspace:
+        if queue:
+            queued = request_run(workspace, job, request)
+            terminal.say(queued.describe())
+            terminal.warn(*queued.warnings)
+            return
         statuses = []
-        for each in (
-            job_queue.request_run(workspace, job, subject, "", utc_now())
-            if queue
-            else run_in_place(workspace, job, subject)
-        ):
+        for each in run_in_place(workspace, job, request.subject):
             terminal.say(describe_run(each))
             statuses.append(each.status)
     if not statuses:
@@ -133,7 +128,7 @@ def run(
         raise typer.Exit(1)
 
 
-def describe_run(run: "JobRun") -> str:
+def describe_run(run: JobRun) -> str:
     text = f"{run.job} {run.subject}".strip() + f": {run.status}."
     if run.status != "failed":
         return text

@@ -5,11 +5,20 @@ from typing import Annotated
 
 import typer
 
+from pusula.actions.analysis.stored import listings
+from pusula.actions.reports.issuing import write_report
+from pusula.actions.reports.weeks import choose_week
+from pusula.data.workspace import open_workspace
+from pusula.demo.build import demo_workspace
+from pusula.methods.verdicts.wording import kind_of
+from pusula.settings import load_settings
 from pusula.times import utc_now
+from pusula_jobs import server
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.options import open_workspace
+from pusula_jobs.cli.contents import new_app
+from pusula_jobs.worker import Worker
 
-app = typer.Typer()
+app = new_app()
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")]
@@ -21,15 +30,6 @@ def demo(
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Build the data, then stop.")] = False,
 ) -> None:
     """Build a simulated shop in PUSULA_HOME/demo, analyse its experiments and serve the dashboard."""
-    from pusula.actions.analysis.stored import listings
-    from pusula.actions.reports.issuing import write_report
-    from pusula.actions.reports.weeks import choose_week
-    from pusula.demo.build import demo_workspace
-    from pusula.methods.verdicts.wording import kind_of
-    from pusula.settings import load_settings
-    from pusula_jobs import server
-    from pusula_jobs.worker import Worker
-
     with (
         nullcontext() if no_serve else server.listen(LOOPBACK, port) as listener,
         demo_workspace(load_settings(), terminal.say) as workspace,
@@ -38,7 +38,7 @@ def demo(
         write_report(workspace, choose_week(None, workspace.settings, utc_now()), None, utc_now())
         with workspace.database.read() as connection:
             verdicts = [(listing.key, listing.verdict) for listing in listings(connection, utc_now())]
-        terminal.say(f"{terminal.SIMULATED} To use other commands on it, set PUSULA_HOME={workspace.home}")
+        terminal.say(f"Simulated data. To use other commands on it, set PUSULA_HOME={workspace.home}")
         terminal.bullets(
             f"{key}: {kind_of(verdict).label.lower()}. {verdict.summary}" for key, verdict in verdicts if verdict
         )
@@ -53,7 +53,5 @@ def serve(
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Do not start a worker alongside.")] = False,
 ) -> None:
     """Serve the dashboard and the API."""
-    from pusula_jobs import server
-
     with server.listen(host, port) as listener, open_workspace() as workspace:
         server.serve(workspace, listener, with_worker=not no_worker, say=terminal.say)

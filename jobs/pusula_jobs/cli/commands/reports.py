@@ -1,22 +1,25 @@
 """`pusula report`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pusula import phrasing
+from pusula.actions.jobs.job_queue import REPORT_JOB
+from pusula.actions.reports.gathering import has_expired
+from pusula.actions.reports.issuing import write_report
+from pusula.actions.reports.subscribing import DELIVERY_JOB
+from pusula.actions.reports.weeks import choose_week
+from pusula.data.store import deliveries, reports, subscriptions
+from pusula.data.workspace import Workspace, open_workspace
 from pusula.errors import InputError
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.options import open_workspace
-from pusula_jobs.cli.subscriptions import Owner, subscription_app
+from pusula_jobs.cli.contents import new_app
+from pusula_jobs.worker import run_in_place
 
-if TYPE_CHECKING:
-    from pusula.data.workspace import Workspace
-
-app = typer.Typer()
-app.add_typer(subscription_app, name="subscription")
+app = new_app()
 
 
 @app.command()
@@ -24,14 +27,9 @@ def report(
     week: Annotated[str | None, typer.Option(metavar="2026-W51", help="By default the last full week.")] = None,
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the HTML, Markdown and PDF go.")] = Path(),
     send: Annotated[bool, typer.Option("--send", help="Also send it to subscribers who do not have it.")] = False,
-    owner: Owner = None,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Only the experiments of this owner.")] = None,
 ) -> None:
     """Write a week's report, on the events up to that week's end."""
-    from pusula.actions.reports.gathering import has_expired
-    from pusula.actions.reports.issuing import write_report
-    from pusula.actions.reports.weeks import choose_week
-    from pusula.data.store import reports, subscriptions
-
     if send and owner:
         raise InputError("--send gives each subscriber the report that they asked for, so it takes no --owner.")
     with open_workspace() as workspace:
@@ -65,12 +63,7 @@ def report(
             _send(workspace, str(chosen))
 
 
-def _send(workspace: "Workspace", week: str) -> None:
-    from pusula.actions.jobs.job_queue import REPORT_JOB
-    from pusula.actions.reports.subscribing import DELIVERY_JOB
-    from pusula.data.store import deliveries
-    from pusula_jobs.worker import run_in_place
-
+def _send(workspace: Workspace, week: str) -> None:
     runs = list(run_in_place(workspace, REPORT_JOB, week))
     with workspace.database.read() as connection:
         owed = deliveries.owed(connection, week=week)

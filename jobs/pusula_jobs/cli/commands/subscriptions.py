@@ -6,12 +6,17 @@ from typing import Annotated
 import typer
 
 from pusula import phrasing
-from pusula.times import utc_now
+from pusula.actions.reports import subscribing
+from pusula.data.store import deliveries, subscriptions
+from pusula.data.workspace import open_workspace
+from pusula.methods.definition.files import checked
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.database import warn_of_missing_key
-from pusula_jobs.cli.options import AsJson, open_workspace
+from pusula_jobs.cli.commands.database import warn_of_missing_key
+from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.terminal import AsJson, Limit
 
-subscription_app = typer.Typer(help="Who is sent the weekly report and alerts.", no_args_is_help=True)
+app = new_app()
+subscription_app = add_group(app, "subscription", "Who is sent the weekly report and alerts.")
 
 Owner = Annotated[str | None, typer.Option(metavar="NAME", help="Only the experiments of this owner.")]
 _Name = Annotated[str | None, typer.Option(help="Tells it from others to the same service.")]
@@ -63,30 +68,19 @@ def add_mail(
 
 
 def _save(replace: int | None, **fields: object) -> None:
-    from pusula.actions.reports import subscribing
-    from pusula.methods.definition.files import checked
-
     new = checked(subscribing.NewSubscription, fields)
     with open_workspace() as workspace:
-        if replace is None:
-            saved = subscribing.Changed(subscribing.subscribe(workspace.database, new, "", utc_now()), [])
-        else:
-            saved = subscribing.change(workspace.database, replace, new, "", utc_now())
-        with workspace.database.read() as connection:
-            warning = subscribing.unknown_owner(new.owner, subscribing.owners(connection))
+        saved = subscribing.save_subscription(workspace, new, replace)
     terminal.say(f"Subscription {saved.subscription.id}: {subscribing.describe(saved.subscription)}.")
     terminal.bullets(saved.notes)
-    if warning:
-        terminal.warn(warning)
+    terminal.warn(*saved.warnings)
 
 
 @subscription_app.command("test")
 def test_subscription(subscription_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """Send a test now. If it arrives, what the subscription was owed is queued."""
-    from pusula.actions.reports.subscribing import try_out
-
     with open_workspace() as workspace:
-        trial = try_out(workspace.database, subscription_id, workspace.settings.public_url, "", utc_now())
+        trial = subscribing.try_out(workspace, subscription_id)
     terminal.say(trial.describe())
     if trial.failed:
         raise typer.Exit(1)
@@ -95,32 +89,25 @@ def test_subscription(subscription_id: Annotated[int, typer.Argument(metavar="ID
 @subscription_app.command("list")
 def list_subscriptions(as_json: AsJson = False) -> None:
     """The subscriptions, without their secrets."""
-    from pusula.actions.reports.subscribing import describe
-    from pusula.data.store import subscriptions
-
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = subscriptions.every(connection)
         warn_of_missing_key(workspace)
     if as_json:
         terminal.print_typed(found)
     else:
-        terminal.table(["id", "subscription"], ([str(each.id), describe(each)] for each in found), left=2)
+        terminal.table(["id", "subscription"], ([str(each.id), subscribing.describe(each)] for each in found), left=2)
 
 
 @subscription_app.command("remove")
 def remove_subscription(subscription_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """End a subscription. What it has not yet been sent is dropped."""
-    from pusula.actions.reports.subscribing import describe, unsubscribe
-
     with open_workspace() as workspace:
-        terminal.say(f"Removed: {describe(unsubscribe(workspace.database, subscription_id, '', utc_now()))}.")
+        terminal.say(f"Removed: {subscribing.describe(subscribing.unsubscribe(workspace, subscription_id))}.")
 
 
 @subscription_app.command("attempts")
-def list_attempts(limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50, as_json: AsJson = False) -> None:
+def list_attempts(limit: Limit = 50, as_json: AsJson = False) -> None:
     """The latest attempts to deliver a report or an alert."""
-    from pusula.data.store import deliveries
-
     with open_workspace() as workspace, workspace.database.read() as connection:
         found = deliveries.attempts(connection, limit)
     if as_json:

@@ -1,32 +1,29 @@
-"""`pusula db ...` and `pusula expire`."""
+"""`pusula db ...`."""
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pusula import phrasing
+from pusula.actions.imports import removal
+from pusula.data.store import missing_keys, schema, transfer
+from pusula.data.store.database import Database, database_url
+from pusula.data.store.schema import HEAD
+from pusula.data.store.transfer import back_up
+from pusula.data.workspace import Workspace, open_workspace
 from pusula.errors import InputError
-from pusula.times import utc_now
+from pusula.settings import load_settings
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.options import AsJson, open_workspace
+from pusula_jobs.cli.contents import add_group, new_app
 
-if TYPE_CHECKING:
-    from pusula.data.workspace import Workspace
-
-app = typer.Typer()
-database_app = typer.Typer(help="Look after the database.", no_args_is_help=True)
-app.add_typer(database_app, name="db")
+app = new_app()
+database_app = add_group(app, "db", "Look after the database.")
 
 
 @database_app.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to this version of Pusula."""
-    from pusula.data.store.schema import HEAD
-    from pusula.data.workspace import Workspace
-    from pusula.settings import load_settings
-
     with Workspace(load_settings(), upgrade=True) as workspace:
         terminal.say(f"The database is at revision {HEAD}.")
         if workspace.database.keyring.available():
@@ -39,8 +36,6 @@ def upgrade() -> None:
 @database_app.command()
 def backup(file: Path) -> None:
     """Write everything to one new file, while Pusula keeps running."""
-    from pusula.data.store.transfer import back_up
-
     with open_workspace() as workspace:
         keyring = workspace.database.keyring
         # The key is made now at the latest, so that one copy of it serves every later backup.
@@ -56,8 +51,6 @@ def backup(file: Path) -> None:
 @database_app.command()
 def restore(file: Path) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of this or an earlier version."""
-    from pusula.data.store import transfer
-
     with open_workspace() as workspace:
         terminal.say(f"Restored {transfer.restore(file, workspace.database, workspace.scratch):,} rows.")
         warn_of_missing_key(workspace)
@@ -66,9 +59,6 @@ def restore(file: Path) -> None:
 @database_app.command()
 def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOST/NAME")]) -> None:
     """Copy everything into an empty PostgreSQL database. Stop the server and the worker first."""
-    from pusula.data.store import schema, transfer
-    from pusula.data.store.database import Database, database_url
-
     if not url.startswith(("postgresql://", "postgres://")):
         raise InputError("The address must look like postgresql://USER:PASSWORD@HOST:PORT/NAME.")
     with (
@@ -85,8 +75,6 @@ def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOS
 @database_app.command("forget-lost-key")
 def forget_lost_key() -> None:
     """Take in data again without a lost secret key. Users who were erased with it are no longer kept out."""
-    from pusula.actions.imports import removal
-
     with open_workspace() as workspace:
         was_lost = removal.forget_lost_key(workspace)
     terminal.say(
@@ -106,33 +94,10 @@ def forget_lake() -> None:
     terminal.say("Events now come from the database." if had_one else "This home reads no lake. Nothing was changed.")
 
 
-def warn_of_missing_key(workspace: "Workspace") -> bool:
+def warn_of_missing_key(workspace: Workspace) -> bool:
     """Returns whether one is missing."""
-    from pusula.data.store import missing_keys
-
     with workspace.database.read() as connection:
         missing = missing_keys.find(connection, workspace.database.keyring)
     if missing:
         terminal.warn(missing.describe())
     return missing is not None
-
-
-@app.command()
-def expire(
-    days: Annotated[int | None, typer.Option(help="How many days to keep. By default PUSULA_RETENTION_DAYS.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Remove old events for good. Results, reports and the track record stay."""
-    from pusula.actions.expiry import retention
-
-    with open_workspace() as workspace:
-        done = retention.expire(workspace, utc_now(), days, dry_run=dry_run)
-    if as_json:
-        terminal.print_typed(done)
-        return
-    terminal.say(done.describe())
-    terminal.bullets(each.describe() for each in done.spared)
-    if done.final:
-        verb = "would become" if dry_run else "are now"
-        terminal.say(f"These results {verb} final, and cannot be computed again: {phrasing.some(done.final, 20)}.")

@@ -1,20 +1,16 @@
-"""Options that several commands share."""
+"""The options of commands that read files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from pusula.data.readers.raw import ReadOptions, column_names, typed_delimiter
 from pusula.data.readers.typed_pairs import grades_of, renames_of
 from pusula.errors import InputError
 from pusula.times import parse_time
-
-if TYPE_CHECKING:
-    from pusula.data.readers.raw import ReadOptions
-    from pusula.data.workspace import Workspace
 
 
 class Mark(StrEnum):
@@ -58,14 +54,6 @@ Columns = Annotated[
 Delimiter = Annotated[
     str | None, typer.Option(metavar="D", help="What separates the fields, such as ::, tab or space.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-KeepBots = Annotated[bool, typer.Option("--keep-bots", help="Count likely bots too.")]
-Surfaces = Annotated[
-    list[str] | None,
-    typer.Option("--surface", metavar="NAME", help="Count only this surface, or all. By default the experiment's."),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and store nothing.")]
-SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Set bad rows aside instead of refusing the file.")]
 Renames = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="OURS=THEIRS", help="Read the file's column THEIRS as OURS."),
@@ -77,9 +65,9 @@ MinGrade = Annotated[
     float | None,
     typer.Option(metavar="G", help="The lowest grade that is relevant. By default, any above 0."),
 ]
-Amend = Annotated[
-    str | None, typer.Option(metavar="REASON", help="Why something that was fixed at the start is changing.")
-]
+TruthFile = Annotated[Path, typer.Argument(metavar="TRUTH", help="A ground truth: a table, or TREC qrels.")]
+Train = Annotated[Path | None, typer.Option(metavar="FILE", help="The interactions that the models learned from.")]
+RUNS_HELP = "Runs, each as PATH or NAME=PATH."
 
 
 def reading(
@@ -96,9 +84,7 @@ def reading(
     ignored: list[str] | None = None,
     grades: list[str] | None = None,
     ranks: Meaning | None = None,
-) -> "ReadOptions":
-    from pusula.data.readers.raw import ReadOptions, column_names, typed_delimiter
-
+) -> ReadOptions:
     return ReadOptions(
         renames_of(renames),
         timezone,
@@ -126,10 +112,13 @@ def fraction(text: str, flag: str) -> float:
         raise InputError(f'{flag} "{text}": write it as 0.02 or 2%.') from None
 
 
-@contextmanager
-def open_workspace() -> Iterator["Workspace"]:
-    from pusula.data.workspace import Workspace
-    from pusula.settings import load_settings
-
-    with Workspace(load_settings()) as workspace:
-        yield workspace
+def named_runs(arguments: list[str]) -> dict[str, Path]:
+    runs: dict[str, Path] = {}
+    for argument in arguments:
+        name, equals, rest = argument.partition("=")
+        is_named = equals and name and not Path(argument).exists()
+        name, path = (name, Path(rest)) if is_named else (Path(argument).name, Path(argument))
+        if name in runs:
+            raise InputError(f'Two runs are named "{name}". Tell them apart with NAME=PATH.')
+        runs[name] = path
+    return runs

@@ -1,19 +1,15 @@
 """Offline results, written for the terminal."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from pusula import phrasing
 from pusula.methods.offline import formats, wording
+from pusula.methods.offline.audit import Audit
 from pusula.methods.offline.evaluation import Evaluation
 from pusula.methods.offline.results import Summary
 from pusula.methods.offline.wording import decimal
+from pusula.methods.ranking.explain import Explanation
 from pusula_jobs.cli import terminal
-
-if TYPE_CHECKING:
-    from pusula.actions.leaderboards.leaderboard import Leaderboard
-    from pusula.methods.offline.audit import Audit
-    from pusula.methods.ranking.explain import Explanation
 
 _MISSED_SHOWN = 10
 
@@ -47,7 +43,7 @@ def show_summary(summary: Summary) -> None:
     terminal.bullets(note for note in summary.notes if note != unsettled)
 
 
-def show_explanations(explanations: Mapping[str, "Explanation"]) -> None:
+def show_explanations(explanations: Mapping[str, Explanation]) -> None:
     for name, walk in explanations.items():
         terminal.say(f'{name}, query "{walk.query}", with {phrasing.count(walk.relevant, "relevant item")}')
         if walk.steps:
@@ -85,7 +81,7 @@ def show_explanations(explanations: Mapping[str, "Explanation"]) -> None:
         terminal.say()
 
 
-def show_audit(audit: "Audit") -> None:
+def show_audit(audit: Audit) -> None:
     for agreement in audit.agreements:
         tau = (
             "" if agreement.kendall_tau is None else f" Kendall's τ between the orders is {agreement.kendall_tau:.2f}."
@@ -114,29 +110,3 @@ def show_audit(audit: "Audit") -> None:
             f"{audit.age_days:,.0f} days ago."
         )
     terminal.bullets([*facts, *audit.notes])
-
-
-def show_leaderboard(board: "Leaderboard") -> None:
-    from pusula.actions.leaderboards.headline import headline
-
-    if board.simulated:
-        terminal.say(terminal.SIMULATED)
-    terminal.say(f"{board.truth}, ordered by {board.ranked_by}. {board.protocol.describe() if board.protocol else ''}")
-    if board.evaluation:
-        terminal.say(headline(board, board.ranked_by))
-    terminal.bullets(board.from_clicks.warnings() if board.from_clicks else ())
-    terminal.say()
-    if board.evaluation:
-        show_summary(board.evaluation)
-        terminal.say()
-    elif not board.reported:
-        terminal.say("It needs a ground truth and a run: see pusula import truth and pusula import run.")
-    if board.reported:
-        metrics = list(dict.fromkeys(metric for scores in board.reported.values() for metric in scores))
-        rows = (
-            [model, *(decimal(scores[m].mean if m in scores else None) for m in metrics)]
-            for model, scores in board.reported.items()
-        )
-        terminal.table(["reported", *metrics], rows)
-    if board.audit:
-        show_audit(board.audit)
