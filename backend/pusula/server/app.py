@@ -4,8 +4,9 @@ import asyncio
 import math
 import threading
 from collections import OrderedDict
+from functools import cache
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from pusula.actions.analysis.inputs.inputs import pusula_version
@@ -45,6 +46,22 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app.state.features, app.state.is_stopping = (-math.inf, ""), lambda: True
     app.state.sendings = OrderedDict()
     workspace.database.wait_briefly()
+    app.router.routes.extend(_router().routes)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    for kind in refusals.HANDLED:
+        app.add_exception_handler(kind, refusals.refuse)
+    app.add_exception_handler(once.RepeatedError, once.answer_repeat)
+    app.add_middleware(once.SentForms)
+    app.add_middleware(BodyLimits, upload_mb=workspace.settings.upload_mb)
+    app.add_middleware(BrowserHeaders)
+    bodies.add_examples(app)
+    return app
+
+
+@cache
+def _router() -> APIRouter:
+    """Every route. Preparing them takes half a second, so a process's applications share them."""
+    whole = APIRouter()
     for router in (
         experiments.router,
         exploring.router,
@@ -55,18 +72,10 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
         sql_sources.router,
         jobs.router,
     ):
-        app.include_router(router, prefix="/api/v1", responses=ERRORS)
+        whole.include_router(router, prefix="/api/v1", responses=ERRORS)
     for router in (segment.settings_router, segment.router, assignment.router, interleaving.router):
-        app.include_router(router, responses=ERRORS)
-    app.include_router(service.router)
+        whole.include_router(router, responses=ERRORS)
+    whole.include_router(service.router)
     for router in (pages.router, vega.router):
-        app.include_router(router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=STATIC))
-    for kind in refusals.HANDLED:
-        app.add_exception_handler(kind, refusals.refuse)
-    app.add_exception_handler(once.RepeatedError, once.answer_repeat)
-    app.add_middleware(once.SentForms)
-    app.add_middleware(BodyLimits, upload_mb=workspace.settings.upload_mb)
-    app.add_middleware(BrowserHeaders)
-    bodies.add_examples(app)
-    return app
+        whole.include_router(router, include_in_schema=False)
+    return whole
