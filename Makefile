@@ -2,6 +2,12 @@ PYTHON ?= python3
 UV_VERSION := 0.13.15
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 
+# Without bytecode, each process compiles its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+# The tests' matrices are tiny, and idle threads of the linear algebra library would spin on the other core.
+export OPENBLAS_NUM_THREADS := 1
+PYTEST := .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+
 .PHONY: setup demo sdks test lint check-install check-lowest
 
 setup: .venv/.synced
@@ -25,7 +31,7 @@ tests/sdks/browser/node_modules: tests/sdks/browser/package-lock.json
 	touch $@
 
 test: setup
-	.venv/bin/pytest -n 2 --dist loadgroup
+	$(PYTEST)
 
 lint: setup
 	.venv/bin/ruff check .

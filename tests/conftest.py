@@ -2,6 +2,8 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +14,10 @@ from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
 from pusula_jobs import cli
 from tests import mariadb as mariadb_server
+from tests import spark
 from tests.postgres import Postgres, find_binaries
 from tests.receivers import mail_server, webhook
+from tests.shortcuts import migrate
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -21,7 +25,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
-ENGINES = ["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,26 +69,48 @@ def mariadb():
         yield server
 
 
+@pytest.fixture(scope="session")
+def postgres_template(postgres, tmp_path_factory):
+    return migrate(tmp_path_factory.mktemp("template"), postgres.new_database()).database
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def each_database(request, monkeypatch, own_home):
     if request.param == "postgresql":
-        monkeypatch.setenv("PUSULA_DATABASE_URL", request.getfixturevalue("postgres").new_database())
+        server = request.getfixturevalue("postgres")
+        url = server.new_database(template=request.getfixturevalue("postgres_template"))
+        monkeypatch.setenv("PUSULA_DATABASE_URL", url)
+        yield
+        server.drop(url)
+    else:
+        yield
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(params=["duckdb", "spark"])
 def engine(request, monkeypatch):
     if request.param == "spark":
         if not shutil.which("java"):
             pytest.skip("Java is not installed")
-        config = {
-            "spark.sql.shuffle.partitions": "2",
-            "spark.ui.enabled": "false",
-            "spark.sql.codegen.wholeStage": "false",
-        }
-        monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        monkeypatch.setenv("PUSULA_SPARK_MASTER", "local-cluster[2,1,1024]")
-        monkeypatch.setenv("PUSULA_SPARK_CONFIG", json.dumps(config))
+        spark.configure(monkeypatch, two_executors="two_executors" in request.fixturenames)
     return request.param
+
+
+@pytest.fixture
+def two_executors():
+    """With `engine`, Spark has two executors in processes of their own. That takes several times as long."""
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder with the demo's `home`, and with what its build `said.txt`. CI hands over the one that it built."""
+    if built := os.environ.get("DEMO_FOLDER"):
+        return Path(built)
+    folder = tmp_path_factory.mktemp("demo")
+    own = {"PUSULA_HOME": str(folder / "home"), "PUSULA_DATABASE_URL": "not a database"}
+    others = {name: value for name, value in os.environ.items() if not name.startswith("PUSULA_")}
+    command = [sys.executable, "-m", "pusula_jobs", "demo", "--no-serve"]
+    (folder / "said.txt").write_bytes(subprocess.check_output(command, env=others | own, cwd=folder))
+    return folder
 
 
 @pytest.fixture

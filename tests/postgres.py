@@ -45,6 +45,7 @@ class Postgres:
         self._run("initdb", "--username=pusula", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
         # A zone far from UTC shows up any time that depends on the server's.
         options = f"-h 127.0.0.1 -p {self._port} -k '' -c fsync=off -c timezone=Pacific/Auckland"
+        options += " -c full_page_writes=off -c autovacuum=off -c wal_level=minimal -c max_wal_senders=0"
         self._run("pg_ctl", "start", "--wait", "--log", str(self._folder / "log"), "--options", options)
         return self
 
@@ -55,11 +56,17 @@ class Postgres:
     def crash_and_restart(self):
         self._run("pg_ctl", "restart", "--wait", "--mode", "immediate", "--log", str(self._folder / "log"))
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name, server = f"test_{next(self._names)}", f"postgresql://pusula@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
+
+    def drop(self, url):
+        """Files are much quicker to delete before they have reached the disk."""
+        server, _, name = url.rpartition("/")
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     def with_password(self, url, password):
         """The database's address, with no password in it, for a role that needs one."""

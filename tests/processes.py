@@ -36,5 +36,5 @@ def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.2)
+        time.sleep(0.1)
     return result

@@ -1,16 +1,15 @@
-from pathlib import Path
-
 from tests.samples import spec_file
 
 
-def test_the_demo_shows_each_kind_of_verdict_in_a_home_of_its_own(pusula, monkeypatch):
+def test_the_demo_shows_each_kind_of_verdict_in_a_home_of_its_own(demo, pusula, monkeypatch):
+    monkeypatch.setenv("PUSULA_HOME", str(demo / "home"))
     monkeypatch.setenv("PUSULA_DATABASE_URL", "not a database")
-    first = pusula("demo", "--no-serve")
+    first = (demo / "said.txt").read_text(encoding="utf-8")
     assert first.endswith(pusula("demo", "--no-serve"))
-    assert [path.name for path in Path("home").iterdir()] == ["demo"]
+    assert [path.name for path in (demo / "home").iterdir()] == ["demo"]
 
     monkeypatch.delenv("PUSULA_DATABASE_URL")
-    monkeypatch.setenv("PUSULA_HOME", "home/demo")
+    monkeypatch.setenv("PUSULA_HOME", str(demo / "home" / "demo"))
     listed = pusula.json("experiment", "list")["items"]
     assert {each["key"]: (each["status"], each["verdict"]["state"]) for each in listed} == {
         "best-sellers": ("stopped", "reversal"),

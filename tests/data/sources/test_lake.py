@@ -28,6 +28,7 @@ from tests.samples import (
 ODD = "it's \\ ${b} ş"
 
 
+@pytest.mark.usefixtures("two_executors")
 def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypatch, tmp_path):
     log = traffic(seed=4, users=400, rates=(0.3, 0.2)).replace({"variant": {"b": ODD}})
     log["event_id"] = (

@@ -1,17 +1,24 @@
 """Chromium on a real server."""
 
+import os
 import re
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.processes import eventually, serving
+from tests.samples import write
 
 _SCROLLING = """[...document.querySelectorAll(".scroll:not(:has(.preview)), pre")]
     .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.outerHTML.slice(0, 150))"""
+# Only the violations come back, since the whole result is large and slow to send.
+_AXE = """axe.run({resultTypes: ["violations"], iframes: false, preload: false}).then((found) => found.violations)"""
+# The charts' script, by its file's name. A server takes seconds to make it, so it goes from one home to the next.
+_bundles = {}
 
 
 class Visit:
@@ -56,14 +63,18 @@ class Visit:
         page = self.page
         assert path is None or page.goto(self.address + path).ok
         page.wait_for_load_state()
+        if "PUSULA_DATABASE_URL" in os.environ:
+            # The same test looks at the page on SQLite, and a layout does not depend on the database.
+            return
+        page.evaluate(Axe().axe_script)
         for width, scheme in ((390, "dark"), (1280, "light")):
             page.set_viewport_size({"width": width, "height": 900})
             page.emulate_media(color_scheme=scheme)
             expect(page.locator(".chart:visible:not(.drawn)")).to_have_count(0, timeout=30_000)
             eventually(lambda width=width: page.evaluate("document.documentElement.scrollWidth") == width, 10)
             assert width > 400 or not (wide := page.evaluate(_SCROLLING)), (page.url, wide)
-            found = Axe().run(page, options={"resultTypes": ["violations"], "iframes": False, "preload": False})
-            serious = [each for each in found.response["violations"] if each["impact"] in ("serious", "critical")]
+            found = page.evaluate(_AXE)
+            serious = [each for each in found if each["impact"] in ("serious", "critical")]
             assert not serious, [(page.url, each["id"], each["nodes"][0]["html"][:200]) for each in serious]
 
 
@@ -72,6 +83,10 @@ def visiting(*command):
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    home = Path(os.environ["PUSULA_HOME"])
+    if command[0] == "serve":
+        for name, script in _bundles.items():
+            write(home / name, script)
     with serving(*command) as (_, address), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         complaints, requests = [], []
@@ -81,5 +96,6 @@ def visiting(*command):
         page.on("dialog", lambda dialog: complaints.append(dialog.message))
         page.on("request", lambda request: requests.append(request.url))
         yield Visit(page, address)
+    _bundles.update({path.name: path.read_bytes() for path in home.rglob("vega-*.js.gz")})
     assert not complaints, "\n".join(complaints)
     assert [url for url in requests if not url.startswith((address, "data:"))] == []

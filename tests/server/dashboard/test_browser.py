@@ -10,7 +10,8 @@ from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic
 from tests.server.dashboard.browsing import visiting
 
 
-def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export():
+def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export(demo, monkeypatch):
+    monkeypatch.setenv("PUSULA_HOME", str(demo / "home"))
     with visiting("demo") as visit:
         page = visit.page
         visit.look("/")

@@ -21,8 +21,7 @@ from tests.samples import copied
 QUERY = "SELECT id, at AS timestamp, who AS user_id, 'click' AS type, ':a 100%' AS note FROM clicks -- every one\n;"
 RANKED = QUERY.replace("SELECT id,", "SELECT id, place AS position,")
 NOON = datetime(2025, 3, 4, 12, tzinfo=UTC)
-MARIADB = pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))
-on_each_server = pytest.mark.parametrize("warehouse", ["sqlite", "postgresql", MARIADB], indirect=True)
+on_each_server = pytest.mark.parametrize("warehouse", ["sqlite", "postgresql", "mariadb"], indirect=True)
 
 
 class Warehouse:
@@ -333,7 +332,6 @@ def test_a_locked_table_holds_up_no_other_job(pusula, workspace, file, tmp_path,
             running.join()
 
 
-@pytest.mark.xdist_group("mariadb")
 @pytest.mark.parametrize("zone", ["UTC", "Europe/Istanbul"])
 def test_a_mysql_timestamp_is_read_as_the_instant_that_it_is(pusula, workspace, mariadb, zone):
     theirs = Warehouse(mariadb.new_database())
