@@ -78,7 +78,8 @@ def _commands(group, path):
         yield (at := f"{path} {name}")
         if hasattr(command, "commands"):
             yield from _commands(command, at)
-        for place, each in enumerate(each for each in command.params if not getattr(each, "hidden", False)):
+        shown = [each for each in command.params if not getattr(each, "hidden", False)]
+        for place, each in enumerate(sorted(shown, key=lambda each: each.param_type_name != "argument")):
             names = [f"argument {place}"] if each.param_type_name == "argument" else [*each.opts, *each.secondary_opts]
             yield from (f"{at} takes {name}" for name in names)
             if each.required:

@@ -55,7 +55,7 @@ def test_both_sides_find_an_effect_that_only_one_segment_has(pusula):
     assert [(test["side"], test["differs"]) for test in segment["tests"]] == [("online", True), ("offline", True)]
     direct = pusula.json("eval", write("t.csv", TRUTH[1::2]), "old", "new", "-m", "MRR")["comparisons"][0]
     assert values["odd"]["offline"][0]["diff_ci"] == approx(direct["diff_ci"])
-    assert "the lift differs" in pusula("analyze", "feed")
+    assert "The effect differs by" in pusula("analyze", "feed")
 
 
 def test_a_shared_effect_is_not_said_to_differ(pusula):
