@@ -47,7 +47,7 @@ QUESTIONS = [
         {},
         {"map": "clicked=is_click"},
         {"column_clicked": "is_click"},
-        "write is_click in the field clicked below.",
+        "write is_click in the field clicked.",
     ),
 ]
 

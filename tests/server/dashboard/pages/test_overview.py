@@ -25,8 +25,8 @@ def test_a_gain_has_its_dot_right_of_the_middle_a_loss_left_and_a_draft_none(sit
     assert (sides("lost"), sides("draft")) == (["right", "left"], [])
 
 
-def test_an_empty_installation_shows_the_next_command(own_site):
-    assert "pusula experiment apply" in own_site.page("/").text
+def test_an_empty_installation_leads_to_the_first_step(own_site):
+    assert own_site.page("/").link("Register one") == "/register"
 
 
 def test_disagreements_come_first_and_every_kind_of_experiment_has_a_page(own_site, pusula, workspace):

@@ -13,5 +13,5 @@ def test_the_framed_report_is_the_archived_one_with_links_that_leave_the_frame(s
     assert before + after == archived
 
 
-def test_a_week_with_no_report_says_how_to_make_one(site):
-    assert "pusula report --week" in site.page("/reports/2025-W01", 404).text
+def test_a_week_with_no_report_is_not_found(site):
+    assert 'no report for "2025-W01"' in site.page("/reports/2025-W01", 404).text

@@ -169,7 +169,7 @@ def _result(view: View, subject: Subject, variant: str, against: str, status: in
         *_comparisons(analysis),
         Table(
             "by-day",
-            "All users so far, day by day",
+            "All users up to each day",
             [Column("day", "Day"), *by_day],
             (numbers(each, against=against) for each in days),
         ),
