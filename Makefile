@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export OPENBLAS_NUM_THREADS := 1
 PYTEST := .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: setup demo sdks test lint check-install check-lowest
+.PHONY: setup demo sdks quick test lint check-install check-lowest
 
 setup: .venv/.synced
 
@@ -29,6 +29,9 @@ sdks: tests/sdks/browser/node_modules
 tests/sdks/browser/node_modules: tests/sdks/browser/package-lock.json
 	cd tests/sdks/browser && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
+
+quick: setup
+	$(PYTEST) -m quick
 
 test: setup
 	$(PYTEST)

@@ -1,10 +1,11 @@
-"""Which tests share a process and which start first. It follows from what each test uses."""
+"""Which tests share a process, which start first and which are quick. It follows from what each test uses."""
 
 import pytest
 
 # Each of these is made once in a process, so the tests that use it go to one process.
 _COSTLY = ("spark", "demo", "site", "mariadb")
 _PROCESSES = {"serving", "visiting", "subprocess"}
+_NOT_QUICK = {"spark", "demo", "mariadb", "postgres", "postgresql", "shared"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -12,6 +13,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if costly := _costly(item):
             item.add_marker(pytest.mark.xdist_group(costly))
+    for item in _first_of_each_file(filter(_is_light, items)):
+        item.add_marker(pytest.mark.quick)
     items.sort(key=_turn)
 
 
@@ -27,6 +30,17 @@ def _costly(item):
 
 def _starts_a_process(item):
     return not _PROCESSES.isdisjoint(item.function.__code__.co_names)
+
+
+def _is_light(item):
+    return _NOT_QUICK.isdisjoint(_uses(item)) and not _starts_a_process(item)
+
+
+def _first_of_each_file(items):
+    firsts = {}
+    for item in items:
+        firsts.setdefault(item.path, item)
+    return firsts.values()
 
 
 def _turn(item):
