@@ -21,7 +21,7 @@ from pusula.methods.stats.moments import Moments, pool_phases
 from pusula.methods.stats.paired import compare_paired
 from pusula.methods.stats.power import Sensitivity
 from pusula.methods.stats.procedure import Procedure
-from pusula.methods.stats.sample_ratio import ALARM, Split, sample_ratio
+from pusula.methods.stats.sample_ratio import ALARM, VariantSplit, sample_ratio
 from pusula.methods.stats.two_sample import compare_arms, residual_variance
 from pusula.methods.track_record.predictors import Observation, OnlineResult, track_record
 from pusula.methods.verdicts.pairs import State, deciding_pairs
@@ -157,7 +157,7 @@ def reversals_at_any_look(rng):
 
 def false_alarm(rng):
     users = rng.multinomial(300, [0.5, 0.5], LOOKS).cumsum(axis=0)
-    yield "rate", any(sample_ratio([Split(look.tolist(), [1, 1])]).sequential_p < ALARM for look in users)
+    yield "rate", any(sample_ratio([VariantSplit(look.tolist(), [1, 1])]).sequential_p < ALARM for look in users)
 
 
 def false_segment_difference(rng):

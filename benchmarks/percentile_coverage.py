@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from pusula.data.engine.sums.percentiles import Ranked, percentiles
+from pusula.data.engine.sums.percentiles import QuantileRequest, percentiles
 from pusula.data.sources.sql import open_session, sent
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.stats.two_sample import compare_arms
@@ -35,7 +35,7 @@ def coverage(share: float, users: int, replicates: int, seed: int = 0) -> tuple[
         everyone = pa.table({"number": number, "part": number // (2 * users), "arm": arm, "phase": 0 * arm})
         with tempfile.TemporaryDirectory() as scratch, open_session(Path(scratch), 2048) as session:
             found = percentiles(
-                session, Ranked(sent(session, "amounts", amounts), share), sent(session, "users", everyone)
+                session, QuantileRequest(sent(session, "amounts", amounts), share), sent(session, "users", everyone)
             )
         for part in range(batch):
             control, treatment = found[part, 0, 0], found[part, 1, 0]

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
+from pusula.actions.analysis.history.past_tests import past_tests
 from pusula.actions.analysis.run import analyze
-from pusula.actions.track_record.track_record import past_tests
 from pusula.data.workspace import Workspace
 from pusula.server.app import create_app
 from pusula.settings import load_settings

@@ -16,7 +16,7 @@ from pusula.demo.history import past_experiments
 from pusula.demo.models import MODELS, matrix_factorisation
 from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop
 from pusula.methods.ranking.lists import Interactions
-from pusula.methods.ranking.splits import Protocol, Split, split
+from pusula.methods.ranking.splits import Split, SplitProtocol, split
 from pusula.times import DAY, to_micros
 
 TRUTH = "holdout"
@@ -68,7 +68,7 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
         for ago in range(_LOG_STARTS, _TESTS_START, -1)
     )
     interactions = _with_ids(log).rename_columns({"user_id": "query_id"})
-    holdout = split(interactions, Protocol(test_from=today - timedelta(days=_HOLDOUT_STARTS)))
+    holdout = split(interactions, SplitProtocol(test_from=today - timedelta(days=_HOLDOUT_STARTS)))
     write_split(holdout, folder)
 
     seen = _matrix(holdout.training)

@@ -83,7 +83,8 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
         terminal.bullets(each.describe(spec.labels[each.variant]) for each in verdict.guardrails)
     for segment in analysis.segments:
         differing = [f'{test.side} for "{test.variant}"' for test in segment.tests if test.differs]
-        effect, is_tested = "effect" if spec.is_interleaved else "lift", any(t.p is not None for t in segment.tests)
+        effect = "lift" if spec.test_design.has_groups else "effect"
+        is_tested = any(t.p is not None for t in segment.tests)
         finding = f"no clear difference in {effect}" if is_tested else "too little data"
         finding = f"the {effect} differs {phrasing.listing(differing)}" if differing else finding
         terminal.say(f"By {segment.attribute} ({finding}):")
@@ -92,7 +93,9 @@ def show_analysis(analysis: Analysis, stages: Stages | str | None, expected: Exp
             for v in segment.values
             for row in (*v.offline, *v.online)
         )
-        headings = [each.replace("lift", "lift or preference") if spec.is_interleaved else each for each in _NUMBERS]
+        headings = [
+            each if spec.test_design.has_groups else each.replace("lift", "lift or preference") for each in _NUMBERS
+        ]
         terminal.table([segment.attribute, "metric", "variant", *headings], lines, left=3)
     if analysis.item_spread:
         terminal.say(f"Items listed. {readings.spread_note(analysis)}")

@@ -79,7 +79,7 @@ def split(
         raise InputError("Say where the split goes: --out FOLDER, --name NAME, or both.")
     if test_from and method is not Method.TIME:
         raise InputError("--test-from belongs to --method time.")
-    protocol = splits.Protocol(
+    protocol = splits.SplitProtocol(
         method=method.value,
         test_from=options.time_or_none(test_from, "--test-from", timezone),
         test_share=options.fraction(test_share, "--test-share"),

@@ -5,7 +5,6 @@ import pytest
 from pytest import approx
 
 from pusula.actions.leaderboards.leaderboard import RANKED_BY
-from pusula.data.store import results
 from pusula.times import utc_now
 from tests.samples import TRUTH, load_labelled_for_old, load_offline, ranked, write
 from tests.server.dashboard.pages.reading import Site
@@ -46,25 +45,6 @@ def test_reported_scores_are_bounded_unless_they_are_on_another_scale(pusula, sc
     rows = "".join(f"m,R@2,{scale * bool(n)},q{n}\n" for n in range(8))
     pusula("import", "scores", write("s.csv", f"model,metric,value,query\n{rows}"), "--truth", "march")
     assert pusula.json("leaderboard", "march")["reported"]["m"]["R@2"]["ci"][1] == approx(highest, abs=1e-3)
-
-
-def test_one_from_an_earlier_release_names_no_winner_and_is_computed_again(pusula, workspace):
-    load_labelled_for_old(pusula)
-    earlier = pusula.json("leaderboard", "labels")
-    del earlier["evaluation"]["conventions"]["corrected_for"]
-    for each in earlier["evaluation"]["comparisons"]:
-        del each["outcome"]
-    with workspace.database.write(results.SUMMARIES_LOCK) as connection:
-        stamp = results.Stamp("earlier", utc_now())
-        results.save_summary(connection, "leaderboard", "labels", stamp, earlier)
-        results.save_summary(connection, "candidates", "labels", stamp, {"found": "Advice by other rules."})
-    site = Site(workspace)
-    assert "An earlier release" in site.page("/leaderboard").text
-    assert "other rules" not in site.page("/leaderboard/candidates?truth=labels").text
-    pusula("worker", "--once")
-    assert outcomes(site.json("/api/v1/leaderboards/labels"))["new"] == "unsettled"
-    assert "after an upgrade" in site.page("/leaderboard").text
-    assert "after an upgrade" not in pusula("leaderboard", "labels")
 
 
 def test_the_weekly_report_names_a_recent_leaderboard_that_needs_labels(pusula):

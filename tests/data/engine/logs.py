@@ -8,7 +8,7 @@ import pyarrow as pa
 from pusula.data.engine.days.log import open_log
 from pusula.data.engine.sums.population import Population
 from pusula.data.engine.sums.tallies import tally_users
-from pusula.data.engine.sums.user_sums import Users
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.census import take_census
 from pusula.data.engine.users.cohort import enrol
 from pusula.data.engine.users.queries import ask
@@ -81,7 +81,7 @@ class Logs:
 
     def population(self, arm, **columns):
         rows = self.table(number=range(1, len(arm) + 1), arm=arm, phase=[0] * len(arm), **columns)
-        return Population(self.session, Users(rows), ["a", "b"])
+        return Population(self.session, UserTable(rows), ["a", "b"])
 
     def rows(self, query):
         return self.session.sql(query).fetchall()

@@ -13,7 +13,7 @@ from pusula.methods.stats.multiplicity import benjamini_hochberg, holm
 from pusula.methods.stats.power import Sensitivity
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.stats.resplit import wilson
-from pusula.methods.stats.sample_ratio import Split, sample_ratio
+from pusula.methods.stats.sample_ratio import VariantSplit, sample_ratio
 
 
 def test_holm_steps_down_and_leaves_missing_values_out():
@@ -28,15 +28,15 @@ def test_benjamini_hochberg_matches_scipy(p_values):
 
 def test_sample_ratio_matches_scipy():
     users, shares = [480, 260, 0 + 260], [0.5, 0.3, 0.2]
-    result = sample_ratio([Split([*users, 7], [5, 3, 2, 0])])
+    result = sample_ratio([VariantSplit([*users, 7], [5, 3, 2, 0])])
     assert result.p == approx(stats.chisquare(users, [500, 300, 200]).pvalue)
     null = stats.multinomial.pmf(users, 1000, shares)
     assert result.sequential_p == approx(null / stats.dirichlet_multinomial.pmf(users, [50, 30, 20], 1000))
 
 
 def test_an_empty_arm_counts_and_no_users_is_no_test():
-    assert sample_ratio([Split([100, 100, 0], [1, 1, 1])]).sequential_p < 1e-9
-    assert sample_ratio([Split([0, 0], [1, 1])]).p is None
+    assert sample_ratio([VariantSplit([100, 100, 0], [1, 1, 1])]).sequential_p < 1e-9
+    assert sample_ratio([VariantSplit([0, 0], [1, 1])]).p is None
 
 
 def test_two_groups_differ_as_a_z_test_on_their_log_ratios_says():

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from pusula.actions.analysis.breakdowns.segments import Segmented
+from pusula.actions.analysis.breakdowns.segments import SegmentResults
 from pusula.actions.analysis.health.health import Examination, invalidating_fault
-from pusula.actions.analysis.inputs.opening import Opened, with_experiment
-from pusula.actions.analysis.result import Arm, Counted, Health, Preference, Row
+from pusula.actions.analysis.inputs.opening import ExperimentData, with_experiment
+from pusula.actions.analysis.result import Arm, Counting, Health, Preference, Row
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.online_side import measure_online
 from pusula.actions.analysis.sides.rows import arms, online_rows, preferences
@@ -23,7 +23,7 @@ class Headline:
     online: list[Row]
     notes: list[str]
     surfaces: list[str] | None
-    counted: Counted
+    counted: Counting
     preference: list[Preference]
     other_preferences: list[Preference]
 
@@ -32,10 +32,11 @@ def headline(workspace: Workspace, key: str, as_of: datetime | None = None) -> H
     return with_experiment(workspace, key, as_of, None, _measure)
 
 
-def _measure(opened: Opened) -> Headline:
-    inputs, online = opened.inputs, measure_online(opened, registered_only=True)
+def _measure(opened: ExperimentData) -> Headline:
+    inputs = opened.inputs
+    online = measure_online(opened)
     spec = inputs.experiment.spec
-    health = Examination(Effects(opened, online, None), Segmented([], {}, [])).health()
+    health = Examination(Effects(opened, online, None), SegmentResults([], {}, [])).health()
     if invalidating_fault(health):
         online = online.invalidated()
     # Checks that were passed over here would wrongly say that their data is missing.

@@ -1,6 +1,6 @@
 """An analysis, as `pusula analyze --json` and the API give it and as it is stored.
 
-Stored analyses must keep opening, so a field that is added here needs a default.
+Stored analyses must keep opening. A new field needs a default that means "absent", or else a migration.
 """
 
 from dataclasses import dataclass, field
@@ -19,8 +19,6 @@ from pusula.methods.track_record.predictors import Observation
 from pusula.methods.verdicts.grid import Grid
 from pusula.methods.verdicts.sides import Hold, Outcome, Side
 from pusula.methods.verdicts.verdict import Verdict
-
-_OLD_RULES = "Pusula 0.1.0 computed this. A metric with no surface of its own counts every surface."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +65,7 @@ class HealthCheck:
     status: Literal["ok", "warning", "alarm", "not_checked"]
     title: str
     explanation: str
+    # Reports and alerts carry it and are kept for good, so it names no user.
     advice: str | None = None
     # What to put in the experiment's definition to leave out what was found.
     exclude: str | None = None
@@ -78,12 +77,6 @@ class HealthCheck:
     @property
     def awaits_acceptance(self) -> bool:
         return self.can_be_accepted and (self.status == "alarm" or self.withholds_advice)
-
-    @property
-    def shareable_advice(self) -> str:
-        """For reports and alerts, which are kept for good and so name no user."""
-        advice = self.advice or ""
-        return "" if self.code == "likely_bots" and "user_id" in advice else advice
 
 
 @dataclass(frozen=True)
@@ -254,7 +247,7 @@ class SurfaceRow(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counted:
+class Counting:
     summary: str
     # What the experiment's users were shown, the 20 largest surfaces first.
     impressions: list[SurfaceCount] = field(default_factory=list)
@@ -291,9 +284,9 @@ class Provenance:
     last_event_import: int | None
     last_users_import: int | None
     # How many amendments and other changes after the start it knew of.
-    caveats: int | None = None
+    caveats: int
     # How many of the days that it reads had expired when it was computed.
-    expired_days: int = 0
+    expired_days: int
 
     @property
     def has_outcomes(self) -> bool:
@@ -327,7 +320,7 @@ class Analysis:
     provenance: Provenance
     # The surfaces that metrics per impression and per list count. None for all.
     surfaces: list[str] | None = None
-    counted: Counted = field(default_factory=lambda: Counted(summary=_OLD_RULES))
+    counted: Counting
     item_spread: list[ItemSpread] = field(default_factory=list)
     # With more than two variants.
     variant_series: VariantSeries | None = None
@@ -346,8 +339,8 @@ class Analysis:
 
     @property
     def users(self) -> int:
-        """With interleaving, the control's users are the treatments' too."""
-        return sum(arm.users for arm in self.variants.values()) // (2 if self.preference else 1)
+        spec = self.provenance.spec
+        return spec.test_design.users_in_all({name: self.variants[name].users for name in spec.names})
 
     @property
     def outcomes(self) -> dict[str, Outcome]:

@@ -7,10 +7,8 @@ from enum import IntEnum
 
 import sqlalchemy as sa
 
-from pusula.actions.analysis.answer.advice import with_advice
 from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
-from pusula.actions.track_record.track_record import TRACK_RECORD, TrackRecord
 from pusula.data.store import experiments, expiry, job_runs, results
 from pusula.methods.definition.lifecycle import Decision, Experiment, Status
 from pusula.methods.definition.metrics import OnlineMetric
@@ -75,16 +73,17 @@ class Listing:
 
 def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
     """Disagreements first, then whatever else needs attention; within each kind, the newest first."""
-    verdicts, errors = results.current_verdicts(connection), analysis_errors(connection)
-    shared, followers, found = experiments.shared_metrics(connection), experiments.followers(connection), []
+    verdicts = results.current_verdicts(connection)
+    errors = analysis_errors(connection)
+    shared = experiments.shared_metrics(connection)
+    followers = experiments.followers(connection)
+    found = []
     lost = expiry.lost_days(connection)
     for experiment in experiments.every(connection):
-        spec, verdict, provenance = experiment.spec, None, None
-        if spec.key in verdicts:
-            verdict, provenance = (
-                VERDICT.validate_python(verdicts[spec.key][0]),
-                PROVENANCE.validate_python(verdicts[spec.key][1]),
-            )
+        spec = experiment.spec
+        documents = verdicts.get(spec.key)
+        verdict = VERDICT.validate_python(documents[0]) if documents else None
+        provenance = PROVENANCE.validate_python(documents[1]) if documents else None
         analysed = provenance.spec if provenance else spec
         is_final = provenance is not None and expired.is_final(provenance, experiment, lost, now)
         found.append(
@@ -102,7 +101,7 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
                 error=errors.get(spec.key),
                 out_of_date=provenance is not None and not is_final and is_out_of_date(provenance, experiment, shared),
                 decision=experiment.decision,
-                followed_by=followers.get(spec.key, []) if spec.is_interleaved else [],
+                followed_by=followers.get(spec.key, []) if spec.test_design.only_screens else [],
             )
         )
     places = {kind: place for place, kind in enumerate(VerdictKind)}
@@ -119,7 +118,7 @@ def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mappi
         or [(each.start, each.shares) for each in provenance.phases]
         != [(each.start, each.shares) for each in experiment.phases]
         or had_outcomes != experiment.has_outcomes
-        or provenance.caveats not in (None, len(experiment.caveats))
+        or provenance.caveats != len(experiment.caveats)
         or (not had_outcomes and any(provenance.metrics[name] != shared[name] for name in borrowed))
     )
 
@@ -144,13 +143,4 @@ def analysis_errors(connection: sa.Connection) -> dict[str, str]:
 
 def find_analysis(connection: sa.Connection, key: str) -> Analysis | None:
     document = results.current_analysis(connection, experiments.get(connection, key).spec.key)
-    if document is None:
-        return None
-    analysis = ANALYSIS.validate_python(document)
-    # A result that has outlived its events is never computed again.
-    return analysis if analysis.verdict.advice else with_advice(analysis, {})
-
-
-def find_track_record(connection: sa.Connection) -> TrackRecord | None:
-    document = results.summary(connection, "track record", "")
-    return None if document is None else TRACK_RECORD.validate_python(document)
+    return None if document is None else ANALYSIS.validate_python(document)

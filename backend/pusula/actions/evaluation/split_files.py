@@ -7,7 +7,7 @@ from pyarrow import csv
 from pydantic import TypeAdapter
 
 from pusula.errors import InputError
-from pusula.methods.ranking.splits import Protocol, Split
+from pusula.methods.ranking.splits import Split, SplitProtocol
 
 
 def write_split(split: Split, folder: Path) -> None:
@@ -22,7 +22,7 @@ def write_split(split: Split, folder: Path) -> None:
                 table = table.rename_columns({"grade": "rating"})
             times, table = table["timestamp"].cast(pa.timestamp("us", "UTC")), table.drop_columns("timestamp")
             csv.write_csv(table.append_column("timestamp", times) if side.period else table, partial[name])
-        partial["protocol.json"].write_bytes(TypeAdapter(Protocol).dump_json(split.protocol, indent=2) + b"\n")
+        partial["protocol.json"].write_bytes(TypeAdapter(SplitProtocol).dump_json(split.protocol, indent=2) + b"\n")
     except OSError as error:
         raise InputError(f"{folder} cannot be written to: {error.strerror or error}.") from None
     for name, path in partial.items():

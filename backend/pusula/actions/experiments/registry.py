@@ -20,7 +20,6 @@ from pusula.data.store import audit, experiments, expiry, job_runs, results
 from pusula.data.store.database import Database, hold
 from pusula.errors import ConflictError, InputError, suggestion
 from pusula.methods.definition import lifecycle
-from pusula.methods.definition.credit import refuse_uncreditable
 from pusula.methods.definition.lifecycle import AcceptedGap, Change, Experiment
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
 from pusula.methods.definition.revision import Revision, revise
@@ -268,22 +267,14 @@ def _lost_variants(connection: sa.Connection, spec: ExperimentSpec) -> list[str]
 
 
 def _of_design(connection: sa.Connection, spec: ExperimentSpec, defined: Mapping[str, OnlineMetric]) -> list[str]:
-    if spec.is_interleaved:
-        refuse_uncreditable(spec.online.roles, defined)
-        if (earlier := experiments.find(connection, spec.key)) and earlier.has_outcomes:
-            raise ConflictError(f"{spec.key} has imported outcomes, and interleaving needs events. Undo that import.")
-        if spec.names[0] == "treatment" or "control" in spec.names[1:]:
-            return [
-                "Log each team by its variant's name. The words that pusula.interleave returns would be misread here."
-            ]
-        if len({variant.weight for variant in spec.variants}) > 1:
-            return [
-                "With interleaving everyone sees the control, so its weight is not used. The others size the lanes."
-            ]
-    elif spec.follows:
+    design = spec.test_design
+    design.check_metrics(spec.online.roles, defined)
+    if not design.has_groups and (earlier := experiments.find(connection, spec.key)) and earlier.has_outcomes:
+        raise ConflictError(f"{spec.key} has imported outcomes, and {design.name} needs events. Undo that import.")
+    if spec.follows:
         if (earlier := experiments.find(connection, spec.follows)) is None:
             known = suggestion(spec.follows, experiments.keys(connection))
             return [f'It follows "{spec.follows}", which is not registered.{known}']
-        if not earlier.spec.is_interleaved:
+        if not earlier.spec.test_design.only_screens:
             return [f'It follows "{spec.follows}", which is not an interleaving test.']
-    return []
+    return design.remarks(spec.weights)

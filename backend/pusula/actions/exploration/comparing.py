@@ -17,7 +17,7 @@ from pusula.methods.stats.heterogeneity import heterogeneity_p
 from pusula.methods.stats.moments import Moments, pool_phases, total
 from pusula.methods.stats.multiplicity import holm
 from pusula.methods.stats.procedure import Procedure
-from pusula.methods.stats.sample_ratio import ALARM, Split, sample_ratio
+from pusula.methods.stats.sample_ratio import ALARM, VariantSplit, sample_ratio
 from pusula.methods.stats.two_sample import arm_interval
 from pusula.methods.verdicts.sides import FEWEST_NONZERO, Hold, OnlineEvidence, Outcome, Rules
 
@@ -41,7 +41,7 @@ class Compared:
         for row in self.rows:
             sizes.setdefault(row.group, []).append(row.users)
         p_values = [
-            sample_ratio([Split(users, enrolled)]).p for users in sizes.values() if sum(users) >= FEWEST_NONZERO
+            sample_ratio([VariantSplit(users, enrolled)]).p for users in sizes.values() if sum(users) >= FEWEST_NONZERO
         ]
         return any(p is not None and p * len(p_values) < ALARM for p in p_values)
 

@@ -13,22 +13,23 @@ from pusula.actions.exploration.question import Question
 from pusula.actions.exploration.spans import BY_DAY, Span, builds_of, days_of
 from pusula.data.engine.breakdowns.segments import MOST_VALUES, OTHER, group_users
 from pusula.data.engine.sums.facts import Fact, Gatherer
-from pusula.data.engine.sums.population import Columns, Population
-from pusula.data.engine.sums.tallies import Ratio, missing_property, tally_users
+from pusula.data.engine.sums.population import MetricColumns, Population
+from pusula.data.engine.sums.tallies import FactRatio, missing_property, tally_users
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.properties import users_matching
 from pusula.data.engine.users.scope import Scope
 from pusula.errors import InputError
 from pusula.methods.causes.case import UNKNOWN
 from pusula.methods.definition.filters import Clause, Filter, clauses_of
-from pusula.methods.definition.metrics import OnlineMetric, Tally
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.definition.tallies import Tally
 
 _BUILDS = "A model that the control lacks is compared with the control's events while that model served."
 
 
 @dataclass(frozen=True)
 class Group:
-    columns: Columns
+    columns: MetricColumns
     # SQL for those of the users who count that are said to be in it.
     members: str = "true"
 
@@ -157,7 +158,7 @@ class EventGroups:
         return (metric.denominator is None or not is_on_events) and properties.of_users(name) is not None
 
     def _groups(self, whole: OnlineMetric, by: str) -> dict[str, Clause]:
-        values = self.gatherer.commonest(Ratio.of(whole, self.scope).facts, by, MOST_VALUES + 1)
+        values = self.gatherer.commonest(FactRatio.of(whole, self.scope).facts, by, MOST_VALUES + 1)
         kept = tuple(value for value in values[:MOST_VALUES] if value not in (OTHER, UNKNOWN))
         clauses = {value: Clause(by, (value,), has_value=True) for value in kept}
         rest = {OTHER: Clause(by, other_than=kept, has_value=True)} if len(kept) < len(values) else {}

@@ -8,12 +8,12 @@ from pusula import phrasing
 from pusula.actions.analysis.health.bot_check import are_in_doubt
 from pusula.actions.analysis.health.checks import STRAY_SHARE
 from pusula.actions.analysis.inputs import expired
-from pusula.actions.analysis.inputs.opening import Opened, with_experiment
+from pusula.actions.analysis.inputs.opening import ExperimentData, with_experiment
 from pusula.actions.analysis.inputs.ramps import what_moves_left_out
-from pusula.actions.analysis.result import Counted
+from pusula.actions.analysis.result import Counting
 from pusula.actions.analysis.sides.counted import FROM_OUTCOMES, place_of, with_exclusions
 from pusula.actions.analysis.sides.metric_notes import unknown_values
-from pusula.actions.analysis.sides.online_data import from_outcomes
+from pusula.actions.analysis.sides.outcome_data import from_outcomes
 from pusula.actions.analysis.stored import find_analysis
 from pusula.actions.exploration.comparing import Compared, compare, finding
 from pusula.actions.exploration.groups import EventGroups, Group, Groups, among_users
@@ -110,7 +110,7 @@ def explore(
         ]
         return _answer(question, replace(data, notes=notes), reading, progress)
 
-    def of_experiment(opened: Opened) -> Exploration:
+    def of_experiment(opened: ExperimentData) -> Exploration:
         opened = replace(opened, since=to_micros(question.since) if question.since else None)
         if question.keep_bots:
             opened = replace(opened, other_window=replace(opened.window, excluded_bots="none"))
@@ -125,7 +125,7 @@ def _metrics(question: Question, default: str, defined: Mapping[str, OnlineMetri
     return {name: find_or_parse(name, defined) for name in question.metrics or [default]}
 
 
-def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]:
+def _of_experiment(opened: ExperimentData, question: Question) -> tuple[_Data, _Reading]:
     inputs, spec = opened.inputs, opened.inputs.experiment.spec
     spec.require_ab("Exploring by variant")
     metrics = _metrics(question, spec.online.metric, inputs.defined)
@@ -138,7 +138,9 @@ def _of_experiment(opened: Opened, question: Question) -> tuple[_Data, _Reading]
         if opened.since and opened.since > cohort.window.start:
             cohort = cohort.since(opened.since)
         data = _from_events(question, cohort, scope, metrics, cuped=spec.cuped)
-        excluded = with_exclusions(Counted(summary=""), spec, cohort.enrolment, census.on_excluded_days).summary.strip()
+        excluded = with_exclusions(
+            Counting(summary=""), spec, cohort.enrolment, census.on_excluded_days
+        ).summary.strip()
         gone = expired.history_notes(spec, inputs.as_of, inputs.lost_days)
         left_out = filter(None, [what_moves_left_out(cohort), excluded])
         data = replace(data, notes=[*data.notes, *left_out, *opened.notes, *gone])
@@ -218,7 +220,7 @@ def _untied(cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric]) -
     return warnings
 
 
-def _from_outcomes(opened: Opened, question: Question, metrics: Mapping[str, OnlineMetric]) -> _Data:
+def _from_outcomes(opened: ExperimentData, question: Question, metrics: Mapping[str, OnlineMetric]) -> _Data:
     if question.since or question.until or opened.inputs.outcomes is None:
         raise InputError(f"{question.experiment} has imported outcomes, which have no times. Leave the period out.")
     outcomes = from_outcomes(opened, opened.inputs.outcomes, metrics, {})
@@ -268,7 +270,7 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
             metric=name,
             lower_is_better=metric.lower_is_better,
             is_diluted=name in data.diluted,
-            has_absolute_margin=metric.type == "empty",
+            has_absolute_margin=metric.kind.has_absolute_margin,
         )
         answers.append(
             (groups, compare(groups, rules, cuped=reading.cuped, hold=reading.hold, judges=name in reading.judged))

@@ -31,7 +31,7 @@ from pusula.errors import InputError, NotFoundError, suggestion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.ranking.position_bias import (
     ClickSource,
-    Method,
+    PropensityMethod,
     estimate_propensities,
     graded,
     surface_propensities,
@@ -63,7 +63,7 @@ def import_click_truth(workspace: Workspace, request: ClickRequest, options: Imp
         lack = f"None of these impressions has a {request.query}, an item, a position and a click or save."
         raise InputError(" ".join([lack, *gone]))
 
-    method: Method = "given"
+    method: PropensityMethod = "given"
     if request.propensities:
         propensities = load_propensities(request.propensities)
     else:

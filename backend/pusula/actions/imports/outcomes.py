@@ -31,7 +31,7 @@ from pusula.data.store.datasets import Details, Label
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.methods.definition.lifecycle import Change, Experiment
-from pusula.methods.ranking.lists import Fault
+from pusula.methods.ranking.lists import RowFault
 from pusula.times import utc_now
 
 # A column that is mostly numbers is a metric with some bad cells, not a segment.
@@ -157,12 +157,12 @@ def _as_answers(column: pa.Array) -> pa.Array:
 def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
     """The good rows, with their metrics as numbers."""
     columns = dict(zip(table.column_names, table.columns, strict=True))
-    faults: dict[int, Fault] = {}
+    faults: dict[int, RowFault] = {}
     for name in (name for name in kinds if kinds[name] == "metric"):
         cells = _cells(table, name, reader)
         cells = pc.coalesce(_as_answers(cells), cells)
         parsed = parse_numbers(cells, reader.decimal_mark(name, cells, table["line"]))
-        faults |= {row: Fault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
+        faults |= {row: RowFault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
         columns[OTHER + name] = parsed.values
     as_read = table.rename_columns(
         [name.removeprefix(OTHER) if name != OTHER + "line" else name for name in table.column_names]

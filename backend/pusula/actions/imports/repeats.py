@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pusula.methods.ranking.lists import Fault, Mask, Reject
+from pusula.methods.ranking.lists import Mask, Reject, RowFault
 
 
 def repeats_previous(table: pa.Table, key: Sequence[str]) -> Mask:
@@ -20,7 +20,7 @@ def firsts(table: pa.Table, key: Sequence[str], values: Sequence[str], reject: R
     first = np.maximum.accumulate(np.where(repeated, 0, np.arange(len(table))))[rows]
     differs = ~_alike(table.take(rows), table.take(first), values)
     for row, earlier in zip(rows[differs].tolist(), first[differs].tolist(), strict=True):
-        reject(Fault(row, key[0], cause, earlier))
+        reject(RowFault(row, key[0], cause, earlier))
     return table.filter(~repeated)
 
 

@@ -21,7 +21,7 @@ _DEPTH = 10
 
 
 @dataclass(frozen=True)
-class Explained:
+class QueryExplanation:
     model: str
     explanation: Explanation
     titles: dict[str, str]
@@ -32,7 +32,7 @@ class Explained:
 
 def explain_query(
     workspace: Workspace, name: str, model: str, query: str | None, metrics: Sequence[Metric]
-) -> Explained:
+) -> QueryExplanation:
     """With no query given, it takes an early one on which the run has a hit."""
     with workspace.database.read() as connection:
         board = Board.read(connection, name)
@@ -57,4 +57,4 @@ def explain_query(
     place = queries.index(query).as_py()
     previous, following = (queries[n].as_py() if 0 <= n < len(queries) else None for n in (place - 1, place + 1))
     titles = dict(stored_items(workspace, item_files).titles)
-    return Explained(model, explain(lists, query, metrics), titles, previous, following)
+    return QueryExplanation(model, explain(lists, query, metrics), titles, previous, following)

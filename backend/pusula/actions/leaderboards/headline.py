@@ -4,7 +4,7 @@ from pusula import phrasing
 from pusula.actions.leaderboards.leaderboard import RANKED_BY, Leaderboard
 from pusula.methods.offline.results import Score, Summary
 from pusula.methods.offline.wording import withheld_note
-from pusula.methods.ranking.metrics import Accumulated
+from pusula.methods.ranking.metrics import SummedMeasure
 from pusula.methods.ranking.names import is_accuracy, parse_metric
 
 
@@ -20,7 +20,7 @@ def headline(board: Leaderboard, metric: str) -> str:
     means = {run: score.mean for run, score in ranking(board, metric).items() if score.mean is not None}
     if not means:
         is_scored = board.evaluation and any(score.mean is not None for score in ranking(board, RANKED_BY).values())
-        if is_scored and not isinstance(parse_metric(metric).measure, Accumulated):
+        if is_scored and not isinstance(parse_metric(metric).measure, SummedMeasure):
             return withheld_note([metric])
         return "No run has been scored on this ground truth yet."
     first, *others = means
@@ -34,8 +34,6 @@ def headline(board: Leaderboard, metric: str) -> str:
         return f"{first} has the highest {metric}. On this metric, higher need not be better."
     if not board.evaluation:
         return f"{first} has the highest {metric}, as reported."
-    if board.lacks_outcomes:
-        return "These runs must be compared again before one is named."
     return _as_compared(board.evaluation, metric, first)
 
 

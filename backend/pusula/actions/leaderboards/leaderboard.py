@@ -1,13 +1,12 @@
 """Every model's newest run on a ground truth, scored, compared with the highest, and audited."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula import phrasing
 from pusula.actions.analysis.inputs.inputs import data_version, fingerprint_of
 from pusula.actions.analysis.inputs.stored_lists import stored_run, stored_scores, stored_truth
 from pusula.actions.analysis.result import DataVersion
@@ -28,7 +27,7 @@ from pusula.methods.ranking.lists import GroundTruth, Interactions, build_intera
 from pusula.methods.ranking.metrics import Metric
 from pusula.methods.ranking.names import CORE, bounds_of, parse_metric, parse_metrics
 from pusula.methods.ranking.position_bias import ClickSource
-from pusula.methods.ranking.splits import Protocol
+from pusula.methods.ranking.splits import SplitProtocol
 
 RANKED_BY = "nDCG@10"
 _METRICS = (*CORE, "Coverage@10", "Novelty@10", "AvgPopularity@10", "Gini@10")
@@ -51,7 +50,7 @@ class Leaderboard:
     truth: str
     computed_at: datetime
     simulated: bool
-    protocol: Protocol | None
+    protocol: SplitProtocol | None
     from_clicks: ClickSource | None
     ranked_by: str
     # Runs are listed highest first, and each is compared with the first. None until there is a run.
@@ -61,11 +60,6 @@ class Leaderboard:
     # Scores computed elsewhere, by model and metric.
     reported: dict[str, dict[str, Score]]
     datasets: list[DataVersion]
-
-    @property
-    def lacks_outcomes(self) -> bool:
-        """An earlier release stored it, and did not check its comparisons for unjudged items."""
-        return self.evaluation is not None and any(each.outcome is None for each in self.evaluation.comparisons)
 
 
 LEADERBOARD = TypeAdapter(Leaderboard)
@@ -122,13 +116,11 @@ def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
 
 def update_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leaderboard:
     with workspace.database.read() as connection:
-        boards, simulated = read_boards(connection), properties.is_simulated(connection)
-        earlier = results.summary(connection, "leaderboard", name)
+        boards = read_boards(connection)
+        simulated = properties.is_simulated(connection)
     if name not in boards:
         raise NotFoundError(f'There is no ground truth "{name}".{suggestion(name, boards)}')
     leaderboard = _compute(workspace, boards[name], now, simulated)
-    if earlier:
-        leaderboard = _with_what_changed(leaderboard, LEADERBOARD.validate_python(earlier))
     with workspace.database.write(results.SUMMARIES_LOCK) as connection:
         document = LEADERBOARD.dump_python(leaderboard, mode="json")
         results.save_summary(connection, "leaderboard", name, Stamp(boards[name].fingerprint, now), document)
@@ -143,30 +135,6 @@ def current_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leade
         if inputs and stamp and stamp.fingerprint == inputs.fingerprint:
             return stored_leaderboard(connection, name)
     return update_leaderboard(workspace, name, now)
-
-
-def _with_what_changed(board: Leaderboard, earlier: Leaderboard) -> Leaderboard:
-    """It gains a note if it withholds what an earlier release gave for the same data."""
-    summary, old = board.evaluation, earlier.evaluation
-    if summary is None or old is None or old.conventions.corrected_for is not None:
-        return board
-    if set(board.datasets) != set(earlier.datasets):
-        return board
-    changes = []
-    if unsettled := sum(each.outcome == "unsettled" for each in summary.comparisons):
-        changes.append(f"marked {phrasing.count(unsettled, 'comparison')} as significant that the labels do not settle")
-    withheld = {
-        metric: None
-        for model, run in summary.runs.items()
-        for metric, score in run.metrics.items()
-        if score.mean is None and old.runs[model].metrics.get(metric, score).mean is not None
-    }
-    if withheld:
-        changes.append(f"gave values for {phrasing.some(withheld)} that are now withheld")
-    if not changes:
-        return board
-    note = f"This leaderboard was computed again after an upgrade. The earlier one {', and '.join(changes)}."
-    return replace(board, evaluation=replace(summary, notes=[*summary.notes, note]))
 
 
 def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated: bool) -> Leaderboard:

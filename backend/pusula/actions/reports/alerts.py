@@ -90,7 +90,7 @@ def _document(experiment: Experiment, analysis: Analysis, news: dict[str, str], 
         told = items.disagreement(experiment, analysis, site)
     else:
         faults = [check for check in analysis.health.checks if check.status in ("warning", "alarm")]
-        facts = [(check.title, f"{check.explanation} {check.shareable_advice}") for check in faults]
+        facts = [(check.title, f"{check.explanation} {check.advice or ''}") for check in faults]
         told = items.item(spec, kind, site, items.finding(analysis), facts=[*facts, items.counted(analysis)])
     return Document(
         subject=items.subject_line(f"Pusula alert: {finding}", analysis.simulated),

@@ -21,7 +21,7 @@ def sides(analysis: Analysis) -> list[tuple[str, Side]]:
 
 def in_words(side: Side) -> str:
     if side.effect is None:
-        return "no figure yet"
+        return "no figure"
     return phrasing.lift(side.effect) + (f" ({phrasing.lift_interval(side.effect_ci)})" if side.effect_ci else "")
 
 

@@ -8,19 +8,20 @@ import duckdb
 import sqlalchemy as sa
 
 from pusula.actions.analysis import stored
+from pusula.actions.analysis.history.past_tests import read_observations
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.analysis.run import analysis_as_of
 from pusula.actions.reports.product import ProductWeeks, product_weeks
 from pusula.actions.reports.subscribing import owners
 from pusula.actions.reports.unsettled import UnsettledBoard, truths_of, unsettled_boards
 from pusula.actions.reports.weeks import Week
-from pusula.actions.track_record.forecasts import Shrunk, expectations
-from pusula.actions.track_record.track_record import read_observations, records_of
+from pusula.actions.track_record.forecasts import ShrunkLift, expectations
+from pusula.actions.track_record.track_record import records_of
 from pusula.data.store import datasets, experiments, expiry, imports, properties, reports
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError, ConflictError, InputError
 from pusula.methods.definition.lifecycle import Experiment, Status
-from pusula.methods.track_record.predictors import Record
+from pusula.methods.track_record.predictors import MetricRecord
 from pusula.methods.verdicts.wording import VerdictKind, kind_of, needs_decision
 from pusula.times import to_micros
 
@@ -38,7 +39,7 @@ class Standing:
     failure: str | None = None
     # None if it had no verdict a week earlier.
     before: VerdictKind | None = None
-    shrunk: Sequence[Shrunk] = ()
+    shrunk: Sequence[ShrunkLift] = ()
     is_followed: bool = False
 
     @property
@@ -61,7 +62,7 @@ class Gathered:
     # Long over, and never decided.
     forgotten: list[tuple[Experiment, VerdictKind]]
     set_aside: list[imports.Import]
-    records: list[Record]
+    records: list[MetricRecord]
     product: ProductWeeks
     owners: list[str]
     unsettled: list[UnsettledBoard]

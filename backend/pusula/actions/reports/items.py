@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pusula import phrasing
 from pusula.actions.analysis.answer.readings import cause_finding, lead
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.reports import chart
 from pusula.actions.reports.document import Item, Tone
@@ -15,7 +16,7 @@ from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.verdicts.sides import Hold
 from pusula.methods.verdicts.summary import SCREENS
 from pusula.methods.verdicts.verdict import Advice
-from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, cause_name, kind_of
+from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, kind_of
 
 _TONES: dict[VerdictKind, Tone] = {
     VerdictKind.REVERSAL: "bad",

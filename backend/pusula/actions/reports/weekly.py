@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from pusula import phrasing
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.reports import items
 from pusula.actions.reports.document import Document, Item, Section
@@ -15,7 +16,7 @@ from pusula.actions.reports.unsettled import truths_of
 from pusula.methods.definition.lifecycle import Status
 from pusula.methods.verdicts.sides import Outcome
 from pusula.methods.verdicts.verdict import Advice
-from pusula.methods.verdicts.wording import VerdictKind, cause_name, kind_of
+from pusula.methods.verdicts.wording import VerdictKind, kind_of
 
 # A section tells of this many experiments in full, and names the rest.
 _IN_FULL = 25
@@ -182,7 +183,7 @@ class Weekly:
             checks = each.analysis.health.checks if each.analysis and not each.experiment.decision else []
             if faults := [check for check in checks if check.status in ("warning", "alarm")]:
                 first, *others = sorted(faults, key=lambda check: check.status != "alarm")
-                facts = [("To do", first.shareable_advice), *(("Also", check.explanation) for check in others)]
+                facts = [("To do", first.advice or ""), *(("Also", check.explanation) for check in others)]
                 found.append(self._item(each, first.explanation, facts))
         for bad in [] if self._owner else self._gathered.set_aside:
             text = f"{phrasing.count(bad.set_aside, 'row')} set aside on {self._day_before(bad.created_at)}."

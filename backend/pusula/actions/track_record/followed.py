@@ -31,7 +31,7 @@ def _stages(spec: ExperimentSpec, verdict: Verdict, stored: _Stored) -> Stages |
     if spec.follows is None or spec.follows not in stored:
         return f'It follows "{spec.follows}", which has no result.'
     earlier, screened = _read(stored[spec.follows])
-    if not earlier.is_interleaved:
+    if not earlier.test_design.only_screens:
         return f'It follows "{spec.follows}", which is not an interleaving test.'
     return stages_of(spec, verdict, earlier, screened) or f'It follows "{spec.follows}", which compared other models.'
 

@@ -2,29 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
 from pusula import phrasing
-from pusula.data.store import results
+from pusula.actions.analysis.history.first_forecast import recorded
 from pusula.methods.stats.difference import Interval
-from pusula.methods.track_record.forecast import Forecast
 from pusula.methods.track_record.predictors import Observation
 
 
-@dataclass(frozen=True)
-class Recorded:
-    recorded_at: datetime
-    # It was made over a day after the start, though only from the experiments that had ended by then.
-    is_late: bool
-    # For each treatment, against the control.
-    forecasts: dict[str, Forecast]
-
-
 @dataclass(frozen=True, kw_only=True)
-class Scored:
+class ForecastScore:
     experiment: str
     metric: str
     forecast: float
@@ -40,15 +28,7 @@ class Scored:
 @dataclass(frozen=True)
 class ForecastRecord:
     summary: str
-    experiments: list[Scored]
-
-
-RECORDED = TypeAdapter(Recorded)
-
-
-def recorded(connection: sa.Connection, key: str) -> Recorded | None:
-    document = results.summary(connection, "forecast", key)
-    return None if document is None else RECORDED.validate_python(document)
+    experiments: list[ForecastScore]
 
 
 def forecast_record(connection: sa.Connection, past: Sequence[Observation]) -> ForecastRecord | None:
@@ -59,7 +39,7 @@ def forecast_record(connection: sa.Connection, past: Sequence[Observation]) -> F
         said = made.forecasts.get(each.variant or "") if made else None
         if made and said and said.interval_80 and (result := each.online.get(said.online_metric)):
             scored.append(
-                Scored(
+                ForecastScore(
                     experiment=each.experiment,
                     metric=said.online_metric,
                     forecast=said.lift or 0,

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from pusula import phrasing
+from pusula.actions.analysis.history.first_forecast import FirstForecast, history_for, offline_gains, recorded
+from pusula.actions.analysis.history.past_tests import past_tests
 from pusula.actions.analysis.result import Analysis
-from pusula.actions.track_record.forecast_record import RECORDED, Recorded, recorded
-from pusula.actions.track_record.track_record import past_tests
-from pusula.data.store import experiments, properties, results
-from pusula.data.store.results import Stamp
+from pusula.data.store import properties
 from pusula.errors import InputError, suggestion
 from pusula.methods.definition.metrics import built_in
 from pusula.methods.ranking.names import canonical_name
@@ -23,11 +21,9 @@ from pusula.methods.track_record.regression import Mixture
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.sides import Outcome
 
-_LATE = timedelta(days=1)
-
 
 @dataclass(frozen=True, kw_only=True)
-class Shrunk:
+class ShrunkLift:
     """A measured gain, and what to expect after shipping. Winners are partly picked for luck."""
 
     variant: str | None = None
@@ -43,15 +39,15 @@ class Shrunk:
 @dataclass(frozen=True, kw_only=True)
 class Answer(Forecast):
     simulated: bool
-    shrunk: Shrunk | None = None
+    shrunk: ShrunkLift | None = None
 
 
 @dataclass(frozen=True)
 class Expectations:
     """For one experiment. The shrunk lifts follow the track record as it grows, and never enter the verdict."""
 
-    recorded: Recorded | None
-    shrunk: list[Shrunk]
+    recorded: FirstForecast | None
+    shrunk: list[ShrunkLift]
 
 
 def answer(
@@ -88,21 +84,6 @@ def answer(
     return Answer(**vars(found), simulated=properties.is_simulated(connection), shrunk=shrunk)
 
 
-def record_forecast(connection: sa.Connection, analysis: Analysis, now: datetime) -> None:
-    """Once, at the first analysis after the start that has its offline side. The caller holds the lock."""
-    spec, gains = analysis.provenance.spec, _offline_gains(analysis)
-    if spec.is_interleaved or not analysis.verdict.has_started or (spec.offline and not gains):
-        return
-    if results.summary_stamp(connection, "forecast", spec.key):
-        return
-    began = spec.start or now
-    later = {each.spec.key for each in experiments.every(connection) if not each.has_ended(began)}
-    past = [each for each in past_tests(connection) if each.experiment not in {spec.key, *later}]
-    forecasts = {name: _forecast(past, analysis, gains.get(name)) for name in spec.names[1:]}
-    made = Recorded(now, spec.start is None or now - began > _LATE, forecasts)
-    results.save_summary(connection, "forecast", spec.key, Stamp("", now), RECORDED.dump_python(made, mode="json"))
-
-
 def expectations(connection: sa.Connection, analysis: Analysis) -> Expectations:
     decided = [name for name, outcome in analysis.outcomes.items() if outcome in (Outcome.BETTER, Outcome.WORSE)]
     past = past_tests(connection) if decided else []
@@ -129,15 +110,15 @@ def true_gain(past: Sequence[Observation], analysis: Analysis, variant: str) -> 
         return "it is invalid" if analysis.verdict.state is State.INVALID else "it has no lift that can be read"
     gain, gain_error = measured
     others = [each for each in past if each.experiment != analysis.experiment]
-    history, offline = _history(others, analysis, _offline_gains(analysis).get(variant))
+    history, offline = history_for(others, analysis, offline_gains(analysis).get(variant))
     if history.lack or not (error := log_error(gain, gain_error)):
         return "the track record is too short" if history.lack else "it has no lift that can be read"
     return gain, history.expected(offline).given(math.log1p(gain), error)
 
 
-def describe(true: Mixture, metric: str, measured: float) -> Shrunk:
+def describe(true: Mixture, metric: str, measured: float) -> ShrunkLift:
     lift, middle = as_lift(true.mean), as_lifts(true.interval(0.8))
-    return Shrunk(
+    return ShrunkLift(
         metric=metric,
         measured=measured,
         lift=lift,
@@ -147,24 +128,3 @@ def describe(true: Mixture, metric: str, measured: float) -> Shrunk:
         summary=f"The measured gain in {metric} is {phrasing.lift(measured)}. Given your past experiments, expect "
         f"about {phrasing.lift(lift)} after shipping (80% chance: {phrasing.lift_interval(middle)}).",
     )
-
-
-def _forecast(past: Sequence[Observation], analysis: Analysis, gain: float | None) -> Forecast:
-    history, offline = _history(past, analysis, gain)
-    return history.forecast(offline)
-
-
-def _history(past: Sequence[Observation], analysis: Analysis, gain: float | None) -> tuple[History, float | None]:
-    """With the offline gain, if enough past experiments have that metric. Otherwise the online lifts alone."""
-    spec = analysis.provenance.spec
-    if spec.offline and gain is not None and gain > -1:
-        history = History(past, spec.online.metric, canonical_name(spec.offline.metric))
-        if not history.lack:
-            return history, gain
-    return History(past, spec.online.metric), None
-
-
-def _offline_gains(analysis: Analysis) -> dict[str, float]:
-    offline = analysis.provenance.spec.offline
-    sign = -1 if offline and offline.lower_is_better else 1
-    return {row.variant: sign * row.lift for row in analysis.offline if row.lift is not None}

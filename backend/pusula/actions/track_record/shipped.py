@@ -7,9 +7,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula import phrasing
+from pusula.actions.analysis.history.past_tests import past_tests
 from pusula.actions.analysis.stored import find_analysis
 from pusula.actions.track_record.forecasts import measured_gain, true_gain
-from pusula.actions.track_record.track_record import past_tests
 from pusula.data.store import experiments, properties
 from pusula.methods.stats.difference import Interval
 from pusula.methods.track_record.forecast import as_lift, as_lifts
@@ -45,13 +45,13 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Shipped:
+class LaunchGains:
     simulated: bool
     totals: list[Total]
     launches: list[Launch]
 
 
-def shipped(connection: sa.Connection, since: datetime | None, until: datetime | None) -> Shipped:
+def shipped(connection: sa.Connection, since: datetime | None, until: datetime | None) -> LaunchGains:
     """By the time of each decision. `until` is exclusive."""
     launches, past = [], past_tests(connection)
     groups: dict[tuple[str, tuple[str, ...]], list[tuple[float, Mixture]]] = {}
@@ -74,7 +74,7 @@ def shipped(connection: sa.Connection, since: datetime | None, until: datetime |
         groups.setdefault((metric, tuple(surfaces or ())), []).append(found)
         launches.append(replace(launch, surfaces=surfaces, measured=found[0], shrunk=as_lift(found[1].mean)))
     totals = [_total(metric, list(surfaces) or None, gains) for (metric, surfaces), gains in sorted(groups.items())]
-    return Shipped(properties.is_simulated(connection), totals, sorted(launches, key=lambda each: each.decided_at))
+    return LaunchGains(properties.is_simulated(connection), totals, sorted(launches, key=lambda each: each.decided_at))
 
 
 def _total(metric: str, surfaces: list[str] | None, gains: list[tuple[float, Mixture]]) -> Total:

@@ -23,7 +23,7 @@ from pusula.methods.offline.outcomes import PairedTest
 from pusula.methods.offline.results import Comparison, Conventions, RunResult, Score, Summary
 from pusula.methods.offline.scoring import ScoredRun, withheld
 from pusula.methods.offline.summary import IDS_DIFFER, comparison_of, concluded, no_comparison
-from pusula.methods.ranking.lists import Fault, GroundTruth, build_truth, places
+from pusula.methods.ranking.lists import GroundTruth, RowFault, build_truth, places
 from pusula.methods.ranking.metrics import Metric, gain_note
 from pusula.methods.ranking.unjudged import GradedLists
 from pusula.methods.stats.paired import ROUNDING, Sample, bounded, clipped, compare_samples
@@ -84,7 +84,7 @@ def evaluate_in_place(
 
 
 def _truth_with_rejections(session: Session, min_grade: float | None) -> GroundTruth | None:
-    def no_fault(fault: Fault) -> NoReturn:
+    def no_fault(fault: RowFault) -> NoReturn:
         raise AssertionError("each pair has one grade by now")
 
     (rejections,) = one_row(session, "SELECT count(*) FROM judged WHERE grade >= 0 AND hit = 0")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pusula.data.sources.sql import day_of, text, texts
 from pusula.methods.definition.filters import Filter
-from pusula.methods.definition.metrics import LIST_EVENTS
+from pusula.methods.definition.tallies import LIST_EVENTS
 from pusula.times import DAY
 
 HISTORY = 14 * DAY

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pusula.data.store import tables
 from pusula.data.store.tables import datasets, imports, pins, repeated_datasets
 from pusula.methods.ranking.position_bias import ClickSource
-from pusula.methods.ranking.splits import Protocol
+from pusula.methods.ranking.splits import SplitProtocol
 
 DatasetKind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
 
@@ -40,7 +40,7 @@ class Details:
     """What is known about a data set beside its rows. A change here makes a new version too."""
 
     min_grade: float | None = None
-    protocol: Protocol | None = None
+    protocol: SplitProtocol | None = None
     # The digest of a ground truth's training side.
     training: str | None = None
     trained_until: datetime | None = None

@@ -1,1 +1,1 @@
-"""Why the two sides may disagree. Each check reads a Case; none proves anything."""
+"""The arithmetic that the causes share. Each cause is a module in `actions/analysis/causes/known`."""

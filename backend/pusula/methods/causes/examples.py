@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pusula import phrasing
-from pusula.methods.causes.case import Case, Lists, Served
+from pusula.methods.causes.case import Case, Lists, ServedItems
 from pusula.methods.ranking.lists import Pairs, places
 
 _EACH_WAY = 3
@@ -39,12 +39,15 @@ class Example:
     shown: list[ExampleItem]
 
 
-def find_examples(case: Case, variants: tuple[str, str], titles: Mapping[str, str]) -> list[Example]:
+def find_examples(
+    case: Case, both: tuple[ServedItems, ServedItems] | None, variants: tuple[str, str], titles: Mapping[str, str]
+) -> list[Example]:
     """Where the leader was well ahead offline, yet its list was ignored or the rival's was clicked."""
-    if case.lists is None or case.values is None or case.traffic.served is None:
+    if case.lists is None or case.values is None or both is None:
         return []
-    lead, examples = case.values[0] - case.values[1], []
-    for arm, served in enumerate(case.traffic.served):
+    lead = case.values[0] - case.values[1]
+    examples = []
+    for arm, served in enumerate(both):
         clicks, shown = served.per_query(served.clicks), served.per_query(served.impressions)
         asked = places(served.queries, case.lists.truth.queries)
         if not clicks.sum() or not shown.sum():
@@ -62,7 +65,7 @@ def find_examples(case: Case, variants: tuple[str, str], titles: Mapping[str, st
                     f"{expected[query]:.1f} is usual for it."
                 )
                 name = served.queries[query].as_py()
-                described = _Described(name, case.lists, served, titles)
+                described = _QueryItems(name, case.lists, served, titles)
                 examples.append(
                     Example(
                         query=name,
@@ -79,10 +82,10 @@ def find_examples(case: Case, variants: tuple[str, str], titles: Mapping[str, st
     return examples
 
 
-class _Described:
+class _QueryItems:
     """One query's items, each with everything known about it."""
 
-    def __init__(self, query: str, lists: Lists, served: Served, titles: Mapping[str, str]) -> None:
+    def __init__(self, query: str, lists: Lists, served: ServedItems, titles: Mapping[str, str]) -> None:
         self._query, self._served, self._titles = query, served, titles
         self._grades = {item: float(lists.truth.grade[row]) for item, row in self._rows(lists.truth).items()}
         self._shown = self._rows(served)

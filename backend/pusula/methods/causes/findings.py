@@ -43,7 +43,7 @@ class Figure:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class CauseFinding:
     evidence: str
     material: bool
     # 0 for a plain fact, and None where nothing could be tested.
@@ -55,12 +55,12 @@ class Finding:
     unit: Unit = "difference"
 
 
-def strongest(findings: Iterable[Finding]) -> Finding:
+def strongest(findings: Iterable[CauseFinding]) -> CauseFinding:
     """The best of several ways of asking one question. Its p allows for their number."""
     asked = list(findings)
     level = 0.05 / len(asked)
 
-    def strength(finding: Finding) -> tuple[bool, bool, float, float]:
+    def strength(finding: CauseFinding) -> tuple[bool, bool, float, float]:
         p = 1.0 if finding.p is None else finding.p
         return finding.material and p < level / 10, finding.material, finding.share_explained or 0, -p
 
@@ -78,7 +78,7 @@ def corrected(
     label: str,
     plausible: bool = True,
     at_random: tuple[Floats, Floats, Floats] | None = None,
-) -> Finding:
+) -> CauseFinding:
     """Compare the lead with what is left of it. `how` ends the sentence, and `label` names it in a chart.
 
     A correction also changes the metric's scale: fewer relevant items, or a shorter list, shrink any
@@ -114,7 +114,7 @@ def corrected(
     leads = [Lead(v, (v - q * _standard_error(i), v + q * _standard_error(i))) for v, i in (before[0], after[0])]
     share = min(shares)
     verb = "trails by" if left * lead < 0 else "by only" if share >= HALF else "by"
-    return Finding(
+    return CauseFinding(
         evidence=f"{case.leader} leads by {phrasing.number(abs(lead), 2)} {case.offline_metric}, "
         f"{'but' if share >= HALF else 'and'} {verb} {phrasing.number(abs(left), 2)} {how}.{control}",
         material=case.lead_in_doubt and plausible and share >= HALF,

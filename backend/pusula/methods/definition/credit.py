@@ -11,11 +11,11 @@ _BOTH = "every user sees both models"
 def why_uncreditable(metric: OnlineMetric) -> str | None:
     """None if the events in its numerator can be credited to teams."""
     event = metric.numerator.event
-    if metric.type == "retention" or event in ("visit", "exposure"):
+    if metric.kind.uncreditable:
+        return metric.kind.uncreditable
+    if event in ("visit", "exposure"):
         return f"{_BOTH}, so a return belongs to neither"
-    if metric.is_of_lists:
-        return "it scores a whole list, and each list comes from both models"
-    if metric.type == "percentile" or metric.numerator.measure == "value":
+    if metric.numerator.measure == "value":
         return "an action credits its team once, whatever its number is"
     if event == "impression":
         return "both teams are shown equally by design"
@@ -26,8 +26,7 @@ def why_uncreditable(metric: OnlineMetric) -> str | None:
 
 def credited(metric: OnlineMetric) -> str:
     """The actions that it credits, in the plural."""
-    event = metric.numerator.event
-    return f"{event}s" if event in ("click", "save") else f'"{event}" events'
+    return metric.numerator.events_in_words
 
 
 def refuse_uncreditable(roles: Mapping[str, str], defined: Mapping[str, OnlineMetric]) -> None:

@@ -32,14 +32,14 @@ def _spelled(value: object) -> object:
 
 
 def _shape(given: object) -> str:
-    return "test" if isinstance(given, dict | Comparison) else "list" if isinstance(given, list) else "value"
+    return "test" if isinstance(given, dict | NumberRange) else "list" if isinstance(given, list) else "value"
 
 
 _Value = Annotated[Text, BeforeValidator(_spelled)]
 _Values = Annotated[list[_Value], Field(min_length=1, max_length=10_000)]
 
 
-class Comparison(Definition):
+class NumberRange(Definition):
     """Both ends are included."""
 
     model_config = ConfigDict(serialize_by_alias=True)
@@ -58,7 +58,7 @@ class Comparison(Definition):
 
 
 Condition = Annotated[
-    Annotated[_Value, Tag("value")] | Annotated[_Values, Tag("list")] | Annotated[Comparison, Tag("test")],
+    Annotated[_Value, Tag("value")] | Annotated[_Values, Tag("list")] | Annotated[NumberRange, Tag("test")],
     Discriminator(_shape),
 ]
 Filter = dict[Name, Condition]
@@ -108,7 +108,7 @@ class Clause:
 def clauses_of(conditions: Filter) -> tuple[Clause, ...]:
     return tuple(
         Clause(name, None, tuple(listed([] if each.other_than is None else each.other_than)), each.min, each.max)
-        if isinstance(each, Comparison)
+        if isinstance(each, NumberRange)
         else Clause(name, tuple(listed(each)))
         for name, each in conditions.items()
     )
@@ -142,7 +142,7 @@ def filter_lines(conditions: Filter) -> list[str]:
     """As `parse_filter` reads them."""
     lines = []
     for name, each in conditions.items():
-        if not isinstance(each, Comparison):
+        if not isinstance(each, NumberRange):
             lines.append(f"{name}={joined(listed(each))}")
             continue
         lines += [] if each.other_than is None else [f"{name}!={joined(listed(each.other_than))}"]
@@ -163,7 +163,7 @@ def exclusion_line(exclusion: Exclusion) -> str:
     """A whole `exclude` for the experiment's definition, so that pasting it over the present one loses nothing."""
 
     def written(value: object) -> str:
-        if isinstance(value, Comparison):
+        if isinstance(value, NumberRange):
             value = value.model_dump(exclude_none=True)
         if not isinstance(value, dict):
             return json.dumps(value, ensure_ascii=False)
@@ -194,7 +194,7 @@ def describe_filter(conditions: Filter) -> str:
 
     parts = []
     for name, condition in conditions.items():
-        if not isinstance(condition, Comparison):
+        if not isinstance(condition, NumberRange):
             parts.append(f"{name} is {either(name, condition)}")
             continue
         if condition.other_than is not None:

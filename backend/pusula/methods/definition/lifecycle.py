@@ -201,7 +201,7 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
         raise InputError('Name a variant with the action "ship", and with no other action.')
     if decision.variant is not None and decision.variant not in spec.names:
         raise InputError(f'{spec.key} has no variant "{decision.variant}".{suggestion(decision.variant, spec.names)}')
-    if decision.action == "ab_test" and not spec.is_interleaved:
+    if decision.action == "ab_test" and not spec.test_design.only_screens:
         raise InputError(f"Only an interleaving test goes on to an A/B test, and {spec.key} is an A/B test.")
     if not experiment.has_started(now) and decision.action != "abandon":
         raise ConflictError(f"{spec.key} has not started; it can only be abandoned.")

@@ -2,76 +2,23 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal, Self
+from dataclasses import replace
+from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr, StringConstraints, ValidationError, model_validator
 
 from pusula.errors import InputError, suggestion
-from pusula.methods.definition.fields import Definition, Name, Surfaces, Text, named_surfaces
+from pusula.methods.definition.fields import Definition, Name, OneOf, Surfaces, Text, named_surfaces
 from pusula.methods.definition.files import describe_errors
 from pusula.methods.definition.filters import Clause, Filter, clauses_of
+from pusula.methods.definition.metric_type import MetricType, metric_types
+from pusula.methods.definition.tallies import Tally, TallyMeasure, event_and_property, terms_of
 from pusula.times import DAY, HOUR
 
-Measure = Literal[
-    "count", "value", "any", "activity", "lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg"
-]
-LIST_MEASURES = ("lists", "ranked_lists", "empty_lists", "reciprocal_rank", "ndcg")
-# The types of event that stand for a list, whether or not it had any item.
-LIST_EVENTS = ("search", "response")
 EMPTY_RATE = "empty_rate"
 
-_OF_LISTS: dict[str, tuple[Measure, Measure]] = {
-    "mrr": ("reciprocal_rank", "ranked_lists"),
-    "ndcg": ("ndcg", "ranked_lists"),
-    "empty": ("empty_lists", "lists"),
-}
 _LONGEST_DAYS = 3650
 _Duration = Annotated[str, StringConstraints(pattern=r"^[1-9]\d{0,3} ?[hd]$")]
-
-
-@dataclass(frozen=True)
-class Tally:
-    """One number for each user, from their events of one type (None: any but an exposure, or for `activity` any).
-
-    `opens` and `closes` are microseconds after the user's first exposure.
-    """
-
-    event: str | None
-    measure: Measure = "count"
-    opens: int | None = None
-    closes: int | None = None
-    # The property that `value` sums, if not the event's own value.
-    amount: str | None = None
-    clauses: tuple[Clause, ...] = ()
-    # An event counts only if it has a number of its own in each of these properties.
-    needed: tuple[str, ...] = ()
-    # Further sums that are added to this one, each with its `sign`.
-    terms: tuple["Tally", ...] = ()
-    sign: Literal[1, -1] = 1
-
-    @property
-    def parts(self) -> list["Tally"]:
-        return [replace(self, terms=()), *(replace(each, opens=self.opens, closes=self.closes) for each in self.terms)]
-
-    @property
-    def numbers(self) -> list[str]:
-        """The properties that it reads as an event's own number."""
-        return list(dict.fromkeys([*filter(None, [self.amount]), *self.needed]))
-
-    @property
-    def properties(self) -> list[str]:
-        return [*(name for each in self.parts for name in each.numbers), *(clause.name for clause in self.clauses)]
-
-    @property
-    def subject(self) -> str | None:
-        """The type of the events whose properties it reads."""
-        return "impression" if self.measure in LIST_MEASURES else self.event
-
-    @property
-    def described_by(self) -> tuple[str | None, ...]:
-        """Its subject, and for lists also the types of event that describe an empty one."""
-        return ("impression", "exposure", *LIST_EVENTS) if self.measure in LIST_MEASURES else (self.event,)
 
 
 class OnlineMetric(Definition):
@@ -80,7 +27,7 @@ class OnlineMetric(Definition):
     Sums can be added and subtracted: `value(order) - value(refund)`.
     """
 
-    type: Literal["proportion", "mean", "ratio", "retention", "mrr", "ndcg", "empty", "percentile"]
+    type: Annotated[str, OneOf(metric_types)]
     of: Name | None = None
     per: Name | None = None
     days: int | None = Field(None, ge=2, le=_LONGEST_DAYS, description="For retention: the window's end.")
@@ -95,28 +42,22 @@ class OnlineMetric(Definition):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        needs = {"proportion": ["of"], "mean": ["of"], "ratio": ["of", "per"], "retention": ["days"]}
-        needs["percentile"] = ["of", "percentile"]
-        allows = {
-            "proportion": ["of", "window"],
-            "mean": ["of", "window", "cap"],
-            "ratio": ["of", "per", "window", "cap"],
-            "retention": ["of", "days"],
-            "percentile": ["of", "percentile", "window"],
-        }
-        for field in needs.get(self.type, []):
+        kind = self.kind
+        for field in kind.needs:
             if getattr(self, field) is None:
                 raise ValueError(f'a metric of type {self.type} needs "{field}"')
         for field in ("of", "per", "days", "percentile", "window", "cap"):
-            if getattr(self, field) is not None and field not in allows.get(self.type, ["window", "cap"]):
+            if getattr(self, field) is not None and field not in (*kind.needs, *kind.allows):
                 raise ValueError(f'"{field}" does not apply to a metric of type {self.type}')
-        if self.type in ("proportion", "retention") and _split(self.of or "")[1] == "value":
-            raise ValueError(f"a {self.type} counts users, so it takes an event type and not value(...)")
-        if self.type not in ("mean", "ratio") and _terms(self.of or "")[1:]:
+        kind.check(self)
+        if not kind.joins_sums and terms_of(self.of or "")[1:]:
             raise ValueError("only a mean or a ratio can add or subtract sums")
-        if self.type == "percentile" and _split(self.of or "")[1] is None:
-            raise ValueError("a percentile is of a number, so write of as PROPERTY(TYPE), such as latency_ms(response)")
         return self
+
+    @property
+    def kind(self) -> MetricType:
+        """The rules of its `type`."""
+        return metric_types()[self.type]
 
     @property
     def clauses(self) -> tuple[Clause, ...]:
@@ -147,12 +88,12 @@ class OnlineMetric(Definition):
 
     @property
     def is_of_lists(self) -> bool:
-        return self.type in _OF_LISTS
+        return self.kind.is_of_lists
 
     @property
     def action(self) -> str | None:
         """The type of the events that raise it."""
-        return "click" if self.type in ("mrr", "ndcg") else self.numerator.event
+        return self.kind.action or self.numerator.event
 
     @property
     def is_per_impression(self) -> bool:
@@ -167,14 +108,15 @@ class OnlineMetric(Definition):
     @property
     def is_share(self) -> bool:
         """Both parts count the same thing, and `where` selects the numerator."""
-        return self.per is not None and _terms(self.of or "") == _terms(self.per)
+        return self.per is not None and terms_of(self.of or "") == terms_of(self.per)
 
     @property
     def averaged(self) -> tuple[str, ...]:
         """The numbers in a ratio of one event type. An event that lacks one is in neither part."""
-        if self.per is None or _terms(self.of or "")[1:] or _terms(self.per)[1:]:
+        if self.per is None or terms_of(self.of or "")[1:] or terms_of(self.per)[1:]:
             return ()
-        (event, top), (other, bottom) = _split(self.of or ""), _split(self.per)
+        event, top = event_and_property(self.of or "")
+        other, bottom = event_and_property(self.per)
         return tuple(dict.fromkeys(filter(None, (top, bottom)))) if event == other else ()
 
     @property
@@ -182,57 +124,32 @@ class OnlineMetric(Definition):
         return self.surface is not None and named_surfaces(self.surface) is not None
 
     @property
-    def takes_cuped(self) -> bool:
-        return self.type not in ("retention", "percentile")
+    def is_over_events(self) -> bool:
+        """It describes the events that have its number, so an event with none is left out and does not count as 0."""
+        return bool(self.averaged) or not self.kind.adds_up
 
     @property
     def numerator(self) -> Tally:
-        if self.type == "retention":
-            return Tally(self.of, "any", DAY, self.closes, None, self.clauses)
-        if self.type == "proportion":
-            return self._tally(self.of, "any")
-        if self.of is None:
-            return self._tally(None, _OF_LISTS[self.type][0])
-        if self.type == "percentile":
-            event, amount = _split(self.of)
-            return self._tally(event, "value", amount)
-        return self._summed(self.of, self.clauses)
+        return self.kind.numerator(self)
 
     @property
     def denominator(self) -> Tally | None:
         """None where the denominator is the user."""
-        if self.is_of_lists:
-            return self._tally(None, _OF_LISTS[self.type][1])
-        if self.type == "percentile":
-            return self._tally(self.numerator.event, "count")
-        if self.per is None:
-            return None
-        return self._summed(self.per, self._narrowed_by if self.is_share else self.clauses)
+        return self.kind.denominator(self)
 
-    def _summed(self, text: str, clauses: tuple[Clause, ...]) -> Tally:
+    def sum_of(self, text: str, *, filtered: bool = True) -> Tally:
+        """The tally that `of` or `per` writes out. Unless it is `filtered`, `where` does not apply to it."""
+        clauses = self.clauses if filtered else self._narrowed_by
         tallies = []
-        for sign, term in _terms(text):
-            event, amount = _split(term)
-            tally = self._tally(event, "value" if amount else "count", None if amount == "value" else amount)
+        for sign, term in terms_of(text):
+            event, amount = event_and_property(term)
+            tally = self.tally(event, "value" if amount else "count", None if amount == "value" else amount)
             tallies.append(replace(tally, clauses=clauses, sign=sign))
         return replace(tallies[0], terms=tuple(tallies[1:]))
 
-    def _tally(self, event: str | None, measure: Measure, amount: str | None = None) -> Tally:
-        return Tally(event, measure, None, self.closes, amount, self.clauses, self.averaged)
-
-
-def _terms(text: str) -> list[tuple[Literal[1, -1], str]]:
-    """Each sum with its sign. Only sums of properties are joined, since a type's own name may have a dash."""
-    first, *rest = re.split(r"(?<=\))\s*([-−+])\s*(?=[^()]*[^()\s]\()", text)
-    if _split(first)[1] is None:
-        return [(1, text)]
-    return [(1, first), *((1 if sign == "+" else -1, term) for sign, term in zip(rest[::2], rest[1::2], strict=True))]
-
-
-def _split(text: str) -> tuple[str, str | None]:
-    """The event type, and the property of it. With a space before the bracket, as in `Played (web)`, it is all type."""
-    summed = re.fullmatch(r"([^()]*[^()\s])\((.+)\)", text)
-    return (summed[2].strip(), summed[1]) if summed else (text, None)
+    def tally(self, event: str | None, measure: TallyMeasure, amount: str | None = None) -> Tally:
+        """A tally with this metric's window and filter."""
+        return Tally(event, measure, closes=self.closes, amount=amount, clauses=self.clauses, needed=self.averaged)
 
 
 BUILT_IN = {
@@ -281,7 +198,7 @@ def find_or_parse(name: str, defined: Mapping[str, OnlineMetric]) -> OnlineMetri
     if ranked := re.fullmatch(r"p([\d.]+):(.+)", name):
         fields = {"type": "percentile", "percentile": ranked[1], "of": ranked[2]}
     try:
-        if name in defined or not (ranked or per or _split(name)[1]):
+        if name in defined or not (ranked or per or event_and_property(name)[1]):
             return find_metric(name, defined)
         return OnlineMetric.model_validate(fields)
     except InputError as error:

@@ -8,8 +8,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pusula.errors import InputError
-from pusula.methods.definition.credit import refuse_uncreditable
-from pusula.methods.definition.fields import Definition, Fraction, Instant, Name, Surfaces, Text
+from pusula.methods.definition.design import Design, designs
+from pusula.methods.definition.fields import Definition, Fraction, Instant, Name, OneOf, Surfaces, Text
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.metrics import EMPTY_RATE, OnlineMetric, refuse_built_in_names
 
@@ -71,7 +71,7 @@ class ExperimentSpec(Definition):
     start: Instant | None = Field(None, description="Not needed with imported outcomes.")
     end: Instant | None = Field(None, description="Exclusive; absent while running.")
     variants: list[Variant] = Field(min_length=2, max_length=100, description="The first is the control.")
-    design: Literal["ab", "interleaving"] = Field("ab", description="interleaving shows every user both models.")
+    design: Annotated[str, OneOf(designs)] = Field("ab", description="interleaving shows every user both models.")
     follows: Name | None = Field(None, description="The key of the interleaving test that this A/B test confirms.")
     surface: Surfaces | None = Field(
         None, description="What it changes: a name, a list, or all. By default, where impressions name the experiment."
@@ -111,24 +111,24 @@ class ExperimentSpec(Definition):
 
     @model_validator(mode="after")
     def _fits_its_design(self) -> Self:
-        if self.follows and (self.is_interleaved or self.follows == self.key):
+        design = self.test_design
+        if self.follows and (design.only_screens or self.follows == self.key):
             raise ValueError("only an A/B test follows another test, which must be an interleaving test")
-        if self.is_interleaved:
-            if all(variant.weight == 0 for variant in self.variants[1:]):
-                raise ValueError("a treatment variant needs a weight above 0")
-            try:
-                refuse_uncreditable(self.online.roles, self.metrics)
-            except InputError as error:
-                raise ValueError(str(error).rstrip(".")) from None
+        try:
+            design.check_weights(self.weights)
+            design.check_metrics(self.online.roles, self.metrics)
+        except InputError as error:
+            raise ValueError(str(error).rstrip(".")) from None
         return self
 
     @property
-    def is_interleaved(self) -> bool:
-        return self.design == "interleaving"
+    def test_design(self) -> Design:
+        """The rules of its `design`."""
+        return designs()[self.design]
 
     def require_ab(self, what: str) -> None:
         """`what` is a job that compares groups of users."""
-        if self.is_interleaved:
+        if not self.test_design.has_groups:
             raise InputError(f"{what} needs an A/B test. In {self.key} every user sees both models.")
 
     @property
@@ -136,10 +136,13 @@ class ExperimentSpec(Definition):
         return [variant.name for variant in self.variants]
 
     @property
+    def weights(self) -> dict[str, float]:
+        return {variant.name: 1.0 if variant.weight is None else variant.weight for variant in self.variants}
+
+    @property
     def shares(self) -> dict[str, float]:
-        """The weights, scaled to add up to 1. Interleaving has a lane for each treatment, with the control in all."""
-        weights = {v.name: 1.0 if v.weight is None else v.weight for v in self.variants}
-        weights |= {self.names[0]: 0.0} if self.is_interleaved else {}
+        """The share of users who are assigned to each variant."""
+        weights = self.test_design.dealt_weights(self.weights)
         return {name: round(weight / sum(weights.values()), 15) for name, weight in weights.items()}
 
     @property

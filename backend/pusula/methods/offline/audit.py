@@ -10,8 +10,8 @@ from pusula import phrasing
 from pusula.methods.offline.second_truth import Agreement
 from pusula.methods.ranking import leakage
 from pusula.methods.ranking.catalogue import build_catalogue, gini
-from pusula.methods.ranking.judged import Judged
-from pusula.methods.ranking.leakage import Check, Releases
+from pusula.methods.ranking.judged import JudgedRun
+from pusula.methods.ranking.leakage import LeakageCheck, Releases
 from pusula.methods.ranking.lists import GroundTruth, Interactions
 from pusula.times import DAY, from_micros, to_micros
 
@@ -24,7 +24,7 @@ _JUDGED_GAP = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    leakage: list[Check]
+    leakage: list[LeakageCheck]
     # The share of each run's top 10 that has a grade.
     judged_share: dict[str, float | None]
     # The share of relevant judgments that fall on the most popular tenth of the items.
@@ -46,7 +46,7 @@ class Auditor:
         self._checks = leakage.training_checks(truth, training)
         self._judged: dict[str, float | None] = {}
 
-    def add(self, name: str, lists: Judged, trained_until: datetime | None) -> None:
+    def add(self, name: str, lists: JudgedRun, trained_until: datetime | None) -> None:
         self._checks.append(leakage.trained_past_start(self._truth, name, trained_until))
         self._checks.append(leakage.unreleased_items(lists, name, self._releases, DEPTH))
         listed = int(np.minimum(lists.lengths, DEPTH).sum())

@@ -13,7 +13,7 @@ from pusula.methods.offline.summary import summarise_runs
 from pusula.methods.ranking.catalogue import known_catalogue
 from pusula.methods.ranking.judged import judge_run
 from pusula.methods.ranking.lists import Floats, GroundTruth, Interactions, Run
-from pusula.methods.ranking.metrics import Accumulated, Metric, gain_note
+from pusula.methods.ranking.metrics import Metric, SummedMeasure, gain_note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ def evaluate_runs(
     notes: Sequence[str] = (),
     weights: Floats | None = None,
 ) -> Evaluation:
-    beyond_accuracy = any(not isinstance(metric.measure, Accumulated) for metric in metrics)
+    beyond_accuracy = any(not isinstance(metric.measure, SummedMeasure) for metric in metrics)
     catalogue = known_catalogue(truth, training) if beyond_accuracy else None
 
     def scored_run(name: str, run: Run) -> ScoredRun:

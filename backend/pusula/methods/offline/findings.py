@@ -19,7 +19,7 @@ _CERTAINTY = {True: "Both leads are significant.", False: "At least one of the l
 
 
 @dataclass(frozen=True)
-class Contest:
+class MetricValues:
     """Every run's values on one metric."""
 
     metric: Metric
@@ -60,8 +60,8 @@ def find_conflicts(
         return []
     graded = {name: run.graded for name, run in runs.items()}
 
-    def contest(metric: Metric, values: Mapping[str, Floats]) -> Contest:
-        return Contest(metric.on_judged_items if judged_only else metric, values, graded, test)
+    def contest(metric: Metric, values: Mapping[str, Floats]) -> MetricValues:
+        return MetricValues(metric.on_judged_items if judged_only else metric, values, graded, test)
 
     deciding = [metric for metric in metrics if metric.measure.accuracy]
     by_metric = [(m, contest(m, {name: run.values[m.name] for name, run in runs.items()})) for m in deciding]
@@ -77,15 +77,15 @@ def find_conflicts(
     return [*_between_metrics(by_metric), *_between_cutoffs(by_cutoff)]
 
 
-def _have_one_highest(contests: Iterable[Contest]) -> bool:
+def _have_one_highest(contests: Iterable[MetricValues]) -> bool:
     """Then there is no conflict, and no lead needs a test."""
     return len({contest.highest for contest in contests} - {None}) < 2
 
 
-def _between_metrics(contests: Sequence[tuple[Metric, Contest]]) -> list[Finding]:
+def _between_metrics(contests: Sequence[tuple[Metric, MetricValues]]) -> list[Finding]:
     if _have_one_highest(contest for _, contest in contests):
         return []
-    led: dict[str, list[tuple[Metric, Contest]]] = {}
+    led: dict[str, list[tuple[Metric, MetricValues]]] = {}
     for metric, contest in contests:
         if contest.leader is not None:
             led.setdefault(contest.leader, []).append((metric, contest))
@@ -112,7 +112,7 @@ def _meaning(one: str, ours: Sequence[Metric], other: str, theirs: Sequence[Metr
     return f"{one} {ours[0].measure.lead_means}, while {other} {theirs[0].measure.lead_means}"
 
 
-def _between_cutoffs(families: Mapping[str, Mapping[int, Contest]]) -> list[Finding]:
+def _between_cutoffs(families: Mapping[str, Mapping[int, MetricValues]]) -> list[Finding]:
     findings = []
     doubtful = {}
     for family, contests in families.items():

@@ -3,11 +3,11 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pusula.methods.ranking.judged import Judged
+from pusula.methods.ranking.judged import JudgedRun
 from pusula.methods.ranking.lists import places
 
 
-def mismatch(name: str, lists: Judged) -> str | None:
+def mismatch(name: str, lists: JudgedRun) -> str | None:
     """What to correct before the run can be scored. None if its ids match."""
     if not lists.lengths.any():
         return no_shared_query(name)

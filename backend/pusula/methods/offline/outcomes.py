@@ -19,7 +19,7 @@ RESAMPLES = 10_000
 # 1 if a run is significantly above the other, −1 if it is below, and else 0.
 Sign = Literal[-1, 0, 1]
 # The queries that a run wins, ties and loses.
-Record = tuple[int, int, int]
+WinsTiesLosses = tuple[int, int, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class PairedTest:
     # For each query; None if all count alike.
     weights: Floats | None = None
 
-    def compare(self, baseline: Floats, other: Floats) -> tuple[Difference, Record]:
+    def compare(self, baseline: Floats, other: Floats) -> tuple[Difference, WinsTiesLosses]:
         """On the queries that have a weight, and a value for both runs."""
         weights = np.ones(len(other)) if self.weights is None else self.weights
         known = ~(np.isnan(baseline) | np.isnan(other)) & (weights > 0)
@@ -47,7 +47,7 @@ class PairedTest:
         p = None if difference.p is None else difference.p * comparisons
         return self.sign_of(difference.diff, p, record, comparisons)
 
-    def sign_of(self, diff: float | None, p_adjusted: float | None, record: Record, comparisons: int) -> Sign:
+    def sign_of(self, diff: float | None, p_adjusted: float | None, record: WinsTiesLosses, comparisons: int) -> Sign:
         """There is no p if every query differs by the same amount, or one has most of the weight.
 
         A sign test then decides.

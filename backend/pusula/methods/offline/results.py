@@ -53,8 +53,7 @@ class Comparison:
     ties: int
     losses: int
     reason: str | None
-    # None only in a leaderboard that an earlier release stored, until it is computed again.
-    outcome: OfflineOutcome | None = None
+    outcome: OfflineOutcome
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Conventions:
     alpha: float
     weighted: bool = False
     # On each metric, `p_adjusted` corrects for this many comparisons.
-    corrected_for: int | None = None
+    corrected_for: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 from pusula.methods.offline.matching import mismatch
 from pusula.methods.offline.results import RunResult, Score
 from pusula.methods.ranking.catalogue import Catalogue
-from pusula.methods.ranking.judged import Judged
+from pusula.methods.ranking.judged import JudgedRun
 from pusula.methods.ranking.lists import Floats
 from pusula.methods.ranking.metrics import Metric, per_query, whole_run
 from pusula.methods.ranking.unjudged import GradedLists
@@ -31,7 +31,7 @@ class ScoredRun:
 
 
 def score_run(
-    lists: Judged,
+    lists: JudgedRun,
     metrics: Sequence[Metric],
     catalogue: Catalogue | None = None,
     *,
@@ -65,7 +65,7 @@ def score_run(
     return ScoredRun(result, values, _curves(scored, metrics) if curves else {}, graded)
 
 
-def checked(name: str, lists: Judged, scored: ScoredRun) -> ScoredRun:
+def checked(name: str, lists: JudgedRun, scored: ScoredRun) -> ScoredRun:
     """The scored run, without its means if its ids are not those of the ground truth."""
     fault = mismatch(name, lists)
     return replace(scored, result=withheld(scored.result), curves={}, mismatch=fault) if fault else scored
@@ -83,7 +83,7 @@ def summarise(values: Floats, bounds: Interval, weights: Floats | None = None) -
     return Score(float(known.mean()) if len(known) else None, clipped(mean_interval(known), bounds))
 
 
-def _curves(lists: Judged, metrics: Sequence[Metric]) -> dict[str, dict[int, Floats]]:
+def _curves(lists: JudgedRun, metrics: Sequence[Metric]) -> dict[str, dict[int, Floats]]:
     longest = int(lists.lengths.max(initial=0))
     cutoffs = sorted({*(k for k in _CUTOFFS if k <= longest), *(metric.k for metric in metrics if metric.k)})
     families = {m.family: m for m in metrics if m.measure.accuracy and m.measure.cutoff != "never"}

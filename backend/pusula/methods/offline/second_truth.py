@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pusula.methods.offline.findings import Contest
+import scipy
+
+from pusula.methods.offline.findings import MetricValues
 from pusula.methods.offline.outcomes import PairedTest
 from pusula.methods.offline.scoring import ScoredRun, checked, score_run
 from pusula.methods.ranking.judged import judge_run
@@ -48,9 +50,9 @@ class SecondTruth:
         if len(names) < 2:
             return []
 
-        def contest(on: Metric, runs: Mapping[str, ScoredRun]) -> Contest:
+        def contest(on: Metric, runs: Mapping[str, ScoredRun]) -> MetricValues:
             values = {name: runs[name].values[on.name] for name in names}
-            return Contest(on, values, {name: runs[name].graded for name in names}, PairedTest())
+            return MetricValues(on, values, {name: runs[name].graded for name in names}, PairedTest())
 
         first = contest(metric, scored)
         plain, *judged = (_agreement((truth, self._name), first, contest(m, self._scored)) for m in self._metrics)
@@ -58,13 +60,11 @@ class SecondTruth:
         return [*(each for each in judged if in_doubt and each.opposite_winners), plain]
 
 
-def _agreement(truths: tuple[str, str], one: Contest, other: Contest) -> Agreement:
-    from scipy.stats import kendalltau  # Slow to load, and most commands never need it.
-
+def _agreement(truths: tuple[str, str], one: MetricValues, other: MetricValues) -> Agreement:
     means: list[Mapping[str, float]] = [{run: float(c.values[run].mean()) for run in one.values} for c in (one, other)]
     orders = [sorted(each, key=each.__getitem__, reverse=True) for each in means]
     varies = all(len(set(each.values())) > 1 for each in means)
-    tau = float(kendalltau(*(list(each.values()) for each in means)).statistic) if varies else None
+    tau = float(scipy.stats.kendalltau(*(list(each.values()) for each in means)).statistic) if varies else None
     metrics = one.metric.name, other.metric.name
     first, second = one.leader, other.leader
     opposite = bool(first and second and one.beats(first, second) and other.beats(second, first))

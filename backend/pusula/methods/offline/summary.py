@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from pusula import phrasing
 from pusula.methods.offline.findings import find_conflicts
-from pusula.methods.offline.outcomes import PairedTest, Record, outcome_of
+from pusula.methods.offline.outcomes import PairedTest, WinsTiesLosses, outcome_of
 from pusula.methods.offline.results import Comparison, Conventions, Summary
 from pusula.methods.offline.scoring import ScoredRun
 from pusula.methods.offline.wording import unsettled_note, withheld_note
 from pusula.methods.ranking.catalogue import Catalogue
-from pusula.methods.ranking.metrics import Accumulated, Metric
+from pusula.methods.ranking.metrics import Metric, SummedMeasure
 from pusula.methods.stats.difference import Difference, Reason, untested
 from pusula.methods.stats.multiplicity import holm
 from pusula.methods.stats.paired import bounded
@@ -57,7 +57,7 @@ def concluded(
     test: PairedTest,
 ) -> Summary:
     """Give each comparison its adjusted p and its outcome. It reads no run's values for each query."""
-    size = conventions.corrected_for or 0
+    size = conventions.corrected_for
     decided = []
     for metric in metrics:
         family = [each for each in comparisons if each.metric == metric.name]
@@ -77,7 +77,7 @@ def concluded(
     )
 
 
-def comparison_of(baseline: str, other: str, metric: str, difference: Difference, record: Record) -> Comparison:
+def comparison_of(baseline: str, other: str, metric: str, difference: Difference, record: WinsTiesLosses) -> Comparison:
     return Comparison(
         baseline=baseline,
         run=other,
@@ -92,6 +92,7 @@ def comparison_of(baseline: str, other: str, metric: str, difference: Difference
         ties=record[1],
         losses=record[2],
         reason=difference.reason and difference.reason.value,
+        outcome="unclear",
     )
 
 
@@ -110,7 +111,7 @@ def _compare(
     name = metric.name
     if runs[baseline].mismatch or runs[other].mismatch:
         return no_comparison(baseline, other, name, IDS_DIFFER)
-    if catalogue is None and not isinstance(metric.measure, Accumulated):
+    if catalogue is None and not isinstance(metric.measure, SummedMeasure):
         return no_comparison(baseline, other, name, NO_CATALOGUE)
     if name not in runs[baseline].values:
         base, value = (runs[each].result.metrics[name].mean for each in (baseline, other))
@@ -132,12 +133,14 @@ def _run_notes(runs: Mapping[str, ScoredRun]) -> list[str]:
                 "Tied items are ordered by id, descending, as in trec_eval."
             )
     if all(run.result.without_relevant == run.result.queries for run in runs.values()):
-        notes.append("The ground truth has no relevant item. Check its grades and --min-grade.")
+        notes.append(
+            "The ground truth has no relevant item. Check its grades, and the lowest grade that counts as relevant."
+        )
     return notes
 
 
 def _catalogue_notes(metrics: Sequence[Metric], catalogue: Catalogue | None) -> list[str]:
-    names = [metric.name for metric in metrics if not isinstance(metric.measure, Accumulated)]
+    names = [metric.name for metric in metrics if not isinstance(metric.measure, SummedMeasure)]
     if names and catalogue is None:
         return [withheld_note(names)]
     if names and catalogue and not catalogue.from_training:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pusula.errors import NotFoundError, suggestion
-from pusula.methods.ranking.judged import Judged
-from pusula.methods.ranking.metrics import Accumulated, Metric, discount, gain, lists_for
+from pusula.methods.ranking.judged import JudgedRun
+from pusula.methods.ranking.metrics import Metric, SummedMeasure, discount, gain, lists_for
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Working:
+class Calculation:
     metric: str
     definition: str
     total: float
@@ -41,11 +41,11 @@ class Explanation:
     steps: list[Step]
     # Relevant items that are not among the steps; and the ranks of those that come further down the list.
     missed: list[str]
-    workings: list[Working]
+    workings: list[Calculation]
     below: dict[str, int]
 
 
-def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanation:
+def explain(lists: JudgedRun, query_id: str, metrics: Sequence[Metric]) -> Explanation:
     """Down to the deepest cut-off, or with no cut-off to the last judged item."""
     truth = lists.truth
     query = truth.queries.index(query_id).as_py()
@@ -58,14 +58,14 @@ def explain(lists: Judged, query_id: str, metrics: Sequence[Metric]) -> Explanat
 
     workings, terms = [], {}
     for metric in metrics:
-        if isinstance(metric.measure, Accumulated):
+        if isinstance(metric.measure, SummedMeasure):
             own = lists_for(metric, lists)
             each, divisors = metric.measure.parts(own, metric)
             mine = own.query == query
             terms[metric.name] = dict(zip(own.run.item[own.row[mine]].tolist(), each[mine].tolist(), strict=True))
             total, divisor = float(each[mine].sum()), float(divisors[query])
             value = total / divisor if divisor else 0.0
-            workings.append(Working(metric.name, metric.measure.description, total, divisor, value))
+            workings.append(Calculation(metric.name, metric.measure.description, total, divisor, value))
 
     mine = lists.query == query
     grades = dict(zip(lists.row[mine].tolist(), lists.grade[mine].tolist(), strict=True))

@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedRun:
     """The run's rows that have a grade, each query's together and in rank order.
 
     An unjudged item adds nothing to any accuracy metric, so those metrics never see the other rows.
@@ -52,14 +52,14 @@ class Judged:
         return lengths
 
     @cached_property
-    def condensed(self) -> "Judged":
+    def condensed(self) -> "JudgedRun":
         """The same lists without their unjudged items, as trec_eval's -J has them."""
         assessed = self.grade >= 0
         kept = np.zeros(len(self.run), np.bool_)
         kept[self.row[assessed]] = True
         run = self.run.keeping(kept)
         run = replace(run, rank=ranks_within(run.query))
-        return Judged(self.truth, run, self.truth_query, np.arange(len(run)), self.grade[assessed])
+        return JudgedRun(self.truth, run, self.truth_query, np.arange(len(run)), self.grade[assessed])
 
     def running_sum(self, values: Floats | Mask) -> Floats:
         """Each row's value plus those above it in its list."""
@@ -84,7 +84,7 @@ class Judged:
         return len(np.unique(query[query >= 0]))
 
 
-def judge_run(truth: GroundTruth, run: Run) -> Judged:
+def judge_run(truth: GroundTruth, run: Run) -> JudgedRun:
     truth_query, truth_item = places(run.queries, truth.queries), places(run.items, truth.items)
     truth_keys = truth.keys()
     # Most listed items are unjudged. A 64-bit sketch of each query's items rules out most of them
@@ -101,7 +101,7 @@ def judge_run(truth: GroundTruth, run: Run) -> Judged:
         found = truth_keys[place] == keys
         rows.append(start + likely[found])
         grades.append(truth.grade[place[found]])
-    return Judged(truth, run, truth_query, np.concatenate(rows), np.concatenate(grades))
+    return JudgedRun(truth, run, truth_query, np.concatenate(rows), np.concatenate(grades))
 
 
 def _bit(item: Codes) -> NDArray[np.uint64]:

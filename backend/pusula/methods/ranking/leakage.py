@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pusula import phrasing
-from pusula.methods.ranking.judged import Judged
+from pusula.methods.ranking.judged import JudgedRun
 from pusula.methods.ranking.lists import NO_TIME, Codes, GroundTruth, Interactions, Ints, places
 from pusula.times import from_micros, to_micros
 
@@ -17,13 +17,17 @@ _NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
-class Check:
+class LeakageCheck:
     code: str
     status: Literal["found", "clear", "not_checked"]
     message: str
     count: int | None = None
     share: float | None = None
     run: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.code.replace("_", " ").capitalize()
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,10 @@ class Releases:
     inferred: bool
 
 
-def training_checks(truth: GroundTruth, training: Interactions | None) -> list[Check]:
+def training_checks(truth: GroundTruth, training: Interactions | None) -> list[LeakageCheck]:
     if training is None:
         codes = ("shared_pairs", "future_training", "cold_users", "cold_items")
-        return [Check(code, "not_checked", "Needs the training side (--train).") for code in codes]
+        return [LeakageCheck(code, "not_checked", "Needs the training side (--train).") for code in codes]
     relevant_items = np.unique(truth.item[truth.is_relevant(truth.grade)])
     return [
         _counted(
@@ -66,33 +70,39 @@ def training_checks(truth: GroundTruth, training: Interactions | None) -> list[C
     ]
 
 
-def trained_past_start(truth: GroundTruth, run: str, trained_until: datetime | None) -> Check:
+def trained_past_start(truth: GroundTruth, run: str, trained_until: datetime | None) -> LeakageCheck:
     code = "trained_past_start"
     if truth.period is None or trained_until is None:
-        need = "a timestamp column in the ground truth" if truth.period is None else "--trained-until"
-        return Check(code, "not_checked", f"Needs {need}.", run=run)
+        need = (
+            "a timestamp column in the ground truth"
+            if truth.period is None
+            else "the time until which the model was trained"
+        )
+        return LeakageCheck(code, "not_checked", f"Needs {need}.", run=run)
     facts = (
         f"Trained until {phrasing.moment(trained_until)}; "
         f"the ground truth starts at {phrasing.moment(from_micros(truth.period[0]))}."
     )
     if to_micros(trained_until) > truth.period[0]:
-        return Check(code, "found", f"{facts} The model may have learned the answers.", run=run)
-    return Check(code, "clear", facts, run=run)
+        return LeakageCheck(code, "found", f"{facts} The model may have learned the answers.", run=run)
+    return LeakageCheck(code, "clear", facts, run=run)
 
 
-def unreleased_items(lists: Judged, run: str, releases: Releases | None, k: int) -> Check:
+def unreleased_items(lists: JudgedRun, run: str, releases: Releases | None, k: int) -> LeakageCheck:
     """A query is taken to be asked at its first ground-truth timestamp."""
     truth = lists.truth
     if truth.period is None or releases is None:
         need = "release dates (--items) or a timed training side (--train)"
         need = "a timestamp column in the ground truth" if truth.period is None else need
-        return Check("unreleased_items", "not_checked", f"Needs {need}.", run=run)
+        return LeakageCheck("unreleased_items", "not_checked", f"Needs {need}.", run=run)
     asked = _earliest(truth.query, truth.timestamp, len(truth.queries))
     released = np.append(releases.timestamp, NO_TIME)[places(lists.run.items, releases.items)]
     query, item = lists.top(k)
     is_dated = (released[item] != NO_TIME) & (asked[query] != _NEVER)
     if not is_dated.any():
-        return Check("unreleased_items", "not_checked", "Needs release dates for the run's items (--items).", run=run)
+        return LeakageCheck(
+            "unreleased_items", "not_checked", "Needs release dates for the run's items (--items).", run=run
+        )
     fact = "were first seen" if releases.inferred else "were released"
     return _counted(
         "unreleased_items",
@@ -114,9 +124,9 @@ def first_seen(truth: GroundTruth, training: Interactions | None) -> Releases | 
     return Releases(first["item_id"].combine_chunks(), times, inferred=True)
 
 
-def _future_training(truth: GroundTruth, training: Interactions) -> Check:
+def _future_training(truth: GroundTruth, training: Interactions) -> LeakageCheck:
     if truth.period is None or training.period is None:
-        return Check("future_training", "not_checked", "Needs timestamps in both training and ground truth.")
+        return LeakageCheck("future_training", "not_checked", "Needs timestamps in both training and ground truth.")
     own_start = np.append(_earliest(truth.query, truth.timestamp, len(truth.queries)), _NEVER)
     own = int((training.timestamp > own_start[places(training.queries, truth.queries)[training.query]]).sum())
     return _counted(
@@ -135,8 +145,8 @@ def _earliest(group: Codes, timestamp: Ints, groups: int) -> Ints:
     return earliest
 
 
-def _counted(code: str, count: int, of: int, fact: str, meaning: str, run: str | None = None) -> Check:
+def _counted(code: str, count: int, of: int, fact: str, meaning: str, run: str | None = None) -> LeakageCheck:
     if not count:
-        return Check(code, "clear", f"None of {of:,} {fact}.", 0, 0.0, run)
+        return LeakageCheck(code, "clear", f"None of {of:,} {fact}.", 0, 0.0, run)
     message = f"{count:,} of {of:,} {fact} ({phrasing.percent(count / of)}). {meaning}"
-    return Check(code, "found", message, count, count / of, run)
+    return LeakageCheck(code, "found", message, count, count / of, run)

@@ -26,7 +26,7 @@ _FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
 
 
 @dataclass(frozen=True)
-class Fault:
+class RowFault:
     """A row that cannot stand. `earlier` is the row that it contradicts, if any."""
 
     row: int
@@ -35,7 +35,7 @@ class Fault:
     earlier: int | None = None
 
 
-Reject = Callable[[Fault], None]
+Reject = Callable[[RowFault], None]
 
 
 @dataclass(frozen=True)
@@ -256,7 +256,7 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
         agrees = rows.grade[order] == rows.grade[first[pair]]
         for row, earlier in zip(order[~agrees].tolist(), first[pair[~agrees]].tolist(), strict=True):
             cause = f"{_pair_name(rows, row)} has grade {rows.grade[row]:g} here and {rows.grade[earlier]:g}"
-            reject(Fault(row, "grade", cause, earlier))
+            reject(RowFault(row, "grade", cause, earlier))
         never = np.iinfo(np.int64).max
         times = np.where(agrees & (rows.timestamp[order] != NO_TIME), rows.timestamp[order], never)
         timestamp = np.minimum.reduceat(times, np.flatnonzero(is_first))
@@ -274,7 +274,7 @@ def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
-    faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
+    faults = [RowFault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
     faults += _repeats(pairs, lower_first)
     dropped = np.zeros(len(queries), np.int64)
     if faults:
@@ -312,7 +312,7 @@ def _at_ranks(run: Run, given: Floats, dropped: Ints) -> Run:
     return replace(run, rank=(run.rank + skipped).astype(np.int32))
 
 
-def _repeats(pairs: Pairs, lower_first: Floats) -> list[Fault]:
+def _repeats(pairs: Pairs, lower_first: Floats) -> list[RowFault]:
     """Every listing of an item but its best."""
     ascending = pairs.keys()
     ascending.sort()
@@ -325,7 +325,7 @@ def _repeats(pairs: Pairs, lower_first: Floats) -> list[Fault]:
     rows = np.flatnonzero(np.isin(keys, repeated) & ~np.isnan(lower_first))
     for row in rows[np.argsort(lower_first[rows], kind="stable")].tolist():
         if (earlier := first_row.setdefault(int(keys[row]), row)) != row:
-            faults.append(Fault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
+            faults.append(RowFault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
     return faults
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pusula.errors import InputError
 from pusula.methods.ranking.catalogue import Catalogue, gini
-from pusula.methods.ranking.judged import Judged
+from pusula.methods.ranking.judged import JudgedRun
 from pusula.methods.ranking.lists import Codes, Floats, GroundTruth, Ints, Mask, places
 from pusula.methods.stats.difference import Interval
 
@@ -91,14 +91,14 @@ class Metric:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Accumulated(Measure):
+class SummedMeasure(Measure):
     """A query's value is the sum of its judged items' terms down to the cut-off, over a divisor."""
 
-    term: Callable[[Judged, Metric], Floats | Mask]
-    divisor: Callable[[Judged, Metric], Floats | Ints | float] = lambda lists, metric: 1.0
+    term: Callable[[JudgedRun, Metric], Floats | Mask]
+    divisor: Callable[[JudgedRun, Metric], Floats | Ints | float] = lambda lists, metric: 1.0
     accuracy: bool = True
 
-    def parts(self, lists: Judged, metric: Metric) -> tuple[Floats, Floats]:
+    def parts(self, lists: JudgedRun, metric: Metric) -> tuple[Floats, Floats]:
         terms = np.where(lists.rank <= metric.depth, self.term(lists, metric), 0.0)
         divisors = np.broadcast_to(self.divisor(lists, metric), len(lists.truth.queries))
         return terms, divisors.astype(np.float64)
@@ -119,11 +119,11 @@ class WholeRun(Measure):
     of_slots: Callable[[Ints], float | None]
 
 
-def _relevant(lists: Judged, metric: Metric) -> Ints:
+def _relevant(lists: JudgedRun, metric: Metric) -> Ints:
     return lists.truth.relevant_counts
 
 
-def _map_divisor(lists: Judged, metric: Metric) -> Floats:
+def _map_divisor(lists: JudgedRun, metric: Metric) -> Floats:
     limit = metric.depth if metric.settings.get("norm") == "min" else np.inf
     return lists.truth.relevant_counts.astype(np.float64).clip(max=limit)
 
@@ -143,16 +143,16 @@ def discount(rank: Codes) -> Floats:
     return np.asarray(1 / np.log2(rank + 1.0), np.float64)
 
 
-def _discounted_gain(lists: Judged, metric: Metric) -> Floats:
+def _discounted_gain(lists: JudgedRun, metric: Metric) -> Floats:
     return gain(lists.grade, metric, lists.truth) * discount(lists.rank)
 
 
-def _best_discounted_gain(lists: Judged, metric: Metric) -> Floats:
+def _best_discounted_gain(lists: JudgedRun, metric: Metric) -> Floats:
     query, rank, grade = lists.truth.best_order
     return lists.per_query(gain(grade, metric, lists.truth) * discount(rank) * (rank <= metric.depth), query)
 
 
-def _bpref(lists: Judged, metric: Metric) -> Floats:
+def _bpref(lists: JudgedRun, metric: Metric) -> Floats:
     truth = lists.truth
     relevant = truth.relevant_counts[lists.query]
     rejected = lists.per_query((truth.grade >= 0) & ~truth.is_relevant(truth.grade), truth.query)[lists.query]
@@ -160,12 +160,12 @@ def _bpref(lists: Judged, metric: Metric) -> Floats:
     return np.where(lists.hit, 1 - np.minimum(above, relevant) / np.maximum(np.minimum(relevant, rejected), 1), 0)
 
 
-def _rbp(lists: Judged, metric: Metric) -> Floats:
+def _rbp(lists: JudgedRun, metric: Metric) -> Floats:
     patience = metric.number("p")
     return np.where(lists.hit, (1 - patience) * patience ** (lists.rank - 1.0), 0)
 
 
-def _err(lists: Judged, metric: Metric) -> Floats:
+def _err(lists: JudgedRun, metric: Metric) -> Floats:
     highest = float(lists.truth.grade.max(initial=0))
     top = metric.number("max", highest)
     if highest > top:
@@ -181,7 +181,7 @@ _GAIN = Parameter(
 )
 
 MEASURES: tuple[Measure, ...] = (
-    Accumulated(
+    SummedMeasure(
         name="P",
         lead_means="has more hits in all",
         aliases=("precision",),
@@ -190,7 +190,7 @@ MEASURES: tuple[Measure, ...] = (
         term=lambda lists, metric: lists.hit,
         divisor=lambda lists, metric: metric.depth,
     ),
-    Accumulated(
+    SummedMeasure(
         name="R",
         lead_means="finds a larger share of each query's relevant items",
         aliases=("recall",),
@@ -199,7 +199,7 @@ MEASURES: tuple[Measure, ...] = (
         term=lambda lists, metric: lists.hit,
         divisor=_relevant,
     ),
-    Accumulated(
+    SummedMeasure(
         name="F1",
         lead_means="balances hits and misses better",
         cutoff="required",
@@ -207,14 +207,14 @@ MEASURES: tuple[Measure, ...] = (
         term=lambda lists, metric: lists.hit,
         divisor=lambda lists, metric: (lists.truth.relevant_counts.astype(np.float64) + metric.depth) / 2,
     ),
-    Accumulated(
+    SummedMeasure(
         name="MRR",
         lead_means="has its first hit earlier",
         aliases=("rr", "recip_rank", "reciprocal_rank"),
         description="1 over the rank of the first hit; 0 if there is none.",
         term=lambda lists, metric: (lists.hit & (lists.hits_so_far == 1)) / lists.rank,
     ),
-    Accumulated(
+    SummedMeasure(
         name="MAP",
         lead_means="ranks more of the relevant items high",
         aliases=("ap", "map_cut", "average_precision"),
@@ -223,7 +223,7 @@ MEASURES: tuple[Measure, ...] = (
         term=lambda lists, metric: lists.hit * lists.hits_so_far / lists.rank,
         divisor=_map_divisor,
     ),
-    Accumulated(
+    SummedMeasure(
         name="nDCG",
         reads_grades=True,
         lead_means="puts higher grades nearer the top",
@@ -233,7 +233,7 @@ MEASURES: tuple[Measure, ...] = (
         term=_discounted_gain,
         divisor=_best_discounted_gain,
     ),
-    Accumulated(
+    SummedMeasure(
         name="DCG",
         reads_grades=True,
         highest=np.inf,
@@ -242,7 +242,7 @@ MEASURES: tuple[Measure, ...] = (
         parameters={"gain": _GAIN},
         term=_discounted_gain,
     ),
-    Accumulated(
+    SummedMeasure(
         name="Rprec",
         lead_means="has more hits before the relevant items could run out",
         aliases=("r_precision",),
@@ -251,7 +251,7 @@ MEASURES: tuple[Measure, ...] = (
         term=lambda lists, metric: lists.hit & (lists.rank <= lists.truth.relevant_counts[lists.query]),
         divisor=_relevant,
     ),
-    Accumulated(
+    SummedMeasure(
         name="bpref",
         skips_unjudged=True,
         lead_means="less often ranks a rejected item above a relevant one",
@@ -260,7 +260,7 @@ MEASURES: tuple[Measure, ...] = (
         term=_bpref,
         divisor=_relevant,
     ),
-    Accumulated(
+    SummedMeasure(
         name="Success",
         lead_means="leaves fewer queries with no hit at all",
         aliases=("hit_rate", "hr", "hit"),
@@ -268,14 +268,14 @@ MEASURES: tuple[Measure, ...] = (
         description="1 if the top k holds a hit, else 0.",
         term=lambda lists, metric: lists.hit & (lists.hits_so_far == 1),
     ),
-    Accumulated(
+    SummedMeasure(
         name="RBP",
         lead_means="has more hits where an impatient user looks",
         description="Rank-biased precision: the share of hits that a user sees who may stop after each item.",
         parameters={"p": Parameter("The chance that a user looks at the next item.", 0.8, bounds=(0, 1))},
         term=_rbp,
     ),
-    Accumulated(
+    SummedMeasure(
         name="ERR",
         reads_grades=True,
         lead_means="reaches a highly graded item sooner",
@@ -283,7 +283,7 @@ MEASURES: tuple[Measure, ...] = (
         parameters={"max": Parameter("The top of the grade scale; by default the highest grade present.", None)},
         term=_err,
     ),
-    Accumulated(
+    SummedMeasure(
         name="Judged",
         accuracy=False,
         description="The share of the items listed in the top k that have a grade of 0 or more.",
@@ -315,18 +315,18 @@ MEASURES: tuple[Measure, ...] = (
 )
 
 
-def lists_for(metric: Metric, lists: Judged) -> Judged:
+def lists_for(metric: Metric, lists: JudgedRun) -> JudgedRun:
     return lists.condensed if metric.settings.get("judged") == "only" else lists
 
 
-def accuracy(metric: Metric, lists: Judged, item_weights: Floats | None = None) -> Floats:
+def accuracy(metric: Metric, lists: JudgedRun, item_weights: Floats | None = None) -> Floats:
     """A value for each of the ground truth's queries; 0 without a list. Weights follow the run's items."""
     return over(*accuracy_parts(metric, lists, item_weights), 0.0)
 
 
-def accuracy_parts(metric: Metric, lists: Judged, item_weights: Floats | None = None) -> tuple[Floats, Floats]:
+def accuracy_parts(metric: Metric, lists: JudgedRun, item_weights: Floats | None = None) -> tuple[Floats, Floats]:
     """Each query's sum, and what it is divided by."""
-    if not isinstance(metric.measure, Accumulated):
+    if not isinstance(metric.measure, SummedMeasure):
         raise TypeError(f"{metric.name} is not a sum over judged items")
     lists = lists_for(metric, lists)
     terms, divisors = metric.measure.parts(lists, metric)
@@ -334,10 +334,10 @@ def accuracy_parts(metric: Metric, lists: Judged, item_weights: Floats | None = 
     return lists.per_query(weighted), divisors
 
 
-def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None) -> Floats | None:
+def per_query(metric: Metric, lists: JudgedRun, catalogue: Catalogue | None = None) -> Floats | None:
     """None for a measure of the whole run. A mean over no items is NaN, since 0 would read as a popularity."""
     measure = metric.measure
-    if isinstance(measure, Accumulated):
+    if isinstance(measure, SummedMeasure):
         return accuracy(metric, lists)
     if isinstance(measure, ItemMean) and catalogue:
         query, item = lists.top(metric.k)
@@ -346,7 +346,7 @@ def per_query(metric: Metric, lists: Judged, catalogue: Catalogue | None = None)
     return None
 
 
-def whole_run(metric: Metric, lists: Judged, catalogue: Catalogue | None) -> float | None:
+def whole_run(metric: Metric, lists: JudgedRun, catalogue: Catalogue | None) -> float | None:
     if not isinstance(metric.measure, WholeRun) or catalogue is None:
         return None
     item = places(lists.run.items, catalogue.items)[lists.top(metric.k)[1]]

@@ -13,7 +13,7 @@ from pusula import phrasing
 from pusula.errors import InputError
 from pusula.methods.ranking.lists import Floats, Ints, build_interactions
 
-Method = Literal["given", "same pair", "same item"]
+PropensityMethod = Literal["given", "same pair", "same item"]
 
 # Weights above 20 would let a few deep clicks outweigh everything else.
 LEAST_PROPENSITY = 0.05
@@ -34,7 +34,7 @@ _ASSUMPTIONS = {
 class ClickSource:
     """Where a ground truth's clicks came from. It is kept with the ground truth."""
 
-    method: Method
+    method: PropensityMethod
     # The chance of a look at each position, relative to the first.
     propensities: dict[int, float]
     experiments: list[str]
@@ -78,7 +78,7 @@ def surface_propensities(log: pa.Table) -> dict[str, dict[int, float]]:
     return found
 
 
-def estimate_propensities(log: pa.Table) -> tuple[Method, dict[int, float]]:
+def estimate_propensities(log: pa.Table) -> tuple[PropensityMethod, dict[int, float]]:
     """Fit clicks = impressions × appeal × propensity on whatever was shown at more than one position.
 
     Click-through by position would not do: a ranker puts better items higher, and they would be taken for bias.
@@ -87,7 +87,7 @@ def estimate_propensities(log: pa.Table) -> tuple[Method, dict[int, float]]:
     position, shown, clicks = (
         log[name].to_numpy().astype(np.float64) for name in ("position", "impressions", "clicks")
     )
-    units: dict[Method, Ints] = {"same pair": rows.keys(), "same item": rows.item.astype(np.int64)}
+    units: dict[PropensityMethod, Ints] = {"same pair": rows.keys(), "same item": rows.item.astype(np.int64)}
     for method, keys in units.items():
         unit = np.unique(keys, return_inverse=True)[1]
         lowest, highest = np.full(unit.max() + 1, np.inf), np.zeros(unit.max() + 1)

@@ -20,15 +20,15 @@ from pusula.methods.ranking.lists import (
 )
 from pusula.times import from_micros, to_micros
 
-Method = Literal["time", "leave-last-out", "random"]
+SplitMethod = Literal["time", "leave-last-out", "random"]
 DEFAULT_GRADES = {"click": 1.0, "save": 2.0}
 
 
 @dataclass(frozen=True)
-class Protocol:
+class SplitProtocol:
     """How a ground truth was made. It is kept with the ground truth."""
 
-    method: Method = "time"
+    method: SplitMethod = "time"
     test_from: datetime | None = None
     test_share: float | None = 0.2
     seed: int | None = 0
@@ -60,10 +60,10 @@ class Protocol:
 class Split:
     training: Interactions
     truth: GroundTruth
-    protocol: Protocol
+    protocol: SplitProtocol
 
 
-def split(table: pa.Table, protocol: Protocol) -> Split:
+def split(table: pa.Table, protocol: SplitProtocol) -> Split:
     """`table` has query_id and item_id, and may have type, grade and timestamp. Row order does not matter.
 
     A pair's grade in the ground truth is its highest, and its time the earliest with that grade.
@@ -114,7 +114,7 @@ def split(table: pa.Table, protocol: Protocol) -> Split:
     )
 
 
-def _within(table: pa.Table, protocol: Protocol) -> pa.Table:
+def _within(table: pa.Table, protocol: SplitProtocol) -> pa.Table:
     if (protocol.since or protocol.until) and "timestamp" not in table.column_names:
         raise InputError("--since and --until need a timestamp column.")
     if protocol.since:
@@ -126,7 +126,7 @@ def _within(table: pa.Table, protocol: Protocol) -> pa.Table:
     return table
 
 
-def _graded(table: pa.Table, protocol: Protocol) -> tuple[pa.Table, Protocol]:
+def _graded(table: pa.Table, protocol: SplitProtocol) -> tuple[pa.Table, SplitProtocol]:
     if "grade" in table.column_names or "type" not in table.column_names:
         graded = table.filter(pc.is_valid(table["grade"])) if "grade" in table.column_names else table
         return graded, replace(protocol, grades={})

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pusula.methods.ranking.judged import Judged
+from pusula.methods.ranking.judged import JudgedRun
 from pusula.methods.ranking.lists import NO_TIME, Codes, Floats, GroundTruth, Ints, Run, ranks_within
 from pusula.methods.ranking.metrics import Metric, accuracy, accuracy_parts, over
 
@@ -33,7 +33,7 @@ class GradedLists:
     lengths: Ints
 
     @classmethod
-    def of(cls, lists: Judged) -> "GradedLists":
+    def of(cls, lists: JudgedRun) -> "GradedLists":
         known = lists.grade >= 0
         return cls(lists.truth, lists.query[known], lists.rank[known], lists.grade[known], lists.lengths)
 
@@ -130,7 +130,7 @@ class Gaps:
         winner, loser = (accuracy(self.metric.on_all_items, lists) for lists in self._filled(grade))
         return winner, loser
 
-    def _filled(self, grade: Floats) -> list[Judged]:
+    def _filled(self, grade: Floats) -> list[JudgedRun]:
         """With each query's unjudged items at its `grade`. They join the ground truth, and so its ideal lists."""
         pair = (self.winner, self.loser)
         slots = [_unjudged_slots(lists, self.depth) for lists in pair]
@@ -138,7 +138,7 @@ class Gaps:
         return [_judged(truth, lists, query, rank, grade) for lists, (query, rank) in zip(pair, slots, strict=True)]
 
 
-def _expected(metric: Metric, chance: Floats, all_hits: Judged, all_misses: Judged) -> Floats:
+def _expected(metric: Metric, chance: Floats, all_hits: JudgedRun, all_misses: JudgedRun) -> Floats:
     """Both cases share one divisor. Otherwise a run's recall would be 1 whenever the other's items are misses."""
     with_hits, divisors = accuracy_parts(metric, all_hits)
     with_misses, _ = accuracy_parts(metric, all_misses)
@@ -167,10 +167,10 @@ def _extended(truth: GroundTruth, added: Codes, grade: Floats) -> GroundTruth:
     )
 
 
-def _judged(truth: GroundTruth, lists: GradedLists, added: Codes, added_rank: Codes, grade: Floats) -> Judged:
+def _judged(truth: GroundTruth, lists: GradedLists, added: Codes, added_rank: Codes, grade: Floats) -> JudgedRun:
     query = np.concatenate([lists.query, added])
     rank = np.concatenate([lists.rank, added_rank])
     grades = np.concatenate([lists.grade, grade[added]])
     order = np.lexsort((rank, query))
     run = Run(truth.queries, truth.items, query[order], np.zeros_like(query), rank[order], np.zeros(len(query), bool))
-    return Judged(truth, run, np.arange(len(truth.queries), dtype=np.int32), np.arange(len(query)), grades[order])
+    return JudgedRun(truth, run, np.arange(len(truth.queries), dtype=np.int32), np.arange(len(query)), grades[order])

@@ -9,7 +9,7 @@ from pusula.methods.stats.difference import Difference
 
 K = TypeVar("K")
 D = TypeVar("D", bound=Difference)
-Correction = Callable[[Sequence[float | None]], list[float | None]]
+Adjustment = Callable[[Sequence[float | None]], list[float | None]]
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -28,7 +28,7 @@ def benjamini_hochberg(p_values: Sequence[float | None]) -> list[float | None]:
     return _in_place(p_values, dict(zip((place for _, place in descending), scaled, strict=True)))
 
 
-def adjusted(family: Mapping[K, D], correction: Correction) -> dict[K, D]:
+def adjusted(family: Mapping[K, D], correction: Adjustment) -> dict[K, D]:
     """Set `p_adjusted` across one family of comparisons. Intervals are left as they are."""
     p_values = correction([difference.p for difference in family.values()])
     return {

@@ -11,7 +11,7 @@ _PRIOR_USERS = 100
 
 
 @dataclass(frozen=True)
-class Split:
+class VariantSplit:
     """Users in each arm while one set of weights held."""
 
     users: Sequence[int]
@@ -36,7 +36,7 @@ def excess_p(few: Sequence[int], sizes: Sequence[int]) -> float:
     return min(float(min(tails, default=1)) * len(sizes), 1.0)
 
 
-def sample_ratio(splits: Iterable[Split]) -> SampleRatio:
+def sample_ratio(splits: Iterable[VariantSplit]) -> SampleRatio:
     """χ² and the Dirichlet-multinomial Bayes factor, over arms with weight. Phases are independent."""
     chi_square = log_bayes_factor = 0.0
     freedom = 0

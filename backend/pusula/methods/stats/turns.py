@@ -38,7 +38,7 @@ class DailySums:
 
 
 @dataclass(frozen=True)
-class Change:
+class Shift:
     """How much higher (T − C)/(T + C) is after a step than before it."""
 
     size: float
@@ -53,11 +53,11 @@ class Change:
 class Turn:
     # The place of the first day after it.
     day: int
-    change: Change
+    change: Shift
     # It allows for the days that were tried.
     p: float
     # The same change among users of one age. None if no age has users on both sides.
-    at_the_same_age: Change | None
+    at_the_same_age: Shift | None
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,12 @@ class DailyLifts:
         cut = int(np.argmax(np.where(is_tried, sizes[0] ** 2 * weights, -1)))
         # A lift that varies from day to day, as it may at weekends, needs a larger step.
         scatter = _scatter(control[0, :, 0], treatment[0, :, 0], cut + 1) / max(weights[cut], 1e-300)
-        change = Change(float(sizes[0, cut]), math.sqrt(max(_covariance(sizes[:, cut], sizes[:, cut]), scatter)))
+        change = Shift(float(sizes[0, cut]), math.sqrt(max(_covariance(sizes[:, cut], sizes[:, cut]), scatter)))
         p = procedure.p_value(min(abs(change.z), 1e3), self.users, GROUPS - 1) * int(is_tried.sum())
         control, treatment = (each * days[:, None] for each in self._by_day_and_age[:2])
         return Turn(cut + 1, change, min(p, 1.0), _change_at(control, treatment, cut))
 
-    def with_age(self, days: Days, age: int) -> Change | None:
+    def with_age(self, days: Days, age: int) -> Shift | None:
         """How the lift of users who have reached an age differs from that of newer users on the same days."""
         control, treatment = (each[:, days].swapaxes(1, 2) for each in self._by_day_and_age[:2])
         return _change_at(control, treatment, age - 1)
@@ -136,10 +136,10 @@ def _changes(control: Floats, treatment: Floats) -> tuple[Floats, Floats]:
     return _over((weights * steps).sum(axis=2), weights.sum(axis=2)), weights[0].sum(axis=1)
 
 
-def _change_at(control: Floats, treatment: Floats, cut: int) -> Change | None:
+def _change_at(control: Floats, treatment: Floats, cut: int) -> Shift | None:
     sizes, weights = _changes(control, treatment)
     error = math.sqrt(_covariance(sizes[:, cut], sizes[:, cut]))
-    return Change(float(sizes[0, cut]), error) if weights[cut] and error else None
+    return Shift(float(sizes[0, cut]), error) if weights[cut] and error else None
 
 
 def _scatter(control: Floats, treatment: Floats, first_after: int) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from pusula import phrasing
 from pusula.methods.ranking.lists import Floats
@@ -69,7 +70,7 @@ class Predictor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class MetricRecord:
     online_metric: str
     experiments: int
     decided: int
@@ -79,7 +80,7 @@ class Record:
     summary: str
 
 
-def track_record(observations: Sequence[Observation], online: str) -> Record:
+def track_record(observations: Sequence[Observation], online: str) -> MetricRecord:
     usable = [each for each in observations if online in each.online and each.offline]
     lifts = np.array([each.online[online].lift for each in usable])
     is_decided = np.array([each.online[online].outcome in (Outcome.BETTER, Outcome.WORSE) for each in usable], np.bool_)
@@ -89,7 +90,7 @@ def track_record(observations: Sequence[Observation], online: str) -> Record:
     decided = int(is_decided.sum())
     if decided < FEWEST_FOR_RATES:
         summary = f"On {online}, too few experiments are decided to compare offline metrics ({decided} so far)."
-        return Record(
+        return MetricRecord(
             online_metric=online,
             experiments=len(usable),
             decided=decided,
@@ -112,7 +113,7 @@ def track_record(observations: Sequence[Observation], online: str) -> Record:
             if best
             else f"Over {decided} experiments decided on {online}, no offline metric is clearly the best."
         )
-    return Record(
+    return MetricRecord(
         online_metric=online,
         experiments=len(usable),
         decided=decided,
@@ -124,13 +125,11 @@ def track_record(observations: Sequence[Observation], online: str) -> Record:
 
 
 def _predictor(name: str, offline: Floats, online: Floats, is_decided: np.ndarray) -> Predictor:
-    from scipy.stats import kendalltau  # Slow to load, and an analysis never needs it.
-
     known = ~np.isnan(offline)
     said, happened = offline[known & is_decided], online[known & is_decided]
     right, n = int((said * happened > 0).sum()), len(said)
     has_rates = n >= FEWEST_FOR_RATES
-    tau = float(kendalltau(offline[known], online[known]).statistic) if has_rates else math.nan
+    tau = float(scipy.stats.kendalltau(offline[known], online[known]).statistic) if has_rates else math.nan
     return Predictor(
         metric=name,
         right=right,

@@ -1,4 +1,4 @@
-"""Each guardrail for each variant: harmed, shown to be within its margin, or not yet known."""
+"""Each guardrail for each variant: harmed, shown to be within its margin, or not known."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -35,7 +35,7 @@ class Guardrail:
     @property
     def label(self) -> str:
         within = f"within {phrasing.percent(self.margin)}"
-        return {"harmed": "harmed", "within_margin": within, "unknown": "not yet known"}[self.status]
+        return {"harmed": "harmed", "within_margin": within, "unknown": "not known"}[self.status]
 
     def describe(self, name: str) -> str:
         """`name` is what sentences call the variant."""
@@ -51,7 +51,7 @@ class Guardrail:
         if self.share is not None:
             return f"Interleaving cannot rule out a harm to {self.metric} with {name}. An A/B test can."
         known = "" if self.worst is None else f": a harm of up to {phrasing.percent(self.worst)}{of} is not ruled out"
-        return f"With {name}, the guardrail {self.metric} is not yet known{known}."
+        return f"With {name}, the guardrail {self.metric} is not known{known}."
 
 
 def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -> list[Guardrail]:

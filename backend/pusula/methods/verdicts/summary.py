@@ -21,6 +21,7 @@ class Narrator:
     labels: Mapping[str, str]
     offline: Rules | None
     online: Rules
+    has_ended: bool
 
     def summary(self, pairs: Sequence[Pair], invalid: str | None, guardrails: Sequence[Guardrail]) -> str:
         """The first pair decides. If that leaves the control out, the pair with the control is told too."""
@@ -55,6 +56,9 @@ class Narrator:
             return "users"
         return "users in this lane" if self.online.credited else "users in these two variants"
 
+    def _online_doubt(self, pair: Pair) -> str:
+        return _doubt(pair.online, self.online, self._users, can_change=not self.has_ended)
+
     def _finding(self, pair: Pair) -> str:
         variant, against = self.labels[pair.variant], self.labels[pair.against]
         online = _figure(pair.online, self.online)
@@ -63,7 +67,7 @@ class Narrator:
             if self.offline and pair.offline and pair.offline.reason is not Reason.NO_DATA:
                 offline_doubt = f"the offline side is unclear{_doubt(pair.offline, self.offline, 'queries')}"
             if pair.online.outcome is Outcome.UNCLEAR:
-                doubt = _doubt(pair.online, self.online, self._users)
+                doubt = self._online_doubt(pair)
                 between = (
                     f"For {variant} against {against}" if self.online.credited else f"Between {variant} and {against}"
                 )
@@ -75,7 +79,7 @@ class Narrator:
         if pair.state is State.AGREE:
             return f"{opening} and online ({online})."
         if pair.state is State.INCONCLUSIVE:
-            return f"{opening}, but the online side is unclear{_doubt(pair.online, self.online, self._users)}."
+            return f"{opening}, but the online side is unclear{self._online_doubt(pair)}."
         if pair.online.outcome is Outcome.UNCLEAR:
             hoped = phrasing.percent(self.online.expected_lift or self.online.margin)
             winner = variant if pair.offline.outcome is Outcome.BETTER else against
@@ -95,7 +99,7 @@ def _figure(side: Side, rules: Rules) -> str:
     return f"{rules.metric} {phrasing.lift(side.lift)}"
 
 
-def _doubt(side: Side, rules: Rules, unit: str) -> str:
+def _doubt(side: Side, rules: Rules, unit: str, *, can_change: bool = False) -> str:
     """Why a side is unclear and what would settle it, in brackets."""
     if side.diff is None:
         return f" ({(side.reason or Reason.NO_DATA).text})"
@@ -110,4 +114,4 @@ def _doubt(side: Side, rules: Rules, unit: str) -> str:
         remedy = f"about {phrasing.roughly(side.more_needed):,} more {unit} would likely settle it"
     else:
         remedy = side.reason.text if side.reason else f"far more {unit} would be needed to settle it"
-    return f" ({_figure(side, rules)} so far; {remedy})"
+    return f" ({_figure(side, rules)}{' so far' if can_change else ''}; {remedy})"

@@ -1,7 +1,7 @@
 """The verdict on an experiment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
 
@@ -48,9 +48,9 @@ class Verdict:
     pairs: list[Pair]
     # Inconclusive, with a winner offline and an online side that is still unclear.
     offline_win_unconfirmed: bool
-    guardrails: list[Guardrail] = field(default_factory=list)
-    has_started: bool = True
-    # The one answer: as a code, as a sentence, and why. These rest on the whole analysis; see analysis/advice.py.
+    guardrails: list[Guardrail]
+    has_started: bool
+    # The one answer: as a code, as a sentence, and why. They rest on the whole analysis, which adds them.
     advice: Advice | None = None
     recommendation: str = ""
     reason: str = ""
@@ -65,6 +65,7 @@ def judge(
     invalid: str | None = None,
     guardrails: Sequence[Guardrail] = (),
     has_started: bool = True,
+    has_ended: bool = False,
 ) -> Verdict:
     """Decide between the variants, the first of which is the control.
 
@@ -74,7 +75,9 @@ def judge(
     if invalid:
         pairs = [replace(pair, state=State.INVALID) for pair in pairs]
     first = pairs[0]
-    narrator = Narrator(labels, offline.rules if offline else None, online.rules)
+    narrator = Narrator(
+        labels=labels, offline=offline.rules if offline else None, online=online.rules, has_ended=has_ended
+    )
 
     def named_leader(evidence: Evidence | None) -> str | None:
         if invalid or evidence is None or len(set(evidence.values().values())) < 2:

@@ -1,4 +1,4 @@
-"""The words for verdicts and causes, the same on pages and in reports."""
+"""The words for verdicts, the same on pages and in reports."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -68,7 +68,7 @@ _WORDS = {
     VerdictKind.UNCONFIRMED: (
         "?",
         "Offline win not confirmed",
-        "One model won offline, and the online result is still unclear.",
+        "One model won offline, and the online result is unclear.",
     ),
     VerdictKind.INVALID: ("✕", "Invalid", "A health check failed, so the online numbers cannot be trusted."),
     VerdictKind.HARMFUL: ("!", "Guardrail harmed", "A new variant made a metric worse that must not get worse."),
@@ -172,7 +172,3 @@ def headline(verdict: Verdict, labels: Mapping[str, str]) -> str:
     if pair.state is State.ONLINE_ONLY:
         return f"{finding}, though they were level offline"
     return f"{finding}, though {offline[0]} won offline" if offline else finding
-
-
-def cause_name(code: str) -> str:
-    return code.replace("cutoff", "cut-off").replace("stale_truth", "stale ground truth").replace("_", " ").capitalize()

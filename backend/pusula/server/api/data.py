@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from pusula.actions.analysis import stored
 from pusula.actions.expiry import retention
 from pusula.actions.imports import removal, undoing
 from pusula.actions.leaderboards.leaderboard import Leaderboard, leaderboard_names, stored_leaderboard
 from pusula.actions.leaderboards.reranked import ranked_by
-from pusula.actions.track_record.track_record import TrackRecord
+from pusula.actions.track_record.track_record import TrackRecord, find_track_record
 from pusula.data.store import imports
 from pusula.data.store.properties import is_simulated
 from pusula.errors import NotFoundError
@@ -92,7 +91,7 @@ def get_leaderboard(
 def get_track_record(home: Home) -> TrackRecord:
     """How often each offline metric has pointed the way that each online metric went."""
     with home.database.read() as connection:
-        record = stored.find_track_record(connection)
+        record = find_track_record(connection)
     if record is None:
         raise NotFoundError("There is no track record yet. It needs an ended experiment, or pusula import history.")
     return record

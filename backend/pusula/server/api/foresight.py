@@ -12,7 +12,7 @@ from pusula.actions.foresight.replay import run
 from pusula.actions.foresight.replay.candidates import from_store
 from pusula.actions.foresight.replay.result import Replay
 from pusula.actions.track_record import forecasts
-from pusula.actions.track_record.shipped import Shipped, shipped
+from pusula.actions.track_record.shipped import LaunchGains, shipped
 from pusula.errors import NotFoundError
 from pusula.methods.definition.fields import Definition, Instant, Name, Surfaces
 from pusula.methods.definition.filters import Filter, listed
@@ -66,7 +66,7 @@ def get_expectations(key: str, home: Home) -> forecasts.Expectations:
 
 
 @router.get("/shipped")
-def get_shipped(home: Home, since: Instant | None = None, until: Instant | None = None) -> Shipped:
+def get_shipped(home: Home, since: Instant | None = None, until: Instant | None = None) -> LaunchGains:
     """The gain to expect from all that was shipped in a period."""
     with home.database.read() as connection:
         return shipped(connection, since, until)

@@ -61,7 +61,7 @@ def interleave_lists(rankings: Rankings, home: Home) -> Impression:
         with home.database.read() as connection:
             experiment = experiments.get(connection, rankings.experiment)
         spec = experiment.spec
-        if not spec.is_interleaved:
+        if spec.test_design.has_groups:
             raise InputError(f"{spec.key} is an A/B test. To interleave, give it design: interleaving.")
         if spec.names[2:] and rankings.user_id is None:
             raise InputError(f"{spec.key} has several treatments, so give the user_id that picks the lane.")

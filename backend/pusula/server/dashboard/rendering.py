@@ -17,11 +17,12 @@ from starlette.datastructures import FormData
 from pusula import phrasing
 from pusula.actions.access.roles import digest
 from pusula.actions.analysis.answer import readings
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.inputs.expired import FINAL
 from pusula.data.store import workers
 from pusula.data.store.properties import is_simulated
 from pusula.errors import NotFoundError
-from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, cause_name, kind_of
+from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, kind_of
 from pusula.server.dashboard import charts, notices, vega
 from pusula.server.dashboard.tables import Table, export
 from pusula.server.shapes import workspace_of

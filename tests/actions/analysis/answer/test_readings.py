@@ -35,7 +35,7 @@ def test_a_guardrail_is_harmed_within_its_margin_or_not_yet_known(pusula, stayed
     analysis = outcomes(pusula, {"guardrail_margins": {"stayed": margin}}, a=(0.2, 0.5), b=(0.3, stayed))
     assert [each.status for each in analysis.verdict.guardrails] == [status]
     assert analysis.verdict.recommendation.startswith(advice)
-    assert ("not yet known: a harm of up to 6.0%" in analysis.verdict.reason) == (status == "unknown")
+    assert ("not known: a harm of up to 6.0%" in analysis.verdict.reason) == (status == "unknown")
 
 
 def test_a_losers_harm_does_not_block_the_winner(pusula):

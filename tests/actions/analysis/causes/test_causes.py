@@ -55,7 +55,7 @@ def test_a_missing_column_fails_nothing(pusula, missing):
     load_offline(pusula, old=0.3, new=0.6)
     analysis = analyse(pusula, traffic(rates=(0.3, 0.2)).drop(columns=missing), offline=OFFLINE)
     assert (analysis["verdict"]["state"], len(analysis["causes"])) == ("reversal", 15)
-    assert "--trained-until" in cause(analysis, "leakage")["evidence"]
+    assert cause(analysis, "leakage")["status"] == "not_checked"
 
 
 def test_in_search_the_lists_served_are_matched_by_query(pusula):

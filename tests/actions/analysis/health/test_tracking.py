@@ -89,7 +89,7 @@ def test_nothing_is_accepted_in_a_sound_experiment(pusula):
 
 
 @pytest.mark.parametrize(
-    ("fault", "before", "after"), [("lost", "harmed", "not yet known"), ("doubled", "within", "harmed")]
+    ("fault", "before", "after"), [("lost", "harmed", "not known"), ("doubled", "within", "harmed")]
 )
 def test_a_gap_that_decides_a_guardrail_is_an_alarm(pusula, fault, before, after):
     log = traffic(users=9000, days=(0, 5))

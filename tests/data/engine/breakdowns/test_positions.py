@@ -1,7 +1,7 @@
 from pytest import approx
 
 from pusula.data.engine.breakdowns.positions import by_position, position_ratios, reweighted
-from pusula.data.engine.sums.tallies import Ratio
+from pusula.data.engine.sums.tallies import FactRatio
 from pusula.data.engine.users.census import take_census
 from pusula.data.engine.users.scope import Scope
 from pusula.methods.definition.metrics import BUILT_IN
@@ -19,5 +19,5 @@ def test_a_position_counts_the_users_who_saw_it_down_to_the_twentieth(logs):
 def test_longer_lists_lower_the_rate_only_until_positions_are_held_equal(logs):
     events = [*shown("u", "a", [1, 2]), *shown("v", "b", [1, 2, 3, 4])]
     tallied = logs.tallied([*events, *(event(user, "click", item_id="i1") for user in "uv")], "ctr")
-    (b,) = reweighted(tallied, take_census(tallied.cohort), Ratio.of(BUILT_IN["ctr"], Scope()), reference=0)["b"]
+    (b,) = reweighted(tallied, take_census(tallied.cohort), FactRatio.of(BUILT_IN["ctr"], Scope()), reference=0)["b"]
     assert (b.ratio(), b.earlier().ratio()) == approx((1 / 4, 1 / 2))

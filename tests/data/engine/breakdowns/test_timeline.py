@@ -1,7 +1,7 @@
 from pytest import approx
 
 from pusula.data.engine.breakdowns.timeline import Timeline, timeline_facts
-from pusula.data.engine.sums.tallies import Ratio
+from pusula.data.engine.sums.tallies import FactRatio
 from pusula.data.engine.users.scope import Scope
 from pusula.methods.definition.metrics import find_metric
 from tests.data.engine.logs import FIRST_DAY, clicks, totals
@@ -14,7 +14,7 @@ EVENTS += [event("v", "exposure", "a", days=1, hours=12), event("v", "click", da
 
 def timeline(logs, name):
     tallied, metric = logs.tallied(EVENTS, name), find_metric(name, {})
-    daily = tallied.gatherer.by_user_and_day(timeline_facts(Ratio.of(metric, Scope())))
+    daily = tallied.gatherer.by_user_and_day(timeline_facts(FactRatio.of(metric, Scope())))
     return Timeline(tallied, daily, metric, tallied.columns[name])
 
 

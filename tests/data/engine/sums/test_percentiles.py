@@ -1,13 +1,13 @@
 import pytest
 from pytest import approx
 
-from pusula.data.engine.sums.percentiles import Ranked, percentiles
+from pusula.data.engine.sums.percentiles import QuantileRequest, percentiles
 
 
 def percentile(logs, share, **amounts):
     users = sorted(set(amounts["number"]))
     table = logs.table(number=users, **{name: [0] * len(users) for name in ("part", "arm", "phase")})
-    return percentiles(logs.session, Ranked(logs.table(**amounts), share), table)[0, 0, 0]
+    return percentiles(logs.session, QuantileRequest(logs.table(**amounts), share), table)[0, 0, 0]
 
 
 @pytest.mark.parametrize(("share", "value", "in_tail"), [(0.25, 10, 1), (0.625, 15, 2), (0.9, 20 + 0.6 * 20, 1)])

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from pusula.data.engine.sums.facts import Fact
 from pusula.data.engine.sums.teams import Teams, enrol_in_lanes
-from pusula.methods.definition.metrics import Tally
+from pusula.methods.definition.tallies import Tally
 from tests.data.engine.logs import FIRST_DAY, WINDOW, clicks, tally, totals
 from tests.samples import event
 

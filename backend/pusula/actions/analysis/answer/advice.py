@@ -1,19 +1,17 @@
 """The one answer: what to do about an experiment, why, and how much it matters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pusula import phrasing
+from pusula.actions.analysis.causes.registry import found_causes
 from pusula.actions.analysis.result import Analysis, HealthCheck
+from pusula.methods.causes.diagnosis import OnlineOutcome
 from pusula.methods.verdicts.guardrails import Guardrail
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.sides import Hold, Outcome
 from pusula.methods.verdicts.verdict import Advice, Impact
 from pusula.methods.verdicts.wording import headline, is_settled
-
-# Causes that question the online result itself.
-_DOUBTS_ON_A_WIN = ("novelty_effect", "objective_mismatch", "heavy_users", "cannibalisation")
-_DOUBTS_ON_A_LOSS = ("position_mix", "heavy_users", "novelty_effect")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class _Answer:
 
 
 def with_advice(analysis: Analysis, impacts: Mapping[str, Impact]) -> Analysis:
-    """A result that is in doubt has no size."""
+    """Add the advice to the verdict, with the size of its effect unless the result is in doubt."""
     answer = _Adviser(analysis).answer()
     verdict = replace(
         analysis.verdict,
@@ -60,14 +58,17 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
     label, rivals = spec.labels[variant], phrasing.some(spec.labels[name] for name in dict.fromkeys(winners))
     lost = [f"{label} lost to {rivals} with users, on {spec.online.metric}."] if winners else []
     harms = [each.describe(label) for each in _Adviser(analysis).harms(variant)]
-    screened = ["Interleaving only screens models. Go by an A/B test."] if spec.is_interleaved else []
-    return [*lost, *harms, *screened, *([verdict.reason] if verdict.advice is Advice.CHECK else [])]
+    doubts = [verdict.reason] if verdict.advice is Advice.CHECK else []
+    return [*lost, *harms, *spec.test_design.objections, *doubts]
 
 
 class _Adviser:
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self._verdict, self._spec = analysis, analysis.verdict, analysis.provenance.spec
-        self._labels, self._outcomes = self._spec.labels, analysis.outcomes
+        self._analysis = analysis
+        self._verdict = analysis.verdict
+        self._spec = analysis.provenance.spec
+        self._labels = self._spec.labels
+        self._outcomes = analysis.outcomes
         self._control = self._labels[self._spec.names[0]]
         self._winners = [name for name, outcome in self._outcomes.items() if outcome is Outcome.BETTER]
         end = analysis.provenance.end
@@ -78,22 +79,22 @@ class _Adviser:
         if not verdict.has_started:
             return _Answer(Advice.WAIT, "Wait for the test to start.", verdict.summary)
         if question := open_question(analysis):
-            first = "Do not act on this experiment." if question.status == "alarm" else "Do not decide on it yet."
+            first = (
+                "Do not act on this experiment."
+                if question.status == "alarm"
+                else "Do not decide until this is settled."
+            )
             if question.code == "changed_over_time" and (since := analysis.health.losing_since):
                 first = f"Find out why {self._loser} has been losing since {since}, and do not ship it."
-            return _Answer(Advice.CHECK, first, f"{question.explanation} {question.shareable_advice}".strip())
+            return _Answer(Advice.CHECK, first, f"{question.explanation} {question.advice or ''}".strip())
         if not analysis.users:
             reason = "No user has entered it, so there is nothing to decide on."
             if self._has_ended:
                 return _Answer(Advice.CHECK, "Check that its events arrive.", reason)
             return _Answer(Advice.WAIT, "Wait for users.", reason)
-        if verdict.harmed_guardrails and not verdict.guardrails:
-            # As release 0.1.0 stored it, with no word of which variant did the harm.
-            harmed = phrasing.listing(verdict.harmed_guardrails)
-            return _Answer(Advice.KEEP, f"Do not ship before the harm to {harmed} is understood.", verdict.summary)
         if not (self._has_ended or is_settled(verdict)):
             return self._waiting()
-        return self._after_interleaving() if self._spec.is_interleaved else self._after_an_ab_test()
+        return self._after_screening() if self._spec.test_design.only_screens else self._after_an_ab_test()
 
     def harms(self, variant: str) -> list[Guardrail]:
         return [each for each in self._verdict.guardrails if (each.variant, each.status) == (variant, "harmed")]
@@ -113,8 +114,10 @@ class _Adviser:
         harms = [each for name in self._winners or self._outcomes for each in self.harms(name)]
         harm = " ".join(each.describe(labels[each.variant]) for each in harms[:3])
         if is_one and outcomes == {Outcome.WORSE}:
-            if not harms and (doubt := self._doubt(_DOUBTS_ON_A_LOSS)):
-                recommendation = f"{labels[variant]} lost on {self._spec.online.metric}, but do not drop it yet."
+            if not harms and (doubt := self._doubt("loss")):
+                recommendation = (
+                    f"{labels[variant]} lost on {self._spec.online.metric}, but check it before you drop it."
+                )
                 return _Answer(Advice.CHECK, recommendation, doubt)
             recommendation = f"Keep {self._control}, and do not ship {labels[variant]}."
             return _Answer(Advice.KEEP, recommendation, f"{self._finding()} {harm}".strip(), variant)
@@ -140,8 +143,8 @@ class _Adviser:
         rows = {row.variant: row for row in self._analysis.online if row.role == "primary"}
         best = max(safe, key=lambda name: abs(rows[name].diff or 0))
         name, is_deciding = self._labels[best], {pair.variant, pair.against} == {spec.names[0], best}
-        if is_deciding and (doubt := self._doubt(_DOUBTS_ON_A_WIN)):
-            return _Answer(Advice.CHECK, f"{name} won on {spec.online.metric}, but do not ship it yet.", doubt)
+        if is_deciding and (doubt := self._doubt("win")):
+            return _Answer(Advice.CHECK, f"{name} won on {spec.online.metric}, but check it before you ship it.", doubt)
         reason = f"Users did better with {name} than with {self._control}. {self._figure(best)}"
         reason = self._finding() if is_deciding else reason
         if others := [self._labels[each] for each in safe if each != best]:
@@ -150,11 +153,11 @@ class _Adviser:
             reason += f" {phrasing.some(harmful)} also beat the control, but harmed a guardrail."
         return _Answer(Advice.SHIP, f"Ship {name}.", reason + self._unknowns([best]), best)
 
-    def _after_interleaving(self) -> _Answer:
+    def _after_screening(self) -> _Answer:
         outcomes, labels, finding = set(self._outcomes.values()), self._labels, self._finding()
         if all(pair.online.hold is Hold.TOO_LITTLE_DATA for pair in self._verdict.pairs):
             recommendation = "Look at the health checks, or test with more users."
-            return _Answer(Advice.CHECK, recommendation, "Too few actions were credited to decide on.")
+            return _Answer(Advice.CHECK, recommendation, self._spec.test_design.too_little_data)
         if self._winners:
             harmed = list(dict.fromkeys(each.metric for name in self._winners for each in self.harms(name)))
             watch = f", and watch {phrasing.listing(harmed)} there" if harmed else ""
@@ -195,6 +198,9 @@ class _Adviser:
         unknown = [each for each in self._verdict.guardrails if each.variant in variants and each.status == "unknown"]
         return "".join(f" {each.describe(self._labels[each.variant])}" for each in unknown[:3])
 
-    def _doubt(self, codes: Iterable[str]) -> str | None:
-        found = (cause for cause in self._analysis.causes if cause.status == "found" and cause.code in codes)
-        return next((f"{cause.evidence} {cause.next_step}" for cause in found), None)
+    def _doubt(self, outcome: OnlineOutcome) -> str | None:
+        """The first cause that questions such an online result, in words."""
+        for definition, cause in found_causes(self._analysis.causes).items():
+            if outcome in definition.doubts:
+                return f"{cause.evidence} {cause.next_step}"
+        return None

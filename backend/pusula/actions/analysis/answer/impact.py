@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from pusula.actions.analysis.inputs.inputs import Inputs
 from pusula.actions.analysis.sides.online_side import OnlineSide
-from pusula.methods.definition.credit import credited
-from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.stats.moments import NUMERATOR
 from pusula.methods.verdicts.verdict import Impact
 from pusula.times import DAY, to_micros
@@ -15,15 +13,13 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
     """The total behind the primary metric, since a rate can also move through its denominator."""
     name = online.primary.rules.metric
     metric = online.metrics[name]
+    what = metric.kind.total_in_words(name, metric, from_events=online.events is not None)
     if metric.action == "click" and metric.is_of_lists:
-        name, what = "clicks_per_user", "clicks"
-    elif metric.percentile or metric.averaged or metric.is_of_lists or online.interleaving:
+        name = "clicks_per_user"
+        what = "clicks"
+    if what is None or name not in online.every or not online.data.has_groups:
         return {}
-    else:
-        what = _counted(name, metric, from_events=online.events is not None)
     what += " under its cap" if metric.cap else ""
-    if name not in online.every:
-        return {}
     rates = online.every[name]
     totals = replace(rates, arms={arm: [each.per_user() for each in phases] for arm, phases in rates.arms.items()})
     control, *treatments = totals.arms
@@ -32,7 +28,8 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
     ]
     # Earlier phases' users have been counted for longer, and weigh more in the total than in the comparison.
     baseline = sum(count * each.mean[NUMERATOR] for count, each in zip(users, totals.arms[control], strict=True))
-    weeks, found = _days(inputs, online) / 7, {}
+    weeks = _days(inputs, online) / 7
+    found = {}
     for variant in treatments:
         side = totals.compare(variant, control)
         if side.hold or side.diff is None or side.diff_ci is None or not side.control_value:
@@ -46,16 +43,6 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
             ci=(scale * side.diff_ci[0], scale * side.diff_ci[1]),
         )
     return found
-
-
-def _counted(name: str, metric: OnlineMetric, *, from_events: bool) -> str:
-    if metric.type == "retention":
-        return "users who come back"
-    if metric.type == "proportion":
-        return f'users with "{metric.of}"'
-    if metric.numerator.measure == "value" or metric.where or not from_events:
-        return f"in {name if metric.type == 'mean' else f'the numerator of {name}' if metric.where else metric.of}"
-    return credited(metric)
 
 
 def _days(inputs: Inputs, online: OnlineSide) -> float:

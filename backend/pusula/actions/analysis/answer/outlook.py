@@ -76,7 +76,7 @@ def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
 
 def next_step(inputs: Inputs, verdict: Verdict) -> str | None:
     spec = inputs.experiment.spec
-    if not verdict.offline_win_unconfirmed or spec.is_interleaved or spec.follows:
+    if not verdict.offline_win_unconfirmed or spec.test_design.only_screens or spec.follows:
         return None
     by = " by clicks" if why_uncreditable(inputs.metrics()[spec.online.metric]) else ""
     return f"Interleaving can show which model users prefer{by}, usually with far fewer users than this test needs."

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 
 from pusula import phrasing
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.result import Analysis, Row, Segment
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.verdict import Advice, Verdict
-from pusula.methods.verdicts.wording import cause_name, headline, kind_of
+from pusula.methods.verdicts.wording import headline, kind_of
 
 
 def lead(verdict: Verdict, labels: Mapping[str, str]) -> str:
@@ -39,7 +40,7 @@ def guardrail_finding(analysis: Analysis) -> str:
     if verdict.harmed_guardrails:
         return f"{phrasing.listing(verdict.harmed_guardrails)} harmed"
     is_shown = bool(verdict.guardrails) and all(each.status == "within_margin" for each in verdict.guardrails)
-    return "within their margins" if is_shown else "left to an A/B test" if analysis.preference else "not yet known"
+    return "within their margins" if is_shown else "left to an A/B test" if analysis.preference else "not known"
 
 
 def health_finding(analysis: Analysis) -> str:

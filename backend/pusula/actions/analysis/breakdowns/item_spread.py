@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from pusula.actions.analysis.result import ItemSpread
 from pusula.actions.analysis.sides.offline_side import OfflineSide
-from pusula.actions.analysis.sides.online_data import FromEvents
+from pusula.actions.analysis.sides.online_data import EventData
 from pusula.methods.ranking.catalogue import Catalogue, gini
 from pusula.methods.ranking.lists import Ints, places
 
 
-def item_spread(variants: Sequence[str], events: FromEvents | None, offline: OfflineSide | None) -> list[ItemSpread]:
+def item_spread(variants: Sequence[str], events: EventData | None, offline: OfflineSide | None) -> list[ItemSpread]:
     """The runs are cut at the length of the lists shown."""
     if events is None or not events.census.shown or not len(shown := events.lists.items_shown()):
         return []

@@ -11,10 +11,12 @@ from pusula.times import from_micros
 
 def phase_rows(effects: Effects) -> list[PhaseRow]:
     """A phase that the verdict leaves out is measured on its own."""
-    online, window = effects.online, effects.opened.window
-    if window.phases == 1 or online.events is None or online.interleaving:
+    online = effects.online
+    window = effects.opened.window
+    if window.phases == 1 or online.groups is None:
         return []
-    starts, counted_from = [window.start, *window.phase_starts], online.events.tallied.cohort.window.start
+    starts = [window.start, *window.phase_starts]
+    counted_from = online.groups.tallied.cohort.window.start
     evidence = {}
     for phase, start in enumerate(starts):
         whole = online.primary

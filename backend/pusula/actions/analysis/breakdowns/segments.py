@@ -17,9 +17,9 @@ from pusula.actions.analysis.sides.rows import family_rows
 from pusula.data.engine.breakdowns import segments
 from pusula.data.engine.breakdowns.segments import Grouping
 from pusula.data.engine.users.properties import NEW_USER
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.errors import suggestion
-from pusula.methods.causes.case import UNKNOWN, Attribute
+from pusula.methods.causes.case import UNKNOWN
 from pusula.methods.ranking.lists import places
 from pusula.methods.stats.heterogeneity import heterogeneity_p
 from pusula.methods.stats.multiplicity import benjamini_hochberg
@@ -31,17 +31,25 @@ _Cell = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Segmented:
+class SegmentResults:
     segments: list[Segment]
     # Users by attribute and value, then by phase and variant.
     sizes: dict[_Cell, dict[tuple[int, str], int]]
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class Attribute:
+    """One user attribute: its value for each offline query, and the experiment's users with each value."""
+
+    of_queries: list[str]
+    traffic: Mapping[str, int]
+
+
 class Attributes:
     """The users by each attribute. Segments and causes ask for the same ones, and each is worked out once."""
 
-    def __init__(self, data: OnlineData, asked: Asked | None) -> None:
+    def __init__(self, data: OnlineData, asked: QueryIds | None) -> None:
         self._data, self._asked = data, asked
         self._groupings: dict[str, Grouping] = {}
         self._of_queries: dict[str, Attribute] = {}
@@ -71,10 +79,12 @@ class Attributes:
         return self._of_queries[name]
 
 
-def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None) -> Segmented:
+def measure_segments(
+    known: Attributes, inputs: Inputs, online: OnlineSide, offline: OfflineSide | None
+) -> SegmentResults:
     spec = inputs.experiment.spec
     if not spec.segments:
-        return Segmented([], {}, [])
+        return SegmentResults([], {}, [])
     attributes = [attribute for attribute in spec.segments if known.has(attribute)]
     notes = [
         f'The segment "{name}" is not known.{suggestion(name, online.data.property_names())} '
@@ -113,7 +123,7 @@ def measure_segments(known: Attributes, inputs: Inputs, online: OnlineSide, offl
         Segment(a, [value for cell, value in values_of.items() if cell[0] == a], [t for of, t in tests if of == a])
         for a in attributes
     ]
-    return Segmented(found, sizes, notes)
+    return SegmentResults(found, sizes, notes)
 
 
 def _parts(evidence: OfflineEvidence, values: Sequence[str]) -> Iterator[tuple[str, OfflineEvidence]]:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from pusula.actions.analysis.result import AgePoint, Analysis, DayPoint, Point, PositionRate, VariantSeries
 from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.data.engine.breakdowns.positions import by_position
-from pusula.data.engine.breakdowns.timeline import Timeline
 from pusula.data.engine.sums.population import Arms
 from pusula.methods.stats.moments import DENOMINATOR, Moments, total
 from pusula.methods.stats.procedure import Procedure
@@ -22,26 +21,24 @@ B = TypeVar("B")
 
 
 @dataclass(frozen=True)
-class OverTime:
+class TimeSeries:
     by_day: list[DayPoint]
     by_age: list[AgePoint]
     variants: VariantSeries | None = None
 
 
-def over_time(online: OnlineSide) -> OverTime:
+def over_time(online: OnlineSide) -> TimeSeries:
     """Each variant against the control."""
     primary = online.primary
-    metric = online.metrics[primary.rules.metric]
-    if online.events is None or (tallied := online.events.tallied).reach is None or metric.percentile:
-        return OverTime([], [])
+    events = online.events
+    if events is None or events.tallied.reach is None or not events.plan.metric.kind.adds_up:
+        return TimeSeries([], [])
     control, *treatments = primary.arms
-    if mixed := online.interleaving:
-        so_far = mixed.teams.by_day(mixed.credits[primary.rules.metric], tallied.reach.last // DAY)
-        return _compared(primary, {date_of(day): arms for day, arms in so_far.items()}, {}, treatments, control)
-    timeline = Timeline(tallied, online.events.daily, metric, online.primary_columns)
-    days = {date_of(day): arms for day, arms in timeline.by_day(tallied.reach.last // DAY).items()}
-    series = _compared(primary, days, ages := timeline.by_age(), treatments, control)
-    if len(treatments) == 1:
+    by_day, ages = events.over_time(events.tallied.reach.last // DAY)
+    days = {date_of(day): arms for day, arms in by_day.items()}
+    series = _compared(primary, days, ages, treatments, control)
+    # Teams set each treatment against the control alone.
+    if len(treatments) == 1 or not events.has_groups:
         return series
     kept = VariantSeries(
         sequential_users=primary.rules.procedure.sequential_users,
@@ -52,11 +49,11 @@ def over_time(online: OnlineSide) -> OverTime:
     return replace(series, variants=kept)
 
 
-def pair_over_time(analysis: Analysis, variant: str, against: str) -> OverTime:
+def pair_over_time(analysis: Analysis, variant: str, against: str) -> TimeSeries:
     """From a stored analysis. One with no `variant_series` has only the comparisons with the control."""
     spec, kept = analysis.provenance.spec, analysis.variant_series
     if kept is None:
-        return OverTime(
+        return TimeSeries(
             [point for point in analysis.by_day if point.variant == variant],
             [point for point in analysis.by_days_since_exposure if point.variant == variant],
         )
@@ -66,7 +63,7 @@ def pair_over_time(analysis: Analysis, variant: str, against: str) -> OverTime:
 
 
 def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
-    if (events := online.events) is None or online.interleaving:
+    if (events := online.groups) is None:
         return []
     rates = []
     for position, arms in by_position(events.tallied, events.positions).items():
@@ -85,7 +82,7 @@ def _each(steps: Mapping[S, Mapping[str, list[A]]], change: Callable[[A], B]) ->
 
 def _compared(
     evidence: OnlineEvidence, days: Mapping[date, Arms], ages: Mapping[int, Arms], variants: list[str], against: str
-) -> OverTime:
+) -> TimeSeries:
     shared = {field.name for field in fields(Point)}
 
     def points(at: OnlineEvidence) -> Iterator[dict[str, Any]]:
@@ -94,7 +91,7 @@ def _compared(
             numbers = {name: value for name, value in vars(side).items() if name in shared}
             yield {**numbers, "variant": variant, "users": side.observations}
 
-    return OverTime(
+    return TimeSeries(
         [DayPoint(**point, day=day) for day, arms in days.items() for point in points(replace(evidence, arms=arms))],
         [
             AgePoint(**point, days_since_exposure=age)

@@ -1,1 +1,1 @@
-"""Step 5: the facts from which the causes of a disagreement are found."""
+"""Step 5: why the two sides may disagree. No check proves anything."""

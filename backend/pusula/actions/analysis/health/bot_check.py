@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen
+from pusula.actions.analysis.health.checks import HealthFinding
 from pusula.actions.analysis.result import Row
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.rows import online_rows
@@ -14,21 +14,21 @@ from pusula.methods.stats.procedure import ALPHA
 from pusula.methods.stats.sample_ratio import excess_p
 
 _SAY_WHICH = (
-    "Look at the users that the health page lists, and amend the experiment. If they are bots, set exclude.bots to "
-    "true. If a variant's fault makes people look like bots, set it to false."
+    "Look at the users that the health page lists, and amend the experiment. If they are bots, have it exclude "
+    "bots. If a variant's fault makes people look like bots, have it keep them."
 )
 
 
 @dataclass(frozen=True)
 class BotFinding:
-    seen: Seen | str
+    seen: HealthFinding | str
     # The other result, where someone must say which of the two holds.
     with_bots: list[Row] = field(default_factory=list)
 
 
 def are_in_doubt(spec: ExperimentSpec, enrolment: Enrolment) -> bool:
     """Whether one variant has too many likely bots that neither their past nor the experiment's owner has settled."""
-    if spec.is_interleaved or (spec.exclude and spec.exclude.bots is not None):
+    if not spec.test_design.has_groups or (spec.exclude and spec.exclude.bots is not None):
         return False
     unsettled = [enrolment.bots.unsettled[arm] for arm in range(len(spec.names))]
     sizes = [enrolment.users(name) + bots for name, bots in zip(spec.names, unsettled, strict=True)]
@@ -47,18 +47,18 @@ def check_bots(effects: Effects) -> BotFinding:
         looking = phrasing.count(bots.people, "user looks like a bot and counts", "users look like bots and count")
         people = f" {looking}, having behaved like people before exposure."
     if not bots.users:
-        return BotFinding(Seen(people.strip() or "No user is active enough to look like a bot."))
+        return BotFinding(HealthFinding(people.strip() or "No user is active enough to look like a bot."))
     places = phrasing.some(f'{users:,} in "{spec.names[arm]}"' for arm, users in sorted(bots.users.items()))
     said = f"{phrasing.count(bots.users.total(), 'likely bot is', 'likely bots are')} left out ({places}).{people}"
     if not are_in_doubt(spec, enrolment):
-        return BotFinding(Seen(said))
+        return BotFinding(HealthFinding(said))
     kept = effects.within(replace(effects.opened.window, excluded_bots="settled"))
     changes = effects.changes(kept.every)
     if not changes:
-        return BotFinding(Seen(f"{said} {effects.no_change}"))
+        return BotFinding(HealthFinding(f"{said} {effects.no_change}"))
     change = changes[0]
     both = f"{change.subject(spec.names[0])} is {change.before} without them, and {change.after} with them"
     return BotFinding(
-        Seen(f"{said} They fall unevenly, and {both}.", _SAY_WHICH, "alarm", exclude="exclude: {bots: true}"),
+        HealthFinding(f"{said} They fall unevenly, and {both}.", _SAY_WHICH, "alarm", exclude="exclude: {bots: true}"),
         online_rows(kept.invalidated().every, experiment),
     )

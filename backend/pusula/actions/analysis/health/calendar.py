@@ -8,12 +8,12 @@ from itertools import compress
 
 import numpy as np
 
-from pusula.actions.analysis.health.checks import Seen
+from pusula.actions.analysis.health.checks import HealthFinding
 from pusula.actions.analysis.result import Period
 from pusula.actions.analysis.sides.effects import Effects
-from pusula.actions.analysis.sides.online_data import EARLY_DAYS, FromEvents
+from pusula.actions.analysis.sides.online_data import EARLY_DAYS, EventData
 from pusula.actions.analysis.sides.rows import metric_rows
-from pusula.data.engine.breakdowns.calendar import Build, builds_served, sums_of_arms, sums_of_teams
+from pusula.data.engine.breakdowns.calendar import Build, builds_served
 from pusula.methods.causes.case import TurnFinding
 from pusula.methods.ranking.lists import Ints
 from pusula.methods.stats import turns
@@ -35,18 +35,18 @@ _NEEDS = f"{turns.FEWEST_DAYS} days of events, and {2 * turns.FEWEST_NONZERO} us
 
 
 @dataclass(frozen=True)
-class OverDays:
-    seen: Seen | str = f"Needs {_NEEDS}."
+class CalendarFindings:
+    seen: HealthFinding | str = f"Needs {_NEEDS}."
     turn: TurnFinding | None = None
     days: list[Period] = field(default_factory=list)
     builds: list[Period] = field(default_factory=list)
 
 
-def over_days(effects: Effects, gap_days: Collection[date]) -> OverDays:
+def over_days(effects: Effects, gap_days: Collection[date]) -> CalendarFindings:
     """Days with a tracking gap that passed say nothing of a turn."""
     events = effects.online.events
     if events is None or (reach := events.tallied.reach) is None or not events.enrolment.entries:
-        return OverDays()
+        return CalendarFindings()
     last = reach.newest // DAY
     first = min(min(events.enrolment.by_day()), last)
     return _Calendar(effects, events, range(max(first, last - _LONGEST_DAYS), last + 1)).read(gap_days)
@@ -55,19 +55,19 @@ def over_days(effects: Effects, gap_days: Collection[date]) -> OverDays:
 @dataclass(frozen=True)
 class _Calendar:
     effects: Effects
-    events: FromEvents
+    events: EventData
     days: range
 
-    def read(self, gap_days: Collection[date]) -> OverDays:
+    def read(self, gap_days: Collection[date]) -> CalendarFindings:
         counted = self._counted & np.array([date_of(start // DAY) not in gap_days for start in self._starts.tolist()])
         found = [
             self._finding(name, lifts, turn, counted)
             for name, lifts in self._lifts.items()
             if (turn := lifts.turn(counted, self._procedure))
         ]
-        shown = OverDays()
-        if not self.effects.online.interleaving and not self.effects.online.primary_columns.ranked:
-            shown = OverDays(days=list(self._each_day()), builds=list(self._each_build()))
+        shown = CalendarFindings()
+        if self.events.has_groups and self.events.plan.metric.kind.adds_up:
+            shown = CalendarFindings(days=list(self._each_day()), builds=list(self._each_build()))
         if not found:
             return shown
         gravest = min(found, key=lambda each: (not each.overturns, each.p))
@@ -77,7 +77,7 @@ class _Calendar:
     def _builds(self) -> list[Build]:
         """The treatments'. More than a few a day are no builds."""
         events = self.events
-        if self.effects.online.interleaving or not any(each.model and each.arm for each in events.census.shown):
+        if not events.has_groups or not any(each.model and each.arm for each in events.census.shown):
             return []
         builds = [each for each in builds_served(events.tallied.cohort, events.lists.condition) if each.arm]
         return builds if len({each.start for each in builds}) <= _MOST_BUILDS_A_DAY * len(self.days) else []
@@ -94,28 +94,12 @@ class _Calendar:
 
     @property
     def _procedure(self) -> Procedure:
-        """A running experiment is looked at every day."""
-        spec = self.effects.inputs.experiment.spec
-        return Procedure(spec.alpha, spec.sequential_users if self.effects.inputs.is_running else None)
+        return self.effects.inputs.watching_procedure
 
     @cached_property
     def _lifts(self) -> dict[str, DailyLifts]:
         """Each treatment against the control."""
-        online, events = self.effects.online, self.events
-        control, *treatments = online.primary.arms
-        users, bounds = events.enrolment.users, [*self._starts.tolist(), self.days.stop * DAY]
-        if mixed := online.interleaving:
-            teams = sums_of_teams(mixed.teams, mixed.credits[online.primary.rules.metric], bounds)
-            return {
-                name: DailyLifts(teams[2 * lane], teams[2 * lane + 1], users(name))
-                for lane, name in enumerate(treatments, 1)
-            }
-        ratio, part = events.primary.within(None, None), online.primary_columns.during
-        base, *arms = sums_of_arms(events.tallied, events.daily, ratio, part, bounds)
-        return {
-            name: DailyLifts(base, arm, users(control) + users(name))
-            for name, arm in zip(treatments, arms, strict=True)
-        }
+        return self.events.daily_lifts([*self._starts.tolist(), self.days.stop * DAY])
 
     def _models(self, variant: str) -> list[str | None]:
         """The build that served at each step."""
@@ -165,10 +149,10 @@ class _Calendar:
         follows_the_date = _follows_the_date(turn, fades=fades, days_in=since // DAY - self.days[0])
         return TurnFinding(
             name=spec.labels[variant],
-            metric=("the mean behind " if self.effects.online.primary_columns.ranked else "") + primary.rules.metric,
+            metric=("" if self.events.plan.metric.kind.adds_up else "the mean behind ") + primary.rules.metric,
             since=from_micros(since),
-            before=self._as_shown(before),
-            after=self._as_shown(after),
+            before=self.events.lift_as_shown(before),
+            after=self.events.lift_as_shown(after),
             build=later if follows_the_date and later != earlier else None,
             p=p,
             is_real=is_real,
@@ -188,25 +172,18 @@ class _Calendar:
             return wins_now and whole.outcome is not Outcome.BETTER
         return self._gain(after.diff) < 0 or (whole.outcome is Outcome.BETTER and not wins_now)
 
-    def _as_shown(self, found: Difference) -> Effect:
-        """With interleaving, a lift in credits per impression is a preference."""
-        if not self.effects.online.interleaving or found.lift is None:
-            return found
-        low, high = (max(each, -1) / (2 + max(each, -1)) for each in found.lift_ci or (0, 0))
-        return Effect(diff=found.lift / (2 + found.lift), diff_ci=found.lift_ci and (low, high), is_preference=True)
-
-    def _seen(self, turn: TurnFinding) -> Seen:
+    def _seen(self, turn: TurnFinding) -> HealthFinding:
         if not turn.is_real:
-            return Seen(f"The effect on {turn.metric} has not clearly changed on any day.")
+            return HealthFinding(f"The effect on {turn.metric} has not clearly changed on any day.")
         if not turn.overturns:
-            return Seen(f"{turn.describe()} The days since then do not contradict the whole test.")
+            return HealthFinding(f"{turn.describe()} The days since then do not contradict the whole test.")
         advice = "Users may be getting used to it, or something may have changed then. Find out which."
         if turn.follows_the_date:
             advice = (
                 "Find out what changed then, such as a build, its data or the tracking. If that is a fault, fix it and "
                 "test again. To judge only what is served now, amend the experiment to start at that time."
             )
-        return Seen(turn.describe(), advice, withholds_advice=True)
+        return HealthFinding(turn.describe(), advice, withholds_advice=True)
 
 
 def _follows_the_date(turn: Turn, *, fades: bool, days_in: int) -> bool:

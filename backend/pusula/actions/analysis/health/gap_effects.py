@@ -15,11 +15,11 @@ def without_days(effects: Effects, days: list[int]) -> tuple[str, bool]:
     fewer = effects.within(replace(window, excluded_days=[*window.excluded_days, *days]))
     for change in effects.changes(fewer.every):
         name = change.metric
-        if whole.metrics[name].percentile:
-            has_moved = _percentile_moves(*(each.every[name].compare(*change.pair) for each in (whole, fewer)))
+        if not whole.metrics[name].kind.adds_up:
+            has_moved = _moves_without_totals(*(each.every[name].compare(*change.pair) for each in (whole, fewer)))
         else:
             both = with_and_without(whole.tallied, fewer.tallied, name)
-            has_moved = _moves(both, change.pair, is_lane=whole.interleaving is not None)
+            has_moved = _moves(both, change.pair, is_lane=not whole.data.has_groups)
         if has_moved:
             without = "Without that day" if len(days) == 1 else "Without those days"
             return f"{without}, {change.subject(window.variants[0])} is {change.after} and not {change.before}.", True
@@ -37,8 +37,8 @@ def _moves(both: Arms, pair: Names, *, is_lane: bool) -> bool:
     return (moves[0] - sum(moves[1:])) ** 2 > 4 * variance
 
 
-def _percentile_moves(whole: Side, trimmed: Side) -> bool:
-    """A percentile has no value for each user. The move's variance is taken as what the missing days cost."""
+def _moves_without_totals(whole: Side, trimmed: Side) -> bool:
+    """For a metric with no total for each user. The move's variance is taken as what the missing days cost."""
     if whole.diff is None or trimmed.diff is None:
         return False
     return (whole.diff - trimmed.diff) ** 2 > 4 * abs((trimmed.se or 0) ** 2 - (whole.se or 0) ** 2)

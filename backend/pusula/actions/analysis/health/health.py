@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from pusula import phrasing
-from pusula.actions.analysis.breakdowns.segments import Segmented
+from pusula.actions.analysis.breakdowns.segments import SegmentResults
 from pusula.actions.analysis.health import metric_checks, surface_checks, user_checks
 from pusula.actions.analysis.health.bot_check import check_bots
-from pusula.actions.analysis.health.calendar import OverDays, over_days
-from pusula.actions.analysis.health.checks import Seen, share_seen
+from pusula.actions.analysis.health.calendar import CalendarFindings, over_days
+from pusula.actions.analysis.health.checks import HealthFinding, share_seen
 from pusula.actions.analysis.health.outlier_check import check_outliers
 from pusula.actions.analysis.health.team_checks import TeamChecks
 from pusula.actions.analysis.health.tracking import Tracking, check_tracking
@@ -22,7 +22,7 @@ from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.data.engine.users.bots import bot_ids
 from pusula.methods.stats.moments import NUMERATOR, pool_phases
-from pusula.methods.stats.sample_ratio import ALARM, SampleRatio, Split, sample_ratio
+from pusula.methods.stats.sample_ratio import ALARM, SampleRatio, VariantSplit, sample_ratio
 from pusula.methods.stats.two_sample import compare_arms
 from pusula.times import DAY, HOUR, date_of, from_micros
 
@@ -51,7 +51,7 @@ _Counts = Mapping[tuple[int, str], int]
 @dataclass(frozen=True)
 class Examination:
     effects: Effects
-    segmented: Segmented
+    segmented: SegmentResults
 
     @property
     def inputs(self) -> Inputs:
@@ -62,7 +62,7 @@ class Examination:
         return self.effects.online
 
     @cached_property
-    def over_days(self) -> OverDays:
+    def over_days(self) -> CalendarFindings:
         return over_days(self.effects, self._tracking.passing_days)
 
     @cached_property
@@ -72,7 +72,7 @@ class Examination:
     def health(self) -> Health:
         spec, events, metrics = self.inputs.experiment.spec, self.online.events, self.online.metrics
         tracking, bots, outliers = self._tracking, check_bots(self.effects), check_outliers(self.effects)
-        checks: dict[str, tuple[str, Callable[[], Seen | str]]] = {
+        checks: dict[str, tuple[str, Callable[[], HealthFinding | str]]] = {
             # It comes first, since leaving people out for bots would also upset the split.
             "likely_bots": ("Likely bots", lambda: bots.seen),
             "sample_ratio": ("Split between variants", self._sample_ratio),
@@ -100,8 +100,8 @@ class Examination:
             ),
             "metric_values": ("Metrics with a value", partial(metric_checks.metric_values, self.effects)),
         }
-        if self.online.interleaving:
-            teams = TeamChecks(self.inputs, self.online.interleaving)
+        if self.online.team_data:
+            teams = TeamChecks(self.inputs, self.online.team_data)
             kept = (*(_OF_LANES if spec.names[2:] else ()), *_OF_ANY_DESIGN)
             checks = {
                 "team_leads": ("Which team leads", teams.leads),
@@ -134,12 +134,12 @@ class Examination:
         phases, names = range(self.inputs.window.phases), self.inputs.experiment.spec.names
         return {(phase, name): self.online.enrolment.users(name, phase) for phase in phases for name in names}
 
-    def _splits(self, counts: _Counts) -> list[Split]:
+    def _splits(self, counts: _Counts) -> list[VariantSplit]:
         experiment = self.inputs.experiment
         phases = experiment.phases[-1:] if self.inputs.outcomes else experiment.phases
         names = experiment.spec.names
         return [
-            Split(
+            VariantSplit(
                 [counts.get((place, name), 0) for name in names],
                 [phase.shares.get(name, 0) for name in names],
             )
@@ -158,28 +158,28 @@ class Examination:
                 p_values[name] = p
         return [name for name, p in p_values.items() if p * len(p_values) < ALARM] if p_values else None
 
-    def _sample_ratio(self) -> Seen | str:
+    def _sample_ratio(self) -> HealthFinding | str:
         p = self._ratio(self._counts).deciding_p(running=self.inputs.is_running)
         if p is None:
             return "Needs users, and two variants with a weight."
         if p >= ALARM and not any(map(_is_large, self._splits(self._counts))):
             return f"Needs {_FEWEST_EXPECTED} users due in each variant."
         if p >= ALARM:
-            return Seen(f"Users are split as registered (p {phrasing.p_value(p)}).")
+            return HealthFinding(f"Users are split as registered (p {phrasing.p_value(p)}).")
         splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
         due = [sum(sum(s.users) * s.weights[place] for s in splits) for place in range(len(names))]
         seen = [self.online.enrolment.users(name) for name in names]
         worst = min(range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5)
-        return Seen(
+        return HealthFinding(
             f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
             f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
             "Something is dropping or misassigning users, and those who remain are not comparable. Check the "
-            "registered weights, then assignment and logging. If the weights changed, record when: in the form, or "
-            "with --phase-start. Otherwise fix the fault, and run the experiment again.",
+            "registered weights, then assignment and logging. If the weights changed, record when they did. "
+            "Otherwise fix the fault, and run the experiment again.",
             "alarm",
         )
 
-    def _sample_ratio_by_day(self) -> Seen | str:
+    def _sample_ratio_by_day(self) -> HealthFinding | str:
         days: dict[str, dict[tuple[int, str], int]] = {}
         for (phase, day, variant), users in sorted(self.online.enrolment.entries.items()):
             days.setdefault(str(date_of(day)), {})[phase, variant] = users
@@ -187,32 +187,31 @@ class Examination:
         if uneven is None:
             return "Needs days with enough new users."
         if not uneven:
-            return Seen("Each day's new users are split as registered.")
-        return Seen(
+            return HealthFinding("Each day's new users are split as registered.")
+        return HealthFinding(
             f"New users are not split as registered on {phrasing.some(uneven)}.",
-            "Look for a release or an outage then. If the weights changed, record when: in the form, or with "
-            "--phase-start.",
+            "Look for a release or an outage then. If the weights changed, record when they did.",
         )
 
-    def _sample_ratio_by_segment(self) -> Seen | str:
+    def _sample_ratio_by_segment(self) -> HealthFinding | str:
         groups = {f"{attribute} = {value}": counts for (attribute, value), counts in self.segmented.sizes.items()}
         uneven = self._uneven(groups, running=self.inputs.is_running)
         if uneven is None:
             return "Needs segments with enough users."
         if not uneven:
-            return Seen("Each segment is split as registered.")
-        return Seen(
+            return HealthFinding("Each segment is split as registered.")
+        return HealthFinding(
             f"Users are not split as registered where {phrasing.some(uneven)}.",
             "Check whether a variant fails for these users, or whether the attribute was set after exposure.",
         )
 
-    def _multi_variant(self) -> Seen | str:
+    def _multi_variant(self) -> HealthFinding | str:
         several = self.online.enrolment.multi_variant
         everyone = several + self.online.enrolment.entries.total()
         if not several:
-            return Seen("Nobody was seen in more than one variant.") if everyone else "No users have entered yet."
+            return HealthFinding("Nobody was seen in more than one variant.") if everyone else "No user has entered."
         share = several / everyone
-        return Seen(
+        return HealthFinding(
             f"{phrasing.count(several, 'user')} ({phrasing.percent(share)}) appeared in several variants.",
             "They are left out. Assignment must give a user the same variant every time: check the id that it hashes."
             if share >= _MULTI_VARIANT_WARNING
@@ -220,7 +219,7 @@ class Examination:
             "alarm" if share >= _MULTI_VARIANT_ALARM else "warning",
         )
 
-    def _unknown_variants(self) -> Seen | str:
+    def _unknown_variants(self) -> HealthFinding | str:
         unknown, names = self.online.enrolment.unknown_variants, self.inputs.experiment.spec.names
         weightless: Counter[str] = Counter()
         for split in self._splits(self._counts):
@@ -228,23 +227,22 @@ class Examination:
                 {name: n for name, n, w in zip(names, split.users, split.weights, strict=True) if n and not w}
             )
         if weightless and not unknown:
-            return Seen(
+            return HealthFinding(
                 f"{phrasing.count(weightless.total(), 'user')} entered {phrasing.some(weightless)} "
                 "while it had no weight.",
-                "They count, but their split cannot be checked. Correct the weights, or record when they changed: "
-                "in the form, or with --correct-weights or --phase-start.",
+                "They count, but their split cannot be checked. Correct the weights, or record when they changed.",
             )
         if not unknown:
             has_users = self.online.enrolment.entries or self.online.enrolment.multi_variant
-            return Seen("Every variant in the data is registered.") if has_users else "No users have entered yet."
-        return Seen(
+            return HealthFinding("Every variant in the data is registered.") if has_users else "No user has entered."
+        return HealthFinding(
             "Some users had a variant that is not registered: "
             f"{phrasing.some(f'{name} ({users:,})' for name, users in unknown.items())}.",
             "Such an event enrols nobody. Names are compared as text, so check the spelling, or add the variant "
             "to the experiment.",
         )
 
-    def _imbalance(self) -> Seen | str:
+    def _imbalance(self) -> HealthFinding | str:
         primary = self.online.primary
         control, *treatments = primary.arms
         procedure = alarm_procedure(self.effects)
@@ -257,8 +255,8 @@ class Examination:
             return f"Needs {primary.rules.metric} from the 14 days before exposure."
         variant, worst = min(before.items(), key=lambda item: item[1].p or 0)
         if (worst.p or 0) * len(before) >= ALARM:
-            return Seen(f"The variants' users had a similar {primary.rules.metric} before exposure.")
-        finding = Seen(
+            return HealthFinding(f"The variants' users had a similar {primary.rules.metric} before exposure.")
+        finding = HealthFinding(
             f'Before exposure, {primary.rules.metric} was already {phrasing.number(worst.value)} in "{variant}" '
             f"against {phrasing.number(worst.control_value)} in the control (p {phrasing.p_value(worst.p)}).",
             "Assignment may reuse an earlier experiment's split, or exposure may be logged after the variant "
@@ -272,7 +270,7 @@ class Examination:
         corrected = self.online.every | {primary.rules.metric: replace(primary, arms=arms, cuped=False)}
         return weighed(self.effects, "imbalance_before_exposure", finding, corrected)
 
-    def _clicks_without_impression(self) -> Seen | str:
+    def _clicks_without_impression(self) -> HealthFinding | str:
         acted = self.online.events.census.acted if self.online.events else []
         if not (clicks := [each for each in acted if each.type == "click" and each.names_item]):
             return "Needs clicks that name an item."
@@ -284,7 +282,7 @@ class Examination:
             "item, request and surface as its impression.",
         )
 
-    def _events_before_exposure(self) -> Seen | str:
+    def _events_before_exposure(self) -> HealthFinding | str:
         census = self.online.events.census if self.online.events else None
         if census is None or not census.tagged:
             return "Needs clicks or other events that name the experiment and a variant."
@@ -292,29 +290,29 @@ class Examination:
             census.before_exposure,
             census.tagged,
             "clicks and other events that name a variant came before the user's first exposure, or without one",
-            "They do not count. Log the exposure when the variant is first served, or raise allowance_seconds.",
+            "They do not count. Log the exposure when the variant is first served, or allow more time before it.",
         )
 
-    def _freshness(self) -> Seen | str:
+    def _freshness(self) -> HealthFinding | str:
         window, newest = self.inputs.window, self.online.newest
         if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
             return "Applies once events are expected."
         advice = "Check that events still arrive, and that they name this experiment and a variant."
         if newest is None:
-            return Seen("No exposure or impression has named this experiment since its start.", advice)
+            return HealthFinding("No exposure or impression has named this experiment since its start.", advice)
         last = f"The newest event is from {phrasing.moment(from_micros(newest))}"
         if self.online.events and (reach := self.online.events.tallied.reach) and reach.last > newest:
             last = (
                 f"Apart from a very few users' later events, the newest is from {phrasing.moment(from_micros(newest))}"
             )
         if any(0 <= end - newest <= DAY for end in (window.end, *self.online.enrolment.horizons)):
-            return Seen(f"{last}.")
+            return HealthFinding(f"{last}.")
         hours = (window.end - newest) // HOUR
         gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"
-        return Seen(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
+        return HealthFinding(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
 
 
-def _reported(code: str, title: str, seen: Seen | str) -> HealthCheck:
+def _reported(code: str, title: str, seen: HealthFinding | str) -> HealthCheck:
     if isinstance(seen, str):
         return HealthCheck(code, "not_checked", title, seen)
     return HealthCheck(
@@ -335,6 +333,6 @@ def invalidating_fault(health: Health) -> str | None:
     return alarm and alarm[0].lower() + alarm[1:].rstrip(".").replace(": ", "; ", 1)
 
 
-def _is_large(split: Split) -> bool:
+def _is_large(split: VariantSplit) -> bool:
     """χ² needs a handful of users due in every arm."""
     return sum(split.users) * min((weight for weight in split.weights if weight), default=0) >= _FEWEST_EXPECTED

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen, until_accepted
+from pusula.actions.analysis.health.checks import HealthFinding, until_accepted
 from pusula.actions.analysis.result import Row
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.metric_notes import UNSEEN, missing_numbers, why_no_value
 from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.actions.analysis.sides.rows import metric_rows
 from pusula.data.engine.sums.facts import Fact
-from pusula.data.engine.sums.tallies import TalliedEvents, tally_users
+from pusula.data.engine.sums.tallies import EventMetricTable, tally_users
 from pusula.data.sources.sql import one_row
 from pusula.errors import suggestion
 from pusula.methods.definition.metrics import BUILT_IN, EMPTY_RATE
@@ -18,11 +18,11 @@ from pusula.methods.stats.moments import DENOMINATOR, NUMERATOR, total
 from pusula.methods.verdicts.sides import Outcome, leader
 
 
-def metric_values(effects: Effects) -> Seen | str:
+def metric_values(effects: Effects) -> HealthFinding | str:
     """A guardrail may rightly be 0 for everyone, or wait for its window to close. So may a running test's metric."""
     online = effects.online
     if not online.enrolment.entries:
-        return "No users have entered yet."
+        return "No user has entered."
     tallied, arms = online.counted_plainly()
     types = sorted({each.type for each in online.events.census.acted}) if online.events else []
     for name in effects.judged:
@@ -40,11 +40,11 @@ def metric_values(effects: Effects) -> Seen | str:
         if (is_waiting or is_zero) and (effects.inputs.is_running or not is_primary):
             continue
         remedy = "run the test for longer" if is_waiting else "log the events that it needs"
-        return Seen(lack, f"Correct the definition of {name}, or {remedy}.{nearest}", withholds_advice=True)
-    return Seen("Neither the primary metric nor a guardrail names something that the data lacks.")
+        return HealthFinding(lack, f"Correct the definition of {name}, or {remedy}.{nearest}", withholds_advice=True)
+    return HealthFinding("Neither the primary metric nor a guardrail names something that the data lacks.")
 
 
-def _misfit_term(online: OnlineSide, name: str, types: list[str]) -> Seen | None:
+def _misfit_term(online: OnlineSide, name: str, types: list[str]) -> HealthFinding | None:
     """Net revenue would be gross if its refunds were misspelt, and more than gross if they were logged below 0."""
     terms = [each for each in online.metrics[name].tallies if each.sign < 0]
     if online.events is None or not terms:
@@ -53,15 +53,15 @@ def _misfit_term(online: OnlineSide, name: str, types: list[str]) -> Seen | None
     for term in terms:
         if term.event not in types and (nearest := suggestion(term.event or "", types)):
             said = f'{name} subtracts "{term.event}" events, and there are none.'
-            return Seen(said, f"Correct the definition of {name}.{nearest}", withholds_advice=True)
+            return HealthFinding(said, f"Correct the definition of {name}.{nearest}", withholds_advice=True)
         sums = tallied.gatherer.by_user([fact := Fact(term, tallied.scope.of(online.metrics[name]))])
-        if (one_row(tallied.cohort.session, f"SELECT sum({sums[fact]}) FROM {sums.table}")[0] or 0) < 0:
+        if (one_row(tallied.cohort.session, f"SELECT sum({sums[fact]}) FROM {sums}")[0] or 0) < 0:
             said = f'{name} subtracts "{term.event}" events whose amounts are already negative, and so adds them.'
-            return Seen(said, f"Write + in place of - in the definition of {name}.", withholds_advice=True)
+            return HealthFinding(said, f"Write + in place of - in the definition of {name}.", withholds_advice=True)
     return None
 
 
-def numbers(effects: Effects) -> Seen | str:
+def numbers(effects: Effects) -> HealthFinding | str:
     online = effects.online
     read = [
         (name, tally, number)
@@ -75,37 +75,36 @@ def numbers(effects: Effects) -> Seen | str:
     for name, tally, number in read:
         if missing := missing_numbers(online.events.tallied, online.metrics[name], tally, number):
             findings.append(_lacking(effects, name, *missing))
-    fine = Seen("No event that counts lacks a number that a metric reads.")
+    fine = HealthFinding("No event that counts lacks a number that a metric reads.")
     return max(findings, key=lambda each: (each.withholds_advice, bool(each.advice)), default=fine)
 
 
-def repeats(effects: Effects) -> Seen | str:
+def repeats(effects: Effects) -> HealthFinding | str:
     """What the check says unless the variants differ in it."""
     online = effects.online
     acted = online.events.census.acted if online.events else []
-    tallies = (tally for each in online.metrics.values() if not each.percentile for tally in each.tallies)
+    tallies = (tally for each in online.metrics.values() if each.kind.adds_up for tally in each.tallies)
     summed = {tally.event for tally in tallies if tally.measure in ("count", "value")}
     if not any(each.is_tied and each.names_item and each.type in summed for each in acted):
         return "Needs a metric that adds up actions on items that were shown."
-    return Seen("The variants do not clearly differ in how often they log an event twice.")
+    return HealthFinding("The variants do not clearly differ in how often they log an event twice.")
 
 
-def _lacking(effects: Effects, name: str, said: str, variant: str | None) -> Seen:
+def _lacking(effects: Effects, name: str, said: str, variant: str | None) -> HealthFinding:
     """A variant can look good by leaving its worst events without a number, as a timeout has no latency."""
     if variant is None:
-        return Seen(f"{said}.")
+        return HealthFinding(f"{said}.")
     metric = effects.online.metrics[name]
     advice = f'Find out why more events in "{variant}" lack the number, and log it in every variant.'
-    is_average = bool(metric.averaged or metric.percentile)
-    if not (is_average and name in effects.judged and leader(effects.online.every[name]) == variant):
-        return Seen(f"{said}.", advice)
+    if not (metric.is_over_events and name in effects.judged and leader(effects.online.every[name]) == variant):
+        return HealthFinding(f"{said}.", advice)
     accepted = effects.inputs.experiment.accepted_gap
     is_covered = accepted is not None and "missing_numbers" in accepted.checks
-    finding = Seen(f'{said}. That alone can make {name} look better in "{variant}".', advice)
+    finding = HealthFinding(f'{said}. That alone can make {name} look better in "{variant}".', advice)
     return until_accepted(finding, accepted, "If the difference is real", is_covered=is_covered)
 
 
-def empty_lists(effects: Effects) -> Seen | str:
+def empty_lists(effects: Effects) -> HealthFinding | str:
     """A ranker that returns nothing on hard queries looks good, unless its empty lists count."""
     online, metric = effects.online, BUILT_IN[EMPTY_RATE]
     if online.events is None or not online.enrolment.entries:
@@ -115,21 +114,23 @@ def empty_lists(effects: Effects) -> Seen | str:
     if EMPTY_RATE in effects.inputs.defined:
         return f"Your own {EMPTY_RATE} replaces the built-in guardrail. Name it among the guardrails, or rename it."
     tallied, arms = online.counted_plainly()
-    if EMPTY_RATE not in arms and isinstance(tallied, TalliedEvents):
+    if EMPTY_RATE not in arms and isinstance(tallied, EventMetricTable):
         arms = tally_users(tallied.cohort, None, tallied.scope, {EMPTY_RATE: metric}, history=False).arms()
     rates = {name: rate for name, phases in arms[EMPTY_RATE].items() if (rate := total(phases).ratio()) is not None}
     if not rates:
         return UNSEEN
-    where = "the lane of " if online.interleaving else ""
+    where = "" if online.data.has_groups else "the lane of "
     shares = phrasing.some(f'{phrasing.percent(rate)} in {where}"{name}"' for name, rate in rates.items())
-    return Seen(f"The share of lists with no item is {shares}." if any(rates.values()) else "No list was empty.")
+    return HealthFinding(
+        f"The share of lists with no item is {shares}." if any(rates.values()) else "No list was empty."
+    )
 
 
-def _fewer_results(effects: Effects) -> Seen | None:
+def _fewer_results(effects: Effects) -> HealthFinding | None:
     """Unseen empty lists leave a sign: a rate that wins because there is less to divide by."""
     online, names = effects.online, effects.inputs.experiment.spec.names
     primary, name = online.primary, online.primary.rules.metric
-    if not online.has_searches or online.interleaving:
+    if not online.has_searches or not online.data.has_groups:
         return None
 
     def per_user(quantity: int) -> dict[str, Row]:
@@ -142,11 +143,11 @@ def _fewer_results(effects: Effects) -> Seen | None:
         shown, gains = bottoms[row.variant], tops[row.variant].outcome is Outcome.BETTER
         if row.outcome is Outcome.BETTER and shown.outcome is Outcome.WORSE and not gains:
             what = "lists" if online.metrics[name].is_of_lists else "impressions"
-            finding = Seen(
+            finding = HealthFinding(
                 f'{name} is higher in "{row.variant}" because its users got {phrasing.percent(-(shown.lift or 0))} '
                 f"fewer {what}. It may return nothing for some searches, and this log cannot show that.",
-                "Log a search or response event for every search. If yours have another name, import them with "
-                "--type search=NAME.",
+                "Log a search or response event for every search. If yours have another name, import that type "
+                "as search.",
             )
             accepted = effects.inputs.experiment.accepted_gap
             is_covered = accepted is not None and "empty_lists" in accepted.checks

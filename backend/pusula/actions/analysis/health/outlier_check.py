@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen, until_accepted
+from pusula.actions.analysis.health.checks import HealthFinding, until_accepted
 from pusula.actions.analysis.result import Row
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.rows import metric_rows
@@ -19,7 +19,7 @@ _DECIDING_SHARE = 0.75
 
 @dataclass(frozen=True)
 class OutlierFinding:
-    seen: Seen | str
+    seen: HealthFinding | str
     # The metric that they decide, without them.
     without: list[Row] = field(default_factory=list)
 
@@ -34,28 +34,28 @@ def _in_metric(effects: Effects, name: str) -> OutlierFinding:
     online, names = effects.online, effects.inputs.experiment.spec.names
     evidence, columns, population = online.every[name], online.tallied.columns[name], online.tallied.population
     everyone = total([moments for phases in evidence.arms.values() for moments in phases])
-    if columns.ranked:
-        return OutlierFinding("Applies to a metric that adds users up, and not to a percentile.")
+    if not online.metrics[name].kind.adds_up:
+        return OutlierFinding(f"Applies to a metric that adds users up, and not to a {online.metrics[name].type}.")
     if (value := everyone.ratio()) is None or everyone.nonzero < _FEWEST_NONZERO:
         return OutlierFinding(f"Needs {_FEWEST_NONZERO} users with a non-zero {name}.")
     is_far, users, share = population.far_out(columns, value, _TIMES_FURTHER)
     if not users:
-        return OutlierFinding(Seen(f"No user is far beyond the others in {name}."))
+        return OutlierFinding(HealthFinding(f"No user is far beyond the others in {name}."))
     cause = f"{'causes' if users == 1 else 'cause'} {phrasing.percent(share)} of the variance in {name}"
     said = f"{phrasing.count(users, 'user')}, far beyond the others, {cause}."
     if share < _DECIDING_SHARE:
-        return OutlierFinding(Seen(said))
+        return OutlierFinding(HealthFinding(said))
     arms = population.arms({name: replace(columns, eligible=f"{columns.eligible} AND NOT {is_far}")})[name]
     rest = replace(evidence, arms=arms)
     if not (changes := effects.changes(online.every | {name: rest})):
-        return OutlierFinding(Seen(f"{said} {effects.no_change}"))
+        return OutlierFinding(HealthFinding(f"{said} {effects.no_change}"))
     change, them = changes[0], "that user" if users == 1 else "them"
     explanation = (
         f"{phrasing.count(users, 'user decides', 'users decide')} the reading: {change.subject(names[0])} is "
         f"{change.before} with {them}, and {change.after} for the other {everyone.users - users:,} users. "
         f"{'That user' if users == 1 else 'They'} {cause}."
     )
-    finding = Seen(explanation, _remedy(users / everyone.users, name, can_cap=not online.interleaving))
+    finding = HealthFinding(explanation, _remedy(users / everyone.users, name, can_cap=online.data.has_groups))
     role = effects.inputs.experiment.watching(online.every).roles[name]
     accepted = effects.inputs.experiment.accepted_gap
     is_covered = accepted is not None and "outlier_users" in accepted.checks

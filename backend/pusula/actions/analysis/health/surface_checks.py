@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen, share_seen
+from pusula.actions.analysis.health.checks import HealthFinding, share_seen
 from pusula.actions.analysis.sides.effects import Effects
-from pusula.actions.analysis.sides.online_data import FromEvents
+from pusula.actions.analysis.sides.online_data import EventData
 from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.actions.analysis.sides.rows import metric_rows
 from pusula.errors import suggestion
@@ -13,7 +13,7 @@ from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.verdicts.sides import Outcome
 
 
-def surfaces(effects: Effects) -> Seen | str:
+def surfaces(effects: Effects) -> HealthFinding | str:
     online, spec = effects.online, effects.inputs.experiment.spec
     events = online.events
     if events is None or not (events.census.shown or events.census.acted):
@@ -26,7 +26,7 @@ def surfaces(effects: Effects) -> Seen | str:
     for who, own in declared.items():
         for name in (name for name in own.surfaces or () if name not in logged):
             has = f"They have {phrasing.some(logged)}." if logged else "They name no surface."
-            return Seen(
+            return HealthFinding(
                 f'{who} names the surface "{name}", and no event of these users is on it. {has}',
                 f'Correct the name "{name}", or log that surface with each impression.{suggestion(name, logged)}',
                 withholds_advice=bool(logged) and who in ("The experiment", *effects.judged),
@@ -34,15 +34,15 @@ def surfaces(effects: Effects) -> Seen | str:
     if not shown:
         return "Needs impressions that name a surface."
     if spec.surface and events.naming and not any(map(scope.has, events.naming)):
-        return Seen(
+        return HealthFinding(
             f"Impressions name this experiment on {phrasing.some(events.naming)}, but its definition has "
             f"{phrasing.some(scope.surfaces or ())}.",
             "Correct the experiment's surface to the one that it changes.",
             withholds_advice=any(online.metrics[name].follows_the_experiment for name in effects.judged),
         )
     if spec.surface or len(events.surfaces) < 2 or not any(m.follows_the_experiment for m in online.metrics.values()):
-        return Seen(f"The experiment's impressions are on {phrasing.some(filter(scope.has, shown))}.")
-    return Seen(
+        return HealthFinding(f"The experiment's impressions are on {phrasing.some(filter(scope.has, shown))}.")
+    return HealthFinding(
         f"Impressions on {len(events.surfaces):,} surfaces are counted together: {phrasing.some(events.surfaces)}. "
         "Any that the experiment does not change dilute its effect.",
         f"Say which surface the experiment changes: {phrasing.some(events.surfaces).replace(' and ', ', ')}, or all.",
@@ -63,7 +63,7 @@ def _depends_on_the_surface(online: OnlineSide) -> bool:
     return Outcome.BETTER not in standing and len(standing) < len(rows)
 
 
-def actions_without_surface(events: FromEvents | None, metrics: Mapping[str, OnlineMetric]) -> Seen | str:
+def actions_without_surface(events: EventData | None, metrics: Mapping[str, OnlineMetric]) -> HealthFinding | str:
     """Of the metrics that count only some surfaces, the one with the largest share of such actions."""
     worst: tuple[float, int, int, str] | None = None
     for name, metric in metrics.items() if events else ():

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen, share_seen
+from pusula.actions.analysis.health.checks import HealthFinding, share_seen
 from pusula.actions.analysis.inputs.inputs import Inputs
-from pusula.actions.analysis.sides.online_data import FromInterleaving
+from pusula.actions.analysis.sides.team_data import TeamData
 from pusula.data.engine.sums.population import Arms
 from pusula.data.engine.sums.teams import NO_LANE
 from pusula.methods.definition.credit import credited
@@ -21,27 +21,27 @@ _MOST_WITH_NO_TEAM = 0.25
 @dataclass(frozen=True)
 class TeamChecks:
     inputs: Inputs
-    events: FromInterleaving
+    events: TeamData
 
-    def teams(self) -> Seen | str:
+    def teams(self) -> HealthFinding | str:
         shown, teamed, unknown = self.events.teams.named()
         if not shown:
-            return "No users have entered yet."
+            return "No user has entered."
         names = phrasing.some(self.inputs.experiment.spec.names)
         if unknown:
-            return Seen(
+            return HealthFinding(
                 "Some impressions have a team that is not one of their lane's two: "
                 f"{phrasing.some(f'{name} ({count:,})' for name, count in unknown.items())}.",
                 f"They credit nobody. A team is a variant's name ({names}), and is compared as text.",
             )
         if not teamed:
-            return Seen(
+            return HealthFinding(
                 "No impression has a team, so no action can be credited.",
                 f"Log each item's team: {names}. If a file has it under another name, undo its import, and import it "
-                "with --map team=THEIR_NAME. If the teams are logged, the two models gave the same lists.",
+                "again with that column as the team. If the teams are logged, the two models gave the same lists.",
             )
         bare = self.events.teams.share_with_no_team()
-        return Seen(
+        return HealthFinding(
             f"{phrasing.percent(teamed / shown)} of the impressions have a team, and {phrasing.percent(bare)} of the "
             "lists have none at all.",
             "That is right only where the two models gave the same list. Otherwise teams are missing from the log, or "
@@ -50,10 +50,10 @@ class TeamChecks:
             else None,
         )
 
-    def lanes(self) -> Seen | str:
+    def lanes(self) -> HealthFinding | str:
         enrolment = self.events.enrolment
         if not (everyone := enrolment.in_no_variant + enrolment.entries.total()):
-            return "No users have entered yet."
+            return "No user has entered."
         others = phrasing.some(name for name in enrolment.unknown_variants if name != NO_LANE)
         return share_seen(
             enrolment.in_no_variant,
@@ -63,7 +63,7 @@ class TeamChecks:
             + (f" These are not registered: {others}." if others else ""),
         )
 
-    def leads(self) -> Seen | str:
+    def leads(self) -> HealthFinding | str:
         return self._even(
             self._balance[0],
             "lists are led by",
@@ -71,7 +71,7 @@ class TeamChecks:
             " and a position",
         )
 
-    def impressions(self) -> Seen | str:
+    def impressions(self) -> HealthFinding | str:
         return self._even(
             self._balance[1],
             "impressions with a team belong to",
@@ -79,7 +79,7 @@ class TeamChecks:
             "and log every item of the list.",
         )
 
-    def uncredited(self) -> Seen | str:
+    def uncredited(self) -> HealthFinding | str:
         metric, scope = next(iter(self.inputs.metrics().values())), self.events.tallied.scope
         acted = [a for a in self.events.census.acted if a.type == metric.numerator.event and scope.has(a.surface)]
         if not acted:
@@ -95,7 +95,7 @@ class TeamChecks:
     def _balance(self) -> tuple[Arms, Arms]:
         return self.events.teams.balance()
 
-    def _even(self, arms: Arms, fact: str, advice: str, also: str = "") -> Seen | str:
+    def _even(self, arms: Arms, fact: str, advice: str, also: str = "") -> HealthFinding | str:
         """Running tests are looked at every day, so theirs is the sequential test. It allows for the lanes."""
         inputs, lanes = (
             self.inputs,
@@ -114,4 +114,4 @@ class TeamChecks:
             for name in uneven or lanes
         )
         said = f"{phrasing.some(shares)}, and each should have half."
-        return Seen(said, f"{advice} Then run the test again." if uneven else None, "alarm")
+        return HealthFinding(said, f"{advice} Then run the test again." if uneven else None, "alarm")

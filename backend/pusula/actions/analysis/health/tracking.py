@@ -6,11 +6,12 @@ from datetime import date
 from statistics import median
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen, unless_accepted, until_accepted
+from pusula.actions.analysis.health.checks import HealthFinding, unless_accepted, until_accepted
 from pusula.actions.analysis.health.gap_effects import without_days
 from pusula.actions.analysis.result import DailyRate
 from pusula.actions.analysis.sides.effects import Effects
-from pusula.actions.analysis.sides.online_data import FromEvents, FromInterleaving
+from pusula.actions.analysis.sides.online_data import EventData
+from pusula.actions.analysis.sides.team_data import TeamData
 from pusula.data.engine.breakdowns.daily import daily_rates
 from pusula.methods.definition.credit import credited
 from pusula.methods.definition.filters import Exclusion, exclusion_line
@@ -25,7 +26,7 @@ _SILENT_SHARE, _FEWEST_FOR_SILENCE = 0.05, 50
 
 @dataclass(frozen=True)
 class Tracking:
-    seen: Seen | str
+    seen: HealthFinding | str
     rates: Sequence[DailyRate] = ()
     gap_days: Sequence[date] = ()
     # Those that say nothing of a treatment: usual days lie on both sides, or the control logged nothing.
@@ -48,7 +49,7 @@ def check_tracking(effects: Effects) -> Tracking:
     online = effects.online
     if online.events is None or online.events.tallied.reach is None:
         return Tracking("Needs events.")
-    watched = _of_teams(online.interleaving, effects) if online.interleaving else _of_groups(online.events)
+    watched = _of_teams(online.team_data, effects) if online.team_data else _of_groups(online.events)
     searches = {
         name: gaps.search(rate.cells, len(rate.variants), falls_only=rate.is_uneven, per_user=rate.is_per_user)
         for name, rate in watched.items()
@@ -81,16 +82,16 @@ def check_tracking(effects: Effects) -> Tracking:
         return Tracking(f"Needs {gaps.FEWEST_DAYS} days with enough events in each variant.", rates)
     too_few = [name for name in watched if name not in (*checked, _ACTIVE)]
     rest = f" There are too few events to check {phrasing.listing(too_few)}." if too_few else ""
-    return Tracking(Seen(f"No day stands out in {phrasing.listing(checked)}.{rest}"), rates)
+    return Tracking(HealthFinding(f"No day stands out in {phrasing.listing(checked)}.{rest}"), rates)
 
 
-def _counted_days(events: FromEvents) -> list[int]:
+def _counted_days(events: EventData) -> list[int]:
     last = events.tallied.reach.newest // DAY if events.tallied.reach else 0
     first = min(events.enrolment.by_day(), default=last)
     return [day for day in range(first, last + 1) if day not in events.tallied.cohort.window.excluded_days]
 
 
-def _of_groups(events: FromEvents) -> dict[str, _Rate]:
+def _of_groups(events: EventData) -> dict[str, _Rate]:
     """Every rate that the metrics rest on, and the share of each variant's users who were active."""
     window = events.tallied.cohort.window
     daily = daily_rates(events.tallied, events.daily, events.daily_ratios)
@@ -109,7 +110,7 @@ def _of_groups(events: FromEvents) -> dict[str, _Rate]:
     return watched | {_ACTIVE: _Rate(active, window.variants, is_uneven=True, is_tested=not is_phased)}
 
 
-def _of_teams(events: FromInterleaving, effects: Effects) -> dict[str, _Rate]:
+def _of_teams(events: TeamData, effects: Effects) -> dict[str, _Rate]:
     """In each lane, the two teams stand for two variants. They share their users, which makes the test cautious."""
     control, *treatments = events.tallied.cohort.window.variants
     days = _counted_days(events)
@@ -158,7 +159,7 @@ def _judged(
     found: Mapping[str, list[Gap]],
     to_the_end: set[int],
     from_the_start: set[int],
-) -> Seen:
+) -> HealthFinding:
     experiment = effects.inputs.experiment
     present = experiment.spec.exclude or Exclusion()
     listed = sorted(((gap.day, name, gap) for name, each in found.items() for gap in each), key=lambda each: each[:2])
@@ -170,7 +171,7 @@ def _judged(
     if over := [date_of(day) for day in days if day not in to_the_end]:
         # Reports carry this advice, and so it names no user.
         paste = exclusion_line(Exclusion(dates=[*over, *present.dates], bots=present.bots))
-        keeping = ", keeping its exclude.users" if present.filters else ""
+        keeping = ", and keep the users that it excludes" if present.filters else ""
         dates = phrasing.some(map(str, over))
         advice.append(f"If tracking was broken, amend the experiment to leave out {dates}{keeping}.")
     if to_the_end:
@@ -178,7 +179,7 @@ def _judged(
         advice.append(
             "A variant or its tracking may still be failing, so keep the last days in. Find the cause, and fix it."
         )
-    seen = Seen(" ".join([*told, effect]), " ".join(advice), exclude=paste)
+    seen = HealthFinding(" ".join([*told, effect]), " ".join(advice), exclude=paste)
     in_one = {gap.day for _, _, gap in listed if gap.arm is not None}
     if not (decides and in_one):
         return seen

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import Seen, unless_accepted
+from pusula.actions.analysis.health.checks import HealthFinding, unless_accepted
 from pusula.actions.analysis.sides.effects import Effects
-from pusula.data.engine.breakdowns.faults import Fault, FaultKind, count_faults, faults_of
+from pusula.data.engine.breakdowns.faults import FaultKind, TrackingFault, count_faults, faults_of
 from pusula.data.engine.sums.population import Arms
 from pusula.methods.stats.difference import Difference
 from pusula.methods.stats.moments import pool_phases
@@ -37,7 +37,7 @@ _WORDINGS: dict[FaultKind, _Wording] = {
     "early": _Wording(
         "events_before_exposure",
         "are stamped just before the user's first exposure, and do not count",
-        "Check each variant's clocks. Log the list's request_id with each action, or raise allowance_seconds.",
+        "Check each variant's clocks. Log the list's request_id with each action, or allow more time before exposure.",
     ),
     "unplaced": _Wording(
         "actions_without_surface",
@@ -55,7 +55,7 @@ _WORDINGS: dict[FaultKind, _Wording] = {
 
 @dataclass(frozen=True)
 class _Unevenness:
-    fault: Fault
+    fault: TrackingFault
     variant: str
     # Of the events that are faulty.
     shares: Difference
@@ -74,10 +74,11 @@ class _Unevenness:
         return control / own if self.fault.is_lost else own / control
 
 
-def uneven_tracking(effects: Effects) -> dict[str, Seen]:
+def uneven_tracking(effects: Effects) -> dict[str, HealthFinding]:
     """By the code of each check in which the variants differ."""
-    online, events = effects.online, effects.online.events
-    if events is None or online.interleaving:
+    online = effects.online
+    events = online.groups
+    if events is None:
         return {}
     bearing = {name: list(faults_of(events.tallied, events.census, each)) for name, each in online.metrics.items()}
     faults = list(dict.fromkeys(fault for each in bearing.values() for _, fault in each))
@@ -89,18 +90,18 @@ def uneven_tracking(effects: Effects) -> dict[str, Seen]:
         if own := [each for each in found if each.fault.kind == kind]:
             corrected = {name: _corrected(online.every[name], bearing[name], own) for name in effects.judged}
             told = dict.fromkeys(each.describe(effects.opened.window.variants[0]) for each in own)
-            finding = Seen(" ".join(list(told)[:2]), wording.advice)
+            finding = HealthFinding(" ".join(list(told)[:2]), wording.advice)
             seen[wording.code] = weighed(effects, wording.code, finding, corrected)
     return seen
 
 
 def alarm_procedure(effects: Effects) -> Procedure:
-    """A running experiment is looked at every day."""
-    inputs = effects.inputs
-    return Procedure(ALARM, inputs.experiment.spec.sequential_users if inputs.is_running else None)
+    return replace(effects.inputs.watching_procedure, alpha=ALARM)
 
 
-def weighed(effects: Effects, code: str, finding: Seen, corrected: Mapping[str, OnlineEvidence]) -> Seen:
+def weighed(
+    effects: Effects, code: str, finding: HealthFinding, corrected: Mapping[str, OnlineEvidence]
+) -> HealthFinding:
     """A difference between the variants is an alarm if the result would read otherwise without it."""
     changes = effects.changes(corrected)
     if not changes:
@@ -112,7 +113,7 @@ def weighed(effects: Effects, code: str, finding: Seen, corrected: Mapping[str, 
     return unless_accepted(replace(finding, explanation=explanation), accepted, is_covered=is_covered)
 
 
-def _beyond_chance(counts: Mapping[Fault, tuple[Arms, Arms]], procedure: Procedure) -> Iterator[_Unevenness]:
+def _beyond_chance(counts: Mapping[TrackingFault, tuple[Arms, Arms]], procedure: Procedure) -> Iterator[_Unevenness]:
     """A real lift can change the faulty events' share, or their number for each user. Only a fault changes both."""
     for fault, both in counts.items():
         control, *treatments = both[0]
@@ -139,7 +140,9 @@ def _is_clear(difference: Difference, level: float) -> bool:
     return difference.p < level
 
 
-def _corrected(evidence: OnlineEvidence, bearing: list[tuple[int, Fault]], found: list[_Unevenness]) -> OnlineEvidence:
+def _corrected(
+    evidence: OnlineEvidence, bearing: list[tuple[int, TrackingFault]], found: list[_Unevenness]
+) -> OnlineEvidence:
     arms = dict(evidence.arms)
     for quantity, fault in bearing:
         for each in (each for each in found if each.fault == fault):

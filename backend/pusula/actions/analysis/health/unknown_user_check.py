@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from pusula.actions.analysis.health.checks import STRAY_SHARE, Seen
+from pusula.actions.analysis.health.checks import STRAY_SHARE, HealthFinding
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.rows import metric_rows
 from pusula.data.engine.users.census import Census
@@ -17,24 +17,26 @@ _ADVICE = (
 )
 
 
-def unknown_users(effects: Effects) -> Seen | str:
+def unknown_users(effects: Effects) -> HealthFinding | str:
     if effects.opened.users is None:
         return "Needs events."
     cohort, census = effects.opened.users
     unknown = count_unknown_users(cohort.log, cohort.window)
     if not unknown.total:
-        return Seen("No event of the period has a placeholder, such as null, for its only id.")
+        return HealthFinding("No event of the period has a placeholder, such as null, for its only id.")
     said = " ".join(unknown.notes)
     if not _could_decide(effects, unknown, census):
         is_many = unknown.total > STRAY_SHARE * census.events.total()
         why = "None names the experiment." if unknown.are_outsiders else effects.no_change
-        return Seen(f"{said} {why}", _ADVICE if is_many else None)
+        return HealthFinding(f"{said} {why}", _ADVICE if is_many else None)
     accepted = effects.inputs.experiment.accepted_gap
     said += " With them, the outcome could differ."
     if accepted and "unknown_users" in accepted.checks:
-        return Seen(f"{said} Leaving them out was accepted ({accepted.reason}).", _ADVICE, can_be_accepted=True)
-    accept = "If they need not count, accept that on the health page or with: pusula experiment accept"
-    return Seen(said, f"{_ADVICE} {accept}.", withholds_advice=True, can_be_accepted=True)
+        return HealthFinding(
+            f"{said} Leaving them out was accepted ({accepted.reason}).", _ADVICE, can_be_accepted=True
+        )
+    accept = "If they need not count, accept this finding"
+    return HealthFinding(said, f"{_ADVICE} {accept}.", withholds_advice=True, can_be_accepted=True)
 
 
 def _could_decide(effects: Effects, unknown: UnknownUsers, census: Census) -> bool:
@@ -55,7 +57,7 @@ def _could_decide(effects: Effects, unknown: UnknownUsers, census: Census) -> bo
         return max((missing[kind] / max(known[kind] * part, 1) for kind in read), default=0)
 
     is_much = any(share(name, None) > STRAY_SHARE for name in effects.judged)
-    if online.interleaving:
+    if not online.data.has_groups:
         # Both teams have the same users, so neither can be given any.
         return is_much
     if is_much and any(row.outcome is Outcome.UNCLEAR for row in metric_rows(online.primary, variants)):

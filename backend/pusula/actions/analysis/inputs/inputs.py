@@ -17,7 +17,6 @@ from pusula.data.sources.lake import BY_SPARK
 from pusula.data.sources.source import EARLIEST
 from pusula.data.store import datasets, experiments, expiry, imports, properties
 from pusula.data.store.datasets import Dataset, Label
-from pusula.methods.definition.credit import refuse_uncreditable
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
@@ -56,10 +55,21 @@ class Inputs:
         return not self.is_running and not self.outcomes and (planned is None or self.as_of < planned)
 
     @property
+    def awaits_its_end(self) -> bool:
+        """Its test gives no outcome while it runs."""
+        return self.is_running and self.experiment.spec.test == "fixed"
+
+    @property
     def procedure(self) -> Procedure:
         spec = self.experiment.spec
         is_sequential = spec.test == "sequential" or self.stopped_early
         return Procedure(spec.alpha, spec.sequential_users if is_sequential else None)
+
+    @property
+    def watching_procedure(self) -> Procedure:
+        """For checks beside the verdict. They are looked at every day while it runs, and once when it has ended."""
+        spec = self.experiment.spec
+        return Procedure(spec.alpha, spec.sequential_users if self.is_running else None)
 
     @property
     def window(self) -> Window:
@@ -70,8 +80,7 @@ class Inputs:
 
     def metrics(self) -> dict[str, OnlineMetric]:
         """The online metrics in use, the primary first. An unknown name is an InputError."""
-        if self.experiment.spec.is_interleaved:
-            refuse_uncreditable(self.experiment.roles, self.defined)
+        self.experiment.spec.test_design.check_metrics(self.experiment.roles, self.defined)
         return {name: find_metric(name, self.defined) for name in self.experiment.roles}
 
     @property

@@ -9,7 +9,7 @@ from pusula.data.store import datasets
 from pusula.data.store.datasets import Dataset, Label, split_reference
 from pusula.errors import InputError, suggestion
 from pusula.methods.definition.spec import ExperimentSpec
-from pusula.methods.ranking.metrics import Accumulated
+from pusula.methods.ranking.metrics import SummedMeasure
 from pusula.methods.ranking.names import canonical_name, parse_metric
 
 
@@ -53,7 +53,7 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     fault = _why_not_computable(metric)
     if fault and metric not in reported:
         known = f" Reported for {name}: {', '.join(reported)}.{suggestion(metric, reported)}" if reported else ""
-        return OfflineSources(error=f"{fault} A metric computed elsewhere comes in with pusula import scores.{known}")
+        return OfflineSources(error=f"{fault} If it was computed elsewhere, import its scores.{known}")
 
     truth = None if fault else choose([Label("truth", name)], truth_version)
     if truth_version is not None and truth is None and any(dataset.kind == "truth" for dataset in stored) and not fault:
@@ -78,7 +78,7 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     if truth_used and truth_used.details.clicks:
         sources.notes.extend(truth_used.details.clicks.warnings(spec.key))
     if waiting and truth is None and not reported:
-        sources.notes.append(f'No ground truth "{name}" is stored yet, so there is no offline result.')
+        sources.notes.append(f'No ground truth "{name}" is stored, so there is no offline result.')
     elif waiting:
         lacking = "no run" if truth and not reported else f"no run with a ground truth, and no {metric} score,"
         sources.notes.append(f'There is {lacking} under "{name}" for {phrasing.listing(list(dict.fromkeys(waiting)))}.')
@@ -97,6 +97,6 @@ def _why_not_computable(metric: str) -> str | None:
         measure = parse_metric(metric).measure
     except InputError as error:
         return f"offline.metric: {error}"
-    if isinstance(measure, Accumulated) and measure.accuracy:
+    if isinstance(measure, SummedMeasure) and measure.accuracy:
         return None
     return f"offline.metric: {metric} describes lists without saying which are better, so it cannot pick a winner."

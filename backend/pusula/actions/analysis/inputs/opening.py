@@ -20,7 +20,7 @@ from pusula.data.engine.users.census import Census, counted_cohort
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.digest import Contents, read_contents
 from pusula.data.engine.users.past import Past, read_past
-from pusula.data.engine.users.queries import Asked, ask
+from pusula.data.engine.users.queries import QueryIds, ask
 from pusula.data.engine.window import Window
 from pusula.data.sources.sql import Session
 from pusula.data.store import experiments
@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Opened:
+class ExperimentData:
     """An analysis reads nothing but this, so the fingerprint covers all that it reads."""
 
     workspace: Workspace
@@ -58,12 +58,12 @@ class Opened:
         experiment = self.inputs.experiment
         if self.log is None:
             return None
-        if experiment.spec.is_interleaved:
+        if not experiment.spec.test_design.has_groups:
             return counted_cohort(enrol_in_lanes(self.log, self.window))
         return counted_cohort(enrol_across_phases(self.log, self.window, experiment.phases, self.since))
 
     @cached_property
-    def asked(self) -> Asked | None:
+    def asked(self) -> QueryIds | None:
         """Every query of the ground truth, the runs and the scores that the verdict rests on."""
         sources = self.inputs.offline
         listed = (self.workspace.copy.queries(each) for each in (sources.truth, *sources.results.values()) if each)
@@ -127,7 +127,7 @@ def with_experiment(
     key: str,
     as_of: datetime | None,
     now: datetime | None,
-    work: Callable[[Opened], T],
+    work: Callable[[ExperimentData], T],
     begin: Callable[[Inputs], object] = lambda inputs: None,
     *,
     attributes: bool = False,
@@ -142,7 +142,7 @@ def with_experiment(
         if not inputs.outcomes:
             raise BusyError(f"The outcomes of {key} were withdrawn just now. Try again.")
         begin(inputs)
-        return work(Opened(workspace, session, inputs, moment, None, []))
+        return work(ExperimentData(workspace, session, inputs, moment, None, []))
 
     def on_events(session: Session) -> T:
         with workspace.snapshot(session) as snapshot:
@@ -153,6 +153,6 @@ def with_experiment(
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
                 log = open_log(snapshot, start, window.end, attributes=attributes or inputs.reads_attributes)
-        return work(Opened(workspace, session, inputs, moment, log, snapshot.notes))
+        return work(ExperimentData(workspace, session, inputs, moment, log, snapshot.notes))
 
     return workspace.reading(on_outcomes if has_outcomes else on_events, local=has_outcomes)

@@ -12,7 +12,7 @@ from pusula.data.engine.days.log import Log
 from pusula.data.engine.users.cohort import Cohort, enrol
 from pusula.data.engine.window import Window
 from pusula.methods.definition.lifecycle import Phase
-from pusula.methods.stats.sample_ratio import ALARM, Split, sample_ratio
+from pusula.methods.stats.sample_ratio import ALARM, VariantSplit, sample_ratio
 from pusula.times import from_micros
 
 
@@ -50,7 +50,7 @@ def _is_split_as_registered(cohort: Cohort, phases: Sequence[Phase]) -> bool:
     """It is not, if an exposure is logged only when a user's variant changes."""
     names, enrolment = cohort.window.variants, cohort.enrolment
     splits = [
-        Split([enrolment.users(name, place) for name in names], [phase.shares.get(name, 0) for name in names])
+        VariantSplit([enrolment.users(name, place) for name in names], [phase.shares.get(name, 0) for name in names])
         for place, phase in enumerate(phases)
     ]
     return (sample_ratio(splits).p or 0) >= ALARM

@@ -9,7 +9,17 @@ import pyarrow as pa
 
 from pusula.data.store.datasets import Dataset
 from pusula.data.workspace import Workspace
-from pusula.methods.ranking.lists import Fault, Floats, GroundTruth, Ints, Run, build_pairs, build_truth, encode, places
+from pusula.methods.ranking.lists import (
+    Floats,
+    GroundTruth,
+    Ints,
+    RowFault,
+    Run,
+    build_pairs,
+    build_truth,
+    encode,
+    places,
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ def stored_truth(workspace: Workspace, dataset: Dataset) -> GroundTruth:
 
 
 def truth_of(table: pa.Table, dataset: Dataset) -> GroundTruth:
-    def damaged(fault: Fault) -> NoReturn:
+    def damaged(fault: RowFault) -> NoReturn:
         raise RuntimeError(f"The stored ground truth {dataset.reference} is damaged: {fault.cause}.")
 
     return build_truth(table, dataset.details.min_grade, damaged)

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pusula import phrasing
-from pusula.actions.analysis.result import Counted, SurfaceCount
-from pusula.actions.analysis.sides.online_data import FromEvents, FromInterleaving
+from pusula.actions.analysis.result import Counting, SurfaceCount
+from pusula.actions.analysis.sides.online_data import EventData
+from pusula.actions.analysis.sides.team_data import TeamData
 from pusula.data.engine.users.cohort import Enrolment
 from pusula.data.engine.users.scope import Scope
 from pusula.methods.definition.credit import credited
@@ -14,10 +15,10 @@ from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec
 
 _MOST_SURFACES = 20
-FROM_OUTCOMES = Counted(summary="The numbers are those of the imported outcomes, whatever surfaces they cover.")
+FROM_OUTCOMES = Counting(summary="The numbers are those of the imported outcomes, whatever surfaces they cover.")
 
 
-def what_was_counted(events: FromEvents, spec: ExperimentSpec, metrics: Mapping[str, OnlineMetric]) -> Counted:
+def what_was_counted(events: EventData, spec: ExperimentSpec, metrics: Mapping[str, OnlineMetric]) -> Counting:
     scope, shown = events.tallied.scope, events.census.by_surface()
     names_by_place: dict[str, list[str]] = {}
     for name, metric in metrics.items():
@@ -35,10 +36,10 @@ def what_was_counted(events: FromEvents, spec: ExperimentSpec, metrics: Mapping[
                 f"That leaves out {phrasing.some(sorted(elsewhere))}: {phrasing.percent(share)} of impressions."
             )
     largest = sorted(shown.items(), key=lambda each: (-each[1], each[0] or ""))[:_MOST_SURFACES]
-    return Counted(summary=" ".join(sentences), impressions=[SurfaceCount(s, n, scope.has(s)) for s, n in largest])
+    return Counting(summary=" ".join(sentences), impressions=[SurfaceCount(s, n, scope.has(s)) for s, n in largest])
 
 
-def what_was_credited(events: FromInterleaving, metrics: Mapping[str, OnlineMetric]) -> str:
+def what_was_credited(events: TeamData, metrics: Mapping[str, OnlineMetric]) -> str:
     kinds = (
         credited(metric)
         + (f" on {phrasing.some(Scope().of(metric).surfaces or ())}" if metric.is_on_surfaces else "")
@@ -53,7 +54,7 @@ def what_was_credited(events: FromInterleaving, metrics: Mapping[str, OnlineMetr
     )
 
 
-def with_exclusions(counted: Counted, spec: ExperimentSpec, enrolment: Enrolment, events: int | None) -> Counted:
+def with_exclusions(counted: Counting, spec: ExperimentSpec, enrolment: Enrolment, events: int | None) -> Counting:
     """`events` are those on the excluded dates; None with outcomes, which have no dates."""
     sentences = [counted.summary]
     if spec.exclude and spec.exclude.filters:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pusula import phrasing
 from pusula.actions.analysis.inputs.inputs import Inputs
-from pusula.actions.analysis.inputs.opening import Opened
+from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.sides.online_side import OnlineSide, measure_online
 from pusula.actions.analysis.sides.rows import guardrails, metric_rows
 from pusula.data.engine.window import Window
@@ -33,7 +33,7 @@ class ChangedReading:
 class Effects:
     """A result, to set beside others that count the same experiment differently."""
 
-    opened: Opened
+    opened: ExperimentData
     online: OnlineSide
     offline: Evidence | None
 
@@ -48,7 +48,7 @@ class Effects:
         return list(dict.fromkeys([self.online.primary.rules.metric, *guardrails]))
 
     def within(self, window: Window) -> OnlineSide:
-        return measure_online(replace(self.opened, other_window=window), registered_only=True)
+        return measure_online(replace(self.opened, other_window=window))
 
     def changes(self, other: Mapping[str, OnlineEvidence]) -> list[ChangedReading]:
         primary = self.online.primary
@@ -60,7 +60,7 @@ class Effects:
     @property
     def no_change(self) -> str:
         """To follow what was doubted."""
-        if self.inputs.is_running and self.inputs.experiment.spec.test == "fixed":
+        if self.inputs.awaits_its_end:
             return "A fixed test has no outcome yet that this could change."
         return f"That makes no clear change to the outcome in {phrasing.listing(self.judged)}."
 
@@ -87,7 +87,7 @@ def _outcome_changes(
 def _guardrail_changes(
     inputs: Inputs, own: Mapping[str, OnlineEvidence], other: Mapping[str, OnlineEvidence]
 ) -> Iterator[ChangedReading]:
-    """One that is not yet known claims nothing, unless the doubt hides a harm."""
+    """One that is not known claims nothing, unless the doubt hides a harm."""
     control = inputs.experiment.spec.names[0]
     both = [{name: each[name] for name in own if name in other} for each in (own, other)]
     for before, after in zip(*(guardrails(each, inputs, trusted=True) for each in both), strict=True):

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pusula import phrasing
 from pusula.actions.analysis.sides.counted import place_of
 from pusula.data.engine.sums.event_properties import EventProperties
-from pusula.data.engine.sums.tallies import Tallied, TalliedEvents, missing_property
+from pusula.data.engine.sums.tallies import EventMetricTable, MetricTable, missing_property
 from pusula.data.engine.users.properties import unmatched
 from pusula.data.sources.sql import Session
 from pusula.errors import suggestion
 from pusula.methods.definition.filters import Clause, clauses_of
-from pusula.methods.definition.metrics import OnlineMetric, Tally
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.definition.tallies import Tally
 from pusula.methods.stats.moments import Moments, total
 
 UNSEEN = "Empty lists cannot be seen: that needs impressions, and a search or response event for every list."
@@ -18,9 +19,9 @@ _WORTH_TELLING, _UNEVEN, _MOST_TOLD = 0.01, 0.02, 3
 
 
 def metric_notes(
-    name: str, metric: OnlineMetric, tallied: Tallied, arms: Mapping[str, Sequence[Moments]]
+    name: str, metric: OnlineMetric, tallied: MetricTable, arms: Mapping[str, Sequence[Moments]]
 ) -> Iterator[str]:
-    events = tallied if isinstance(tallied, TalliedEvents) else None
+    events = tallied if isinstance(tallied, EventMetricTable) else None
     caps = tallied.columns[name].during.caps
     if lack := why_no_value(name, metric, tallied, arms):
         yield lack
@@ -38,26 +39,28 @@ def metric_notes(
 
 
 def why_no_value(
-    name: str, metric: OnlineMetric, tallied: Tallied, arms: Mapping[str, Sequence[Moments]]
+    name: str, metric: OnlineMetric, tallied: MetricTable, arms: Mapping[str, Sequence[Moments]]
 ) -> str | None:
     """None if there is something to compare."""
-    events = tallied if isinstance(tallied, TalliedEvents) else None
+    events = tallied if isinstance(tallied, EventMetricTable) else None
     if events and (missing := missing_property(events.gatherer.properties, metric)):
         return f"{name} has no value: {_why_missing(events.gatherer.properties, *missing)}"
     if events and events.is_blind_to(metric):
         return f"{name} has no value. {UNSEEN}"
     everyone = total([moments for arm in arms.values() for moments in arm])
     if metric.closes and not everyone.users:
-        window, rest = events.cohort.window if events else None, ", and there are none yet"
+        window = events.cohort.window if events else None
+        rest = ", and there are none"
         if window and (window.excluded_days or window.counted_from):
             rest = " and touches no time that is left out, and there are none"
         return f"{name} counts users whose window has closed{rest}."
     if events and not metric.is_of_lists and everyone.ratio() is None:
-        finds = "no such events" if metric.percentile else "nothing to divide by"
-        return f"{name} has no value: it counts {place_of(metric, events.scope)}, and finds {finds}."
+        return (
+            f"{name} has no value: it counts {place_of(metric, events.scope)}, and finds {metric.kind.finds_nothing}."
+        )
     if metric.is_of_lists and metric.clauses and everyone.ratio() is None:
         return f"{name} has no value: no list passes. A list has only the values that all its first impressions share."
-    if metric.type == "empty" and everyone.ratio() == 0:
+    if metric.kind.counts_empty_lists and everyone.ratio() == 0:
         return None
     if not everyone.nonzero:
         that = " that pass the filter" if metric.clauses else ""
@@ -80,7 +83,7 @@ def unknown_values(session: Session, values: str, clause: Clause) -> Iterator[st
 
 
 def missing_numbers(
-    events: TalliedEvents, metric: OnlineMetric, tally: Tally, name: str
+    events: EventMetricTable, metric: OnlineMetric, tally: Tally, name: str
 ) -> tuple[str, str | None] | None:
     """Which events lack a number that a tally reads, and any variant that lacks it clearly most. None if none does."""
     properties, scope, variants = events.gatherer.properties, events.scope.of(metric), events.cohort.window.variants
@@ -118,12 +121,12 @@ def _why_missing(properties: EventProperties, name: str, tally: Tally) -> str:
     return f'no {_events(tally)} has the property "{name}".{on_lists}'
 
 
-def _gaps(events: TalliedEvents, name: str, metric: OnlineMetric, tally: Tally) -> Iterator[str]:
+def _gaps(events: EventMetricTable, name: str, metric: OnlineMetric, tally: Tally) -> Iterator[str]:
     properties = events.gatherer.properties
     for number in tally.numbers:
         if missing := missing_numbers(events, metric, tally, number):
             word = properties.presence(number, tally.event).not_a_number
-            fate = "leaves them out" if metric.percentile or tally.needed else "is a total, to which they add nothing"
+            fate = "leaves them out" if metric.is_over_events else "is a total, to which they add nothing"
             yield f"{missing[0]}. {name} {fate}." + (f' One has "{word[:40]}".' if word else "")
     for clause in tally.clauses:
         wanted, seen = clause.name, properties.presence(clause.name, tally.subject, events.scope.of(metric))
@@ -138,5 +141,5 @@ def _gaps(events: TalliedEvents, name: str, metric: OnlineMetric, tally: Tally) 
             and not properties.has_attribute(wanted)
         ):
             said = f"{seen.events - seen.having:,} of {phrasing.count(seen.events, _events(tally))} have no {wanted}."
-            is_top = not (metric.is_of_lists or metric.percentile) and tally.event == metric.numerator.event
+            is_top = metric.kind.adds_up and not metric.is_of_lists and tally.event == metric.numerator.event
             yield said + (f" They count for no {wanted}, which can make a value too low, or 0." if is_top else "")

@@ -22,7 +22,7 @@ from pusula.data.workspace import Workspace
 from pusula.methods.definition.spec import Offline
 from pusula.methods.offline.scoring import score_run
 from pusula.methods.ranking.catalogue import Catalogue, build_catalogue
-from pusula.methods.ranking.judged import Judged, judge_run
+from pusula.methods.ranking.judged import JudgedRun, judge_run
 from pusula.methods.ranking.lists import Floats, Interactions, build_interactions
 from pusula.methods.ranking.metrics import Metric, gain_note
 from pusula.methods.ranking.names import CORE, bounds_of, canonical_name, is_accuracy, parse_metric
@@ -44,7 +44,7 @@ class OfflineSide:
     queries_of: dict[str, pa.Array]
     # These four exist only where there are runs.
     metric: Metric | None = None
-    lists: dict[str, Judged] = field(default_factory=dict)
+    lists: dict[str, JudgedRun] = field(default_factory=dict)
     training: Interactions | None = None
     catalogue: Catalogue | None = None
     notes: list[str]

@@ -1,94 +1,105 @@
-"""Where the online side comes from: events, or imported outcomes."""
+"""Where the online side comes from, and the usual source: the events of separate groups of users."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
-from pusula.actions.analysis.inputs.opening import Opened
+from pusula.data.engine.breakdowns.calendar import sums_of_arms
 from pusula.data.engine.breakdowns.daily import daily_facts, daily_ratios
 from pusula.data.engine.breakdowns.positions import position_ratios
-from pusula.data.engine.breakdowns.served import OwnLists, click_facts, early_facts
-from pusula.data.engine.breakdowns.timeline import timeline_facts
-from pusula.data.engine.sums.facts import ACTIVITY, Fact, Gathered
-from pusula.data.engine.sums.outcomes import column_values, has_columns_for, tally_outcomes, values_of_queries
-from pusula.data.engine.sums.population import Arms
-from pusula.data.engine.sums.tallies import Ratio, Tallied, TalliedEvents, tally_users
-from pusula.data.engine.sums.teams import Teams
+from pusula.data.engine.breakdowns.served import OwnLists
+from pusula.data.engine.breakdowns.timeline import Timeline, timeline_facts
+from pusula.data.engine.sums.facts import ACTIVITY, Fact
+from pusula.data.engine.sums.population import Arms, MetricColumns
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, MetricTable, tally_users
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import Cohort, Enrolment
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
-from pusula.data.store.datasets import Dataset, Details
-from pusula.methods.definition.metrics import BUILT_IN, OnlineMetric
+from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec
+from pusula.methods.stats.difference import Difference, Effect
+from pusula.methods.stats.turns import DailyLifts
+from pusula.methods.verdicts.sides import OnlineEvidence
 
 # A fading effect is looked for after this many days.
 EARLY_DAYS = (2, 6)
 _MOST_SURFACES = 20
 
 
-class OnlineData(Protocol):
+class OnlineData(ABC):
+    """One way of counting an experiment. The defaults are those of separate groups of users."""
+
     # What to do about a segment that it lacks.
     property_remedy: ClassVar[str]
+    has_groups: ClassVar[bool] = True
 
-    @property
-    def enrolment(self) -> Enrolment: ...
+    tallied: MetricTable
+    enrolment: Enrolment
 
-    @property
-    def tallied(self) -> Tallied: ...
-
+    @abstractmethod
     def property_names(self) -> list[str]: ...
 
+    @abstractmethod
     def values_of_users(self, attribute: str) -> str | None:
         """SQL for the users' `number` and `value`. None if nobody has the property."""
 
-    def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
+    @abstractmethod
+    def values_of_queries(self, attribute: str, asked: QueryIds) -> list[str | None]:
         """The value of the user that each offline query names."""
 
-
-@dataclass(frozen=True)
-class FromOutcomes:
-    property_remedy: ClassVar[str] = "The outcomes have no such column."
-
-    enrolment: Enrolment
-    tallied: Tallied
-    details: Details
-
-    def property_names(self) -> list[str]:
-        return [name for name, _ in self.details.columns]
-
-    def values_of_users(self, attribute: str) -> str | None:
-        return column_values(self.tallied.population.table, self.details, attribute)
-
-    def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
-        return values_of_queries(self.tallied.population.session, self.values_of_users(attribute) or "", asked)
+    def evidence(self, metric: OnlineMetric, measured: OnlineEvidence) -> OnlineEvidence:
+        """A metric's moments with the rules by which this way of counting reads them."""
+        return measured
 
 
-@dataclass(frozen=True)
-class FromEvents:
+@dataclass(frozen=True, kw_only=True)
+class FactPlan:
+    """What is known of an experiment's events when the sums that it needs are declared."""
+
+    spec: ExperimentSpec
+    # The primary metric.
+    metric: OnlineMetric
+    scope: Scope
+    lists: OwnLists
+
+
+# Says which sums are needed beside the metrics'.
+Declaration = Callable[[FactPlan], Iterable[Fact]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventData(OnlineData):
     property_remedy: ClassVar[str] = (
-        "It must be a column of the events that enrol users, or an attribute from pusula import users."
+        "It must be a column of the events that enrol users, or an imported user attribute."
     )
 
-    tallied: TalliedEvents
+    tallied: EventMetricTable
+    enrolment: Enrolment
     census: Census
-    lists: OwnLists
+    plan: FactPlan
     # The surfaces on which impressions name the experiment.
     naming: list[str]
     # Those of the experiment's surfaces that have traffic, the largest first.
     surfaces: list[str]
-    # What else was declared: a metric in which to look for fading, the impressions from other models, and
-    # click-through at each position.
-    fading: tuple[str, Ratio]
-    from_other_models: Ratio
-    positions: dict[int, Ratio]
-    # And by day: the rates that are watched for gaps, and the primary metric.
-    daily_ratios: dict[str, Ratio]
-    primary: Ratio
+    # Click-through at each position.
+    positions: dict[int, FactRatio]
+    # The rates that are watched for gaps on each day.
+    daily_ratios: dict[str, FactRatio]
+
+    @property
+    def lists(self) -> OwnLists:
+        return self.plan.lists
+
+    @property
+    def primary(self) -> FactRatio:
+        return FactRatio.of(self.plan.metric, self.plan.scope)
 
     @cached_property
-    def daily(self) -> Gathered:
+    def daily(self) -> UserTable:
         return self.tallied.gatherer.by_user_and_day([*daily_facts(self.daily_ratios), *timeline_facts(self.primary)])
 
     def on_each_surface(self, metric: OnlineMetric) -> dict[str, Arms]:
@@ -97,39 +108,42 @@ class FromEvents:
         metrics = {name: metric.model_copy(update={"surface": name}) for name in self.surfaces[:_MOST_SURFACES]}
         return tally_users(tallied.cohort, self.census.last, tallied.scope, metrics, gatherer=tallied.gatherer).arms()
 
-    @property
-    def enrolment(self) -> Enrolment:
-        return self.tallied.cohort.enrolment
-
     def property_names(self) -> list[str]:
         return self.tallied.cohort.properties.names()
 
     def values_of_users(self, attribute: str) -> str | None:
         return self.tallied.cohort.properties.values(attribute)
 
-    def values_of_queries(self, attribute: str, asked: Asked) -> list[str | None]:
+    def values_of_queries(self, attribute: str, asked: QueryIds) -> list[str | None]:
         return self.tallied.cohort.properties.values_of_queries(attribute, asked)
 
+    def evidence(self, metric: OnlineMetric, measured: OnlineEvidence) -> OnlineEvidence:
+        is_diluted = self.tallied.scope.is_unknown and metric.follows_the_experiment
+        return replace(measured, rules=replace(measured.rules, is_diluted=is_diluted))
 
-@dataclass(frozen=True)
-class FromInterleaving(FromEvents):
-    """Each metric in `tallied` is a user's lead in credits for the treatment, over all their credits."""
+    def over_time(self, last_day: int) -> tuple[dict[int, Arms], dict[int, Arms]]:
+        """The primary metric up to the end of each UTC day, and on each day since a user's first exposure."""
+        timeline = Timeline(self.tallied, self.daily, self.plan.metric, self._primary_columns)
+        return timeline.by_day(last_day), timeline.by_age()
 
-    teams: Teams
-    # For each metric, the table of its credits.
-    credits: dict[str, str]
-    # The same users, with each metric counted as in an A/B test.
-    plain: TalliedEvents
+    def daily_lifts(self, bounds: Sequence[int]) -> dict[str, DailyLifts]:
+        """The primary metric between the `bounds`, for each treatment against the control."""
+        control, *treatments = self.tallied.cohort.window.variants
+        users = self.enrolment.users
+        ratio = self.primary.within(None, None)
+        base, *arms = sums_of_arms(self.tallied, self.daily, ratio, self._primary_columns.during, bounds)
+        return {
+            name: DailyLifts(base, arm, users(control) + users(name))
+            for name, arm in zip(treatments, arms, strict=True)
+        }
 
+    def lift_as_shown(self, found: Difference) -> Effect:
+        """One of the `daily_lifts`, on the scale of the result."""
+        return found
 
-def from_outcomes(
-    opened: Opened, outcomes: Dataset, metrics: Mapping[str, OnlineMetric], standard: Mapping[str, OnlineMetric]
-) -> FromOutcomes:
-    """Of the `standard` metrics, it has those that its columns allow."""
-    details = outcomes.details
-    wanted = {**metrics, **{name: metric for name, metric in standard.items() if has_columns_for(metric, details)}}
-    rows = opened.workspace.copy.rows(outcomes)
-    return FromOutcomes(*tally_outcomes(opened.session, rows, details, opened.window, wanted), details)
+    @property
+    def _primary_columns(self) -> MetricColumns:
+        return next(iter(self.tallied.columns.values()))
 
 
 def from_events(
@@ -138,47 +152,29 @@ def from_events(
     census: Census,
     metrics: Mapping[str, OnlineMetric],
     standard: Mapping[str, OnlineMetric],
-) -> FromEvents:
-    """The primary metric comes first. With no `standard` metrics, what only the causes need is left out too."""
+    declare: Declaration | None = None,
+) -> EventData:
+    """Add up the registered `metrics`, of which the primary comes first, and the `standard` ones.
+
+    With `declare`, the same pass also gathers what it asks for, and the clicks at each position.
+    """
     naming = surfaces_naming(cohort)
     busy = busy_surfaces(census.by_surface(), cohort.enrolment.entries.total())
     scope = experiment_scope(spec.surface, naming, busy)
-    lists = OwnLists(cohort, scope, bool(naming), census)
-    name, primary = next(iter(metrics.items()))
-    # A share of users saturates as the period grows, which would look like fading.
-    fading = (
-        ("ctr", Ratio.of(BUILT_IN["ctr"], scope))
-        if primary.type in ("proportion", "retention", "percentile")
-        else (name, Ratio.of(primary, scope))
-    )
-    strays, positions = (
-        lists.from_other_models([variant.model for variant in spec.variants]),
-        position_ratios(census, scope),
-    )
-    declared = [*early_facts(fading[1], EARLY_DAYS), *click_facts(scope)]
-    declared += [fact for ratio in (strays, *positions.values()) for fact in ratio.facts]
-    return FromEvents(
-        tallied=tally_users(
-            cohort, census.last, scope, {**metrics, **standard}, [ACTIVITY, *(declared if standard else ())]
-        ),
+    lists = OwnLists(cohort=cohort, scope=scope, are_named=bool(naming), census=census)
+    plan = FactPlan(spec=spec, metric=next(iter(metrics.values())), scope=scope, lists=lists)
+    positions = position_ratios(census, scope)
+    facts = [ACTIVITY]
+    if declare:
+        facts += declare(plan)
+        facts += [fact for ratio in positions.values() for fact in ratio.facts]
+    return EventData(
+        tallied=tally_users(cohort, census.last, scope, {**metrics, **standard}, facts),
+        enrolment=cohort.enrolment,
         census=census,
-        lists=lists,
+        plan=plan,
         naming=sorted(filter(None, naming)),
         surfaces=list(filter(scope.has, busy)),
-        fading=fading,
-        from_other_models=strays,
         positions=positions,
         daily_ratios=daily_ratios(metrics.values(), scope, has_impressions=bool(census.shown)),
-        primary=Ratio.of(primary, scope),
     )
-
-
-def from_interleaving(events: FromEvents, metrics: Mapping[str, OnlineMetric]) -> FromInterleaving:
-    """The impression decides an action's surface, unless the metric names its own."""
-    teams = Teams(events.tallied)
-    credits = {name: teams.credits(Fact(metric.numerator, Scope().of(metric))) for name, metric in metrics.items()}
-    counted = replace(events, tallied=teams.counted(credits))
-    # A metric that names a property which no event has counts nobody.
-    for name, columns in counted.tallied.columns.items():
-        counted.tallied.columns[name] = replace(columns, eligible=events.tallied.columns[name].eligible)
-    return FromInterleaving(**vars(counted), teams=teams, credits=credits, plain=events.tallied)

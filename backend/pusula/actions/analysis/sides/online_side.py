@@ -2,30 +2,24 @@
 
 from dataclasses import dataclass, field, replace
 
-from pusula.actions.analysis.inputs.opening import Opened
+from pusula.actions.analysis.inputs.inputs import Inputs
+from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.inputs.ramps import what_moves_left_out
-from pusula.actions.analysis.result import Counted, Row
+from pusula.actions.analysis.result import Counting, Row
 from pusula.actions.analysis.sides.counted import FROM_OUTCOMES, what_was_counted, what_was_credited, with_exclusions
 from pusula.actions.analysis.sides.metric_notes import UNSEEN, metric_notes
-from pusula.actions.analysis.sides.online_data import (
-    FromEvents,
-    FromInterleaving,
-    OnlineData,
-    from_events,
-    from_interleaving,
-    from_outcomes,
-)
+from pusula.actions.analysis.sides.online_data import Declaration, EventData, OnlineData, from_events
+from pusula.actions.analysis.sides.outcome_data import from_outcomes
 from pusula.actions.analysis.sides.rows import family_rows
-from pusula.data.engine.sums.population import Arms, Columns
-from pusula.data.engine.sums.tallies import Tallied
+from pusula.actions.analysis.sides.team_data import TeamData, from_interleaving
+from pusula.data.engine.sums.population import Arms, MetricColumns
+from pusula.data.engine.sums.tallies import MetricTable
 from pusula.data.engine.users.cohort import Enrolment
-from pusula.methods.definition.credit import credited
 from pusula.methods.definition.metrics import BUILT_IN, EMPTY_RATE, OnlineMetric, find_metric
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.stats.moments import total
 from pusula.methods.stats.multiplicity import holm
-from pusula.methods.stats.procedure import Procedure
-from pusula.methods.verdicts.sides import Hold, OnlineEvidence, Outcome, PreferenceEvidence, Rules
+from pusula.methods.verdicts.sides import Hold, OnlineEvidence, Outcome, Rules
 
 _STANDARD = ("ctr", "clicks_per_user", "save_rate", "saves_per_user", "return_7d")
 
@@ -44,17 +38,23 @@ class OnlineSide:
         return self.data.enrolment
 
     @property
-    def tallied(self) -> Tallied:
+    def tallied(self) -> MetricTable:
         return self.data.tallied
 
     @property
-    def events(self) -> FromEvents | None:
+    def events(self) -> EventData | None:
         """For what only events can tell."""
-        return self.data if isinstance(self.data, FromEvents) else None
+        return self.data if isinstance(self.data, EventData) else None
 
     @property
-    def interleaving(self) -> FromInterleaving | None:
-        return self.data if isinstance(self.data, FromInterleaving) else None
+    def groups(self) -> EventData | None:
+        """For what needs events, and users of its own for each variant."""
+        return self.events if self.data.has_groups else None
+
+    @property
+    def team_data(self) -> TeamData | None:
+        """For what only teams have."""
+        return self.data if isinstance(self.data, TeamData) else None
 
     @property
     def newest(self) -> int | None:
@@ -74,28 +74,22 @@ class OnlineSide:
         scope = self.events.tallied.scope.of(metric)
         return any(each.names_query and scope.has(each.surface) for each in self.events.census.shown)
 
-    def counted(self, spec: ExperimentSpec) -> Counted:
+    def counted(self, spec: ExperimentSpec) -> Counting:
         counted = what_was_counted(self.events, spec, self.metrics) if self.events else FROM_OUTCOMES
-        if self.interleaving:
-            counted = replace(counted, summary=what_was_credited(self.interleaving, self.metrics))
+        if self.team_data:
+            counted = replace(counted, summary=what_was_credited(self.team_data, self.metrics))
         if self.events and (moves := what_moves_left_out(self.events.tallied.cohort)):
             counted = replace(counted, summary=f"{counted.summary} {moves}")
         return with_exclusions(
             counted, spec, self.enrolment, self.events.census.on_excluded_days if self.events else None
         )
 
-    def objectives(self, procedure: Procedure) -> dict[str, OnlineEvidence]:
-        """One metric each for clicks, saves and returns."""
-        choices = (("ctr", "clicks_per_user"), ("save_rate", "saves_per_user"), ("return_7d",))
-        chosen = (next((name for name in names if name in self.every), None) for names in choices)
-        return {n: self.every[n].tested_by(procedure) for n in chosen if n}
-
     @property
     def primary(self) -> OnlineEvidence:
         return next(iter(self.every.values()))
 
     @property
-    def primary_columns(self) -> Columns:
+    def primary_columns(self) -> MetricColumns:
         return self.tallied.columns[self.primary.rules.metric]
 
     def within(self, arms: Arms) -> OnlineEvidence:
@@ -110,10 +104,10 @@ class OnlineSide:
     def invalidated(self) -> "OnlineSide":
         return replace(self, every={name: replace(e, hold=Hold.INVALID_EXPERIMENT) for name, e in self.every.items()})
 
-    def counted_plainly(self) -> tuple[Tallied, dict[str, Arms]]:
+    def counted_plainly(self) -> tuple[MetricTable, dict[str, Arms]]:
         """Each metric as an A/B test counts it, which shows whether it has anything to count."""
-        if self.interleaving:
-            return self.interleaving.plain, self.interleaving.plain.arms()
+        if self.team_data:
+            return self.team_data.plain, self.team_data.plain.arms()
         return self.tallied, {name: {v: list(m) for v, m in each.arms.items()} for name, each in self.every.items()}
 
     def notes(self) -> list[str]:
@@ -124,58 +118,64 @@ class OnlineSide:
         return list(dict.fromkeys([*(note for each in notes for note in each), *([UNSEEN] if is_blind else [])]))
 
 
-def measure_online(opened: Opened, *, registered_only: bool = False) -> OnlineSide:
+def measure_online(opened: ExperimentData, declare: Declaration | None = None) -> OnlineSide:
+    """Measure the registered metrics. With `declare`, also the standard ones and the facts that it asks for."""
     inputs = opened.inputs
-    spec, metrics = inputs.experiment.spec, inputs.metrics()
-    registered_only = registered_only or spec.is_interleaved
-    standard = {name: find_metric(name, inputs.defined) for name in _STANDARD if not registered_only}
-    watches_lists = _watches_lists(opened) and EMPTY_RATE not in metrics
-    metrics |= {EMPTY_RATE: BUILT_IN[EMPTY_RATE]} if watches_lists else {}
+    spec = inputs.experiment.spec
+    metrics = inputs.metrics()
+    has_groups = spec.test_design.has_groups
+    standard = {name: find_metric(name, inputs.defined) for name in _STANDARD} if declare and has_groups else {}
+    watches_lists = has_groups and _can_watch_lists(opened) and EMPTY_RATE not in metrics
+    if watches_lists:
+        metrics[EMPTY_RATE] = BUILT_IN[EMPTY_RATE]
+
     data: OnlineData
     if inputs.outcomes:
         data = from_outcomes(opened, inputs.outcomes, metrics, standard)
     elif opened.users:
-        data = from_events(spec, *opened.users, metrics, standard)
-        data = from_interleaving(data, metrics) if spec.is_interleaved else data
+        cohort, census = opened.users
+        events = from_events(spec, cohort, census, metrics, standard, declare)
+        data = events if has_groups else from_interleaving(events, metrics)
     arms = data.tallied.arms()
     if watches_lists and all(total(phases).ratio() is None for phases in arms[EMPTY_RATE].values()):
         del metrics[EMPTY_RATE]
-    is_unknown = isinstance(data, FromEvents) and data.tallied.scope.is_unknown and not spec.is_interleaved
+
     evidence = {
-        name: (PreferenceEvidence if spec.is_interleaved else OnlineEvidence)(
-            Rules(
-                name,
-                inputs.procedure,
-                spec.online.margin,
-                metric.lower_is_better,
-                spec.online.expected_lift,
-                credited(metric) if spec.is_interleaved else None,
-                is_diluted=is_unknown and metric.follows_the_experiment,
-                has_absolute_margin=metric.type == "empty",
-            ),
-            arms[name],
-            cuped=spec.cuped,
-            hold=Hold.FIXED_TEST_RUNNING if spec.test == "fixed" and inputs.is_running else None,
-        )
+        name: data.evidence(metric, _evidence(inputs, name, metric, arms[name]))
         for name, metric in (metrics | standard).items()
         if name in arms
     }
     every = {name: each for name, each in evidence.items() if name in metrics or any(each.values().values())}
-    online = OnlineSide(data, metrics, every)
-    return online if spec.surface or spec.is_interleaved else _with_surfaces(online)
+    online = OnlineSide(data=data, metrics=metrics, every=every)
+    return online if spec.surface else _with_surfaces(online)
 
 
-def _watches_lists(opened: Opened) -> bool:
+def _evidence(inputs: Inputs, name: str, metric: OnlineMetric, arms: Arms) -> OnlineEvidence:
+    spec = inputs.experiment.spec
+    rules = Rules(
+        metric=name,
+        procedure=inputs.procedure,
+        margin=spec.online.margin,
+        lower_is_better=metric.lower_is_better,
+        expected_lift=spec.online.expected_lift,
+        has_absolute_margin=metric.kind.has_absolute_margin,
+    )
+    hold = Hold.FIXED_TEST_RUNNING if inputs.awaits_its_end else None
+    return OnlineEvidence(rules=rules, arms=arms, cuped=spec.cuped, hold=hold)
+
+
+def _can_watch_lists(opened: ExperimentData) -> bool:
     """Whether `empty_rate` can be a guardrail by default."""
     inputs = opened.inputs
-    if opened.users is None or inputs.experiment.spec.is_interleaved or EMPTY_RATE in inputs.defined:
+    if opened.users is None or EMPTY_RATE in inputs.defined:
         return False
     return opened.users[0].log.empty_lists is not None
 
 
 def _with_surfaces(online: OnlineSide) -> OnlineSide:
     """Impressions may name an experiment on surfaces that it does not change. A lift on one of them shows that."""
-    events, primary = online.events, online.primary
+    events = online.groups
+    primary = online.primary
     metric = online.metrics[primary.rules.metric]
     if events is None or len(events.surfaces) < 2 or not metric.follows_the_experiment:
         return online

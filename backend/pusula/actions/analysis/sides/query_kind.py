@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.actions.analysis.sides.offline_side import OfflineSide
-from pusula.actions.analysis.sides.online_data import FromEvents
-from pusula.data.engine.users.queries import Asked
+from pusula.actions.analysis.sides.online_data import EventData
+from pusula.data.engine.users.queries import QueryIds
 from pusula.methods.definition.spec import Offline
 from pusula.methods.ranking.lists import Floats, places
 
@@ -19,8 +19,8 @@ _LEAST_MATCHED = 0.5
 
 @dataclass(frozen=True)
 class Queries:
-    events: FromEvents | None
-    asked: Asked
+    events: EventData | None
+    asked: QueryIds
     are_users: bool
     # What they are in the events; None if no impression is for one of them.
     column: Literal["user_key", "query_id"] | None
@@ -42,7 +42,7 @@ def are_users(searches: int, users: int) -> bool:
     return not searches or searches < _LEAST_MATCHED * users
 
 
-def read_queries(offline: Offline, events: FromEvents | None, asked: Asked) -> Queries:
+def read_queries(offline: Offline, events: EventData | None, asked: QueryIds) -> Queries:
     """Without `offline.query`, the events decide."""
     searches, users = events.lists.matched(asked) if events else (0, 0)
     of_users, notes = offline.query == "user", []
@@ -50,10 +50,10 @@ def read_queries(offline: Offline, events: FromEvents | None, asked: Asked) -> Q
         of_users = are_users(searches, users)
         why = "they match the events' user ids" if users else "nothing shows otherwise"
         read_as = f"users, since {why}" if of_users else "items or searches, since they match the events' query_id"
-        notes.append(f"The offline queries are read as {read_as}. Set offline.query to say what they are.")
+        notes.append(f"The offline queries are read as {read_as}. The experiment's definition can say what they are.")
     if not (matched := users if of_users else searches) and offline.query and events and events.census.shown:
         wanted = "user_id" if of_users else "query_id"
-        notes.append(f"offline.query is {offline.query}, but no impression has one of the queries as its {wanted}.")
+        notes.append(f"Each offline query should be one {offline.query}, but no impression has one as its {wanted}.")
     return Queries(events, asked, of_users, None if not matched else "user_key" if of_users else "query_id", notes)
 
 
@@ -64,6 +64,6 @@ def weighted_as_registered(
     if offline.weights == "equal":
         return side, []
     if queries is None or not (weights := queries.traffic(side.queries)).any():
-        return side, ["offline.weights is traffic, but no offline query has any traffic yet, so each counts the same."]
+        return side, ["The offline queries should be weighted by traffic, but none has any, so each counts the same."]
     share = f"{np.count_nonzero(weights):,} of the {len(weights):,}"
     return side.weighted(queries.traffic), [f"Offline, each query counts by its lists shown; {share} had any."]

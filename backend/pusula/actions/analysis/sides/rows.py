@@ -9,7 +9,7 @@ from pusula.data.engine.users.cohort import Enrolment
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.spec import ExperimentSpec, Role
 from pusula.methods.stats.moments import DENOMINATOR, total
-from pusula.methods.stats.multiplicity import Correction, adjusted, benjamini_hochberg, holm
+from pusula.methods.stats.multiplicity import Adjustment, adjusted, benjamini_hochberg, holm
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.guardrails import Guardrail, judge_guardrail
 from pusula.methods.verdicts.sides import Evidence, Hold, OnlineEvidence, decide
@@ -18,7 +18,7 @@ K = TypeVar("K")
 
 
 def family_rows(
-    family: Mapping[K, Evidence], variants: Sequence[str], correction: Correction, role: Role = "primary"
+    family: Mapping[K, Evidence], variants: Sequence[str], correction: Adjustment, role: Role = "primary"
 ) -> dict[K, list[Row]]:
     """One correction over every member of the family and every variant."""
     control, *treatments = variants
@@ -72,9 +72,8 @@ def preferences(
 
 
 def arms(spec: ExperimentSpec, enrolment: Enrolment) -> dict[str, Arm]:
-    """With interleaving, everyone sees the control."""
-    everyone = {spec.names[0]: enrolment.entries.total()} if spec.is_interleaved else {}
-    return {v.name: Arm(everyone.get(v.name, enrolment.users(v.name)), v.model) for v in spec.variants}
+    users = spec.test_design.users_seeing({name: enrolment.users(name) for name in spec.names})
+    return {variant.name: Arm(users=users[variant.name], model=variant.model) for variant in spec.variants}
 
 
 def guardrails(evidence: Mapping[str, OnlineEvidence], inputs: Inputs, *, trusted: bool) -> list[Guardrail]:

@@ -9,11 +9,13 @@ import numpy as np
 
 from pusula import phrasing
 from pusula.actions.analysis.breakdowns.segments import Attributes
-from pusula.actions.analysis.causes.offline_case import OfflineCase
+from pusula.actions.analysis.causes.inquiry import Inquiry
+from pusula.actions.analysis.causes.registry import checks, prepare_diagnosis
+from pusula.actions.analysis.history.past_tests import past_tests
 from pusula.actions.analysis.inputs.inputs import Inputs, inputs_of
-from pusula.actions.analysis.inputs.opening import Opened
+from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.sides.offline_side import OfflineSide, measure_offline
-from pusula.actions.analysis.sides.online_data import FromEvents, from_events
+from pusula.actions.analysis.sides.online_data import EventData, from_events
 from pusula.actions.analysis.sides.query_kind import Queries, read_queries, weighted_as_registered
 from pusula.actions.analysis.sides.rows import metric_rows
 from pusula.actions.foresight.candidates.result import Assessment, Choices, Evidence, assessed
@@ -24,12 +26,10 @@ from pusula.actions.foresight.planning.sizing import Need, estimate
 from pusula.actions.foresight.replay.candidates import Candidate
 from pusula.actions.foresight.replay.result import Contest, Replay
 from pusula.actions.foresight.replay.run import MOST_RUNS, Request, replay_log
-from pusula.actions.track_record.track_record import past_tests
 from pusula.data.sources.sql import Session
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.interleaving import interleave
-from pusula.methods.causes.diagnosis import CHECKS, diagnose
 from pusula.methods.definition import lifecycle
 from pusula.methods.definition.metrics import BUILT_IN
 from pusula.methods.definition.spec import ExperimentSpec, Offline
@@ -41,7 +41,7 @@ from pusula.methods.verdicts.sides import Outcome, Side
 from pusula.times import from_micros
 
 USUAL_LIFT = 0.02
-_BEFORE_A_TEST = {check.code for check in CHECKS if not (check.needs_groups or check.needs_a_test)}
+_BEFORE_A_TEST = {check.code for check in checks().values() if not (check.needs_groups or check.needs_a_test)}
 _LISTS_MERGED, _USUAL_DEPTH = 300, 10
 _NEARLY_ALL = 0.95
 
@@ -66,7 +66,7 @@ def assess(workspace: Workspace, spec: ExperimentSpec, now: datetime, *, read_ev
             or spec.names[0] not in side.evidence.means
         ):
             raise InputError(inputs.offline.error or " ".join(inputs.offline.notes))
-        opened = Opened(workspace, session, inputs, now, stage.log if stage else None, [])
+        opened = ExperimentData(workspace, session, inputs, now, stage.log if stage else None, [])
         history = History(past, spec.online.metric, side.evidence.rules.metric)
         return _choices(opened, offline, side, _Traffic.of(stage, inputs), history)
 
@@ -85,21 +85,21 @@ def warnings_before(workspace: Workspace, spec: ExperimentSpec, now: datetime) -
 @dataclass(frozen=True)
 class _Traffic:
     rehearsal: Rehearsal
-    events: FromEvents
+    events: EventData
 
     @classmethod
     def of(cls, stage: Stage | None, inputs: Inputs) -> "_Traffic | None":
         if stage is None:
             return None
         spec, (name, metric) = inputs.experiment.spec, next(iter(inputs.metrics().items()))
-        metrics = {"ctr": BUILT_IN["ctr"]} if metric.percentile else {name: metric}
+        metrics = {name: metric} if metric.kind.adds_up else {"ctr": BUILT_IN["ctr"]}
         rehearsal = rehearse(stage, metrics)
         on_its_surfaces = spec.model_copy(update={"surface": rehearsal.surfaces})
         return cls(rehearsal, from_events(on_its_surfaces, rehearsal.tallied.cohort, rehearsal.census, metrics, {}))
 
 
 def _choices(
-    opened: Opened, offline: Offline, side: OfflineSide, traffic: _Traffic | None, history: History
+    opened: ExperimentData, offline: Offline, side: OfflineSide, traffic: _Traffic | None, history: History
 ) -> Choices:
     inputs, events = opened.inputs, traffic.events if traffic else None
     spec, labels = inputs.experiment.spec, inputs.experiment.spec.labels
@@ -116,11 +116,11 @@ def _choices(
         if row.variant not in side.evidence.means or row.variant in faults:
             continue
         pair = Pair(row.variant, control, State.INCONCLUSIVE, row, Side())
-        case = OfflineCase(opened, attributes, events, side, pair, queries).case()
+        inquiry = Inquiry(opened=opened, pair=pair, offline=side, queries=queries, attributes=attributes, events=events)
         forecast = history.forecast(
             row.lift and side.evidence.rules.direction * row.lift if row.lift is not None else -1
         )
-        causes = [cause for cause in diagnose(case) if cause.code in _BEFORE_A_TEST]
+        causes = [cause for cause in prepare_diagnosis(inquiry)() if cause.code in _BEFORE_A_TEST]
         if missing := missing_labels(side, row, control, labels):
             causes = missing.among(causes)
             forecast = missing.forecast(history)
@@ -128,7 +128,7 @@ def _choices(
         lift, model = spec.online.expected_lift or lift or USUAL_LIFT, labels[row.variant]
         runs = [side.lists[name].run for name in (control, row.variant) if name in side.lists]
         needs = _needs(
-            profile, spec, lift, _teamed(runs[0], runs[1], case.traffic.depth or _USUAL_DEPTH) if runs[1:] else 1
+            profile, spec, lift, _teamed(runs[0], runs[1], inquiry.case.depth or _USUAL_DEPTH) if runs[1:] else 1
         )
         own = replayed if isinstance(replayed, str) else replayed.get(model, "It needs a run of this model.")
         replay = None if isinstance(own, str) else own
@@ -167,7 +167,7 @@ def _precedence(each: Assessment) -> tuple[bool, bool, bool, float]:
 
 
 def _replayed(
-    opened: Opened, side: OfflineSide, traffic: _Traffic | None, queries: Queries | None
+    opened: ExperimentData, side: OfflineSide, traffic: _Traffic | None, queries: Queries | None
 ) -> dict[str, Replay | str] | str:
     """For each model, on the days after the runs were trained. As text, why there is no replay."""
     if traffic is None or opened.log is None:

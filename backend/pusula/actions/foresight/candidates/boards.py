@@ -127,14 +127,14 @@ def update_candidates(workspace: Workspace, truth: str, now: datetime) -> None:
     except InputError as error:
         found = str(error)
     with workspace.database.write(results.SUMMARIES_LOCK) as connection:
-        document = {"rules": RULES, "found": _KEPT.dump_python(found, mode="json")}
+        document = {"found": _KEPT.dump_python(found, mode="json")}
         results.save_summary(connection, "candidates", truth, Stamp(fingerprint or "", now), document)
 
 
 def stored_candidates(connection: sa.Connection, truth: str) -> Choices | str | None:
-    """None until the worker has compared them by today's rules. Earlier advice may have been wrong."""
+    """None until the worker has compared them."""
     document = results.summary(connection, "candidates", truth)
-    return None if document is None or document.get("rules") != RULES else _KEPT.validate_python(document["found"])
+    return None if document is None else _KEPT.validate_python(document["found"])
 
 
 def stored_warnings(connection: sa.Connection, spec: ExperimentSpec) -> list[str]:

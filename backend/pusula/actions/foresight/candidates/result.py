@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pusula import phrasing
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.foresight.planning.sizing import Need
 from pusula.actions.foresight.replay.result import Contest, Estimate
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.offline.results import OfflineOutcome
 from pusula.methods.track_record.forecast import Forecast
 from pusula.methods.verdicts.sides import Outcome, Side
-from pusula.methods.verdicts.wording import cause_name
 
 _HUGE = 1.0
 _AS_IN_EVAL: dict[Outcome, OfflineOutcome] = {

@@ -81,7 +81,7 @@ def measure_traffic(
             empty = TrafficProfile(
                 measured_at=now, fingerprint=traffic_fingerprint(snapshot.connection, now), simulated=simulated
             )
-            metrics = {name: each for name, each in listed_metrics(shared).items() if not each.percentile}
+            metrics = {name: each for name, each in listed_metrics(shared).items() if each.kind.adds_up}
             if spec:
                 metrics = {spec.online.metric: find_metric(spec.online.metric, shared | spec.metrics)}
             stage = set_stage(snapshot, spec, days, now)

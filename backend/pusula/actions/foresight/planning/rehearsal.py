@@ -9,7 +9,7 @@ from pusula.actions.analysis.inputs.inputs import window_of
 from pusula.actions.analysis.sides.counted import place_of
 from pusula.data.engine.breakdowns.timeline import Timeline, timeline_facts
 from pusula.data.engine.days.log import Log, open_log
-from pusula.data.engine.sums.tallies import Ratio, TalliedEvents, tally_users
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, tally_users
 from pusula.data.engine.users.census import Census, counted_cohort
 from pusula.data.engine.users.cohort import enrol
 from pusula.data.engine.users.scope import Scope, experiment_scope, surfaces_naming
@@ -54,7 +54,7 @@ class Stage:
 @dataclass(frozen=True)
 class Rehearsal:
     metrics: Mapping[str, OnlineMetric]
-    tallied: TalliedEvents
+    tallied: EventMetricTable
     census: Census
     # The surfaces that impressions name, the largest first.
     logged: list[str]
@@ -79,7 +79,7 @@ class Rehearsal:
     def by_day(self) -> dict[str, dict[int, Moments]]:
         """For each metric, everyone as they stood at the end of each day, counted from 1."""
         window, tallied = self.window, self.tallied
-        ratios = (Ratio.of(metric, tallied.scope) for metric in self.metrics.values())
+        ratios = (FactRatio.of(metric, tallied.scope) for metric in self.metrics.values())
         daily = tallied.gatherer.by_user_and_day(fact for ratio in ratios for fact in timeline_facts(ratio))
         return {
             name: {
@@ -111,8 +111,10 @@ def set_stage(snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: d
 def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
     """The surfaces are the file's; or else, as in an analysis, those where impressions already name its key."""
     log, window, spec, scope = stage.log, stage.window, stage.spec, Scope()
-    for name in (name for name, metric in metrics.items() if metric.percentile):
-        raise InputError(f"{name} is a percentile. Plans and A/A checks take means, ratios and shares of users.")
+    for name in (name for name, metric in metrics.items() if not metric.kind.adds_up):
+        raise InputError(
+            f"{name} is a {metrics[name].type}. Plans and A/A checks take means, ratios and shares of users."
+        )
     if spec:
         named = Window(spec.key, spec.names, window.start, window.end, window.allowance)
         scope = experiment_scope(spec.surface, [] if spec.surface else surfaces_naming(enrol(log, named)))

@@ -65,7 +65,7 @@ def estimate(
     """
     if not 0 < lift < 100 or not 0.5 <= power < 1:
         raise InputError("The lift must be above 0 (0.02 or 2%), and the power at least 0.5 and below 1.")
-    if not spec.is_interleaved and not (spec.shares[spec.names[0]] and sum(list(spec.shares.values())[1:])):
+    if spec.test_design.has_groups and not (spec.shares[spec.names[0]] and sum(list(spec.shares.values())[1:])):
         raise InputError("The control and one other variant need a weight above 0.")
     if profile.period is None:
         raise InputError(NO_TRAFFIC)
@@ -74,8 +74,8 @@ def estimate(
     sizer = _Sizer(spec, metric, profile.new_users_per_day, lift, power)
     designs = [sizer.ab()]
     if not why_uncreditable(metric.definition) and any(spread.per_user for spread in metric.by_day):
-        designs.insert(0 if spec.is_interleaved else 1, sizer.interleaving(teamed))
-    elif spec.is_interleaved:
+        designs.insert(1 if spec.test_design.has_groups else 0, sizer.interleaving(teamed))
+    elif not spec.test_design.has_groups:
         raise InputError(f"{spec.online.metric} has no actions in the stored traffic that interleaving could credit.")
     own = designs[0]
     return Plan(
@@ -108,13 +108,14 @@ class _Sizer:
 
     def ab(self) -> Need:
         spec = self.spec
-        control, *treatments = [1 / len(spec.names)] * len(spec.names) if spec.is_interleaved else spec.shares.values()
+        even = [1 / len(spec.names)] * len(spec.names)
+        control, *treatments = spec.shares.values() if spec.test_design.has_groups else even
         pair = control + (smallest := min(filter(None, treatments)))
 
         def variance(spread: Spread) -> float:
             return (spread.variance_with_cuped if spec.cuped else spread.variance) * (pair / control + pair / smallest)
 
-        subject = f"{'In an A/B test, a' if spec.is_interleaved else 'A'} lift of {self._gain}"
+        subject = f"{'A' if spec.test_design.has_groups else 'In an A/B test, a'} lift of {self._gain}"
         return self._need(
             "ab", variance, pair, subject, "It assumes that users come and vary as in the stored traffic."
         )

@@ -7,7 +7,7 @@ from functools import cache
 
 from pusula import phrasing
 from pusula.actions.foresight.replay.result import Contest, Estimate
-from pusula.data.engine.whole_log.replay import Weighted
+from pusula.data.engine.whole_log.replay import WeightedImpressions
 from pusula.methods.stats.difference import Interval
 from pusula.methods.stats.moments import EARLIER_NUMERATOR, Moments
 from pusula.methods.stats.procedure import Procedure
@@ -32,7 +32,7 @@ class Gap:
 
 
 class ByPropensity:
-    def __init__(self, weighted: Weighted) -> None:
+    def __init__(self, weighted: WeightedImpressions) -> None:
         self._weighted = weighted
 
     def estimate(self, place: int) -> Estimate:
@@ -76,7 +76,7 @@ class ByPropensity:
 class ByPosition:
     """It has a table for each guess at the chance of a look, and joins their ranges."""
 
-    def __init__(self, guesses: Sequence[Weighted]) -> None:
+    def __init__(self, guesses: Sequence[WeightedImpressions]) -> None:
         self._guesses, self._unshown = guesses, cache(self._unshown_share)
 
     def estimate(self, place: int) -> Estimate:
@@ -108,13 +108,13 @@ class ByPosition:
             effective = min(effective, _effective_clicks(each, f"abs({_weight(place)} - {_weight(other)})"))
         return Gap(None, (min(ends), max(ends)), _too_alike(effective))
 
-    def _ends(self, guess: Weighted, place: Place) -> tuple[str, str]:
+    def _ends(self, guess: WeightedImpressions, place: Place) -> tuple[str, str]:
         """What an impression adds to the bottom of the range, and to the top."""
         extra = APPEAL * self._unshown(guess, place)
         return f"({_weight(place)} * clicked)", f"(({_weight(place)} + {extra!r}::DOUBLE) * clicked)"
 
     @staticmethod
-    def _unshown_share(guess: Weighted, place: Place) -> float:
+    def _unshown_share(guess: WeightedImpressions, place: Place) -> float:
         seen, looks = guess.sums("look" if place is None else f"seen_{place}", "look")
         return max(1 - seen / looks, 0.0) if looks else 1.0
 
@@ -153,7 +153,7 @@ def _weight(place: Place) -> str:
     return "1" if place is None else f"w_{place}"
 
 
-def _effective_clicks(weighted: Weighted, weight: str) -> float:
+def _effective_clicks(weighted: WeightedImpressions, weight: str) -> float:
     shown, clicks, total, squares = weighted.sums("1", "clicked", weight, f"{weight} * {weight}")
     return clicks / shown * total**2 / squares if squares else 0.0
 

@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 
 import pyarrow as pa
 
-from pusula.data.engine.sums.facts import Gathered
-from pusula.data.engine.sums.population import Part
-from pusula.data.engine.sums.tallies import Ratio, TalliedEvents
+from pusula.data.engine.sums.population import RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.teams import Teams
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.sources.sql import day_of, sent, table
 from pusula.methods.stats.turns import GROUPS, OLDEST, DailySums
@@ -61,7 +61,7 @@ def builds_served(cohort: Cohort, condition: str) -> list[Build]:
 
 
 def sums_of_arms(
-    tallied: TalliedEvents, daily: Gathered, ratio: Ratio, part: Part, bounds: Sequence[int]
+    tallied: EventMetricTable, daily: UserTable, ratio: FactRatio, part: RatioColumns, bounds: Sequence[int]
 ) -> list[DailySums]:
     """For each variant, from each of the `bounds` to the next. `part` has the metric's caps.
 
@@ -74,7 +74,7 @@ def sums_of_arms(
     steps = _steps(cohort, bounds)
     rows = f"""
         SELECT part, u.arm, phase, entered, day, step, {top} AS y, {bottom if ratio.bottom else 0} AS d
-        FROM {daily.table} JOIN {users} u USING (number) JOIN {steps} USING (day, cut)
+        FROM {daily} JOIN {users} u USING (number) JOIN {steps} USING (day, cut)
     """
     if ratio.bottom is None:
         rows += f"""
@@ -82,7 +82,7 @@ def sums_of_arms(
             FROM (SELECT part, arm, phase, entered, count(*) AS users FROM {users} GROUP BY 1, 2, 3, 4)
             JOIN {steps} ON day >= entered WHERE day * {DAY} < {cohort.horizon}
         """
-    return _gathered(cohort, rows, len(cohort.window.variants), len(bounds) - 1)
+    return _sums(cohort, rows, len(cohort.window.variants), len(bounds) - 1)
 
 
 def sums_of_teams(teams: Teams, credits: str, bounds: Sequence[int]) -> list[DailySums]:
@@ -95,7 +95,7 @@ def sums_of_teams(teams: Teams, credits: str, bounds: Sequence[int]) -> list[Dai
         ) JOIN {_in_groups(cohort)} USING (number) JOIN {_steps(cohort, bounds)} USING (day)
         GROUP BY number, 1, 2, 3, 4, 5, 6
     """
-    return _gathered(cohort, rows, 2 * len(cohort.window.variants), len(bounds) - 1)
+    return _sums(cohort, rows, 2 * len(cohort.window.variants), len(bounds) - 1)
 
 
 def _steps(cohort: Cohort, bounds: Sequence[int]) -> str:
@@ -121,7 +121,7 @@ def _in_groups(cohort: Cohort) -> str:
     return table(cohort.session, "in_groups", query)
 
 
-def _gathered(cohort: Cohort, rows: str, arms: int, steps: int) -> list[DailySums]:
+def _sums(cohort: Cohort, rows: str, arms: int, steps: int) -> list[DailySums]:
     found = cohort.session.sql(f"""
         SELECT arm, part, phase, step, least(greatest(day - entered, 0), {OLDEST}) AS age,
                CAST(sum(y) AS DOUBLE) AS y, CAST(sum(d) AS DOUBLE) AS d, count(CASE WHEN y <> 0 THEN 1 END) AS nonzero

@@ -3,26 +3,27 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from pusula.data.engine.sums.facts import ACTIVITY, Fact, Gathered
-from pusula.data.engine.sums.population import Arms, Columns, Part
-from pusula.data.engine.sums.tallies import Ratio, Tallied, TalliedEvents
-from pusula.data.engine.sums.user_sums import Users
+from pusula.data.engine.sums.facts import ACTIVITY, Fact
+from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, MetricTable
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.scope import Scope
-from pusula.methods.definition.metrics import OnlineMetric, Tally
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.definition.tallies import Tally
 from pusula.methods.stats.gaps import Cell
 
 
-def daily_ratios(metrics: Iterable[OnlineMetric], scope: Scope, *, has_impressions: bool) -> dict[str, Ratio]:
+def daily_ratios(metrics: Iterable[OnlineMetric], scope: Scope, *, has_impressions: bool) -> dict[str, FactRatio]:
     """Each event type that the metrics use per impression, and impressions per active user, by name."""
 
     def count(event: str, where: Scope) -> Fact:
         return Fact(Tally(event), where)
 
-    ratios = {"impressions per active user": Ratio(count("impression", scope))} if has_impressions else {}
+    ratios = {"impressions per active user": FactRatio(count("impression", scope))} if has_impressions else {}
     for metric in metrics:
         own = scope.of(metric)
         for event in filter(None, [metric.action, metric.denominator.event if metric.denominator else None]):
-            ratio = Ratio(
+            ratio = FactRatio(
                 count(event, own), count("impression", replace(own, unplaced=True)) if has_impressions else None
             )
             name = f"{event} events per {'impression' if has_impressions else 'active user'}"
@@ -32,7 +33,7 @@ def daily_ratios(metrics: Iterable[OnlineMetric], scope: Scope, *, has_impressio
     return ratios
 
 
-def daily_facts(ratios: Mapping[str, Ratio]) -> list[Fact]:
+def daily_facts(ratios: Mapping[str, FactRatio]) -> list[Fact]:
     return [ACTIVITY, *(fact for ratio in ratios.values() for fact in ratio.facts)]
 
 
@@ -43,12 +44,12 @@ class DailyRates:
     rates: dict[str, dict[tuple[int, int], Cell]]
 
 
-def daily_rates(tallied: TalliedEvents, daily: Gathered, ratios: Mapping[str, Ratio]) -> DailyRates:
+def daily_rates(tallied: EventMetricTable, daily: UserTable, ratios: Mapping[str, FactRatio]) -> DailyRates:
     sums = []
     for ratio in ratios.values():
         y, d = daily[ratio.top], daily[ratio.bottom] if ratio.bottom else "1"
         sums += [f"sum({each})" for each in (y, d, f"{y} * {y}", f"{y} * {d}", f"{d} * {d}")]
-    query = f"SELECT day, arm, {', '.join(['count(*)', *sums])} FROM {daily.table} GROUP BY 1, 2"
+    query = f"SELECT day, arm, {', '.join(['count(*)', *sums])} FROM {daily} GROUP BY 1, 2"
     rows = tallied.population.session.sql(query).fetchall()
     return DailyRates(
         {(day, arm): users for day, arm, users, *_ in rows},
@@ -59,10 +60,10 @@ def daily_rates(tallied: TalliedEvents, daily: Gathered, ratios: Mapping[str, Ra
     )
 
 
-def with_and_without(whole: Tallied, fewer: Tallied, metric: str) -> Arms:
+def with_and_without(whole: MetricTable, fewer: MetricTable, metric: str) -> Arms:
     """The same users' metric on all the days; and, as the earlier period, on fewer of them."""
 
-    def quantities(tallied: Tallied, names: str) -> str:
+    def quantities(tallied: MetricTable, names: str) -> str:
         columns = tallied.columns[metric]
         cells = zip(columns.during.expressions(), names, strict=True)
         return ", ".join(f"CASE WHEN {columns.eligible} THEN {sql} ELSE 0 END AS {name}" for sql, name in cells)
@@ -71,4 +72,6 @@ def with_and_without(whole: Tallied, fewer: Tallied, metric: str) -> Arms:
         SELECT * FROM (SELECT user_key, arm, phase, {quantities(whole, "yd")} FROM {whole.population.table})
         JOIN (SELECT user_key, {quantities(fewer, "xz")} FROM {fewer.population.table}) USING (user_key)
     )"""
-    return replace(whole.population, table=Users(both)).arms({0: Columns(Part("y", "d"), Part("x", "z"))})[0]
+    return replace(whole.population, table=UserTable(both)).arms(
+        {0: MetricColumns(RatioColumns("y", "d"), RatioColumns("x", "z"))}
+    )[0]

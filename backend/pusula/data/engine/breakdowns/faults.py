@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pusula.data.engine.sums.population import Arms, Columns, Part
-from pusula.data.engine.sums.tallies import TalliedEvents
+from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.census import Census
 from pusula.data.sources.sql import text
-from pusula.methods.definition.metrics import OnlineMetric, Tally
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.definition.tallies import Tally
 from pusula.methods.stats.moments import DENOMINATOR, NUMERATOR
 from pusula.times import DAY, HOUR, SECOND
 
@@ -20,7 +21,7 @@ _INSTANT = 10 * SECOND
 
 
 @dataclass(frozen=True)
-class Fault:
+class TrackingFault:
     """One way in which some of the events behind one part of a metric can be wrong."""
 
     kind: FaultKind
@@ -35,9 +36,9 @@ class Fault:
     name: str | None = None
 
 
-def faults_of(tallied: TalliedEvents, census: Census, metric: OnlineMetric) -> Iterator[tuple[int, Fault]]:
+def faults_of(tallied: EventMetricTable, census: Census, metric: OnlineMetric) -> Iterator[tuple[int, TrackingFault]]:
     """Each with the quantity of the metric's moments that it bears on."""
-    if metric.percentile:
+    if not metric.kind.adds_up:
         return
     for quantity, tally in ((NUMERATOR, metric.numerator), (DENOMINATOR, metric.denominator)):
         if tally is None or (metric.is_of_lists and quantity == DENOMINATOR):
@@ -53,7 +54,9 @@ def faults_of(tallied: TalliedEvents, census: Census, metric: OnlineMetric) -> I
             yield from ((quantity, fault) for fault in _of_properties(tallied, metric, tally, event))
 
 
-def count_faults(tallied: TalliedEvents, faults: Sequence[Fault]) -> Mapping[Fault, tuple[Arms, Arms]]:
+def count_faults(
+    tallied: EventMetricTable, faults: Sequence[TrackingFault]
+) -> Mapping[TrackingFault, tuple[Arms, Arms]]:
     """For each fault, the faulty events as a share of all, and for each user."""
     adds: dict[str, dict[str, str]] = {}
     for n, fault in enumerate(faults):
@@ -66,7 +69,7 @@ def count_faults(tallied: TalliedEvents, faults: Sequence[Fault]) -> Mapping[Fau
         {name: "INT" for cells in adds.values() for name in cells},
     )
     wanted = {
-        (n, is_share): Columns(Part(f"faulty_{n}", f"every_{n}" if is_share else None, are_counts=True))
+        (n, is_share): MetricColumns(RatioColumns(f"faulty_{n}", f"every_{n}" if is_share else None, are_counts=True))
         for n in range(len(faults))
         for is_share in (True, False)
     }
@@ -74,7 +77,7 @@ def count_faults(tallied: TalliedEvents, faults: Sequence[Fault]) -> Mapping[Fau
     return {fault: (arms[n, True], arms[n, False]) for n, fault in enumerate(faults)}
 
 
-def _of_actions(tallied: TalliedEvents, metric: OnlineMetric, tally: Tally, event: str) -> Iterator[Fault]:
+def _of_actions(tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, event: str) -> Iterator[TrackingFault]:
     cohort, scope = tallied.cohort, tallied.scope.of(metric)
     window = cohort.window
     rows = cohort.of_users(cohort.log.others, history=True)
@@ -86,30 +89,34 @@ def _of_actions(tallied: TalliedEvents, metric: OnlineMetric, tally: Tally, even
     during = window.during
     if metric.is_per_impression:
         untied = count(f"{during} AND item_id IS NOT NULL AND impression IS NULL")
-        yield Fault("untied", event, metric.is_of_lists, rows, untied, count(during))
+        yield TrackingFault("untied", event, metric.is_of_lists, rows, untied, count(during))
     if not tally.opens:
         # A clock that is off by a day leaves an action with no impression. One that is off by less may not.
         since = f"t0 - {window.allowance} - CASE WHEN impression IS NULL THEN {DAY} ELSE {HOUR} END"
         early = count(f"NOT {during} AND timestamp >= {since}")
-        yield Fault("early", event, True, rows, early, count(f"timestamp >= {since}"))
+        yield TrackingFault("early", event, True, rows, early, count(f"timestamp >= {since}"))
     if scope.surfaces and not metric.is_of_lists:
-        yield Fault("unplaced", event, not scope.unplaced, rows, count(f"{during} AND surface IS NULL"), count(during))
+        yield TrackingFault(
+            "unplaced", event, not scope.unplaced, rows, count(f"{during} AND surface IS NULL"), count(during)
+        )
     if tally.measure in ("count", "value"):
         alike = f"""(
             SELECT number, count(*) AS copies FROM {cohort.of_users(cohort.log.others)}
             WHERE {is_own} AND impression IS NOT NULL AND item_id IS NOT NULL AND NOT at_midnight
             GROUP BY number, item_id, impression, timestamp // {_INSTANT}
         )"""
-        yield Fault("repeated", event, False, alike, "copies - 1", "copies")
+        yield TrackingFault("repeated", event, False, alike, "copies - 1", "copies")
 
 
-def _repeated_impressions(tallied: TalliedEvents, metric: OnlineMetric) -> Fault:
+def _repeated_impressions(tallied: EventMetricTable, metric: OnlineMetric) -> TrackingFault:
     cohort = tallied.cohort
     rows = f"(SELECT * FROM {cohort.of_users(cohort.log.showings)} WHERE {tallied.scope.of(metric).condition})"
-    return Fault("repeated", "impression", False, rows, "events - events // greatest(copies, 1)", "events")
+    return TrackingFault("repeated", "impression", False, rows, "events - events // greatest(copies, 1)", "events")
 
 
-def _of_properties(tallied: TalliedEvents, metric: OnlineMetric, tally: Tally, event: str) -> Iterator[Fault]:
+def _of_properties(
+    tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, event: str
+) -> Iterator[TrackingFault]:
     """Events that add nothing to a total because they lack what it reads. An average leaves them out of both parts."""
     cohort, properties = tallied.cohort, tallied.gatherer.properties
     is_own = f"type = {text(event)} AND {tallied.scope.of(metric).condition}"
@@ -120,7 +127,7 @@ def _of_properties(tallied: TalliedEvents, metric: OnlineMetric, tally: Tally, e
     for name, cell in lacks.items():
         rows = properties.rows("showings" if event == "impression" else "others", cohort)
         lacking = f"CASE WHEN {is_own} AND {cell} IS NULL THEN events ELSE 0 END"
-        yield Fault("lacking", event, True, rows, lacking, f"CASE WHEN {is_own} THEN events ELSE 0 END", name)
+        yield TrackingFault("lacking", event, True, rows, lacking, f"CASE WHEN {is_own} THEN events ELSE 0 END", name)
     if tally.measure == "value" and not tally.numbers and event != "impression" and "value" not in filtered:
         rows = f"(SELECT * FROM {cohort.of_users(cohort.log.others)} WHERE {is_own})"
-        yield Fault("lacking", event, True, rows, "CAST(value IS NULL AS INT)", "1", "value")
+        yield TrackingFault("lacking", event, True, rows, "CAST(value IS NULL AS INT)", "1", "value")

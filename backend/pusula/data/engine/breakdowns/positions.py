@@ -8,34 +8,34 @@ from typing import Any
 import pyarrow as pa
 
 from pusula.data.engine.sums.facts import Fact
-from pusula.data.engine.sums.population import Arms, Columns, Part
-from pusula.data.engine.sums.tallies import Ratio, TalliedEvents
+from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import sent, text
-from pusula.methods.definition.metrics import Tally
+from pusula.methods.definition.tallies import Tally
 
 DEEPEST_POSITION = 20
 
 
-def position_ratios(census: Census, scope: Scope) -> dict[int, Ratio]:
+def position_ratios(census: Census, scope: Scope) -> dict[int, FactRatio]:
     """Clicks over impressions, at each position where something was shown."""
     shown = {n for each in census.shown if scope.has(each.surface) for n in each.positions if n <= DEEPEST_POSITION}
     return {
-        n: Ratio(*(Fact(Tally(kind), scope, position=n) for kind in ("click", "impression"))) for n in sorted(shown)
+        n: FactRatio(*(Fact(Tally(kind), scope, position=n) for kind in ("click", "impression"))) for n in sorted(shown)
     }
 
 
-def by_position(tallied: TalliedEvents, ratios: dict[int, Ratio]) -> dict[int, Arms]:
+def by_position(tallied: EventMetricTable, ratios: dict[int, FactRatio]) -> dict[int, Arms]:
     """Each position's arms, among the users who had a click or an impression there."""
     parts = {position: ratio.part(tallied.per_user) for position, ratio in ratios.items()}
     return tallied.population.arms(
-        {n: Columns(part, eligible=f"{part.numerator} + {part.denominator} > 0") for n, part in parts.items()}
+        {n: MetricColumns(part, eligible=f"{part.numerator} + {part.denominator} > 0") for n, part in parts.items()}
     )
 
 
-def reweighted(tallied: TalliedEvents, census: Census, ratio: Ratio, reference: int) -> Arms:
+def reweighted(tallied: EventMetricTable, census: Census, ratio: FactRatio, reference: int) -> Arms:
     """A ratio per impression; and, as the earlier period, the same with each arm's positions weighted like one arm's.
 
     Only actions that have a position take part in that.
@@ -61,5 +61,5 @@ def reweighted(tallied: TalliedEvents, census: Census, ratio: Ratio, reference: 
         Amounts(f"{listed} WHERE {scope.condition}", {"bottom": "weight * copies"}),
     ]
     users = sum_by_user(cohort.session, tallied.population.table, parts, {"top": "DOUBLE", "bottom": "DOUBLE"})
-    both = Columns(ratio.part(tallied.per_user), Part("top", "bottom"))
+    both = MetricColumns(ratio.part(tallied.per_user), RatioColumns("top", "bottom"))
     return replace(tallied.population, table=users).arms({0: both})[0]

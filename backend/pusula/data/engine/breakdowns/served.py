@@ -10,18 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.data.engine.sums.facts import ACTIVITY, Fact
-from pusula.data.engine.sums.population import Arms, Columns, Part
-from pusula.data.engine.sums.tallies import Ratio, TalliedEvents
+from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
-from pusula.data.engine.users.census import Census, Shown
+from pusula.data.engine.users.census import Census, ImpressionCount
 from pusula.data.engine.users.cohort import Cohort
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import key_of, one_row, sent, texts
 from pusula.data.store.datasets import split_reference
-from pusula.methods.definition.metrics import Tally
+from pusula.methods.definition.tallies import Tally
 from pusula.methods.ranking.lists import Floats
-from pusula.times import DAY
 
 # Bots often have the very same count, so ties at the threshold are heavy too, unless they are this share of users.
 _MOST_HEAVY = 0.03
@@ -41,7 +40,7 @@ class OwnLists:
         """SQL for one of their impressions, or a summary's row of them."""
         return f"{self.scope.condition} AND {self.cohort.window.is_named if self.are_named else 'true'}"
 
-    def shown(self, arms: Sequence[int]) -> list[Shown]:
+    def shown(self, arms: Sequence[int]) -> list[ImpressionCount]:
         own = (each for each in self.census.shown if each.names_experiment or not self.are_named)
         return [each for each in own if each.arm in arms and self.scope.has(each.surface)]
 
@@ -53,12 +52,12 @@ class OwnLists:
                 counts[each.model] += each.impressions
         return counts
 
-    def from_other_models(self, models: Sequence[str | None]) -> Ratio:
+    def from_other_models(self, models: Sequence[str | None]) -> FactRatio:
         """Impressions from another model than the variant's own, over those that name one."""
         others = {arm: self.other_models(arm, model) for arm, model in enumerate(models) if model}
         is_other = " OR ".join(f"(arm = {arm} AND model IN ({texts(names)}))" for arm, names in others.items() if names)
         conditions = (f"({is_other or 'false'})", "model IS NOT NULL")
-        return Ratio(*(Fact(Tally("impression"), where=f"{self.condition} AND {each}") for each in conditions))
+        return FactRatio(*(Fact(Tally("impression"), where=f"{self.condition} AND {each}") for each in conditions))
 
     def depth(self, arms: Sequence[int]) -> int | None:
         """The median length of a list: the deepest position that half of them reach, or else their median size."""
@@ -75,7 +74,7 @@ class OwnLists:
         depth = one_row(cohort.session, f"SELECT quantile_disc(items, 0.5) FROM ({sizes})")[0]
         return None if depth is None else int(depth)
 
-    def matched(self, asked: Asked) -> tuple[int, int]:
+    def matched(self, asked: QueryIds) -> tuple[int, int]:
         """The impressions whose query_id is an asked query, and those whose user is."""
         cohort = self.cohort
 
@@ -85,7 +84,7 @@ class OwnLists:
 
         return shown("query_id") if any(each.names_query for each in self.census.shown) else 0, shown("user_key")
 
-    def lists_shown(self, asked: Asked, column: str) -> Floats:
+    def lists_shown(self, asked: QueryIds, column: str) -> Floats:
         """For each asked query. Later pages are left out, since the variant decides how far users scroll."""
         cohort, counts = self.cohort, np.zeros(len(asked.ids))
         top = min(
@@ -101,7 +100,7 @@ class OwnLists:
         counts[found["place"].to_numpy()] = found["lists"].to_numpy()
         return counts
 
-    def first_lists(self, arms: Sequence[int], asked: Asked, column: str, depth: int, lists: int) -> list[pa.Table]:
+    def first_lists(self, arms: Sequence[int], asked: QueryIds, column: str, depth: int, lists: int) -> list[pa.Table]:
         """For each variant, about so many `lists` for each asked query, down to a `depth`, one after another."""
         both = self.cohort.session.sql(f"""
             SELECT place, arm, item_id, position, row_number() OVER (
@@ -112,13 +111,13 @@ class OwnLists:
         """).to_arrow_table()
         return _by_arm(both.sort_by([("place", "ascending"), ("turn", "ascending")]), arms, asked)
 
-    def _impressions(self, asked: Asked, column: str) -> str:
+    def _impressions(self, asked: QueryIds, column: str) -> str:
         """Single impressions are read only for the asked queries."""
         window = self.cohort.window
         rows = _of_asked(self.cohort.log.events("impressions", window.start - window.allowance), asked, column)
         return f"(SELECT * FROM {self.cohort.of_users(rows)} WHERE {self.condition})"
 
-    def pairs(self, arms: Sequence[int], asked: Asked, column: str) -> list[pa.Table]:
+    def pairs(self, arms: Sequence[int], asked: QueryIds, column: str) -> list[pa.Table]:
         """For each variant, what was done with each item by each asked query."""
         cohort, log = self.cohort, self.cohort.log
         actions = cohort.of_users(_of_asked(log.others, asked, column))
@@ -148,14 +147,15 @@ class OwnLists:
         clicked = f"SELECT DISTINCT item_id FROM {self._clicks} WHERE {_in(arms)}"
         return self.cohort.session.sql(f"SELECT item_id, {is_known} AS is_known FROM ({clicked})").to_arrow_table()
 
-    def clicks_on(self, tallied: TalliedEvents, items: pa.Array, chosen: Mapping[str, object]) -> dict[str, Arms]:
+    def clicks_on(self, tallied: EventMetricTable, items: pa.Array, chosen: Mapping[str, object]) -> dict[str, Arms]:
         """For each mask over the `items`, the clicks on those it marks, over all the clicks on the items."""
         marks = sent(self.cohort.session, "marks", pa.table({"item_id": items, **chosen}))
         adds = {"clicks": "1", **{f"on_{name}": name for name in chosen}}
         clicks, population = Amounts(f"{self._clicks} JOIN {marks} USING (item_id)", adds), tallied.population
         users = sum_by_user(population.session, population.table, [clicks], dict.fromkeys(adds, "INT"))
         shares = {
-            name: Columns(Part(f"on_{name}", "clicks", are_counts=True), eligible="clicks > 0") for name in chosen
+            name: MetricColumns(RatioColumns(f"on_{name}", "clicks", are_counts=True), eligible="clicks > 0")
+            for name in chosen
         }
         return replace(population, table=users).arms(shares)
 
@@ -168,7 +168,7 @@ class OwnLists:
 class HeavyUsers:
     """The most active 1% by their events, with one threshold for all variants."""
 
-    tallied: TalliedEvents
+    tallied: EventMetricTable
 
     @cached_property
     def condition(self) -> str:
@@ -182,46 +182,13 @@ class HeavyUsers:
                 return f"{activity} {'>=' if above <= _MOST_HEAVY * users else '>'} {level}"
         return "false"
 
-    def and_the_rest(self, columns: Columns) -> tuple[Arms, Arms]:
+    def and_the_rest(self, columns: MetricColumns) -> tuple[Arms, Arms]:
         population = self.tallied.population
         groups = population.arms_by(columns, self.condition)
         return groups.get(True, population.no_arms()), groups.get(False, population.no_arms())
 
 
-def early_facts(ratio: Ratio, splits: Sequence[int]) -> list[Fact]:
-    """What `late_and_early` needs."""
-    return [fact for closes in (None, *(days * DAY for days in splits)) for fact in ratio.within(None, closes).facts]
-
-
-def late_and_early(heavy: HeavyUsers, ratio: Ratio, splits: Sequence[int]) -> dict[int, Arms]:
-    """For each number of days, the metric after them and during them, among users who are a day past them.
-
-    The most active 1% are left out. They weigh more in the later period, and would pass for a change over time.
-    """
-    tallied, periods = heavy.tallied, {}
-    whole = ratio.within(None, None).part(tallied.per_user)
-    for days in splits:
-        early = ratio.within(None, days * DAY).part(tallied.per_user)
-        bottom = whole.denominator and f"({whole.denominator} - {early.denominator})"
-        late = Part(f"({whole.numerator} - {early.numerator})", bottom, are_counts=whole.are_counts)
-        periods[days] = Columns(late, early, f"{tallied.has_lived((days + 1) * DAY)} AND NOT {heavy.condition}")
-    return tallied.population.arms(periods)
-
-
-def click_facts(scope: Scope) -> list[Fact]:
-    """What `clicks_here_and_elsewhere` needs."""
-    return [Fact(Tally("click"), where, earlier) for where in (scope, Scope()) for earlier in (False, True)]
-
-
-def clicks_here_and_elsewhere(tallied: TalliedEvents) -> list[Arms]:
-    """Clicks per user on the experiment's surfaces, and on the others; each with its history."""
-    here, here_before, every, every_before = (tallied.per_user[fact] for fact in click_facts(tallied.scope))
-    sums = ((here, here_before), (f"({every} - {here})", f"({every_before} - {here_before})"))
-    columns = (Columns(Part(now, None, are_counts=True), Part(then, None, are_counts=True)) for now, then in sums)
-    return list(tallied.population.arms(dict(enumerate(columns))).values())
-
-
-def _by_arm(rows: pa.Table, arms: Sequence[int], asked: Asked) -> list[pa.Table]:
+def _by_arm(rows: pa.Table, arms: Sequence[int], asked: QueryIds) -> list[pa.Table]:
     rows = rows.append_column("query_id", asked.ids.take(rows["place"]))
     return [rows.filter(pc.equal(rows["arm"], arm)) for arm in arms]
 
@@ -230,7 +197,7 @@ def _in(arms: Sequence[int]) -> str:
     return f"arm IN ({', '.join(map(str, arms))})"
 
 
-def _of_asked(rows: str, asked: Asked, column: str) -> str:
+def _of_asked(rows: str, asked: QueryIds, column: str) -> str:
     """Those of the `rows` whose `column` is an asked query, with its place."""
     own = "user_key" if column == "user_key" else "id AS query_id"
     return f"(SELECT * FROM {rows} JOIN (SELECT place, {own} FROM {asked.table}) USING ({column}))"

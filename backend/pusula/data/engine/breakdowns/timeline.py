@@ -7,9 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from pusula.data.engine.sums.facts import Fact, Gathered
-from pusula.data.engine.sums.population import Arms, Columns, from_terms, terms
-from pusula.data.engine.sums.tallies import Ratio, TalliedEvents
+from pusula.data.engine.sums.facts import Fact
+from pusula.data.engine.sums.population import Arms, MetricColumns, from_terms, terms
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.sources.sql import day_of
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.stats.moments import Floats, Moments
@@ -19,23 +20,23 @@ OLDEST_AGE = 90
 _TERMS = len(terms("ydxz"))
 
 
-def timeline_facts(ratio: Ratio) -> list[Fact]:
+def timeline_facts(ratio: FactRatio) -> list[Fact]:
     whole = ratio.within(None, None)
     return [*ratio.facts, *whole.facts, *_before_the_hour(whole).facts]
 
 
-def _before_the_hour(ratio: Ratio) -> Ratio:
+def _before_the_hour(ratio: FactRatio) -> FactRatio:
     """The part of a UTC day that comes before the time of day of the user's exposure, and so is a day younger."""
-    return Ratio(*(replace(fact, where=f"timestamp % {DAY} < t0 % {DAY}") for fact in ratio.facts))
+    return FactRatio(*(replace(fact, where=f"timestamp % {DAY} < t0 % {DAY}") for fact in ratio.facts))
 
 
 @dataclass(frozen=True)
 class Timeline:
-    tallied: TalliedEvents
+    tallied: EventMetricTable
     # By user and day, with the `timeline_facts` of the metric.
-    daily: Gathered
+    daily: UserTable
     metric: OnlineMetric
-    columns: Columns
+    columns: MetricColumns
 
     def by_day(self, last: int) -> dict[int, Arms]:
         """The arms as they stood at the end of each UTC day up to `last`, in days since 1970.
@@ -55,7 +56,7 @@ class Timeline:
         running = f"""
             SELECT number, day, {top} AS top, {bottom} AS bottom,
                    sum({top}) OVER so_far AS top_so_far, sum({bottom}) OVER so_far AS bottom_so_far
-            FROM {self.daily.table} WHERE {top} <> 0 OR {bottom} <> 0
+            FROM {self.daily} WHERE {top} <> 0 OR {bottom} <> 0
             WINDOW so_far AS (PARTITION BY number ORDER BY day ROWS UNBOUNDED PRECEDING)
         """
         steps = f"""(
@@ -81,8 +82,8 @@ class Timeline:
         whole = self._ratio.within(None, None)
         (top, bottom), (young_top, young_bottom) = self._tallies(whole), self._tallies(_before_the_hour(whole))
         rows = f"""
-            SELECT number, day, {top} - {young_top} AS top, {bottom} - {young_bottom} AS bottom FROM {self.daily.table}
-            UNION ALL SELECT number, day - 1, {young_top}, {young_bottom} FROM {self.daily.table}
+            SELECT number, day, {top} - {young_top} AS top, {bottom} - {young_bottom} AS bottom FROM {self.daily}
+            UNION ALL SELECT number, day - 1, {young_top}, {young_bottom} FROM {self.daily}
         """
         steps = f"""(
             SELECT arm, phase, step, sum(top) AS top, sum(bottom) AS bottom FROM (
@@ -105,10 +106,10 @@ class Timeline:
         return ages
 
     @property
-    def _ratio(self) -> Ratio:
-        return Ratio.of(self.metric, self.tallied.scope)
+    def _ratio(self) -> FactRatio:
+        return FactRatio.of(self.metric, self.tallied.scope)
 
-    def _tallies(self, ratio: Ratio) -> tuple[str, str]:
+    def _tallies(self, ratio: FactRatio) -> tuple[str, str]:
         return self.daily[ratio.top], self.daily[ratio.bottom] if ratio.bottom else "0"
 
     def _sums(self, steps: str, amounts: Sequence[str]) -> dict[tuple[int, int, int], Floats]:

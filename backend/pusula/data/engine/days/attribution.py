@@ -21,7 +21,7 @@ LOOK_BACK = DAY
 
 
 @dataclass(frozen=True)
-class Reach:
+class TieWindow:
     """How long before and after an action its impression may be."""
 
     before: int
@@ -29,8 +29,8 @@ class Reach:
 
 
 # A day's summary must not depend on distant days.
-NEARBY = Reach(LOOK_BACK, CLOCK_SKEW)
-ANY_TIME = Reach(100_000 * DAY, 100_000 * DAY)
+NEARBY = TieWindow(LOOK_BACK, CLOCK_SKEW)
+ANY_TIME = TieWindow(100_000 * DAY, 100_000 * DAY)
 
 
 _MATCHED = ("item_id", "request_id", "surface")
@@ -53,7 +53,7 @@ def impression_of(table_name: str = "") -> str:
     return key_of(*(prefix + name for name in ("timestamp", "position", "request_id", "surface")))
 
 
-def summarise_others(session: Session, others: str, impressions: str, reach: Reach = NEARBY) -> str:
+def summarise_others(session: Session, others: str, impressions: str, reach: TieWindow = NEARBY) -> str:
     """A table of the `others`, each with the surface, position, query_id, model and `page` that it has or takes.
 
     `impression` is null where it was tied to none, and `shown_properties` are that impression's. `counts_at` is its
@@ -99,7 +99,7 @@ def summarise_others(session: Session, others: str, impressions: str, reach: Rea
     return summary
 
 
-def _ties(session: Session, events: str, impressions: str, reach: Reach) -> str:
+def _ties(session: Session, events: str, impressions: str, reach: TieWindow) -> str:
     """A table of each tied action's `number`, with its impression's columns.
 
     Joining on user and item would set each of a bot's clicks against each of its impressions. Instead, an action
@@ -153,7 +153,7 @@ def _ties(session: Session, events: str, impressions: str, reach: Reach) -> str:
     return ties
 
 
-def _shared_by_lists(session: Session, events: str, ties: str, impressions: str, reach: Reach) -> str:
+def _shared_by_lists(session: Session, events: str, ties: str, impressions: str, reach: TieWindow) -> str:
     """For each tied action with no item, what all its request's impressions share.
 
     Only the days within `reach` are looked at, so the answer does not depend on which others are being summarised.

@@ -15,7 +15,7 @@ from pusula.data.engine.users.scope import Scope
 from pusula.data.engine.window import ENROLS
 from pusula.data.sources.sql import key_of, one_row, shared_by_all, table, texts
 from pusula.methods.definition.filters import Clause
-from pusula.methods.definition.metrics import Tally
+from pusula.methods.definition.tallies import Tally
 
 # These say where and what, and never who the user is.
 _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
@@ -31,7 +31,7 @@ _Kind = tuple[str, str | None, int]
 
 
 @dataclass(frozen=True)
-class Presence:
+class PropertyPresence:
     """Of the events of one type that count: those with a value of their own, with a number, and with any value."""
 
     events: int = 0
@@ -40,9 +40,9 @@ class Presence:
     having: int = 0
     not_a_number: str | None = None
 
-    def __add__(self, other: "Presence") -> "Presence":
+    def __add__(self, other: "PropertyPresence") -> "PropertyPresence":
         words = filter(None, (self.not_a_number, other.not_a_number))
-        return Presence(
+        return PropertyPresence(
             self.events + other.events,
             self.own + other.own,
             self.numbers + other.numbers,
@@ -118,7 +118,9 @@ class EventProperties:
         tests = (holds(each, self.text(each.name)) for each in clauses if not self.lacks(each.name, event))
         return " AND ".join(tests) or "true"
 
-    def presence(self, name: str, event: str | None, scope: Scope | None = None, arm: int | None = None) -> Presence:
+    def presence(
+        self, name: str, event: str | None, scope: Scope | None = None, arm: int | None = None
+    ) -> PropertyPresence:
         """With no `event`, among all but exposures."""
         found = (
             each
@@ -127,7 +129,7 @@ class EventProperties:
             and arm in (None, own_arm)
             and (not scope or scope.has(surface))
         )
-        return sum(found, Presence())
+        return sum(found, PropertyPresence())
 
     def lacks(self, name: str, event: str | None) -> bool:
         """Whether there are such events, and none of them can get a value."""
@@ -256,11 +258,11 @@ class EventProperties:
         return bool(self._session.sql(query).fetchall())
 
     @cached_property
-    def _presence(self) -> dict[str, dict[_Kind, Presence]]:
+    def _presence(self) -> dict[str, dict[_Kind, PropertyPresence]]:
         shown, acted = map(self._count, (self._shown, self._acted))
         return {name: shown[name] | acted[name] for name in self._places}
 
-    def _count(self, rows: str) -> dict[str, dict[_Kind, Presence]]:
+    def _count(self, rows: str) -> dict[str, dict[_Kind, PropertyPresence]]:
         """Rows that are alike are joined first, since reading a text as a number is slow."""
         cells, sums = [], []
         for n in self._places.values():
@@ -277,7 +279,7 @@ class EventProperties:
             ) GROUP BY 1, 2, 3
         """).fetchall()
         return {
-            name: {row[:3]: Presence(row[3], *row[4 * n + 4 : 4 * n + 8]) for row in found}
+            name: {row[:3]: PropertyPresence(row[3], *row[4 * n + 4 : 4 * n + 8]) for row in found}
             for name, n in self._places.items()
         }
 

@@ -1,6 +1,6 @@
 """Declared facts. Metrics, checks and causes say which sums they need, and one pass gathers them all."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -9,11 +9,11 @@ from typing import Literal, get_args
 from pusula.data.engine.days.showings import shown_at
 from pusula.data.engine.sums.event_properties import EventProperties
 from pusula.data.engine.sums.lists import score_lists
-from pusula.data.engine.sums.user_sums import Amounts, Users, sum_by_user
+from pusula.data.engine.sums.user_sums import Amounts, UserTable, sum_by_user
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import day_of, table, text
-from pusula.methods.definition.metrics import LIST_MEASURES, Tally
+from pusula.methods.definition.tallies import LIST_MEASURES, Tally
 
 _Rows = Literal["showings", "others", "lists"]
 _EVENT_ROWS: tuple[_Rows, ...] = ("showings", "others")
@@ -41,17 +41,6 @@ ACTIVITY = Fact(Tally(None, "activity"))
 
 
 @dataclass(frozen=True)
-class Gathered:
-    """A table of sums, and the name of each fact's column in it."""
-
-    table: Users
-    columns: Mapping[Fact, str]
-
-    def __getitem__(self, fact: Fact) -> str:
-        return self.columns[fact]
-
-
-@dataclass(frozen=True)
 class Gatherer:
     cohort: Cohort
     properties: EventProperties
@@ -60,12 +49,12 @@ class Gatherer:
     def lists(self) -> str:
         return score_lists(self.cohort)
 
-    def by_user(self, facts: Iterable[Fact]) -> Gathered:
+    def by_user(self, facts: Iterable[Fact]) -> UserTable:
         columns, parts = self._declared(facts)
         kinds = {column: "INT" if fact.is_count else "DOUBLE" for fact, column in columns.items()}
-        return Gathered(sum_by_user(self.cohort.session, Users(self.cohort.users), parts, kinds), columns)
+        return replace(sum_by_user(self.cohort.session, UserTable(self.cohort.users), parts, kinds), columns=columns)
 
-    def by_user_and_day(self, facts: Iterable[Fact], cuts: Sequence[int] = ()) -> Gathered:
+    def by_user_and_day(self, facts: Iterable[Fact], cuts: Sequence[int] = ()) -> UserTable:
         """A row for each user and UTC `day` on which they added to a fact, with their `arm`.
 
         A day is divided at any of the times in `cuts`, and `cut` is the number of them that have passed.
@@ -82,15 +71,13 @@ class Gatherer:
         summed = [column for fact, column in columns.items() if fact != ACTIVITY]
         sums = "".join(f", sum(CAST({column} AS DOUBLE)) AS {column}" for column in summed)
         query = f"SELECT number, arm, day, cut {sums} FROM ({rows}) GROUP BY 1, 2, 3, 4"
-        return Gathered(Users(table(self.cohort.session, "per_day", query)), columns)
+        return UserTable(table(self.cohort.session, "per_day", query), columns=columns)
 
     def amounts(self, fact: Fact) -> str:
         """A table of the `number`, the `amount` and the `events` behind a fact that sums a property."""
         rows: _Rows = "showings" if fact.tally.event == "impression" else "others"
-        (condition, _), amount = (
-            self._amount(fact, rows) or ("false", ""),
-            self.properties.number(fact.tally.amount or ""),
-        )
+        condition, _ = self._amount(fact, rows) or ("false", "")
+        amount = self.properties.number(fact.tally.amount or "")
         query = f"""
             SELECT number, {amount} AS amount, events FROM {self.properties.rows(rows, self.cohort)}
             WHERE {condition} AND {amount} IS NOT NULL

@@ -7,18 +7,19 @@ from functools import partial
 
 import pyarrow as pa
 
-from pusula.data.engine.sums.population import Columns, Part, Population
-from pusula.data.engine.sums.tallies import Tallied
-from pusula.data.engine.sums.user_sums import Users
+from pusula.data.engine.sums.population import MetricColumns, Population, RatioColumns
+from pusula.data.engine.sums.tallies import MetricTable
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.bots import Bots, find_bots
 from pusula.data.engine.users.cohort import Enrolment, arm_of, count_entrants, leave_out
 from pusula.data.engine.users.properties import users_matching
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.window import Window
 from pusula.data.sources.sql import Session, sent, table, user_key
 from pusula.data.store.datasets import Details
 from pusula.errors import InputError, suggestion
-from pusula.methods.definition.metrics import BUILT_IN, OnlineMetric, Tally
+from pusula.methods.definition.metrics import BUILT_IN, OnlineMetric
+from pusula.methods.definition.tallies import Tally
 
 
 def tally_outcomes(
@@ -27,7 +28,7 @@ def tally_outcomes(
     details: Details,
     window: Window,
     metrics: Mapping[str, OnlineMetric],
-) -> tuple[Enrolment, Tallied]:
+) -> tuple[Enrolment, MetricTable]:
     variants, excluded = window.variants, window.excluded_users
     cells = "".join(
         f", CAST(cells ->> {place} AS {'DOUBLE' if kind == 'metric' else 'VARCHAR'}) AS cell_{place}"
@@ -56,12 +57,12 @@ def tally_outcomes(
     entrants = f"(SELECT * FROM {entrants} WHERE arm IS NOT NULL OR odd IS NOT NULL)"
     counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {entrants} GROUP BY 3, 4").fetchall()
     unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
-    population = Population(session, Users(per_user), variants)
+    population = Population(session, UserTable(per_user), variants)
     columns = {name: population.capped(_columns(name, m, details), m.cap) for name, m in metrics.items()}
     enrolment = replace(
         count_entrants(counts, unknown, variants), excluded=left_out, unknown_properties=lacking, bots=bots
     )
-    return enrolment, Tallied(population, columns)
+    return enrolment, MetricTable(population, columns)
 
 
 def _find_bots(session: Session, users: str, details: Details, window: Window) -> Bots:
@@ -78,7 +79,7 @@ def _find_bots(session: Session, users: str, details: Details, window: Window) -
     return find_bots(session, totals, window.excluded_bots)
 
 
-def column_values(users: Users | str, details: Details, name: str) -> str | None:
+def column_values(users: UserTable | str, details: Details, name: str) -> str | None:
     """SQL for the users' number, user_key and value, from one of the outcomes' columns."""
     if name == "user_id":
         return f"(SELECT number, user_key, user_id AS value FROM {users})"
@@ -90,7 +91,7 @@ def column_values(users: Users | str, details: Details, name: str) -> str | None
     return f"(SELECT number, user_key, {value} AS value FROM {users})"
 
 
-def values_of_queries(session: Session, values: str, asked: Asked) -> list[str | None]:
+def values_of_queries(session: Session, values: str, asked: QueryIds) -> list[str | None]:
     """The value in `column_values` of the user that each offline query names."""
     query = f"SELECT value FROM {asked.table} LEFT JOIN {values} USING (user_key) ORDER BY place"
     return [value for (value,) in session.sql(query).fetchall()]
@@ -104,7 +105,7 @@ def has_columns_for(metric: OnlineMetric, details: Details) -> bool:
     return True
 
 
-def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
+def _columns(name: str, metric: OnlineMetric, details: Details) -> MetricColumns:
     places = {column: place for place, (column, kind) in enumerate(details.columns) if kind == "metric"}
     known = f"The outcomes have the metric columns: {', '.join(places)}."
     if metric.of is None or metric.closes or metric.is_on_surfaces or metric.reads_properties:
@@ -126,4 +127,4 @@ def _columns(name: str, metric: OnlineMetric, details: Details) -> Columns:
     top, bottom = total(metric.numerator), total(metric.denominator) if metric.denominator else None
     # An empty cell is unknown, not zero, so that user is left out of this metric.
     eligible = " AND ".join(f"{cell} IS NOT NULL" for cell in (top, bottom) if cell)
-    return Columns(Part(top, bottom, metric.numerator.measure == "any"), None, eligible)
+    return MetricColumns(RatioColumns(top, bottom, metric.numerator.measure == "any"), None, eligible)

@@ -14,7 +14,7 @@ from pusula.methods.stats.procedure import ALPHA
 
 
 @dataclass(frozen=True)
-class Ranked:
+class QuantileRequest:
     """A table of each user's `number`, an `amount` and the `events` that have it; and which quantile is wanted."""
 
     amounts: str
@@ -22,7 +22,7 @@ class Ranked:
 
 
 def percentiles(
-    session: Session, ranked: Ranked, users: str, alpha: float = ALPHA
+    session: Session, ranked: QuantileRequest, users: str, alpha: float = ALPHA
 ) -> dict[tuple[Any, int, int], Percentile]:
     """By `part`, `arm` and `phase`, which `users` has beside their `number`."""
     cells = f"SELECT *, {key_of('part', 'arm', 'phase')} AS cell FROM {ranked.amounts} JOIN {users} USING (number)"

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pusula.data.engine.sums.percentiles import Ranked, percentiles
-from pusula.data.engine.sums.user_sums import Users
+from pusula.data.engine.sums.percentiles import QuantileRequest, percentiles
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.sources.sql import Session, one_row
 from pusula.methods.stats.moments import Floats, Moments
 from pusula.methods.stats.percentiles import Percentile
@@ -24,7 +24,7 @@ Arms = dict[str, list[Moments]]
 
 
 @dataclass(frozen=True)
-class Part:
+class RatioColumns:
     """A numerator and its denominator (None: the user), as columns of the users' table, with their caps."""
 
     numerator: str
@@ -55,15 +55,15 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Columns:
+class MetricColumns:
     """Where a metric stands in the users' table."""
 
-    during: Part
-    earlier: Part | None = None
+    during: RatioColumns
+    earlier: RatioColumns | None = None
     # The users who count.
     eligible: str = "true"
     # For a percentile, which the users' sums cannot give.
-    ranked: Ranked | None = None
+    ranked: QuantileRequest | None = None
 
     @property
     def earlier_expressions(self) -> tuple[str, str]:
@@ -103,40 +103,40 @@ class Population:
     """Queries on the users' table, which has the metrics' columns."""
 
     session: Session
-    table: Users
+    table: UserTable
     variants: Sequence[str]
     phases: int = 1
 
     def no_arms(self) -> Arms:
         return {variant: [Moments.empty()] * self.phases for variant in self.variants}
 
-    def capped(self, columns: Columns, percentile: float | None) -> Columns:
+    def capped(self, columns: MetricColumns, percentile: float | None) -> MetricColumns:
         if percentile is None:
             return columns
 
-        def cap(part: Part) -> Part:
+        def cap(part: RatioColumns) -> RatioColumns:
             top, bottom = (self._threshold(c, columns.eligible, percentile) for c in (part.numerator, part.denominator))
             return replace(part, caps=(top, bottom))
 
         return replace(columns, during=cap(columns.during), earlier=columns.earlier and cap(columns.earlier))
 
-    def arms(self, metrics: Mapping[K, Columns]) -> dict[K, Arms]:
+    def arms(self, metrics: Mapping[K, MetricColumns]) -> dict[K, Arms]:
         """Several metrics in one query."""
         return self._grouped(metrics, "0").get(0) or {name: self.no_arms() for name in metrics}
 
-    def arms_by(self, columns: Columns, group: str) -> dict[Any, Arms]:
+    def arms_by(self, columns: MetricColumns, group: str) -> dict[Any, Arms]:
         """The arms within each value of the expression `group` that has a user who counts."""
         found = {part: each[0] for part, each in self._grouped({0: columns}, group).items()}
         return {part: arms for part, arms in found.items() if any(m.users for each in arms.values() for m in each)}
 
     def percentiles(
-        self, columns: Columns, group: str = "0", alpha: float = ALPHA
+        self, columns: MetricColumns, group: str = "0", alpha: float = ALPHA
     ) -> dict[tuple[Any, int, int], Percentile]:
         """By the value of `group`, arm and phase. Empty for another kind of metric."""
         users = f"(SELECT number, {group} AS part, arm, phase FROM {self.table} WHERE {columns.eligible})"
         return percentiles(self.session, columns.ranked, users, alpha) if columns.ranked else {}
 
-    def far_out(self, columns: Columns, value: float, times: float) -> tuple[str, int, float]:
+    def far_out(self, columns: MetricColumns, value: float, times: float) -> tuple[str, int, float]:
         """SQL for a user who lies so many `times` further from a metric's `value` than nine in ten non-zero ones.
 
         Also how many such users there are, and their share of the variance.
@@ -150,7 +150,7 @@ class Population:
         count, share = one_row(self.session, f"SELECT count(CASE WHEN {is_far} THEN 1 END), {squares} FROM {users}")
         return is_far, count, float(share or 0)
 
-    def _grouped(self, metrics: Mapping[K, Columns], group: str) -> dict[Any, dict[K, Arms]]:
+    def _grouped(self, metrics: Mapping[K, MetricColumns], group: str) -> dict[Any, dict[K, Arms]]:
         groups = self._summed({name: each for name, each in metrics.items() if not each.ranked}, group)
         for name, columns in metrics.items():
             for (part, arm, phase), found in self.percentiles(columns, group).items():
@@ -158,7 +158,7 @@ class Population:
                 arms[self.variants[arm]][phase] = found.as_moments()
         return {part: {name: each.get(name) or self.no_arms() for name in metrics} for part, each in groups.items()}
 
-    def _summed(self, metrics: Mapping[K, Columns], group: str) -> dict[Any, dict[K, Arms]]:
+    def _summed(self, metrics: Mapping[K, MetricColumns], group: str) -> dict[Any, dict[K, Arms]]:
         if not metrics:
             return {}
         cells: dict[str, str] = {}
@@ -194,7 +194,7 @@ class Population:
         return float(threshold) if least_positive is not None and threshold >= least_positive else None
 
 
-def _aggregates(columns: Columns, cells: dict[str, str]) -> list[str]:
+def _aggregates(columns: MetricColumns, cells: dict[str, str]) -> list[str]:
     """As `terms`, summed; or with means and covariances in place of sums and products.
 
     They are aggregates of `cells`, which gets a name for each quantity's SQL. That is null for a user who is left out.

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from pusula.data.engine.sums.event_properties import EventProperties
-from pusula.data.engine.sums.facts import Fact, Gathered, Gatherer
-from pusula.data.engine.sums.percentiles import Ranked
-from pusula.data.engine.sums.population import Arms, Columns, Part, Population
+from pusula.data.engine.sums.facts import Fact, Gatherer
+from pusula.data.engine.sums.percentiles import QuantileRequest
+from pusula.data.engine.sums.population import Arms, MetricColumns, Population, RatioColumns
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import day_of, one_row
-from pusula.methods.definition.metrics import OnlineMetric, Tally
+from pusula.methods.definition.metrics import OnlineMetric
+from pusula.methods.definition.tallies import Tally
 from pusula.times import DAY
 
 # A trailing day with under this share of the median day's users holds only events from wrong clocks.
@@ -19,14 +21,14 @@ _STRAY_DAY = 0.05
 
 
 @dataclass(frozen=True)
-class Ratio:
+class FactRatio:
     """Two facts. With no `bottom`, the denominator is the user."""
 
     top: Fact
     bottom: Fact | None = None
 
     @classmethod
-    def of(cls, metric: OnlineMetric, scope: Scope, where: str = "true") -> "Ratio":
+    def of(cls, metric: OnlineMetric, scope: Scope, where: str = "true") -> "FactRatio":
         """`scope` is the experiment's."""
         own = scope.of(metric)
         return cls(*(Fact(each, own, where=where) for each in (metric.numerator, metric.denominator) if each))
@@ -35,14 +37,19 @@ class Ratio:
     def facts(self) -> list[Fact]:
         return [self.top, *filter(None, [self.bottom])]
 
-    def within(self, opens: int | None, closes: int | None, *, earlier: bool = False) -> "Ratio":
+    def within(self, opens: int | None, closes: int | None, *, earlier: bool = False) -> "FactRatio":
         """The same sums over another time after exposure, or over the history before it."""
         moved = (replace(f, tally=replace(f.tally, opens=opens, closes=closes), earlier=earlier) for f in self.facts)
-        return Ratio(*moved)
+        return FactRatio(*moved)
 
-    def part(self, gathered: Gathered) -> Part:
-        bottom, are_counts = gathered[self.bottom] if self.bottom else None, all(fact.is_count for fact in self.facts)
-        return Part(gathered[self.top], bottom, self.top.tally.measure == "any", are_counts=are_counts)
+    def part(self, sums: UserTable) -> RatioColumns:
+        """Where the two facts stand in a table of `sums`."""
+        return RatioColumns(
+            numerator=sums[self.top],
+            denominator=sums[self.bottom] if self.bottom else None,
+            is_indicator=self.top.tally.measure == "any",
+            are_counts=all(fact.is_count for fact in self.facts),
+        )
 
 
 @dataclass(frozen=True)
@@ -56,19 +63,19 @@ class Reach:
 
 
 @dataclass(frozen=True)
-class Tallied:
+class MetricTable:
     population: Population
-    columns: dict[str, Columns]
+    columns: dict[str, MetricColumns]
 
     def arms(self) -> dict[str, Arms]:
         return self.population.arms(self.columns)
 
 
 @dataclass(frozen=True)
-class TalliedEvents(Tallied):
+class EventMetricTable(MetricTable):
     gatherer: Gatherer
     scope: Scope
-    per_user: Gathered
+    per_user: UserTable
     # None while nobody is enrolled.
     reach: Reach | None
 
@@ -76,13 +83,17 @@ class TalliedEvents(Tallied):
     def cohort(self) -> Cohort:
         return self.gatherer.cohort
 
+    def arms_of(self, ratio: FactRatio) -> Arms:
+        """Each variant's moments of two facts that were declared."""
+        return self.population.arms({0: MetricColumns(ratio.part(self.per_user))})[0]
+
     def has_lived(self, time: int) -> str:
         """SQL for a user whose data reaches this long past their first exposure."""
         return f"t0 + {time} <= {self.followed_until}"
 
     def is_blind_to(self, metric: OnlineMetric) -> bool:
         """Whether it counts empty lists where the log would not show one."""
-        if metric.type != "empty":
+        if not metric.kind.counts_empty_lists:
             return False
         found = self.cohort.log.empty_lists
         return found is None or not any(map(self.scope.of(metric).has, found.surfaces))
@@ -102,31 +113,47 @@ def tally_users(
     gatherer: Gatherer | None = None,
     history: bool = True,
     only: Mapping[str, str] | None = None,
-) -> TalliedEvents:
+) -> EventMetricTable:
     """Gather the metrics, during and before the experiment, together with whatever else is `also` needed.
 
     `last` is the time of the users' newest event. A `gatherer` must know the properties that the metrics read.
     `only` has, for some of the metrics, a further condition on their events.
     """
-    during = {name: Ratio.of(metric, scope, (only or {}).get(name, "true")) for name, metric in metrics.items()}
-    earlier = {n: during[n].within(None, None, earlier=True) for n, m in metrics.items() if m.takes_cuped and history}
-    gatherer = gatherer or Gatherer(cohort, EventProperties(cohort, (t for m in metrics.values() for t in m.tallies)))
-    per_user = gatherer.by_user([*(f for each in (*during.values(), *earlier.values()) for f in each.facts), *also])
-    population = Population(cohort.session, per_user.table, cohort.window.variants, cohort.window.phases)
-    tallied = TalliedEvents(population, {}, gatherer, scope, per_user, _reach(cohort, last))
+    conditions = only or {}
+    during = {name: FactRatio.of(metric, scope, conditions.get(name, "true")) for name, metric in metrics.items()}
+    earlier = {
+        name: during[name].within(None, None, earlier=True)
+        for name, metric in metrics.items()
+        if metric.kind.takes_cuped and history
+    }
+    facts = [*(fact for ratio in (*during.values(), *earlier.values()) for fact in ratio.facts), *also]
+    if gatherer is None:
+        gatherer = Gatherer(cohort, EventProperties(cohort, (part for fact in facts for part in fact.tally.parts)))
+    per_user = gatherer.by_user(facts)
+    population = Population(cohort.session, per_user, cohort.window.variants, cohort.window.phases)
+    tallied = EventMetricTable(
+        population=population, columns={}, gatherer=gatherer, scope=scope, per_user=per_user, reach=_reach(cohort, last)
+    )
     for name, metric in metrics.items():
-        eligible = "true"
-        if metric.closes:
-            is_whole = cohort.window.counts_all_of(metric.numerator.opens or 0, metric.closes)
-            eligible = f"{tallied.has_lived(metric.closes)} AND {is_whole}"
-        if missing_property(gatherer.properties, metric) or tallied.is_blind_to(metric):
-            eligible = "false"
-        before = earlier[name].part(per_user) if name in earlier else None
-        ranked = Ranked(gatherer.amounts(during[name].top), metric.percentile / 100) if metric.percentile else None
-        tallied.columns[name] = population.capped(
-            Columns(during[name].part(per_user), before, eligible, ranked), metric.cap
+        quantile = metric.kind.quantile(metric)
+        columns = MetricColumns(
+            during=during[name].part(per_user),
+            earlier=earlier[name].part(per_user) if name in earlier else None,
+            eligible=_eligible(tallied, metric),
+            ranked=QuantileRequest(gatherer.amounts(during[name].top), quantile) if quantile else None,
         )
+        tallied.columns[name] = population.capped(columns, metric.cap)
     return tallied
+
+
+def _eligible(tallied: EventMetricTable, metric: OnlineMetric) -> str:
+    """SQL for a user who counts in the metric."""
+    if missing_property(tallied.gatherer.properties, metric) or tallied.is_blind_to(metric):
+        return "false"
+    if not metric.closes:
+        return "true"
+    is_whole = tallied.cohort.window.counts_all_of(metric.numerator.opens or 0, metric.closes)
+    return f"{tallied.has_lived(metric.closes)} AND {is_whole}"
 
 
 def missing_property(properties: EventProperties, metric: OnlineMetric) -> tuple[str, Tally] | None:

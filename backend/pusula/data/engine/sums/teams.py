@@ -9,8 +9,8 @@ from pusula.data.engine.days.attribution import ON_IMPRESSION, impression_of
 from pusula.data.engine.days.log import Log
 from pusula.data.engine.days.showings import page_of
 from pusula.data.engine.sums.facts import Fact
-from pusula.data.engine.sums.population import Arms, Columns, Part
-from pusula.data.engine.sums.tallies import TalliedEvents
+from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.cohort import Cohort, enrol
 from pusula.data.engine.users.properties import custom
@@ -50,7 +50,7 @@ def enrol_in_lanes(log: Log, window: Window) -> Cohort:
 
 @dataclass(frozen=True)
 class Teams:
-    tallied: TalliedEvents
+    tallied: EventMetricTable
 
     @cached_property
     def impressions(self) -> str:
@@ -93,13 +93,15 @@ class Teams:
         """
         return table(self.tallied.cohort.session, "credits", query)
 
-    def counted(self, rows: Mapping[str, str]) -> TalliedEvents:
+    def counted(self, rows: Mapping[str, str]) -> EventMetricTable:
         """The users, with a metric for each table of rows that have a `side`: its sum, over the number of rows."""
         population, places = self.tallied.population, {name: place for place, name in enumerate(rows)}
         parts = [Amounts(rows[name], {f"lead_{n}": "side", f"both_{n}": "1"}) for name, n in places.items()]
         kinds = {column: "INT" for part in parts for column in part.adds}
         users = sum_by_user(population.session, population.table, parts, kinds)
-        columns = {name: Columns(Part(f"lead_{n}", f"both_{n}", are_counts=True)) for name, n in places.items()}
+        columns = {
+            name: MetricColumns(RatioColumns(f"lead_{n}", f"both_{n}", are_counts=True)) for name, n in places.items()
+        }
         return replace(self.tallied, population=replace(population, table=users), columns=columns)
 
     def balance(self) -> tuple[Arms, Arms]:

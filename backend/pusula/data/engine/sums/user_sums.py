@@ -1,7 +1,8 @@
 """Sums for each user. Every fact passes through here, so DuckDB gets a quicker way to add them up."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,18 +21,23 @@ class Amounts:
 
 
 @dataclass(frozen=True)
-class Users:
-    """A table with a row for each user, which has their `number`, and `arm` and `phase`."""
+class UserTable:
+    """A table of users, with their `number`, `arm` and `phase`, and with the sums that were made for them."""
 
     sql: str
     # The same rows, where this process holds them.
     held: pa.Table | None = None
+    # The column of each fact that it has.
+    columns: Mapping[Any, str] = field(default_factory=dict)
+
+    def __getitem__(self, fact: Hashable) -> str:
+        return self.columns[fact]
 
     def __str__(self) -> str:
         return self.sql
 
 
-def sum_by_user(session: Session, users: Users, parts: Sequence[Amounts], kinds: Mapping[str, str]) -> Users:
+def sum_by_user(session: Session, users: UserTable, parts: Sequence[Amounts], kinds: Mapping[str, str]) -> UserTable:
     """The `users` with a further column for each sum. `kinds` gives each one's type: INT or DOUBLE."""
     queries = [
         f"SELECT number, {', '.join(f'CAST({sql} AS {kinds[name]}) AS {name}' for name, sql in part.adds.items())} "
@@ -53,7 +59,7 @@ def sum_by_user(session: Session, users: Users, parts: Sequence[Amounts], kinds:
         columns = dict(zip(everyone.column_names, everyone.combine_chunks().columns, strict=True))
         held = pa.table(columns | {name: sums.pop(name)[numbers] for name in kinds})
         # DuckDB gives each chunk to one thread.
-        return Users(
+        return UserTable(
             sent(session, "per_user", pa.Table.from_batches(held.to_batches(_ROWS_AT_ONCE), held.schema)), held
         )
 
@@ -63,4 +69,4 @@ def sum_by_user(session: Session, users: Users, parts: Sequence[Amounts], kinds:
         joins += f" LEFT JOIN (SELECT number, {added} FROM ({query}) GROUP BY 1) p{place} ON p{place}.number = u.number"
         totals |= {name: f"{totals[name]} + coalesce({name}_{place}, 0)" for name in part.adds}
     cells = "".join(f", CAST({sql} AS {kinds[name]}) AS {name}" for name, sql in totals.items())
-    return Users(table(session, "per_user", f"SELECT u.* {cells} FROM {users} u {joins}"))
+    return UserTable(table(session, "per_user", f"SELECT u.* {cells} FROM {users} u {joins}"))

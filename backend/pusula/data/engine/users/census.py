@@ -13,7 +13,7 @@ _MOST_AT_MIDNIGHT = 0.1
 
 
 @dataclass(frozen=True)
-class Shown:
+class ImpressionCount:
     """The impressions that count and that are alike in these ways."""
 
     arm: int
@@ -33,7 +33,7 @@ class Shown:
 
 
 @dataclass(frozen=True)
-class Acted:
+class ActionCount:
     """The actions that count and that are alike in these ways."""
 
     type: str
@@ -47,8 +47,8 @@ class Acted:
 
 @dataclass(frozen=True)
 class Census:
-    shown: list[Shown]
-    acted: list[Acted]
+    shown: list[ImpressionCount]
+    acted: list[ActionCount]
     # The newest event that counts, or would but for its day; and how many events the excluded days have.
     last: int | None
     on_excluded_days: int
@@ -99,12 +99,12 @@ def take_census(cohort: Cohort) -> Census:
         events[import_id] += int(number)
     return Census(
         shown=[
-            Shown(arm, surface, is_named, has_query, model, block, slots, int(copies), int(number))
+            ImpressionCount(arm, surface, is_named, has_query, model, block, slots, int(copies), int(number))
             for _, counted, arm, surface, is_named, has_query, model, block, slots, copies, number, _, _ in showings
             if counted
         ],
         acted=[
-            Acted(kind, surface, has_surface, has_item, is_tied, has_position, number)
+            ActionCount(kind, surface, has_surface, has_item, is_tied, has_position, number)
             for _, counted, kind, surface, has_surface, has_item, is_tied, has_position, _, _, _, number, _, _ in others
             if counted and kind != "exposure"
         ],

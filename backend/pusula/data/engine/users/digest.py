@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.past import Past
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.unknown_users import count_unknown_users
 from pusula.data.sources.sql import digest_of, one_row
 
@@ -20,7 +20,7 @@ class Contents:
     past_digest: str = ""
 
 
-def read_contents(cohort: Cohort, census: Census, asked: Asked | None, past: Past | None) -> Contents:
+def read_contents(cohort: Cohort, census: Census, asked: QueryIds | None, past: Past | None) -> Contents:
     """An analysis reads the events of the users who have one that names it, and their attributes.
 
     For the offline queries it also reads attributes, and the `past`. Nothing of any other user's can change it,

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.data.engine.days.log import Log
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.sources import cache
 from pusula.data.sources.source import EARLIEST, PARTS, days_within
 from pusula.data.sources.sql import digest_of, one_row, parquet, table
@@ -29,7 +29,7 @@ class Past:
     unseen_share: float | None
 
 
-def read_past(log: Log, asked: Asked, period: tuple[int, int]) -> Past:
+def read_past(log: Log, asked: QueryIds, period: tuple[int, int]) -> Past:
     """`period` is that of the ground truth."""
     session = log.session
     pairs = f"""

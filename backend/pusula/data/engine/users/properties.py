@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 from pusula.data.engine.days.log import Log
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.window import HISTORY, Window
 from pusula.data.readers.values import stored_ids
 from pusula.data.sources.source import EARLIEST
@@ -50,7 +50,7 @@ class UserProperties:
             self._found[name] = logged or described or (self._newness() if name == NEW_USER else None)
         return self._found[name]
 
-    def values_of_queries(self, name: str, asked: Asked) -> list[str | None]:
+    def values_of_queries(self, name: str, asked: QueryIds) -> list[str | None]:
         """Each offline query is read as a user. One who is not in the experiment has the attribute as at the start."""
         session, value, others = self.log.session, "own.value", ""
         if name in self.log.attribute_names:

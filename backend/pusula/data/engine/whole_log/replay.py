@@ -23,7 +23,7 @@ POLICY = pa.schema(
 
 
 @dataclass(frozen=True)
-class Weighted:
+class WeightedImpressions:
     """A table with a row for each impression, with its user_key and `clicked`. A cell is SQL on one row."""
 
     session: Session
@@ -76,19 +76,23 @@ def has_list(policy: str, column: str) -> str:
     return f"coalesce({column} IN (SELECT {column} FROM {policy}), false)"
 
 
-def weigh_by_propensity(session: Session, shown: str, policies: Sequence[tuple[str, str | None]]) -> Weighted:
+def weigh_by_propensity(
+    session: Session, shown: str, policies: Sequence[tuple[str, str | None]]
+) -> WeightedImpressions:
     """For each policy and its query's column, `w_N`: its chance of that item at that position, over the logged one."""
     joins, cells = "", ""
     for n, (policy, column) in enumerate(policies):
         keys = ", ".join(["item_id", "position", *filter(None, [column])])
         joins += f" LEFT JOIN (SELECT {keys}, probability AS chance_{n} FROM {policy}) USING ({keys})"
         cells += f", coalesce(chance_{n} / propensity, 0) AS w_{n}"
-    return Weighted(session, table(session, "weighted", f"SELECT user_key, clicked {cells} FROM {shown} {joins}"))
+    return WeightedImpressions(
+        session, table(session, "weighted", f"SELECT user_key, clicked {cells} FROM {shown} {joins}")
+    )
 
 
 def weigh_by_position(
     session: Session, shown: str, policies: Sequence[tuple[str, str | None]], looks: Looks
-) -> Weighted:
+) -> WeightedImpressions:
     """`look` is the chance of a look where the item was, `seen_N` where the policy puts it, and `w_N` their ratio.
 
     `looks` has every position down to the deepest shown, and so cuts the policies there.
@@ -103,4 +107,4 @@ def weigh_by_position(
         joins += f" LEFT JOIN ({own} GROUP BY {keys}) USING ({keys})"
         cells += f", coalesce(own_{n}, 0) AS seen_{n}, coalesce(own_{n} / nullif(look, 0), 0) AS w_{n}"
     query = f"SELECT user_key, clicked, look {cells} FROM {shown} JOIN {chances} USING (position) {joins}"
-    return Weighted(session, table(session, "weighted", query))
+    return WeightedImpressions(session, table(session, "weighted", query))

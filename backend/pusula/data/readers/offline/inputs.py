@@ -24,11 +24,11 @@ from pusula.errors import InputError
 from pusula.methods.ranking.leakage import Releases
 from pusula.methods.ranking.lists import (
     NO_TIME,
-    Fault,
     Floats,
     GroundTruth,
     Interactions,
     Reject,
+    RowFault,
     Run,
     build_interactions,
     places,
@@ -120,7 +120,7 @@ def load_weights(
     table = read_whole(reader, cast(Source, source))
     amounts, reject = table["weight"].to_numpy(), rejecting(table, reader.name, reader.problems)
     for row in np.flatnonzero(amounts < 0).tolist():
-        reject(Fault(row, "weight", "a weight cannot be negative"))
+        reject(RowFault(row, "weight", "a weight cannot be negative"))
     reader.problems.check()
     place = places(table["query_id"].combine_chunks(), truth.queries)
     weights = np.bincount(place[place >= 0], amounts[place >= 0], len(truth.queries)).astype(np.float64)
@@ -213,7 +213,7 @@ def grade_note(reader: Reader, rows: int) -> list[str]:
 def rejecting(table: pa.Table, file: str, problems: Problems) -> Reject:
     """Report a fault in one of `table`'s rows under the line that the row came from."""
 
-    def reject(fault: Fault) -> None:
+    def reject(fault: RowFault) -> None:
         row = table.slice(fault.row, 1).to_pylist()[0]
         cause = fault.cause
         if fault.earlier is not None:

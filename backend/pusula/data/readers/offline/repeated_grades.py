@@ -15,11 +15,11 @@ from pusula.data.readers.table import Reader
 from pusula.errors import InputError
 from pusula.methods.ranking.lists import (
     NO_TIME,
-    Fault,
     Floats,
     GroundTruth,
     Ints,
     Reject,
+    RowFault,
     build_pairs,
     build_truth,
     encode,
@@ -44,7 +44,7 @@ class RepeatedGrades:
         """Timestamps that were read as text are parsed only if grades disagree, and are not kept."""
         is_text = "timestamp" in table.column_names and pa.types.is_string(table["timestamp"].type)
         rows = table.drop_columns("timestamp") if is_text else table
-        disagreements: list[Fault] = []
+        disagreements: list[RowFault] = []
         truth = build_truth(rows, self._min_grade, disagreements.append)
         if not disagreements:
             return truth
@@ -103,7 +103,7 @@ class RepeatedGrades:
             pair = f'item "{table["item_id"][row]}" of query "{table["query_id"][row]}"'
             place = self._reader.problems.place(self._reader.name, table["line"][other].as_py())
             cause = f"{pair} has grade {grade[row]:g} here and {grade[other]:g} on {place}. {_ADVICE}"
-            reject(Fault(row, "grade", cause))
+            reject(RowFault(row, "grade", cause))
         return latest
 
     def _times(self, table: pa.Table) -> Ints:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from pusula.methods.definition.design import designs
+from pusula.methods.definition.metric_type import metric_types
 from pusula.server.dashboard.forms import typed
 
 
@@ -57,7 +59,7 @@ SECTIONS = {
         Field("surface", "surface", "Surfaces", "What it changes, with commas between. Or write all.",
               default="From the events", **_SURFACES),
         Field("design", "design", "Design", "Interleaving needs fewer users, and shows only a preference.",
-              default="A/B test", options={"interleaving": "Interleaving"}),
+              default="A/B test", options={name: each.label for name, each in designs().items() if name != "ab"}),
         Field("follows", "follows", "Follows", "The interleaving test that this A/B test confirms.",
               known="interleaved"),
         Field("hypothesis", "hypothesis", "Hypothesis", control="lines", span="whole"),
@@ -114,16 +116,8 @@ VARIANT = (
 )
 METRIC = (
     Field("own_name", "name", "Name", "To use it, name it under Online."),
-    Field("own_type", "type", "Type", default="Choose…", span="double", options={
-        "ratio": "Ratio: one total over another",
-        "mean": "Mean: a total for each user",
-        "proportion": "Proportion: the share of users with an event",
-        "retention": "Retention: the share of users who come back",
-        "percentile": "Percentile of a number",
-        "mrr": "MRR of the lists shown",
-        "ndcg": "nDCG of the lists shown",
-        "empty": "Share of lists that had no item",
-    }),
+    Field("own_type", "type", "Type", default="Choose…", span="double",
+          options={name: each.label for name, each in metric_types().items()}),
     Field("own_of", "of", "Of", "An event type such as order, or a sum such as value(order) - value(refund)."),
     Field("own_per", "per", "Per", "For a ratio, such as impression."),
     Field("own_lower", "lower_is_better", "Better when", **_DIRECTION),

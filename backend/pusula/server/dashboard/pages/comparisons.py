@@ -69,7 +69,9 @@ def _subject(key: str, home: Home) -> Subject:
             and stored.is_out_of_date(analysis.provenance, experiment, shared),
             is_final=is_final,
             stages=stages_before(connection, analysis) if analysis else None,
-            followers=experiments.followers(connection).get(key, []) if experiment.spec.is_interleaved else [],
+            followers=experiments.followers(connection).get(key, [])
+            if experiment.spec.test_design.only_screens
+            else [],
         )
 
 

@@ -179,7 +179,9 @@ def _show(
                 *(m.get("own_name", "") for m in draft.metrics),
             ],
             "owners": owners(connection),
-            "interleaved": [each.spec.key for each in experiments.every(connection) if each.spec.is_interleaved],
+            "interleaved": [
+                each.spec.key for each in experiments.every(connection) if each.spec.test_design.only_screens
+            ],
             "surfaces": product.surfaces if product else [],
         }
     return view.show(

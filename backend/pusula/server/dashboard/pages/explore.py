@@ -68,7 +68,7 @@ def page(view: View, home: Home, request: Request) -> Response:
         except InputError as error:
             refusal, status = str(error), status_of(error)
         is_current = bool(found and found.result and kept.is_current(connection, found, now))
-        keys = sorted(each.spec.key for each in experiments.every(connection) if not each.spec.is_interleaved)
+        keys = sorted(each.spec.key for each in experiments.every(connection) if each.spec.test_design.has_groups)
     result, chosen = found.result if found else None, form.metrics or [own.spec.online.metric if own else "ctr"]
     offered = list(dict.fromkeys([*(own.roles if own else ()), *known]))
     return view.show(

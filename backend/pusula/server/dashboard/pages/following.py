@@ -26,7 +26,7 @@ def next_test(analysis: Analysis) -> NextTest | None:
     if spec.exclude and spec.exclude.filters and not any("user_id" in each for each in spec.exclude.filters):
         changes["exclude"] = spec.exclude.model_copy(update={"dates": []})
     even = [each.model_copy(update={"weight": None}) for each in spec.variants]
-    if spec.is_interleaved:
+    if spec.test_design.only_screens:
         winners = [each for each in even[1:] if analysis.outcomes[each.name] is Outcome.BETTER]
         changes |= {"key": f"{spec.key}-ab", "design": "ab", "follows": spec.key, "variants": [even[0], *winners]}
         return NextTest("Register the A/B test", form_address(spec.model_copy(update=changes))) if winners else None

@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Response
 
+from pusula.actions.analysis.causes.registry import checks
 from pusula.actions.analysis.sides.counted import place_of
 from pusula.actions.analysis.stored import find_analysis
 from pusula.data.engine.users.scope import Scope
 from pusula.data.store import experiments
 from pusula.errors import InputError
-from pusula.methods.causes.diagnosis import CHECKS
 from pusula.methods.definition.metrics import OnlineMetric, find_metric, listed_metrics
 from pusula.methods.ranking.metrics import MEASURES
 from pusula.methods.ranking.names import parameters_of, parse_metric
-from pusula.methods.verdicts.wording import VerdictKind, cause_name
+from pusula.methods.verdicts.wording import VerdictKind
 from pusula.server.dashboard.rendering import View
 from pusula.server.dashboard.terms import TERMS, worked_example
 from pusula.server.shapes import Home
@@ -39,7 +39,7 @@ def glossary(view: View, home: Home, metric: str = "", experiment: str = "") -> 
         online={name: _define(each) for name, each in listed_metrics(defined).items()},
         offline={m.name + ("@k" if m.cutoff == "required" else ""): m.description for m in MEASURES},
         verdicts={kind.label: kind.meaning for kind in VerdictKind},
-        causes={cause_name(check.code): f"{check.question} If it is found: {check.next_step}" for check in CHECKS},
+        causes={check.name: f"{check.question} If it is found: {check.next_step}" for check in checks().values()},
     )
 
 
@@ -59,19 +59,8 @@ def _explain(name: str, defined: Mapping[str, OnlineMetric]) -> str:
 
 
 def _define(metric: OnlineMetric) -> str:
-    events = metric.of or "any"
-    ways = {
-        "proportion": f"The share of users with at least one {events} event.",
-        "mean": f"The mean of {events} for each user.",
-        "ratio": f"The total of {events} over the total of {metric.per}.",
-        "retention": f"The share of users with {events} event from 1 to {metric.days} days after first exposure.",
-        "percentile": f"Percentile {metric.percentile or 0:g} of {events}, over events.",
-        "mrr": "The mean, over lists shown, of 1 over the best clicked position.",
-        "ndcg": "The mean nDCG of the lists shown, with clicks as gains.",
-        "empty": "The share of lists that had no item.",
-    }
     parts = [
-        metric.description or ways[metric.type],
+        metric.description or metric.kind.define(metric),
         (metric.surface or metric.where) and f"It counts {place_of(metric, Scope())}.",
         metric.window and f"Within {metric.window} of first exposure.",
         metric.cap and f"Capped at percentile {metric.cap:g}.",

@@ -27,7 +27,7 @@ def health(view: View, subject: Opened, rate: str = "") -> Response:
     order = ("alarm", "warning", "ok", "not_checked")
     checks = sorted(analysis.health.checks, key=lambda check: order.index(check.status))
     everyone = analysis.users
-    weights = spec.shares | ({spec.names[0]: 1.0} if spec.is_interleaved else {})
+    weights = spec.test_design.audience(spec.shares)
     arms = [
         {"variant": name, **vars(arm), "share": arm.users / everyone if everyone else None, "weight": weights[name]}
         for name, arm in analysis.variants.items()
@@ -45,7 +45,7 @@ def health(view: View, subject: Opened, rate: str = "") -> Response:
                 Column("status", "Result", "status"),
                 Column("explanation", "Seen", note="advice"),
             ],
-            [vars(check) | {"advice": check.shareable_advice or None} for check in checks],
+            [vars(check) for check in checks],
         ),
         Table(
             "variants",

@@ -13,9 +13,8 @@ from pusula.actions.leaderboards.reranked import ranked_by
 from pusula.errors import InputError, NotFoundError
 from pusula.methods.definition.fields import Name
 from pusula.methods.offline import wording
-from pusula.methods.ranking.metrics import MEASURES, Accumulated, Metric
+from pusula.methods.ranking.metrics import MEASURES, Metric, SummedMeasure
 from pusula.methods.ranking.names import CORE, canonical_name, is_accuracy, parse_metric
-from pusula.methods.verdicts.wording import cause_name
 from pusula.server.dashboard import charts
 from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.rendering import View
@@ -120,7 +119,7 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         has_values=any(score.mean is not None for score in ranked.values()),
         lead=headline(board, metric),
         unsettled=unsettled,
-        compared=wording.what_is_compared(compared) if compared and not board.lacks_outcomes else None,
+        compared=wording.what_is_compared(compared) if compared else None,
         ranking=charts.intervals(
             [charts.Estimate(r, s.mean, s.ci) for r, s in ranked.items()], lifts=False, zero=False
         ),
@@ -188,7 +187,7 @@ def _query_metrics(text: str, k: str) -> list[Metric]:
     metrics = []
     for name in re.split(r",(?![^()]*\))", text) if text.strip() else [each.partition("@")[0] for each in CORE]:
         own = _cut(name, depth or _USUAL_K)
-        if not isinstance(own.measure, Accumulated):
+        if not isinstance(own.measure, SummedMeasure):
             raise InputError(f"{own.name} is not a sum over a query's judged items, so it is only on the Runs tab.")
         metrics.append(own)
     return list({each.name: each for each in metrics}.values())
@@ -211,6 +210,6 @@ def _evaluation_tables(board: Leaderboard, metric: str) -> Iterator[Table]:
         rows = [vars(each) | {"outcome": wording.shown_outcome(each)} for each in own]
         yield Table("comparisons", f"Against the {'leader' if has_leader else 'highest'}", _COMPARISONS, rows)
     if board.audit:
-        checks: list[dict[str, Any]] = [vars(each) | {"name": cause_name(each.code)} for each in board.audit.leakage]
+        checks: list[dict[str, Any]] = [vars(each) | {"name": each.name} for each in board.audit.leakage]
         checks.sort(key=lambda check: ("found", "clear", "not_checked").index(check["status"]))
         yield Table("leakage", "Leakage checks", _LEAKAGE, checks)

@@ -4,10 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from pusula.actions.analysis import stored
 from pusula.actions.track_record.forecasts import answer
 from pusula.actions.track_record.shipped import shipped
-from pusula.actions.track_record.track_record import TrackRecord
+from pusula.actions.track_record.track_record import TrackRecord, find_track_record
 from pusula.data.store import experiments
 from pusula.errors import InputError
 from pusula.methods.track_record.forecast import History
@@ -79,7 +78,7 @@ def track_record(
     view: View, home: Home, online: str = "", offline: str = "", experiment: str = "", lift: str = ""
 ) -> Response:
     with home.database.read() as connection:
-        whole, registered = stored.find_track_record(connection), set(experiments.keys(connection))
+        whole, registered = find_track_record(connection), set(experiments.keys(connection))
     own = _stages(whole), _forecasts(whole)
     said = {"called": whole and whole.stages and describe_records(whole.stages), "foreseen": whole and whole.forecasts}
     if whole is None or not whole.records:

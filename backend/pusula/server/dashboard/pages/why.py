@@ -6,10 +6,10 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from pusula.methods.causes.diagnosis import CHECKS, Cause
+from pusula.actions.analysis.causes.registry import cause_name, checks
+from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.causes.examples import Example
 from pusula.methods.verdicts.grid import Grid
-from pusula.methods.verdicts.wording import cause_name
 from pusula.server.dashboard import charts
 from pusula.server.dashboard.pages.comparisons import Opened
 from pusula.server.dashboard.rendering import View
@@ -65,13 +65,12 @@ def why(view: View, subject: Opened, example: int = 1) -> Response:
 
 
 def _picture(cause: Cause) -> _Picture | None:
-    """None for a cause that release 0.1.0 stored, until it is analysed again."""
-    check = next((check for check in CHECKS if check.code == cause.code), None)
-    if check is None or not cause.figures:
+    if not cause.figures:
         return None
     estimates = [charts.Estimate(each.label, each.value, each.ci) for each in cause.figures]
     return _Picture(
-        charts.intervals(estimates, lifts=cause.unit == "lift", shares=cause.unit == "share"), check.caption
+        charts.intervals(estimates, lifts=cause.unit == "lift", shares=cause.unit == "share"),
+        checks()[cause.code].caption,
     )
 
 

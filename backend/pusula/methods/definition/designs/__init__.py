@@ -1,0 +1,1 @@
+"""One module for each design of test. Its `DESIGN` is a `Design`."""

@@ -1,0 +1,1 @@
+"""One module for each type of online metric. Its `TYPE` is a `MetricType`."""
