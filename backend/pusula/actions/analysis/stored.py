@@ -110,7 +110,8 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
 
 def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mapping[str, OnlineMetric]) -> bool:
     """Whether the experiment is no longer defined as it was for a result. New events are no such change."""
-    spec, had_outcomes = experiment.spec, provenance.has_outcomes
+    spec = experiment.spec
+    had_outcomes = provenance.has_outcomes
     borrowed = provenance.metrics.keys() & shared.keys() - spec.metrics.keys() - experiment.kept_guardrails.keys()
     return (
         any(value != getattr(provenance.spec, name) for name, value in vars(spec).items() if name not in _PROSE)

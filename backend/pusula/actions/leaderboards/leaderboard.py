@@ -138,12 +138,15 @@ def current_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leade
 
 
 def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated: bool) -> Leaderboard:
-    board, stored = inputs.board, inputs.board.one("truth")
+    board = inputs.board
+    stored = inputs.board.one("truth")
     evaluation = audit = None
     scored: dict[str, ScoredRun] = {}
     if stored:
-        truth, training = stored_truth(workspace, stored), training_of(workspace, board)
-        metrics, catalogue = parse_metrics(_METRICS), known_catalogue(truth, training)
+        truth = stored_truth(workspace, stored)
+        training = training_of(workspace, board)
+        metrics = parse_metrics(_METRICS)
+        catalogue = known_catalogue(truth, training)
         auditor = Auditor(truth, training, None)
         for model, dataset in board.runs.items():
             lists = judge_run(truth, stored_run(workspace, dataset))

@@ -39,7 +39,8 @@ def ranked_by(workspace: Workspace, stored: Leaderboard, text: str) -> Leaderboa
 @lru_cache(64)
 def _scored(workspace: Workspace, name: str, versions: frozenset[DataVersion], metric: str) -> Summary:
     with workspace.database.read() as connection:
-        board, metrics = Board.read(connection, name), [parse_metric(metric)]
+        board = Board.read(connection, name)
+        metrics = [parse_metric(metric)]
     if versions != board.versions:
         raise ConflictError(f"{metric} can be shown once the worker has scored the latest imports.")
     truth = stored_truth(workspace, next(each for each in board.newest if each.kind == "truth"))

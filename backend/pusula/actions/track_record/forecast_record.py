@@ -53,7 +53,8 @@ def forecast_record(connection: sa.Connection, past: Sequence[Observation]) -> F
             )
     if not scored:
         return None
-    right, late = sum(each.forecast * each.measured > 0 for each in scored), sum(each.is_late for each in scored)
+    right = sum(each.forecast * each.measured > 0 for each in scored)
+    late = sum(each.is_late for each in scored)
     summary = (
         f"Of {phrasing.count(len(scored), 'forecast')}, {right} had the direction right, and "
         f"{sum(each.is_inside for each in scored)} had the measured lift inside the 80% interval. A measured lift has "

@@ -67,7 +67,8 @@ def answer(
         raise InputError("A lift must be above −100%, and a standard error above 0. Write 5% as 0.05 or 5%.")
     if error is not None and error >= 1:
         raise InputError(f"A standard error of {error:g} means {error:.0%}. Write 2% as 0.02 or 2%.")
-    past, online = past_tests(connection), online.lower() if built_in(online.lower()) else online
+    past = past_tests(connection)
+    online = online.lower() if built_in(online.lower()) else online
     history = History(past, online, offline and canonical_name(offline))
     found = history.forecast(lift)
     asked = (
@@ -117,7 +118,8 @@ def true_gain(past: Sequence[Observation], analysis: Analysis, variant: str) -> 
 
 
 def describe(true: Mixture, metric: str, measured: float) -> ShrunkLift:
-    lift, middle = as_lift(true.mean), as_lifts(true.interval(0.8))
+    lift = as_lift(true.mean)
+    middle = as_lifts(true.interval(0.8))
     return ShrunkLift(
         metric=metric,
         measured=measured,

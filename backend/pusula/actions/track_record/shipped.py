@@ -53,15 +53,18 @@ class LaunchGains:
 
 def shipped(connection: sa.Connection, since: datetime | None, until: datetime | None) -> LaunchGains:
     """By the time of each decision. `until` is exclusive."""
-    launches, past = [], past_tests(connection)
+    launches = []
+    past = past_tests(connection)
     groups: dict[tuple[str, tuple[str, ...]], list[tuple[float, Mixture]]] = {}
     for each in experiments.every(connection):
-        key, decision = each.spec.key, each.decision
+        key = each.spec.key
+        decision = each.decision
         if not decision or decision.variant in (None, each.spec.names[0]):
             continue
         if (since and decision.at < since) or (until and decision.at >= until):
             continue
-        analysis, variant = find_analysis(connection, key), decision.variant or ""
+        analysis = find_analysis(connection, key)
+        variant = decision.variant or ""
         found = true_gain(past, analysis, variant) if analysis else "it has no result"
         metric = (analysis.provenance.spec if analysis else each.spec).online.metric
         launch = Launch(experiment=key, variant=variant, decided_at=decision.at, metric=metric)
@@ -79,10 +82,12 @@ def shipped(connection: sa.Connection, since: datetime | None, until: datetime |
 
 def _total(metric: str, surfaces: list[str] | None, gains: list[tuple[float, Mixture]]) -> Total:
     measured = as_lift(sum(math.log1p(gain) for gain, _ in gains))
-    mean, reach = sum(true.mean for _, true in gains), _Z_80 * math.sqrt(sum(true.variance for _, true in gains))
+    mean = sum(true.mean for _, true in gains)
+    reach = _Z_80 * math.sqrt(sum(true.variance for _, true in gains))
     # A sum of several is near to normal.
     ends = (mean - reach, mean + reach) if gains[1:] else gains[0][1].interval(0.8)
-    middle, where = as_lifts(ends), f" on {phrasing.some(surfaces)}" if surfaces else ""
+    middle = as_lifts(ends)
+    where = f" on {phrasing.some(surfaces)}" if surfaces else ""
     return Total(
         metric=metric,
         surfaces=surfaces,

@@ -47,8 +47,10 @@ def record_fingerprint(connection: sa.Connection, now: datetime) -> str | None:
 
 def update_track_record(database: Database, now: datetime) -> TrackRecord:
     with database.read() as connection:
-        observations, followed = read_observations(connection), ended_stages(connection, now)
-        simulated, fingerprint = properties.is_simulated(connection), record_fingerprint(connection, now)
+        observations = read_observations(connection)
+        followed = ended_stages(connection, now)
+        simulated = properties.is_simulated(connection)
+        fingerprint = record_fingerprint(connection, now)
         forecasts = forecast_record(connection, past_tests(connection))
     record = TrackRecord(
         computed_at=now,

@@ -167,7 +167,8 @@ def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[M
         FROM listed WINDOW in_order AS (PARTITION BY query_id ORDER BY turn, item_id DESC)
     """)
     depth = max(map(_cut, metrics))
-    sums, values = [], []
+    sums = []
+    values = []
     for n, metric in enumerate(metrics):
         term, divisor = (part.format(k=_cut(metric)) for part in _MEASURES[metric.family])
         sums.append(f"sum(CASE WHEN place <= {_cut(metric)} THEN CAST({term} AS DOUBLE) END) AS sum_{n}")

@@ -48,7 +48,8 @@ def find_examples(
     lead = case.values[0] - case.values[1]
     examples = []
     for arm, served in enumerate(both):
-        clicks, shown = served.per_query(served.clicks), served.per_query(served.impressions)
+        clicks = served.per_query(served.clicks)
+        shown = served.per_query(served.impressions)
         asked = places(served.queries, case.lists.truth.queries)
         if not clicks.sum() or not shown.sum():
             continue
@@ -86,7 +87,9 @@ class _QueryItems:
     """One query's items, each with everything known about it."""
 
     def __init__(self, query: str, lists: Lists, served: ServedItems, titles: Mapping[str, str]) -> None:
-        self._query, self._served, self._titles = query, served, titles
+        self._query = query
+        self._served = served
+        self._titles = titles
         self._grades = {item: float(lists.truth.grade[row]) for item, row in self._rows(lists.truth).items()}
         self._shown = self._rows(served)
 
@@ -102,7 +105,8 @@ class _QueryItems:
         return dict(zip(side.items.take(side.item[rows]).to_pylist(), rows.tolist(), strict=True))
 
     def _item(self, item: str) -> ExampleItem:
-        row, served = self._shown.get(item), self._served
+        row = self._shown.get(item)
+        served = self._served
         counts = (
             0 if row is None else int(column[row]) for column in (served.impressions, served.clicks, served.saves)
         )

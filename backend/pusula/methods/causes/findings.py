@@ -92,15 +92,15 @@ def corrected(
     scale = case.weights if weights is None else case.weights * weights
     if np.count_nonzero(scale) < FEWEST_QUERIES:
         raise Needs(f"at least {FEWEST_QUERIES} queries with a relevant item after the correction")
-    before, after = (
-        _leads(*case.values, case.weights / case.weights.mean()),
-        _leads(leader, rival, scale / scale.mean()),
-    )
-    shares, p_values = [], []
+    before = _leads(*case.values, case.weights / case.weights.mean())
+    after = _leads(leader, rival, scale / scale.mean())
+    shares = []
+    p_values = []
     for (old, old_influence), (new, new_influence) in zip(before, after, strict=True):
         shares.append(1 - new / old)
         p_values.append(two_sided_p(old - new, _standard_error(old_influence - new_influence)))
-    (lead, _), (left, _) = before[0], after[0]
+    lead, _ = before[0]
+    left, _ = after[0]
     control = ""
     if at_random is not None and (random_scale := case.weights * at_random[2]).any():
         usual, usual_influence = _leads(at_random[0], at_random[1], random_scale / random_scale.mean())[0]
@@ -140,8 +140,10 @@ def share_above(users: Moments, floor: float) -> tuple[float, float | None]:
 
 def _leads(leader: Floats, rival: Floats, weights: Floats) -> list[tuple[float, Floats]]:
     """The plain and the relative lead, each with every query's influence on it."""
-    step, level = leader - rival, np.abs(leader + rival) / 2
-    lead, mean_level = float((weights * step).mean()), float((weights * level).mean()) or 1.0
+    step = leader - rival
+    level = np.abs(leader + rival) / 2
+    lead = float((weights * step).mean())
+    mean_level = float((weights * level).mean()) or 1.0
     relative = lead / mean_level
     return [(lead, weights * (step - lead)), (relative, weights * (step - relative * level) / mean_level)]
 

@@ -35,7 +35,8 @@ def without_rows(case: Case, lists: Lists, kept: list[Mask], how: str, label: st
 
 def dropped_at_random(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, Floats]:
     """As `_scored`, with as many relevant and other items dropped, but at random and from both runs alike."""
-    truth, rng = lists.truth, np.random.default_rng(0)
+    truth = lists.truth
+    rng = np.random.default_rng(0)
     is_relevant = truth.is_relevant(truth.grade)
     hits = [run.row[run.hit] for run in lists.runs]
     misses = np.concatenate([np.delete(keep, own) for keep, own in zip(kept[1:], hits, strict=True)])
@@ -54,7 +55,8 @@ def dropped_at_random(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, F
 
 def _scored(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, Floats]:
     """Both runs' values on the rows that are `kept`, and 0 as the weight of a query left with nothing to find."""
-    whole, rows = lists.truth, kept[0]
+    whole = lists.truth
+    rows = kept[0]
     columns = {name: getattr(whole, name)[rows] for name in ("query", "item", "grade", "timestamp")}
     truth = replace(whole, **columns)
     runs = (judge_run(truth, run.run.keeping(keep)) for run, keep in zip(lists.runs, kept[1:], strict=True))

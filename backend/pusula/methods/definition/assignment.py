@@ -56,13 +56,16 @@ def _moved(before: list[Range], shares: Mapping[str, float]) -> list[Range]:
 
     The first variant gives up its highest buckets and any other its lowest. Two variants then stay in turn.
     """
-    control, held = next(iter(shares)), [(_first_from(low), _first_from(high), name) for low, high, name in before]
+    control = next(iter(shares))
+    held = [(_first_from(low), _first_from(high), name) for low, high, name in before]
     wanting = {}
     for name in list(shares)[1:]:
-        has, due = sum(high - low for low, high, own in held if own == name), round(shares[name] * _BUCKETS)
+        has = sum(high - low for low, high, own in held if own == name)
+        due = round(shares[name] * _BUCKETS)
         # A bucket that rounding once gave is not taken back.
         wanting[name] = has if due and has == due + 1 else due
-    wanting, kept = {control: max(_BUCKETS - sum(wanting.values()), 0) if shares[control] else 0} | wanting, []
+    wanting = {control: max(_BUCKETS - sum(wanting.values()), 0) if shares[control] else 0} | wanting
+    kept = []
     for low, high, name in sorted(held, key=lambda each: each[0] if each[2] == control else -each[0]):
         if size := min(high - low, wanting[name]):
             kept.append((low, low + size, name) if name == control else (high - size, high, name))
@@ -88,7 +91,8 @@ def _first_from(edge: float) -> int:
 
 def fallback(experiment: Experiment) -> str:
     """The variant that was shipped, or else the control."""
-    decision, names = experiment.decision, experiment.spec.names
+    decision = experiment.decision
+    names = experiment.spec.names
     shipped = decision.variant if decision and decision.action == "ship" else None
     return shipped if shipped and shipped in names else names[0]
 

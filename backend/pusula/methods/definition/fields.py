@@ -22,7 +22,8 @@ from pydantic_core import CoreSchema, PydanticKnownError, core_schema
 from pusula.times import as_utc
 
 ALL_SURFACES = "all"
-_EARLIEST, _LATEST = datetime(1969, 12, 31, tzinfo=UTC), datetime(3000, 1, 2, tzinfo=UTC)
+_EARLIEST = datetime(1969, 12, 31, tzinfo=UTC)
+_LATEST = datetime(3000, 1, 2, tzinfo=UTC)
 
 
 class Definition(BaseModel):

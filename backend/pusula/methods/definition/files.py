@@ -12,7 +12,9 @@ from pusula.errors import InputError, TooLargeError
 from pusula.methods.definition.fields import Definition
 
 D = TypeVar("D", bound=Definition)
-_LARGEST, _MOST_VALUES, _DEEPEST = 1 << 20, 100_000, 32
+_LARGEST = 1 << 20
+_MOST_VALUES = 100_000
+_DEEPEST = 32
 _TOO_DEEP = f"it is nested more than {_DEEPEST} levels deep"
 
 
@@ -21,7 +23,8 @@ class _TextLoader(yaml.SafeLoader):
 
     def __init__(self, stream: bytes) -> None:
         super().__init__(stream)
-        self._depth, self._sizes = 0, dict[int, int]()
+        self._depth = 0
+        self._sizes = dict[int, int]()
 
     def resolve(self, kind: type[yaml.Node], value: str | None, implicit: tuple[bool, bool]) -> str:
         tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]

@@ -178,7 +178,8 @@ def _lasting(reason: str) -> str:
 
 
 def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None = None) -> Experiment:
-    key, start = experiment.spec.key, experiment.spec.start
+    key = experiment.spec.key
+    start = experiment.spec.start
     if experiment.has_ended(now):
         raise ConflictError(f"{key} has already ended.")
     if start is None or start >= at:
@@ -194,7 +195,8 @@ def stop(experiment: Experiment, at: datetime, now: datetime, reason: str | None
 
 def decide(experiment: Experiment, decision: Decision) -> Experiment:
     """Record what was done. A running experiment stops; an earlier decision stays in the history."""
-    spec, now = experiment.spec, decision.at
+    spec = experiment.spec
+    now = decision.at
     if not decision.reason.strip():
         raise InputError("A decision needs its reason.")
     if (decision.action == "ship") != (decision.variant is not None):
@@ -222,7 +224,8 @@ def withdraw_decision(experiment: Experiment, reason: str, now: datetime) -> Exp
 
 def resume(experiment: Experiment, reason: str, now: datetime) -> Experiment:
     """Take a stop back. To run on after a look at the data can bias a result, so it is an amendment."""
-    key, stopped = experiment.spec.key, experiment.stopped_at
+    key = experiment.spec.key
+    stopped = experiment.stopped_at
     if stopped is None:
         raise ConflictError(f"{key} was not stopped by hand, so there is no stop to take back.")
     if experiment.decision:
@@ -233,7 +236,8 @@ def resume(experiment: Experiment, reason: str, now: datetime) -> Experiment:
 
 def with_outcomes(experiment: Experiment, has_outcomes: bool) -> Experiment:
     """Without them, its dates decide again whether it runs. A decision that was taken meanwhile stops it."""
-    changed, decision = replace(experiment, has_outcomes=has_outcomes), experiment.decision
+    changed = replace(experiment, has_outcomes=has_outcomes)
+    decision = experiment.decision
     if decision and changed.has_started(decision.at) and not changed.has_ended(decision.at):
         return replace(changed, stopped_at=decision.at)
     return changed

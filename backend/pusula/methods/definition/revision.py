@@ -73,15 +73,18 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
     revised = _with_order_kept(experiment, revised, renamed)
     if (decision := experiment.decision) and decision.variant in (names := _new_names(old, spec)):
         revised = replace(revised, decision=replace(decision, variant=names[decision.variant or ""]))
-    earlier, began = phases, revision.phase_start
+    earlier = phases
+    began = revision.phase_start
     if _is_same_split(spec.shares, phases[-1].shares):
         # With no new weights, a phase start corrects when the present ones began.
-        earlier, began = phases[:-1], None if began == phases[-1].start else began
+        earlier = phases[:-1]
+        began = None if began == phases[-1].start else began
         if began and not earlier:
             raise InputError("A phase start needs new weights, and these have held since the start.")
     elif spec.design != old.design or revision.correct_weights or (experiment.has_ended(now) and not began):
         protected += ["the weights that users were already split by"] if spec.design == old.design else []
-        earlier, phases = phases[:-1], [*phases[:-1], replace(phases[-1], shares=spec.shares)]
+        earlier = phases[:-1]
+        phases = [*phases[:-1], replace(phases[-1], shares=spec.shares)]
     else:
         began = began or now
     if protected and not (revision.amend or "").strip():
@@ -106,12 +109,14 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
 
 def _with_guardrails_kept(before: Experiment, after: Experiment, *, has_reason: bool) -> tuple[Experiment, list[str]]:
     """Dropping a guardrail that has been harmed must not turn the advice around unseen. Also says what was done."""
-    old, new = before.spec, after.spec
+    old = before.spec
+    new = after.spec
     kept = {name: each for name, each in before.kept_guardrails.items() if name not in new.online.guardrails}
     said = []
     if has_reason and old == new:
         # The same file again, now with the reason that was missing.
-        said, kept = [f"the guardrail {name} is no longer judged" for name in kept], {}
+        said = [f"the guardrail {name} is no longer judged" for name in kept]
+        kept = {}
     said += [
         f"the guardrail {name} has a new definition"
         for name, each in before.kept_guardrails.items()
@@ -137,7 +142,8 @@ def _with_end_kept(
     before: Experiment, after: Experiment, now: datetime, *, has_reason: bool
 ) -> tuple[Experiment, list[str]]:
     """An end that is chosen after a look at the data is an early stop, which a fixed test does not allow."""
-    old, new = before.spec.end, after.spec.end
+    old = before.spec.end
+    new = after.spec.end
     if after.spec.test != "fixed" or new is None or after.has_outcomes:
         return after, []
     # With no end planned, one that has already passed is a stop too, unless it was only left out by mistake.
@@ -149,7 +155,8 @@ def _with_end_kept(
 
 
 def start(experiment: Experiment, now: datetime) -> Experiment:
-    spec, now = experiment.spec, now.replace(microsecond=0)
+    spec = experiment.spec
+    now = now.replace(microsecond=0)
     if experiment.has_started(now) or experiment.decision:
         raise ConflictError(f"{spec.key} is {experiment.status(now).words}, and only a draft can be started.")
     if spec.end and spec.end <= now:
@@ -222,7 +229,8 @@ def _is_protected(path: str, old: ExperimentSpec, new: ExperimentSpec) -> bool:
 
 
 def _differences(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
-    before, after = _flat(old, _new_names(old, new)), _flat(new, {})
+    before = _flat(old, _new_names(old, new))
+    after = _flat(new, {})
     return {
         path: f"{path}: {before.get(path, 'none')} → {after.get(path, 'none')}"
         for path in {**before, **after}

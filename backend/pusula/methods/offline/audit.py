@@ -41,7 +41,8 @@ class Auditor:
     """Is shown the runs one at a time, so that they need not be in memory together."""
 
     def __init__(self, truth: GroundTruth, training: Interactions | None, releases: Releases | None) -> None:
-        self._truth, self._training = truth, training
+        self._truth = truth
+        self._training = training
         self._releases = releases or leakage.first_seen(truth, training)
         self._checks = leakage.training_checks(truth, training)
         self._judged: dict[str, float | None] = {}
@@ -76,7 +77,8 @@ class Auditor:
         judged = {name: share for name, share in self._judged.items() if share is not None}
         # Where only relevant items are listed, the judged share is just precision again.
         if self._truth.has_rejections and judged and max(judged.values()) - min(judged.values()) > _JUDGED_GAP:
-            most, least = max(judged, key=judged.__getitem__), min(judged, key=judged.__getitem__)
+            most = max(judged, key=judged.__getitem__)
+            least = min(judged, key=judged.__getitem__)
             notes.append(
                 f"{phrasing.percent(judged[least])} of {least}'s top {DEPTH} is judged, against "
                 f"{phrasing.percent(judged[most])} of {most}'s. Unjudged items count as misses, which favours "

@@ -38,7 +38,8 @@ def write_csv(evaluation: Evaluation, out: TextIO, *, per_query: bool) -> None:
     if per_query:
         exports.write_csv(out, evaluation.per_query.column_names, per_query_rows(evaluation))
         return
-    comparisons, rows = by_cell(evaluation), []
+    comparisons = by_cell(evaluation)
+    rows = []
     for name, run in evaluation.runs.items():
         for metric, score in run.metrics.items():
             versus: list[object] = [None] * (len(_COMPARED) + 1)

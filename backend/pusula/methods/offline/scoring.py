@@ -40,7 +40,8 @@ def score_run(
     weights: Floats | None = None,
 ) -> ScoredRun:
     scored = lists.condensed if judged_only else lists
-    values, scores = {}, {}
+    values = {}
+    scores = {}
     for metric in metrics:
         each = per_query(metric, scored, catalogue)
         if each is None:

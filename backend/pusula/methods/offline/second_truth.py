@@ -29,7 +29,8 @@ class SecondTruth:
     """Is shown the runs one at a time, and then compares its order with another ground truth's."""
 
     def __init__(self, name: str, truth: GroundTruth, metric: Metric) -> None:
-        self._name, self._truth = name, truth
+        self._name = name
+        self._truth = truth
         self._metrics = [metric]
         # One that judges a sample of the items, good and bad, is often read on that sample alone.
         if truth.has_rejections and "judged" not in metric.settings:
@@ -66,7 +67,8 @@ def _agreement(truths: tuple[str, str], one: MetricValues, other: MetricValues) 
     varies = all(len(set(each.values())) > 1 for each in means)
     tau = float(scipy.stats.kendalltau(*(list(each.values()) for each in means)).statistic) if varies else None
     metrics = one.metric.name, other.metric.name
-    first, second = one.leader, other.leader
+    first = one.leader
+    second = other.leader
     opposite = bool(first and second and one.beats(first, second) and other.beats(second, first))
     sides = [f"{truth} ({metric})" for truth, metric in zip(truths, metrics, strict=True)]
     unsettled = [side for side, each in zip(sides, (one, other), strict=True) if each.highest and not each.leader]

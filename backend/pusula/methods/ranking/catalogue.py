@@ -41,7 +41,8 @@ def known_catalogue(truth: GroundTruth, training: Interactions | None) -> Catalo
 
 def gini(counts: Ints) -> float | None:
     """0 when all counts are equal, and (n − 1)/n when one has everything."""
-    n, whole = len(counts), counts.sum()
+    n = len(counts)
+    whole = counts.sum()
     return float((np.sort(counts) * (2 * np.arange(1, n + 1) - n - 1)).sum() / (n * whole)) if whole else None
 
 

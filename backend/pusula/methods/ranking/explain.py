@@ -56,14 +56,16 @@ def explain(lists: JudgedRun, query_id: str, metrics: Sequence[Metric]) -> Expla
         lists = lists.condensed
     run = lists.run
 
-    workings, terms = [], {}
+    workings = []
+    terms = {}
     for metric in metrics:
         if isinstance(metric.measure, SummedMeasure):
             own = lists_for(metric, lists)
             each, divisors = metric.measure.parts(own, metric)
             mine = own.query == query
             terms[metric.name] = dict(zip(own.run.item[own.row[mine]].tolist(), each[mine].tolist(), strict=True))
-            total, divisor = float(each[mine].sum()), float(divisors[query])
+            total = float(each[mine].sum())
+            divisor = float(divisors[query])
             value = total / divisor if divisor else 0.0
             workings.append(Calculation(metric.name, metric.measure.description, total, divisor, value))
 
@@ -76,7 +78,8 @@ def explain(lists: JudgedRun, query_id: str, metrics: Sequence[Metric]) -> Expla
     gains = gain(
         np.nan_to_num(grade), next((m for m in metrics if "gain" in m.measure.parameters), metrics[0]), lists.truth
     )
-    discounts, precisions = discount(run.rank[rows]), np.cumsum(hit) / run.rank[rows]
+    discounts = discount(run.rank[rows])
+    precisions = np.cumsum(hit) / run.rank[rows]
     steps = [
         Step(
             rank=int(run.rank[row]),

@@ -85,16 +85,20 @@ class JudgedRun:
 
 
 def judge_run(truth: GroundTruth, run: Run) -> JudgedRun:
-    truth_query, truth_item = places(run.queries, truth.queries), places(run.items, truth.items)
+    truth_query = places(run.queries, truth.queries)
+    truth_item = places(run.items, truth.items)
     truth_keys = truth.keys()
     # Most listed items are unjudged. A 64-bit sketch of each query's items rules out most of them
     # for far less than a search costs. The last sketch, for unknown queries, is empty.
     sketches = np.zeros(len(truth.queries) + 1, np.uint64)
     np.bitwise_or.at(sketches, truth.query, _bit(truth.item))
-    sketch_of, bit_of = sketches[truth_query], np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
-    rows, grades = [np.zeros(0, np.int64)], [np.zeros(0)]
+    sketch_of = sketches[truth_query]
+    bit_of = np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
+    rows = [np.zeros(0, np.int64)]
+    grades = [np.zeros(0)]
     for start in range(0, len(run), _ROWS_AT_ONCE):
-        query, item = run.query[start : start + _ROWS_AT_ONCE], run.item[start : start + _ROWS_AT_ONCE]
+        query = run.query[start : start + _ROWS_AT_ONCE]
+        item = run.item[start : start + _ROWS_AT_ONCE]
         likely = np.flatnonzero((sketch_of.take(query) & bit_of.take(item)) != 0)
         keys = pair_keys(truth_query[query[likely]], truth_item[item[likely]], len(truth.items))
         place = np.minimum(np.searchsorted(truth_keys, keys), len(truth_keys) - 1)

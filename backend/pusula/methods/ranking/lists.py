@@ -193,7 +193,8 @@ def places(ids: pa.Array, among: pa.Array) -> Codes:
         _as_numbers(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among)
     )
     if one is not None and other is not None:
-        ids, among = one.chunk(0), other.chunk(0)
+        ids = one.chunk(0)
+        among = other.chunk(0)
     found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
     return found
 
@@ -244,10 +245,12 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
     rows = build_interactions(table, ordered=True)
     keys = rows.keys()
     order = np.argsort(keys, kind="stable")
-    items, item = rows.items, rows.item
+    items = rows.items
+    item = rows.item
     if (none := pc.index(items, NO_ITEM).as_py()) >= 0:
         order = order[item[order] != none]
-        items, item = items.filter(np.arange(len(items)) != none), item - (item > none)
+        items = items.filter(np.arange(len(items)) != none)
+        item = item - (item > none)
     is_first = np.diff(keys[order], prepend=-1) != 0
     first = order[is_first]
     timestamp = rows.timestamp[first]
@@ -270,7 +273,10 @@ def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
     With `top`, the rank of a list's first place, items stay at their ranks. Without it, ranks give only the order.
     """
     pairs = build_pairs(table)
-    queries, items, query, item = pairs.queries, pairs.items, pairs.query, pairs.item
+    queries = pairs.queries
+    items = pairs.items
+    query = pairs.query
+    item = pairs.item
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
@@ -282,12 +288,16 @@ def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
             reject(fault)
         kept = ~np.isin(np.arange(len(query)), [fault.row for fault in faults])
         dropped = np.bincount(query[~kept], minlength=len(queries))
-        query, item, lower_first = query[kept], item[kept], lower_first[kept]
+        query = query[kept]
+        item = item[kept]
+        lower_first = lower_first[kept]
 
     same_list = query[1:] == query[:-1]
     if (query[1:] < query[:-1]).any() or (same_list & (lower_first[1:] < lower_first[:-1])).any():
         order = _by_list(query, lower_first)
-        query, item, lower_first = query[order], item[order], lower_first[order]
+        query = query[order]
+        item = item[order]
+        lower_first = lower_first[order]
         same_list = query[1:] == query[:-1]
     tied = np.append(same_list & (lower_first[1:] == lower_first[:-1]), False)[: len(query)]
     if tied.any():

@@ -101,7 +101,8 @@ def _setting(text: str, measure: Measure, part: str) -> tuple[str, str | float]:
 
 
 def _nearest(text: str) -> str:
-    name, k = re.sub(r"[\W_\d].*", "", text), re.search(r"\d+$", text)
+    name = re.sub(r"[\W_\d].*", "", text)
+    k = re.search(r"\d+$", text)
     spellings = {spelling: measure for measure in MEASURES for spelling in (measure.name, *measure.aliases)}
     near = nearest(name, spellings)
     if not near:

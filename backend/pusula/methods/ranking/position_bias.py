@@ -90,7 +90,8 @@ def estimate_propensities(log: pa.Table) -> tuple[PropensityMethod, dict[int, fl
     units: dict[PropensityMethod, Ints] = {"same pair": rows.keys(), "same item": rows.item.astype(np.int64)}
     for method, keys in units.items():
         unit = np.unique(keys, return_inverse=True)[1]
-        lowest, highest = np.full(unit.max() + 1, np.inf), np.zeros(unit.max() + 1)
+        lowest = np.full(unit.max() + 1, np.inf)
+        highest = np.zeros(unit.max() + 1)
         np.minimum.at(lowest, unit, position)
         np.maximum.at(highest, unit, position)
         # If items vanish once clicked, every click is on a pair's last showing, and pairs say nothing of position.
@@ -140,7 +141,8 @@ def _chances(positions: Ints, propensities: Mapping[int, float]) -> Floats:
 def _fit(unit: Ints, position: Ints, shown: Floats, clicks: Floats) -> dict[int, float]:
     """Alternate the two factors' Poisson maximum likelihood."""
     places, place = np.unique(position, return_inverse=True)
-    at_place, propensity = np.bincount(place, clicks), np.ones(len(places))
+    at_place = np.bincount(place, clicks)
+    propensity = np.ones(len(places))
     for _ in range(200 if len(unit) else 0):
         appeal = np.bincount(unit, clicks) / np.maximum(np.bincount(unit, shown * propensity[place]), 1e-12)
         propensity = at_place / np.maximum(np.bincount(place, shown * appeal[unit]), 1e-12)

@@ -115,7 +115,8 @@ def tested(
     reason: Reason | None = Reason.ZERO_CONTROL
     if control:
         # Over the control's size, so that a rise is positive whatever its sign.
-        lift, ratio = diff / abs(control), diff / control
+        lift = diff / abs(control)
+        ratio = diff / control
         lift_variance = spread.diff - 2 * ratio * spread.covariance + ratio**2 * spread.control
         lift_se = math.sqrt(max(lift_variance, 0.0)) / abs(control)
         lift_ci = _fieller(diff, control, spread, q)

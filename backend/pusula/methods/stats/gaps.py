@@ -123,8 +123,10 @@ def _beside_others(
         is_out = one.y * _COLLAPSE <= expected if falls_only else not expected / _FACTOR < one.y < expected * _FACTOR
         # A score test, with each user's distance taken from the rate that both sides would share. A lone bot then
         # raises the variance as much as the count.
-        rate, share = (one.y + rest.y) / (usual * one.d + rest.d), usual * one.d / (usual * one.d + rest.d)
-        mine, theirs = one.squares(usual * rate), rest.squares(rate)
+        rate = (one.y + rest.y) / (usual * one.d + rest.d)
+        share = usual * one.d / (usual * one.d + rest.d)
+        mine = one.squares(usual * rate)
+        theirs = rest.squares(rate)
         variance = max((1 - share) ** 2 * mine + share**2 * theirs, share * (1 - share) * (mine + theirs))
         p = _p(one.y - usual * rate * one.d, variance, len(ratios))
         yield Gap(day, arm, one.rate, expected / one.d, p) if is_out else None
@@ -141,7 +143,8 @@ def _in_all(days: Mapping[int, Cell], per_user: bool) -> Iterator[Gap | None]:
     rates = [cell.rate for cell in days.values() if cell.rate]
     if len(rates) < FEWEST_DAYS - 1 or len(days) < FEWEST_DAYS:
         return
-    usual, whole = median(rates), sum(days.values(), Cell())
+    usual = median(rates)
+    whole = sum(days.values(), Cell())
     spread = whole.squares(whole.rate or 0) / whole.d
     count = median(cell.y for cell in days.values() if cell.y) if per_user else math.inf
     for day, cell in days.items():
@@ -159,7 +162,8 @@ def _p(distance: float, variance: float, days: int) -> float:
 def lasting(gaps: list[Gap], cells: Mapping[tuple[int, int], Cell], *, backwards: bool = False) -> list[Gap]:
     """Those of one variant's gaps after which the rate is never seen to recover; or before which it was never usual."""
     own = sorted((gap for gap in gaps if gap.arm is not None), key=lambda gap: gap.day, reverse=not backwards)
-    flagged, found = {gap.day for gap in gaps}, []
+    flagged = {gap.day for gap in gaps}
+    found = []
     for gap in own:
         beyond = {day for day, _ in cells if (day < gap.day if backwards else day > gap.day)} - flagged
         if _is_usual(gap, cells, beyond):
@@ -178,6 +182,7 @@ def _is_usual(gap: Gap, cells: Mapping[tuple[int, int], Cell], days: set[int]) -
         return bool(days)
     own = {day: cells.get((day, gap.arm or 0), Cell()) for day in days}
     usual = gap.expected / others(gap.day) * sum(others(day) * cell.d for day, cell in own.items())
-    seen, as_in_the_gap = sum(cell.y for cell in own.values()), usual * (gap.rate or 0) / gap.expected
+    seen = sum(cell.y for cell in own.values())
+    as_in_the_gap = usual * (gap.rate or 0) / gap.expected
     away = abs(seen - as_in_the_gap)
     return abs(seen - usual) < away and away > 2 * math.sqrt(max(seen, as_in_the_gap))

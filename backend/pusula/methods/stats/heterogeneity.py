@@ -14,7 +14,9 @@ def heterogeneity_p(groups: Sequence[Difference], procedure: Procedure) -> float
     The logarithm keeps a group's standard error from growing with its own estimate.
     Preferences are compared as they are.
     """
-    estimates, precisions, observations = [], [], 0
+    estimates = []
+    precisions = []
+    observations = 0
     for group in groups:
         if group.is_preference and group.diff is not None and group.se:
             estimates.append(group.diff)

@@ -124,8 +124,10 @@ class Moments:
 
     def earlier(self) -> "Moments":
         """The same users, with the period before exposure as the outcome."""
-        mean, scatter = np.zeros(4), np.zeros((4, 4))
-        mean[:2], scatter[:2, :2] = self.mean[2:], self.scatter[2:, 2:]
+        mean = np.zeros(4)
+        scatter = np.zeros((4, 4))
+        mean[:2] = self.mean[2:]
+        scatter[:2, :2] = self.scatter[2:, 2:]
         return Moments(self.users, 0, mean, scatter)
 
 
@@ -148,7 +150,8 @@ def pool_phases(control: Sequence[Moments], treatment: Sequence[Moments]) -> tup
 
 
 def _stratified(strata: Sequence[Moments], shares: Floats) -> Moments:
-    mean, covariance_of_mean = np.zeros(4), np.zeros((4, 4))
+    mean = np.zeros(4)
+    covariance_of_mean = np.zeros((4, 4))
     for stratum, share in zip(strata, shares, strict=True):
         mean += share * stratum.mean
         covariance_of_mean += share**2 * stratum.scatter / (stratum.users * (stratum.users - 1))

@@ -29,7 +29,8 @@ class Sample:
     def of(cls, values: Floats, scale: Floats | None = None) -> "Sample":
         if not len(values):
             return cls(0, math.nan, 0, False)
-        mean, size = float(values.mean()), np.abs(values if scale is None else scale).max()
+        mean = float(values.mean())
+        size = np.abs(values if scale is None else scale).max()
         return cls(len(values), mean, float(((values - mean) ** 2).sum()), bool(np.ptp(values) > ROUNDING * size))
 
     def interval(self, alpha: float = ALPHA) -> Interval | None:
@@ -45,7 +46,8 @@ def mean_interval(values: Floats, alpha: float = ALPHA) -> Interval | None:
 
 
 def compare_paired(baseline: Floats, other: Floats, alpha: float = ALPHA) -> Difference:
-    base, steps = Sample.of(baseline), Sample.of(other - baseline, other)
+    base = Sample.of(baseline)
+    steps = Sample.of(other - baseline, other)
     products = float(((other - baseline - steps.mean) * (baseline - base.mean)).sum())
     return compare_samples(base, Sample.of(other).mean, steps, products, alpha)
 
@@ -55,8 +57,11 @@ def compare_weighted(baseline: Floats, other: Floats, weights: Floats, alpha: fl
     baseline, other, weights = (each[weights > 0] for each in (baseline, other, weights))
     if not len(weights) or np.ptp(weights) == 0:
         return compare_paired(baseline, other, alpha)
-    shares, steps = weights / weights.sum(), other - baseline
-    base, value, effective = float(shares @ baseline), float(shares @ other), 1 / float(shares @ shares)
+    shares = weights / weights.sum()
+    steps = other - baseline
+    base = float(shares @ baseline)
+    value = float(shares @ other)
+    effective = 1 / float(shares @ shares)
     if not Sample.of(steps, other).varies or effective < 2:
         return untested(base, value, len(weights), Reason.ONE_OBSERVATION if effective < 2 else Reason.NO_VARIANCE)
     # A query pulls the mean towards itself, which hides that share of its own distance.

@@ -35,7 +35,8 @@ class Percentile:
 
     def as_moments(self) -> Moments:
         """Those of a mean with the same value and standard error, which every test can then take."""
-        scatter, users = np.zeros((4, 4)), self.users
+        scatter = np.zeros((4, 4))
+        users = self.users
         if self.interval:
             low, high = self.interval
             # Among rounded values, an end can fall on the estimate itself. All the doubt then lies to one side.

@@ -30,7 +30,8 @@ class Sensitivity:
 
     def needed(self, difference: float) -> int | None:
         """The fewest observations at which `difference` is detectable; None when it is out of reach."""
-        low, high = 3, _MOST_OBSERVATIONS
+        low = 3
+        high = _MOST_OBSERVATIONS
         if self.detectable(high) > abs(difference):
             return None
         while high - low > 1:

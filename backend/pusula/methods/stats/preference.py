@@ -14,7 +14,8 @@ _LEAD, _BOTH = np.eye(4)[[NUMERATOR, DENOMINATOR]]
 
 def compare_teams(users: Moments, procedure: Procedure) -> Difference:
     """The p is that of the mean lead being 0. The interval is Fieller's, so it holds 0 exactly when p says so."""
-    n, preference = users.users, users.ratio()
+    n = users.users
+    preference = users.ratio()
     if preference is None:
         return Difference(is_preference=True, observations=n, reason=Reason.NO_CREDITS if n else Reason.NO_DATA)
     shares = Difference(
@@ -26,7 +27,8 @@ def compare_teams(users: Moments, procedure: Procedure) -> Difference:
     )
     if n < 2 or not (variance := users.variance(_LEAD)):
         return replace(shares, reason=Reason.ONE_OBSERVATION if n < 2 else Reason.NO_VARIANCE)
-    lead, both = float(users.mean[NUMERATOR]), float(users.mean[DENOMINATOR])
+    lead = float(users.mean[NUMERATOR])
+    both = float(users.mean[DENOMINATOR])
     spread = Uncertainty(variance / n, users.variance(_BOTH) / n, users.covariance(_LEAD, _BOTH) / n, n - 1)
     found = tested(both, both + lead, lead, spread, n, procedure)
     low, high = found.lift_ci or (-1.0, 1.0)

@@ -71,7 +71,8 @@ class DailyLifts:
         control, treatment, weight = (each[:, days].sum(axis=(1, 2)) for each in self._by_day)
         if not weight.all():
             return untested(None, None, self.users, Reason.NO_DATA)
-        base, diff = control / weight, (treatment - control) / weight
+        base = control / weight
+        diff = (treatment - control) / weight
         spread = Uncertainty(_covariance(diff, diff), _covariance(base, base), _covariance(diff, base), GROUPS - 1)
         values = float(base[0]), float(treatment[0] / weight[0])
         if spread.diff <= 1e-24 * values[0] ** 2:
@@ -130,7 +131,8 @@ def _changes(control: Floats, treatment: Floats) -> tuple[Floats, Floats]:
     (c_before, c_after), (t_before, t_after) = (
         (each.cumsum(axis=1)[:, :-1], each[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:]) for each in (control, treatment)
     )
-    before, after = np.abs(c_before) + np.abs(t_before), np.abs(c_after) + np.abs(t_after)
+    before = np.abs(c_before) + np.abs(t_before)
+    after = np.abs(c_after) + np.abs(t_after)
     weights = _over(before * after, before + after)
     steps = _over(t_after - c_after, after) - _over(t_before - c_before, before)
     return _over((weights * steps).sum(axis=2), weights.sum(axis=2)), weights[0].sum(axis=1)
@@ -144,7 +146,8 @@ def _change_at(control: Floats, treatment: Floats, cut: int) -> Shift | None:
 
 def _scatter(control: Floats, treatment: Floats, first_after: int) -> float:
     """The mean square of the days' contrasts about their own period's, for a unit of weight."""
-    totals, leads = np.abs(control) + np.abs(treatment), treatment - control
+    totals = np.abs(control) + np.abs(treatment)
+    leads = treatment - control
     squares = 0.0
     for period in (slice(first_after), slice(first_after, None)):
         level = leads[period].sum() / totals[period].sum()

@@ -10,7 +10,8 @@ from pusula.methods.stats.procedure import Procedure
 def compare_arms(control: Moments, treatment: Moments, procedure: Procedure, *, cuped: bool) -> Difference:
     """Welch's or the sequential test on a ratio of means, with CUPED where there is history."""
     users = control.users + treatment.users
-    base, value = control.ratio(), treatment.ratio()
+    base = control.ratio()
+    value = treatment.ratio()
     if base is None or value is None:
         has_users = control.users and treatment.users
         return untested(base, value, users, Reason.NO_DENOMINATOR if has_users else Reason.NO_DATA)
@@ -60,7 +61,8 @@ def _cuped_slope(users: Moments) -> float:
 
 
 def _adjustment(control: Moments, treatment: Moments) -> tuple[float, float]:
-    base, value = control.ratio(EARLIER_NUMERATOR), treatment.ratio(EARLIER_NUMERATOR)
+    base = control.ratio(EARLIER_NUMERATOR)
+    value = treatment.ratio(EARLIER_NUMERATOR)
     if base is None or value is None:
         return 0.0, 0.0
     return _cuped_slope(control + treatment), value - base

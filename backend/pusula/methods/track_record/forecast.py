@@ -84,7 +84,8 @@ class History:
 
     @property
     def lack(self) -> str | None:
-        x, wanted = self.points[0], f"{self.offline} and {self.online}" if self.offline else self.online
+        x = self.points[0]
+        wanted = f"{self.offline} and {self.online}" if self.offline else self.online
         if len(self._measured) < FEWEST_EXPERIMENTS:
             return (
                 f"It takes {FEWEST_EXPERIMENTS} ended A/B tests that measured {wanted}, each with an online interval. "
@@ -116,10 +117,12 @@ class History:
             lack = "An offline lift of −100% cannot be placed among the others."
         if lack:
             return replace(asked, reason=lack, summary=f"There is no forecast. {lack}")
-        found, x = self.expected(offline_lift), self.points[0]
+        found = self.expected(offline_lift)
+        x = self.points[0]
         slope = self.line.slope.interval(0.95) if self.offline else None
         is_outside = bool(self.offline) and not x.min() - 1e-9 <= math.log1p(offline_lift or 0) <= x.max() + 1e-9
-        likely, middle = as_lift(found.mean), as_lifts(found.interval(0.8))
+        likely = as_lift(found.mean)
+        middle = as_lifts(found.interval(0.8))
         figures = (
             f"The likely improvement in {self.online} is {phrasing.lift(likely)}, with an 80% chance of "
             f"{phrasing.lift_interval(middle)}. "
@@ -147,7 +150,8 @@ class History:
         return [(x, as_lift((at := self.expected(x)).mean), as_lifts(at.interval(0.8))) for x in lifts]
 
     def _doubts(self, slope: Interval | None, *, is_outside: bool) -> list[str]:
-        doubts, x = [], self.points[0]
+        doubts = []
+        x = self.points[0]
         if slope and slope[0] <= 0 <= slope[1]:
             doubts.append(f"Do not rely on this forecast: {self.offline} has not been shown to predict {self.online}.")
         if is_outside:

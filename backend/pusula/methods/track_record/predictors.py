@@ -126,8 +126,10 @@ def track_record(observations: Sequence[Observation], online: str) -> MetricReco
 
 def _predictor(name: str, offline: Floats, online: Floats, is_decided: np.ndarray) -> Predictor:
     known = ~np.isnan(offline)
-    said, happened = offline[known & is_decided], online[known & is_decided]
-    right, n = int((said * happened > 0).sum()), len(said)
+    said = offline[known & is_decided]
+    happened = online[known & is_decided]
+    right = int((said * happened > 0).sum())
+    n = len(said)
     has_rates = n >= FEWEST_FOR_RATES
     tau = float(scipy.stats.kendalltau(offline[known], online[known]).statistic) if has_rates else math.nan
     return Predictor(

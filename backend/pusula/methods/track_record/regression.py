@@ -12,7 +12,8 @@ from pusula.methods.stats.moments import Floats
 FEWEST_EXPERIMENTS = 8
 _GRID = 2.0 ** (np.arange(-40, 17) / 4)
 # One experiment in twenty is unlike the rest, by three times their spread.
-_SURPRISES, _SURPRISE_VARIANCE = 0.05, 9
+_SURPRISES = 0.05
+_SURPRISE_VARIANCE = 9
 # An outlier is this many times further from the median than three experiments in four. For normal data, that is 7 sd.
 _FAR = 6
 # An offline lift within about 25% of the median one is never an outlier.
@@ -52,7 +53,8 @@ class Mixture:
     def _quantile(self, share: float) -> float:
         """It lies between the lowest and the highest of the components' own."""
         each = self.means + scipy.special.ndtri(share) * np.sqrt(self.variances)
-        low, high = float(each.min()), float(each.max())
+        low = float(each.min())
+        high = float(each.max())
         for _ in range(45):
             middle = (low + high) / 2
             low, high = (middle, high) if 1 - self.above(middle) < share else (low, middle)
@@ -107,14 +109,19 @@ def fit_line(y: Floats, errors: Floats, x: Floats | None = None, *, surprise: fl
     tau = scale * _GRID
     w = 1 / (tau[:, None] ** 2 + errors**2)
     total = w.sum(axis=1)
-    level, centre, slopes, precision = w @ y / total, np.zeros(len(tau)), np.zeros(len(tau)), np.full(len(tau), np.inf)
-    residuals, evidence = y - level[:, None], np.log(w).sum(axis=1) - np.log(total)
+    level = w @ y / total
+    centre = np.zeros(len(tau))
+    slopes = np.zeros(len(tau))
+    precision = np.full(len(tau), np.inf)
+    residuals = y - level[:, None]
+    evidence = np.log(w).sum(axis=1) - np.log(total)
     if x is not None:
         centre = w @ x / total
         steps = x - centre[:, None]
         precision = (w * steps**2).sum(axis=1)
         slopes = (w * steps * residuals).sum(axis=1) / precision
-        residuals, evidence = residuals - slopes[:, None] * steps, evidence - np.log(precision)
+        residuals = residuals - slopes[:, None] * steps
+        evidence = evidence - np.log(precision)
     fit = np.log(tau / (scale**2 + tau**2)) + (evidence - (w * residuals**2).sum(axis=1)) / 2
     return Line(_shares(fit), centre, level, slopes, precision, tau**2 + 1 / total, max(scale, surprise))
 

@@ -63,7 +63,8 @@ def stages_of(spec: ExperimentSpec, verdict: Verdict, earlier: ExperimentSpec, s
 
 
 def stage_records(every: Sequence[Stages]) -> list[StageRecord]:
-    decided, records = [each for each in every if each.ab.outcome in _POINTED], []
+    decided = [each for each in every if each.ab.outcome in _POINTED]
+    records = []
     for stage in ("offline", "interleaving") if every else ():
         calls = [(side.outcome, each.ab.outcome) for each in decided if (side := getattr(each, stage))]
         said = [call is result for call, result in calls if call in _POINTED]

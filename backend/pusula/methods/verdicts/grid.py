@@ -33,7 +33,8 @@ def agreement_grid(
 
     The registered metrics were chosen beforehand, so they are read as in the verdict. Each side has its own first.
     """
-    variant, against = pair.variant, pair.against
+    variant = pair.variant
+    against = pair.against
 
     def sides(family: Mapping[str, Evidence]) -> dict[str, Side]:
         compared = adjusted({name: evidence.compare(variant, against) for name, evidence in family.items()}, holm)
@@ -46,7 +47,8 @@ def agreement_grid(
             for name, side in compared.items()
         }
 
-    rows, columns = sides(offline), sides(online) | {next(iter(online)): pair.online}
+    rows = sides(offline)
+    columns = sides(online) | {next(iter(online)): pair.online}
     rows |= {next(iter(offline)): pair.offline} if pair.offline else {}
     cells = {
         row: {

@@ -59,7 +59,9 @@ def judge_guardrail(evidence: OnlineEvidence, margin: float, *, trusted: bool) -
 
     For a harm, one arm with enough non-zero users is enough: a variant that breaks saving has no saves at all.
     """
-    (control, *treatments), rules, found = evidence.arms, evidence.rules, []
+    control, *treatments = evidence.arms
+    rules = evidence.rules
+    found = []
     for variant, side in adjusted({name: evidence.compare(name, control) for name in treatments}, holm).items():
         nonzero = [total(evidence.arms[name]).nonzero for name in (control, variant)]
         users = min(total(evidence.arms[name]).users for name in (control, variant))

@@ -52,7 +52,8 @@ def deciding_pairs(variants: Sequence[str], offline: Evidence | None, online: Ev
 
     pairs = []
     for pair in names:
-        offline_side, online_side = offline_sides.get(pair), online_sides[pair]
+        offline_side = offline_sides.get(pair)
+        online_side = online_sides[pair]
         pairs.append(Pair(*pair, pair_state(offline_side, online_side, online.rules), offline_side, online_side))
 
     def precedence(pair: Pair) -> tuple[bool, bool, float]:

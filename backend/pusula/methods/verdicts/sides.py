@@ -117,7 +117,8 @@ class OfflineEvidence:
         cls, rules: Rules, per_query: Mapping[str, Floats], reported: Mapping[str, float], weights: Floats | None = None
     ) -> "OfflineEvidence":
         """The means are over the queries that every variant has, if there are any."""
-        means, known = dict(reported), {name: ~np.isnan(values) for name, values in per_query.items()}
+        means = dict(reported)
+        known = {name: ~np.isnan(values) for name, values in per_query.items()}
         shared = np.logical_and.reduce(list(known.values()))
         for name, values in per_query.items():
             counted = (shared if shared.any() else known[name]) * (1.0 if weights is None else weights)
@@ -145,7 +146,8 @@ class OfflineEvidence:
         if variant in self.per_query and against in self.per_query:
             both = self.per_query[against], self.per_query[variant], self.pair_weights(variant, against)
             return Side(**vars(bounded(compare_weighted(*both, self.rules.procedure.alpha), self.rules.bounds)))
-        base, value = self.means.get(against), self.means.get(variant)
+        base = self.means.get(against)
+        value = self.means.get(variant)
         reason = Reason.NO_DATA if base is None or value is None else Reason.MEANS_ONLY
         return Side(**vars(untested(base, value, 0, reason)))
 

@@ -25,7 +25,8 @@ class Narrator:
 
     def summary(self, pairs: Sequence[Pair], invalid: str | None, guardrails: Sequence[Guardrail]) -> str:
         """The first pair decides. If that leaves the control out, the pair with the control is told too."""
-        pair, control = pairs[0], next(iter(self.labels))
+        pair = pairs[0]
+        control = next(iter(self.labels))
         sentences = [f"No winner can be named: {invalid}." if invalid else self._finding(pair)]
         sentences += [
             f"{self.labels[each.variant]} {_VERBS[each.online.outcome]} the control, {self.labels[control]}, "
@@ -60,7 +61,8 @@ class Narrator:
         return _doubt(pair.online, self.online, self._users, can_change=not self.has_ended)
 
     def _finding(self, pair: Pair) -> str:
-        variant, against = self.labels[pair.variant], self.labels[pair.against]
+        variant = self.labels[pair.variant]
+        against = self.labels[pair.against]
         online = _figure(pair.online, self.online)
         if self.offline is None or pair.offline is None or pair.offline.outcome is Outcome.UNCLEAR:
             offline_doubt = "there is no offline result to compare with"

@@ -47,7 +47,8 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
     """What speaks against shipping a variant. An unclear result does not, since cost may decide."""
     if analysis is None or variant not in analysis.variants:
         return [f"There is no result for {variant} yet."]
-    verdict, spec = analysis.verdict, analysis.provenance.spec
+    verdict = analysis.verdict
+    spec = analysis.provenance.spec
     if verdict.state is State.INVALID:
         return ["The experiment is invalid: a health check failed, so its numbers cannot be trusted."]
     winners = [spec.names[0]] if analysis.outcomes.get(variant) is Outcome.WORSE else []
@@ -55,7 +56,8 @@ def objections(analysis: Analysis | None, variant: str) -> list[str]:
         ranked = {Outcome.BETTER: (pair.variant, pair.against), Outcome.WORSE: (pair.against, pair.variant)}
         winner, loser = ranked.get(pair.online.outcome, ("", ""))
         winners += [winner] if loser == variant else []
-    label, rivals = spec.labels[variant], phrasing.some(spec.labels[name] for name in dict.fromkeys(winners))
+    label = spec.labels[variant]
+    rivals = phrasing.some(spec.labels[name] for name in dict.fromkeys(winners))
     lost = [f"{label} lost to {rivals} with users, on {spec.online.metric}."] if winners else []
     harms = [each.describe(label) for each in _Adviser(analysis).harms(variant)]
     doubts = [verdict.reason] if verdict.advice is Advice.CHECK else []
@@ -75,7 +77,8 @@ class _Adviser:
         self._has_ended = (end is not None and end <= analysis.as_of) or analysis.provenance.has_outcomes
 
     def answer(self) -> _Answer:
-        analysis, verdict = self._analysis, self._verdict
+        analysis = self._analysis
+        verdict = self._verdict
         if not verdict.has_started:
             return _Answer(Advice.WAIT, "Wait for the test to start.", verdict.summary)
         if question := open_question(analysis):
@@ -107,10 +110,12 @@ class _Adviser:
         return _Answer(Advice.WAIT, recommendation, self._finding(), self._treatment)
 
     def _after_an_ab_test(self) -> _Answer:
-        outcomes, labels = set(self._outcomes.values()), self._labels
+        outcomes = set(self._outcomes.values())
+        labels = self._labels
         if safe := [name for name in self._winners if not self.harms(name)]:
             return self._shipping(safe)
-        is_one, variant = len(self._outcomes) == 1, self._winners[0] if self._winners else self._treatment
+        is_one = len(self._outcomes) == 1
+        variant = self._winners[0] if self._winners else self._treatment
         harms = [each for name in self._winners or self._outcomes for each in self.harms(name)]
         harm = " ".join(each.describe(labels[each.variant]) for each in harms[:3])
         if is_one and outcomes == {Outcome.WORSE}:
@@ -139,10 +144,12 @@ class _Adviser:
         return _Answer(Advice.KEEP, f"Keep {self._control}{again}.", self._finding(), variant)
 
     def _shipping(self, safe: list[str]) -> _Answer:
-        spec, pair = self._spec, self._verdict.pairs[0]
+        spec = self._spec
+        pair = self._verdict.pairs[0]
         rows = {row.variant: row for row in self._analysis.online if row.role == "primary"}
         best = max(safe, key=lambda name: abs(rows[name].diff or 0))
-        name, is_deciding = self._labels[best], {pair.variant, pair.against} == {spec.names[0], best}
+        name = self._labels[best]
+        is_deciding = {pair.variant, pair.against} == {spec.names[0], best}
         if is_deciding and (doubt := self._doubt("win")):
             return _Answer(Advice.CHECK, f"{name} won on {spec.online.metric}, but check it before you ship it.", doubt)
         reason = f"Users did better with {name} than with {self._control}. {self._figure(best)}"
@@ -154,7 +161,9 @@ class _Adviser:
         return _Answer(Advice.SHIP, f"Ship {name}.", reason + self._unknowns([best]), best)
 
     def _after_screening(self) -> _Answer:
-        outcomes, labels, finding = set(self._outcomes.values()), self._labels, self._finding()
+        outcomes = set(self._outcomes.values())
+        labels = self._labels
+        finding = self._finding()
         if all(pair.online.hold is Hold.TOO_LITTLE_DATA for pair in self._verdict.pairs):
             recommendation = "Look at the health checks, or test with more users."
             return _Answer(Advice.CHECK, recommendation, self._spec.test_design.too_little_data)
@@ -182,7 +191,8 @@ class _Adviser:
 
     def _finding(self) -> str:
         """What users did in the pair that decides the verdict, with its figure."""
-        pair, said = self._verdict.pairs[0], headline(self._verdict, self._labels)
+        pair = self._verdict.pairs[0]
+        said = headline(self._verdict, self._labels)
         if pair.online.effect is None or self._spec.names[0] not in (pair.variant, pair.against):
             return f"{said}."
         return f"{said}. {self._figure(self._treatment)}"

@@ -53,6 +53,7 @@ def _days(inputs: Inputs, online: OnlineSide) -> float:
         end = min(window.end, (online.newest // DAY + 1) * DAY, max(online.enrolment.horizons))
         days = (end - start) / DAY - sum(start // DAY <= day <= (end - 1) // DAY for day in window.excluded_days)
     else:
-        first, last = inputs.experiment.spec.start, inputs.experiment.end
+        first = inputs.experiment.spec.start
+        last = inputs.experiment.end
         days = (to_micros(last) - to_micros(first)) / DAY if first and last else 0
     return days if days >= 1 else 0

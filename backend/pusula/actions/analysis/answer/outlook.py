@@ -28,7 +28,8 @@ def entry_rate(by_day: Mapping[int, int], start: int, end: int) -> float | None:
 
 
 def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
-    spec, side = inputs.experiment.spec, verdict.pairs[0].online
+    spec = inputs.experiment.spec
+    side = verdict.pairs[0].online
     what, scale = ("preference", 1.0) if side.is_preference else ("lift", side.control_value)
     if not side.se or not scale or side.hold is Hold.TOO_LITTLE_DATA:
         return Outlook(detectable_lift=None, summary=f"There is too little data to say what {what} could be detected.")
@@ -50,14 +51,13 @@ def look_ahead(inputs: Inputs, online: OnlineSide, verdict: Verdict) -> Outlook:
         ending = f"A fixed test is read after its end, {phrasing.moment(spec.end)}."
         return replace(outlook, days_left=days, decision_date=spec.end.date(), summary=f"{summary} {ending}")
 
-    more, basis = side.more_needed, f"If the {what} stays as it is"
+    more = side.more_needed
+    basis = f"If the {what} stays as it is"
     if spec.online.expected_lift and not side.is_preference:
         needed = sensitivity.needed(spec.online.expected_lift * scale)
         if needed and needed > side.observations:
-            more, basis = (
-                needed - side.observations,
-                f"For the hoped-for {phrasing.percent(spec.online.expected_lift)}",
-            )
+            more = needed - side.observations
+            basis = f"For the hoped-for {phrasing.percent(spec.online.expected_lift)}"
     if not more:
         return outlook
     # The two variants compared hold only their share of the users.

@@ -21,7 +21,8 @@ def lead(verdict: Verdict, labels: Mapping[str, str]) -> str:
 
 def answer(analysis: Analysis) -> str:
     """The reason for the recommendation, and its size."""
-    verdict, impact = analysis.verdict, analysis.verdict.impact
+    verdict = analysis.verdict
+    impact = analysis.verdict.impact
     if impact is None:
         return verdict.reason
     return f"{verdict.reason} {impact.describe(analysis.provenance.spec.labels[impact.variant])}"
@@ -105,7 +106,8 @@ def cuped_note(rows: Iterable[Row]) -> str | None:
 
 def spread_note(analysis: Analysis) -> str:
     """How to read its `item_spread`."""
-    first, depth = analysis.item_spread[0], next((each.depth for each in analysis.item_spread if each.depth), None)
+    first = analysis.item_spread[0]
+    depth = next((each.depth for each in analysis.item_spread if each.depth), None)
     has_training = any(each.kind == "training" for each in analysis.provenance.datasets) and depth
     source = "of the training side and the ground truth" if has_training else "that were shown, listed or judged"
     runs = f" Runs are cut at {depth}, as the lists shown are." if depth else ""

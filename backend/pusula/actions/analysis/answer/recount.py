@@ -10,7 +10,8 @@ def recount_note(earlier: Analysis, analysis: Analysis) -> str | None:
     release = earlier.provenance.pusula_version
     if release == analysis.provenance.pusula_version:
         return None
-    before, after = _figures(earlier), _figures(analysis)
+    before = _figures(earlier)
+    after = _figures(analysis)
     moved = [name for name in after if before.get(name, after[name]) != after[name]]
     if not moved:
         return None

@@ -42,7 +42,8 @@ def item_spread(variants: Sequence[str], events: EventData | None, offline: Offl
 def _figures(items: pa.Array, counts: Ints, catalogue: Catalogue | None, known: pa.Array) -> dict[str, Any]:
     """As offline, an item that the catalogue lacks adds to no coverage, and has a popularity of 0."""
     slots = int(counts.sum())
-    place, spread = places(items, known), np.zeros(len(known), np.int64)
+    place = places(items, known)
+    spread = np.zeros(len(known), np.int64)
     spread[place[place >= 0]] = counts[place >= 0]
     return {
         "slots": slots,

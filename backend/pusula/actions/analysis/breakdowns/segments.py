@@ -50,7 +50,8 @@ class Attributes:
     """The users by each attribute. Segments and causes ask for the same ones, and each is worked out once."""
 
     def __init__(self, data: OnlineData, asked: QueryIds | None) -> None:
-        self._data, self._asked = data, asked
+        self._data = data
+        self._asked = asked
         self._groupings: dict[str, Grouping] = {}
         self._of_queries: dict[str, Attribute] = {}
 
@@ -71,7 +72,8 @@ class Attributes:
     def of_queries(self, name: str, queries: pa.Array) -> Attribute:
         """`queries` are the offline side's, and are read as users."""
         if name not in self._of_queries and self._asked:
-            grouping, traffic = self.grouping(name), Counter[str]()
+            grouping = self.grouping(name)
+            traffic = Counter[str]()
             labels = grouping.labels_of(self._data.values_of_queries(name, self._asked))
             for (value, _, _), users in sorted(grouping.sizes.items()):
                 traffic[value] += users

@@ -51,14 +51,16 @@ def over_time(online: OnlineSide) -> TimeSeries:
 
 def pair_over_time(analysis: Analysis, variant: str, against: str) -> TimeSeries:
     """From a stored analysis. One with no `variant_series` has only the comparisons with the control."""
-    spec, kept = analysis.provenance.spec, analysis.variant_series
+    spec = analysis.provenance.spec
+    kept = analysis.variant_series
     if kept is None:
         return TimeSeries(
             [point for point in analysis.by_day if point.variant == variant],
             [point for point in analysis.by_days_since_exposure if point.variant == variant],
         )
     rules = Rules(spec.online.metric, Procedure(spec.alpha, kept.sequential_users))
-    days, ages = _each(kept.by_day, Moments.unpacked), _each(kept.by_days_since_exposure, Moments.unpacked)
+    days = _each(kept.by_day, Moments.unpacked)
+    ages = _each(kept.by_days_since_exposure, Moments.unpacked)
     return _compared(OnlineEvidence(rules, {}, spec.cuped, kept.hold), days, ages, [variant], against)
 
 

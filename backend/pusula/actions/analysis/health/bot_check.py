@@ -36,8 +36,10 @@ def are_in_doubt(spec: ExperimentSpec, enrolment: Enrolment) -> bool:
 
 
 def check_bots(effects: Effects) -> BotFinding:
-    experiment, enrolment = effects.inputs.experiment, effects.online.enrolment
-    spec, bots = experiment.spec, enrolment.bots
+    experiment = effects.inputs.experiment
+    enrolment = effects.online.enrolment
+    spec = experiment.spec
+    bots = enrolment.bots
     if effects.opened.window.excluded_bots == "none":
         return BotFinding("The experiment keeps likely bots, so none was looked for.")
     if not bots.were_sought:

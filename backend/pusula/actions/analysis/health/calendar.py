@@ -28,7 +28,8 @@ TURN_ALPHA = 0.02
 _LONGEST_DAYS = 366
 _MOST_BUILDS_A_DAY = 2
 # In standard errors. It takes more to blame the date where age is known to matter, since the day was searched for.
-_CLEAR_Z, _VERY_CLEAR_Z = 2, 3
+_CLEAR_Z = 2
+_VERY_CLEAR_Z = 3
 # A step that comes later than this after the start is not how novelty fades.
 _NOVELTY_DAYS = 7
 _NEEDS = f"{turns.FEWEST_DAYS} days of events, and {2 * turns.FEWEST_NONZERO} users' days with a non-zero value"
@@ -124,7 +125,8 @@ class _Calendar:
                     yield self._period(name, self._counted & np.array([each == build for each in models]), build)
 
     def _period(self, variant: str, steps: Days, model: str | None) -> Period:
-        lifts, days = self._lifts[variant], (self._starts[steps] // DAY).tolist()
+        lifts = self._lifts[variant]
+        days = (self._starts[steps] // DAY).tolist()
         found = lifts.compare(steps, Procedure(self._procedure.alpha))
         return Period(
             **{name: getattr(found, name) for name in vars(Effect())},
@@ -136,7 +138,8 @@ class _Calendar:
         )
 
     def _finding(self, variant: str, lifts: DailyLifts, turn: Turn, counted: Days) -> TurnFinding:
-        spec, primary = self.effects.inputs.experiment.spec, self.effects.online.primary
+        spec = self.effects.inputs.experiment.spec
+        primary = self.effects.online.primary
         is_later = np.arange(len(self._starts)) >= turn.day
         before, after = (lifts.compare(counted & days, self._procedure) for days in (~is_later, is_later))
         p = min(turn.p * len(self._lifts), 1.0)
@@ -188,7 +191,8 @@ class _Calendar:
 
 def _follows_the_date(turn: Turn, *, fades: bool, days_in: int) -> bool:
     """Novelty follows a user's days in the test, so among users of one age it leaves no change."""
-    same_age, half = turn.at_the_same_age, abs(turn.change.size) / 2
+    same_age = turn.at_the_same_age
+    half = abs(turn.change.size) / 2
     if same_age:
         size = same_age.size * np.sign(turn.change.size)
         if size >= max(half, (_VERY_CLEAR_Z if fades else _CLEAR_Z) * same_age.error):

@@ -11,7 +11,8 @@ from pusula.methods.verdicts.sides import Side
 
 def without_days(effects: Effects, days: list[int]) -> tuple[str, bool]:
     """What leaving the days out does, in words; and whether that changes a reading by more than chance would."""
-    whole, window = effects.online, effects.opened.window
+    whole = effects.online
+    window = effects.opened.window
     fewer = effects.within(replace(window, excluded_days=[*window.excluded_days, *days]))
     for change in effects.changes(fewer.every):
         name = change.metric

@@ -70,8 +70,12 @@ class Examination:
         return check_tracking(self.effects)
 
     def health(self) -> Health:
-        spec, events, metrics = self.inputs.experiment.spec, self.online.events, self.online.metrics
-        tracking, bots, outliers = self._tracking, check_bots(self.effects), check_outliers(self.effects)
+        spec = self.inputs.experiment.spec
+        events = self.online.events
+        metrics = self.online.metrics
+        tracking = self._tracking
+        bots = check_bots(self.effects)
+        outliers = check_outliers(self.effects)
         checks: dict[str, tuple[str, Callable[[], HealthFinding | str]]] = {
             # It comes first, since leaving people out for bots would also upset the split.
             "likely_bots": ("Likely bots", lambda: bots.seen),
@@ -112,7 +116,8 @@ class Examination:
             } | {code: checks[code] for code in kept}
         uneven = uneven_tracking(self.effects)
         results = [_reported(code, title, uneven.get(code) or check()) for code, (title, check) in checks.items()]
-        enrolment, newest = self.online.enrolment, self.online.newest
+        enrolment = self.online.enrolment
+        newest = self.online.newest
         overall = self._ratio(self._counts)
         return Health(
             srm_p=overall.p,
@@ -131,7 +136,8 @@ class Examination:
 
     @cached_property
     def _counts(self) -> _Counts:
-        phases, names = range(self.inputs.window.phases), self.inputs.experiment.spec.names
+        phases = range(self.inputs.window.phases)
+        names = self.inputs.experiment.spec.names
         return {(phase, name): self.online.enrolment.users(name, phase) for phase in phases for name in names}
 
     def _splits(self, counts: _Counts) -> list[VariantSplit]:
@@ -166,7 +172,8 @@ class Examination:
             return f"Needs {_FEWEST_EXPECTED} users due in each variant."
         if p >= ALARM:
             return HealthFinding(f"Users are split as registered (p {phrasing.p_value(p)}).")
-        splits, names = self._splits(self._counts), self.inputs.experiment.spec.names
+        splits = self._splits(self._counts)
+        names = self.inputs.experiment.spec.names
         due = [sum(sum(s.users) * s.weights[place] for s in splits) for place in range(len(names))]
         seen = [self.online.enrolment.users(name) for name in names]
         worst = min(range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5)
@@ -220,7 +227,8 @@ class Examination:
         )
 
     def _unknown_variants(self) -> HealthFinding | str:
-        unknown, names = self.online.enrolment.unknown_variants, self.inputs.experiment.spec.names
+        unknown = self.online.enrolment.unknown_variants
+        names = self.inputs.experiment.spec.names
         weightless: Counter[str] = Counter()
         for split in self._splits(self._counts):
             weightless.update(
@@ -294,7 +302,8 @@ class Examination:
         )
 
     def _freshness(self) -> HealthFinding | str:
-        window, newest = self.inputs.window, self.online.newest
+        window = self.inputs.window
+        newest = self.online.newest
         if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
             return "Applies once events are expected."
         advice = "Check that events still arrive, and that they name this experiment and a variant."

@@ -106,7 +106,8 @@ def _lacking(effects: Effects, name: str, said: str, variant: str | None) -> Hea
 
 def empty_lists(effects: Effects) -> HealthFinding | str:
     """A ranker that returns nothing on hard queries looks good, unless its empty lists count."""
-    online, metric = effects.online, BUILT_IN[EMPTY_RATE]
+    online = effects.online
+    metric = BUILT_IN[EMPTY_RATE]
     if online.events is None or not online.enrolment.entries:
         return UNSEEN
     if online.events.tallied.is_blind_to(metric):
@@ -128,8 +129,10 @@ def empty_lists(effects: Effects) -> HealthFinding | str:
 
 def _fewer_results(effects: Effects) -> HealthFinding | None:
     """Unseen empty lists leave a sign: a rate that wins because there is less to divide by."""
-    online, names = effects.online, effects.inputs.experiment.spec.names
-    primary, name = online.primary, online.primary.rules.metric
+    online = effects.online
+    names = effects.inputs.experiment.spec.names
+    primary = online.primary
+    name = online.primary.rules.metric
     if not online.has_searches or not online.data.has_groups:
         return None
 
@@ -138,9 +141,11 @@ def _fewer_results(effects: Effects) -> HealthFinding | None:
         rules = replace(primary.rules, lower_is_better=False)
         return {row.variant: row for row in metric_rows(replace(primary, arms=arms, rules=rules), names)}
 
-    tops, bottoms = per_user(NUMERATOR), per_user(DENOMINATOR)
+    tops = per_user(NUMERATOR)
+    bottoms = per_user(DENOMINATOR)
     for row in metric_rows(primary, names):
-        shown, gains = bottoms[row.variant], tops[row.variant].outcome is Outcome.BETTER
+        shown = bottoms[row.variant]
+        gains = tops[row.variant].outcome is Outcome.BETTER
         if row.outcome is Outcome.BETTER and shown.outcome is Outcome.WORSE and not gains:
             what = "lists" if online.metrics[name].is_of_lists else "impressions"
             finding = HealthFinding(

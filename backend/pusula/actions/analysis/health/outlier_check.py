@@ -31,8 +31,11 @@ def check_outliers(effects: Effects) -> OutlierFinding:
 
 def _in_metric(effects: Effects, name: str) -> OutlierFinding:
     """They are found among the users of all variants together, so finding them favours none."""
-    online, names = effects.online, effects.inputs.experiment.spec.names
-    evidence, columns, population = online.every[name], online.tallied.columns[name], online.tallied.population
+    online = effects.online
+    names = effects.inputs.experiment.spec.names
+    evidence = online.every[name]
+    columns = online.tallied.columns[name]
+    population = online.tallied.population
     everyone = total([moments for phases in evidence.arms.values() for moments in phases])
     if not online.metrics[name].kind.adds_up:
         return OutlierFinding(f"Applies to a metric that adds users up, and not to a {online.metrics[name].type}.")
@@ -49,7 +52,8 @@ def _in_metric(effects: Effects, name: str) -> OutlierFinding:
     rest = replace(evidence, arms=arms)
     if not (changes := effects.changes(online.every | {name: rest})):
         return OutlierFinding(HealthFinding(f"{said} {effects.no_change}"))
-    change, them = changes[0], "that user" if users == 1 else "them"
+    change = changes[0]
+    them = "that user" if users == 1 else "them"
     explanation = (
         f"{phrasing.count(users, 'user decides', 'users decide')} the reading: {change.subject(names[0])} is "
         f"{change.before} with {them}, and {change.after} for the other {everyone.users - users:,} users. "

@@ -14,11 +14,13 @@ from pusula.methods.verdicts.sides import Outcome
 
 
 def surfaces(effects: Effects) -> HealthFinding | str:
-    online, spec = effects.online, effects.inputs.experiment.spec
+    online = effects.online
+    spec = effects.inputs.experiment.spec
     events = online.events
     if events is None or not (events.census.shown or events.census.acted):
         return "Needs impressions."
-    scope, census = events.tallied.scope, events.census
+    scope = events.tallied.scope
+    census = events.census
     shown = sorted(filter(None, census.by_surface()))
     logged = sorted({*shown, *(each.surface for each in census.acted if each.surface)})
     declared = {"The experiment": scope} if spec.surface else {}
@@ -70,7 +72,8 @@ def actions_without_surface(events: EventData | None, metrics: Mapping[str, Onli
         if events is None or events.tallied.scope.of(metric).surfaces is None:
             continue
         acted = [each for each in events.census.acted if each.type == metric.action]
-        unplaced, every = sum(each.events for each in acted if each.surface is None), sum(each.events for each in acted)
+        unplaced = sum(each.events for each in acted if each.surface is None)
+        every = sum(each.events for each in acted)
         if every and (worst is None or unplaced / every > worst[0]):
             worst = unplaced / every, unplaced, every, name
     if worst is None:

@@ -80,7 +80,8 @@ class TeamChecks:
         )
 
     def uncredited(self) -> HealthFinding | str:
-        metric, scope = next(iter(self.inputs.metrics().values())), self.events.tallied.scope
+        metric = next(iter(self.inputs.metrics().values()))
+        scope = self.events.tallied.scope
         acted = [a for a in self.events.census.acted if a.type == metric.numerator.event and scope.has(a.surface)]
         if not acted:
             return f"Needs {credited(metric)}."
@@ -97,10 +98,8 @@ class TeamChecks:
 
     def _even(self, arms: Arms, fact: str, advice: str, also: str = "") -> HealthFinding | str:
         """Running tests are looked at every day, so theirs is the sequential test. It allows for the lanes."""
-        inputs, lanes = (
-            self.inputs,
-            {name: users for name, each in arms.items() if (users := total(each)).ratio() is not None},
-        )
+        inputs = self.inputs
+        lanes = {name: users for name, each in arms.items() if (users := total(each)).ratio() is not None}
         procedure = replace(inputs.procedure, alpha=ALARM)
         if inputs.is_running:
             procedure = replace(procedure, sequential_users=inputs.experiment.spec.sequential_users)

@@ -21,7 +21,8 @@ from pusula.times import DAY, date_of
 
 _ACTIVE = "share of users who were active"
 _MOST_TOLD = 3
-_SILENT_SHARE, _FEWEST_FOR_SILENCE = 0.05, 50
+_SILENT_SHARE = 0.05
+_FEWEST_FOR_SILENCE = 50
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ def _judged(
     told += [f"There are {len(listed) - _MOST_TOLD:,} more such gaps."] if len(listed) > _MOST_TOLD else []
     days = sorted({day for day, _, _ in listed})
     effect, decides = without_days(effects, days)
-    advice, paste = [], None
+    advice = []
+    paste = None
     if over := [date_of(day) for day in days if day not in to_the_end]:
         # Reports carry this advice, and so it names no user.
         paste = exclusion_line(Exclusion(dates=[*over, *present.dates], bots=present.bots))

@@ -106,7 +106,8 @@ def weighed(
     changes = effects.changes(corrected)
     if not changes:
         return replace(finding, explanation=f"{finding.explanation} {effects.no_change}")
-    change, accepted = changes[0], effects.inputs.experiment.accepted_gap
+    change = changes[0]
+    accepted = effects.inputs.experiment.accepted_gap
     subject = change.subject(effects.opened.window.variants[0])
     explanation = f"{finding.explanation} Allowing for that, {subject} is {change.after} and not {change.before}."
     is_covered = accepted is not None and code in accepted.checks

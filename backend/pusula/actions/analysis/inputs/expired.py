@@ -35,7 +35,8 @@ def during(spec: ExperimentSpec, end: datetime, lost: Sequence[int]) -> list[int
 
 def is_final(provenance: Provenance, experiment: Experiment, lost: Sequence[int], now: datetime) -> bool:
     """Whether a stored result rests on events that are gone, so that no new analysis may replace it."""
-    spec, end = experiment.spec, experiment.end
+    spec = experiment.spec
+    end = experiment.end
     if (
         end is None
         or end > now

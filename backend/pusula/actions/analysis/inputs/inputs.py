@@ -75,7 +75,8 @@ class Inputs:
     def window(self) -> Window:
         spec = self.experiment.spec
         starts = [to_micros(phase.start) for phase in self.experiment.phases if phase.start and not self.outcomes]
-        start, end = to_micros(spec.start or self.as_of), to_micros(self.as_of)
+        start = to_micros(spec.start or self.as_of)
+        end = to_micros(self.as_of)
         return replace(window_of(spec, start, end), phase_starts=starts)
 
     def metrics(self) -> dict[str, OnlineMetric]:
@@ -96,7 +97,8 @@ class Inputs:
     @property
     def definition(self) -> str:
         """A digest of everything but the events. A running experiment's also changes with the date."""
-        experiment, spec = self.experiment, self.experiment.spec
+        experiment = self.experiment
+        spec = self.experiment.spec
         return fingerprint_of(
             spec.model_dump_json(),
             [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
@@ -119,7 +121,8 @@ class Inputs:
 
 
 def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
-    exclude, allowance = spec.exclude or Exclusion(), spec.allowance_seconds * SECOND
+    exclude = spec.exclude or Exclusion()
+    allowance = spec.allowance_seconds * SECOND
     days = sorted(set(map(day_number, exclude.dates)))
     return Window(
         spec.key,
@@ -141,7 +144,8 @@ def inputs_of(
     connection: sa.Connection, experiment: Experiment, now: datetime, as_of: datetime | None = None
 ) -> Inputs:
     """The experiment need not be registered."""
-    spec, key = experiment.spec, experiment.spec.key
+    spec = experiment.spec
+    key = experiment.spec.key
     outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
     kept = {name: each.definition for name, each in experiment.kept_guardrails.items() if each.definition}
     inputs = Inputs(
@@ -160,7 +164,8 @@ def inputs_of(
 
 
 def _data_state(connection: sa.Connection, inputs: Inputs, now: datetime) -> tuple[object, ...]:
-    window, lake = inputs.window, properties.lake_signature(connection)
+    window = inputs.window
+    lake = properties.lake_signature(connection)
     # The causes look at what came before the ground truth, however long ago.
     start = EARLIEST if inputs.offline.truth else (window.earliest // DAY * DAY) - LOOK_BACK
     return (

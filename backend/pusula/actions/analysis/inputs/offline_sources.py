@@ -36,7 +36,8 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     if spec.offline is None:
         return OfflineSources()
     name, truth_version = split_reference(spec.offline.truth)
-    stored, pinned = datasets.named(connection, name), datasets.pinned(connection, spec.key)
+    stored = datasets.named(connection, name)
+    pinned = datasets.pinned(connection, spec.key)
     metric = canonical_name(spec.offline.metric)
 
     def choose(labels: list[Label], version: int | None) -> Dataset | None:
@@ -58,7 +59,9 @@ def find_sources(connection: sa.Connection, spec: ExperimentSpec) -> OfflineSour
     truth = None if fault else choose([Label("truth", name)], truth_version)
     if truth_version is not None and truth is None and any(dataset.kind == "truth" for dataset in stored) and not fault:
         return OfflineSources(error=f'The ground truth "{name}" has no version {truth_version}.')
-    results, others, waiting = {}, {}, []
+    results = {}
+    others = {}
+    waiting = []
     for variant in spec.variants:
         model, version = split_reference(variant.model or variant.name)
         labels = [*([Label("run", name, model)] if truth else []), Label("scores", name, model, metric)]

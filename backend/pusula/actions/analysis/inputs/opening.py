@@ -98,7 +98,8 @@ class ExperimentData:
         return expired.history_notes(inputs.experiment.spec, inputs.as_of, inputs.lost_days, reads_past=bool(self.past))
 
     def provenance(self) -> Provenance:
-        inputs, events = self.inputs, self.users[1].events if self.users else Counter()
+        inputs = self.inputs
+        events = self.users[1].events if self.users else Counter()
         # A lake's events came in no import.
         imports = list(filter(None, events))
         return Provenance(
@@ -149,7 +150,8 @@ def with_experiment(
             inputs = read_inputs(snapshot.connection, key, moment := now or utc_now(), as_of)
             expired.refuse_partial(inputs.experiment.spec, inputs.as_of, inputs.lost_days)
             begin(inputs)
-            window, log = inputs.window, None
+            window = inputs.window
+            log = None
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
                 log = open_log(snapshot, start, window.end, attributes=attributes or inputs.reads_attributes)

@@ -48,7 +48,8 @@ def what_moves_left_out(cohort: Cohort) -> str | None:
 
 def _is_split_as_registered(cohort: Cohort, phases: Sequence[Phase]) -> bool:
     """It is not, if an exposure is logged only when a user's variant changes."""
-    names, enrolment = cohort.window.variants, cohort.enrolment
+    names = cohort.window.variants
+    enrolment = cohort.enrolment
     splits = [
         VariantSplit([enrolment.users(name, place) for name in names], [phase.shares.get(name, 0) for name in names])
         for place, phase in enumerate(phases)
@@ -58,7 +59,8 @@ def _is_split_as_registered(cohort: Cohort, phases: Sequence[Phase]) -> bool:
 
 def _information(cohort: Cohort) -> float:
     """A comparison's precision grows with its events, and is greatest at an even split."""
-    control, information = cohort.window.variants[0], 0.0
+    control = cohort.window.variants[0]
+    information = 0.0
     for phase, events in cohort.events_by_phase().items():
         users = sum(cohort.enrolment.users(name, phase) for name in cohort.window.variants)
         share = cohort.enrolment.users(control, phase) / users

@@ -61,7 +61,8 @@ def stored_run(workspace: Workspace, dataset: Dataset) -> Run:
 
 
 def run_of(table: pa.Table) -> Run:
-    pairs, rank = build_pairs(table), table["rank"].to_numpy()
+    pairs = build_pairs(table)
+    rank = table["rank"].to_numpy()
     order = np.argsort((pairs.query.astype(np.int64) << 32) + rank, kind="stable")
     tied = table["tied"].to_numpy()
     return Run(pairs.queries, pairs.items, pairs.query[order], pairs.item[order], rank[order], tied[order])

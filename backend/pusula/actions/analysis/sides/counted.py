@@ -19,7 +19,8 @@ FROM_OUTCOMES = Counting(summary="The numbers are those of the imported outcomes
 
 
 def what_was_counted(events: EventData, spec: ExperimentSpec, metrics: Mapping[str, OnlineMetric]) -> Counting:
-    scope, shown = events.tallied.scope, events.census.by_surface()
+    scope = events.tallied.scope
+    shown = events.census.by_surface()
     names_by_place: dict[str, list[str]] = {}
     for name, metric in metrics.items():
         names_by_place.setdefault(place_of(metric, scope, list(filter(None, shown))), []).append(name)

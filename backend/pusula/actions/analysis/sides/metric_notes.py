@@ -15,7 +15,9 @@ from pusula.methods.definition.tallies import Tally
 from pusula.methods.stats.moments import Moments, total
 
 UNSEEN = "Empty lists cannot be seen: that needs impressions, and a search or response event for every list."
-_WORTH_TELLING, _UNEVEN, _MOST_TOLD = 0.01, 0.02, 3
+_WORTH_TELLING = 0.01
+_UNEVEN = 0.02
+_MOST_TOLD = 3
 
 
 def metric_notes(
@@ -86,7 +88,9 @@ def missing_numbers(
     events: EventMetricTable, metric: OnlineMetric, tally: Tally, name: str
 ) -> tuple[str, str | None] | None:
     """Which events lack a number that a tally reads, and any variant that lacks it clearly most. None if none does."""
-    properties, scope, variants = events.gatherer.properties, events.scope.of(metric), events.cohort.window.variants
+    properties = events.gatherer.properties
+    scope = events.scope.of(metric)
+    variants = events.cohort.window.variants
     if any(each.name == name and each.needs_value for each in tally.clauses):
         return None
     if (seen := properties.presence(name, tally.event, scope)).numbers == seen.events:
@@ -94,7 +98,9 @@ def missing_numbers(
     said = f"{seen.events - seen.numbers:,} of {phrasing.count(seen.events, _events(tally))} have no number in {name}"
     arms = {variant: properties.presence(name, tally.event, scope, arm) for arm, variant in enumerate(variants)}
     shares = sorted((1 - each.numbers / each.events, each.events, arm) for arm, each in arms.items() if each.events)
-    (low, few, one), (high, many, other), whole = shares[0], shares[-1], 1 - seen.numbers / seen.events
+    low, few, one = shares[0]
+    high, many, other = shares[-1]
+    whole = 1 - seen.numbers / seen.events
     # One user's events are alike, so a difference must be well beyond what single events would give by chance.
     differs = high - low > max(_UNEVEN, 5 * (whole * (1 - whole) * (1 / few + 1 / many)) ** 0.5)
     uneven = f': {phrasing.percent(high)} in "{other}" and {phrasing.percent(low)} in "{one}"'
@@ -129,7 +135,8 @@ def _gaps(events: EventMetricTable, name: str, metric: OnlineMetric, tally: Tall
             fate = "leaves them out" if metric.is_over_events else "is a total, to which they add nothing"
             yield f"{missing[0]}. {name} {fate}." + (f' One has "{word[:40]}".' if word else "")
     for clause in tally.clauses:
-        wanted, seen = clause.name, properties.presence(clause.name, tally.subject, events.scope.of(metric))
+        wanted = clause.name
+        seen = properties.presence(clause.name, tally.subject, events.scope.of(metric))
         if properties.lacks(wanted, tally.subject):
             yield f"No {_events(tally)} has {wanted}, so {name} takes them all, whatever the {wanted}."
         elif not properties.presence(wanted, tally.subject).having:

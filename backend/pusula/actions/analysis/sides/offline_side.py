@@ -66,7 +66,8 @@ _remembering = threading.Lock()
 
 
 def measure_offline(workspace: Workspace, inputs: Inputs) -> OfflineSide | None:
-    spec, sources = inputs.experiment.spec, inputs.offline
+    spec = inputs.experiment.spec
+    sources = inputs.offline
     if spec.offline is None or len(sources.results) < 2:
         return None
     # A worker analyses a running experiment all day, and its pinned runs stay the same.
@@ -84,7 +85,9 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
     truth = stored_truth(workspace, sources.truth) if sources.truth else None
     metric = parse_metric(name) if truth else None
     scores: dict[str, dict[str, QueryValues | float]] = defaultdict(dict, {name: {}})
-    lists, peers, notes = {}, set(), []
+    lists = {}
+    peers = set()
+    notes = []
     for variant, dataset in sources.results.items():
         if truth is None or metric is None or dataset.kind == "scores":
             # Which way another reported metric points is known only for those that we know.
@@ -111,7 +114,8 @@ def _measure(workspace: Workspace, offline: Offline, alpha: float, sources: Offl
         if tied := scored.result.tied:
             notes.append(f"{dataset.model} has ties that reach the cut-off in {phrasing.count(tied, 'list')}.")
 
-    every, asked = {}, {}
+    every = {}
+    asked = {}
     for each, by_variant in scores.items():
         detailed = {variant: values for variant, values in by_variant.items() if isinstance(values, QueryValues)}
         bounds = bounds_of(each, (own.values for own in detailed.values()))

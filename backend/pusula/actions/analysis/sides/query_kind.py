@@ -45,7 +45,8 @@ def are_users(searches: int, users: int) -> bool:
 def read_queries(offline: Offline, events: EventData | None, asked: QueryIds) -> Queries:
     """Without `offline.query`, the events decide."""
     searches, users = events.lists.matched(asked) if events else (0, 0)
-    of_users, notes = offline.query == "user", []
+    of_users = offline.query == "user"
+    notes = []
     if offline.query is None:
         of_users = are_users(searches, users)
         why = "they match the events' user ids" if users else "nothing shows otherwise"

@@ -35,7 +35,8 @@ def metric_rows(evidence: Evidence, variants: Sequence[str], role: Role = "prima
 
 
 def online_rows(evidence: Mapping[str, OnlineEvidence], experiment: Experiment) -> list[Row]:
-    roles, variants = experiment.watching(evidence).roles, experiment.spec.names
+    roles = experiment.watching(evidence).roles
+    variants = experiment.spec.names
     secondary = {name: evidence[name] for name, role in roles.items() if role == "secondary"}
     rows = family_rows(secondary, variants, benjamini_hochberg, "secondary")
     return [

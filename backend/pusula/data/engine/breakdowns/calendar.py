@@ -44,7 +44,9 @@ def builds_served(cohort: Cohort, condition: str) -> list[Build]:
         shown[arm, hour] += events
     spans = []
     for (arm, model), own in hours.items():
-        total, so_far, kept = sum(events for events, _, _ in own), 0, []
+        total = sum(events for events, _, _ in own)
+        so_far = 0
+        kept = []
         for events, first, last in own:
             if so_far + events > _STRAYS * total and so_far < (1 - _STRAYS) * total:
                 kept += [first, last]
@@ -52,7 +54,8 @@ def builds_served(cohort: Cohort, condition: str) -> list[Build]:
         if total >= BUILD_SHARE * sum(shown[arm, hour] for hour in range(kept[0] // HOUR, kept[-1] // HOUR + 1)):
             start = own[0][1] if kept[0] - own[0][1] < DAY / 2 else kept[0]
             spans.append((start, own[-1][2], arm, model))
-    builds, ended = [], dict[int, int]()
+    builds = []
+    ended = dict[int, int]()
     for start, end, arm, model in sorted(spans):
         midnight = start // DAY * DAY
         builds.append(Build(arm, model, midnight if ended.get(arm, midnight - 1) < midnight else start))
@@ -67,7 +70,8 @@ def sums_of_arms(
 
     A mean is for a day, over all who had entered by then.
     """
-    cohort, users = tallied.cohort, _in_groups(tallied.cohort)
+    cohort = tallied.cohort
+    users = _in_groups(tallied.cohort)
     if cuts := [bound for bound in bounds if bound % DAY]:
         daily = tallied.gatherer.by_user_and_day(ratio.facts, cuts)
     top, bottom = part.expressions(daily[ratio.top], daily[ratio.bottom] if ratio.bottom else None)

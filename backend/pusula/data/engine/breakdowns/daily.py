@@ -47,7 +47,8 @@ class DailyRates:
 def daily_rates(tallied: EventMetricTable, daily: UserTable, ratios: Mapping[str, FactRatio]) -> DailyRates:
     sums = []
     for ratio in ratios.values():
-        y, d = daily[ratio.top], daily[ratio.bottom] if ratio.bottom else "1"
+        y = daily[ratio.top]
+        d = daily[ratio.bottom] if ratio.bottom else "1"
         sums += [f"sum({each})" for each in (y, d, f"{y} * {y}", f"{y} * {d}", f"{d} * {d}")]
     query = f"SELECT day, arm, {', '.join(['count(*)', *sums])} FROM {daily} GROUP BY 1, 2"
     rows = tallied.population.session.sql(query).fetchall()

@@ -78,7 +78,8 @@ def count_faults(
 
 
 def _of_actions(tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, event: str) -> Iterator[TrackingFault]:
-    cohort, scope = tallied.cohort, tallied.scope.of(metric)
+    cohort = tallied.cohort
+    scope = tallied.scope.of(metric)
     window = cohort.window
     rows = cohort.of_users(cohort.log.others, history=True)
     is_own = f"type = {text(event)} AND {replace(scope, unplaced=True).condition}"
@@ -118,7 +119,8 @@ def _of_properties(
     tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, event: str
 ) -> Iterator[TrackingFault]:
     """Events that add nothing to a total because they lack what it reads. An average leaves them out of both parts."""
-    cohort, properties = tallied.cohort, tallied.gatherer.properties
+    cohort = tallied.cohort
+    properties = tallied.gatherer.properties
     is_own = f"type = {text(event)} AND {tallied.scope.of(metric).condition}"
     filtered = [each.name for each in tally.clauses if each.needs_value]
     lacks = {name: properties.text(name) for name in filtered if name != tally.amount}

@@ -40,7 +40,8 @@ def reweighted(tallied: EventMetricTable, census: Census, ratio: FactRatio, refe
 
     Only actions that have a position take part in that.
     """
-    cohort, scope = tallied.cohort, ratio.top.scope
+    cohort = tallied.cohort
+    scope = ratio.top.scope
     rows = [each for each in census.shown if scope.has(each.surface)]
     shown: Counter[tuple[int, int]] = Counter()
     for each in rows:
@@ -53,7 +54,8 @@ def reweighted(tallied: EventMetricTable, census: Census, ratio: FactRatio, refe
         table = pa.table([*cells, pa.array(found.values(), pa.float64())], [*keys, "weight"])
         return f"JOIN {sent(cohort.session, 'weights', table)} USING ({', '.join(keys)})"
 
-    event, amount = text(ratio.top.tally.event or ""), "1" if ratio.top.is_count else "coalesce(value, 0)"
+    event = text(ratio.top.tally.event or "")
+    amount = "1" if ratio.top.is_count else "coalesce(value, 0)"
     acted = f"{cohort.of_users(cohort.log.others)} {lookup(weights, 'arm', 'position')}"
     listed = f"{cohort.of_users(cohort.log.showings)} {lookup(of_rows, 'arm', 'block', 'slots')}"
     parts = [

@@ -29,7 +29,8 @@ class Grouping:
 
 def group_users(population: Population, values: str) -> Grouping:
     """`values` is SQL for users' `number` and `value`."""
-    session, known = population.session, f"(SELECT * FROM {values} WHERE value IS NOT NULL)"
+    session = population.session
+    known = f"(SELECT * FROM {values} WHERE value IS NOT NULL)"
     commonest = f"SELECT value FROM {known} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_VALUES}"
     labels = [UNKNOWN, OTHER, *(value for (value,) in session.sql(commonest).fetchall())]
     # A value may itself read "(unknown)".

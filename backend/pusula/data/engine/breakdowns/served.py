@@ -86,7 +86,8 @@ class OwnLists:
 
     def lists_shown(self, asked: QueryIds, column: str) -> Floats:
         """For each asked query. Later pages are left out, since the variant decides how far users scroll."""
-        cohort, counts = self.cohort, np.zeros(len(asked.ids))
+        cohort = self.cohort
+        counts = np.zeros(len(asked.ids))
         top = min(
             (each.positions[0] for each in self.shown(range(len(cohort.window.variants))) if each.slots), default=1
         )
@@ -119,7 +120,8 @@ class OwnLists:
 
     def pairs(self, arms: Sequence[int], asked: QueryIds, column: str) -> list[pa.Table]:
         """For each variant, what was done with each item by each asked query."""
-        cohort, log = self.cohort, self.cohort.log
+        cohort = self.cohort
+        log = self.cohort.log
         actions = cohort.of_users(_of_asked(log.others, asked, column))
         counts = ", ".join(f"CAST(sum({kind}) AS DOUBLE) AS {kind}" for kind in ("impressions", "clicks", "saves"))
         both = cohort.session.sql(f"""
@@ -151,7 +153,8 @@ class OwnLists:
         """For each mask over the `items`, the clicks on those it marks, over all the clicks on the items."""
         marks = sent(self.cohort.session, "marks", pa.table({"item_id": items, **chosen}))
         adds = {"clicks": "1", **{f"on_{name}": name for name in chosen}}
-        clicks, population = Amounts(f"{self._clicks} JOIN {marks} USING (item_id)", adds), tallied.population
+        clicks = Amounts(f"{self._clicks} JOIN {marks} USING (item_id)", adds)
+        population = tallied.population
         users = sum_by_user(population.session, population.table, [clicks], dict.fromkeys(adds, "INT"))
         shares = {
             name: MetricColumns(RatioColumns(f"on_{name}", "clicks", are_counts=True), eligible="clicks > 0")
@@ -172,9 +175,11 @@ class HeavyUsers:
 
     @cached_property
     def condition(self) -> str:
-        activity, population = self.tallied.per_user[ACTIVITY], self.tallied.population
+        activity = self.tallied.per_user[ACTIVITY]
+        population = self.tallied.population
         counts = population.session.sql(f"SELECT {activity}, count(*) FROM {population.table} GROUP BY 1").fetchall()
-        users, above = sum(n for _, n in counts), 0
+        users = sum(n for _, n in counts)
+        above = 0
         for level, count in sorted(counts, reverse=True):
             above += count
             # The 99th percentile: the lowest level that no more than 1% of users exceed.

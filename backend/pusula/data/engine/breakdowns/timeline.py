@@ -45,7 +45,8 @@ class Timeline:
         contributes the change in that user's terms, and adding up the days gives every day's sums in one pass.
         With a window, a user enters on the day on which it closes.
         """
-        population, columns = self.tallied.population, self.columns
+        population = self.tallied.population
+        columns = self.columns
         top, bottom = self._tallies(self._ratio)
         now, before, at_entry = (
             terms((*columns.during.expressions(*tallies), *columns.earlier_expressions))
@@ -80,7 +81,8 @@ class Timeline:
         population = self.tallied.population
         lived = f"least(({self.tallied.followed_until} - t0) // {DAY}, {OLDEST_AGE})"
         whole = self._ratio.within(None, None)
-        (top, bottom), (young_top, young_bottom) = self._tallies(whole), self._tallies(_before_the_hour(whole))
+        top, bottom = self._tallies(whole)
+        young_top, young_bottom = self._tallies(_before_the_hour(whole))
         rows = f"""
             SELECT number, day, {top} - {young_top} AS top, {bottom} - {young_bottom} AS bottom FROM {self.daily}
             UNION ALL SELECT number, day - 1, {young_top}, {young_bottom} FROM {self.daily}

@@ -60,7 +60,8 @@ def _without(rows: str, users: str | None) -> str:
 
 
 def open_log(snapshot: Snapshot, start: int, end: int, *, attributes: bool = False) -> Log:
-    session, owners = snapshot.session, snapshot.owners(end)
+    session = snapshot.session
+    owners = snapshot.owners(end)
     summaries = summarise(snapshot, start, end, owners)
     showings = view(session, "showings", f"SELECT * FROM {by_owner(within(summaries.showings, start, end), owners)}")
     others = with_requests_tied(

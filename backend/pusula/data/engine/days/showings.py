@@ -45,7 +45,8 @@ def summarise_showings(session: Session, impressions: str) -> str:
 
     whole = table(session, "whole_showings", grouped(rows))
     # Bits cannot count. Where a position comes twice, each position gets a row of its own.
-    has_repeats, parts = "coalesce(bit_count(slots) < events, false)", whole
+    has_repeats = "coalesce(bit_count(slots) < events, false)"
+    parts = whole
     if one_row(session, f"SELECT count(*) FROM {whole} WHERE {has_repeats}")[0]:
         repeated = f"(SELECT * FROM {rows} WHERE {group} IN (SELECT showing FROM {whole} WHERE {has_repeats}))"
         parts = f"(SELECT * FROM {whole} WHERE NOT {has_repeats} UNION ALL {grouped(repeated, 'position')})"

@@ -38,7 +38,8 @@ class Summaries:
 
 
 def summarise(snapshot: Snapshot, start: int, end: int, owners: str | None) -> Summaries:
-    source, session = snapshot.source, snapshot.session
+    source = snapshot.source
+    session = snapshot.session
 
     def showings(since: int, until: int) -> str:
         return summarise_showings(session, source.events("impressions", since, min(until, end)))
@@ -122,7 +123,8 @@ class _Shelf:
     """Files named kind.day.version.checksum.parquet, where the version is a digest of all that the file rests on."""
 
     def __init__(self, folder: Path, snapshot: Snapshot) -> None:
-        self._folder, self._snapshot = folder, snapshot
+        self._folder = folder
+        self._snapshot = snapshot
         self._files: dict[str, list[Path]] = {}
         for path in folder.glob("*"):
             if path.suffix != ".parquet":
@@ -167,8 +169,10 @@ class _Shelf:
             size = sum(each[day].events for each in sizes if day in each)
             if run and (day in built or events + size > _EVENTS_AT_ONCE):
                 yield run
-                run, events = [], 0
+                run = []
+                events = 0
             if day not in built:
-                run, events = [*run, day], events + size
+                run = [*run, day]
+                events = events + size
         if run:
             yield run

@@ -55,7 +55,8 @@ class EventProperties:
     """Nothing is read until it is asked for, and then once for all the `tallies`."""
 
     def __init__(self, cohort: Cohort, tallies: Iterable[Tally]) -> None:
-        self._cohort, self._session = cohort, cohort.session
+        self._cohort = cohort
+        self._session = cohort.session
         self._subjects: dict[str, set[str | None]] = {}
         # Those that are compared as numbers, which an action never takes. Any other is text, as "5.10" may be.
         self._numeric: set[str] = set()
@@ -68,7 +69,8 @@ class EventProperties:
 
     def rows(self, kind: str, cohort: Cohort, *, history: bool = False) -> str:
         """SQL for the "showings" or the "others" that count, with the columns that `text` and `number` name."""
-        joins, cells = "", ""
+        joins = ""
+        cells = ""
         for name, n in self._places.items():
             choices = [f"value_{n}"]
             if described := self._attribute(name):
@@ -86,7 +88,8 @@ class EventProperties:
 
         An empty list has the values of the event that stands for it.
         """
-        opening, is_empty = key_of("number", "timestamp", "surface"), key_of("number", "timestamp")
+        opening = key_of("number", "timestamp", "surface")
+        is_empty = key_of("number", "timestamp")
         shared = ", ".join(f"{shared_by_all(f'text_{n}')} AS text_{n}" for n in self._places.values())
         shown = f"SELECT {opening} AS opening, {shared} FROM {self.rows('showings', cohort, history=True)} GROUP BY 1"
         if cohort.log.empty_lists:
@@ -153,14 +156,16 @@ class EventProperties:
         return sorted({kind for kind, _, _ in self._presence[name] if not self.presence(name, kind).having})
 
     def differs_within_users(self, name: str) -> bool:
-        n, counted = self._places[name], map(self._cohort.counting, (self._shown, self._acted))
+        n = self._places[name]
+        counted = map(self._cohort.counting, (self._shown, self._acted))
         values = " UNION ALL ".join(f"SELECT number, value_{n} AS value FROM {rows}" for rows in counted)
         query = f"SELECT 1 FROM ({values}) GROUP BY number HAVING min(value) <> max(value) LIMIT 1"
         return bool(self._session.sql(query).fetchall())
 
     def names(self) -> list[str]:
         """Enough of them to suggest one."""
-        log, start = self._cohort.log, self._cohort.window.start
+        log = self._cohort.log
+        start = self._cohort.window.start
         sampled = (
             names_in(self._session, self._cohort.of_users(log.events(p, start))) for p in ("impressions", "others")
         )
@@ -183,7 +188,8 @@ class EventProperties:
         if name in COLUMNS or (name in self._numeric and self.differs_within_users(name)):
             return None
         if not self.presence(name, "impression").own:
-            values, users = self._cohort.properties.values(name), self._cohort.enrolment.entries.total()
+            values = self._cohort.properties.values(name)
+            users = self._cohort.enrolment.entries.total()
             # With no experiment, a few users' first event is a click. That makes no button a property of users.
             is_of_actions = self.presence(name, None).own and not self.presence(name, "exposure").own
             return (
@@ -209,7 +215,8 @@ class EventProperties:
     @cached_property
     def _shown(self) -> str:
         """Impressions that are alike, with their number as `events`."""
-        log, shared = self._cohort.log, f"{_COHORT_COLUMNS}, timestamp, surface"
+        log = self._cohort.log
+        shared = f"{_COHORT_COLUMNS}, timestamp, surface"
         owns = "".join(f", {_own(name)} AS own_{n}" for name, n in self._places.items())
         lists = self._theirs(f"(SELECT *, 'impression' AS type FROM {log.showings})")
         query = f"SELECT {shared}, page {owns}, events, value FROM {lists}"
@@ -232,7 +239,8 @@ class EventProperties:
     @cached_property
     def _acted(self) -> str:
         taken = [name for name in self._places if name not in (*COLUMNS, *self._numeric)]
-        rows, shown = self._theirs(self._cohort.log.others), {name: custom(name, "shown_properties") for name in taken}
+        rows = self._theirs(self._cohort.log.others)
+        shown = {name: custom(name, "shown_properties") for name in taken}
         if taken and self._has_actions_on_lists:
             shared = ", ".join(f"{shared_by_all(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
             rows += f" LEFT JOIN (SELECT number, page, {shared} FROM {self._shown} GROUP BY 1, 2) USING (number, page)"
@@ -264,7 +272,8 @@ class EventProperties:
 
     def _count(self, rows: str) -> dict[str, dict[_Kind, PropertyPresence]]:
         """Rows that are alike are joined first, since reading a text as a number is slow."""
-        cells, sums = [], []
+        cells = []
+        sums = []
         for n in self._places.values():
             number = number_in(f"own_{n}")
             cells += [f"own_{n}", f"CASE WHEN value_{n} IS NOT NULL THEN 1 END AS has_{n}"]

@@ -92,7 +92,8 @@ class Gatherer:
 
     def commonest(self, facts: Iterable[Fact], name: str, most: int) -> list[str]:
         """The values of a property that most of the events behind the `facts` have."""
-        value, parts = self.properties.text(name), []
+        value = self.properties.text(name)
+        parts = []
         described = ((own, kind) for own in facts for each in own.tally.parts for kind in each.described_by)
         for fact, kind in described:
             counted = replace(fact, tally=replace(fact.tally, event=kind, measure="count", amount=None, terms=()))
@@ -116,7 +117,8 @@ class Gatherer:
         return self.properties.rows(rows, cohort, history=history)
 
     def _declared(self, facts: Iterable[Fact]) -> tuple[dict[Fact, str], list[Amounts]]:
-        columns, parts = {fact: f"fact_{n}" for n, fact in enumerate(dict.fromkeys(facts))}, []
+        columns = {fact: f"fact_{n}" for n, fact in enumerate(dict.fromkeys(facts))}
+        parts = []
         for rows, described in product(get_args(_Rows), (False, True)):
             own = (fact for fact in columns if bool(fact.tally.properties) == described)
             wanted = {columns[fact]: found for fact in own if (found := self._amount(fact, rows))}
@@ -137,7 +139,8 @@ class Gatherer:
 
     def _amount(self, fact: Fact, rows: _Rows) -> tuple[str, str] | None:
         """SQL for whether one of the rows adds to a fact, and for how much. None if no such row can."""
-        tally, during = fact.tally, self.cohort.window.during
+        tally = fact.tally
+        during = self.cohort.window.during
         if tally.terms:
             return self._net_amount(fact, rows)
         conditions = [f"NOT {during}" if fact.earlier else during, fact.scope.condition, fact.where]

@@ -14,7 +14,8 @@ def score_lists(cohort: Cohort) -> str:
 
     A list's time is that of its first impression. In its nDCG, each clicked position gains 1.
     """
-    log, session = cohort.log, cohort.session
+    log = cohort.log
+    session = cohort.session
 
     def counted(rows: str) -> str:
         # A list that began before a user's history may still go on within it.

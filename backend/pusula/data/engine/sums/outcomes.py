@@ -29,7 +29,8 @@ def tally_outcomes(
     window: Window,
     metrics: Mapping[str, OnlineMetric],
 ) -> tuple[Enrolment, MetricTable]:
-    variants, excluded = window.variants, window.excluded_users
+    variants = window.variants
+    excluded = window.excluded_users
     cells = "".join(
         f", CAST(cells ->> {place} AS {'DOUBLE' if kind == 'metric' else 'VARCHAR'}) AS cell_{place}"
         for place, (_, kind) in enumerate(details.columns)
@@ -43,8 +44,10 @@ def tally_outcomes(
         QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY arm NULLS LAST) = 1
     """
     numbered = f"SELECT *, row_number() OVER () AS number, CASE WHEN arm IS NULL THEN 0 END AS odd FROM ({firsts})"
-    entrants, left_out = table(session, "entrants", numbered), Counter[str]()
-    matching, lacking = None, list[str]()
+    entrants = table(session, "entrants", numbered)
+    left_out = Counter[str]()
+    matching = None
+    lacking = list[str]()
     if excluded:
         matching, lacking = users_matching(session, entrants, excluded, partial(column_values, entrants, details))
     if matching:
@@ -124,7 +127,8 @@ def _columns(name: str, metric: OnlineMetric, details: Details) -> MetricColumns
             f"({' + '.join(f'{each.sign} * {column(each)}' for each in tally.parts)})" if tally.terms else column(tally)
         )
 
-    top, bottom = total(metric.numerator), total(metric.denominator) if metric.denominator else None
+    top = total(metric.numerator)
+    bottom = total(metric.denominator) if metric.denominator else None
     # An empty cell is unknown, not zero, so that user is left out of this metric.
     eligible = " AND ".join(f"{cell} IS NOT NULL" for cell in (top, bottom) if cell)
     return MetricColumns(RatioColumns(top, bottom, metric.numerator.measure == "any"), None, eligible)

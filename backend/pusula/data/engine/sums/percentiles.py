@@ -33,7 +33,8 @@ def percentiles(
     """
     steps = table(session, "steps", query)
     groups = session.sql(f"SELECT cell, part, arm, phase, sum(events) FROM {rows} GROUP BY 1, 2, 3, 4").fetchall()
-    sizes, found = {cell: events for cell, *_, events in groups}, {}
+    sizes = {cell: events for cell, *_, events in groups}
+    found = {}
     if groups:
         values = _quantiles(session, steps, sizes, dict.fromkeys(sizes, ranked.share))
         counted = _at_or_below(session, rows, values, ranked.share)

@@ -214,7 +214,8 @@ def _aggregates(columns: MetricColumns, cells: dict[str, str]) -> list[str]:
 
 
 def _from_covariances(numbers: Sequence[float]) -> Moments:
-    users, nonzero = round(numbers[0]), round(numbers[1])
+    users = round(numbers[0])
+    nonzero = round(numbers[1])
     return Moments(users, nonzero, np.array(numbers[2:6]), _symmetric(numbers[6:]) * users)
 
 

@@ -178,7 +178,8 @@ def last_full_day(users_by_day: Mapping[int, int]) -> int:
 def _reach(cohort: Cohort, last: int | None) -> Reach | None:
     if last is None:
         return None
-    session, log = cohort.session, cohort.log
+    session = cohort.session
+    log = cohort.log
     rows = " UNION ALL ".join(
         f"SELECT number, timestamp FROM {cohort.of_users(each, any_day=True)}" for each in (log.showings, log.others)
     )

@@ -26,8 +26,10 @@ _TEAM = present(custom("team"))
 
 def enrol_in_lanes(log: Log, window: Window) -> Cohort:
     """A user enters at their first impression that names the experiment. Their arm is the treatment that they meet."""
-    session, (_, *treatments) = log.session, window.variants
-    showings, lane = log.showings, text(treatments[0])
+    session = log.session
+    _, *treatments = window.variants
+    showings = log.showings
+    lane = text(treatments[0])
     if treatments[1:]:
         named = " ".join(f"WHEN {each} IN ({texts(treatments)}) THEN {each}" for each in ("variant", "team"))
         query = f"""
@@ -59,7 +61,8 @@ class Teams:
         The words that pusula.interleave returns stand for the two, unless one of the two has such a name.
         """
         cohort = self.tallied.cohort
-        window, names = cohort.window, cohort.window.variants
+        window = cohort.window
+        names = cohort.window.variants
         own = " ".join(f"WHEN {arm} THEN {text(name)}" for arm, name in enumerate(names))
         query = f"""
             SELECT *, CASE WHEN team = {text(names[0])} THEN -1 WHEN team = CASE arm {own} END THEN 1
@@ -78,10 +81,8 @@ class Teams:
 
         An action that names no item needs a request and a position.
         """
-        actions, shown = (
-            self.tallied.gatherer.actions(fact),
-            f"(SELECT * FROM {self.impressions} WHERE side IS NOT NULL)",
-        )
+        actions = self.tallied.gatherer.actions(fact)
+        shown = f"(SELECT * FROM {self.impressions} WHERE side IS NOT NULL)"
         tied = " UNION ALL ".join(
             f"SELECT s.number, s.arm, s.phase, s.item_id, s.impression, s.side, a.timestamp "
             f"FROM {actions} a JOIN {shown} s ON a.number = s.number AND {tie}"
@@ -95,7 +96,8 @@ class Teams:
 
     def counted(self, rows: Mapping[str, str]) -> EventMetricTable:
         """The users, with a metric for each table of rows that have a `side`: its sum, over the number of rows."""
-        population, places = self.tallied.population, {name: place for place, name in enumerate(rows)}
+        population = self.tallied.population
+        places = {name: place for place, name in enumerate(rows)}
         parts = [Amounts(rows[name], {f"lead_{n}": "side", f"both_{n}": "1"}) for name, n in places.items()]
         kinds = {column: "INT" for part in parts for column in part.adds}
         users = sum_by_user(population.session, population.table, parts, kinds)
@@ -140,7 +142,8 @@ class Teams:
 
     def by_day(self, credits: str, last: int) -> dict[int, Arms]:
         """Everyone as they stood at the end of each UTC day, up to the `last`. A lane's phases are added up."""
-        cohort, names = self.tallied.cohort, self.tallied.cohort.window.variants
+        cohort = self.tallied.cohort
+        names = self.tallied.cohort.window.variants
         so_far = "OVER (PARTITION BY number ORDER BY day)"
         terms = ("CAST({0} <> 0 AS INT)", "{0}", "{1}", "{0} * {0}", "{0} * {1}", "{1} * {1}")
         steps = (f"sum({term.format('y', 'd')} - {term.format('(y - dy)', '(d - dd)')})" for term in terms)

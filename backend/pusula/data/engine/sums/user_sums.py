@@ -63,7 +63,8 @@ def sum_by_user(session: Session, users: UserTable, parts: Sequence[Amounts], ki
             sent(session, "per_user", pa.Table.from_batches(held.to_batches(_ROWS_AT_ONCE), held.schema)), held
         )
 
-    joins, totals = "", dict.fromkeys(kinds, "0")
+    joins = ""
+    totals = dict.fromkeys(kinds, "0")
     for place, (part, query) in enumerate(zip(parts, queries, strict=True)):
         added = ", ".join(f"sum({name}) AS {name}_{place}" for name in part.adds)
         joins += f" LEFT JOIN (SELECT number, {added} FROM ({query}) GROUP BY 1) p{place} ON p{place}.number = u.number"

@@ -12,10 +12,12 @@ from pusula.times import DAY
 FEWEST_USERS = 100
 _MOST_NAMED = 200
 # In multiples of the events of a user at the 95th percentile.
-_VERY_ACTIVE, _BEYOND_ANYONE = 4, 25
+_VERY_ACTIVE = 4
+_BEYOND_ANYONE = 25
 _FEWEST_EVENTS = 200
 # It takes more to call a user a bot than to confirm it from their past.
-_CLICKS_EXPECTED, _CLICKS_EXPECTED_TO_CONFIRM = 20, 5
+_CLICKS_EXPECTED = 20
+_CLICKS_EXPECTED_TO_CONFIRM = 5
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,8 @@ def _among(session: Session, users: str, which: LeftOutBots) -> Bots:
     suspects = table(session, "suspects", query)
     is_left_out = "past = 'bot'" if which == "settled" else "past <> 'person'"
     rows = session.sql(f"SELECT arm, past, {is_left_out}, count(*), sum(events) FROM {suspects} GROUP BY 1, 2, 3")
-    left_out, unsettled = Counter[int](), Counter[int]()
+    left_out = Counter[int]()
+    unsettled = Counter[int]()
     people = their_events = 0
     for arm, past, is_out, count, own_events in rows.fetchall():
         if is_out:

@@ -70,7 +70,9 @@ class Census:
 
 
 def take_census(cohort: Cohort) -> Census:
-    session, log, window = cohort.session, cohort.log, cohort.window
+    session = cohort.session
+    log = cohort.log
+    window = cohort.window
     # Null for an event that does not count, and false for one that would but for its day.
     counts = f"CASE WHEN arm IS NOT NULL AND {cohort.counts()} THEN {window.on_counted_day} END"
     named = f"coalesce({window.is_named}, false)"
@@ -127,7 +129,8 @@ def counted_cohort(cohort: Cohort) -> tuple[Cohort, Census]:
 
 
 def _undated_types(others: list[tuple[Any, ...]]) -> list[str]:
-    every, at_midnight = Counter[str](), Counter[str]()
+    every = Counter[str]()
+    at_midnight = Counter[str]()
     for _, _, kind, *_, midnights, _, _, events, _, _ in others:
         every[kind] += events
         at_midnight[kind] += midnights

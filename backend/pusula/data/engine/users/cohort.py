@@ -119,7 +119,8 @@ class Cohort:
 
         CUPED would take their effect for a difference between the users, and subtract it.
         """
-        window, log = self.window, self.log
+        window = self.window
+        log = self.log
         if window.experiment is None:
             return self
         is_early = f"experiment = {text(window.experiment)} AND variant IS NOT NULL AND timestamp < {window.start}"
@@ -139,7 +140,8 @@ class Cohort:
 
     def with_own_rows(self) -> "Cohort":
         """Where it has few of the log's users, their summaries are set apart, so that later passes read only those."""
-        log, session = self.log, self.session
+        log = self.log
+        session = self.session
         (everyone,), (named,) = (
             one_row(session, f"SELECT approx_count_distinct(user_key) FROM {each}")
             for each in (log.showings, self.named)
@@ -153,7 +155,8 @@ class Cohort:
         return replace(self, log=replace(log, showings=showings, others=others))
 
     def without_bots(self) -> "Cohort":
-        window, session = self.window, self.session
+        window = self.window
+        session = self.session
         showings, others = (self.of_users(rows, history=True) for rows in (self.log.showings, self.log.others))
         totals = user_totals(showings, others, arm="arm", during=window.during, age="t0 - timestamp")
         bots = find_bots(session, totals, window.excluded_bots)
@@ -184,9 +187,14 @@ class Cohort:
 
 def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") -> Cohort:
     """`shown` and `exposed` are conditions on the impressions and the exposures that may enrol a user."""
-    session, named, arm, has_variant = log.session, f"timestamp >= {window.start}", "0", "true"
+    session = log.session
+    named = f"timestamp >= {window.start}"
+    arm = "0"
+    has_variant = "true"
     if window.experiment is not None:
-        named, arm, has_variant = window.is_named, arm_of(window.variants), "variant IS NOT NULL"
+        named = window.is_named
+        arm = arm_of(window.variants)
+        has_variant = "variant IS NOT NULL"
     sightings = " UNION ALL ".join(
         f"SELECT user_key, timestamp, variant, {has_variant} AND {enrols} AS enrols, "
         f"CASE WHEN {enrols} THEN {arm} END AS arm FROM {rows} WHERE {named} AND timestamp < {window.end}"
@@ -207,7 +215,9 @@ def enrol(log: Log, window: Window, shown: str = "true", exposed: str = "true") 
             )
         )
     """
-    entrants, horizons, is_out = table(session, "entrants", first_seen), [window.end], "several"
+    entrants = table(session, "entrants", first_seen)
+    horizons = [window.end]
+    is_out = "several"
     excluded: Counter[str] = Counter()
     unknown_properties: list[str] = []
     if window.excluded_users:
@@ -292,7 +302,8 @@ def _with_moves(session: Session, window: Window, entrants: str, sightings: str)
             ON e.user_key = s.user_key AND e.several AND e.arm <> s.arm GROUP BY 1
         ) USING (user_key)
     """
-    moved, horizons = table(session, "entrants", query), [window.end] * window.phases
+    moved = table(session, "entrants", query)
+    horizons = [window.end] * window.phases
     moves = f"SELECT DISTINCT phase, {window.phase_of('switched')} FROM {moved} WHERE switched IS NOT NULL"
     for entered, moved_in in session.sql(moves).fetchall():
         if moved_in > entered:

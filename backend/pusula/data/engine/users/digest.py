@@ -26,11 +26,13 @@ def read_contents(cohort: Cohort, census: Census, asked: QueryIds | None, past: 
     For the offline queries it also reads attributes, and the `past`. Nothing of any other user's can change it,
     but it counts the events that have no known user.
     """
-    session, log = cohort.session, cohort.log
+    session = cohort.session
+    log = cohort.log
     read: list[object] = [census.digest]
     if (unknown := count_unknown_users(log, cohort.window)).total:
         read.append(sorted(map(repr, (*unknown.naming.items(), *unknown.unnamed.items()))))
-    users_import, earlier = None, ""
+    users_import = None
+    earlier = ""
     if log.attributes:
         users = f"SELECT user_key FROM {cohort.named}"
         users += f" UNION ALL SELECT user_key FROM {asked.table}" if asked else ""

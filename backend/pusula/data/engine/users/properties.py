@@ -22,7 +22,9 @@ NEW_USER = "new_user"
 _COLUMNS = ("user_id", "type", "item_id", "position", "request_id", "query_id", "surface", "model", "value")
 # The latest dated row wins, then an undated one; among equals, the latest import, and then the user's own id.
 _LATEST = "valid_from DESC NULLS LAST, import_id DESC, id_key <> user_key, user_id"
-_SAMPLED, _MOST_CHECKED, _DEEPEST = 200, 50, 6
+_SAMPLED = 200
+_MOST_CHECKED = 50
+_DEEPEST = 6
 # 5 is also 5.0, 5,00 and 5e+00. But 007 is not 7, 5.000 may be five thousand, and a longer number would lose digits.
 _NUMERAL = "^-?(0|[1-9][0-9]{0,14})([.,]([0-9]{1,2}|[0-9]{4,})|([.,][0-9]+)?[eE][-+][0-9]{1,2})?$"
 # In these, 7.0 is not 7 and 5.10 is not 5.1.
@@ -41,7 +43,8 @@ class UserProperties:
     def values(self, name: str) -> str | None:
         """SQL for the `number` and `value` of the users who have one. None if no event and no attribute has it."""
         if name not in self._found:
-            logged, described = self._of_events(name), self.attribute(name)
+            logged = self._of_events(name)
+            described = self.attribute(name)
             if logged and described:
                 logged = f"""(
                     SELECT * FROM {logged} UNION ALL
@@ -52,7 +55,9 @@ class UserProperties:
 
     def values_of_queries(self, name: str, asked: QueryIds) -> list[str | None]:
         """Each offline query is read as a user. One who is not in the experiment has the attribute as at the start."""
-        session, value, others = self.log.session, "own.value", ""
+        session = self.log.session
+        value = "own.value"
+        others = ""
         if name in self.log.attribute_names:
             outside = f"(SELECT place, user_key, {self.window.start} AS t0 FROM {asked.table})"
             latest = f"SELECT place, value FROM {self._holding(name, outside)} {_first_of('place')}"
@@ -79,7 +84,8 @@ class UserProperties:
     @cached_property
     def _have_properties(self) -> bool:
         """Without any, single events need not be read."""
-        log, condition = self.log, f"{self._is_named} AND has_properties"
+        log = self.log
+        condition = f"{self._is_named} AND has_properties"
         return any(
             log.session.sql(f"SELECT 1 FROM {rows} WHERE {condition} LIMIT 1").fetchall()
             for rows in (log.showings, log.others)
@@ -92,7 +98,8 @@ class UserProperties:
 
     @cached_property
     def _enrolling(self) -> str:
-        log, start = self.log, self.window.start
+        log = self.log
+        start = self.window.start
         parts = (
             f"SELECT number, {', '.join(_COLUMNS)}, properties FROM {rows} JOIN {self.users} USING (user_key) "
             f"WHERE timestamp = t0 AND {self._is_named} AND {self.window.enrols}"
@@ -114,7 +121,8 @@ class UserProperties:
     def _of_attribute(self, name: str) -> str | None:
         if name not in self.log.attribute_names:
             return None
-        session, rows = self.log.session, self._holding(name, self.users)
+        session = self.log.session
+        rows = self._holding(name, self.users)
         values = table(session, "attribute", f"SELECT number, value FROM {rows}")
         # Most attributes have one row for each user, and need no sorting.
         if one_row(session, f"SELECT count(*) = count(DISTINCT number) FROM {values}")[0]:
@@ -129,7 +137,8 @@ class UserProperties:
         )"""
 
     def _newness(self) -> str:
-        log, window = self.log, self.window
+        log = self.log
+        window = self.window
         before = f"NOT {window.during} AND timestamp >= t0 - {window.allowance + HISTORY}"
         seen = " UNION ".join(
             f"SELECT number FROM {rows} JOIN {self.users} USING (user_key) WHERE {before}"

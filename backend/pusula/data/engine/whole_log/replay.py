@@ -53,7 +53,8 @@ def clicked_impressions(log: Log, start: int, end: int, condition: str) -> str:
                     WHEN {logged} IS NOT NULL THEN -1 END AS propensity
         FROM {log.events("impressions", start, end)} WHERE {condition}
     """
-    shown, clicks = table(log.session, "shown", query), f"(SELECT * FROM {log.others} WHERE type = 'click')"
+    shown = table(log.session, "shown", query)
+    clicks = f"(SELECT * FROM {log.others} WHERE type = 'click')"
     tied = " UNION ".join(
         f"SELECT s.number, 1 AS hit FROM {clicks} a JOIN {shown} s ON a.user_key = s.user_key AND {tie}"
         for tie in ON_IMPRESSION
@@ -80,7 +81,8 @@ def weigh_by_propensity(
     session: Session, shown: str, policies: Sequence[tuple[str, str | None]]
 ) -> WeightedImpressions:
     """For each policy and its query's column, `w_N`: its chance of that item at that position, over the logged one."""
-    joins, cells = "", ""
+    joins = ""
+    cells = ""
     for n, (policy, column) in enumerate(policies):
         keys = ", ".join(["item_id", "position", *filter(None, [column])])
         joins += f" LEFT JOIN (SELECT {keys}, probability AS chance_{n} FROM {policy}) USING ({keys})"
@@ -100,7 +102,9 @@ def weigh_by_position(
     rows = pa.table(
         {"position": pa.array(list(looks), pa.int32()), "look": pa.array(list(looks.values()), pa.float64())}
     )
-    chances, joins, cells = sent(session, "looks", rows), "", ""
+    chances = sent(session, "looks", rows)
+    joins = ""
+    cells = ""
     for n, (policy, column) in enumerate(policies):
         keys = ", ".join(["item_id", *filter(None, [column])])
         own = f"SELECT {keys}, sum(probability * look) AS own_{n} FROM {policy} JOIN {chances} USING (position)"

@@ -46,7 +46,8 @@ def _judge(case: Case, heavy_and_light: tuple[ArmPair, ArmPair] | None) -> Cause
     for few, rest, both in zip(heavy, light, everyone, strict=True):
         with_all = log_influence(both) / both.users
         variance += _sum_of_squares(few, with_all) + _sum_of_squares(rest, with_all - log_influence(rest) / rest.users)
-    lead, left = math.log1p(whole.lift or 0), math.log1p(trimmed.lift or 0)
+    lead = math.log1p(whole.lift or 0)
+    left = math.log1p(trimmed.lift or 0)
     share = 1 - left / lead if lead else 0.0
     return CauseFinding(
         evidence=f"{case.leader} has {case.online_metric} {phrasing.lift(whole.lift)} against {case.rival}, and "

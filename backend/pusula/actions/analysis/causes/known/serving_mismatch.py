@@ -207,28 +207,30 @@ def _served_less_run(metric: Metric, judged: JudgedRun, shown: Run, weights: Flo
 
     `shown` has each query's lists one after another. Otherwise a shorter list, or busier queries, would pass for drift.
     """
-    truth, run = judged.truth, judged.run
+    truth = judged.truth
+    run = judged.run
     starts_query = np.append(True, shown.query[1:] != shown.query[:-1])[: len(shown)]
     number = np.cumsum(starts_query | np.append(True, shown.rank[1:] <= shown.rank[:-1])[: len(shown)])
     turn = number - np.maximum.accumulate(np.where(starts_query, number, 0))
-    query, deepest = (
-        places(shown.queries, run.queries)[shown.query],
-        int(max(run.rank.max(), shown.rank.max(initial=0))) + 1,
-    )
-    slot, run_slots = pair_keys(query, shown.rank, deepest), pair_keys(run.query, run.rank, deepest)
+    query = places(shown.queries, run.queries)[shown.query]
+    deepest = int(max(run.rank.max(), shown.rank.max(initial=0))) + 1
+    slot = pair_keys(query, shown.rank, deepest)
+    run_slots = pair_keys(run.query, run.rank, deepest)
     totals, lists = np.zeros((2, len(truth.queries)))
     for each in range(MOST_LISTS):
         rows = np.flatnonzero((turn == each) & (query >= 0) & is_among(slot, run_slots))
         # An item that is shown twice in one list earns once.
         once = np.sort(rows[np.unique(shown.keys()[rows], return_index=True)[1]])
-        served, evaluated = _rows(shown, once), _rows(run, is_among(run_slots, slot[rows]))
+        served = _rows(shown, once)
+        evaluated = _rows(run, is_among(run_slots, slot[rows]))
         totals += accuracy(metric, judge_run(truth, served)) - accuracy(metric, judge_run(truth, evaluated))
         asked = np.unique(places(shown.queries, truth.queries)[served.query])
         lists[asked[asked >= 0]] += 1
     counted = (lists > 0) & (weights > 0)
     if counted.sum() < FEWEST_QUERIES:
         return None
-    steps, shares = totals[counted] / lists[counted], weights[counted] / weights[counted].sum()
+    steps = totals[counted] / lists[counted]
+    shares = weights[counted] / weights[counted].sum()
     mean = float(shares @ steps)
     return mean, float(((shares * (steps - mean)) ** 2).sum())
 

@@ -99,7 +99,8 @@ def _clicks_on_unjudged(case: Case, served: tuple[ServedItems, ServedItems], lis
     for arm in served:
         graded = is_among(arm.keys_in(truth), truth.keys())
         in_one, in_other = (is_among(arm.keys_in(top), top.keys()) for top in tops)
-        asked, own = places(arm.queries, truth.queries) >= 0, in_one != in_other
+        asked = places(arm.queries, truth.queries) >= 0
+        own = in_one != in_other
         for moments, (rows, others) in zip(groups.values(), ((~graded, graded), (~graded & own, ~own)), strict=True):
             totals = (
                 arm.per_query(column * kept)[asked]
