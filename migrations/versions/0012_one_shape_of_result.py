@@ -37,6 +37,7 @@ _NOT_CHECKED = (
 _DOUBTS_ON_A_WIN = ("novelty_effect", "objective_mismatch", "heavy_users", "cannibalisation")
 _DOUBTS_ON_A_LOSS = ("position_mix", "heavy_users", "novelty_effect")
 _CANDIDATES_RULES = 2
+_TO_BE_COMPARED = "The worker will compare these runs again, by the rules of this version."
 
 
 def upgrade() -> None:
@@ -55,7 +56,7 @@ def upgrade() -> None:
         is_it = sa.and_(_SUMMARIES.c.kind == kind, _SUMMARIES.c.name == name)
         if kind == "candidates" and result.get("rules") != _CANDIDATES_RULES:
             # Its advice may be wrong, and the worker makes it again from the stored runs.
-            connection.execute(_SUMMARIES.delete().where(is_it))
+            connection.execute(_SUMMARIES.update().where(is_it).values(result={"found": _TO_BE_COMPARED}))
         elif kind == "leaderboard" and result["evaluation"]:
             _complete_evaluation(result["evaluation"])
             connection.execute(_SUMMARIES.update().where(is_it).values(result=result))
@@ -83,8 +84,6 @@ def _complete_analysis(result: Document) -> None:
     verdict.setdefault("has_started", True)
     result.setdefault("counted", {"summary": _FIRST_RULES})
     result["provenance"].setdefault("expired_days", 0)
-    if result["provenance"].get("caveats") is None:
-        result["provenance"]["caveats"] = 0
     if result["observation"] and "errors" not in result["observation"]:
         result["observation"]["errors"] = _errors(result["grid"])
     for check in result["health"]["checks"]:

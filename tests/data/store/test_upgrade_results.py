@@ -62,5 +62,5 @@ def test_comparisons_that_were_not_checked_for_unjudged_items_name_no_winner(pus
     with workspace.database.read() as connection:
         comparisons = stored_leaderboard(connection, "labels").evaluation.comparisons
         assert {each.outcome for each in comparisons} == {"unsettled", "unclear"}
-        assert stored_candidates(connection, "labels") is None
+        assert "other rules" not in stored_candidates(connection, "labels")
     assert "worse" in [each["outcome"] for each in pusula.json("leaderboard", "labels")["evaluation"]["comparisons"]]

@@ -283,8 +283,8 @@ class Provenance:
     events: int
     last_event_import: int | None
     last_users_import: int | None
-    # How many amendments and other changes after the start it knew of.
-    caveats: int
+    # How many amendments and other changes after the start it knew of. None if that was not recorded.
+    caveats: int | None = None
     # How many of the days that it reads had expired when it was computed.
     expired_days: int
 

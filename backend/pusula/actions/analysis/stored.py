@@ -119,7 +119,7 @@ def is_out_of_date(provenance: Provenance, experiment: Experiment, shared: Mappi
         or [(each.start, each.shares) for each in provenance.phases]
         != [(each.start, each.shares) for each in experiment.phases]
         or had_outcomes != experiment.has_outcomes
-        or provenance.caveats != len(experiment.caveats)
+        or provenance.caveats not in (None, len(experiment.caveats))
         or (not had_outcomes and any(provenance.metrics[name] != shared[name] for name in borrowed))
     )
 

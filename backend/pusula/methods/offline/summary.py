@@ -144,5 +144,5 @@ def _catalogue_notes(metrics: Sequence[Metric], catalogue: Catalogue | None) -> 
     if names and catalogue is None:
         return [withheld_note(names)]
     if names and catalogue and not catalogue.from_training:
-        return ["With no training side (--train), popularity and the catalogue come from the ground truth."]
+        return ["With no training side, popularity and the catalogue come from the ground truth."]
     return []

@@ -89,7 +89,7 @@ def labelling_advice(metrics: Iterable[str]) -> str:
 def withheld_note(metrics: Sequence[str]) -> str:
     return (
         f"{phrasing.listing(metrics)} {'are' if metrics[1:] else 'is'} withheld. A pool of judged items does not say "
-        "which items exist, or which are popular. Give your users' interactions with --train."
+        "which items exist, or which are popular. Give your users' interactions as the training side."
     )
 
 
