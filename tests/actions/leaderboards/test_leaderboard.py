@@ -24,7 +24,7 @@ def test_no_run_wins_while_a_comparison_is_unsettled(pusula, workspace):
     assert page.table("Against the highest", "Run", "Outcome") == [("turned", "worse"), ("new", "unsettled")]
     for text in (page.text, pusula("leaderboard", "labels")):
         assert ("do not settle" in text, " wins " in text) == (True, False)
-    assert "--train" in site.page("/leaderboard?metric=Gini@5").text
+    assert "training side" in site.page("/leaderboard?metric=Gini@5").text
 
 
 def test_eval_gives_the_same_p_and_each_says_what_it_corrects_for(pusula):
