@@ -4,7 +4,7 @@ from pydantic import Field
 
 from pusula.actions.analysis import stored
 from pusula.actions.track_record import forecasts
-from pusula.actions.track_record.shipped import Shipped, shipped
+from pusula.actions.track_record.shipped import LaunchGains, shipped
 from pusula.data.workspace import Workspace
 from pusula.errors import NotFoundError
 from pusula.methods.definition.fields import Definition, Lift, Name, Period
@@ -32,6 +32,6 @@ def expectations(workspace: Workspace, key: str) -> forecasts.Expectations:
         return forecasts.expectations(connection, analysis)
 
 
-def shipped_gain(workspace: Workspace, period: Period) -> Shipped:
+def shipped_gain(workspace: Workspace, period: Period) -> LaunchGains:
     with workspace.database.read() as connection:
         return shipped(connection, period.since, period.until)

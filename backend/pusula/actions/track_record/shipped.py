@@ -7,9 +7,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from pusula import phrasing
+from pusula.actions.analysis.history.past_tests import past_tests
 from pusula.actions.analysis.stored import find_analysis
 from pusula.actions.track_record.forecasts import measured_gain, true_gain
-from pusula.actions.track_record.track_record import past_tests
 from pusula.data.store import experiments, properties
 from pusula.methods.stats.difference import Interval
 from pusula.methods.track_record.forecast import as_lift, as_lifts
@@ -45,23 +45,26 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Shipped:
+class LaunchGains:
     simulated: bool
     totals: list[Total]
     launches: list[Launch]
 
 
-def shipped(connection: sa.Connection, since: datetime | None, until: datetime | None) -> Shipped:
+def shipped(connection: sa.Connection, since: datetime | None, until: datetime | None) -> LaunchGains:
     """By the time of each decision. `until` is exclusive."""
-    launches, past = [], past_tests(connection)
+    launches = []
+    past = past_tests(connection)
     groups: dict[tuple[str, tuple[str, ...]], list[tuple[float, Mixture]]] = {}
     for each in experiments.every(connection):
-        key, decision = each.spec.key, each.decision
+        key = each.spec.key
+        decision = each.decision
         if not decision or decision.variant in (None, each.spec.names[0]):
             continue
         if (since and decision.at < since) or (until and decision.at >= until):
             continue
-        analysis, variant = find_analysis(connection, key), decision.variant or ""
+        analysis = find_analysis(connection, key)
+        variant = decision.variant or ""
         found = true_gain(past, analysis, variant) if analysis else "it has no result"
         metric = (analysis.provenance.spec if analysis else each.spec).online.metric
         launch = Launch(experiment=key, variant=variant, decided_at=decision.at, metric=metric)
@@ -74,15 +77,17 @@ def shipped(connection: sa.Connection, since: datetime | None, until: datetime |
         groups.setdefault((metric, tuple(surfaces or ())), []).append(found)
         launches.append(replace(launch, surfaces=surfaces, measured=found[0], shrunk=as_lift(found[1].mean)))
     totals = [_total(metric, list(surfaces) or None, gains) for (metric, surfaces), gains in sorted(groups.items())]
-    return Shipped(properties.is_simulated(connection), totals, sorted(launches, key=lambda each: each.decided_at))
+    return LaunchGains(properties.is_simulated(connection), totals, sorted(launches, key=lambda each: each.decided_at))
 
 
 def _total(metric: str, surfaces: list[str] | None, gains: list[tuple[float, Mixture]]) -> Total:
     measured = as_lift(sum(math.log1p(gain) for gain, _ in gains))
-    mean, reach = sum(true.mean for _, true in gains), _Z_80 * math.sqrt(sum(true.variance for _, true in gains))
+    mean = sum(true.mean for _, true in gains)
+    reach = _Z_80 * math.sqrt(sum(true.variance for _, true in gains))
     # A sum of several is near to normal.
     ends = (mean - reach, mean + reach) if gains[1:] else gains[0][1].interval(0.8)
-    middle, where = as_lifts(ends), f" on {phrasing.some(surfaces)}" if surfaces else ""
+    middle = as_lifts(ends)
+    where = f" on {phrasing.some(surfaces)}" if surfaces else ""
     return Total(
         metric=metric,
         surfaces=surfaces,

@@ -23,7 +23,7 @@ from pusula.methods.offline.outcomes import PairedTest
 from pusula.methods.offline.results import Comparison, Conventions, RunResult, Score, Summary
 from pusula.methods.offline.scoring import ScoredRun, withheld
 from pusula.methods.offline.summary import IDS_DIFFER, comparison_of, concluded, no_comparison
-from pusula.methods.ranking.lists import Fault, GroundTruth, build_truth, places
+from pusula.methods.ranking.lists import GroundTruth, RowFault, build_truth, places
 from pusula.methods.ranking.metrics import Metric, gain_note
 from pusula.methods.ranking.unjudged import GradedLists
 from pusula.methods.stats.paired import ROUNDING, Sample, bounded, clipped, compare_samples
@@ -84,7 +84,7 @@ def evaluate_in_place(
 
 
 def _truth_with_rejections(session: Session, min_grade: float | None) -> GroundTruth | None:
-    def no_fault(fault: Fault) -> NoReturn:
+    def no_fault(fault: RowFault) -> NoReturn:
         raise AssertionError("each pair has one grade by now")
 
     (rejections,) = one_row(session, "SELECT count(*) FROM judged WHERE grade >= 0 AND hit = 0")
@@ -167,7 +167,8 @@ def _score(session: Session, source: LakeFiles, number: int, metrics: Sequence[M
         FROM listed WINDOW in_order AS (PARTITION BY query_id ORDER BY turn, item_id DESC)
     """)
     depth = max(map(_cut, metrics))
-    sums, values = [], []
+    sums = []
+    values = []
     for n, metric in enumerate(metrics):
         term, divisor = (part.format(k=_cut(metric)) for part in _MEASURES[metric.family])
         sums.append(f"sum(CASE WHEN place <= {_cut(metric)} THEN CAST({term} AS DOUBLE) END) AS sum_{n}")

@@ -43,7 +43,7 @@ class Figure:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class CauseFinding:
     evidence: str
     material: bool
     # 0 for a plain fact, and None where nothing could be tested.
@@ -55,12 +55,12 @@ class Finding:
     unit: Unit = "difference"
 
 
-def strongest(findings: Iterable[Finding]) -> Finding:
+def strongest(findings: Iterable[CauseFinding]) -> CauseFinding:
     """The best of several ways of asking one question. Its p allows for their number."""
     asked = list(findings)
     level = 0.05 / len(asked)
 
-    def strength(finding: Finding) -> tuple[bool, bool, float, float]:
+    def strength(finding: CauseFinding) -> tuple[bool, bool, float, float]:
         p = 1.0 if finding.p is None else finding.p
         return finding.material and p < level / 10, finding.material, finding.share_explained or 0, -p
 
@@ -78,7 +78,7 @@ def corrected(
     label: str,
     plausible: bool = True,
     at_random: tuple[Floats, Floats, Floats] | None = None,
-) -> Finding:
+) -> CauseFinding:
     """Compare the lead with what is left of it. `how` ends the sentence, and `label` names it in a chart.
 
     A correction also changes the metric's scale: fewer relevant items, or a shorter list, shrink any
@@ -92,15 +92,15 @@ def corrected(
     scale = case.weights if weights is None else case.weights * weights
     if np.count_nonzero(scale) < FEWEST_QUERIES:
         raise Needs(f"at least {FEWEST_QUERIES} queries with a relevant item after the correction")
-    before, after = (
-        _leads(*case.values, case.weights / case.weights.mean()),
-        _leads(leader, rival, scale / scale.mean()),
-    )
-    shares, p_values = [], []
+    before = _leads(*case.values, case.weights / case.weights.mean())
+    after = _leads(leader, rival, scale / scale.mean())
+    shares = []
+    p_values = []
     for (old, old_influence), (new, new_influence) in zip(before, after, strict=True):
         shares.append(1 - new / old)
         p_values.append(two_sided_p(old - new, _standard_error(old_influence - new_influence)))
-    (lead, _), (left, _) = before[0], after[0]
+    lead, _ = before[0]
+    left, _ = after[0]
     control = ""
     if at_random is not None and (random_scale := case.weights * at_random[2]).any():
         usual, usual_influence = _leads(at_random[0], at_random[1], random_scale / random_scale.mean())[0]
@@ -114,7 +114,7 @@ def corrected(
     leads = [Lead(v, (v - q * _standard_error(i), v + q * _standard_error(i))) for v, i in (before[0], after[0])]
     share = min(shares)
     verb = "trails by" if left * lead < 0 else "by only" if share >= HALF else "by"
-    return Finding(
+    return CauseFinding(
         evidence=f"{case.leader} leads by {phrasing.number(abs(lead), 2)} {case.offline_metric}, "
         f"{'but' if share >= HALF else 'and'} {verb} {phrasing.number(abs(left), 2)} {how}.{control}",
         material=case.lead_in_doubt and plausible and share >= HALF,
@@ -140,8 +140,10 @@ def share_above(users: Moments, floor: float) -> tuple[float, float | None]:
 
 def _leads(leader: Floats, rival: Floats, weights: Floats) -> list[tuple[float, Floats]]:
     """The plain and the relative lead, each with every query's influence on it."""
-    step, level = leader - rival, np.abs(leader + rival) / 2
-    lead, mean_level = float((weights * step).mean()), float((weights * level).mean()) or 1.0
+    step = leader - rival
+    level = np.abs(leader + rival) / 2
+    lead = float((weights * step).mean())
+    mean_level = float((weights * level).mean()) or 1.0
     relative = lead / mean_level
     return [(lead, weights * (step - lead)), (relative, weights * (step - relative * level) / mean_level)]
 

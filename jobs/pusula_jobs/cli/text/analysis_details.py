@@ -2,8 +2,8 @@
 
 from pusula import phrasing
 from pusula.actions.analysis.answer import readings
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.result import Analysis, Segment
-from pusula.methods.verdicts.wording import cause_name
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.text import results
 from pusula_jobs.cli.text.analysis import attention, show_alternatives
