@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from pusula.actions.analysis.run import analyze
 from pusula.actions.experiments.registry import store_definition
 from pusula.actions.foresight.candidates.boards import Setup, compare_candidates
+from pusula.actions.imports.descriptions import import_items
 from pusula.actions.imports.events import EventOptions, import_events
-from pusula.actions.imports.items import import_items
 from pusula.actions.imports.offline import import_run, import_truth
 from pusula.actions.imports.transaction import ImportOptions
 from pusula.actions.imports.users import import_users

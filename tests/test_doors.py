@@ -37,6 +37,7 @@ FILES = {
     "outcomes": "variant,clicks\na,1\nb,0\n",
     "users": "user_id,plan\nu1,paid\n",
     "items": "item_id,title\n1,Hat\n",
+    "queries": "query_id,text\n1,red hat\n",
     "history": "experiment,side,metric,lift\nx,offline,MRR,0.1\nx,online,ctr,0.02\n",
 }
 
@@ -140,6 +141,7 @@ CASES = [
     upload("outcomes", "draft", "experiment=draft"),
     upload("users"),
     upload("items"),
+    upload("queries"),
     upload("history"),
     Case("imports list --json", "GET /imports"),
     Case("imports set-aside 1", "GET /imports/1/set-aside"),

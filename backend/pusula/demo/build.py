@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from pusula.actions.experiments.registry import store_definition
+from pusula.actions.imports.descriptions import import_items
 from pusula.actions.imports.events import EventOptions, import_events
 from pusula.actions.imports.history import import_history
-from pusula.actions.imports.items import import_items
 from pusula.actions.imports.offline import import_run, import_split
 from pusula.actions.imports.transaction import ImportOptions
 from pusula.actions.imports.users import import_users

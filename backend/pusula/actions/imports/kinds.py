@@ -8,9 +8,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from pusula.actions.imports.descriptions import import_items, import_queries
 from pusula.actions.imports.events import DEFAULT_SOURCE, EventOptions, import_events
 from pusula.actions.imports.history import import_history
-from pusula.actions.imports.items import import_items
 from pusula.actions.imports.offline import import_run, import_scores, import_truth
 from pusula.actions.imports.outcomes import Blank, import_outcomes
 from pusula.actions.imports.transaction import ImportOptions, Report
@@ -195,12 +195,21 @@ class UsersUpload(Upload):
 
 
 class ItemsUpload(Upload):
-    """Items' titles and release dates."""
+    """Items' titles, texts, pictures and release dates. Any other column is kept too."""
 
     label, layout = "Items", layouts.ITEMS
 
     def load(self, workspace: Workspace, given: Given) -> Report:
         return import_items(workspace, given.paths[0], self._options(given))
+
+
+class QueriesUpload(Upload):
+    """The text of each query. Any other column is kept too."""
+
+    label, layout = "Queries", layouts.QUERIES
+
+    def load(self, workspace: Workspace, given: Given) -> Report:
+        return import_queries(workspace, given.paths[0], self._options(given))
 
 
 class HistoryUpload(Upload):
@@ -221,5 +230,6 @@ KINDS: dict[str, type[Upload]] = {
     "outcomes": OutcomesUpload,
     "users": UsersUpload,
     "items": ItemsUpload,
+    "queries": QueriesUpload,
     "history": HistoryUpload,
 }

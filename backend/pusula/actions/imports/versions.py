@@ -58,6 +58,8 @@ class Content:
             rows = self.without_erased(connection, "user_id")
         elif label.kind in datasets.OFFLINE_KINDS and self._has_users_as_queries(connection, label, details):
             rows = self.without_erased(connection, "query_id")
+        elif label.kind == "queries":
+            rows = self.without_erased(connection, "query_id", spares_searches=True)
         if self.spool.rows and not rows.rows and label.kind in ("truth", "outcomes"):
             raise InputError("Every row is an erased user's, so nothing was stored.")
         dataset_id = datasets.add(
@@ -77,10 +79,14 @@ class Content:
         report.added += done
         return True
 
-    def without_erased(self, connection: sa.Connection, ids: str, time: str | None = None) -> Spool:
+    def without_erased(
+        self, connection: sa.Connection, ids: str, time: str | None = None, *, spares_searches: bool = False
+    ) -> Spool:
         """The rows to store. An erased user's row is among them only if its `time` is after the erasure."""
         erased = self._importing.erased_ids(connection)
         until = erased.find(self.spool.distinct(ids)) if erased else {}
+        for search in datasets.in_a_truth(connection, until) if until and spares_searches else ():
+            del until[search]
         if not until:
             return self.spool
         kept = self._importing.spool()

@@ -46,6 +46,8 @@ class Layout:
     # Columns of which a file needs at least one.
     one_of: tuple[str, ...] = ()
     keeps_others: bool = False
+    # Whether two columns that could both be one of ours are refused, though other columns are kept.
+    asks_which: bool = False
     # The fields of the TREC form, if there is one; None marks a field that is not read.
     trec: tuple[str | None, ...] = ()
     # Where a record may hold a whole list as `items`: the column that the list fills.
@@ -124,7 +126,7 @@ class Layout:
         places = self.match(header, renames)
         found = {}
         for column in self.columns:
-            if self.keeps_others or column.preferred or column.name not in places:
+            if (self.keeps_others and not self.asks_which) or column.preferred or column.name not in places:
                 continue
             chosen = header[places[column.name]]
             is_ours = column.own_name_decides and fold(chosen) == fold(column.name)
@@ -321,8 +323,19 @@ ITEMS = Layout(
         replace(_ITEM, aliases=(*_ITEM.aliases, "id")),
         Column("title", aliases=("name",), blanks=True),
         Column("released", "time", aliases=("release_date", "released_at"), blanks=True),
+        Column("text", blanks=True, preferred=("text", "description", "body", "contents", "content", "passage")),
+        Column("image_url", blanks=True, preferred=("image_url", "image", "image_link", "picture", "thumbnail")),
     ),
-    one_of=("title", "released"),
+    keeps_others=True,
+    asks_which=True,
+)
+QUERIES = Layout(
+    "queries",
+    (
+        replace(_QUERY, preferred=("query_id", "qid", "id", "topic_id", *_SEARCHES[2:], *_USERS)),
+        Column("text", blanks=True, preferred=("text", "query_text", *_SEARCHES[2:], "question", "title")),
+    ),
+    keeps_others=True,
 )
 HISTORY = Layout(
     "history",

@@ -1,6 +1,7 @@
-"""Versioned data: ground truths, training sides, runs, reported scores, outcomes and items."""
+"""Versioned data: ground truths, training sides, runs, reported scores, outcomes, items and queries."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
@@ -9,11 +10,12 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from pusula.data.store import tables
+from pusula.data.store.bulk import among
 from pusula.data.store.tables import datasets, imports, pins, repeated_datasets
 from pusula.methods.ranking.position_bias import ClickSource
 from pusula.methods.ranking.splits import Protocol
 
-DatasetKind = Literal["truth", "training", "run", "scores", "outcomes", "items"]
+DatasetKind = Literal["truth", "training", "run", "scores", "outcomes", "items", "queries"]
 
 OFFLINE_KINDS = ("truth", "training", "run", "scores")
 ROW_TABLES = {
@@ -23,6 +25,7 @@ ROW_TABLES = {
     "scores": tables.reported_scores,
     "outcomes": tables.outcomes,
     "items": tables.items,
+    "queries": tables.queries,
 }
 _HOLDER = imports.alias()
 _IN_FORCE = sa.or_(
@@ -62,6 +65,7 @@ class Label:
 
 
 ITEMS_LABEL = Label("items", "items")
+QUERIES_LABEL = Label("queries", "queries")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +93,7 @@ class Dataset(Label):
             "scores": f"the {self.metric} scores of {self.reference} on {self.name}",
             "outcomes": f"the outcomes of {self.name}, version {self.version}",
             "items": f"the items, version {self.version}",
+            "queries": f"the queries, version {self.version}",
         }[self.kind]
 
 
@@ -126,6 +131,16 @@ def record_repeat(connection: sa.Connection, dataset: Dataset, import_id: int) -
 
 def item_files(connection: sa.Connection) -> list[Dataset]:
     return [dataset for dataset in named(connection, ITEMS_LABEL.name) if dataset.label == ITEMS_LABEL]
+
+
+def query_files(connection: sa.Connection) -> list[Dataset]:
+    return [dataset for dataset in named(connection, QUERIES_LABEL.name) if dataset.label == QUERIES_LABEL]
+
+
+def in_a_truth(connection: sa.Connection, ids: Collection[str]) -> set[str]:
+    """Those that are queries of any stored ground truth. An erased id that is still one is a search, and no user."""
+    query_id = tables.judgments.c.query_id
+    return set(connection.scalars(sa.select(query_id).where(among(connection, query_id, ids)).distinct()))
 
 
 def newest(versions: list[Dataset]) -> dict[Label, Dataset]:

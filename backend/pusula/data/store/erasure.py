@@ -142,7 +142,8 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
     for name in keep:
         properties.set_queries_are_users(connection, name, False)
     c = tables.datasets.c
-    for dataset_id, kind, name in connection.execute(sa.select(c.id, c.kind, c.name).where(c.kind != "items")).all():
+    of_people = sa.select(c.id, c.kind, c.name).where(c.kind.not_in(["items", "queries"]))
+    for dataset_id, kind, name in connection.execute(of_people).all():
         table = datasets.ROW_TABLES[kind]
         whose = table.c["user_id" if kind == "outcomes" else "query_id"]
         theirs = (table.c.dataset_id == dataset_id) & among(connection, whose, ids)
@@ -151,6 +152,11 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
             removed[f"{'outcomes of' if kind == 'outcomes' else 'offline rows of'} {name}"] += rows
             if kind != "outcomes":
                 properties.set_queries_are_users(connection, name, True)
+    is_theirs = among(connection, tables.queries.c.query_id, set(ids) - datasets.in_a_truth(connection, ids))
+    deleted = tables.queries.delete().where(is_theirs).returning(tables.queries.c.dataset_id)
+    for dataset_id, rows in Counter(connection.scalars(deleted)).items():
+        connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
+        removed["described queries"] += rows
     return removed
 
 

@@ -164,7 +164,7 @@ erased_ids = sa.Table(
     required("until", sa.BigInteger),
 )
 
-# One version of a ground truth, its training side, a run, reported scores, outcomes or items.
+# One version of a ground truth, its training side, a run, reported scores, outcomes, items or queries.
 # Only the erasure of a user changes it. It is in force while its import is, or one that repeated it.
 datasets = sa.Table(
     "datasets",
@@ -238,6 +238,20 @@ items = sa.Table(
     required("item_id"),
     sa.Column("title", sa.Text),
     sa.Column("released", sa.BigInteger),
+    sa.Column("text", sa.Text),
+    sa.Column("image_url", sa.Text),
+    # The file's other columns, as a JSON object.
+    sa.Column("other", sa.Text),
+)
+
+queries = sa.Table(
+    "queries",
+    metadata,
+    owner("dataset_id"),
+    required("query_id"),
+    sa.Column("text", sa.Text),
+    # The file's other columns, as a JSON object.
+    sa.Column("other", sa.Text),
 )
 
 history = sa.Table(
