@@ -11,6 +11,7 @@ from pusula.actions.analysis.breakdowns.item_spread import item_spread
 from pusula.actions.analysis.breakdowns.phases import phase_rows
 from pusula.actions.analysis.breakdowns.segments import Attributes, measure_segments
 from pusula.actions.analysis.breakdowns.series import over_time, position_rates
+from pusula.actions.analysis.by_query.breakdown import QueryBreakdown
 from pusula.actions.analysis.causes.inquiry import Inquiry
 from pusula.actions.analysis.causes.registry import declared_facts, found_causes, prepare_diagnosis
 from pusula.actions.analysis.health.health import Examination, invalidating_fault
@@ -67,6 +68,7 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
     )
     invalid = verdict.state is State.INVALID
 
+    by_query = QueryBreakdown(opened=opened, online=online, offline=offline, queries=queries)
     inquiry = Inquiry(
         opened=opened,
         pair=verdict.pairs[0],
@@ -76,12 +78,14 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
         events=online.events,
         online=online,
         turn=examination.over_days.turn,
+        by_query=by_query,
     )
     diagnosis = aside.submit(prepare_diagnosis(inquiry, invalid=invalid))
     series = over_time(online)
     by_position = position_rates(online, spec.alpha)
     spread = item_spread(spec.names, online.groups, offline)
     examples = [] if invalid else find_examples(inquiry.case, inquiry.served, inquiry.variants, inquiry.items.titles)
+    where = by_query.result()
     causes = diagnosis.result()
 
     rows = online_rows(online.every, inputs.experiment)
@@ -115,6 +119,7 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
             *online.notes(),
             *segmented.notes,
             *query_notes,
+            *filter(None, [by_query.obstacle if queries and online.enrolment.entries else None]),
         ],
         provenance=replace(opened.provenance(), metrics=online.metrics),
         surfaces=online.surfaces,
@@ -128,6 +133,8 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
         on_each_day=examination.over_days.days,
         by_model=examination.over_days.builds,
         by_phase=phase_rows(replace(effects, online=online)),
+        by_query=where,
+        by_query_note=by_query.obstacle,
     )
     return with_advice(analysis, impacts(inputs, online))
 

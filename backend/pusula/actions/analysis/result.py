@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from pusula.methods.by_query.result import ByQuery
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.causes.examples import Example
 from pusula.methods.definition.lifecycle import Phase
@@ -336,6 +337,9 @@ class Analysis:
     by_model: list[Period] = field(default_factory=list)
     # Where the weights changed.
     by_phase: list[PhaseRow] = field(default_factory=list)
+    # Where the traffic cannot be tied to queries, the note says what to log.
+    by_query: ByQuery | None = None
+    by_query_note: str | None = None
 
     @property
     def users(self) -> int:

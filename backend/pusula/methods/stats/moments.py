@@ -59,7 +59,9 @@ class Moments:
     def of_ratio(cls, users: int, nonzero: int, sums: Sequence[float]) -> Self:
         """From the sums of Y, D, Y², YD and D², with no history."""
         y, d, yy, yd, dd = sums
-        return cls.from_sums(users, nonzero, np.array([y, d, 0, 0]), np.pad([[yy, yd], [yd, dd]], (0, 2)))
+        products = np.zeros((4, 4))
+        products[:2, :2] = [[yy, yd], [yd, dd]]
+        return cls.from_sums(users, nonzero, np.array([y, d, 0, 0]), products)
 
     @classmethod
     def unpacked(cls, numbers: Sequence[float]) -> Self:

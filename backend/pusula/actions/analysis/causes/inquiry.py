@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.actions.analysis.breakdowns.segments import Attributes
+from pusula.actions.analysis.by_query.breakdown import QueryBreakdown
 from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.inputs.stored_lists import Items, stored_items
 from pusula.actions.analysis.sides.offline_side import OfflineSide
@@ -37,9 +38,10 @@ class Inquiry:
     attributes: Attributes | None
     # The experiment's events or, before a test, the latest traffic.
     events: EventData | None
-    # These two are None before a test.
+    # These three are None before a test.
     online: OnlineSide | None = None
     turn: TurnFinding | None = None
+    by_query: QueryBreakdown | None = None
 
     @property
     def has_groups(self) -> bool:

@@ -26,6 +26,8 @@ from pusula.times import DAY, SECOND, day_number, to_micros
 
 # What changed in a lake that Spark reads is not known. This long after an experiment ends, it is taken to be nothing.
 _LAKE_SETTLES = timedelta(days=7)
+# Raise it when an analysis gains a part, so that the worker computes stored ones again.
+_CONTENTS = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Inputs:
     offline: OfflineSources
     outcomes: Dataset | None
     items: list[Dataset]
+    queries: list[Dataset]
     simulated: bool
     # How many erasures there have been.
     erasures: int
@@ -86,7 +89,7 @@ class Inputs:
 
     @property
     def used(self) -> list[Dataset]:
-        return [*self.offline.used, *([self.outcomes] if self.outcomes else []), *self.items]
+        return [*self.offline.used, *([self.outcomes] if self.outcomes else []), *self.items, *self.queries]
 
     @property
     def reads_attributes(self) -> bool:
@@ -100,6 +103,7 @@ class Inputs:
         experiment = self.experiment
         spec = self.experiment.spec
         return fingerprint_of(
+            _CONTENTS,
             spec.model_dump_json(),
             [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
             experiment.end and to_micros(experiment.end),
@@ -154,7 +158,8 @@ def inputs_of(
         defined=_with_columns(experiments.shared_metrics(connection) | kept | spec.metrics, outcomes),
         offline=find_sources(connection, spec),
         outcomes=outcomes,
-        items=datasets.item_files(connection) if spec.offline else [],
+        items=datasets.item_files(connection) if spec.offline or not outcomes else [],
+        queries=[] if outcomes else datasets.query_files(connection),
         simulated=properties.is_simulated(connection),
         erasures=imports.erasures(connection),
     )

@@ -18,7 +18,7 @@ _Kind = tuple[str, str | None]
 
 @dataclass(frozen=True)
 class EmptyLists:
-    # Of user_key, timestamp, surface and model.
+    # Of user_key, timestamp, surface, model and query_id.
     table: str
     # Where an empty list would show.
     surfaces: set[str | None]
@@ -142,7 +142,7 @@ def _each_once(requests: str, surfaces: dict[_Kind, str | None]) -> str:
         f"coalesce({name} = lag({name}) {before}, true)" for name in ("request", "query_id", "surface")
     )
     return f"""
-        SELECT user_key, timestamp, surface, model FROM (
+        SELECT user_key, timestamp, surface, model, query_id FROM (
             SELECT *, CASE {surface} END AS surface FROM {requests}
             WHERE NOT is_shown AND ({" OR ".join(f"({each})" for each in is_of.values())})
             QUALIFY request IS NULL OR row_number() OVER (PARTITION BY user_key, request ORDER BY timestamp, type) = 1

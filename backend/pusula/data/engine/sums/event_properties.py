@@ -216,7 +216,7 @@ class EventProperties:
     def _shown(self) -> str:
         """Impressions that are alike, with their number as `events`."""
         log = self._cohort.log
-        shared = f"{_COHORT_COLUMNS}, timestamp, surface"
+        shared = f"{_COHORT_COLUMNS}, timestamp, surface, query_id"
         owns = "".join(f", {_own(name)} AS own_{n}" for name, n in self._places.items())
         lists = self._theirs(f"(SELECT *, 'impression' AS type FROM {log.showings})")
         query = f"SELECT {shared}, page {owns}, events, value FROM {lists}"
@@ -253,7 +253,7 @@ class EventProperties:
             f", {_own(name)} AS own_{n}, {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}"
             for name, n in self._places.items()
         )
-        query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, type, value, {_TIES} {owns} FROM {rows}"
+        query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, query_id, type, value, {_TIES} {owns} FROM {rows}"
         values = "".join(f", coalesce(own_{n}, taken_{n}) AS value_{n}" for n in self._places.values())
         return f"(SELECT *, 1 AS events {values} FROM {table(self._session, 'described_others', query)})"
 

@@ -1,6 +1,6 @@
 """Declared facts. Metrics, checks and causes say which sums they need, and one pass gathers them all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -72,6 +72,14 @@ class Gatherer:
         sums = "".join(f", sum(CAST({column} AS DOUBLE)) AS {column}" for column in summed)
         query = f"SELECT number, arm, day, cut {sums} FROM ({rows}) GROUP BY 1, 2, 3, 4"
         return UserTable(table(self.cohort.session, "per_day", query), columns=columns)
+
+    def parts(self, facts: Mapping[str, Fact]) -> list[Amounts]:
+        """The rows behind some named facts, for adding them up by more than the user."""
+        columns, parts = self._declared(facts.values())
+        return [
+            Amounts(part.rows, {name: part.adds[columns[f]] for name, f in facts.items() if columns[f] in part.adds})
+            for part in parts
+        ]
 
     def amounts(self, fact: Fact) -> str:
         """A table of the `number`, the `amount` and the `events` behind a fact that sums a property."""

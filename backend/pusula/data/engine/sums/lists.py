@@ -10,7 +10,7 @@ _PREVIOUS = _IN_TURN.replace(" ROWS UNBOUNDED PRECEDING", "")
 
 
 def score_lists(cohort: Cohort) -> str:
-    """A table with a row for each list: its user_key, timestamp and surface, and each of the LIST_MEASURES.
+    """A table with a row for each list: its user_key, timestamp, surface and query_id, and each of the LIST_MEASURES.
 
     A list's time is that of its first impression. In its nDCG, each clicked position gains 1.
     """
@@ -32,11 +32,12 @@ def score_lists(cohort: Cohort) -> str:
         f"SELECT *, {key_of('user_key', 'surface', 'query_id', 'top IS NULL', 'turn')} AS list FROM ({numbered})",
     )
     query = f"""
-        SELECT user_key, timestamp, surface, 1 AS lists, ranked_lists, 0 AS empty_lists,
+        SELECT user_key, timestamp, surface, query_id, 1 AS lists, ranked_lists, 0 AS empty_lists,
                coalesce(reciprocal_rank, 0) AS reciprocal_rank, coalesce(ndcg, 0) AS ndcg
         FROM (
-            SELECT list, user_key, surface, min(opened) AS timestamp, CAST(count(top) > 0 AS INT) AS ranked_lists
-            FROM {pages} GROUP BY 1, 2, 3
+            SELECT list, user_key, surface, query_id, min(opened) AS timestamp,
+                   CAST(count(top) > 0 AS INT) AS ranked_lists
+            FROM {pages} GROUP BY 1, 2, 3, 4
         ) LEFT JOIN (
             SELECT list, 1 / min(position) AS reciprocal_rank,
                    sum(1 / log2(position + 1)) / sum(1 / log2(best_position + 1)) AS ndcg
@@ -53,7 +54,7 @@ def score_lists(cohort: Cohort) -> str:
         # Where no list has positions, a score of 0 for the empty ones would be the only score.
         (is_ranked,) = one_row(session, f"SELECT CAST(count(top) > 0 AS INT) FROM {pages}")
         empty = counted(log.empty_lists.table)
-        query += f"UNION ALL SELECT user_key, timestamp, surface, 1, {is_ranked}, 1, 0, 0 FROM {empty}"
+        query += f"UNION ALL SELECT user_key, timestamp, surface, query_id, 1, {is_ranked}, 1, 0, 0 FROM {empty}"
     lists = table(session, "lists", query)
     drop(session, pages)
     return lists

@@ -39,19 +39,30 @@ class RatioColumns:
 
         A user over either cap is scaled down in both, so capping never changes their own ratio.
         """
+        top, bottom = self._uncapped(numerator, denominator)
+        if not any(self.caps):
+            return top, bottom
+        scale = self._scale(top, bottom)
+        return f"{top} * {scale}", f"{bottom} * {scale}" if self.denominator else bottom
+
+    @property
+    def scale(self) -> str:
+        """SQL for the share of a user's totals that the caps leave."""
+        return self._scale(*self._uncapped(None, None))
+
+    def _uncapped(self, numerator: str | None, denominator: str | None) -> tuple[str, str]:
         top = f"CAST({numerator or self.numerator} AS DOUBLE)"
         if self.is_indicator:
             top = f"CAST({top} <> 0 AS DOUBLE)"
-        bottom = f"CAST({denominator or self.denominator} AS DOUBLE)" if self.denominator else "1"
+        return top, f"CAST({denominator or self.denominator} AS DOUBLE)" if self.denominator else "1"
+
+    def _scale(self, top: str, bottom: str) -> str:
         limits = [
             f"{cap!r}::DOUBLE / greatest({raw}, {cap!r}::DOUBLE)"
             for raw, cap in zip((top, bottom), self.caps, strict=True)
             if cap
         ]
-        if not limits:
-            return top, bottom
-        scale = f"least(1, {', '.join(limits)})"
-        return f"{top} * {scale}", f"{bottom} * {scale}" if self.denominator else bottom
+        return f"least(1, {', '.join(limits)})" if limits else "1"
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Teams:
             SELECT *, CASE WHEN team = {text(names[0])} THEN -1 WHEN team = CASE arm {own} END THEN 1
                            WHEN team = 'control' THEN -1 WHEN team = 'treatment' THEN 1 END AS side
             FROM (
-                SELECT number, arm, phase, timestamp, item_id, position, {page_of()} AS page,
+                SELECT number, arm, phase, timestamp, query_id, item_id, position, {page_of()} AS page,
                        {impression_of()} AS impression, {_TEAM} AS team
                 FROM {cohort.of_users(cohort.log.events("impressions", window.start))} WHERE {window.is_named}
                 AND {self.tallied.scope.condition}
@@ -84,12 +84,13 @@ class Teams:
         actions = self.tallied.gatherer.actions(fact)
         shown = f"(SELECT * FROM {self.impressions} WHERE side IS NOT NULL)"
         tied = " UNION ALL ".join(
-            f"SELECT s.number, s.arm, s.phase, s.item_id, s.impression, s.side, a.timestamp "
+            f"SELECT s.number, s.arm, s.phase, s.query_id, s.item_id, s.impression, s.side, a.timestamp "
             f"FROM {actions} a JOIN {shown} s ON a.number = s.number AND {tie}"
             for tie in ON_IMPRESSION
         )
         query = f"""
-            SELECT number, arm, phase, side, {day_of("min(timestamp)")} AS day FROM ({tied})
+            SELECT number, arm, phase, side, item_id, min(query_id) AS query_id, {day_of("min(timestamp)")} AS day
+            FROM ({tied})
             GROUP BY number, arm, phase, side, item_id, impression
         """
         return table(self.tallied.cohort.session, "credits", query)

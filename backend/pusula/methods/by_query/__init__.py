@@ -1,0 +1,1 @@
+"""Where the two sides disagree, query by query: matching, groups, lifts and slopes."""
