@@ -127,4 +127,5 @@ def register(workspace, **fields):
         "variants": [{"name": name, "model": name} for name in ("old", "new")],
         "offline": {"truth": "truth", "metric": f"nDCG@{DEPTH}", "query": "search"},
     }
-    store_definition(workspace.database, ExperimentSpec.model_validate(spec | fields), START, Revision())
+    # Until the start, any change is allowed.
+    store_definition(workspace.database, ExperimentSpec.model_validate(spec | fields), START - timedelta(1), Revision())

@@ -182,6 +182,8 @@ WITHOUT_COMMAND = {
     "GET /reports",
     "GET /reports/{week}",
     "POST /events",
+    "POST /experiments/{key}/analysis",
+    "POST /experiments/{key}/users",
     "POST /interleave",
     "POST /ubi",
 }

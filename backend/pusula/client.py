@@ -18,13 +18,16 @@ from pydantic_core import to_jsonable_python
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.result import VERDICT, DayPoint, HealthCheck, ItemSpread, Preference, Row
 from pusula.actions.analysis.run import current_analysis
+from pusula.actions.exploration.notebook import AsOfRequest, past_analysis, user_totals
 from pusula.actions.exploration.question import Question, ask
 from pusula.actions.exploration.result import ExploredRow
 from pusula.actions.exploration.run import explore
 from pusula.data.store.properties import is_simulated
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
+from pusula.methods.by_query.result import ClassRow, GroupRow, Predictor, QueryRow
 from pusula.methods.causes.diagnosis import Cause
+from pusula.methods.definition.files import checked
 from pusula.methods.definition.filters import parse_filter
 from pusula.methods.verdicts.verdict import Verdict
 from pusula.methods.verdicts.wording import kind_of
@@ -37,11 +40,13 @@ _LONGEST_WAIT_SECONDS = 1800
 _LISTED = ("key", "title", "owner", "status", "start", "end", "offline_metric", "online_metric")
 _FIRST = ("attribute", "segment", "side", "day", "metric", "group", "variant")
 _NUMBERS = ("value", "control_value", "diff", "lift", "se", "lift_se", "p", "p_adjusted", "preference")
+_NUMBERS_BY_QUERY = ("control", "offline_diff", "slope", "clicks_gained", "share_of_difference", "gained")
 
 
 class _Source(Protocol):
     def experiments(self) -> _Document: ...
-    def analysis(self, key: str) -> _Document: ...
+    def analysis(self, key: str, request: AsOfRequest) -> _Document: ...
+    def users(self, key: str, request: AsOfRequest) -> _Document: ...
     def explore(self, question: Question) -> _Document: ...
 
 
@@ -53,9 +58,13 @@ class _Home:
         with Workspace(self.settings) as workspace, workspace.database.read() as connection:
             return _plain({"items": stored.listings(connection, utc_now()), "simulated": is_simulated(connection)})
 
-    def analysis(self, key: str) -> _Document:
+    def analysis(self, key: str, request: AsOfRequest) -> _Document:
         with Workspace(self.settings) as workspace:
-            return _plain(current_analysis(workspace, key))
+            return _plain(past_analysis(workspace, key, request) if request.as_of else current_analysis(workspace, key))
+
+    def users(self, key: str, request: AsOfRequest) -> _Document:
+        with Workspace(self.settings) as workspace:
+            return _plain(user_totals(workspace, key, request))
 
     def explore(self, question: Question) -> _Document:
         with Workspace(self.settings) as workspace:
@@ -73,11 +82,30 @@ class _Remote:
             whole = page | {"items": whole["items"] + page["items"]}
         return whole
 
-    def analysis(self, key: str) -> _Document:
-        return dict(self.server.call(f"/api/v1/experiments/{quote(key, safe='')}/analysis"))
+    def analysis(self, key: str, request: AsOfRequest) -> _Document:
+        body = request.model_dump_json() if request.as_of else None
+        return dict(self.server.call(f"/api/v1/experiments/{quote(key, safe='')}/analysis", body))
+
+    def users(self, key: str, request: AsOfRequest) -> _Document:
+        return dict(self.server.call(f"/api/v1/experiments/{quote(key, safe='')}/users", request.model_dump_json()))
 
     def explore(self, question: Question) -> _Document:
         return dict(self.server.call("/api/v1/explore", question.model_dump_json()))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QueryTables:
+    """Where the two sides disagree. A table is also found by its name, as in the JSON: `by_query["groups"]`."""
+
+    summaries: dict[str, str]
+    notes: list[str]
+    groups: pd.DataFrame = field(repr=False)
+    classes: pd.DataFrame = field(repr=False)
+    queries: pd.DataFrame = field(repr=False)
+    predictors: pd.DataFrame = field(repr=False)
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -97,6 +125,9 @@ class AnalysisTables:
     segments: pd.DataFrame = field(repr=False)
     item_spread: pd.DataFrame = field(repr=False)
     preference: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    # None where the traffic cannot be tied to queries. The note then says what to log.
+    by_query: QueryTables | None = field(repr=False, default=None)
+    by_query_note: str | None = field(repr=False, default=None)
 
 
 class Client:
@@ -127,9 +158,12 @@ class Client:
             **{name: pd.to_datetime(frame[name], utc=True, format="ISO8601") for name in ("start", "end")}
         )
 
-    def analysis(self, key: str) -> AnalysisTables:
-        """A server gives its latest analysis. A home makes a new one first if its data has changed."""
-        document = self._source.analysis(key)
+    def analysis(self, key: str, *, as_of: str | date | datetime | None = None) -> AnalysisTables:
+        """A server gives its latest analysis. A home makes a new one first if its data has changed.
+
+        With `as_of`, either computes the analysis of the events before that time.
+        """
+        document = self._source.analysis(key, checked(AsOfRequest, {"as_of": as_of}))
         segments = [
             row | {"attribute": segment["attribute"], "segment": value["value"], "users": value["users"], "side": side}
             for segment in document["segments"]
@@ -152,7 +186,21 @@ class Client:
             segments=_frame(segments, ["attribute", "segment", "side", "users", *_names(Row)], document),
             item_spread=_frame(document["item_spread"], _names(ItemSpread), document),
             preference=_frame(document["preference"] + document["other_preferences"], _names(Preference), document),
+            by_query=_query_tables(document),
+            by_query_note=document.get("by_query_note"),
         )
+
+    def users(self, key: str, *, as_of: str | date | datetime | None = None) -> pd.DataFrame:
+        """A row for each user who counts in an experiment, with their totals of its registered metrics."""
+        document = self._source.users(key, checked(AsOfRequest, {"as_of": as_of}))
+        cells = {name: document[name] for name in ("user_id", "variant", "phase")}
+        if document["first_exposure"] is not None:
+            cells["first_exposure"] = pd.to_datetime(document["first_exposure"], utc=True, format="ISO8601")
+        for name, totals in document["totals"].items():
+            cells[f"{name}_total" if name in cells else name] = pd.Series(totals, dtype=float)
+        frame = pd.DataFrame(cells | ({"simulated": True} if document["simulated"] else {}))
+        frame.attrs |= {name: document[name] for name in ("experiment", "as_of", "simulated")}
+        return frame
 
     def explore(
         self,
@@ -160,7 +208,9 @@ class Client:
         metrics: str | Iterable[str] = (),
         *,
         where: Mapping[str, object] | str | Sequence[str] | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
+        groups: int | None = None,
+        sort: str | None = None,
         since: str | date | datetime | None = None,
         until: str | date | datetime | None = None,
         keep_bots: bool = False,
@@ -173,7 +223,7 @@ class Client:
             where = parse_filter([where] if isinstance(where, str) else where)
         names = [metrics] if isinstance(metrics, str) else list(metrics)
         fields = {"experiment": key, "metrics": names, "where": where, "by": by, "keep_bots": keep_bots}
-        question = ask({**fields, "since": since, "until": until})
+        question = ask({**fields, "groups": groups, "sort": sort, "since": since, "until": until})
         document = self._source.explore(question)
         for warning in document["warnings"]:
             warnings.warn(warning, stacklevel=2)
@@ -196,6 +246,14 @@ def connect(where: str | PathLike[str] | None = None, *, key: str | None = None)
     return Client(_Home(settings))
 
 
+def _query_tables(document: _Document) -> QueryTables | None:
+    if not (found := document.get("by_query")):
+        return None
+    kinds = {"groups": GroupRow, "classes": ClassRow, "queries": QueryRow, "predictors": Predictor}
+    tables = {name: _frame(found[name], _names(kind), document) for name, kind in kinds.items()}
+    return QueryTables(summaries=found["summaries"], notes=found["notes"], **tables)
+
+
 def _plain(value: object) -> _Document:
     return dict(to_jsonable_python(value, inf_nan_mode="null"))
 
@@ -210,7 +268,7 @@ def _frame(rows: Sequence[_Document], columns: Sequence[str], document: _Documen
     cells: dict[str, Any] = {}
     for name in ordered:
         values = [row[name] for row in rows]
-        cells[name] = pd.Series(values, dtype=float if name in _NUMBERS else None)
+        cells[name] = pd.Series(values, dtype=float if name in (*_NUMBERS, *_NUMBERS_BY_QUERY) else None)
         if name == "ci" or name.endswith("_ci"):
             for end, suffix in enumerate(("low", "high")):
                 cells[f"{name}_{suffix}"] = pd.Series([each and each[end] for each in values], dtype=float)

@@ -21,7 +21,12 @@ def test_the_demo_shows_each_kind_of_verdict_in_a_home_of_its_own(demo, pusula, 
         "similar-items": ("stopped", "agree"),
         "personal-feed-screen": ("stopped", "reversal"),
         "personal-feed": ("stopped", "reversal"),
+        "semantic-search": ("stopped", "reversal"),
     }
+    where = pusula.json("analyze", "semantic-search")["by_query"]
+    outcomes = {row["group"]: row["outcome"] for row in where["groups"] + where["classes"]}
+    assert [outcomes[name] for name in ("better", "not_in_truth", "part number")] == ["better", "worse", "worse"]
+    assert [row["query_id"] for row in where["queries"] if row["state"] == "reversal"] == ["blue rug"]
     assert pusula.json("analyze", "best-sellers")["verdict"]["harmed_guardrails"] == ["saves_per_user"]
     causes = {"best-sellers": "popularity_bias", "nightly-refit": "leakage", "slow-model": "serving_mismatch"}
     causes["personal-feed-screen"] = "popularity_bias"

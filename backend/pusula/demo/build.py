@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from pusula.actions.experiments.registry import store_definition
-from pusula.actions.imports.descriptions import import_items
+from pusula.actions.imports.descriptions import import_items, import_queries
 from pusula.actions.imports.events import EventOptions, import_events
 from pusula.actions.imports.history import import_history
-from pusula.actions.imports.offline import import_run, import_split
+from pusula.actions.imports.offline import import_run, import_split, import_truth
 from pusula.actions.imports.transaction import ImportOptions
 from pusula.actions.imports.users import import_users
 from pusula.data.store import experiments, imports, properties
 from pusula.data.workspace import Workspace
 from pusula.demo.files import TRUTH, write_files
+from pusula.demo.search import LABELS, SEARCH_MODELS, write_search
 from pusula.errors import InputError
 from pusula.methods.definition.files import read_definition
 from pusula.methods.definition.revision import Revision
@@ -54,13 +55,19 @@ def _build(workspace: Workspace, today: datetime, say: Callable[[str], None]) ->
     folder, options = workspace.home / "simulated-files", ImportOptions()
     say("Simulating a shop and fitting its recommenders...")
     holdout, trained_until = write_files(folder, today)
+    write_search(folder, today)
     say("Importing and analysing...")
     import_split(workspace, TRUTH, holdout, "events.csv", options)
     for model, until in trained_until.items():
         import_run(workspace, model, folder / f"run-{model}.csv", TRUTH, until, options)
     import_users(workspace, folder / "users.csv", options)
     import_items(workspace, folder / "items.csv", options)
+    import_truth(workspace, LABELS, folder / "search-labels.csv", None, None, options)
+    for model in SEARCH_MODELS:
+        import_run(workspace, model, folder / f"run-{model}.csv", LABELS, None, options)
+    import_queries(workspace, folder / "queries.csv", options)
+    import_items(workspace, folder / "search-items.csv", options)
     import_history(workspace, folder / "history.csv", options)
-    import_events(workspace, [folder / "events.csv"], EventOptions(), options)
+    import_events(workspace, [folder / "events.csv", folder / "search-events.csv"], EventOptions(), options)
     for path in sorted(folder.glob("*.yaml")):
         store_definition(workspace.database, read_definition(path, ExperimentSpec), utc_now(), Revision())

@@ -84,7 +84,10 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
     series = over_time(online)
     by_position = position_rates(online, spec.alpha)
     spread = item_spread(spec.names, online.groups, offline)
-    examples = [] if invalid else find_examples(inquiry.case, inquiry.served, inquiry.variants, inquiry.items.titles)
+    examples = []
+    if not invalid and inquiry.served:
+        titles = inquiry.items.titles
+        examples = find_examples(inquiry.case, inquiry.served, inquiry.variants, titles, by_query.common_searches)
     where = by_query.result()
     causes = diagnosis.result()
 

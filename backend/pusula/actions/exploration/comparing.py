@@ -14,12 +14,12 @@ from pusula.data.engine.breakdowns.segments import OTHER
 from pusula.data.engine.sums.population import Arms, Population
 from pusula.methods.causes.case import UNKNOWN
 from pusula.methods.stats.heterogeneity import heterogeneity_p
-from pusula.methods.stats.moments import Moments, pool_phases, total
+from pusula.methods.stats.moments import DENOMINATOR, Moments, pool_phases, total
 from pusula.methods.stats.multiplicity import holm
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.stats.sample_ratio import ALARM, VariantSplit, sample_ratio
 from pusula.methods.stats.two_sample import arm_interval
-from pusula.methods.verdicts.sides import FEWEST_NONZERO, Hold, OnlineEvidence, Outcome, Rules
+from pusula.methods.verdicts.sides import FEWEST_NONZERO, Hold, OnlineEvidence, Outcome, PreferenceEvidence, Rules
 
 _DIRECTIONS: dict[Outcome, Direction] = {Outcome.BETTER: "higher", Outcome.WORSE: "lower"}
 
@@ -46,20 +46,37 @@ class Compared:
         return any(p is not None and p * len(p_values) < ALARM for p in p_values)
 
 
-def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None, judges: bool) -> Compared:
+def compare(
+    groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None, judges: bool, by_loss: bool = False
+) -> Compared:
     """Holm's correction is over all the groups and variants. Unless it `judges`, a lift is only higher or lower."""
     population, variants = groups.population, list(groups.population.variants)
     arms = population.arms({name: group.columns for name, group in groups.by_name.items()})
     users = _members(population, groups.by_name)
-    names = [name for name in arms if name not in (OTHER, UNKNOWN) or _has_value(arms[name])] or list(arms)[-1:]
+    names = [name for name in arms if _is_always_shown(groups.by_name[name]) or _has_value(arms[name])]
+    names = names or list(arms)[-1:]
     with suppress(ValueError):
         names = sorted(names, key=lambda name: float("inf" if name in (OTHER, UNKNOWN, None) else str(name)))
-    evidence = {name: OnlineEvidence(rules, arms[name], cuped, hold) for name in names}
+    kind = PreferenceEvidence if rules.credited else OnlineEvidence
+    evidence = {name: kind(rules, arms[name], cuped, hold) for name in names}
     sides = family_rows(evidence, variants, holm) if len(variants) > 1 else {}
+    gains = {name: [_gained(groups.by_name[name], arms[name], side) for side in own] for name, own in sides.items()}
+    if by_loss:
+        losses = {
+            name: [
+                rules.direction * (side.diff or 0 if gain is None else gain)
+                for side, gain in zip(own, gains[name], strict=True)
+            ]
+            for name, own in sides.items()
+        }
+        names = sorted(names, key=lambda name: min(losses[name]))
     rows = []
     for name in names:
         percentiles = population.percentiles(groups.by_name[name].columns, alpha=rules.procedure.alpha)
         for arm, variant in enumerate(variants):
+            if rules.credited:
+                rows += [_preference_row(name, users[name][arm], sides[name][arm - 1], judges=judges)] if arm else []
+                continue
             moments = _as_compared(arms[name], variant)
             exact = percentiles.get((0, arm, 0)) if population.phases == 1 else None
             row = ExploredRow(
@@ -72,7 +89,36 @@ def compare(groups: Groups, rules: Rules, *, cuped: bool, hold: Hold | None, jud
                 note=Hold.TOO_LITTLE_DATA.text if moments.users and moments.nonzero < FEWEST_NONZERO else None,
             )
             rows.append(_with_lift(row, sides[name][arm - 1], judges=judges) if arm else row)
-    return Compared(rules, rows, sides)
+    gained = {(name, side.variant): gain for name in sides for side, gain in zip(sides[name], gains[name], strict=True)}
+    return Compared(rules, [replace(row, gained=gained.get((row.group, row.variant or ""))) for row in rows], sides)
+
+
+def _is_always_shown(group: Group) -> bool:
+    """The rest, and a pair of values, are shown only if the metric has a value there."""
+    return len(group.values) < 2 and {OTHER, UNKNOWN}.isdisjoint(group.values.values())
+
+
+def _gained(group: Group, arms: Arms, side: Row) -> float | None:
+    """The difference, over all of the treatment's traffic in the group. A percentile has no total."""
+    treated = total(arms[side.variant])
+    if side.diff is None or group.columns.ranked:
+        return None
+    return side.diff * treated.users * float(treated.mean[DENOMINATOR])
+
+
+def _preference_row(group: str | None, users: int, side: Row, *, judges: bool) -> ExploredRow:
+    """With interleaving the control has no row, and the value is the treatment's share of the credits."""
+    row = ExploredRow(
+        metric=side.metric,
+        group=group,
+        variant=side.variant,
+        users=users,
+        value=side.value,
+        ci=side.diff_ci and ((1 + side.diff_ci[0]) / 2, (1 + side.diff_ci[1]) / 2),
+        preference=side.diff,
+        preference_ci=side.diff_ci,
+    )
+    return _with_lift(row, side, judges=judges)
 
 
 def _as_compared(arms: Arms, variant: str) -> Moments:
@@ -143,20 +189,21 @@ def _lifts(compared: Compared, variant: str, by: str | None, *, share_users: boo
         s for sides in compared.sides.values() for s in sides if s.variant == variant and not s.hold and s.p is not None
     ]
     opening = f'With "{variant}", {metric}'
+    effect = "preference" if compared.rules.credited else "lift"
     if by is None:
         reading = "is not clearly different" if own[0].outcome is Outcome.UNCLEAR else f"is {own[0].outcome}"
-        lift = "" if own[0].lift is None else f" ({phrasing.lift(own[0].lift)})"
+        lift = "" if own[0].effect is None else f" ({phrasing.lift(own[0].effect)})"
         return f"{opening} {reading if tested else 'cannot be judged'}{lift}."
     if not tested:
         return f"{opening} cannot be judged for any {by}."
     told = [
         f"{outcome} for {phrasing.some(names)}"
         for outcome in (*_DIRECTIONS, *_DIRECTIONS.values())
-        if (names := [f"{row.group} ({phrasing.lift(row.lift)})" for row in own if row.outcome == outcome])
+        if (names := [f"{row.group} ({phrasing.lift(row.effect)})" for row in own if row.outcome == outcome])
     ]
     said = f"{opening} is {', and '.join(told) or f'not clearly different for any {by}'}."
     if share_users or (p := heterogeneity_p(tested, procedure)) is None:
-        return f"{said} Whether the lift differs by {by} was not tested."
+        return f"{said} Whether the {effect} differs by {by} was not tested."
     p = min(p * len(next(iter(compared.sides.values()))), 1.0)
     differs = "differs" if p < procedure.alpha else "does not clearly differ"
-    return f"{said} The lift {differs} by {by} (p {phrasing.p_value(p)})."
+    return f"{said} The {effect} {differs} by {by} (p {phrasing.p_value(p)})."

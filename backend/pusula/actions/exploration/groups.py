@@ -4,26 +4,32 @@ A property that says who a user is picks and splits users, and all their events 
 per event, and for a property that says where or what, it picks and splits the events instead.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from pusula import phrasing
 from pusula.actions.analysis.sides.metric_notes import metric_notes
 from pusula.actions.exploration.question import Question
 from pusula.actions.exploration.spans import BY_DAY, Span, builds_of, days_of
-from pusula.data.engine.breakdowns.segments import MOST_VALUES, OTHER, group_users
+from pusula.data.engine.breakdowns.segments import OTHER, group_users
 from pusula.data.engine.sums.facts import Fact, Gatherer
 from pusula.data.engine.sums.population import MetricColumns, Population
 from pusula.data.engine.sums.tallies import FactRatio, missing_property, tally_users
+from pusula.data.engine.sums.teams import Teams
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.properties import users_matching
 from pusula.data.engine.users.scope import Scope
 from pusula.errors import InputError
+from pusula.methods.by_query.result import FEWEST_USERS
 from pusula.methods.causes.case import UNKNOWN
 from pusula.methods.definition.filters import Clause, Filter, clauses_of
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.tallies import Tally
 
+_SEPARATOR = " / "
+_MOST_IN_ALL = 400
 _BUILDS = "A model that the control lacks is compared with the control's events while that model served."
 
 
@@ -32,6 +38,8 @@ class Group:
     columns: MetricColumns
     # SQL for those of the users who count that are said to be in it.
     members: str = "true"
+    # Its value of each property of the breakdown.
+    values: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,24 +55,53 @@ class Groups:
     share_users: bool = False
 
 
-def among_users(groups: Groups, where: Filter, by: str | None, values: Callable[[str], str | None]) -> Groups:
-    """Keep the users who match, and split them. `values` is as UserProperties.values."""
-    population, kept, split = groups.population, "true", values(by) if by else None
+def among_users(
+    groups: Groups, where: Filter, splits: Sequence[str], most: int, values: Callable[[str], str | None]
+) -> Groups:
+    """Keep the users who match, and split them by the `most` common values. `values` is as UserProperties.values."""
+    population = groups.population
     session = population.session
-    if where and (matching := users_matching(session, str(population.table), [where], values)[0]):
+    by_name = groups.by_name
+
+    def only(group: Group, users: str, **named: str) -> Group:
+        columns = replace(group.columns, eligible=f"{group.columns.eligible} AND {users}")
+        return replace(group, columns=columns, values={**group.values, **named})
+
+    matching = users_matching(session, str(population.table), [where], values)[0] if where else None
+    if matching:
         table = sum_by_user(session, population.table, [Amounts(matching, {"kept": "1"})], {"kept": "INT"})
-        population, kept = replace(population, table=table), "kept = 1"
-        split = split and f"(SELECT * FROM {split} JOIN {matching} USING (number))"
-
-    def only(group: Group, users: str) -> Group:
-        return replace(group, columns=replace(group.columns, eligible=f"{group.columns.eligible} AND {users}"))
-
-    by_name = {name: only(group, kept) for name, group in groups.by_name.items()}
-    if split:
-        grouping = group_users(population, split)
-        population, labels = grouping.population, list(grouping.labels)
-        by_name = {name: only(by_name[None], f"label = {labels.index(name)}") for name in (*labels[2:], OTHER, UNKNOWN)}
+        population = replace(population, table=table)
+        by_name = {name: only(group, "kept = 1") for name, group in by_name.items()}
+    for place, by in enumerate(splits):
+        if (split := values(by)) is None:
+            continue
+        split = f"(SELECT * FROM {split} JOIN {matching} USING (number))" if matching else split
+        grouping = group_users(population, split, most, f"label_{place}")
+        population = grouping.population
+        labels = list(grouping.labels)
+        parts = [
+            only(group, f"label_{place} = {labels.index(value)}", **{by: value})
+            for group in by_name.values()
+            for value in dict.fromkeys([*labels[2:], OTHER, UNKNOWN])
+        ]
+        _refuse_too_many(len(parts))
+        by_name = {_SEPARATOR.join(part.values.values()): part for part in parts}
     return replace(groups, population=population, by_name=by_name)
+
+
+def in_order_of(groups: Groups, splits: Sequence[str]) -> Groups:
+    """Name each group of two properties by their values, in the order in which the question has them."""
+    if len(splits) < 2:
+        return groups
+    named = {_SEPARATOR.join(each.values.get(by, UNKNOWN) for by in splits): each for each in groups.by_name.values()}
+    return replace(groups, by_name=dict(named.items()))
+
+
+def _refuse_too_many(groups: int) -> None:
+    if groups > _MOST_IN_ALL:
+        raise InputError(
+            f"That makes {groups:,} groups, and the limit is {_MOST_IN_ALL}. Ask for fewer groups or days."
+        )
 
 
 def _filtered(name: str, metric: OnlineMetric, where: Filter) -> OnlineMetric:
@@ -86,21 +123,20 @@ class EventGroups:
     # The time of the users' newest event.
     last: int | None
     cuped: bool
+    is_interleaved: bool = field(default=False, kw_only=True)
 
     def of(self, name: str, metric: OnlineMetric) -> Groups:
         question, properties = self.question, self.gatherer.properties
-        spans = self._spans(metric)
-        asked = question.where if spans else question.properties
+        timed, of_time = self._spans(metric)
+        splits = [each for each in question.splits if each != timed]
+        asked = dict.fromkeys([*question.where, *splits])
         of_events = [each for each in asked if not self._is_of_users(each, metric)]
-        by = question.by if question.by in of_events and not spans else None
+        by_events = [each for each in splits if each in of_events]
         filtered = _filtered(name, metric, {n: each for n, each in question.where.items() if n in of_events})
-        whole = filtered.narrowed([Clause(by, has_value=True)] if by else [])
-        parts: dict[str | None, OnlineMetric] = {UNKNOWN if by else None: whole}
-        if by and not missing_property(properties, whole):
-            parts = {label: filtered.narrowed([clause]) for label, clause in self._groups(whole, by).items()}
-        if spans:
-            parts = dict.fromkeys(spans, filtered.narrowed([Clause("model")] if question.by == "model" else []))
-        keys = {label: f"{name} {place}" if by or spans else name for place, label in enumerate(parts)}
+        whole = filtered.narrowed([Clause(by, has_value=True) for by in by_events])
+        values, parts = self._parts(filtered, whole, by_events, timed, list(of_time))
+        spans = {label: of_time[own[timed]] for label, own in values.items() if timed in own}
+        keys = {label: f"{name} {place}" if by_events or spans else name for place, label in enumerate(parts)}
         only = {keys[label]: span.events for label, span in spans.items()}
         seen = {
             label: self._activity(each, only.get(keys[label], "true"))
@@ -117,7 +153,17 @@ class EventGroups:
             history=self.cuped and not spans,
             only=only,
         )
-        by_name = {label: Group(tallied.columns[key]) for label, key in keys.items()}
+        counted = tallied
+        if self.is_interleaved:
+            teams = Teams(tallied)
+            facts = {
+                keys[label]: Fact(each.numerator, Scope().of(each), where=only.get(keys[label], "true"))
+                for label, each in parts.items()
+            }
+            counted = teams.counted({key: teams.credits(fact) for key, fact in facts.items()})
+            for key, credits in counted.columns.items():
+                counted.columns[key] = replace(credits, eligible=tallied.columns[key].eligible)
+        by_name = {label: Group(counted.columns[key]) for label, key in keys.items()}
         for label, span in spans.items():
             columns = by_name[label].columns
             by_name[label] = Group(replace(columns, eligible=f"{columns.eligible} AND {span.users}"))
@@ -129,28 +175,50 @@ class EventGroups:
             by_name[label] = Group(replace(columns, eligible=eligible), is_active)
         arms = tallied.population.arms({name: tallied.columns[name]})[name]
         groups = Groups(
-            tallied.population,
-            by_name,
+            counted.population,
+            {label: replace(group, values=values[label]) for label, group in by_name.items()},
             of_events,
             list(metric_notes(name, whole, tallied, arms)),
-            [*self._how(name, metric, of_events), *([_BUILDS] if spans and question.by == "model" else [])],
+            [*self._how(name, metric, of_events), *([_BUILDS] if timed == "model" else [])],
             bool(spans)
-            or (by is not None and (metric.denominator is None or properties.lacks(by, metric.denominator.subject))),
+            or any(metric.denominator is None or properties.lacks(by, metric.denominator.subject) for by in by_events),
         )
         of_users = {n: each for n, each in question.where.items() if n not in of_events}
-        return among_users(groups, of_users, None if by or spans else question.by, properties.of_users)
+        by_users = [each for each in splits if each not in of_events]
+        return among_users(groups, of_users, by_users, question.most_values, properties.of_users)
 
-    def _spans(self, metric: OnlineMetric) -> dict[str | None, Span]:
-        """Empty unless the breakdown is by time. A team's own property named day comes first."""
-        by, cohort, properties = self.question.by, self.gatherer.cohort, self.gatherer.properties
-        if by == BY_DAY and not properties.is_known(BY_DAY):
+    def _parts(
+        self, filtered: OnlineMetric, whole: OnlineMetric, splits: list[str], timed: str, spans: list[str]
+    ) -> tuple[dict[str | None, dict[str, str]], dict[str | None, OnlineMetric]]:
+        """By the name of each group of events: its value of each property, and the metric on its events."""
+        choices: dict[str, Mapping[str, list[Clause]]] = {}
+        if spans:
+            choices[timed] = {span: [Clause("model")] if timed == "model" else [] for span in spans}
+        for by in splits:
+            choices[by] = {UNKNOWN: [Clause(by, has_value=True)]}
+            if not missing_property(self.gatherer.properties, whole):
+                choices[by] = {value: [clause] for value, clause in self._groups(whole, by).items()}
+        _refuse_too_many(math.prod(map(len, choices.values())))
+        values = {
+            _SEPARATOR.join(each) or None: dict(zip(choices, each, strict=True)) for each in product(*choices.values())
+        }
+        parts = {
+            label: filtered.narrowed(clause for by, value in own.items() for clause in choices[by][value])
+            for label, own in values.items()
+        }
+        return values, parts
+
+    def _spans(self, metric: OnlineMetric) -> tuple[str, dict[str, Span]]:
+        """The property that breaks it down by time, and its spans. A team's own property named day comes first."""
+        splits, cohort, properties = self.question.splits, self.gatherer.cohort, self.gatherer.properties
+        if BY_DAY in splits and not properties.is_known(BY_DAY):
             if metric.closes:
                 raise InputError("A metric with a window counts from each user's exposure, and has no value for a day.")
-            return dict(days_of(cohort).items())
-        if by == "model" and self.question.experiment:
-            found = builds_of(cohort, self.scope, properties.text(by), is_rate=metric.is_per_impression)
-            return dict(found.items())
-        return {}
+            return BY_DAY, days_of(cohort)
+        if "model" in splits and self.question.experiment and not self.is_interleaved:
+            found = builds_of(cohort, self.scope, properties.text("model"), is_rate=metric.is_per_impression)
+            return "model" if found else "", found
+        return "", {}
 
     def _is_of_users(self, name: str, metric: OnlineMetric) -> bool:
         properties = self.gatherer.properties
@@ -158,10 +226,12 @@ class EventGroups:
         return (metric.denominator is None or not is_on_events) and properties.of_users(name) is not None
 
     def _groups(self, whole: OnlineMetric, by: str) -> dict[str, Clause]:
-        values = self.gatherer.commonest(FactRatio.of(whole, self.scope).facts, by, MOST_VALUES + 1)
-        kept = tuple(value for value in values[:MOST_VALUES] if value not in (OTHER, UNKNOWN))
+        most = self.question.most_values
+        fewest_users = FEWEST_USERS if by == "query_id" else 0
+        values = self.gatherer.commonest(FactRatio.of(whole, self.scope).facts, by, most + 1, fewest_users)
+        kept = tuple(value for value in values[:most] if value not in (OTHER, UNKNOWN))
         clauses = {value: Clause(by, (value,), has_value=True) for value in kept}
-        rest = {OTHER: Clause(by, other_than=kept, has_value=True)} if len(kept) < len(values) else {}
+        rest = {OTHER: Clause(by, other_than=kept, has_value=True)} if fewest_users or len(kept) < len(values) else {}
         return clauses | rest | {UNKNOWN: Clause(by, has_value=False)}
 
     def _activity(self, metric: OnlineMetric, where: str) -> Fact:

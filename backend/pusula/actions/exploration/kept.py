@@ -11,7 +11,7 @@ from pusula.actions.exploration.question import Question
 from pusula.actions.exploration.result import Exploration
 from pusula.actions.exploration.run import explore
 from pusula.data.sources.source import EARLIEST, LATEST
-from pusula.data.store import experiments, imports, job_runs, properties, results
+from pusula.data.store import datasets, experiments, imports, job_runs, properties, results
 from pusula.data.store.database import hold
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError, InputError
@@ -53,7 +53,7 @@ def request(workspace: Workspace, question: Question, now: datetime) -> None:
     """Asking for what is already answered from the same data adds nothing."""
     with workspace.database.write(job_runs.LOCK) as connection:
         if question.experiment:
-            experiments.get(connection, question.experiment).spec.require_ab("Exploring by variant")
+            experiments.get(connection, question.experiment)
         kept = find(connection, question.digest)
         if not (kept and kept.result and is_current(connection, kept, now)):
             hold(connection, results.SUMMARIES_LOCK)
@@ -101,4 +101,5 @@ def _state(connection: sa.Connection, question: Question, now: datetime) -> str:
         [imports.spans(connection, kind) for kind in ("aliases", "users")],
         repr(experiments.shared_metrics(connection)),
         properties.lake_signature(connection),
+        [each.id for each in datasets.item_files(connection)],
     )

@@ -26,11 +26,25 @@ class ExploredRow:
     ci: Interval | None
     lift: float | None = None
     lift_ci: Interval | None = None
+    # With interleaving, in place of the lift.
+    preference: float | None = None
+    preference_ci: Interval | None = None
+    # The treatment's gain in the metric's total, such as clicks, over its own traffic. A loss is negative.
+    gained: float | None = None
     p: float | None = None
     p_adjusted: float | None = None
     outcome: Outcome | Direction | None = None
     # Why a number is missing, or should not be relied on.
     note: str | None = None
+
+    @property
+    def effect(self) -> float | None:
+        """The figure to show: the lift, or else the preference."""
+        return self.lift if self.preference is None else self.preference
+
+    @property
+    def effect_ci(self) -> Interval | None:
+        return self.lift_ci or self.preference_ci
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +66,7 @@ class Exploration:
     # What could make the numbers mislead; and how they were counted.
     warnings: list[str]
     notes: list[str]
+    is_interleaved: bool = False
 
     @property
     def title(self) -> str:
@@ -62,6 +77,10 @@ class Exploration:
     @property
     def method(self) -> str:
         said = f"Intervals are {100 - 100 * self.alpha:g}%, with users as the unit."
-        said += f" Lifts are against the control, by the {self.test} test." if self.test else ""
+        said += (
+            f" {'Preferences' if self.is_interleaved else 'Lifts'} are against the control, by the {self.test} test."
+            if self.test
+            else ""
+        )
         first, last = map(phrasing.moment, (self.first_event, self.last_event))
         return said + (f" The events run from {first} to {last}." if self.first_event else "")

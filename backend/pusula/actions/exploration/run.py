@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from pusula import phrasing
 from pusula.actions.analysis.health.bot_check import are_in_doubt
@@ -16,10 +17,11 @@ from pusula.actions.analysis.sides.metric_notes import unknown_values
 from pusula.actions.analysis.sides.outcome_data import from_outcomes
 from pusula.actions.analysis.stored import find_analysis
 from pusula.actions.exploration.comparing import Compared, compare, finding
-from pusula.actions.exploration.groups import EventGroups, Group, Groups, among_users
+from pusula.actions.exploration.groups import EventGroups, Group, Groups, among_users, in_order_of
 from pusula.actions.exploration.question import Question
 from pusula.actions.exploration.result import Exploration
 from pusula.actions.exploration.spans import BY_DAY
+from pusula.data.descriptions import item_table
 from pusula.data.engine.days.log import open_log
 from pusula.data.engine.sums.event_properties import COLUMNS, EventProperties
 from pusula.data.engine.sums.facts import Gatherer
@@ -34,11 +36,13 @@ from pusula.data.sources.sql import Session, one_row, texts
 from pusula.data.store import experiments, expiry, properties
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, explained, suggestion
+from pusula.methods.definition.credit import credited
 from pusula.methods.definition.filters import Clause, clauses_of
 from pusula.methods.definition.metrics import OnlineMetric, built_in, find_or_parse
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.sides import Hold, Rules
+from pusula.methods.verdicts.wording import PREFERENCE
 from pusula.times import from_micros, to_micros, utc_now
 
 # Told what is being done, and the share of the work that is behind.
@@ -72,6 +76,7 @@ class _Reading:
     hold: Hold | None = None
     # The metrics whose definitions say which way is better.
     judged: Collection[str] = ()
+    is_interleaved: bool = False
 
 
 def explore(
@@ -92,7 +97,11 @@ def explore(
             reading = _Reading(now=moment, simulated=properties.is_simulated(snapshot.connection))
             named = [*question.properties, *(clause.name for each in metrics.values() for clause in each.clauses)]
             log = open_log(
-                snapshot, window.earliest if NEW_USER in named else start, window.end, attributes=bool(named)
+                snapshot,
+                window.earliest if NEW_USER in named else start,
+                window.end,
+                attributes=bool(named),
+                items=partial(item_table, workspace),
             )
             gone = expiry.period_notes(lost := expiry.lost_days(snapshot.connection), start, end)
         if NEW_USER in named and expiry.within(lost, window.earliest, end):
@@ -127,8 +136,9 @@ def _metrics(question: Question, default: str, defined: Mapping[str, OnlineMetri
 
 def _of_experiment(opened: ExperimentData, question: Question) -> tuple[_Data, _Reading]:
     inputs, spec = opened.inputs, opened.inputs.experiment.spec
-    spec.require_ab("Exploring by variant")
     metrics = _metrics(question, spec.online.metric, inputs.defined)
+    spec.test_design.check_metrics(dict.fromkeys(metrics, "secondary"), metrics)
+    is_interleaved = not spec.test_design.has_groups
     if opened.users is None:
         data = _from_outcomes(opened, question, metrics)
     else:
@@ -137,7 +147,9 @@ def _of_experiment(opened: ExperimentData, question: Question) -> tuple[_Data, _
         scope = experiment_scope(spec.surface, surfaces_naming(cohort), busy)
         if opened.since and opened.since > cohort.window.start:
             cohort = cohort.since(opened.since)
-        data = _from_events(question, cohort, scope, metrics, cuped=spec.cuped)
+        data = _from_events(
+            question, cohort, scope, metrics, cuped=spec.cuped and not is_interleaved, is_interleaved=is_interleaved
+        )
         excluded = with_exclusions(
             Counting(summary=""), spec, cohort.enrolment, census.on_excluded_days
         ).summary.strip()
@@ -162,11 +174,18 @@ def _of_experiment(opened: ExperimentData, question: Question) -> tuple[_Data, _
         cuped=spec.cuped,
         hold=Hold.INVALID_EXPERIMENT if is_invalid else None,
         judged=[name for name in metrics if name in inputs.defined or built_in(name)],
+        is_interleaved=is_interleaved,
     )
 
 
 def _from_events(
-    question: Question, cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric], *, cuped: bool
+    question: Question,
+    cohort: Cohort,
+    scope: Scope,
+    metrics: Mapping[str, OnlineMetric],
+    *,
+    cuped: bool,
+    is_interleaved: bool = False,
 ) -> _Data:
     window, log, asked = cohort.window, cohort.log, [*clauses_of(question.where), *map(Clause, question.properties)]
     described = EventProperties(cohort, (tally for each in metrics.values() for tally in each.narrowed(asked).tallies))
@@ -175,12 +194,14 @@ def _from_events(
     if last is None:
         whose = f"of a user of {question.experiment} " if question.experiment else ""
         raise InputError(f"No event {whose}is stored{' for that period' if question.since or question.until else ''}.")
-    named = question.where if question.by == BY_DAY else question.properties
+    named = [*question.where, *(name for name in question.splits if name != BY_DAY)]
     _refuse_unknown((name for name in named if not described.is_known(name)), described.names)
     places = {name: place_of(each.narrowed(asked), scope) for name, each in metrics.items()}
     return _Data(
         metrics=metrics,
-        groups_of=EventGroups(question, Gatherer(cohort, described), scope, last, cuped).of,
+        groups_of=EventGroups(
+            question, Gatherer(cohort, described), scope, last, cuped, is_interleaved=is_interleaved
+        ).of,
         enrolled=list(map(cohort.enrolment.users, window.variants)),
         period=(from_micros(first), from_micros(last)),
         properties=described,
@@ -229,7 +250,7 @@ def _from_outcomes(opened: ExperimentData, question: Question, metrics: Mapping[
 
     def groups_of(name: str, metric: OnlineMetric) -> Groups:
         whole = Groups(tallied.population, {None: Group(tallied.columns[name])})
-        return among_users(whole, question.where, question.by, values)
+        return among_users(whole, question.where, question.splits, question.most_values, values)
 
     results = [name for name, kind in outcomes.details.columns if kind == "metric" and name in question.properties]
     spec = opened.inputs.experiment.spec
@@ -264,18 +285,21 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
     answers: list[tuple[Groups, Compared]] = []
     for done, (name, metric) in enumerate(data.metrics.items()):
         progress(f"Counting {name}", 0.4 + 0.6 * done / len(data.metrics))
-        groups = data.groups_of(name, metric)
+        groups = in_order_of(data.groups_of(name, metric), question.splits)
         rules = replace(
             reading.rules,
             metric=name,
             lower_is_better=metric.lower_is_better,
             is_diluted=name in data.diluted,
             has_absolute_margin=metric.kind.has_absolute_margin,
+            credited=credited(metric) if reading.is_interleaved else None,
         )
-        answers.append(
-            (groups, compare(groups, rules, cuped=reading.cuped, hold=reading.hold, judges=name in reading.judged))
+        judges = name in reading.judged
+        compared = compare(
+            groups, rules, cuped=reading.cuped, hold=reading.hold, judges=judges, by_loss=bool(question.sort)
         )
-    influenced = _influenced(question, data, answers) if question.experiment else {}
+        answers.append((groups, compared))
+    influenced = _influenced(question, data, answers) if question.experiment and not reading.is_interleaved else {}
     rows = [row for _, compared in answers for row in compared.rows]
     warnings = [*data.warnings, *(_influence(*each) for each in influenced.items())]
     warnings += [warning for groups, _ in answers for warning in groups.warnings]
@@ -288,6 +312,7 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
         notes.append("Lifts are adjusted for how the users differed before the test (CUPED), and the values are not.")
     if question.experiment and (question.by or len(data.enrolled) > 2):
         notes.append("Each metric's p is adjusted for all its groups and variants (Holm). The intervals are not.")
+    notes += [PREFERENCE] if reading.is_interleaved else []
     procedure = reading.rules.procedure
     return Exploration(
         question=question,
@@ -297,11 +322,12 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
         last_event=data.period[1],
         test=("fixed" if procedure.sequential_users is None else "sequential") if question.experiment else None,
         alpha=procedure.alpha,
-        findings=[finding(each, question.by, share_users=groups.share_users) for groups, each in answers],
+        findings=[finding(each, question.breakdown, share_users=groups.share_users) for groups, each in answers],
         rows=rows,
         influenced_by_variant=list(influenced),
         warnings=list(dict.fromkeys(warnings)),
         notes=list(dict.fromkeys(notes)),
+        is_interleaved=reading.is_interleaved,
     )
 
 
@@ -315,7 +341,7 @@ def _influenced(question: Question, data: _Data, answers: Sequence[tuple[Groups,
             found[name] = "since only later actions have it"
         elif described.differs_within_users(name):
             found[name] = "since it differs between one user's events"
-    is_by_time = question.by in (BY_DAY, "model")
+    is_by_time = not {BY_DAY, "model"}.isdisjoint(question.splits)
     if not found and not is_by_time and any(compared.is_split_unevenly(data.enrolled) for _, compared in answers):
         found = dict.fromkeys(question.properties, "since the variants' users are not spread alike over its values")
     return found

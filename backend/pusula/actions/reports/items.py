@@ -64,6 +64,11 @@ def counted(analysis: Analysis) -> tuple[str, str]:
     return "Counted", analysis.counted.summary
 
 
+def where(analysis: Analysis) -> list[tuple[str, str]]:
+    findings = analysis.by_query.findings if analysis.by_query else []
+    return [("Where", each) for each in findings[:_MOST_VARIANTS]]
+
+
 def next_step(analysis: Analysis) -> list[tuple[str, str]]:
     return [("Next step", analysis.next_step)] if analysis.next_step else []
 
@@ -100,6 +105,7 @@ def disagreement(experiment: Experiment, analysis: Analysis, site: str | None) -
         facts += [] if experiment.decision else [("Next step", cause.next_step)]
     else:
         facts.append(("Likeliest cause", cause_finding(analysis)))
+    facts += where(analysis)
     text, kind = finding(analysis), kind_of(analysis.verdict)
     return item(experiment.spec, kind, site, text, chart=chart.draw(analysis), facts=facts)
 

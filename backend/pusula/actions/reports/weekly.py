@@ -130,6 +130,8 @@ class Weekly:
             facts.append(("How much", verdict.impact.describe(analysis.provenance.spec.labels[verdict.impact.variant])))
         if analysis.offline and verdict.advice is not Advice.CHECK:
             facts.append(("Offline and online", verdict.summary))
+        if not each.kind.is_disagreement:
+            facts += items.where(analysis)
         facts += [*items.other_metrics(analysis), *items.next_step(analysis), items.counted(analysis)]
         if verdict.advice is Advice.SHIP:
             facts += [(f"Shipping {one.variant}", one.summary) for one in each.shrunk if one.measured > 0]
@@ -164,6 +166,7 @@ class Weekly:
         facts = [("Planned end", self._day_before(end))] if end else []
         if not each.needs_decision:
             facts += [("So far", each.analysis.verdict.reason), *items.next_step(each.analysis)]
+            facts += [] if each.kind.is_disagreement else items.where(each.analysis)
         facts += [items.counted(each.analysis), *([] if each.needs_decision else items.amendments(each.experiment))]
         ahead = "It has since been decided." if each.experiment.decision else outlook.summary
         return self._item(each, f"{phrasing.count(each.analysis.users, 'user')} so far. {ahead}", facts)

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from pusula.data.store import batches, datasets, erased_ids, events, expiry, imports, properties, results, tables
 from pusula.data.store.bulk import among
+from pusula.data.store.erased_searches import forget_searches
 from pusula.data.store.keyring import Keyring
 from pusula.times import DAY
 
@@ -78,6 +79,7 @@ def remove(
     removed |= _from_datasets(connection, ids, keep)
     for stored in (tables.analyses, tables.summaries):
         _from_results(connection, stored, ids)
+    forget_searches(connection, gone.searches)
     _from_notes(connection, ids)
     # Even if no row went, a lake may have the user.
     imports.count_erasure(connection)
@@ -169,6 +171,11 @@ def _from_notes(connection: sa.Connection, ids: Collection[str]) -> None:
             imports.set_notes(connection, import_id, [note for note in notes if not named.search(note)])
 
 
+def _query_of(row: dict[str, Any]) -> object:
+    """Of an example or a listed query. A feed may log its user's id as the query."""
+    return row.get("query") or row.get("query_id")
+
+
 def _from_results(connection: sa.Connection, table: sa.Table, ids: Collection[str]) -> None:
     """From their examples and their likely bots. Earlier releases named those in a health check's advice."""
     quoted = [json.dumps(each, ensure_ascii=False) for each in ids]
@@ -185,7 +192,7 @@ def _from_results(connection: sa.Connection, table: sa.Table, ids: Collection[st
                 value = value | {"likely_bots": [each for each in bots if each not in ids]}
             return {name: without(each) for name, each in value.items()}
         if isinstance(value, list):
-            return [without(each) for each in value if not (isinstance(each, dict) and each.get("query") in ids)]
+            return [without(each) for each in value if not (isinstance(each, dict) and _query_of(each) in ids)]
         return value
 
     c = table.c

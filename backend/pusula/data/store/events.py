@@ -39,6 +39,8 @@ class RemovedEvents:
     by_import: Counter[int]
     times: list[int]
     event_ids: set[str]
+    # Each user with each query_id of theirs.
+    searches: set[tuple[str, str]]
 
 
 def add(connection: sa.Connection, import_id: int, rows: pa.Table, known: pa.Table) -> pa.Table:
@@ -146,7 +148,8 @@ def remove_users(connection: sa.Connection, user_ids: Collection[str], catch_all
     is_theirs = bulk.among(connection, c.user_id, user_ids) | (
         on_device & bulk.among(connection, c.user_id, catch_alls)
     )
-    deleted = connection.execute(events.delete().where(is_theirs).returning(c.id, c.timestamp, c.event_id)).all()
+    returned = (c.id, c.timestamp, c.event_id, c.user_id, c.query_id)
+    deleted = connection.execute(events.delete().where(is_theirs).returning(*returned)).all()
     ids, times = np.array([row[:2] for row in deleted], np.int64).reshape(-1, 2).T
     if len(ids):
         connection.execute(tables.event_keys.delete().where(_among(tables.event_keys.c.event, ids.tolist())))
@@ -165,7 +168,8 @@ def remove_users(connection: sa.Connection, user_ids: Collection[str], catch_all
         return rows.filter(pc.invert(is_theirs))
 
     change_repeats(connection, None, without_them)
-    return RemovedEvents(lost, times.tolist(), {row.event_id for row in deleted if row.event_id})
+    searches = {(row.user_id, row.query_id) for row in deleted if row.query_id}
+    return RemovedEvents(lost, times.tolist(), {row.event_id for row in deleted if row.event_id}, searches)
 
 
 def remove_before(connection: sa.Connection, day: int) -> dict[int, int]:

@@ -141,3 +141,9 @@ class ByQuery:
     # Queries with a similar offline difference, for the picture where few have a lift of their own.
     bands: list[QueryLift]
     notes: list[str]
+
+    @property
+    def findings(self) -> list[str]:
+        """The summaries of the treatments that clearly won or lost somewhere."""
+        decided = {row.variant for row in (*self.groups, *self.classes, *self.queries) if row.is_decided}
+        return [summary for variant, summary in self.summaries.items() if variant in decided]

@@ -1,6 +1,6 @@
 """The users or queries on which the two sides differ most."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,9 +40,16 @@ class Example:
 
 
 def find_examples(
-    case: Case, both: tuple[ServedItems, ServedItems] | None, variants: tuple[str, str], titles: Mapping[str, str]
+    case: Case,
+    both: tuple[ServedItems, ServedItems] | None,
+    variants: tuple[str, str],
+    titles: Mapping[str, str],
+    among: Collection[str] | None = None,
 ) -> list[Example]:
-    """Where the leader was well ahead offline, yet its list was ignored or the rival's was clicked."""
+    """Where the leader was well ahead offline, yet its list was ignored or the rival's was clicked.
+
+    With `among`, only those queries may be named.
+    """
     if case.lists is None or case.values is None or both is None:
         return []
     lead = case.values[0] - case.values[1]
@@ -56,6 +63,8 @@ def find_examples(
         expected = shown * clicks.sum() / shown.sum()
         surprise = (clicks - expected) / np.sqrt(np.maximum(expected, 1)) * (1 if arm else -1)
         strength = np.where((asked >= 0) & (surprise > 0) & (shown > 0), surprise * lead[asked], 0)
+        if among is not None:
+            strength *= [name in among for name in served.queries.to_pylist()]
         for query in np.argsort(-strength, kind="stable")[:_EACH_WAY]:
             if strength[query] > 0:
                 values = [float(side[asked[query]]) for side in case.values]

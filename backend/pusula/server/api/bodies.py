@@ -112,6 +112,8 @@ _EXAMPLES: dict[str, object] = {
     "withdraw_decision": {"reason": "It was meant for another experiment."},
     "accept_tracking_gap": {"reason": "The treatment really was down that day."},
     "apply_metrics": {"metrics": {"revenue": {"type": "mean", "of": "value(order)", "cap": 99.9}}},
+    "analyse_as_of": {"as_of": "2026-11-09"},
+    "read_user_totals": {"as_of": "2026-11-09"},
     "explore_now": {"metrics": ["ctr"], "where": {"surface": "home"}, "by": "position"},
     "interleave_lists": {"control": ["a", "b", "c"], "treatment": ["a", "c", "f"], "k": 4, "seed": "request-17"},
     "replay_runs": {"runs": ["two-tower"], "surface": "home"},

@@ -2,6 +2,8 @@
 
 from fastapi import APIRouter
 
+from pusula.actions.analysis.result import Analysis
+from pusula.actions.exploration.notebook import AsOfRequest, UserTotals, past_analysis, user_totals
 from pusula.actions.exploration.product import Product, stored_product
 from pusula.actions.exploration.question import Question
 from pusula.actions.exploration.result import Exploration
@@ -17,6 +19,18 @@ router = APIRouter(tags=["exploring"], dependencies=[MAY_READ])
 def explore_now(question: Question, home: Home) -> Exploration:
     """Any metrics for some of the users or events. It reads the events while you wait, and stores nothing."""
     return explore(home, question)
+
+
+@router.post("/experiments/{key}/analysis", dependencies=[READS_EVENTS])
+def analyse_as_of(key: str, request: AsOfRequest, home: Home) -> Analysis:
+    """The analysis of the events before a time. It is computed while you wait, and does not replace the current one."""
+    return past_analysis(home, key, request)
+
+
+@router.post("/experiments/{key}/users", dependencies=[READS_EVENTS])
+def read_user_totals(key: str, request: AsOfRequest, home: Home) -> UserTotals:
+    """Each user's totals of the registered metrics. It reads the events while you wait, and stores nothing."""
+    return user_totals(home, key, request)
 
 
 @router.get("/product")

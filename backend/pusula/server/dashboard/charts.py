@@ -122,7 +122,7 @@ def intervals(estimates: Sequence[Estimate], *, lifts: bool = True, zero: bool =
     ]
     return layered(
         rows,
-        [*([_zero("x")] if zero else []), *layers],
+        [*([zero_line("x")] if zero else []), *layers],
         height=len(rows) * (52 if is_long else 44 if len(rows) < 4 else 30),
         resolve={"axis": {"y": "independent"}},
         params=[
@@ -157,7 +157,7 @@ def trend(points: Mapping[str, Effect]) -> Spec:
             "mark": {"type": "area", "color": _ACCENT, "opacity": 0.15, "clip": True},
             "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}},
         },
-        _zero("y"),
+        zero_line("y"),
         {"mark": {"type": "line", "color": _ACCENT}, "encoding": {"x": x, "y": y}},
         {
             "mark": {"type": "circle", "color": _ACCENT, "opacity": 1, "size": 45 if len(rows) < 45 else 12},
@@ -288,8 +288,8 @@ def quadrants(
             "encoding": {"x": x, "y": y, "x2": {"datum": 0}, "y2": {"datum": 0}},
         },
         {"data": {"values": corners}, "mark": caption, "encoding": {"x": x, "y": y, "text": {"field": "label"}}},
-        _zero("x"),
-        _zero("y"),
+        zero_line("x"),
+        zero_line("y"),
         *(fit if band else []),
         {
             "mark": {"type": "point", "filled": True, "size": 110 if len(rows) < 150 else 45, "opacity": 0.85},
@@ -328,7 +328,7 @@ def layered(rows: Sequence[Mapping[str, Any]], layers: list[Spec], params: Seque
     }
 
 
-def _zero(channel: str) -> Spec:
+def zero_line(channel: str) -> Spec:
     return {"data": {"values": [{}]}, "mark": {"type": "rule", "color": FAINT}, "encoding": {channel: {"datum": 0}}}
 
 

@@ -81,6 +81,7 @@ _templates.filters |= {
     "page_words": in_page_words,
     "cause_name": cause_name,
     "as_json": partial(json.dumps, indent=2),
+    "signed": phrasing.signed,
     "thousands": "{:,}".format,
     **{f.__name__: f for f in (phrasing.number, phrasing.percent, phrasing.lift, phrasing.lift_interval)},
     **{f.__name__: f for f in (phrasing.p_value, phrasing.moment, phrasing.count, phrasing.listing)},

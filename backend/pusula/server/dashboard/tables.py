@@ -16,7 +16,7 @@ Row = Mapping[str, Any]
 # How the `cell` macro in parts.html writes a value.
 Format = Literal[
     "text", "message", "code", "metric", "count", "number", "percent", "lift", "lifts", "bounds", "shares", "p",
-    "status", "time",
+    "signed", "status", "time",
 ]  # fmt: skip
 
 _PAIRS = ("lifts", "bounds", "shares")

@@ -15,10 +15,10 @@ from pusula_jobs.cli.terminal import AsJson
 app = new_app()
 
 
-def _one_property(given: list[str]) -> str:
-    if len(given) > 1:
-        raise InputError("--by takes one property. Fix the other with --where.")
-    return given[0]
+def _properties(given: list[str]) -> str | list[str]:
+    if len(given) > 2:
+        raise InputError("--by takes up to two properties. Fix the others with --where.")
+    return given if given[1:] else given[0]
 
 
 @app.command("explore")
@@ -27,7 +27,8 @@ def _one_property(given: list[str]) -> str:
     experiment=argument("[KEY]"),
     metrics=Spelling("METRIC", flags=("--metric", "-m")),
     where=Spelling("CONDITION", parse=parse_filter),
-    by=Spelling("PROPERTY", parse=_one_property),
+    by=Spelling("PROPERTY", parse=_properties),
+    groups=Spelling("N"),
 )
 def explore_metrics(request: Question, as_json: AsJson = False) -> None:
     """Any metric for some of the users or events, with or without an experiment. It changes no verdict.
@@ -54,15 +55,16 @@ def _show(exploration: Exploration) -> None:
         lift = [""] * len(tested)
         if row.outcome:
             lift = [
-                phrasing.lift(row.lift),
-                phrasing.lift_interval(row.lift_ci),
+                phrasing.lift(row.effect),
+                phrasing.lift_interval(row.effect_ci),
                 phrasing.p_value(row.p_adjusted),
                 row.outcome,
             ]
         return [*names, *level, *lift, "*" if row.note else ""]
 
-    names = ["metric", *filter(None, [question.by, question.experiment and "variant"])]
-    tested = ["lift", "interval", "p (adjusted)", "reading"] if question.experiment else []
+    names = ["metric", *filter(None, [question.breakdown, question.experiment and "variant"])]
+    effect = "preference" if exploration.is_interleaved else "lift"
+    tested = [effect, "interval", "p (adjusted)", "reading"] if question.experiment else []
     terminal.table([*names, "users", "value", "interval", *tested, ""], map(cells, exploration.rows), left=len(names))
     if doubts := dict.fromkeys(row.note for row in exploration.rows if row.note):
         terminal.say(f"* {'; or '.join(doubts).capitalize()}.")

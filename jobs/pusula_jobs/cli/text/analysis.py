@@ -12,7 +12,7 @@ from pusula.methods.track_record.stages import Stages
 from pusula.methods.verdicts.verdict import Advice
 from pusula.methods.verdicts.wording import kind_of
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.text import results
+from pusula_jobs.cli.text import by_query, results
 
 
 def show_answer(analysis: Analysis, stages: Stages | str | None, expected: Expectations) -> None:
@@ -43,6 +43,7 @@ def show_brief(analysis: Analysis) -> None:
         terminal.say("Interleaving:" if analysis.offline or deciding else title)
         results.show_preferences(analysis.preference)
     show_alternatives(analysis)
+    by_query.show_summary(analysis)
     if findings := [*attention(analysis), *results.reasons([*analysis.offline, *deciding])]:
         terminal.say("Needs attention:")
         terminal.bullets(findings)

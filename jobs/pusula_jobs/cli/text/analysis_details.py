@@ -5,7 +5,7 @@ from pusula.actions.analysis.answer import readings
 from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.result import Analysis, Segment
 from pusula_jobs.cli import terminal
-from pusula_jobs.cli.text import results
+from pusula_jobs.cli.text import by_query, results
 from pusula_jobs.cli.text.analysis import attention, show_alternatives
 from pusula_jobs.cli.text.results import NUMBERS, numbers
 
@@ -19,6 +19,7 @@ def show_details(analysis: Analysis) -> None:
     _show_periods(analysis)
     for segment in analysis.segments:
         _show_segment(segment)
+    by_query.show_by_query(analysis)
     _show_spread(analysis)
     if analysis.verdict.guardrails:
         terminal.say(f"Guardrails: {readings.guardrail_finding(analysis)}.")

@@ -83,6 +83,15 @@ class QueryBreakdown:
         )
 
     @property
+    def common_searches(self) -> set[str] | None:
+        """Those that enough users made for them to be named. None where the queries cannot be searches."""
+        traffic = self.traffic
+        if not isinstance(traffic, ListTraffic) or traffic.kind == "items":
+            return None
+        users = traffic.by_code(traffic.cells.totals.users, range(len(traffic.variants)))
+        return {traffic.codes.names[code] for code in np.flatnonzero(users >= FEWEST_USERS)}
+
+    @property
     def obstacle(self) -> str | None:
         """Why there is no result, and what would give one."""
         if self.traffic:
@@ -116,7 +125,7 @@ class QueryBreakdown:
         labels = self.opened.inputs.experiment.spec.labels
         primary = self.online.primary.rules.metric
         if traffic.whole.rules.metric != primary:
-            yield f"{primary} cannot be counted for single lists here, so these results use {traffic.whole.rules.metric}."
+            yield f"{primary} cannot be tied to single lists here, so {traffic.whole.rules.metric} stands in."
         if matched is not None:
             yield f"The ground truth has {phrasing.percent(matched)} of the {wording.traffic_of(traffic.kind)}."
         if lacking := [labels[each.variant] for each in self._with_control if not each.has_offline]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.actions.analysis.inputs.ramps import enrol_across_phases
 from pusula.actions.analysis.result import Provenance
+from pusula.data.descriptions import item_table
 from pusula.data.engine.days.log import Log, open_log
 from pusula.data.engine.sums.teams import enrol_in_lanes
 from pusula.data.engine.users.census import Census, counted_cohort
@@ -154,7 +155,9 @@ def with_experiment(
             log = None
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
-                log = open_log(snapshot, start, window.end, attributes=attributes or inputs.reads_attributes)
+                items = partial(item_table, workspace, inputs.items)
+                described = attributes or inputs.reads_attributes
+                log = open_log(snapshot, start, window.end, attributes=described, items=items)
         return work(ExperimentData(workspace, session, inputs, moment, log, snapshot.notes))
 
     return workspace.reading(on_outcomes if has_outcomes else on_events, local=has_outcomes)

@@ -57,7 +57,7 @@ def assess(workspace: Workspace, spec: ExperimentSpec, now: datetime, *, read_ev
         stage = None
         if read_events:
             with workspace.snapshot(session) as snapshot:
-                stage = set_stage(snapshot, spec, DAYS, now)
+                stage = set_stage(workspace, snapshot, spec, DAYS, now)
         with workspace.database.read() as connection:
             inputs, past = inputs_of(connection, draft, now), past_tests(connection)
         if (

@@ -40,7 +40,10 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
     def measure(session: Session) -> tuple[Rehearsal, Moments, list[Moments], bool]:
         with workspace.snapshot(session) as snapshot:
             metric = find_metric(name, experiments.shared_metrics(snapshot.connection) | spec.metrics)
-            simulated, stage = properties.is_simulated(snapshot.connection), set_stage(snapshot, spec, days, now)
+            simulated, stage = (
+                properties.is_simulated(snapshot.connection),
+                set_stage(workspace, snapshot, spec, days, now),
+            )
         if stage is None:
             raise InputError(NO_TRAFFIC)
         rehearsal = rehearse(stage, {name: metric})

@@ -84,7 +84,7 @@ def measure_traffic(
             metrics = {name: each for name, each in listed_metrics(shared).items() if each.kind.adds_up}
             if spec:
                 metrics = {spec.online.metric: find_metric(spec.online.metric, shared | spec.metrics)}
-            stage = set_stage(snapshot, spec, days, now)
+            stage = set_stage(workspace, snapshot, spec, days, now)
         if stage is None:
             return empty
         whole = profile_of(empty, rehearse(stage, metrics))

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from pusula import phrasing
 from pusula.actions.analysis.inputs.inputs import window_of
 from pusula.actions.analysis.sides.counted import place_of
+from pusula.data.descriptions import item_table
 from pusula.data.engine.breakdowns.timeline import Timeline, timeline_facts
 from pusula.data.engine.days.log import Log, open_log
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, tally_users
@@ -16,6 +18,7 @@ from pusula.data.engine.users.scope import Scope, experiment_scope, surfaces_nam
 from pusula.data.engine.whole_log import traffic
 from pusula.data.engine.window import Window
 from pusula.data.sources.snapshot import Snapshot
+from pusula.data.workspace import Workspace
 from pusula.errors import InputError, suggestion
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ALLOWANCE_SECONDS, ExperimentSpec
@@ -96,7 +99,9 @@ class Rehearsal:
         return [arms[_EVERYONE][0] for arms in groups.values()]
 
 
-def set_stage(snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: datetime) -> Stage | None:
+def set_stage(
+    workspace: Workspace, snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: datetime
+) -> Stage | None:
     """None when nobody has been shown anything."""
     period = traffic.latest_days(snapshot, days, to_micros(now))
     if period is None:
@@ -105,7 +110,8 @@ def set_stage(snapshot: Snapshot, spec: ExperimentSpec | None, days: int, now: d
     window = Window(None, [_EVERYONE], start, end, ALLOWANCE_SECONDS * SECOND)
     if spec:
         window = replace(window_of(spec, start, end), experiment=None, variants=[_EVERYONE])
-    return Stage(open_log(snapshot, window.earliest, end, attributes=True), window, spec)
+    log = open_log(snapshot, window.earliest, end, attributes=True, items=partial(item_table, workspace))
+    return Stage(log, window, spec)
 
 
 def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:

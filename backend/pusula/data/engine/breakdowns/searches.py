@@ -95,7 +95,9 @@ class SearchLog:
         return cohort.session.sql(f"""
             SELECT code, arm, side, item_id, impressions, coalesce(clicks, 0) AS clicks, place FROM (
                 SELECT * FROM {by_item(shown, "count(*) AS impressions, avg(position) AS place")}
-                QUALIFY row_number() OVER (PARTITION BY code, arm, side ORDER BY impressions DESC, place, item_id) <= {most}
+                QUALIFY row_number() OVER (
+                    PARTITION BY code, arm, side ORDER BY impressions DESC, place, item_id
+                ) <= {most}
             ) LEFT JOIN {by_item(clicked, "count(*) AS clicks")} USING (code, arm, side, item_id)
             ORDER BY code, place, impressions DESC, item_id
         """).to_arrow_table()

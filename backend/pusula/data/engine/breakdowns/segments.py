@@ -27,16 +27,16 @@ class Grouping:
         return [UNKNOWN if value is None else value if value in kept or not kept else OTHER for value in values]
 
 
-def group_users(population: Population, values: str) -> Grouping:
-    """`values` is SQL for users' `number` and `value`."""
+def group_users(population: Population, values: str, most: int = MOST_VALUES, column: str = "label") -> Grouping:
+    """`values` is SQL for users' `number` and `value`. The `most` common ones get a label each, in `column`."""
     session = population.session
     known = f"(SELECT * FROM {values} WHERE value IS NOT NULL)"
-    commonest = f"SELECT value FROM {known} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_VALUES}"
+    commonest = f"SELECT value FROM {known} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {most}"
     labels = [UNKNOWN, OTHER, *(value for (value,) in session.sql(commonest).fetchall())]
     # A value may itself read "(unknown)".
     places = " ".join(f"WHEN {text(label)} THEN {labels.index(label)}" for label in labels)
-    labelled = Amounts(known, {"label": f"CASE value {places} ELSE 1 END"})
-    users = sum_by_user(session, population.table, [labelled], {"label": "INT"})
-    rows = session.sql(f"SELECT label, phase, arm, count(*) FROM {users} GROUP BY 1, 2, 3").fetchall()
+    labelled = Amounts(known, {column: f"CASE value {places} ELSE 1 END"})
+    users = sum_by_user(session, population.table, [labelled], {column: "INT"})
+    rows = session.sql(f"SELECT {column}, phase, arm, count(*) FROM {users} GROUP BY 1, 2, 3").fetchall()
     sizes = {(labels[label], phase, population.variants[arm]): count for label, phase, arm, count in rows}
     return Grouping(replace(population, table=users), labels, sizes)

@@ -1,8 +1,11 @@
 """All that the engine can read: the events before one moment, under their users' ids."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+import pyarrow as pa
 
 from pusula.data.engine.days.clocks import with_requests_tied
 from pusula.data.engine.days.empty_lists import EmptyLists, find_empty_lists
@@ -11,6 +14,9 @@ from pusula.data.sources.aliases import by_owner
 from pusula.data.sources.snapshot import Snapshot
 from pusula.data.sources.source import EARLIEST, Part, Source, within
 from pusula.data.sources.sql import Session, view
+
+# Gives a row for each item: its item_id, and its other columns.
+ItemReader = Callable[[], pa.Table]
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Log:
     cache: Path | None
     # A table with the user_key of each user whom it leaves out.
     left_out: str | None = None
+    read_items: ItemReader | None = None
 
     @cached_property
     def attribute_names(self) -> list[str]:
@@ -59,7 +66,9 @@ def _without(rows: str, users: str | None) -> str:
     return f"(SELECT * FROM {rows} WHERE user_key NOT IN (SELECT user_key FROM {users}))" if users else rows
 
 
-def open_log(snapshot: Snapshot, start: int, end: int, *, attributes: bool = False) -> Log:
+def open_log(
+    snapshot: Snapshot, start: int, end: int, *, attributes: bool = False, items: ItemReader | None = None
+) -> Log:
     session = snapshot.session
     owners = snapshot.owners(end)
     summaries = summarise(snapshot, start, end, owners)
@@ -72,4 +81,6 @@ def open_log(snapshot: Snapshot, start: int, end: int, *, attributes: bool = Fal
         owners,
     )
     described = by_owner(snapshot.attributes(), owners) if attributes else None
-    return Log(session, start, end, showings, others, described, snapshot.source, owners, snapshot.cache)
+    return Log(
+        session, start, end, showings, others, described, snapshot.source, owners, snapshot.cache, read_items=items
+    )

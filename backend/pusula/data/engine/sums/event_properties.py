@@ -2,18 +2,21 @@
 
 An event has its own value; or else, for an action, the text that its impression has; or else its user's attribute.
 Where no event of a type has any, as when orders come from a server, they take their user's value.
+`item.COLUMN` is a column of the event's item, from `import items`.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+import pyarrow as pa
+
 from pusula.data.engine.days.showings import page_of
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.properties import NEW_USER, custom, holds, names_in, number_in
 from pusula.data.engine.users.scope import Scope
 from pusula.data.engine.window import ENROLS
-from pusula.data.sources.sql import key_of, one_row, shared_by_all, table, texts
+from pusula.data.sources.sql import key_of, one_row, sent, shared_by_all, table, texts
 from pusula.methods.definition.filters import Clause
 from pusula.methods.definition.tallies import Tally
 
@@ -22,6 +25,7 @@ _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
 COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
 _COHORT_COLUMNS = "number, arm, phase, t0"
 _TIES = "item_id, impression, page, position"
+_OF_ITEM = "item."
 _OF_USERS = ("user_id", NEW_USER)
 # Of a property that says who the user is, one list has one value for all but this share of the users.
 _MOST_MIXED = 0.05
@@ -144,7 +148,7 @@ class EventProperties:
 
     def is_known(self, name: str) -> bool:
         is_logged = any(each.having for each in self._presence[name].values())
-        return is_logged or name in (*COLUMNS, *_OF_USERS, *self._cohort.log.attribute_names)
+        return is_logged or name in (*COLUMNS, *_OF_USERS, *self._cohort.log.attribute_names, *self._of_items)
 
     def filled_types(self, name: str) -> list[str]:
         """Those whose events take their user's value."""
@@ -169,7 +173,7 @@ class EventProperties:
         sampled = (
             names_in(self._session, self._cohort.of_users(log.events(p, start))) for p in ("impressions", "others")
         )
-        return sorted({*COLUMNS, *_OF_USERS, *log.attribute_names}.union(*sampled))
+        return sorted({*COLUMNS, *_OF_USERS, *log.attribute_names, *self._item_columns}.union(*sampled))
 
     def values(self, name: str) -> str:
         """SQL for every `value` that an event or a user has."""
@@ -185,7 +189,7 @@ class EventProperties:
 
         Where exposures come from a server and have none, a user's first impression stands in.
         """
-        if name in COLUMNS or (name in self._numeric and self.differs_within_users(name)):
+        if name in (*COLUMNS, *self._of_items) or (name in self._numeric and self.differs_within_users(name)):
             return None
         if not self.presence(name, "impression").own:
             values = self._cohort.properties.values(name)
@@ -217,7 +221,7 @@ class EventProperties:
         """Impressions that are alike, with their number as `events`."""
         log = self._cohort.log
         shared = f"{_COHORT_COLUMNS}, timestamp, surface, query_id"
-        owns = "".join(f", {_own(name)} AS own_{n}" for name, n in self._places.items())
+        owns = "".join(f", {self._own(name)} AS own_{n}" for name, n in self._places.items())
         lists = self._theirs(f"(SELECT *, 'impression' AS type FROM {log.showings})")
         query = f"SELECT {shared}, page {owns}, events, value FROM {lists}"
         if self._needs_single_impressions():
@@ -225,7 +229,7 @@ class EventProperties:
             places = ", ".join(str(n + 1) for n in range(shared.count(",") + 2 + len(self._places)))
             query = f"""
                 SELECT {shared}, {page} AS page {owns}, CAST(count(*) AS INT) AS events, sum(value) AS value
-                FROM {self._theirs(log.events("impressions", log.start))} GROUP BY {places}
+                FROM {self._theirs(self._with_items(log.events("impressions", log.start)))} GROUP BY {places}
             """
         values = "".join(f", own_{n} AS value_{n}" for n in self._places.values())
         return f"(SELECT *, 'impression' AS type {values} FROM {table(self._session, 'described_showings', query)})"
@@ -234,12 +238,12 @@ class EventProperties:
         """The summaries have only what a list's impressions share."""
         names = self._places.keys() - {*_SUMMARISED, "user_id"}
         mixed = f"SELECT 1 FROM {self._cohort.log.showings} WHERE has_properties AND properties IS NULL LIMIT 1"
-        return bool(names and (names & set(COLUMNS) or self._session.sql(mixed).fetchall()))
+        return bool(names and (names & {*COLUMNS, *self._of_items} or self._session.sql(mixed).fetchall()))
 
     @cached_property
     def _acted(self) -> str:
         taken = [name for name in self._places if name not in (*COLUMNS, *self._numeric)]
-        rows = self._theirs(self._cohort.log.others)
+        rows = self._theirs(self._with_items(self._cohort.log.others))
         shown = {name: custom(name, "shown_properties") for name in taken}
         if taken and self._has_actions_on_lists:
             shared = ", ".join(f"{shared_by_all(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
@@ -250,12 +254,40 @@ class EventProperties:
                 for name, sql in shown.items()
             }
         owns = "".join(
-            f", {_own(name)} AS own_{n}, {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}"
+            f", {self._own(name)} AS own_{n}, {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}"
             for name, n in self._places.items()
         )
         query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, query_id, type, value, {_TIES} {owns} FROM {rows}"
         values = "".join(f", coalesce(own_{n}, taken_{n}) AS value_{n}" for n in self._places.values())
         return f"(SELECT *, 1 AS events {values} FROM {table(self._session, 'described_others', query)})"
+
+    @cached_property
+    def _item_columns(self) -> dict[str, pa.ChunkedArray]:
+        """By their names as properties."""
+        read = self._cohort.log.read_items
+        items = read() if read else pa.table({})
+        known = (name for name in items.column_names if items[name].null_count < len(items))
+        return {f"{_OF_ITEM}{name}": items[name] for name in known}
+
+    @cached_property
+    def _of_items(self) -> list[str]:
+        """The properties in use that are columns of items."""
+        return [name for name in self._places if name.startswith(_OF_ITEM) and name in self._item_columns]
+
+    def _with_items(self, rows: str) -> str:
+        if not self._of_items:
+            return rows
+        columns = {f"of_item_{self._places[name]}": self._item_columns[name] for name in self._of_items}
+        items = sent(self._session, "items", pa.table({"item_id": self._item_columns[f"{_OF_ITEM}item_id"], **columns}))
+        return f"(SELECT * FROM {rows} LEFT JOIN {items} USING (item_id))"
+
+    def _own(self, name: str) -> str:
+        """What the event itself says of its item comes first."""
+        if name == "user_id":
+            return "CAST(NULL AS VARCHAR)"
+        if name in self._of_items:
+            return f"coalesce({custom(name)}, CAST(of_item_{self._places[name]} AS VARCHAR))"
+        return f"CAST({name} AS VARCHAR)" if name in COLUMNS else custom(name)
 
     def _theirs(self, rows: str) -> str:
         return self._cohort.of_users(rows, history=True, any_day=True)
@@ -291,9 +323,3 @@ class EventProperties:
             name: {row[:3]: PropertyPresence(row[3], *row[4 * n + 4 : 4 * n + 8]) for row in found}
             for name, n in self._places.items()
         }
-
-
-def _own(name: str) -> str:
-    if name == "user_id":
-        return "CAST(NULL AS VARCHAR)"
-    return f"CAST({name} AS VARCHAR)" if name in COLUMNS else custom(name)

@@ -98,21 +98,23 @@ class Gatherer:
         rows = self._source("others", described=bool(fact.tally.properties), history=False)
         return f"(SELECT * FROM {rows} WHERE {condition})"
 
-    def commonest(self, facts: Iterable[Fact], name: str, most: int) -> list[str]:
-        """The values of a property that most of the events behind the `facts` have."""
+    def commonest(self, facts: Iterable[Fact], name: str, most: int, fewest_users: int = 0) -> list[str]:
+        """The values of a property that most of the events behind the `facts` have, and at least so many users."""
         value = self.properties.text(name)
         parts = []
         described = ((own, kind) for own in facts for each in own.tally.parts for kind in each.described_by)
         for fact, kind in described:
             counted = replace(fact, tally=replace(fact.tally, event=kind, measure="count", amount=None, terms=()))
             parts += [
-                f"SELECT {value} AS value, events FROM {self.properties.rows(rows, self.cohort)} WHERE {found[0]}"
+                f"SELECT {value} AS value, number, events FROM {self.properties.rows(rows, self.cohort)} "
+                f"WHERE {found[0]}"
                 for rows in _EVENT_ROWS
                 if (found := self._amount(counted, rows))
             ]
+        is_common = f"HAVING count(DISTINCT number) >= {fewest_users}" if fewest_users else ""
         query = f"""
             SELECT value FROM ({" UNION ALL ".join(parts)}) WHERE value IS NOT NULL
-            GROUP BY 1 ORDER BY sum(events) DESC, 1 LIMIT {most}
+            GROUP BY 1 {is_common} ORDER BY sum(events) DESC, 1 LIMIT {most}
         """
         return [each for (each,) in self.cohort.session.sql(query).fetchall()]
 

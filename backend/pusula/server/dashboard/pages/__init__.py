@@ -25,12 +25,13 @@ from pusula.server.dashboard.pages import (
     subscriptions,
     track_record,
     upload,
+    where,
     why,
 )
 
 router = APIRouter()
 router.include_router(sign_in.router)
-_RESULTS = (overview, experiment, health, why, product, explore, track_record, leaderboard, reports, glossary)
+_RESULTS = (overview, experiment, health, why, where, product, explore, track_record, leaderboard, reports, glossary)
 _WORK = (candidates, defining, life, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
 for _page in (*_RESULTS, *_WORK):
     router.include_router(_page.router, dependencies=[MAY_READ, ONCE])

@@ -25,7 +25,7 @@ from pusula.times import utc_now
 
 router = APIRouter(prefix="/explore")
 
-_SINGLE = ("experiment", "by", "since", "until", "keep_bots")
+_SINGLE = ("experiment", "by", "then_by", "groups", "sort", "since", "until", "keep_bots")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,10 @@ class _Form:
         return address("/explore", **self.fields, metric=self.metrics, where=self.where)
 
     def question(self) -> Question:
-        return ask({**self.fields, "metrics": self.metrics, "where": parse_filter(self.where)})
+        fields: dict[str, object] = dict(self.fields)
+        if second := fields.pop("then_by"):
+            fields["by"] = [fields["by"], second] if fields["by"] else second
+        return ask({**fields, "metrics": self.metrics, "where": parse_filter(self.where)})
 
 
 @router.get("")
@@ -68,7 +71,7 @@ def page(view: View, home: Home, request: Request) -> Response:
         except InputError as error:
             refusal, status = str(error), status_of(error)
         is_current = bool(found and found.result and kept.is_current(connection, found, now))
-        keys = sorted(each.spec.key for each in experiments.every(connection) if each.spec.test_design.has_groups)
+        keys = sorted(each.spec.key for each in experiments.every(connection))
     result, chosen = found.result if found else None, form.metrics or [own.spec.online.metric if own else "ctr"]
     offered = list(dict.fromkeys([*(own.roles if own else ()), *known]))
     return view.show(
@@ -103,23 +106,25 @@ async def run(home: Home, request: Request) -> Response:
 def _columns(result: Exploration) -> Iterator[Column]:
     question = result.question
     yield Column("metric", "Metric", "text")
-    yield Column("group", question.by)
+    yield Column("group", question.breakdown)
     yield Column("variant", "Variant" if question.experiment else None)
     yield Column("users", "Users", "count")
     yield Column("value", "Value", "number")
     yield Column("ci", "Interval", "bounds", note=None if question.experiment else "note")
     if question.experiment:
-        yield from (Column("lift", "Lift", "lift"), Column("lift_ci", "Its interval", "lifts"), Column("p"))
+        effect = "preference" if result.is_interleaved else "lift"
+        yield from (Column(effect, effect.capitalize(), "lift"), Column(f"{effect}_ci", "Its interval", "lifts"))
+        yield from (Column("gained", "Gained" if question.sort else None, "signed"), Column("p"))
         yield from (Column("p_adjusted", "Adjusted p", "p"), Column("outcome", "Reading", "status", note="note"))
 
 
 def _plots(result: Exploration) -> dict[str, charts.Spec]:
     """For each metric that has values: the lifts in an experiment, and otherwise the values."""
     question, estimates = result.question, dict[str, list[charts.Estimate]]()
-    has_several = len({row.variant for row in result.rows}) > 2
+    has_several = len({row.variant for row in result.rows if row.outcome}) > 1
     for row in (row for row in result.rows if row.outcome or not question.experiment):
         label = ", ".join(filter(None, [row.group, row.variant if has_several or not row.group else None]))
-        numbers = (row.lift, row.lift_ci, row.outcome) if question.experiment else (row.value, row.ci, None)
+        numbers = (row.effect, row.effect_ci, row.outcome) if question.experiment else (row.value, row.ci, None)
         estimates.setdefault(row.metric, []).append(charts.Estimate(label or "Everyone", *numbers))
     return {
         metric: charts.intervals(each, lifts=bool(question.experiment))
