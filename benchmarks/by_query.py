@@ -139,12 +139,17 @@ def errors(worlds=400):
     )
 
 
+def opened(folder):
+    return Workspace(Settings(home=Path(folder) / "home", database_url=None, lake=f"{folder}/lake.parquet"))
+
+
 def build(folder, users):
     world = SearchWorld(users=int(users), queries=100_000, judged=5000)
     searches = world.searches()
     events = world.events(searches)
-    with Workspace(Settings(home=Path(folder) / "home", database_url=None)) as workspace:
-        world.load(workspace, Path(folder), events)
+    events.to_parquet(Path(folder) / "lake.parquet")
+    with opened(folder) as workspace:
+        world.load(workspace, Path(folder), None)
         analyze(workspace, "study")
     print(f"{len(events):,} events and {searches['query'].nunique():,} distinct queries")
 
@@ -153,13 +158,13 @@ def analyse(folder, by_query):
     """The CPU time of one analysis, whose day summaries are built already."""
     if by_query == "without":
         breakdown.read_traffic = lambda *inputs: None
-    with Workspace(Settings(home=Path(folder) / "home", database_url=None)) as workspace:
+    with opened(folder) as workspace:
         began = time.process_time()
         analyze(workspace, "study")
         print(time.process_time() - began)
 
 
-def cost(users=315_000):
+def cost(users=305_000):
     own = (sys.executable, "-m", "benchmarks.by_query")
     with tempfile.TemporaryDirectory() as folder:
         print(measure(*own, "build", folder, users).output.strip())

@@ -68,7 +68,7 @@ def write_search(folder: Path, today: datetime) -> None:
 def _rankings(rng: np.random.Generator) -> Ints:
     """For each model and query, its items in order."""
     is_phrase = np.arange(len(_QUERIES)) < len(_PHRASES)
-    noise = np.where(is_phrase, [[2.5], [0.8]], [[0.3], [20.0]])
+    noise = np.where(is_phrase, [[5.0], [0.8]], [[0.3], [20.0]])
     scores = _GRADES + noise[..., None] * rng.normal(size=(2, len(_QUERIES), len(_GRADES)))
     lists = np.argsort(-scores, axis=2)
     # The new model leaves one phrase in five to the old one.
@@ -89,7 +89,7 @@ def _events(lists: Ints, midnight: int, rng: np.random.Generator) -> pa.Table:
     search, slot = np.indices((len(guest), _SLOTS)).reshape(2, -1)
     choice = lists[arm[search], query[search], slot]
     # Someone who types a part number wants that part alone.
-    appeal = np.where(query[search] < len(_PHRASES), 0.02 + 0.1 * _GRADES[choice], 0.01 + 0.85 * (choice == 0))
+    appeal = np.where(query[search] < len(_PHRASES), 0.02 + 0.04 * _GRADES[choice] ** 2, 0.01 + 0.85 * (choice == 0))
     appeal[(query[search] == _OVERRATED) & (choice == 0)] = 0.01
     is_clicked = rng.random(len(search)) < appeal / (slot + 1) ** 0.7
     rows = np.concatenate([np.arange(len(search)), np.flatnonzero(is_clicked)])

@@ -54,6 +54,7 @@ def test_a_query_that_lost_every_click_or_every_item_is_worse():
     for shown in (5.0, 0.0):
         side = QueryEvidence(rules, {"a": control, "b": [Moments.of(np.zeros(100), shown)]}).compare("b", "a")
         assert (side.lift, side.control_value, decided({0: side}, rules, holm)[0].outcome) == (-1, approx(0.1), "worse")
+    assert QueryEvidence(rules, {"a": control, "b": [Moments.empty()]}).compare("b", "a").lift is None
 
 
 def test_the_slope_is_that_of_the_relative_lift_whatever_the_base_rates():

@@ -35,7 +35,7 @@ class QueryEvidence(OnlineEvidence):
     def compare(self, variant: str, against: str) -> Side:
         control, treatment = pool_phases(self.arms[against], self.arms[variant])
         values = control.ratio(), treatment.ratio()
-        if None in values:
+        if None in values and control.users and treatment.users:
             # All of a variant's lists were empty. There is no rate, but each user's total can be compared.
             control, treatment = control.per_user(), treatment.per_user()
         expected = expected_nonzero(control.nonzero + treatment.nonzero, control.users, treatment.users)
@@ -43,8 +43,8 @@ class QueryEvidence(OnlineEvidence):
         if is_enough:
             control, treatment = _with_pooled_variance(control, treatment)
         found = compare_arms(control, treatment, self.rules.procedure, cuped=False)
-        shown = vars(found) | {"control_value": values[0], "value": values[1]}
-        return Side(**shown, hold=self.hold if is_enough else Hold.TOO_LITTLE_DATA)
+        shown = replace(found, control_value=values[0], value=values[1])
+        return Side(**vars(shown), hold=self.hold if is_enough else Hold.TOO_LITTLE_DATA)
 
 
 def _with_pooled_variance(control: Moments, treatment: Moments) -> tuple[Moments, Moments]:

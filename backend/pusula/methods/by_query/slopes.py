@@ -98,11 +98,14 @@ def _of_preferences(rows: SlopeRows, weight: Floats, difference: Floats) -> Slop
 def _clustered(
     rows: SlopeRows, slope: float, influence: tuple[Floats, Floats], shares: Floats, squares: Floats
 ) -> SlopeFit | None:
-    """A query with much leverage pulls the fit towards itself, so its residual is scaled up as a jackknife would."""
+    """A query with much leverage pulls the fit towards itself, so its residual is scaled up as a jackknife would.
+
+    The degrees of freedom are Satterthwaite's for the worst case, in which all the noise is the queries' own effects.
+    """
     on_numerator, on_denominator = influence
     by_query = np.bincount(rows.code, on_numerator * rows.numerator + on_denominator * rows.denominator)
     pull = np.bincount(rows.code, np.abs(shares) * squares)
-    pull /= pull.sum()
+    pull = pull / pull.sum()
     leverage = np.minimum(pull + np.bincount(rows.code, np.abs(shares)), _MOST_LEVERAGE)
     variance = float(np.sum((by_query / (1 - leverage)) ** 2))
     if not (variance > 0 and math.isfinite(slope)):
@@ -110,7 +113,7 @@ def _clustered(
     return SlopeFit(
         slope=slope,
         variance=variance,
-        freedom=max(1 / float(pull @ pull) - 1, 1),
+        freedom=max(float(np.sum(pull**2) ** 2 / np.sum(pull**4)), 1),
         on_numerator=on_numerator,
         on_denominator=on_denominator,
     )

@@ -1,8 +1,8 @@
 """The online result in groups of queries: by what the offline side said of them, and by their class."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def group_rows(pairings: Sequence[Pairing], decided_variants: Sequence[str]) -> 
 
 def class_rows(traffic: ListTraffic, pairings: Sequence[Pairing]) -> list[ClassRow]:
     """Holm's correction covers all classes and treatments."""
-    attributes = {}
+    attributes: dict[_Group, str] = {}
     for attribute, division in _classes(traffic):
         parts = traffic.parts(division.labels)
         for pairing in pairings:
@@ -79,7 +79,7 @@ def band_rows(pairing: Pairing) -> list[QueryLift]:
     groups = _groups(pairing, by_band(np.where(pairing.lists > 0, pairing.difference, np.nan)))
     sides = {group: pairing.compare(group.part) for group in groups}
     return [
-        group.row(Side(**vars(side) | {"p": None, "p_adjusted": None}))
+        group.row(replace(side, p=None, p_adjusted=None))
         for group, side in sides.items()
         if side.hold is not Hold.TOO_LITTLE_DATA
     ]
@@ -132,7 +132,7 @@ def _classes(traffic: ListTraffic) -> Iterator[tuple[str, Division]]:
 
 def _by_value(values: Sequence[str | None], lists: Floats) -> Division | None:
     """The values with most traffic get a class each. None for a column that is empty, or that tells queries apart."""
-    traffic: dict[str, float] = Counter()
+    traffic: dict[str, float] = defaultdict(float)
     described = 0
     for value, count in zip(values, lists.tolist(), strict=True):
         if value is not None and count:

@@ -12,7 +12,7 @@ from pusula.methods.by_query.lifts import tuned
 from pusula.methods.by_query.matching import NO_QUERY
 from pusula.methods.by_query.result import QueryLift
 from pusula.methods.ranking.lists import Floats, Ints, Mask, places
-from pusula.methods.stats.moments import total
+from pusula.methods.stats.moments import DENOMINATOR, total
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.sides import Side
 
@@ -71,13 +71,13 @@ class Pairing:
     def count_queries(self, codes: Ints) -> int:
         """Those with traffic. The users whom the offline side lacks share one code, and each is a query."""
         if self.traffic.kind == "users":
-            return round(self.lists[codes].sum())
+            return round(float(self.lists[codes].sum()))
         return int(np.count_nonzero(self.lists[codes[codes != NO_QUERY]]))
 
     def gained(self, part: Part, side: Side) -> float:
         """How much of the metric's numerator the treatment gained on a part."""
         treated = total(part.evidence.arms[self.variant])
-        return (side.diff or 0.0) * treated.users * float(treated.mean[1])
+        return (side.diff or 0.0) * treated.users * float(treated.mean[DENOMINATOR])
 
     def lift(self, part: Part, codes: Ints, side: Side) -> QueryLift:
         """The row for a part, which has the queries with these `codes`."""

@@ -48,7 +48,9 @@ def where(view: View, subject: Opened, variant: str = "", query: int = 1) -> Res
     has_bands = bool(dots)
     dots = dots or [(row.text or row.query_id, row) for row in queries]
     effect = "Preference" if is_preference else f"Lift in {found.metric}"
-    estimates = [charts.Estimate(wording.GROUP_LABELS[r.group], r.effect, r.effect_ci, r.outcome) for r in groups]
+    # The interval of a group with too little data would take up the whole scale.
+    tested = [row for row in groups if row.p is not None] or groups
+    estimates = [charts.Estimate(wording.GROUP_LABELS[r.group], r.effect, r.effect_ci, r.outcome) for r in tested]
     numbers = _numbers(found, is_preference=is_preference)
     size = [Column("queries", None if found.kind == "users" else "Queries", "count")]
     size.append(Column("share_of_traffic", "Traffic", "percent"))
