@@ -134,9 +134,7 @@ def errors(worlds=400):
         claimed = np.mean([each[2] < 0.05 for each in fits])
         print(f"slope {true_slope}, {judged} judged: mean {mean:.2f}, covered {covered:.1%}, claimed {claimed:.1%}")
     found, others = np.sum([planted(seed) for seed in range(worlds // 2)], axis=0)
-    print(
-        f"planted: {found / len(PLANTED) / (worlds // 2):.1%} found, {others / (found + others):.1%} named falsely"
-    )
+    print(f"planted: {found / len(PLANTED) / (worlds // 2):.1%} found, {others / (found + others):.1%} named falsely")
 
 
 def opened(folder):

@@ -58,7 +58,7 @@ def test_travel_agency(pusula, shared, workspace):
         <= {"metric_conflict", "heavy_users", "objective_mismatch", "novelty_effect", "changed_over_time"}
     )
     assert all(cause["evidence"].startswith("Needs ") for cause in analysis["causes"] if cause["code"] not in ran)
-    assert (len(analysis["causes"]), set(analysis["grid"]["cells"])) == (15, {"MRR", "nDCG", "AUC"})
+    assert (len(analysis["causes"]), set(analysis["grid"]["cells"])) == (16, {"MRR", "nDCG", "AUC"})
     assert analysis["health"]["gap_days"] == []
     assert analysis["grid"]["cells"]["MRR"]["ctr"] == "reversal"
     observed = analysis["observation"]

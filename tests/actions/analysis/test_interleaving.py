@@ -219,7 +219,7 @@ def test_other_jobs_that_compare_groups_are_refused(pusula):
     assert "cannot measure back" in pusula.refuses("experiment", "apply", spec_file(**MIXED, online={"metric": "back"}))
     analyse(pusula, mixed(20), **MIXED)
     outcomes = write("o.csv", "variant,clicks\na,1\n")
-    for command in (["explore", "feed"], ["aa", "experiment.json"], ["import", "outcomes", "feed", outcomes]):
+    for command in (["aa", "experiment.json"], ["import", "outcomes", "feed", outcomes]):
         assert "needs an A/B test" in pusula.refuses(*command)
     assert "design: interleaving → ab" in pusula.refuses("experiment", "apply", spec_file())
 

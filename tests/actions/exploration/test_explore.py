@@ -174,7 +174,7 @@ def test_imported_outcomes_break_down_by_their_columns(pusula):
     [
         (["--by", "platfrom"], "Did you mean platform?"),
         (["--where", "platfrom!=ios"], "Did you mean platform?"),
-        (["--by", "platform", "--by", "surface"], "one property"),
+        (["--by", "platform", "--by", "surface", "--by", "day"], "two properties"),
         (["-m", "ctrr"], "Did you mean ctr?"),
         (["-m", "p100:value(save)"], "less than 100"),
         (["--since", "2025-03-09", "--until", "2025-03-09"], "later than since"),

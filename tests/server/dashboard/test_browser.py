@@ -27,8 +27,9 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export(d
         visit.look()
         with page.expect_download() as download:
             page.get_by_role("link", name="CSV").last.click()
-        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 15
+        assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 16
         for name in (
+            "Where",
             "Segments",
             "Health and data",
             "Definition",

@@ -100,7 +100,8 @@ def _clustered(
 ) -> SlopeFit | None:
     """A query with much leverage pulls the fit towards itself, so its residual is scaled up as a jackknife would.
 
-    The degrees of freedom are Satterthwaite's for the worst case, in which all the noise is the queries' own effects.
+    The degrees of freedom are Satterthwaite's. A query's variance grows as its pull if all noise is the users', and as
+    the square of that if all is the queries' own effects. The power taken here lies between the two.
     """
     on_numerator, on_denominator = influence
     by_query = np.bincount(rows.code, on_numerator * rows.numerator + on_denominator * rows.denominator)
@@ -113,7 +114,7 @@ def _clustered(
     return SlopeFit(
         slope=slope,
         variance=variance,
-        freedom=max(float(np.sum(pull**2) ** 2 / np.sum(pull**4)), 1),
+        freedom=max(float(np.sum(pull**1.5) ** 2 / np.sum(pull**3)), 1),
         on_numerator=on_numerator,
         on_denominator=on_denominator,
     )

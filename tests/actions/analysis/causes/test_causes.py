@@ -54,7 +54,7 @@ def test_a_correction_gives_evals_numbers_and_is_no_cause_when_the_sides_agree(p
 def test_a_missing_column_fails_nothing(pusula, missing):
     load_offline(pusula, old=0.3, new=0.6)
     analysis = analyse(pusula, traffic(rates=(0.3, 0.2)).drop(columns=missing), offline=OFFLINE)
-    assert (analysis["verdict"]["state"], len(analysis["causes"])) == ("reversal", 15)
+    assert (analysis["verdict"]["state"], len(analysis["causes"])) == ("reversal", 16)
     assert cause(analysis, "leakage")["status"] == "not_checked"
 
 

@@ -6,7 +6,11 @@ import pytest
 
 from pusula.server.dashboard.forms.experiment_fields import FIELDS
 
-ENDED = [f"/experiments/{key}{tab}" for key in ("lost", "won", "mixed") for tab in ("", "/why", "/where", "/segments", "/health")]
+ENDED = [
+    f"/experiments/{key}{tab}"
+    for key in ("lost", "won", "mixed")
+    for tab in ("", "/why", "/where", "/segments", "/health")
+]
 ANY_HOME = ["/", "/product", "/explore", "/track-record", "/leaderboard", "/reports", "/data", "/glossary", "/register"]
 FILLED = ["/experiments/draft", "/experiments/won/edit", "/leaderboard/candidates?truth=march", "/data/imports/1"]
 PATHS = "|".join(re.escape(field.path) for field in FIELDS if "." in field.path)

@@ -21,7 +21,7 @@ from pusula.methods.by_query.matching import NO_QUERY
 from pusula.methods.definition.tallies import Tally
 from pusula.methods.ranking.lists import Codes
 
-_SUMS = ("y", "d", "lists", "empty_lists", "clicks", "is_shown")
+_SUMS = dict.fromkeys(("y", "d", "clicks"), "DOUBLE") | dict.fromkeys(("lists", "empty_lists", "is_shown"), "TINYINT")
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,14 @@ class SearchLog:
         tops = [replace(fact, scope=self.scope) for fact in ratio.facts]
         clicks = Fact(Tally("click", closes=ratio.top.tally.closes), self.scope)
         facts = dict(zip(("y", "d"), tops, strict=False)) | {"clicks": clicks}
-        parts = [*self.tallied.gatherer.parts(facts), *self._lists(ratio.top.tally.closes)]
-        rows = self._summed(parts, codes)
+        shown, *empty = self._lists(ratio.top.tally.closes)
+        log = self.tallied.cohort.log
+        has_blanks = log.empty_lists is not None and log.empty_lists.showings != log.showings
+        if facts.get("d") == Fact(Tally("impression"), self.scope) and not has_blanks:
+            # The usual denominator needs no pass of its own.
+            shown = Amounts(shown.rows, {**shown.adds, "d": "events"})
+            del facts["d"]
+        rows = self._summed([*self.tallied.gatherer.parts(facts), shown, *empty], codes)
         if columns and (columns.eligible != "true" or any(columns.during.caps)):
             users = (
                 f"SELECT number, {columns.during.scale} AS kept FROM {self.tallied.per_user} WHERE {columns.eligible}"
@@ -138,11 +144,11 @@ class SearchLog:
         )
         return f"""
             SELECT number, arm, phase, coalesce(code, {NO_QUERY}) AS code, sum(y) AS y, sum(d) AS d,
-                   CAST(greatest(sum(lists), 1) AS INT) AS lists, CAST(sum(empty_lists) AS INT) AS empty_lists,
-                   CAST(sum(clicks) AS INT) AS clicks
-            FROM ({rows}) LEFT JOIN {coded} USING (query_id) GROUP BY 1, 2, 3, 4 HAVING sum(is_shown) > 0
+                   CAST(greatest(count(nullif(lists, 0)), 1) AS INT) AS lists,
+                   CAST(count(nullif(empty_lists, 0)) AS INT) AS empty_lists, CAST(sum(clicks) AS INT) AS clicks
+            FROM ({rows}) LEFT JOIN {coded} USING (query_id) GROUP BY 1, 2, 3, 4 HAVING count(nullif(is_shown, 0)) > 0
         """
 
 
 def _amounts(adds: Mapping[str, str]) -> str:
-    return ", ".join(f"CAST({adds.get(name, 0)} AS DOUBLE) AS {name}" for name in _SUMS)
+    return ", ".join(f"CAST({adds.get(name, 0)} AS {kind}) AS {name}" for name, kind in _SUMS.items())

@@ -68,7 +68,7 @@ def _judge(case: Case, placebo: _Placebo | None) -> CauseFinding:
 CHECK = Check(
     code="not_the_ranking",
     name="Not the ranking",
-    place=75,
+    place=140,
     question="Does the online result differ even where both models give the same list?",
     next_step="Look for what else differs between the variants, such as latency, layout or serving.",
     caption="The online lift, where the two runs agree and where they differ.",
