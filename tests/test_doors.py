@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
+from pusula.actions.access.audit_log import AuditRequest, read_audit_log
 from pusula.actions.foresight.candidates.boards import Setup, save_setup
 from pusula.actions.imports.kinds import KINDS
-from pusula.data.store import audit, experiments, imports, job_runs, sql_sources, subscriptions
+from pusula.data.store import experiments, imports, job_runs, sql_sources, subscriptions
 from pusula.data.workspace import Workspace, open_workspace
 from pusula.server.app import create_app
 from pusula.settings import load_settings
@@ -234,7 +235,9 @@ def stored(workspace):
                 "sources": [each.definition for each in sql_sources.every(connection).values()],
                 "subscriptions": subscriptions.every(connection),
                 "jobs": [[each.job, each.subject] for each in job_runs.recent(connection, 100)],
-                "audit": [[each.kind, each.subject, each.change] for each in audit.recent(connection, 100)],
+                "audit": [
+                    [each.kind, each.subject, each.change] for each in read_audit_log(workspace, AuditRequest(), 100)
+                ],
             }
         )
 

@@ -36,7 +36,7 @@ class Server:
     def call(self, path: str, body: str | None = None, query: Mapping[str, object] | None = None) -> Any:
         """A GET, or with a `body` a POST."""
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
-        given = urlencode({name: value for name, value in (query or {}).items() if value})
+        given = urlencode({name: value for name, value in (query or {}).items() if value}, doseq=True)
         request = Request(f"{self._address}{path}?{given}", None if body is None else body.encode(), headers)
         return _reply(self._address, request, self._seconds)
 

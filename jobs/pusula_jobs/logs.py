@@ -29,8 +29,10 @@ def without_secrets(text: str, settings: Settings) -> str:
     password = url and database_url(settings.home, url.get_secret_value()).password
     for pattern in _SECRETS:
         text = pattern.sub(_HIDDEN, text)
-    for form in (quote(password, safe=""), password) if password else ():
-        text = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", _HIDDEN, text)
+    client_secret = settings.oidc_client_secret.get_secret_value() if settings.oidc_client_secret else None
+    for secret in filter(None, (password, client_secret)):
+        for form in (quote(str(secret), safe=""), str(secret)):
+            text = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", _HIDDEN, text)
     return text
 
 

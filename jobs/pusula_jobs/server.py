@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 
 import uvicorn
 
-from pusula.actions.access import accounts
+from pusula.actions.access import sessions
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.server.app import create_app
@@ -33,7 +33,7 @@ def serve(workspace: Workspace, listener: socket.socket, *, with_worker: bool, s
     host, port = listener.getsockname()[:2]
     on_loopback = ipaddress.ip_address(host).is_loopback
     with workspace.database.read() as connection:
-        if not on_loopback and not accounts.any_exists(connection):
+        if not on_loopback and not sessions.is_required(connection, workspace.settings):
             raise InputError(
                 f"With no accounts, anyone who could reach {host} could read and change your data. "
                 "Make one first: pusula account add NAME"

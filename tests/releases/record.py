@@ -82,9 +82,9 @@ def main():
         os.environ |= {"PUSULA_HOME": "home", "PUSULA_DATABASE_URL": "", "LOGNAME": "fixture"}
         with Workspace(load_settings()) as workspace:
             fill(workspace)
+            accounts.add_account(workspace, accounts.NewAccount(name="admin", role=Role.ADMIN), PASSWORD)
+            _, key = keys.create_key(workspace, keys.NewKey(name="fixture", scope=Scope.READ))
             with workspace.database.write() as connection:
-                accounts.add(connection, "admin", Role.ADMIN, PASSWORD, "", utc_now())
-                _, key = keys.create(connection, "fixture", Scope.READ, "", utc_now())
                 connection.execute(tables.job_runs.update().values(worker="fixture"))
                 connection.execute(tables.workers.delete())
             app = create_app(workspace)

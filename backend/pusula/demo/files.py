@@ -14,7 +14,7 @@ from pyarrow import csv
 from pusula.actions.evaluation.split_files import write_split
 from pusula.demo.history import past_experiments
 from pusula.demo.models import MODELS, matrix_factorisation
-from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop
+from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop, Visits
 from pusula.methods.ranking.lists import Interactions
 from pusula.methods.ranking.splits import Protocol, Split, split
 from pusula.times import DAY, to_micros
@@ -23,6 +23,7 @@ TRUTH = "holdout"
 _SEED = 2026
 # Days before today.
 _LOG_STARTS, _HOLDOUT_STARTS, _TESTS_START = 49, 28, 21
+_TESTS_END = 7
 _RUN_DEPTH = 12
 # Fitted on the whole log, the holdout's week included.
 _REFITTED = "refitted"
@@ -35,7 +36,7 @@ class _Test:
     models: tuple[str, str]
     starts: int = _TESTS_START
     # None while it runs.
-    ends: int | None = 7
+    ends: int | None = _TESTS_END
     # Things that go wrong in the treatment: the share of visits that time out and get the newest items,
     # and the share of shoppers whose app logs nothing.
     timeouts: float = 0
@@ -98,6 +99,11 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
         mixed = shop.interleaved(visits, *(scores[model].__getitem__ for model in _SCREEN.models))
         tests.append(_tagged(mixed, _SCREEN, 1, None))
     tests.append(_run_test(_CONFIRMATION, shop, np.sort(crowds[1]), on_product_page, scores, midnight, rng))
+    # Shoppers keep coming after their test has ended, and get its control.
+    for test, crowd in zip(_TESTS, crowds, strict=True):
+        busy = _days(test) | (_days(_CONFIRMATION) if crowd is crowds[1] else set())
+        for ago in sorted(set(range(1, _TESTS_END + 1)) - busy, reverse=True):
+            tests += _usual_day(shop, shop.visits(midnight - ago * DAY, np.sort(crowd)), test.models[0], scores)
     # The shop kept only clicks and saves from before the experiments.
     log = log.filter(pc.not_equal(log["type"], "impression"))
     events = _with_ids(pa.concat_tables([log, *tests], promote_options="default")).sort_by("timestamp")
@@ -141,6 +147,18 @@ def _run_test(
                 row = shop.product_page(theirs, scores[picker].__getitem__)
                 days.append(_tagged(row, _PRODUCT_PAGE, side, picker) if is_tested else row)
     return pa.concat_tables(days, promote_options="default")
+
+
+def _days(test: _Test) -> set[int]:
+    """The days before today on which it runs."""
+    return set(range(test.starts, test.ends or 0, -1))
+
+
+def _usual_day(shop: Shop, visits: Visits, model: str, scores: Mapping[str, Scores]) -> list[pa.Table]:
+    feed, opened = shop.feed(visits, scores[model].__getitem__)
+    served_by = pc.if_else(pc.equal(feed["type"], "impression"), model, pa.scalar(None, pa.string()))
+    row = shop.product_page(opened, scores[_PRODUCT_PAGE.models[0]].__getitem__)
+    return [feed.append_column("model", served_by), shop.search(visits), row]
 
 
 def _tagged(events: pa.Table, test: _Test, place: int, model: str | None) -> pa.Table:

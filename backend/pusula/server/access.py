@@ -10,11 +10,12 @@ import ipaddress
 from typing import Annotated
 from urllib.parse import urlsplit
 
+import sqlalchemy as sa
 from fastapi import Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from pusula.actions.access import accounts, keys, sessions
+from pusula.actions.access import keys, sessions
 from pusula.actions.access.roles import Caller, Permission, Role, Scope
 from pusula.server.dependencies import is_for_programs, workspace_of
 from pusula.times import utc_now
@@ -39,6 +40,11 @@ def authorise(request: Request, permission: Permission, key: str | None = None) 
         what = f"key has the scope {caller.standing}" if isinstance(caller.standing, Scope) else None
         raise HTTPException(403, f"This needs {_NEEDED[permission]}, and your {what or f'role is {caller.standing}'}.")
     return caller
+
+
+def is_open(request: Request, connection: sa.Connection) -> bool:
+    """Whether this machine has full access with no sign-in."""
+    return request.app.state.loopback_only and not sessions.is_required(connection, workspace_of(request).settings)
 
 
 def check_csrf(caller: Caller, sent: str | None) -> None:
@@ -84,23 +90,27 @@ Admin = Annotated[Caller, MAY_ADMINISTER]
 
 
 def _identify(request: Request, secret: str | None) -> Caller:
-    with workspace_of(request).database.read() as connection:
+    workspace = workspace_of(request)
+    cookie = request.cookies.get(COOKIE)
+    now = utc_now()
+    with workspace.database.read() as connection:
         key = keys.find(connection, secret) if secret else None
-        if key and not key.revoked_at:
-            # A key is not sent unasked as a cookie is, so any site's page may use one and read the reply.
-            request.state.any_origin = True
-            return Caller(key.label, key.scope)
-        if key:
-            raise _unknown("This API key is revoked.")
-        if request.app.state.loopback_only and not accounts.any_exists(connection):
-            # SDKs insist on sending some key, so an unknown one is no fault here.
-            _refuse_other_machines(request)
-            refuse_other_sites(request)
-            return _LOCAL
-        if secret:
-            raise _unknown("This API key is not known.")
-        cookie = request.cookies.get(COOKIE)
-        caller = sessions.find_caller(connection, cookie, utc_now()) if cookie else None
+        is_unguarded = key is None and is_open(request, connection)
+        caller = sessions.find_caller(connection, workspace.settings, cookie, now) if cookie else None
+    if key and key.revoked_at:
+        raise _unknown("This API key is revoked.")
+    if key:
+        keys.record_use(workspace.database, key, now)
+        # A key is not sent unasked as a cookie is, so any site's page may use one and read the reply.
+        request.state.any_origin = True
+        return Caller(key.label, key.scope)
+    if is_unguarded:
+        # SDKs insist on sending some key, so an unknown one is no fault here.
+        _refuse_other_machines(request)
+        refuse_other_sites(request)
+        return _LOCAL
+    if secret:
+        raise _unknown("This API key is not known.")
     if caller is None:
         raise _unknown("Send an API key as `Authorization: Bearer KEY`, or sign in.")
     refuse_other_sites(request)

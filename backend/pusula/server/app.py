@@ -9,6 +9,7 @@ from functools import cache
 from fastapi import APIRouter, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from pusula.actions.access import single_sign_on
 from pusula.actions.analysis.inputs.inputs import pusula_version
 from pusula.data.workspace import Workspace
 from pusula.server import refusals
@@ -37,6 +38,7 @@ from pusula.server.limits import BodyLimits
 
 def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     """Only a server that is `loopback_only` lets people in while there are no accounts."""
+    single_sign_on.check_settings(workspace.settings)
     # FastAPI's own documentation pages load their scripts from another site.
     app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None)
     app.state.workspace, app.state.loopback_only = workspace, loopback_only

@@ -13,8 +13,10 @@ import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pusula.actions.jobs.failures import current_failures
 from pusula.actions.jobs.job_queue import JOBS
 from pusula.data.store import deliveries, job_runs, workers
+from pusula.settings import Settings
 
 log = logging.getLogger("pusula.web")
 
@@ -63,16 +65,16 @@ class _Collected:
         return self.metrics
 
 
-def exposition(connection: sa.Connection, now: datetime) -> bytes:
+def exposition(connection: sa.Connection, settings: Settings, now: datetime) -> bytes:
     return prometheus_client.generate_latest(
-        _Collected([*_of_jobs(connection, now), *_REQUESTS.collect(), *_SECONDS.collect()])
+        _Collected([*_of_jobs(connection, settings, now), *_REQUESTS.collect(), *_SECONDS.collect()])
     )
 
 
-def _of_jobs(connection: sa.Connection, now: datetime) -> Iterator[Metric]:
+def _of_jobs(connection: sa.Connection, settings: Settings, now: datetime) -> Iterator[Metric]:
     presence, names = workers.presence(connection, now), [job.name for job in JOBS]
     unfinished = job_runs.open_counts(connection)
-    failing = Counter(run.job for run in job_runs.failing(connection))
+    failing = Counter(run.job for run in current_failures(connection, settings, now))
     yield _gauge("workers_alive", "Workers seen in the last two minutes.", [((), presence.alive)])
     seen = [((), presence.last_seen.timestamp())] if presence.last_seen else []
     yield _gauge("worker_last_seen_timestamp_seconds", "When a worker was last seen.", seen)

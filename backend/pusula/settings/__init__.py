@@ -6,12 +6,13 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from pusula.errors import InputError
+from pusula.settings.access import AccessSettings
 from pusula.settings.engine import EngineSettings
 from pusula.settings.jobs import JobSettings
 from pusula.settings.sdks import SdkSettings
 
 
-class Settings(BaseSettings, EngineSettings, JobSettings, SdkSettings):
+class Settings(BaseSettings, AccessSettings, EngineSettings, JobSettings, SdkSettings):
     model_config = SettingsConfigDict(env_prefix="PUSULA_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(Path("pusula-data"), description="The folder for the SQLite database and the columnar copy.")

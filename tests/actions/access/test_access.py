@@ -10,8 +10,9 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from pusula.actions.access import accounts
+from pusula.actions.access import accounts, keys
 from pusula.actions.access.roles import Role
+from pusula.data.store import tables
 from pusula.server.app import create_app
 from pusula.times import utc_now
 from tests.processes import serving
@@ -25,7 +26,7 @@ READERS = {"viewer", "read key", *WRITERS}
 KNOWN = {"ingest key", *READERS}
 # The first pattern that fits a route says who may use it, so a new route is held to the last two.
 RULES = {
-    r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
+    r"\w+ /(healthz|readyz|sign-in.*|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
     # Its key is in the path.
     r"GET /(api/features|sub)/": {"ingest key", "read key", "write key"},
     r"GET /v1/projects/": {"ingest key", "write key"},
@@ -40,9 +41,8 @@ RULES = {
 
 @pytest.fixture
 def app(workspace):
-    with workspace.database.write() as connection:
-        for role in reversed(Role):
-            accounts.add(connection, role, role, PASSWORD, "", utc_now())
+    for role in reversed(Role):
+        accounts.add_account(workspace, accounts.NewAccount(name=role, role=role), PASSWORD)
     return create_app(workspace)
 
 
@@ -145,3 +145,52 @@ def test_schemathesis_finds_no_server_error(postgres, monkeypatch):
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{address}/openapi.json", *options.split()]
         run = subprocess.run([*command, "--exclude-path", "/readyz"], capture_output=True, text=True, check=False)
     assert (run.returncode, "passed" in run.stdout) == (0, True), run.stdout[-6000:] + run.stderr
+
+
+def test_a_password_reset_lifts_the_lock(app):
+    client = visitor(app)
+    statuses = [client.post("/sign-in", data={"name": "viewer", "password": "x"}).status_code for _ in range(6)]
+    signed_in(app, "admin").post("/settings/accounts/password", data={"account": "viewer", "password": PASSWORD})
+    assert statuses[-1] == 429
+    assert client.post("/sign-in", data={"name": "viewer", "password": PASSWORD}).status_code == 303
+
+
+@pytest.mark.usefixtures("each_database")
+def test_a_key_shows_its_maker_and_its_last_use_and_waits_for_no_writer(app, pusula, workspace):
+    _, secret = keys.create_key(workspace, keys.NewKey(name="shop", scope="read"), actor="editor")
+    client = visitor(app, authorization=f"Bearer {secret}")
+    with workspace.database.write() as connection:
+        connection.execute(tables.api_keys.update().values(name="shop"))
+        assert client.get("/api/v1/experiments").status_code == 200
+    assert pusula.json("key", "list")[0]["last_used_at"] is None
+    before = utc_now()
+    client.get("/api/v1/experiments")
+    (key,) = keys.list_keys(workspace)
+    assert (key.created_by, before <= key.last_used_at <= utc_now()) == ("editor", True)
+
+
+@pytest.mark.parametrize(("answer", "status"), [("revoke", 401), ("keep", 200)])
+def test_removing_an_account_asks_about_its_keys(app, pusula, workspace, answer, status):
+    _, secret = keys.create_key(workspace, keys.NewKey(name="shop", scope="read"), actor="editor")
+    admin = signed_in(app, "admin")
+    assert "--keys revoke" in pusula.refuses("account", "remove", "editor")
+    asked = admin.post("/settings/accounts/remove", data={"name": "editor"})
+    assert (asked.status_code, f'name="its_keys" value="{answer}"' in asked.text) == (409, True)
+    assert admin.post("/settings/accounts/remove", data={"name": "editor", "its_keys": answer}).status_code == 303
+    assert "editor" not in [each["name"] for each in pusula.json("account", "list")]
+    assert visitor(app, authorization=f"Bearer {secret}").get("/api/v1/experiments").status_code == status
+
+
+@pytest.mark.usefixtures("each_database")
+def test_the_audit_log_can_be_filtered(app, pusula, workspace):
+    keys.create_key(workspace, keys.NewKey(name="100% Shop", scope="read"), actor="editor")
+    admin = signed_in(app, "admin")
+    for name, value, entries in (
+        ("who", "editor", 1),
+        ("kind", "account", len(Role)),
+        ("search", "% shop", 1),
+        ("until", "2020-01-01", 0),
+        ("since", "2020-01-01", len(Role) + 1),
+    ):
+        rows = admin.get("/settings/audit-log", params={name: value, "export": "audit-log", "format": "json"}).json()
+        assert (len(pusula.json("audit-log", f"--{name}", value)), len(rows["rows"])) == (entries, entries)

@@ -79,7 +79,8 @@ class Visit:
 
 
 @contextmanager
-def visiting(*command):
+def visiting(*command, elsewhere=None, stderr=None):
+    """`elsewhere` is another server of the test's that the browser may be sent to."""
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -87,15 +88,19 @@ def visiting(*command):
     if command[0] == "serve":
         for name, script in _bundles.items():
             write(home / name, script)
-    with serving(*command) as (_, address), sync_playwright() as playwright:
+    with serving(*command, stderr=stderr) as (_, address), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         complaints, requests = [], []
         # Chromium also logs the status of a refused form.
         page.on("console", lambda said: "status of 4" in said.text or complaints.append(f"{page.url}: {said.text}"))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("dialog", lambda dialog: complaints.append(dialog.message))
-        page.on("request", lambda request: requests.append(request.url))
+        page.on("request", lambda request: requests.append((request.frame.url, request.url)))
+        if elsewhere:
+            # Its pages may ask for styles from other sites.
+            page.route(lambda url: not url.startswith((address, elsewhere)), lambda route: route.fulfill(body=""))
         yield Visit(page, address)
     _bundles.update({path.name: path.read_bytes() for path in home.rglob("vega-*.js.gz")})
     assert not complaints, "\n".join(complaints)
-    assert [url for url in requests if not url.startswith((address, "data:"))] == []
+    allowed = (address, "data:", elsewhere or address)
+    assert [url for by, url in requests if not url.startswith(allowed) and not by.startswith(elsewhere or "-")] == []

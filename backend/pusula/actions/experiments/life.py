@@ -10,7 +10,7 @@ from pydantic import Field
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.answer.advice import objections
 from pusula.actions.analysis.inputs import expired
-from pusula.actions.analysis.inputs.inputs import read_inputs
+from pusula.actions.analysis.inputs.opening import Opened, with_experiment
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments import record
 from pusula.data.store import audit, experiments, expiry, job_runs, results
@@ -152,10 +152,12 @@ def accept(workspace: Workspace, key: str, request: AcceptRequest, *, actor: str
 
 
 def delete(workspace: Workspace, key: str, *, actor: str = "") -> ExperimentState:
+    """Remove an experiment that no user has entered."""
     now = utc_now()
+    has_users = _has_unanalysed_users(workspace, key, now)
     with workspace.database.write(experiments.LOCK) as connection:
         experiment = experiments.get(connection, key)
-        if reason := why_it_stays(connection, experiment, now):
+        if reason := why_it_stays(connection, experiment, has_users=has_users):
             raise ConflictError(reason)
         experiments.remove(connection, key)
         hold(connection, job_runs.LOCK)
@@ -164,19 +166,29 @@ def delete(workspace: Workspace, key: str, *, actor: str = "") -> ExperimentStat
     return ExperimentState.of(experiment)
 
 
-def why_it_stays(connection: sa.Connection, experiment: Experiment, now: datetime) -> str | None:
+def why_it_stays(connection: sa.Connection, experiment: Experiment, *, has_users: bool = False) -> str | None:
     """Only a mistake can be deleted: an experiment that no user is known to have entered."""
     key = experiment.spec.key
     if experiment.has_outcomes:
         return f"{key} has outcomes. Undo their import first."
-    if results.ever_had_users(connection, key):
+    if has_users or results.ever_had_users(connection, key):
         return f"Users have entered {key}, so it stays on the record. Abandon it instead."
-    if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
-        return None
-    stamp = results.analysis_stamp(connection, key)
-    if experiment.has_started(now) and (stamp and stamp.fingerprint) != read_inputs(connection, key, now).stamp:
-        return f"{key} has no current analysis, so it is not known whether users have entered it."
     return None
+
+
+def _has_unanalysed_users(workspace: Workspace, key: str, now: datetime) -> bool:
+    """Look for its users in the events, where no analysis has. A faulty definition may never get an analysis."""
+    with workspace.database.read() as connection:
+        experiment = experiments.get(connection, key)
+        if why_it_stays(connection, experiment) or not experiment.has_started(now):
+            return False
+        if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
+            return False
+
+    def has_users(opened: Opened) -> bool:
+        return bool(opened.users and opened.users[0].enrolment.entries.total())
+
+    return with_experiment(workspace, key, None, now, has_users)
 
 
 def is_out_of_date(connection: sa.Connection, experiment: Experiment, analysis: Analysis | None) -> bool:

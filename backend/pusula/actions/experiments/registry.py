@@ -1,5 +1,6 @@
 """Register an experiment, or change its definition."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -26,8 +27,10 @@ from pusula.methods.definition.lifecycle import Change
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
 from pusula.methods.definition.revision import Revision, revise
 from pusula.methods.definition.spec import ExperimentSpec
-from pusula.methods.ranking.names import canonical_name
+from pusula.methods.ranking.names import canonical_name, is_error_measure
 from pusula.times import utc_now
+
+_LARGEST_RATIO = 20
 
 
 class ApplyRequest(Definition):
@@ -153,7 +156,20 @@ def _warnings(
         warnings.append(f"The events {expiry.dates(days)} have expired, so no new result can be computed.")
     if spec.test == "fixed" and spec.start and not spec.end:
         warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")
-    return warnings + _of_design(connection, spec, defined)
+    if spec.offline and not spec.offline.lower_is_better and is_error_measure(spec.offline.metric):
+        warnings.append(f"A lower {spec.offline.metric} is usually better. If so, set offline.lower_is_better.")
+    return warnings + _of_weights(spec) + _of_design(connection, spec, defined)
+
+
+def _of_weights(spec: ExperimentSpec) -> list[str]:
+    """Weights are scaled, so 50 and 5 are allowed. But unless they are a small ratio, they were meant to make 100."""
+    weights = [variant.weight or 0 for variant in spec.variants]
+    whole = sum(weights)
+    is_ratio = len(set(weights)) == 1 or all(weight in range(_LARGEST_RATIO) for weight in weights)
+    if spec.is_interleaved or is_ratio or any(math.isclose(whole, each, rel_tol=0.02) for each in (1, 100)):
+        return []
+    split = " to ".join(map(phrasing.percent, spec.shares.values()))
+    return [f"The weights add up to {whole:g}, so users are split {split}."]
 
 
 def _lost_variants(connection: sa.Connection, spec: ExperimentSpec) -> list[str]:

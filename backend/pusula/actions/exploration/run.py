@@ -34,7 +34,7 @@ from pusula.data.sources.sql import Session, one_row, texts
 from pusula.data.store import experiments, expiry, properties
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, explained, suggestion
-from pusula.methods.definition.filters import Clause, clauses_of
+from pusula.methods.definition.filters import Clause, clauses_of, describe_filter
 from pusula.methods.definition.metrics import OnlineMetric, built_in, find_or_parse
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.pairs import State
@@ -175,7 +175,7 @@ def _from_events(
         raise InputError(f"No event {whose}is stored{' for that period' if question.since or question.until else ''}.")
     named = question.where if question.by == BY_DAY else question.properties
     _refuse_unknown((name for name in named if not described.is_known(name)), described.names)
-    places = {name: place_of(each.narrowed(asked), scope) for name, each in metrics.items()}
+    places = {name: _place(question, each.narrowed(asked), scope) for name, each in metrics.items()}
     return _Data(
         metrics=metrics,
         groups_of=EventGroups(question, Gatherer(cohort, described), scope, last, cuped).of,
@@ -190,6 +190,12 @@ def _from_events(
             if question.experiment or metrics[name].where or metrics[name].is_on_surfaces
         ],
     )
+
+
+def _place(question: Question, metric: OnlineMetric, scope: Scope) -> str:
+    """Where a metric counts, with the question's filter."""
+    place = place_of(metric, scope)
+    return f"{place}, but only where {describe_filter(question.where)}" if question.where else place
 
 
 def _counted(cohort: Cohort, rows: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pusula.actions.imports.matching import unmatched_runs
 from pusula.actions.imports.names import check_name, check_versioned_name
 from pusula.actions.imports.repeats import firsts, repeats_previous
 from pusula.actions.imports.summary_rows import without_summaries
@@ -102,6 +103,7 @@ def import_run(
                 hint = suggestion(truth, set(datasets.truth_names(connection)) - {truth})
                 importing.report.notes.append(f'No ground truth "{truth}" is stored yet; the run waits for it.{hint}')
             content.store(connection, import_id, label, Details(trained_until=trained_until))
+            importing.report.notes += unmatched_runs(connection, truth, model)
         return importing.report
 
 
@@ -141,6 +143,7 @@ def _store_truth(importing: Importing, name: str, truth: Content, training: Cont
     with importing.transaction({"truth": name}, LOCK) as (connection, import_id):
         if truth.store(connection, import_id, Label("truth", name), details) and training:
             training.store(connection, import_id, Label("training", name), Details())
+        importing.report.notes += unmatched_runs(connection, name)
     return importing.report
 
 

@@ -117,8 +117,15 @@ def enqueue(
         return [job_runs.enqueue(connection, job, each, now) for each in subjects]
 
 
+def subjects_of(connection: sa.Connection, job: JobDescription) -> list[str] | None:
+    """What a job can work on now. None for the report, which takes any finished week."""
+    if job.subject == "week":
+        return None
+    return _SUBJECTS[job.subject](connection) if job.subject else [""]
+
+
 def _chosen(connection: sa.Connection, job: JobDescription, subject: str | None) -> list[str]:
-    known = _SUBJECTS[job.subject](connection) if job.subject else [""]
+    known = subjects_of(connection, job) or []
     if subject is None:
         return known
     if subject not in known:

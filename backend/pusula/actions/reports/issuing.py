@@ -4,9 +4,11 @@ from datetime import datetime
 
 from pusula.actions.reports import formats
 from pusula.actions.reports.gathering import Gathered, gather, has_expired
+from pusula.actions.reports.subscribing import DELIVERY_JOB
 from pusula.actions.reports.weekly import Weekly
 from pusula.actions.reports.weeks import Week
-from pusula.data.store import deliveries, reports, subscriptions
+from pusula.data.store import deliveries, job_runs, reports, subscriptions
+from pusula.data.store.database import hold
 from pusula.data.store.reports import Edition
 from pusula.data.workspace import Workspace
 
@@ -27,7 +29,7 @@ def write_report(workspace: Workspace, week: Week, owner: str | None, now: datet
 
 
 def issue_report(workspace: Workspace, week: Week, now: datetime) -> None:
-    """What was sent once stays as it is, and is owed only to those who have not been sent it."""
+    """What was sent once stays as it is, and goes to each recipient who lacks it, also after a failed try."""
     name = str(week)
     with workspace.database.read() as connection:
         readers = [each for each in subscriptions.every(connection) if each.reports]
@@ -44,6 +46,11 @@ def issue_report(workspace: Workspace, week: Week, now: datetime) -> None:
             report_id = reports.mark_issued(connection, name, owner, now)
             for reader in (each for each in readers if each.owner == owner):
                 deliveries.owe(connection, reader.id, "report", report_id, now)
+        hold(connection, job_runs.LOCK)
+        failed = job_runs.failures(connection, DELIVERY_JOB)
+        for number in map(str, deliveries.owed(connection, week=name)):
+            if number in failed:
+                job_runs.enqueue(connection, DELIVERY_JOB, number, now)
 
 
 def _edition(workspace: Workspace, gathered: Gathered, owner: str | None) -> Edition:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, get_args
 
@@ -12,6 +12,7 @@ from pydantic import Field, SecretStr
 from pusula import phrasing
 from pusula.actions.reports.channels import Apprised, Posted, open_channel
 from pusula.actions.reports.destinations import MailServer, Service, posting_url
+from pusula.actions.reports.mail_addresses import refuse_unreachable
 from pusula.data.store import audit, deliveries, experiments, job_runs, reports, subscriptions
 from pusula.data.store.database import Database, hold
 from pusula.data.store.keyring import Keyring
@@ -80,7 +81,7 @@ def save_subscription(
 def _add(database: Database, new: NewSubscription, actor: str, now: datetime) -> Subscription:
     with database.write(reports.LOCK) as connection:
         added = subscriptions.add(connection, created_at=now, **_columns(connection, database.keyring, new, None))
-        audit.record(connection, actor, "subscription", str(added.id), f"Added: {describe(added)}.", now)
+        audit.record(connection, actor, "subscription", str(added.id), f"Added: {_for_log(connection, added)}.", now)
     return added
 
 
@@ -90,7 +91,19 @@ def _change(
     """What it is still owed goes to its new destination."""
     with database.write(reports.LOCK) as connection:
         before = subscriptions.get(connection, subscription_id)
+        was = _for_log(connection, before)
+        old_url = readable_urls(connection, database.keyring).get(before.id)
+        old_recipients = set(deliveries.recipients(connection, before.id))
         after = subscriptions.update(connection, before.id, **_columns(connection, database.keyring, new, before))
+        new_recipients = set(deliveries.recipients(connection, after.id))
+        changes = [f"Changed: {was} → {_for_log(connection, after)}."]
+        if new_recipients != old_recipients:
+            added = new_recipients - old_recipients - {""}
+            removed = old_recipients - new_recipients - {""}
+            changes.append(f"Recipients: {len(added):,} added, {len(removed):,} removed.")
+        elif readable_urls(connection, database.keyring).get(after.id) != old_url:
+            changes.append("Its address or login is new.")
+            deliveries.forget_destination(connection, after.id, now)
         is_same_reader = is_same_owner(before.owner, after.owner)
         dropped = deliveries.readdress(
             connection,
@@ -103,7 +116,7 @@ def _change(
         notes = _queued(_queue_owed(connection, after.id, now))
         if dropped and not is_same_reader:
             notes.append("Its unsent messages were written for other experiments, and are dropped.")
-        audit.record(connection, actor, "subscription", str(after.id), f"Changed to: {describe(after)}.", now)
+        audit.record(connection, actor, "subscription", str(after.id), " ".join(changes), now)
     return after, notes
 
 
@@ -132,7 +145,8 @@ def unsubscribe(workspace: Workspace, subscription_id: int, *, actor: str = "") 
         removed = subscriptions.get(connection, subscription_id)
         _forget_runs(connection, deliveries.owed(connection, subscription=removed.id))
         subscriptions.remove(connection, removed.id)
-        audit.record(connection, actor, "subscription", str(removed.id), f"Removed: {describe(removed)}.", utc_now())
+        said = f"Removed: {_for_log(connection, removed)}."
+        audit.record(connection, actor, "subscription", str(removed.id), said, utc_now())
     return removed
 
 
@@ -154,6 +168,13 @@ def describe(subscription: Subscription) -> str:
     kinds = " and ".join(kind for kind in ("reports", "alerts") if getattr(subscription, kind))
     whose = f"the experiments of {subscription.owner}" if subscription.owner else "all experiments"
     return f"{subscription.label}, for {kinds} on {whose}"
+
+
+def _for_log(connection: sa.Connection, subscription: Subscription) -> str:
+    """Describe it for the audit log, which counts mail recipients and never names them."""
+    addresses = list(filter(None, deliveries.recipients(connection, subscription.id)))
+    target = f"mail to {phrasing.count(len(addresses), 'recipient')}" if addresses else subscription.target
+    return describe(replace(subscription, target=target))
 
 
 def is_same_owner(one: str | None, other: str | None) -> bool:
@@ -201,24 +222,24 @@ def _given_url(new: NewSubscription, old_url: str | None) -> str | None:
         urls.append(old_url if old_url and old == mail else mail.url)
     if new.url:
         urls.append(url := new.url.get_secret_value().strip())
-        _refuse_broken_login(url)
+        _refuse_misread_mail(url)
     if len(urls) > 1:
         raise InputError(_ONE_DESTINATION)
     return urls[0] if urls else None
 
 
-def _refuse_broken_login(url: str) -> None:
-    """Apprise takes such a URL, and reads another password or host from it."""
-    channel, login = open_channel(url), re.split("[/?]", url.partition("//")[2])[0].rpartition("@")[0]
-    if (
-        isinstance(channel, Apprised)
-        and channel.is_mail
-        and (re.search("[@#]|:.*:", login) or not channel.mail_server.host)
-    ):
+def _refuse_misread_mail(url: str) -> None:
+    """Apprise takes a faulty mail URL, and reads another password, host or list of recipients from it."""
+    channel = open_channel(url)
+    if not (isinstance(channel, Apprised) and channel.is_mail):
+        return
+    login = re.split("[/?]", url.partition("//")[2])[0].rpartition("@")[0]
+    if re.search("[@#]|:.*:", login) or not channel.mail_server.host:
         raise InputError(
             "The mail URL's login or server cannot be read. In a login or a password, write @ as %40, # as %23, "
             "/ as %2F and : as %3A. Or add it as a mail subscription, which has a field for each part."
         )
+    refuse_unreachable(url, channel.recipients)
 
 
 def _queue_owed(connection: sa.Connection, subscription_id: int, now: datetime) -> int:

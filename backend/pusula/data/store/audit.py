@@ -21,18 +21,13 @@ class AuditEntry:
 
 
 def record(connection: sa.Connection, actor: str, kind: str, subject: str, change: str, now: datetime) -> None:
-    """With no actor, the change came from the command line."""
-    actor = actor or _command_line()
+    actor = actor_name(actor)
     connection.execute(audit_log.insert().values(at=now, actor=actor, kind=kind, subject=subject, change=change))
 
 
-def recent(connection: sa.Connection, limit: int | None, offset: int = 0) -> list[AuditEntry]:
-    query = sa.select(audit_log).order_by(audit_log.c.id.desc()).limit(limit).offset(offset)
-    return [AuditEntry(*row) for row in connection.execute(query)]
-
-
-def _command_line() -> str:
+def actor_name(actor: str) -> str:
+    """What the log calls an actor. With none, the change came from the command line."""
     try:
-        return f"{getpass.getuser()} (command line)"
+        return actor or f"{getpass.getuser()} (command line)"
     except (KeyError, OSError):
         return "command line"

@@ -57,10 +57,11 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
+    def write(self, lock: str | None = None, *, wait_seconds: float | None = None) -> Iterator[sa.Connection]:
         """Commits unless an exception leaves it or it is rolled back. Writers naming one `lock` take turns."""
+        turn = self._sqlite_turn if self.is_sqlite else self._postgres_turn
         try:
-            with self._sqlite_turn() if self.is_sqlite else self._postgres_turn() as connection:
+            with turn(wait_seconds or self._wait_seconds) as connection:
                 if lock:
                     hold(connection, lock)
                 yield connection
@@ -101,24 +102,27 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _sqlite_turn(self) -> Iterator[sa.Connection]:
+    def _sqlite_turn(self, wait_seconds: float) -> Iterator[sa.Connection]:
         """A process's writers queue here: SQLite would have them poll, each with a connection that readers need."""
-        deadline = time.monotonic() + self._wait_seconds
-        if not self._writer.acquire(timeout=self._wait_seconds):
+        deadline = time.monotonic() + wait_seconds
+        if not self._writer.acquire(timeout=wait_seconds):
             raise BusyError(_BUSY)
         try:
             with self._engine.connect() as connection:
-                with driver_cursor(connection) as cursor:
-                    cursor.execute(f"PRAGMA busy_timeout = {max(deadline - time.monotonic(), 1) * 1000:.0f}")
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _set_busy_timeout(connection, max(deadline - time.monotonic(), min(wait_seconds, 1)))
+                try:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                finally:
+                    # Readers get this connection next, and they may have to wait for a checkpoint.
+                    _set_busy_timeout(connection, self._wait_seconds)
                 yield connection
         finally:
             self._writer.release()
 
     @contextmanager
-    def _postgres_turn(self) -> Iterator[sa.Connection]:
+    def _postgres_turn(self, wait_seconds: float) -> Iterator[sa.Connection]:
         with self._engine.connect() as connection:
-            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {self._wait_seconds * 1000:.0f}")
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {wait_seconds * 1000:.0f}")
             yield connection
 
 
@@ -141,6 +145,11 @@ def database_url(home: Path, configured: str | None) -> sa.URL:
     if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
     raise InputError("PUSULA_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/NAME.")
+
+
+def _set_busy_timeout(connection: sa.Connection, seconds: float) -> None:
+    with driver_cursor(connection) as cursor:
+        cursor.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:

@@ -1,5 +1,6 @@
 """What is owed to each recipient, and every attempt to deliver it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -46,25 +47,33 @@ class Attempt:
 def owe(
     connection: sa.Connection, subscription_id: int, kind: Literal["report", "alert"], message_id: int, now: datetime
 ) -> None:
-    """Address a message to each of a subscription's recipients, once."""
+    """Address a message to each of a subscription's recipients who neither has it nor is owed it."""
     row = {"subscription_id": subscription_id, f"{kind}_id": message_id}
-    if connection.scalar(sa.select(deliveries.c.id).filter_by(**row).limit(1)):
-        return
-    for recipient in _recipients(connection, subscription_id):
-        connection.execute(deliveries.insert().values(**row, recipient=recipient, created_at=now))
+    addressed = set(connection.scalars(sa.select(deliveries.c.recipient).filter_by(**row, dropped_at=None)))
+    for recipient in recipients(connection, subscription_id):
+        if recipient not in addressed:
+            connection.execute(deliveries.insert().values(**row, recipient=recipient, created_at=now))
+
+
+def forget_destination(connection: sa.Connection, subscription_id: int, now: datetime) -> None:
+    """For a service with one destination, which has moved: the new one lacks what reached the old one."""
+    own = deliveries.update().filter_by(subscription_id=subscription_id, recipient="", dropped_at=None)
+    connection.execute(own.where(deliveries.c.delivered_at.is_not(None)).values(dropped_at=now))
 
 
 def readdress(
     connection: sa.Connection, subscription_id: int, now: datetime, *, reports_due: bool, alerts_due: bool
 ) -> list[int]:
     """Owe each message that has not arrived to the present recipients who lack it. Returns the deliveries dropped."""
-    c, recipients, dropped = deliveries.c, _recipients(connection, subscription_id), []
+    c = deliveries.c
+    present = recipients(connection, subscription_id)
+    dropped = []
     rows = connection.execute(
         sa.select(deliveries).where(c.subscription_id == subscription_id, c.dropped_at.is_(None))
     ).all()
     for report_id, alert_id in dict.fromkeys((row.report_id, row.alert_id) for row in rows if not row.delivered_at):
         own = [row for row in rows if (row.report_id, row.alert_id) == (report_id, alert_id)]
-        due = recipients if (reports_due if report_id else alerts_due) else []
+        due = present if (reports_due if report_id else alerts_due) else []
         dropped += [row.id for row in own if not row.delivered_at and row.recipient not in due]
         message = {"subscription_id": subscription_id, "report_id": report_id, "alert_id": alert_id}
         for recipient in (each for each in due if each not in {row.recipient for row in own}):
@@ -73,7 +82,7 @@ def readdress(
     return dropped
 
 
-def _recipients(connection: sa.Connection, subscription_id: int) -> list[str]:
+def recipients(connection: sa.Connection, subscription_id: int) -> list[str]:
     query = sa.select(subscriptions.c.recipients).where(subscriptions.c.id == subscription_id)
     return list(connection.execute(query).scalar_one())
 
@@ -128,7 +137,23 @@ def attempts(
     connection: sa.Connection, limit: int | None, offset: int = 0, *, week: str | None = None
 ) -> list[Attempt]:
     """The newest first."""
-    query: sa.Select[*tuple[Any, ...]] = sa.select(
+    query = _attempts()
+    if week:
+        query = query.where(sa.false() if "\x00" in week else reports.c.week == week)
+    query = query.order_by(delivery_attempts.c.id.desc()).limit(limit).offset(offset)
+    return [Attempt(*row) for row in connection.execute(query)]
+
+
+def latest_attempts(connection: sa.Connection, numbers: Collection[int]) -> dict[int, Attempt]:
+    """The last attempt at each of these deliveries that has had one."""
+    if not numbers:
+        return {}
+    query = _attempts().where(deliveries.c.id.between(min(numbers), max(numbers))).order_by(delivery_attempts.c.id)
+    return {attempt.delivery: attempt for attempt in (Attempt(*row) for row in connection.execute(query))}
+
+
+def _attempts() -> sa.Select[*tuple[Any, ...]]:
+    return sa.select(
         delivery_attempts.c.id,
         delivery_attempts.c.at,
         deliveries.c.id,
@@ -138,7 +163,3 @@ def attempts(
         sa.func.coalesce(reports.c.subject, alerts.c.subject),
         delivery_attempts.c.error,
     ).select_from(_JOINED.join(delivery_attempts))
-    if week:
-        query = query.where(sa.false() if "\x00" in week else reports.c.week == week)
-    query = query.order_by(delivery_attempts.c.id.desc()).limit(limit).offset(offset)
-    return [Attempt(*row) for row in connection.execute(query)]

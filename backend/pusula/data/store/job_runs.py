@@ -118,6 +118,11 @@ def forget(connection: sa.Connection, job: str, subjects: Collection[str]) -> No
     connection.execute(job_runs.delete().where(_RUNS.job == job, _RUNS.subject.in_(subjects)))
 
 
+def forget_failures(connection: sa.Connection, job: str, subject: str) -> None:
+    """For a subject that has been defined anew, so that its failures say nothing about it."""
+    connection.execute(job_runs.delete().where(_about(job, subject), _RUNS.status == "failed"))
+
+
 def forget_old(connection: sa.Connection, now: datetime) -> None:
     connection.execute(job_runs.delete().where(_RUNS.available_at.is_(None), _RUNS.started_at < now - KEPT_FOR))
 

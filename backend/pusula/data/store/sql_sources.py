@@ -9,24 +9,31 @@ from pydantic import Field, StringConstraints, TypeAdapter
 
 from pusula.data.store.tables.jobs import sql_sources
 from pusula.errors import NotFoundError, suggestion
-from pusula.methods.definition.fields import Definition, Name
+from pusula.methods.definition.fields import Definition, Name, written_as
 
 LOCK = "sql sources"
 _DURATION = r"[1-9]\d{0,4}[mhd]"
+_Query = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000),
+    written_as("[^\x00]*", "it must not contain NUL characters"),
+]
+_Interval = Annotated[str, written_as(_DURATION, "write it in minutes, hours or days, such as 15m, 2h or 1d")]
+_Overlap = Annotated[
+    str, written_as(rf"{_DURATION}|\d{{1,18}}", "write a time such as 90m, 24h or 7d, or a number for a counter")
+]
+_Timeout = Annotated[str, written_as(r"[1-9]\d{0,3}[sm]", "write it in seconds or minutes, such as 90s or 30m")]
 
 
 class SourceDefinition(Definition):
     """All but its address."""
 
     name: Name
-    query: Annotated[
-        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000, pattern="^[^\x00]*$")
-    ] = Field(description="A SELECT that gives the columns of an events file.")
+    query: _Query = Field(description="A SELECT that gives the columns of an events file.")
     cursor: Name = Field(description="One of its columns that grows as rows are added: a time or a number.")
-    every: str = Field("15m", pattern=f"^{_DURATION}$", description="How often to pull, such as 15m, 2h or 1d.")
-    overlap: str | None = Field(
+    every: _Interval = Field("15m", description="How often to pull, such as 15m, 2h or 1d.")
+    overlap: _Overlap | None = Field(
         None,
-        pattern=rf"^({_DURATION}|\d{{1,18}})$",
         description="How far back each pull starts, for late rows. By default 24h, or 10000 for a counter.",
     )
     map: dict[Name, Name] = Field({}, description="Our column names, to the query's.")
@@ -34,9 +41,7 @@ class SourceDefinition(Definition):
     timezone: Name = Field("UTC", description="For times that name none.")
     experiment: Name | None = Field(None, description="For rows that name none.")
     first_position: int = Field(1, ge=0, le=1, description="The position of a list's top item.")
-    timeout: str = Field(
-        "10m", pattern=r"^[1-9]\d{0,3}[sm]$", description="How long a pull waits for an answer, such as 90s or 30m."
-    )
+    timeout: _Timeout = Field("10m", description="How long a pull waits for an answer, such as 90s or 30m.")
 
 
 @dataclass(frozen=True)

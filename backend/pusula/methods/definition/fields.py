@@ -63,6 +63,17 @@ def _all_alone(surfaces: str | list[str]) -> str | list[str]:
     return surfaces
 
 
+def written_as(pattern: str, advice: str) -> AfterValidator:
+    """A check of a text's form, whose message is the `advice` and not the pattern."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
 def named_surfaces(surfaces: str | list[str]) -> tuple[str, ...] | None:
     """None for all."""
     names = [surfaces] if isinstance(surfaces, str) else surfaces

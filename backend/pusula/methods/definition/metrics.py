@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, StringConstraints, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from pusula.errors import InputError, suggestion
-from pusula.methods.definition.fields import Definition, Name, Surfaces, Text, named_surfaces
+from pusula.methods.definition.fields import Definition, Name, Surfaces, Text, named_surfaces, written_as
 from pusula.methods.definition.files import describe_errors
 from pusula.methods.definition.filters import Clause, Filter, clauses_of
 from pusula.times import DAY, HOUR
@@ -27,7 +27,7 @@ _OF_LISTS: dict[str, tuple[Measure, Measure]] = {
     "empty": ("empty_lists", "lists"),
 }
 _LONGEST_DAYS = 3650
-_Duration = Annotated[str, StringConstraints(pattern=r"^[1-9]\d{0,3} ?[hd]$")]
+_Duration = Annotated[str, written_as(r"[1-9]\d{0,3} ?[hd]", "write it in hours or days, such as 24h or 7d")]
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,10 @@ class AmendmentNeededError(ConflictError):
         self.changes = changes
 
 
+class LateStartError(InputError):
+    """A start that is moved past something that has happened since."""
+
+
 @dataclass(frozen=True)
 class Revision:
     """What comes with a new definition."""
@@ -60,6 +64,8 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
         revised = replace(revised, phases=[Phase(None, spec.shares)])
         return experiment if spec == old else revised.noting(Change("edited", now, details))
 
+    if spec.start != old.start:
+        _refuse_late_start(revised)
     protected = [line for path, line in changes.items() if _is_protected(path, old, spec)]
     protected += [
         f"the margin of the guardrail {name}: {kept.margin:g} → {margin:g}"
@@ -102,6 +108,18 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
     is_amended = protected or on_guardrails or on_end
     kind: ChangeKind = "amended" if is_amended else "changed" if any(map(_moves_result, changes)) else "edited"
     return revised.noting(Change(kind, now, details, revision.amend))
+
+
+def _refuse_late_start(experiment: Experiment) -> None:
+    start = experiment.spec.start
+    happened = {
+        "the change of weights": experiment.phases[1].start if experiment.phases[1:] else None,
+        "the stop": experiment.stopped_at,
+        "the decision": experiment.decision and experiment.decision.at,
+    }
+    for what, when in happened.items():
+        if start and when and start >= when:
+            raise LateStartError(f"The start must be before {what}, at {phrasing.moment(when)}.")
 
 
 def _with_guardrails_kept(before: Experiment, after: Experiment, *, has_reason: bool) -> tuple[Experiment, list[str]]:
@@ -164,9 +182,12 @@ def _with_order_kept(before: Experiment, after: Experiment, renamed: Mapping[str
 
 
 def _respelt(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
-    """A new name in an old name's place, with the same weights, fixes a spelling and starts no phase."""
+    """A new name in an old name's place fixes a spelling, if the variant keeps its model or all keep their weights."""
     names = _new_names(old, new)
-    return names if _is_same_split(_under(names, old.shares), new.shares) else {}
+    if _is_same_split(_under(names, old.shares), new.shares):
+        return names
+    pairs = zip(old.variants, new.variants, strict=False)
+    return {was.name: now.name for was, now in pairs if was.name in names and was.model == now.model}
 
 
 def _under(names: Mapping[str, str], shares: Mapping[str, float]) -> dict[str, float]:
@@ -179,7 +200,7 @@ def _is_same_split(one: Mapping[str, float], other: Mapping[str, float]) -> bool
 
 
 def _new_names(old: ExperimentSpec, new: ExperimentSpec) -> dict[str, str]:
-    pairs = zip(old.names, new.names, strict=True) if len(old.names) == len(new.names) else ()
+    pairs = zip(old.names, new.names, strict=False) if len(old.names) <= len(new.names) else ()
     return {a: b for a, b in pairs if a not in new.names and b not in old.names}
 
 

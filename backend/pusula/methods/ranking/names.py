@@ -109,3 +109,9 @@ def _nearest(text: str) -> str:
     measure = spellings[near]
     cutoff = k[0] if k else "10" if measure.cutoff == "required" else None
     return f" Did you mean {measure.name}{f'@{cutoff}' if cutoff and measure.cutoff != 'never' else ''}?"
+
+
+def is_error_measure(name: str) -> bool:
+    """Whether a reported score is, by its name, an error or a loss. Lower is then better."""
+    words = re.split(r"[^a-z]+", name.lower())
+    return bool({"rmse", "rmsle", "mse", "mae", "mape", "error", "loss", "logloss", "brier", "perplexity"} & set(words))

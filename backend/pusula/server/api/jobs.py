@@ -5,13 +5,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from pusula.actions.access.roles import Permission
 from pusula.actions.jobs import overview
+from pusula.actions.jobs.failures import ExplainedRun
 from pusula.actions.jobs.job_queue import QueuedRuns, RunRequest, request_run
 from pusula.actions.reports import subscribing
 from pusula.data.store import deliveries, job_runs, reports, subscriptions
 from pusula.data.store.properties import is_simulated
 from pusula.methods.definition.fields import Name
-from pusula.server.access import MAY_ADMINISTER, MAY_READ, Admin, Writer
+from pusula.server.access import MAY_ADMINISTER, MAY_READ, Admin, Reader, Writer
 from pusula.server.dependencies import Home, Page, Paged
 from pusula.server.headers import REPORT_POLICY
 
@@ -25,9 +27,9 @@ class AddedSubscription(subscriptions.Subscription):
     warnings: list[str]
 
 
-@router.get("/jobs", dependencies=[MAY_READ])
-def list_jobs(home: Home) -> overview.JobsOverview:
-    return overview.overview(home)
+@router.get("/jobs")
+def list_jobs(home: Home, caller: Reader) -> overview.JobsOverview:
+    return overview.overview(home, for_admin=caller.may(Permission.ADMIN))
 
 
 @router.post("/jobs/{job}/run", status_code=202)
@@ -36,19 +38,19 @@ def run_job(job: str, home: Home, caller: Writer, request: RunRequest | None = N
     return request_run(home, job, request or RunRequest(), actor=caller.name)
 
 
-@router.get("/job-runs", dependencies=[MAY_READ])
+@router.get("/job-runs")
 def list_job_runs(
-    home: Home, paging: Paged, job: Name | None = None, status: job_runs.Status | None = None
-) -> Page[job_runs.JobRun]:
-    found = overview.recent_runs(home, overview.RunsRequest(job=job, status=status), paging.limit + 1, paging.offset)
+    home: Home, caller: Reader, paging: Paged, job: Name | None = None, status: job_runs.Status | None = None
+) -> Page[ExplainedRun]:
+    request = overview.RunsRequest(job=job, status=status)
+    found = overview.recent_runs(home, request, paging.limit + 1, paging.offset, for_admin=caller.may(Permission.ADMIN))
     with home.database.read() as connection:
         return paging.page(found, is_simulated(connection))
 
 
-@router.get("/job-runs/{run_id}", dependencies=[MAY_READ])
-def get_job_run(run_id: int, home: Home) -> job_runs.JobRun:
-    with home.database.read() as connection:
-        return job_runs.get(connection, run_id)
+@router.get("/job-runs/{run_id}")
+def get_job_run(run_id: int, home: Home, caller: Reader) -> ExplainedRun:
+    return overview.one_run(home, run_id, for_admin=caller.may(Permission.ADMIN))
 
 
 @router.get("/reports", dependencies=[MAY_READ])

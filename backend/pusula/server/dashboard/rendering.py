@@ -2,9 +2,11 @@
 
 import json
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 from urllib.parse import quote, urlencode
@@ -23,6 +25,7 @@ from pusula.data.store.properties import is_simulated
 from pusula.errors import NotFoundError
 from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, cause_name, kind_of
 from pusula.server.dashboard import charts, notices, vega
+from pusula.server.dashboard.captions import caption_of
 from pusula.server.dashboard.page_words import in_page_words
 from pusula.server.dashboard.tables import Table, export
 from pusula.server.dependencies import workspace_of
@@ -37,6 +40,13 @@ PAGE_SIZE = 50
 def address(path: str, /, **parameters: object) -> str:
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
+
+
+def changed_query(request: Request, **changes: object) -> str:
+    """The present page's query with some parameters replaced. One that is repeated keeps all its values."""
+    given = request.query_params
+    kept = {name: values if len(values := given.getlist(name)) > 1 else given[name] for name in given}
+    return address("", **(kept | changes))
 
 
 def experiment_address(key: str, tab: str = "") -> str:
@@ -90,7 +100,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
     """It reads no database, so it can show an error when that is down."""
 
     def here(**changes: object) -> str:
-        return address("", **{**request.query_params, **changes}) or "?"
+        return changed_query(request, **changes) or "?"
 
     is_sent = request.method == "POST"
     notice = None if is_sent else notices.waiting(request)
@@ -110,7 +120,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
 
 @dataclass(frozen=True)
 class _View:
-    """`?export=NAME&format=csv` turns any page into the file of its table NAME."""
+    """`?export=NAME&format=csv` turns any page into the file of its table NAME, under a caption read from the page."""
 
     request: Request
     export: str | None = None
@@ -139,7 +149,25 @@ class _View:
             return render(self.request, template, status, tables=named, simulated=simulated, page=self.page, **context)
         if self.export not in named:
             raise NotFoundError(f'This page has no table "{self.export}".')
-        return export(named[self.export], self.format, simulated=simulated)
+        # The rows can be gone through only once, and the caption needs no more than a page of them.
+        table = named[self.export]
+        rows = iter(table.rows)
+        first = list(islice(rows, PAGE_SIZE))
+        named[table.name] = replace(table, rows=first)
+        page = render(self.request, template, tables=named, simulated=simulated, page=1, **context)
+        caption = caption_of(bytes(page.body).decode(), table.title, self._page_address(), _computed_at(context))
+        return export(replace(table, rows=chain(first, rows)), self.format, caption, simulated=simulated)
+
+    def _page_address(self) -> str:
+        site = workspace_of(self.request).settings.public_url or str(self.request.base_url)
+        path: str = self.request.scope["raw_path"].decode("latin-1")
+        return site.rstrip("/") + path + changed_query(self.request, export=None, format=None, page=None)
+
+
+def _computed_at(context: Mapping[str, object]) -> datetime:
+    """When the stored result that a page is given was computed. A page with none shows the present."""
+    times = (getattr(value, "computed_at", None) for value in context.values())
+    return next((time for time in times if isinstance(time, datetime)), utc_now())
 
 
 View = Annotated[_View, Depends()]

@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic_core import to_jsonable_python
 
 from pusula.exports import write_csv
+from pusula.server.dashboard.captions import Caption
 
 Row = Mapping[str, Any]
 # How the `cell` macro in parts.html writes a value.
@@ -63,17 +64,23 @@ class Table:
         return dict(to_jsonable_python(cells, inf_nan_mode="null"))
 
 
-def export(table: Table, kind: Literal["csv", "json"], *, simulated: bool) -> StreamingResponse:
-    """The rows are written out first, while the caller's connection is open."""
+def export(table: Table, kind: Literal["csv", "json"], caption: Caption, *, simulated: bool) -> StreamingResponse:
+    """A table as a file. A CSV has the caption in each row, so it survives sorting and filtering.
+
+    The rows are written out first, while the caller's connection is open.
+    """
     file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed once it has been sent
     # Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark.
     text = io.TextIOWrapper(file, "utf-8-sig" if kind == "csv" else "utf-8", errors="replace", newline="")
     records = map(table.record, table.rows)
+    about = to_jsonable_python(caption)
     if kind == "csv":
-        label = {"simulated": True} if simulated else {}
+        label = {f"export_{name}": value for name, value in (about | {"warnings": " ".join(caption.warnings)}).items()}
+        label |= {"simulated": True} if simulated else {}
         write_csv(text, list(table.record({}) | label), (list((each | label).values()) for each in records))
     else:
-        text.write(f'{{"simulated": {json.dumps(simulated)}, "rows": [')
+        head = json.dumps(about | {"simulated": simulated}, ensure_ascii=False).removesuffix("}")
+        text.write(f'{head}, "rows": [')
         text.writelines(f"{',' * bool(n)}\n{json.dumps(each, ensure_ascii=False)}" for n, each in enumerate(records))
         text.write("\n]}\n")
     text.detach()

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from pusula import phrasing
+from pusula.actions.jobs.failures import ExplainedRun
 from pusula.actions.jobs.job_queue import RunRequest, request_run
-from pusula.actions.jobs.overview import RunsRequest, overview, recent_runs
+from pusula.actions.jobs.overview import RunsRequest, one_run, overview, recent_runs
 from pusula.actions.reports.weeks import next_due
 from pusula.data.store import workers
-from pusula.data.store.job_runs import JobRun
 from pusula.data.workspace import Workspace, open_workspace
 from pusula.errors import InputError
 from pusula.times import utc_now
@@ -71,7 +71,7 @@ def _presence_text(alive: int, last_seen: datetime | None, where: str = "") -> s
 def list_jobs(as_json: AsJson = False) -> None:
     """The jobs, whether a worker is alive, and what is failing."""
     with open_workspace() as workspace:
-        found = overview(workspace)
+        found = overview(workspace, for_admin=True)
         week = next_due(workspace.settings, utc_now())
     if as_json:
         terminal.print_typed(found)
@@ -94,8 +94,9 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """Recent runs, the newest first."""
+    request = request.model_copy(update={"status": "failed"}) if failed else request
     with open_workspace() as workspace:
-        found = recent_runs(workspace, request.model_copy(update={"status": "failed"}) if failed else request, limit)
+        found = recent_runs(workspace, request, limit, for_admin=True)
     if as_json:
         terminal.print_typed(found)
     elif found:
@@ -120,7 +121,7 @@ def run(
             return
         statuses = []
         for each in run_in_place(workspace, job, request.subject):
-            terminal.say(describe_run(each))
+            terminal.say(describe_run(one_run(workspace, each.id, for_admin=True)))
             statuses.append(each.status)
     if not statuses:
         terminal.say(f"The job {job} has nothing to work on.")
@@ -128,8 +129,8 @@ def run(
         raise typer.Exit(1)
 
 
-def describe_run(run: JobRun) -> str:
-    text = f"{run.job} {run.subject}".strip() + f": {run.status}."
+def describe_run(run: ExplainedRun) -> str:
+    text = f"{run.job} {run.about}".strip() + f": {run.status}."
     if run.status != "failed":
         return text
     again = f" A worker will try again at {phrasing.moment(run.available_at)}." if run.available_at else ""

@@ -115,8 +115,29 @@ def add_source(
             warnings.append(f"The events from {before.shown_url} stay. If they should not count, {undoing(stored)}.")
         source = SqlSource(workspace.database.keyring.encrypt(address), shown, definition, progress)
         sql_sources.save(connection, source)
-        audit.record(connection, actor, "source", definition.name, f"Set to read {source.shown_url}.", utc_now())
+        if not failure:
+            hold(connection, job_runs.LOCK)
+            job_runs.forget_failures(connection, SOURCE_JOB, definition.name)
+        said = f"Added, to read {shown}: {_one_line(definition.query)}"
+        if before:
+            has_new_login = workspace.database.keyring.find(before.encrypted_url) != address
+            said = _changes(before, source, has_new_login=has_new_login)
+        audit.record(connection, actor, "source", definition.name, said, utc_now())
     return SavedSource(_listing(source), warnings)
+
+
+def _changes(before: SqlSource, after: SqlSource, *, has_new_login: bool) -> str:
+    """What an edit changed, for the audit log. It has no password and no option of the address."""
+    old = {"address": before.shown_url} | before.definition.model_dump()
+    new = {"address": after.shown_url} | after.definition.model_dump()
+    changes = [f"{name}: {_one_line(old[name])} → {_one_line(new[name])}" for name in new if old[name] != new[name]]
+    if has_new_login and before.shown_url == after.shown_url:
+        changes.append("a new password or option in its address")
+    return f"Changed ({'; '.join(changes)})." if changes else "Saved with no change."
+
+
+def _one_line(value: object) -> str:
+    return "none" if value is None else " ".join(str(value).split())
 
 
 def _carried(before: SqlSource, shown: str, definition: SourceDefinition) -> Progress:

@@ -9,8 +9,13 @@ accounts = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     required("role"),
+    # Empty for an account that a provider vouches for.
     required("password_hash"),
     required("created_at", UtcTime),
+    # That provider, and its id for the person.
+    sa.Column("issuer", sa.Text),
+    sa.Column("subject", sa.Text),
+    sa.Index("ix_accounts_issuer", "issuer", "subject", unique=True),
 )
 
 sessions = sa.Table(
@@ -37,6 +42,8 @@ api_keys = sa.Table(
     sa.Column("digest", sa.Text, nullable=False, unique=True),
     required("created_at", UtcTime),
     sa.Column("revoked_at", UtcTime),
+    sa.Column("created_by", sa.Text),
+    sa.Column("last_used_at", UtcTime),
     sqlite_autoincrement=True,
 )
 

@@ -138,8 +138,6 @@ class Draft:
                 if not place[1:]
                 else next(iter(re.findall(r'"(\w+)"', text.lower())), "type")
             )
-            if part == "window" and error["type"] == "string_pattern_mismatch":
-                text = "Write it in hours or days, such as 24h or 7d."
             return _in_row(next((each for each in METRIC if each.path == part), METRIC[0]), row, text)
         name = next((name for word, name in _ABOUT.items() if word in text.lower()), "variants")
         label = _BY_NAME[name].label if name in _BY_NAME else "Variants"

@@ -54,12 +54,15 @@ def as_percent(fraction: float) -> str:
 
 
 def weights(texts: Sequence[str]) -> list[float | None]:
-    """If only some have a percent sign, the others are read in the way that makes 100% in all."""
+    """Read the variants' weights. If any has a percent sign, they must make 100%, and bare ones are read to fit."""
     values = [bare(text) if text else None for text in texts]
     signed = sum(value or 0 for value, text in zip(values, texts, strict=True) if "%" in text)
     rest = sum(value or 0 for value, text in zip(values, texts, strict=True) if "%" not in text)
-    if not (signed and rest) or abs(signed + rest - 100) < 0.5:
+    # Three times 33% is 100% in all but rounding.
+    if not signed or None in values or abs(signed + rest - 100) < (0.5 if rest else len(values) / 2):
         return values
+    if not rest:
+        raise InputError(f"They add up to {signed:g}%. Make them add up to 100%.")
     if abs(signed + 100 * rest - 100) < 0.5:
         return [value and value * (1 if "%" in text else 100) for value, text in zip(values, texts, strict=True)]
     raise InputError("Some weights are in percent and some are not. Write them all in the same way.")

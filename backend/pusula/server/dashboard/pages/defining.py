@@ -21,7 +21,7 @@ from pusula.methods.definition.files import as_yaml, parse_definition
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.metrics import listed_metrics
-from pusula.methods.definition.revision import AmendmentNeededError
+from pusula.methods.definition.revision import AmendmentNeededError, LateStartError
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.ranking.names import CORE
 from pusula.server.access import MAY_WRITE, Writer
@@ -215,6 +215,8 @@ def _check(connection: sa.Connection, work: _Work, *, is_final: bool = False) ->
         what = "; ".join(map(in_page_words, error.changes))
         text = f"The experiment has started, so this needs a reason, which shows with every result. {what}."
         return _Checks(faults=[Fault("amend", REVISION_LABELS["amend"], text)], status=status_of(error))
+    except LateStartError as error:
+        return _Checks(faults=[Fault("start", "Start", str(error))])
     except InputError as error:
         at = ("phase_start", REVISION_LABELS["phase_start"]) if work.experiment else ("key", "Key")
         at = ("design", "Design") if "nterleaving" in str(error) and "already" not in str(error) else at

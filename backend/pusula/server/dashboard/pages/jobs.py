@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Form, Response
 
+from pusula.actions.access.roles import Permission
 from pusula.actions.jobs import job_queue
 from pusula.actions.jobs.overview import RunsRequest, overview, recent_runs
 from pusula.data.store import job_runs
-from pusula.server.access import Writer
+from pusula.server.access import Reader, Writer
 from pusula.server.dashboard.forms import typed
 from pusula.server.dashboard.rendering import View, address, see
 from pusula.server.dashboard.tables import Column, Table
@@ -23,7 +24,8 @@ _JOBS = [
 ]
 _RUNS = [
     Column("id"),
-    Column("job", "Job", note="subject"),
+    Column("job", "Job", note="about"),
+    Column("subject"),
     Column("started_at", "Started", "time"),
     Column("seconds", "Seconds", "count"),
     Column("attempts", "Tries", "count"),
@@ -33,10 +35,11 @@ _RUNS = [
 
 
 @router.get("")
-def jobs(view: View, home: Home, job: str = "", status: job_runs.Status | Literal[""] = "") -> Response:
-    standing = overview(home)
+def jobs(view: View, home: Home, caller: Reader, job: str = "", status: job_runs.Status | Literal[""] = "") -> Response:
+    is_admin = caller.may(Permission.ADMIN)
+    standing = overview(home, for_admin=is_admin)
     request = typed.request(RunsRequest, {"job": job, "status": status})
-    runs, more = view.paged(recent_runs(home, request, view.limit, view.offset))
+    runs, more = view.paged(recent_runs(home, request, view.limit, view.offset, for_admin=is_admin))
     rows = (
         vars(each)
         | {

@@ -16,7 +16,6 @@ from pusula.server.dashboard.pages.comparisons import Opened, Reason, Seen, Subj
 from pusula.server.dashboard.rendering import View, experiment_address, see
 from pusula.server.dependencies import Home
 from pusula.server.refusals import status_of
-from pusula.times import utc_now
 
 router = APIRouter(prefix="/experiments/{key}")
 
@@ -86,7 +85,7 @@ def _take(step: Callable[[], None], view: View, home: Home, subject: Subject, sa
 def _show(view: View, home: Home, subject: Subject, status: int = 200, refusal: str | None = None) -> Response:
     experiment = subject.experiment
     with home.database.read() as connection:
-        stays = life.why_it_stays(connection, experiment, utc_now())
+        stays = life.why_it_stays(connection, experiment)
     return view.show(
         "experiment/definition.html",
         history_table(experiment),

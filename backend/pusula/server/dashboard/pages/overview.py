@@ -28,7 +28,7 @@ _GROUPS = {
 }
 _COLUMNS = [
     *map(Column, ("key", "title", "owner", "status", "start", "end", "state", "verdict", "out_of_date", "summary")),
-    *map(Column, ("advice", "needs_decision", "decision", "shipped", "reason", "decided_at")),
+    *map(Column, ("advice", "needs_decision", "decision", "shipped", "reason", "decided_at", "error")),
     *map(Column, ("variant", "against")),
     *(
         column

@@ -40,7 +40,7 @@ def save(view: View, home: Home, caller: Admin, form: Sent, edit: Typed = "", ur
     try:
         # What the form has no field for stays as it is.
         kept = before.definition.model_dump(exclude=set(_FIELDS)) | {"name": edit} if before else {}
-        definition = typed.request(sql_sources.SourceDefinition, texts | kept)
+        definition = typed.request(sql_sources.SourceDefinition, texts | kept, labels={"every": "Pull every"})
         address = url or (home.database.keyring.decrypt(before.encrypted_url) if before else "")
         warnings = add_source(home, address, definition, actor=caller.name, replacing=bool(before)).warnings
     except InputError as error:
