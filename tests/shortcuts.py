@@ -14,7 +14,7 @@ import sqlalchemy as sa
 import typer.main
 from argon2 import PasswordHasher, profiles
 
-from pusula.actions.access import accounts
+from pusula.actions.access import passwords
 from pusula.data.store import schema
 from pusula.data.store.database import Database, database_url
 from pusula.data.store.keyring import Keyring
@@ -42,7 +42,7 @@ def shortcuts(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schema, "ensure_current", _copying(template, schema.ensure_current))
         patch.setattr(typer.main, "get_command", _once_for_each_thread(typer.main.get_command))
-        patch.setattr(accounts, "_HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))
+        patch.setattr(passwords, "_HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))
         sa.event.listen(sa.Pool, "checkout", _skip_waiting_for_the_disk)
         yield
 

@@ -9,13 +9,16 @@ import sqlalchemy as sa
 
 from pusula.actions.analysis.answer.advice import with_advice
 from pusula.actions.analysis.inputs import expired
+from pusula.actions.analysis.inputs.inputs import read_inputs
+from pusula.actions.analysis.newer_data import has_newer_data
 from pusula.actions.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
 from pusula.actions.track_record.track_record import TRACK_RECORD, TrackRecord
-from pusula.data.store import experiments, expiry, job_runs, results
+from pusula.data.store import experiments, expiry, import_changes, job_runs, results
 from pusula.methods.definition.lifecycle import Decision, Experiment, Status
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.verdicts.verdict import Verdict
 from pusula.methods.verdicts.wording import VerdictKind, kind_of, needs_decision
+from pusula.times import utc_now
 
 ANALYSIS_JOB = "analysis"
 # The fields of a definition that no result depends on.
@@ -30,7 +33,8 @@ class Attention(IntEnum):
     NEEDS_DECISION = 2
     DISAGREED = 3
     OPEN = 4
-    DECIDED = 5
+    FOLLOWED = 5
+    DECIDED = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +52,12 @@ class Listing:
     verdict: Verdict | None
     # Why the latest analysis failed; the verdict is then an older one.
     error: str | None
-    # The experiment has changed since, so the verdict may change too.
+    # The experiment or its imports have changed since, so the verdict may change too.
     out_of_date: bool
     decision: Decision | None
     followed_by: list[str]
+    # It still interleaves, though an A/B test that follows it has started.
+    is_overtaken: bool = False
 
     @property
     def kind(self) -> VerdictKind:
@@ -59,7 +65,7 @@ class Listing:
 
     @property
     def needs_decision(self) -> bool:
-        return not self.followed_by and needs_decision(self.status, self.verdict)
+        return self.is_overtaken or (not self.followed_by and needs_decision(self.status, self.verdict))
 
     @property
     def attention(self) -> Attention:
@@ -68,6 +74,8 @@ class Listing:
             return Attention.DISAGREED if kind.is_disagreement else Attention.DECIDED
         if kind.is_disagreement:
             return Attention.DISAGREES
+        if self.followed_by and self.status is Status.STOPPED:
+            return Attention.FOLLOWED
         if kind is VerdictKind.UNCONFIRMED:
             return Attention.UNCONFIRMED
         return Attention.NEEDS_DECISION if self.needs_decision else Attention.OPEN
@@ -78,7 +86,10 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
     verdicts, errors = results.current_verdicts(connection), analysis_errors(connection)
     shared, followers, found = experiments.shared_metrics(connection), experiments.followers(connection), []
     lost = expiry.lost_days(connection)
-    for experiment in experiments.every(connection):
+    changes = import_changes.every(connection)
+    every = experiments.every(connection)
+    overtaken = {each.spec.follows for each in every if each.has_started(now)}
+    for experiment in every:
         spec, verdict, provenance = experiment.spec, None, None
         if spec.key in verdicts:
             verdict, provenance = (
@@ -87,6 +98,10 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
             )
         analysed = provenance.spec if provenance else spec
         is_final = provenance is not None and expired.is_final(provenance, experiment, lost, now)
+        has_changed = provenance is not None and (
+            is_out_of_date(provenance, experiment, shared) or has_newer_data(connection, experiment, changes, now)
+        )
+        followed_by = followers.get(spec.key, []) if spec.is_interleaved else []
         found.append(
             Listing(
                 key=spec.key,
@@ -100,9 +115,10 @@ def listings(connection: sa.Connection, now: datetime) -> list[Listing]:
                 online_metric=analysed.online.metric,
                 verdict=verdict,
                 error=errors.get(spec.key),
-                out_of_date=provenance is not None and not is_final and is_out_of_date(provenance, experiment, shared),
+                out_of_date=has_changed and not is_final,
                 decision=experiment.decision,
-                followed_by=followers.get(spec.key, []) if spec.is_interleaved else [],
+                followed_by=followed_by,
+                is_overtaken=bool(followed_by) and spec.key in overtaken and experiment.status(now) is Status.RUNNING,
             )
         )
     places = {kind: place for place, kind in enumerate(VerdictKind)}
@@ -133,11 +149,13 @@ def final_results(connection: sa.Connection, now: datetime, only: str | None = N
 
 
 def analysis_errors(connection: sa.Connection) -> dict[str, str]:
-    """Failures of the worker that no later analysis has overtaken."""
+    """Failures of the worker that no later analysis has overtaken, and whose cause has not been taken back."""
     errors = {}
     for key, run in job_runs.failures(connection, ANALYSIS_JOB).items():
         stamp = results.analysis_stamp(connection, key)
-        if run.error and (stamp is None or stamp.computed_at < run.started_at):
+        if not run.error or (stamp and stamp.computed_at >= run.started_at):
+            continue
+        if stamp is None or stamp.fingerprint != read_inputs(connection, key, utc_now()).stamp:
             errors[key] = run.error
     return errors
 

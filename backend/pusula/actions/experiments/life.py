@@ -11,9 +11,11 @@ from pusula.actions.analysis import stored
 from pusula.actions.analysis.answer.advice import objections
 from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.opening import Opened, with_experiment
+from pusula.actions.analysis.newer_data import has_newer_data
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments import record
-from pusula.data.store import audit, experiments, expiry, job_runs, results
+from pusula.actions.experiments.overtaken import overtaken_warnings
+from pusula.data.store import audit, experiments, expiry, import_changes, job_runs, results
 from pusula.data.store.database import hold
 from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError
@@ -95,7 +97,7 @@ def start(workspace: Workspace, key: str, *, actor: str = "", seen: int | None =
     def step(experiment: Experiment) -> Experiment:
         return revision.start(experiment, utc_now())
 
-    return ExperimentState.of(record.change(workspace.database, key, step, actor=actor, seen=seen))
+    return _with_next_steps(workspace, record.change(workspace.database, key, step, actor=actor, seen=seen), [])
 
 
 def stop(
@@ -127,7 +129,7 @@ def decide(
 
     against = _against_shipping(workspace, key, request.variant) if request.variant else []
     decided = record.change(workspace.database, key, step, actor=actor, seen=seen, dry_run=request.dry_run)
-    return ExperimentState.of(decided, against)
+    return ExperimentState.of(decided, against) if request.dry_run else _with_next_steps(workspace, decided, against)
 
 
 def withdraw_decision(
@@ -192,10 +194,17 @@ def _has_unanalysed_users(workspace: Workspace, key: str, now: datetime) -> bool
 
 
 def is_out_of_date(connection: sa.Connection, experiment: Experiment, analysis: Analysis | None) -> bool:
-    """Whether the experiment has changed since this result. A final result stays as it is."""
+    """Whether the experiment or its imports have changed since this result. A final result stays as it is."""
     if analysis is None or analysis.experiment in stored.final_results(connection, utc_now(), analysis.experiment):
         return False
-    return stored.is_out_of_date(analysis.provenance, experiment, experiments.shared_metrics(connection))
+    if stored.is_out_of_date(analysis.provenance, experiment, experiments.shared_metrics(connection)):
+        return True
+    return has_newer_data(connection, experiment, import_changes.every(connection), utc_now())
+
+
+def _with_next_steps(workspace: Workspace, experiment: Experiment, warnings: list[str]) -> ExperimentState:
+    with workspace.database.read() as connection:
+        return ExperimentState.of(experiment, warnings + overtaken_warnings(connection, experiment, utc_now()))
 
 
 def _against_shipping(workspace: Workspace, key: str, variant: str) -> list[str]:
@@ -203,7 +212,7 @@ def _against_shipping(workspace: Workspace, key: str, variant: str) -> list[str]
         analysis = stored.find_analysis(connection, key)
         against = objections(analysis, variant)
         if is_out_of_date(connection, experiments.get(connection, key), analysis):
-            against.append("The result is out of date: the experiment has changed since.")
+            against.append("The result is out of date: the experiment or its data has changed since.")
     return against
 
 

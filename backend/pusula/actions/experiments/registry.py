@@ -14,6 +14,7 @@ from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import read_inputs
 from pusula.actions.analysis.inputs.offline_sources import OfflineSources, find_sources
 from pusula.actions.experiments import record
+from pusula.actions.experiments.overtaken import overtaken_warnings
 from pusula.actions.foresight.candidates.assess import warnings_before
 from pusula.actions.track_record.track_record import how_it_has_done
 from pusula.data.store import experiments, expiry, results
@@ -101,6 +102,7 @@ def store_definition(
             record.save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
         warnings = _warnings(connection, spec, inputs.offline, inputs.defined) + _lost_variants(connection, spec)
+        warnings += overtaken_warnings(connection, after, now)
         if dry_run:
             connection.rollback()
     with database.read() as connection:

@@ -85,6 +85,8 @@ class EventGroups:
     # The time of the users' newest event.
     last: int | None
     cuped: bool
+    # SQL for an event at a time when impressions were logged.
+    could_be_shown: str = "true"
 
     def of(self, name: str, metric: OnlineMetric) -> Groups:
         question, properties = self.question, self.gatherer.properties
@@ -101,6 +103,8 @@ class EventGroups:
             parts = dict.fromkeys(spans, filtered.narrowed([Clause("model")] if question.by == "model" else []))
         keys = {label: f"{name} {place}" if by or spans else name for place, label in enumerate(parts)}
         only = {keys[label]: span.events for label, span in spans.items()}
+        if metric.is_per_impression and not metric.is_of_lists and self.could_be_shown != "true":
+            only = {key: f"{only.get(key, 'true')} AND {self.could_be_shown}" for key in (name, *keys.values())}
         seen = {
             label: self._activity(each, only.get(keys[label], "true"))
             for label, each in parts.items()

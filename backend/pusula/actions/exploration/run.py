@@ -28,6 +28,7 @@ from pusula.data.engine.users.cohort import Cohort, enrol
 from pusula.data.engine.users.properties import NEW_USER
 from pusula.data.engine.users.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
 from pusula.data.engine.users.unknown_users import unknown_user_notes
+from pusula.data.engine.whole_log.blind_times import BlindTimes, blind_times
 from pusula.data.engine.window import Window
 from pusula.data.sources.source import within
 from pusula.data.sources.sql import Session, one_row, texts
@@ -175,20 +176,24 @@ def _from_events(
         raise InputError(f"No event {whose}is stored{' for that period' if question.since or question.until else ''}.")
     named = question.where if question.by == BY_DAY else question.properties
     _refuse_unknown((name for name in named if not described.is_known(name)), described.names)
+    has_rates = any(each.is_per_impression and not each.is_of_lists for each in metrics.values())
+    # An experiment's numbers are those of its verdict, whose health checks look for such gaps.
+    blind = blind_times(log, window.start) if has_rates and not question.experiment else BlindTimes([], [])
     places = {name: _place(question, each.narrowed(asked), scope) for name, each in metrics.items()}
     return _Data(
         metrics=metrics,
-        groups_of=EventGroups(question, Gatherer(cohort, described), scope, last, cuped).of,
+        groups_of=EventGroups(question, Gatherer(cohort, described), scope, last, cuped, blind.outside).of,
         enrolled=list(map(cohort.enrolment.users, window.variants)),
         period=(from_micros(first), from_micros(last)),
         properties=described,
         diluted=[name for name, each in metrics.items() if scope.of(each.narrowed(asked)).is_unknown],
-        warnings=[*_misspelt(cohort.session, question, described.values), *_untied(cohort, scope, metrics)],
+        warnings=[*_misspelt(cohort.session, question, described.values), *_untied(cohort, scope, metrics, blind)],
         notes=[
             f"{name} counts {place}."
             for name, place in places.items()
             if question.experiment or metrics[name].where or metrics[name].is_on_surfaces
-        ],
+        ]
+        + blind.notes,
     )
 
 
@@ -204,15 +209,16 @@ def _counted(cohort: Cohort, rows: str) -> str:
     return within(rows, window.start, window.end) if window.has_everyone else cohort.of_users(rows, any_day=True)
 
 
-def _untied(cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric]) -> list[str]:
+def _untied(cohort: Cohort, scope: Scope, metrics: Mapping[str, OnlineMetric], blind: BlindTimes) -> list[str]:
     """Actions that a rate per impression counts, though they follow none. A log may keep its clicks the longest."""
     rates = [each for each in metrics.values() if each.is_per_impression and each.type == "ratio"]
     if not (kinds := texts({each.numerator.event or "" for each in rates})):
         return []
     placed = {each.numerator.event for each in rates if scope.of(each).surfaces}
+    actions = f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}) AND {blind.outside})"
     counts = cohort.session.sql(f"""
         SELECT type, count(*), count(surface), count(CASE WHEN item_id IS NOT NULL AND impression IS NULL THEN 1 END)
-        FROM {_counted(cohort, f"(SELECT * FROM {cohort.log.others} WHERE type IN ({kinds}))")} GROUP BY 1 ORDER BY 1
+        FROM {_counted(cohort, actions)} GROUP BY 1 ORDER BY 1
     """).fetchall()
     warnings = []
     for kind, events, with_surface, untied in counts:

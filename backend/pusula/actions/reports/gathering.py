@@ -76,7 +76,7 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
         listings = stored.listings(connection, now)
         verdicts, followed = (
             {each.key: each.verdict for each in listings},
-            {each.key for each in listings if each.followed_by},
+            {each.key for each in listings if each.followed_by and not each.is_overtaken},
         )
         said = reports.standings(connection, str(week.shifted(-1)))
         observations = {each.experiment: each for each in read_observations(connection)}

@@ -25,6 +25,13 @@ def record(connection: sa.Connection, actor: str, kind: str, subject: str, chang
     connection.execute(audit_log.insert().values(at=now, actor=actor, kind=kind, subject=subject, change=change))
 
 
+def last_change(connection: sa.Connection, kind: str, subject: str) -> datetime | None:
+    latest: datetime | None = connection.scalar(
+        sa.select(sa.func.max(audit_log.c.at)).where(audit_log.c.kind == kind, audit_log.c.subject == subject)
+    )
+    return latest
+
+
 def actor_name(actor: str) -> str:
     """What the log calls an actor. With none, the change came from the command line."""
     try:

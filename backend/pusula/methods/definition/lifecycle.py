@@ -46,12 +46,18 @@ class Decision:
     variant: str | None
     reason: str
     at: datetime
+    # The model that it ships or keeps. Its experiment fills this in.
+    model: str | None = None
 
     @property
     def label(self) -> str:
         if self.action == "ab_test":
             return "go on to an A/B test"
-        return f"ship {self.variant}" if self.variant else self.action.replace("_", " ")
+        if self.action == "keep_control":
+            return f"keep {self.model} (the control)" if self.model else "keep control"
+        if self.model and self.model != self.variant:
+            return f"ship {self.model} ({self.variant})"
+        return f"ship {self.variant}" if self.variant else self.action
 
     def describe(self) -> str:
         return f"{self.label[0].upper()}{self.label[1:]}: {self.reason}"
@@ -103,6 +109,12 @@ class Experiment:
     accepted_gap: AcceptedGap | None = None
     # The order in which variants took their users, if an edit has listed them otherwise. It has removed ones too.
     dealt_to: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.decision:
+            chosen = self.spec.names[0] if self.decision.action == "keep_control" else self.decision.variant
+            model = next((variant.model for variant in self.spec.variants if variant.name == chosen), None)
+            object.__setattr__(self, "decision", replace(self.decision, model=model))
 
     @property
     def dealing_order(self) -> list[str]:
@@ -207,7 +219,8 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
         raise ConflictError(f"{spec.key} has not started; it can only be abandoned.")
     if experiment.has_started(now) and not experiment.has_ended(now):
         experiment = stop(experiment, now, now)
-    return replace(experiment, decision=decision).noting(Change("decided", now, [decision.label], decision.reason))
+    decided = replace(experiment, decision=decision)
+    return decided.noting(Change("decided", now, [(decided.decision or decision).label], decision.reason))
 
 
 def withdraw_decision(experiment: Experiment, reason: str, now: datetime) -> Experiment:

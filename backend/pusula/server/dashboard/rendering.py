@@ -22,7 +22,8 @@ from pusula.actions.analysis.answer import readings
 from pusula.actions.analysis.inputs.expired import FINAL
 from pusula.data.store import workers
 from pusula.data.store.properties import is_simulated
-from pusula.errors import NotFoundError
+from pusula.errors import InputError, NotFoundError
+from pusula.methods.ranking.names import is_accuracy, parse_metric
 from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, cause_name, kind_of
 from pusula.server.dashboard import charts, notices, vega
 from pusula.server.dashboard.captions import caption_of
@@ -61,6 +62,14 @@ def see(where: str, said: str | None = None, tone: notices.Tone = "ok", secret: 
     return reply
 
 
+def _is_one_metric(text: str) -> bool:
+    try:
+        parse_metric(text)
+    except InputError:
+        return False
+    return True
+
+
 _templates = Environment(
     loader=PackageLoader("pusula.server.dashboard"),
     autoescape=True,
@@ -87,6 +96,8 @@ _templates.globals |= {
 }
 _templates.filters |= {
     "kind": kind_of,
+    "is_accuracy": is_accuracy,
+    "is_one_metric": _is_one_metric,
     "page_words": in_page_words,
     "cause_name": cause_name,
     "as_json": partial(json.dumps, indent=2),
@@ -108,6 +119,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
         {"typed": getattr(request.state, "typed", FormData())} | context,
         caller_=getattr(request.state, "caller", None),
         here=here,
+        parameters=request.query_params,
         notice=notice,
         sent_to=request.scope["raw_path"].decode("latin-1") if is_sent else None,
         form_id=secrets.token_hex(12),

@@ -138,7 +138,9 @@ def decide(
             return
         if trial.warnings and sys.stdin.isatty() and sys.stderr.isatty():
             typer.confirm(f"Ship {ship} all the same?", abort=True, err=True)
-        _show_step(life.decide(workspace, key, decision.model_copy(update={"dry_run": False})))
+        decided = life.decide(workspace, key, decision.model_copy(update={"dry_run": False}))
+    _show_step(decided)
+    terminal.warn(*(each for each in decided.warnings if each not in trial.warnings))
 
 
 @experiment_app.command()

@@ -12,7 +12,7 @@ def test_the_history_and_the_registered_tests_are_counted_together(site):
 
 def test_misses_come_first_and_only_a_registered_experiment_has_a_link(site):
     page = site.page(ADDRESS)
-    rows = page.table("Experiments", "Experiment", "Offline lift", "Online lift", "The offline metric")
+    rows = page.table("Experiments", "Experiment", "Offline gain", "Online gain", "The offline metric")
     assert (rows[0], rows[1][3]) == (("past0", "+10.0%", "-5.0%", "Missed"), "Same way")
     assert (page.link("won"), "past0" in dict(page.links)) == ("/experiments/won", False)
 
@@ -21,7 +21,7 @@ def test_a_launch_shows_what_was_measured_beside_what_to_expect(site):
     page, (launch,) = site.page("/track-record/shipped"), site.json("/api/v1/shipped")["launches"]
     assert "1 launch measured a gain" in page.text
     rows = page.table("Launches", "Experiment", "Variant", "Measured", "Expected")
-    assert rows == [("won", "b", "+50.0%", f"{launch['shrunk']:+.1%}")]
+    assert rows == [("won", "b new", "+50.0%", f"{launch['shrunk']:+.1%}")]
     assert page.link("won") == "/experiments/won"
 
 

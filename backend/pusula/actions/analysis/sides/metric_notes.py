@@ -48,7 +48,7 @@ def why_no_value(
         return f"{name} has no value. {UNSEEN}"
     everyone = total([moments for arm in arms.values() for moments in arm])
     if metric.closes and not everyone.users:
-        window, rest = events.cohort.window if events else None, " within the events that count, and there are none"
+        window, rest = events.cohort.window if events else None, ", and the events that count end before anyone's does"
         if window and (window.excluded_days or window.counted_from):
             rest = " and touches no time that is left out, and there are none"
         return f"{name} counts users whose window has closed{rest}."

@@ -17,6 +17,7 @@ from pusula.actions.analysis.sides.online_data import FromEvents, from_events
 from pusula.actions.analysis.sides.query_kind import Queries, read_queries, weighted_as_registered
 from pusula.actions.analysis.sides.rows import metric_rows
 from pusula.actions.foresight.candidates.result import Assessment, Choices, Evidence, assessed
+from pusula.actions.foresight.candidates.tested import with_earlier_tests
 from pusula.actions.foresight.candidates.unjudged import missing_labels
 from pusula.actions.foresight.planning.profile import DAYS, TrafficProfile, profile_of
 from pusula.actions.foresight.planning.rehearsal import NO_TRAFFIC, Rehearsal, Stage, rehearse, set_stage
@@ -70,7 +71,9 @@ def assess(workspace: Workspace, spec: ExperimentSpec, now: datetime, *, read_ev
         history = History(past, spec.online.metric, side.evidence.rules.metric)
         return _choices(opened, offline, side, _Traffic.of(stage, inputs), history)
 
-    return workspace.reading(work, local=not read_events)
+    choices = workspace.reading(work, local=not read_events)
+    with workspace.database.read() as connection:
+        return with_earlier_tests(connection, choices, spec, now)
 
 
 def warnings_before(workspace: Workspace, spec: ExperimentSpec, now: datetime) -> list[str]:

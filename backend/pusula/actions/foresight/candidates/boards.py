@@ -8,21 +8,23 @@ from pydantic import Field, TypeAdapter
 
 from pusula import phrasing
 from pusula.actions.analysis.inputs.inputs import fingerprint_of
+from pusula.actions.analysis.inputs.offline_sources import find_sources
 from pusula.actions.foresight.candidates.assess import assess
+from pusula.actions.foresight.candidates.production import after_launches, left_in_place, surfaces_of
 from pusula.actions.foresight.candidates.result import Choices
-from pusula.actions.foresight.planning.profile import traffic_fingerprint
+from pusula.actions.foresight.candidates.tested import tests_state
+from pusula.actions.foresight.planning.profile import stored_traffic, traffic_fingerprint
 from pusula.actions.foresight.replay.run import MOST_RUNS
 from pusula.actions.leaderboards.leaderboard import RANKED_BY, RULES, Board
 from pusula.actions.track_record.track_record import record_fingerprint
 from pusula.data.store import audit, datasets, experiments, properties, results
 from pusula.data.store.database import Database
-from pusula.data.store.datasets import split_reference
 from pusula.data.store.results import Stamp
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, NotFoundError, suggestion
-from pusula.methods.definition.assignment import fallback
-from pusula.methods.definition.fields import Definition, Name, Surfaces
+from pusula.methods.definition.fields import Definition, Name, Surfaces, named_surfaces
 from pusula.methods.definition.filters import Exclusion, Filter
+from pusula.methods.definition.metrics import find_metric
 from pusula.methods.definition.spec import ExperimentSpec, Offline, Online, Variant
 from pusula.times import utc_now
 
@@ -85,38 +87,61 @@ def compare_candidates(workspace: Workspace, asked: Setup, now: datetime) -> Cho
 
 def completed(connection: sa.Connection, setup: Setup) -> Setup:
     """With what the latest experiment among these models says of the production model and its surface."""
-    runs, found = _runs(connection, setup.truth), []
-    for each in experiments.every(connection):
-        variant = next(variant for variant in each.spec.variants if variant.name == fallback(each))
-        model = split_reference(variant.model or variant.name)[0]
-        if each.spec.start and model in runs and setup.production in (None, model):
-            found.append((each.spec.start, each.spec.key, model, each.spec))
-    if not found:
+    runs = _runs(connection, setup.truth)
+    fitting = [
+        (each.spec.start, each.spec.key, each)
+        for each in experiments.every(connection)
+        if each.spec.start and left_in_place(each) in runs and setup.production in (None, left_in_place(each))
+    ]
+    if not fitting:
         return setup
-    _, key, model, spec = max(found, key=lambda each: each[:2])
-    analysis = results.current_analysis(connection, key) or {}
-    surface = setup.surface or spec.surface or analysis.get("surfaces")
-    exclude = setup.exclude or (spec.exclude.filters if spec.exclude else [])
-    return setup.model_copy(update={"production": model, "surface": surface, "exclude": exclude})
+    start, _, latest = max(fitting, key=lambda each: each[:2])
+    surface = setup.surface or surfaces_of(connection, latest)
+    # A test that is planned for later says what was in production when it was registered.
+    known_at = start if start <= utc_now() else latest.history[0].at
+    production = setup.production or after_launches(connection, left_in_place(latest), known_at, surface)
+    exclude = setup.exclude or (latest.spec.exclude.filters if latest.spec.exclude else [])
+    return setup.model_copy(update={"production": production, "surface": surface, "exclude": exclude})
 
 
 def saved_setup(connection: sa.Connection, truth: str) -> Setup:
+    """What the team has saved. A saved production model gives way to one that is later shipped in its place."""
     saved = properties.get(connection, f"{CANDIDATES_JOB} {truth}")
-    return Setup(truth=truth) if saved is None else Setup.model_validate_json(saved)
+    setup = Setup(truth=truth) if saved is None else Setup.model_validate_json(saved)
+    if setup.production is None:
+        return setup
+    saved_at = audit.last_change(connection, "candidates", truth)
+    return setup.model_copy(
+        update={"production": after_launches(connection, setup.production, saved_at, setup.surface)}
+    )
 
 
 def save_setup(database: Database, setup: Setup, actor: str, now: datetime) -> None:
     with database.write(CANDIDATES_JOB) as connection:
-        _runs(connection, setup.truth)
+        _refuse_unknown_names(connection, setup)
         properties.put(connection, f"{CANDIDATES_JOB} {setup.truth}", setup.model_dump_json())
-        audit.record(
-            connection,
-            actor,
-            "candidates",
-            setup.truth,
-            f"Set to {setup.model_dump_json(exclude_none=True, exclude={'exclude'})}",
-            now,
+        where = phrasing.listing(named_surfaces(setup.surface) or ["every surface"]) if setup.surface else None
+        said = (
+            f"Set to compare with {setup.production or 'the model of the latest experiment'}"
+            f"{f' on {where}' if where else ''}, by {setup.offline_metric} and {setup.online_metric}."
         )
+        audit.record(connection, actor, "candidates", setup.truth, said, now)
+
+
+def _refuse_unknown_names(connection: sa.Connection, setup: Setup) -> None:
+    """A setup is for everyone, so one that cannot be computed must not replace the one that can."""
+    runs = _runs(connection, setup.truth)
+    if setup.production and setup.production not in runs:
+        raise InputError(f'"{setup.production}" has no run under "{setup.truth}".{suggestion(setup.production, runs)}')
+    sources = find_sources(connection, setup.model_copy(update={"production": runs[0]}).spec(runs[1]))
+    if sources.error:
+        raise InputError(sources.error.partition(" A metric computed elsewhere")[0])
+    find_metric(setup.online_metric, experiments.shared_metrics(connection))
+    traffic = stored_traffic(connection)
+    logged = traffic.logged if traffic else []
+    for name in (named_surfaces(setup.surface) or ()) if setup.surface and logged else ():
+        if name not in logged:
+            raise InputError(f'No recent impression has the surface "{name}".{suggestion(name, logged)}')
 
 
 def candidates_fingerprint(connection: sa.Connection, truth: str, now: datetime) -> str | None:
@@ -126,7 +151,8 @@ def candidates_fingerprint(connection: sa.Connection, truth: str, now: datetime)
         return None
     setup = completed(connection, saved_setup(connection, truth))
     data = [(each.id, each.rows) for each in board.newest], traffic_fingerprint(connection, now)
-    return fingerprint_of(RULES, setup.model_dump_json(), data, record_fingerprint(connection, now))
+    tests = tests_state(connection, set(board.runs), now)
+    return fingerprint_of(RULES, setup.model_dump_json(), data, tests, record_fingerprint(connection, now))
 
 
 def update_candidates(workspace: Workspace, truth: str, now: datetime) -> None:

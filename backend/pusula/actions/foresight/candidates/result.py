@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from pusula import phrasing
 from pusula.actions.analysis.result import Row
@@ -19,6 +20,33 @@ _AS_IN_EVAL: dict[Outcome, OfflineOutcome] = {
     Outcome.WORSE: "worse",
     Outcome.UNSETTLED: "unsettled",
 }
+
+
+Finding = Literal["running", "lost", "turned_down", "replaced", "won", "unclear"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierTest:
+    """An experiment that has already shown a candidate to users."""
+
+    experiment: str
+    design: str
+    finding: Finding
+    against: str
+    # The candidate's run is of a later build than was tested, so the finding does not decide the advice.
+    is_of_another_build: bool
+
+    def describe(self, subject: str = "It") -> str:
+        happened = {
+            "running": f"is being tested against {self.against}",
+            "lost": f"did worse than {self.against}",
+            "turned_down": "was turned down",
+            "replaced": f"did worse than {self.against}",
+            "won": f"did better than {self.against}",
+            "unclear": f"was not clearly different from {self.against}",
+        }[self.finding]
+        subject = f"An earlier build of {'it' if subject == 'It' else subject}" if self.is_of_another_build else subject
+        return f"{subject} {happened} in the {'A/B' if self.design == 'ab' else self.design} test {self.experiment}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,17 +119,20 @@ class Assessment(Evidence):
     advice: str
     # The design to start with. None if no test is advised.
     design: str | None
+    tested: EarlierTest | None = None
 
     @property
     def on_registering(self) -> list[str]:
         trails = f"{self.model} trails {self.production} offline: {phrasing.lift(self.offline.lift)}."
-        return self.warnings + [trails] * (self.offline.outcome is Outcome.WORSE)
+        tested = [self.tested.describe(self.model)] if self.tested and self.tested.finding != "won" else []
+        return self.warnings + [trails] * (self.offline.outcome is Outcome.WORSE) + tested
 
     @property
     def is_advised(self) -> bool:
         """The clicks on the log outweigh a doubt about the offline lead, unless it may have learned them."""
         is_outweighed = self.replayed is Outcome.BETTER and not self.may_have_leaked
-        return self.design is not None and (not self.warnings or is_outweighed)
+        has_won = self.tested is not None and self.tested.finding == "won" and not self.tested.is_of_another_build
+        return self.design is not None and (not self.warnings or is_outweighed or has_won)
 
 
 @dataclass(frozen=True, kw_only=True)

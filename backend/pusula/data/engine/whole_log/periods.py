@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pusula.data.engine.days.log import Log
 from pusula.data.engine.sums.lists import first_pages
+from pusula.data.engine.whole_log.blind_times import blind_times
 from pusula.data.sources.sql import day_of, drop, one_row, sent, table, text
 from pusula.methods.stats.moments import Moments
 from pusula.times import DAY, HOUR
@@ -143,14 +144,16 @@ def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Seq
             UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 0 FROM {first_pages(log.empty_lists.showings)}
         """
     is_loose = "item_id IS NULL AND impression IS NULL"
+    could_be_shown = blind_times(log, bounds[0]).outside
+    click, save = (f"type = '{kind}' AND {could_be_shown}" for kind in ("click", "save"))
     query = f"""
         SELECT user_key, period, surface, model, min(timestamp) AS first_seen, max(timestamp) AS last_seen, {sums}
         FROM (
             SELECT {shared}, events AS shown, 0 AS clicks, 0 AS saves, 0 AS loose_clicks, 0 AS loose_saves,
                    0 AS lists, 0 AS empty_lists
             FROM {log.showings} UNION ALL
-            SELECT {shared}, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT),
-                   CAST(type = 'click' AND {is_loose} AS INT), CAST(type = 'save' AND {is_loose} AS INT), 0, 0
+            SELECT {shared}, 0, CAST({click} AS INT), CAST({save} AS INT),
+                   CAST({click} AND {is_loose} AS INT), CAST({save} AND {is_loose} AS INT), 0, 0
             FROM {log.others} WHERE type <> 'exposure' {lists}
         ) WHERE timestamp >= {bounds[0]} GROUP BY 1, 2, 3, 4
     """

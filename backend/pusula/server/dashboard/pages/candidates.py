@@ -10,6 +10,7 @@ from pusula.actions.foresight.candidates.result import Assessment, Choices
 from pusula.actions.foresight.planning.profile import stored_traffic
 from pusula.actions.leaderboards.leaderboard import leaderboard_names, stored_leaderboard
 from pusula.data.store import results
+from pusula.errors import InputError
 from pusula.methods.definition.fields import Name
 from pusula.server.access import Writer
 from pusula.server.dashboard import charts
@@ -19,12 +20,13 @@ from pusula.server.dashboard.pages.following import form_address
 from pusula.server.dashboard.rendering import View, address, see
 from pusula.server.dashboard.tables import Column, Table
 from pusula.server.dependencies import Home
+from pusula.server.refusals import status_of
 from pusula.times import utc_now
 
 router = APIRouter(prefix="/leaderboard/candidates")
 
 _COLUMNS = [
-    *map(Column, ("model", "production", "advice", "outcome", "offline_lift")),
+    *map(Column, ("model", "production", "advice", "tested", "outcome", "offline_lift")),
     Column("offline_lift_ci", format="lifts"),
     *map(Column, ("causes_found", "replay", "forecast", "forecast_trusted", "p_win", "planned_lift")),
     *(Column(f"{design}_{unit}") for design in ("ab", "interleaving") for unit in ("users", "days")),
@@ -33,27 +35,32 @@ _COLUMNS = [
 
 @router.get("")
 def candidates(view: View, home: Home, truth: Annotated[Name, Query()]) -> Response:
+    return _show(view, home, truth)
+
+
+def _show(view: View, home: Home, truth: str, status: int = 200, refusal: str | None = None) -> Response:
     with home.database.read() as connection:
-        board, truths, now = stored_leaderboard(connection, truth), leaderboard_names(connection), utc_now()
-        due, stamp = (
-            boards.candidates_fingerprint(connection, truth, now),
-            results.summary_stamp(connection, "candidates", truth),
-        )
-        found, setup = (
-            boards.stored_candidates(connection, truth) if due else None,
-            boards.saved_setup(connection, truth),
-        )
-        setup, traffic = boards.completed(connection, setup) if due else setup, stored_traffic(connection)
+        board = stored_leaderboard(connection, truth)
+        truths = leaderboard_names(connection)
+        due = boards.candidates_fingerprint(connection, truth, utc_now())
+        stamp = results.summary_stamp(connection, "candidates", truth)
+        found = boards.stored_candidates(connection, truth) if due else None
+        saved = boards.saved_setup(connection, truth)
+        setup = boards.completed(connection, saved) if due else saved
+        traffic = stored_traffic(connection)
     listed = found.candidates if isinstance(found, Choices) else []
     return view.show(
         "candidates.html",
         Table("candidates", "Candidates", _COLUMNS, map(_row, listed)),
+        status=status,
+        refusal=refusal,
         board=board,
         truths=truths,
         can_compare=bool(due),
         is_current=stamp is not None and stamp.fingerprint == due,
-        setup=setup,
-        surface=typed.as_names(setup.surface or []),
+        saved=saved,
+        surface=typed.as_names(saved.surface or []),
+        usual_surface=typed.as_names(setup.surface or []),
         surfaces=traffic.logged if traffic else [],
         found=found,
         cards=[_card(found, each, setup) for each in listed] if isinstance(found, Choices) else [],
@@ -62,6 +69,7 @@ def candidates(view: View, home: Home, truth: Annotated[Name, Query()]) -> Respo
 
 @router.post("")
 def set_up(
+    view: View,
     home: Home,
     caller: Writer,
     truth: Annotated[Name, Form()],
@@ -73,12 +81,14 @@ def set_up(
     fields = {
         "truth": truth,
         "production": production,
-        "surface": typed.surfaces(surface),
+        "surface": typed.surfaces(surface) or None,
         "offline_metric": offline_metric,
         "online_metric": online_metric,
     }
-    setup = typed.request(Setup, fields)
-    boards.save_setup(home.database, setup, caller.name, utc_now())
+    try:
+        boards.save_setup(home.database, typed.request(Setup, fields), caller.name, utc_now())
+    except InputError as error:
+        return _show(view, home, truth, status_of(error), f"Nothing is saved. {error}")
     return see(address("/leaderboard/candidates", truth=truth), "Saved.")
 
 
@@ -95,8 +105,9 @@ def _card(found: Choices, each: Assessment, asked: Setup) -> dict[str, Any]:
     spec = spec.model_copy(
         update={"online": spec.online.model_copy(update={"expected_lift": round(each.planned_lift, 4)})}
     )
+    follows = each.tested.experiment if each.tested and each.tested.design == "interleaving" else None
     forms = {
-        "ab": form_address(spec.model_copy(update={"key": f"{key}-ab"})),
+        "ab": form_address(spec.model_copy(update={"key": f"{key}-ab", "follows": follows})),
         "interleaving": form_address(spec.model_copy(update={"key": f"{key}-interleaved", "design": "interleaving"})),
     }
     estimates = [charts.lift_of("Offline", each.offline)]
@@ -109,6 +120,7 @@ def _row(each: Assessment) -> dict[str, Any]:
         "model": each.model,
         "production": each.production,
         "advice": each.advice,
+        "tested": each.tested and each.tested.describe(),
         "outcome": each.outcome,
         "planned_lift": each.planned_lift,
     }

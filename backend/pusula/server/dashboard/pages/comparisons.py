@@ -9,6 +9,7 @@ from fastapi import Depends, Form
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments.life import is_out_of_date
+from pusula.actions.experiments.overtaken import OvertakenTest, find_overtaken
 from pusula.actions.track_record.followed import stages_before
 from pusula.data.store import experiments
 from pusula.methods.definition.fields import Text
@@ -46,6 +47,7 @@ class Subject:
     is_final: bool
     stages: Stages | str | None
     followers: list[str]
+    overtaken: OvertakenTest | None
 
     @property
     def context(self) -> dict[str, Any]:
@@ -70,6 +72,7 @@ def _subject(key: str, home: Home) -> Subject:
             is_final=key in stored.final_results(connection, now, key),
             stages=stages_before(connection, analysis) if analysis else None,
             followers=experiments.followers(connection).get(key, []) if experiment.spec.is_interleaved else [],
+            overtaken=find_overtaken(connection, experiment, now),
         )
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from pusula.actions.leaderboards.explained import explain_query
-from pusula.actions.leaderboards.headline import headline, ranking
-from pusula.actions.leaderboards.leaderboard import RANKED_BY, Board, Leaderboard, leaderboard_names, stored_leaderboard
+from pusula.actions.leaderboards.headline import headline, is_lower_better, ranking
+from pusula.actions.leaderboards.leaderboard import Board, Leaderboard, leaderboard_names, stored_leaderboard
 from pusula.actions.leaderboards.reranked import ranked_by
 from pusula.errors import InputError, NotFoundError
 from pusula.methods.definition.fields import Name
@@ -82,7 +82,9 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
     metric = next(
         (name for name in (metric, board.ranked_by, *filter(is_accuracy, metrics), *metrics) if name in metrics), ""
     )
-    ranked = ranking(board, metric)
+    with home.database.read() as connection:
+        lower_is_better = is_lower_better(connection, board, metric)
+    ranked = ranking(board, metric, lower_is_better=lower_is_better)
     compared = board.evaluation if board.evaluation and board.evaluation.comparisons else None
     unsettled = (
         wording.unsettled_note(each for each in compared.comparisons if each.metric == metric) if compared else None
@@ -120,9 +122,8 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         curve=curve,
         families=families,
         has_intervals=any(score.ci for score in ranked.values()),
-        query_metric=metric if metric != RANKED_BY and is_accuracy(metric) else None,
         has_values=any(score.mean is not None for score in ranked.values()),
-        lead=headline(board, metric),
+        lead=headline(board, metric, lower_is_better=lower_is_better),
         unsettled=unsettled,
         compared=wording.what_is_compared(compared) if compared and not board.lacks_outcomes else None,
         ranking=charts.intervals(
@@ -185,13 +186,14 @@ def _metric_names(board: Leaderboard) -> Iterator[str]:
 
 
 def _query_metrics(text: str, k: str) -> list[Metric]:
-    """The metrics that were typed, or else the core ones. `k` is the cut-off of each that takes one and has none."""
+    """The metrics that were typed, or else the core ones. A `k` replaces the cut-off of each that takes one."""
     depth = typed.whole(k.strip()) if k.strip() else None
     if depth is not None and not 1 <= depth <= _DEEPEST:
         raise InputError(f"k runs from 1 to {_DEEPEST:,} on this page.")
     metrics = []
     for name in re.split(r",(?![^()]*\))", text) if text.strip() else [each.partition("@")[0] for each in CORE]:
         own = _cut(name, depth or _USUAL_K)
+        own = _cut(own.name.partition("@")[0], depth) if depth else own
         if not isinstance(own.measure, Accumulated):
             raise InputError(f"{own.name} is not a sum over a query's judged items, so it is only on the Runs tab.")
         metrics.append(own)

@@ -21,14 +21,15 @@ _NEEDS_DECISION = "needs_decision"
 _GROUPS = {
     Attention.DISAGREES: "Offline and online disagree",
     Attention.UNCONFIRMED: "Offline wins not confirmed online",
-    Attention.NEEDS_DECISION: "Others that need a decision",
+    Attention.NEEDS_DECISION: "Ready for a decision",
     Attention.DISAGREED: "Disagreed, and since decided",
     Attention.OPEN: "Running or planned",
+    Attention.FOLLOWED: "Ended, and followed by an A/B test",
     Attention.DECIDED: "Decided",
 }
 _COLUMNS = [
     *map(Column, ("key", "title", "owner", "status", "start", "end", "state", "verdict", "out_of_date", "summary")),
-    *map(Column, ("advice", "needs_decision", "decision", "shipped", "reason", "decided_at", "error")),
+    *map(Column, ("advice", "needs_decision", "decision", "shipped", "decided_model", "reason", "decided_at", "error")),
     *map(Column, ("variant", "against")),
     *(
         column
@@ -91,7 +92,7 @@ def _plain(text: str) -> str:
 def _row(listing: Listing) -> dict[str, Any]:
     row = vars(listing) | {"needs_decision": listing.needs_decision, "verdict": listing.kind.label}
     if decision := listing.decision:
-        row |= {"decision": decision.action, "shipped": decision.variant}
+        row |= {"decision": decision.action, "shipped": decision.variant, "decided_model": decision.model}
         row |= {"reason": decision.reason, "decided_at": decision.at}
     if listing.verdict:
         pair = listing.verdict.pairs[0]

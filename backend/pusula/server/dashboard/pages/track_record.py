@@ -4,12 +4,15 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from pusula import phrasing
 from pusula.actions.analysis import stored
+from pusula.actions.analysis.result import PROVENANCE, VERDICT
 from pusula.actions.foresight.forecast import ForecastRequest, forecast, shipped_gain
 from pusula.actions.track_record.track_record import TrackRecord
-from pusula.data.store import experiments
+from pusula.data.store import experiments, results
 from pusula.errors import InputError
 from pusula.methods.definition.fields import Period
+from pusula.methods.ranking.names import canonical_name
 from pusula.methods.track_record.forecast import History
 from pusula.methods.track_record.predictors import Observation
 from pusula.methods.track_record.stages import describe_records
@@ -36,9 +39,10 @@ _PREDICTORS = [
 ]
 _POINTS = [
     Column("experiment", "Experiment", link="page"),
+    Column("compared", "Compared", note="direction"),
     *map(Column, ("offline_metric", "online_metric")),
-    Column("offline_lift", "Offline lift", "lift"),
-    Column("online_lift", "Online lift", "lift"),
+    Column("offline_lift", "Offline gain", "lift"),
+    Column("online_lift", "Online gain", "lift"),
     Column("online_outcome", "Online", "status"),
     Column("reading", "The offline metric"),
 ]
@@ -54,7 +58,7 @@ _FORECASTS = [
 ]
 _LAUNCHES = [
     Column("experiment", "Experiment", link="page", note="left_out"),
-    Column("variant", "Variant"),
+    Column("variant", "Variant", note="model"),
     Column("decided_at", "Decided", "time"),
     Column("metric", "Metric", "metric"),
     Column("measured", "Measured", "lift"),
@@ -66,7 +70,12 @@ _LAUNCHES = [
 def launches(view: View, home: Home, since: str = "", until: str = "") -> Response:
     period = typed.request(Period, {"since": since, "until": until}, labels={"since": "From", "until": "Before"})
     found = shipped_gain(home, period)
-    rows = [vars(each) | {"page": experiment_address(each.experiment)} for each in found.launches]
+    with home.database.read() as connection:
+        models = {each.spec.key: each.decision.model for each in experiments.every(connection) if each.decision}
+    rows = [
+        vars(each) | {"page": experiment_address(each.experiment), "model": models.get(each.experiment)}
+        for each in found.launches
+    ]
     return view.show(
         "shipped.html", Table("shipped", "Launches", _LAUNCHES, rows), found=found, since=since, until=until
     )
@@ -78,6 +87,7 @@ def track_record(
 ) -> Response:
     with home.database.read() as connection:
         whole, registered = stored.find_track_record(connection), set(experiments.keys(connection))
+        verdicts = results.current_verdicts(connection)
     own = _stages(whole), _forecasts(whole)
     said = {"called": whole and whole.stages and describe_records(whole.stages), "foreseen": whole and whole.forecasts}
     if whole is None or not whole.records:
@@ -91,7 +101,10 @@ def track_record(
             # An experiment from the imported history has no page, so its point leads to its row here.
             page = experiment_address(each.experiment) if each.experiment in registered else None
             row = address("/track-record", online=online, offline=offline, experiment=each.experiment)
-            points.append(_point(each, offline, online) | {"page": page, "link": page or f"{row}#experiments"})
+            named = (
+                _what_was_compared(*verdicts[each.experiment], offline, online) if each.experiment in verdicts else {}
+            )
+            points.append(_point(each, offline, online) | named | {"page": page, "link": page or f"{row}#experiments"})
     points.sort(key=lambda point: point["reading"] != _OPPOSITE)
     listed, more = view.paged([point for point in points if experiment in ("", point["experiment"])][view.offset :])
     lifts = [point["offline_lift"] for point in points]
@@ -109,6 +122,7 @@ def track_record(
         lift=lift,
         forecast=_asked(home, offline, online, lift) if lift.strip() else None,
         has_band=bool(band),
+        whole=whole,
         record=record,
         predictor=predictor,
         onlines=[each.online_metric for each in whole.records],
@@ -154,6 +168,24 @@ def _stages(whole: TrackRecord | None) -> Table:
     return Table(
         "stages", "Stages", [*columns, *(Column(name, title, "status") for name, title in names.items())], rows
     )
+
+
+def _what_was_compared(
+    verdict: results.Document, provenance: results.Document, offline: str, online: str
+) -> dict[str, str | None]:
+    """Name an experiment's pair, the way round that the track record has it, and any metric whose sign is turned."""
+    pair = VERDICT.validate_python(verdict).pairs[0]
+    analysed = PROVENANCE.validate_python(provenance)
+    spec = analysed.spec
+    first, second = (pair.against, pair.variant) if pair.variant == spec.names[0] else (pair.variant, pair.against)
+    neither = "" if second == spec.names[0] else " (two treatments)"
+    turned = [online] if online in analysed.metrics and analysed.metrics[online].lower_is_better else []
+    if spec.offline and spec.offline.lower_is_better and canonical_name(spec.offline.metric) == offline:
+        turned.insert(0, offline)
+    return {
+        "compared": f"{spec.labels[first]} against {spec.labels[second]}{neither}",
+        "direction": f"Lower is better for {phrasing.listing(turned)}, so a fall is a gain." if turned else None,
+    }
 
 
 def _point(observation: Observation, offline: str, online: str) -> dict[str, Any]:
