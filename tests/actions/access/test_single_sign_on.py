@@ -1,56 +1,41 @@
-"""Against an OpenID provider on loopback. It signs real tokens, and lets anyone in under the subject that they type."""
+"""Against an OpenID provider on loopback."""
 
-import base64
-import hashlib
 import json
 import socket
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
 
-import httpx2
 import pytest
 from fastapi.testclient import TestClient
-from oidc_provider_mock import run_server_in_thread
 
-from pusula.actions.access import accounts, provider
+from pusula.actions.access import accounts
 from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.server.app import create_app
 from pusula.times import utc_now
+from tests import openid_provider
+from tests.openid_provider import CLIENT_ID, CLIENT_SECRET
 from tests.server.dashboard.browsing import visiting
 
 PASSWORD = "a long enough password"
-SECRET = "the-client-secret"
 ROLES = {"staff": "viewer", "data": "editor", "platform": "admin"}
 
 
-class Provider:
-    def __init__(self, server):
-        self.address = f"http://localhost:{server.server_port}"
-
-    def knows(self, subject, **claims):
-        httpx2.put(f"{self.address}/users/{subject}", json=claims).raise_for_status()
-
-    def answer(self, client, subject, **changes):
-        """Start a sign-in, and return the address that the provider sends the browser back to."""
-        asked = httpx2.URL(client.get("/sign-in/provider?next=/jobs").headers["location"]).copy_merge_params(changes)
-        return httpx2.post(asked, data={"sub": subject}).headers["location"]
-
-    def signs_in(self, client, subject):
-        return client.get(self.answer(client, subject))
-
-
 @pytest.fixture(scope="module")
-def running():
-    with run_server_in_thread(require_nonce=True) as server:
-        yield Provider(server)
+def running(tmp_path_factory):
+    with openid_provider.running(tmp_path_factory.mktemp("provider")) as started:
+        yield started
 
 
 @pytest.fixture
 def company(running, monkeypatch):
-    settings = {"ISSUER": running.address, "CLIENT_ID": "pusula", "CLIENT_SECRET": SECRET, "ROLES": json.dumps(ROLES)}
+    settings = {
+        "ISSUER": running.address,
+        "CLIENT_ID": CLIENT_ID,
+        "CLIENT_SECRET": CLIENT_SECRET,
+        "ROLES": json.dumps(ROLES),
+    }
     for name, value in settings.items():
         monkeypatch.setenv(f"PUSULA_OIDC_{name}", value)
     return running
@@ -60,7 +45,7 @@ def company(running, monkeypatch):
 def browser(cookies=None):
     """A client of a server that has just started with the present settings."""
     with open_workspace() as workspace:
-        yield TestClient(create_app(workspace), "http://localhost", follow_redirects=False, cookies=cookies)
+        yield TestClient(create_app(workspace), "http://127.0.0.1", follow_redirects=False, cookies=cookies)
 
 
 def add_local(name, role):
@@ -122,25 +107,23 @@ def test_an_answer_counts_only_in_its_own_browser_with_its_own_nonce_and_once(co
         assert (client.get(answer).status_code, other.get(answer).status_code) == (303, 401)
 
 
-def test_the_code_is_traded_with_the_verifier_of_its_challenge(company, monkeypatch):
-    """This provider does not check PKCE, so the test does, as RFC 7636 says."""
+def test_a_code_needs_its_own_verifier_and_leads_to_no_other_site(company):
     company.knows("ada", groups=["staff"])
-    bodies = []
-    send = provider.OAuth2Session.send
-    monkeypatch.setattr(provider.OAuth2Session, "send", lambda *a, **k: bodies.append(a[1].body) or send(*a, **k))
     with browser() as client:
-        address = client.get("/sign-in/provider?next=//other.example").headers["location"]
-        reply = client.get(httpx2.post(address, data={"sub": "ada"}).headers["location"])
-    asked = dict(parse_qsl(urlsplit(address).query))
-    (traded,) = (dict(parse_qsl(body)) for body in bodies if body)
-    challenge = base64.urlsafe_b64encode(hashlib.sha256(traded["code_verifier"].encode()).digest()).decode()
-    assert (asked["code_challenge_method"], f"{asked['code_challenge']}=") == ("S256", challenge)
-    assert reply.headers["location"] == "/"
+        assert client.get(company.answer(client, "ada", code_challenge="x" * 43)).status_code == 401
+        assert client.get(company.answer(client, "ada", next_page="//other.example")).headers["location"] == "/"
 
 
-def test_groups_can_be_at_a_path(company, pusula, monkeypatch):
+@pytest.mark.parametrize("claim", [{"iss": "https://other.example"}, {"exp": 1}, {"azp": "another client"}])
+def test_a_token_of_another_issuer_time_or_client_is_refused(company, claim):
+    company.knows("ada", groups=["staff"], **claim)
+    with browser() as client:
+        assert (company.signs_in(client, "ada").status_code, status(client)) == (401, 401)
+
+
+def test_groups_can_be_at_a_path_and_outside_the_id_token(company, pusula, monkeypatch):
     monkeypatch.setenv("PUSULA_OIDC_GROUPS_CLAIM", "realm_access.roles")
-    company.knows("kim", groups=["platform"], realm_access={"roles": ["data"]})
+    company.knows("kim", groups=["platform"], realm_access={"roles": ["data"]}, only_on_request=["realm_access"])
     with browser() as client:
         company.signs_in(client, "kim")
     assert roles(pusula) == {"kim": "editor"}
@@ -174,7 +157,7 @@ def test_a_local_admin_gets_in_while_the_provider_is_down_and_no_other_password_
             assert (status(client), client.get("/sign-in/provider").status_code) == (401, 502)
             tried = [client.post("/sign-in", data={"name": name, "password": PASSWORD}) for name in ("deniz", "root")]
             assert [reply.status_code for reply in tried] == [401, 303]
-            assert SECRET not in client.get("/settings").raise_for_status().text
+            assert CLIENT_SECRET not in client.get("/settings").raise_for_status().text
 
 
 @pytest.mark.parametrize(
@@ -189,9 +172,10 @@ def test_a_server_does_not_start_with_faulty_settings(company, monkeypatch, name
 def test_in_a_browser_with_a_wrong_state_a_changed_group_and_an_expired_token(company, monkeypatch):
     def sign_in(subject):
         visit.click("Continue with your company account")
-        visit.page.locator("input[name=sub]").fill(subject)
-        with visit.page.expect_navigation():
-            visit.page.locator("input[name=sub]").press("Enter")
+        visit.page.locator("input[name=subject]").fill(subject)
+        visit.page.locator("input[name=subject]").press("Enter")
+        visit.page.wait_for_url(f"{visit.address}/**")
+        visit.page.context.clear_cookies(domain="localhost")
 
     monkeypatch.setenv("PUSULA_LOG_LEVEL", "debug")
     company.knows("ada", email="ada@example.com", groups=["platform"])
@@ -218,4 +202,4 @@ def test_in_a_browser_with_a_wrong_state_a_changed_group_and_an_expired_token(co
         visit.reads("expired_token")
         assert visit.page.request.get(f"{visit.address}/api/v1/experiments").status == 401
     written = Path("log").read_text()
-    assert ("expired_token" in written, SECRET in written) == (True, False)
+    assert ("expired_token" in written, CLIENT_SECRET in written) == (True, False)

@@ -95,12 +95,8 @@ def visiting(*command, elsewhere=None, stderr=None):
         page.on("console", lambda said: "status of 4" in said.text or complaints.append(f"{page.url}: {said.text}"))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("dialog", lambda dialog: complaints.append(dialog.message))
-        page.on("request", lambda request: requests.append((request.frame.url, request.url)))
-        if elsewhere:
-            # Its pages may ask for styles from other sites.
-            page.route(lambda url: not url.startswith((address, elsewhere)), lambda route: route.fulfill(body=""))
+        page.on("request", lambda request: requests.append(request.url))
         yield Visit(page, address)
     _bundles.update({path.name: path.read_bytes() for path in home.rglob("vega-*.js.gz")})
     assert not complaints, "\n".join(complaints)
-    allowed = (address, "data:", elsewhere or address)
-    assert [url for by, url in requests if not url.startswith(allowed) and not by.startswith(elsewhere or "-")] == []
+    assert [url for url in requests if not url.startswith((address, "data:", elsewhere or address))] == []

@@ -252,8 +252,8 @@ def quadrants(
         return {"field": field, "type": "quantitative", "scale": scale, "axis": labels}
 
     x, y = (
-        axis("offline_lift", wide, f"Offline lift in {offline}"),
-        axis("online_lift", tall, f"Online lift in {online}"),
+        axis("offline_lift", wide, f"Offline gain in {offline}"),
+        axis("online_lift", tall, f"Online gain in {online}"),
     )
     corners = [
         {"offline_lift": wide, "online_lift": -tall, "label": "Won offline, lost online", "side": 1},

@@ -115,6 +115,7 @@ def _show_choices(found: Choices) -> None:
         terminal.bullets(
             [
                 f"Offline, {found.offline_metric}: {lead}, {each.offline.outcome}.",
+                *([each.tested.describe()] if each.tested else []),
                 *each.cause_lines,
                 f"Replay: {each.replay_line}",
                 f"Forecast: {each.forecast.summary}",
