@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.samples import OFFLINE, analyse, check, event, exposed, load_events, row, spec_file, traffic, write
+from tests.samples import OFFLINE, TWO, analyse, check, event, exposed, load_events, row, spec_file, traffic, write
 
 ROLLED = [[{"name": "a", "weight": w}, {"name": "b", "weight": 100 - w}] for w in (90, 50)]
 
@@ -222,3 +222,44 @@ def test_no_change_that_can_move_the_verdict_goes_unseen(pusula):
     (note,) = pusula.json("analyze", "feed")["notes"]
     assert note.startswith("Changed after the start (end: 2999-01-01")
     assert "cuped: True → False" in note
+
+
+def test_weights_that_miss_100_are_shown_as_the_split_that_they_give(pusula):
+    def said(*weights):
+        variants = [each | {"weight": weight} for each, weight in zip(TWO, weights, strict=True)]
+        return pusula("experiment", "apply", spec_file(variants=variants), "--dry-run")
+
+    assert ["90.9% to 9.1%" in said(*weights) for weights in ((50, 5), (0.5, 0.05), (10, 1))] == [True, True, False]
+
+
+def test_a_start_cannot_pass_the_stop_or_a_later_phase(pusula):
+    ramped = [TWO[0] | {"weight": 1}, TWO[1] | {"weight": 3}]
+    pusula("experiment", "apply", spec_file(end=None))
+    pusula("experiment", "stop", "feed", "--at", "2025-03-10")
+    assert "before the stop" in pusula.refuses("experiment", "apply", spec_file(start="2025-03-11", end=None))
+    pusula("experiment", "apply", spec_file(end=None, variants=ramped), "--phase-start", "2025-03-06")
+    moved = spec_file(start="2025-03-07", end=None, variants=ramped)
+    assert "before the change of weights" in pusula.refuses("experiment", "apply", moved)
+
+
+@pytest.mark.parametrize("added", [[], [{"name": "c", "model": "third", "weight": 1}]])
+def test_a_variant_that_is_renamed_in_a_ramp_keeps_its_earlier_weight(pusula, added):
+    pusula("experiment", "apply", spec_file(variants=[TWO[0], TWO[1] | {"name": "bb"}]))
+    ramped = [TWO[0] | {"weight": 1}, TWO[1] | {"weight": 3}, *added]
+    pusula("experiment", "apply", spec_file(variants=ramped), "--phase-start", "2025-03-06")
+    assert pusula.json("experiment", "show", "feed")["phases"][0]["shares"] == {"a": 0.5, "b": 0.5}
+
+
+def test_an_experiment_that_cannot_be_analysed_can_be_deleted_only_if_nobody_entered(pusula):
+    load_events(pusula, exposed("a", 2))
+    for key in ("feed", "empty"):
+        pusula("experiment", "apply", spec_file(key=key, online={"metric": "ctrr"}))
+    assert "Users have entered" in pusula.refuses("experiment", "delete", "feed")
+    pusula("experiment", "delete", "empty")
+    assert [each["key"] for each in pusula.json("experiment", "list")["items"]] == ["feed"]
+
+
+def test_a_decision_names_the_model(pusula):
+    pusula("experiment", "apply", spec_file())
+    assert "ship new (b)" in pusula("experiment", "decide", "feed", "--ship", "b", "--reason", "Why not.")
+    assert "keep old (the control)" in pusula("experiment", "decide", "feed", "--keep-control", "--reason", "No.")

@@ -122,3 +122,36 @@ def test_mail_reaches_an_address_with_an_apostrophe_or_a_foreign_domain(pusula, 
     assert [to for (to,), _ in mailbox.messages] == expected
     assert mailbox.messages[0][1]["from"].addresses[0].addr_spec == "d'a@example.com"
     assert "ASCII" in pusula.refuses("subscription", "add-mail", "şule@example.com", *server)
+
+
+@pytest.mark.parametrize("address", ["x.o'y@example.com", "a!b@example.com", "a{b}@example.com", "_a=b@example.com"])
+def test_an_unusual_address_in_any_part_of_a_url_is_the_recipient(address):
+    for url in (
+        f"mailto://127.0.0.1/{address}?from=p@example.com",
+        f"mailto://127.0.0.1?from=p@example.com&to={address}",
+    ):
+        assert open_channel(url).recipients == [address]
+
+
+@pytest.mark.parametrize("other", ["şule@example.com", "team", "team@"])
+def test_a_url_with_an_address_that_would_get_nothing_is_refused(pusula, mailbox, other):
+    assert f'"{other}"' in pusula.refuses("subscription", "add", f"{mailbox.url}&to=ada@example.com,{other}")
+
+
+@pytest.mark.usefixtures("each_database")
+def test_sending_again_reaches_whoever_lacks_the_report_and_the_audit_log_names_nobody(pusula, api, mailbox):
+    def send():
+        api.post("/jobs/report/run", json={"subject": "2025-W11"})
+        pusula("worker", "--once")
+        return [to for (to,), _ in mailbox.messages]
+
+    mailbox.refused.add("b@example.com")
+    pusula("subscription", "add", f"{mailbox.url}&to=a@example.com,b@example.com")
+    assert send() == ["a@example.com"]
+    mailbox.refused.clear()
+    assert send() == ["a@example.com", "b@example.com"]
+    pusula("subscription", "add", f"{mailbox.url}&to=a@example.com,c@example.com", "--replace", 1)
+    assert send() == ["a@example.com", "b@example.com", "c@example.com"]
+    pusula("subscription", "remove", 1)
+    log = pusula("audit-log")
+    assert ("@example.com" in log, "1 added, 1 removed" in log) == (False, True)

@@ -1,9 +1,10 @@
-"""What migration 0011 makes of the state that earlier releases left."""
+"""What the migrations make of the state that earlier releases left."""
 
 import pytest
 from alembic import command
 
-from pusula.data.store import expiry, job_runs, properties, schema, sql_sources
+from pusula.actions.access import keys
+from pusula.data.store import audit, expiry, job_runs, properties, schema, sql_sources
 from pusula.data.store.sql_sources import Progress, SourceDefinition, SqlSource
 from pusula.times import utc_now
 from tests.samples import event, load_events
@@ -44,3 +45,13 @@ def test_sources_and_a_lake_are_carried_over(pusula, workspace):
     assert [each["position"] for each in pusula.json("source", "list")] == [None, "2025-03-04"]
     assert pusula.json("job", "runs") == []
     assert "Set PUSULA_LAKE" in pusula.refuses("explore")
+
+
+def test_a_key_gets_its_maker_and_the_audit_log_loses_its_mail_addresses(pusula, workspace):
+    keys.create_key(workspace, keys.NewKey(name="shop", scope="read"), actor="ada")
+    with workspace.database.write() as connection:
+        said = "Added: Team (mail to a@example.com, b@example.com and c@example.com), for reports on all experiments."
+        audit.record(connection, "ada", "subscription", "1", said, utc_now())
+    upgraded_again(workspace)
+    assert pusula.json("key", "list")[0]["created_by"] == "ada"
+    assert pusula.json("audit-log")[0]["change"] == "Added: Team (mail), for reports on all experiments."

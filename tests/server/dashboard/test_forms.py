@@ -78,13 +78,19 @@ def test_the_form_has_every_field_of_the_file_and_loses_none():
 
 @pytest.mark.parametrize(
     ("texts", "expected"),
-    [(["0,5", "50%"], [50, 50]), (["99%", "1"], [99, 1]), (["%25", "75 %"], [25, 75]), (["1", "3"], [1, 3])],
+    [
+        (["0,5", "50%"], [50, 50]),
+        (["99%", "1"], [99, 1]),
+        (["%25", "75 %"], [25, 75]),
+        (["1", "3"], [1, 3]),
+        (["33%"] * 3, [33] * 3),
+    ],
 )
 def test_weights_as_people_type_them(texts, expected):
     assert typed.weights(texts) == expected
 
 
-@pytest.mark.parametrize("texts", [["1,000", "1"], ["50%", "3"], ["half", "1"], ["nan", "1"]])
+@pytest.mark.parametrize("texts", [["1,000", "1"], ["50%", "3"], ["50%", "5%"], ["half", "1"], ["nan", "1"]])
 def test_weights_in_doubt_are_refused(texts):
     with pytest.raises(InputError):
         typed.weights(texts)
@@ -143,8 +149,6 @@ def test_only_an_experiment_that_no_one_entered_can_be_deleted(pusula):
     analyse(pusula, exposed("a", 2))
     pusula("experiment", "apply", spec_file(key="fede"))
     assert "Users have entered" in pusula.refuses("experiment", "delete", "feed")
-    assert "no current analysis" in pusula.refuses("experiment", "delete", "fede")
-    pusula("analyze", "fede")
     pusula("experiment", "delete", "fede")
     assert [each["key"] for each in pusula.json("experiment", "list")["items"]] == ["feed"]
 

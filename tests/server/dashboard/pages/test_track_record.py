@@ -1,3 +1,5 @@
+from tests.samples import OFFLINE, TWO, analyse, load_offline, traffic
+
 ADDRESS = "/track-record?online=ctr&offline=MRR"
 
 
@@ -27,3 +29,17 @@ def test_a_launch_shows_what_was_measured_beside_what_to_expect(site):
 
 def test_a_period_with_no_launch_says_so(site):
     assert "No decision to ship is recorded" in site.page("/track-record/shipped?until=2025-03-01").text
+
+
+def test_it_names_the_pair_and_says_when_a_sign_is_turned(own_site, pusula):
+    """c leads offline, and b has the fewest clicks, which is the aim here."""
+    load_offline(pusula, old=0.2, new=0.5, third=0.8)
+    fewer = {"fewer": {"type": "ratio", "of": "click", "per": "impression", "lower_is_better": True}}
+    variants = [*TWO, {"name": "c", "model": "third"}]
+    fields = {"variants": variants, "offline": OFFLINE, "metrics": fewer, "online": {"metric": "fewer"}}
+    analyse(pusula, traffic(rates=(0.3, 0.1, 0.3)), surface="all", **fields)
+    pusula("job", "run", "track-record")
+    page = own_site.page("/track-record?online=fewer&offline=MRR")
+    ((compared, gain),) = page.table("Experiments", "Compared", "Online gain")
+    assert compared == "third against new (two treatments) Lower is better for fewer, so a fall is a gain."
+    assert gain.startswith("-")
