@@ -103,7 +103,7 @@ def test_stopping_and_deciding(pusula):
     assert "no variant" in pusula.refuses("experiment", "decide", "feed", "--ship", "c", "--reason", "x")
     pusula("experiment", "decide", "feed", "--ship", "b", "--reason", "cheaper to run")
     assert pusula.json("experiment", "show", "feed")["status"] == "decided"
-    assert "Decided (ship b): cheaper to run" in pusula("experiment", "show", "feed")
+    assert "Decided (ship new): cheaper to run" in pusula("experiment", "show", "feed")
 
 
 def test_a_fixed_test_waits_for_its_end_and_is_read_sequentially_if_stopped_early(pusula):
@@ -261,5 +261,5 @@ def test_an_experiment_that_cannot_be_analysed_can_be_deleted_only_if_nobody_ent
 
 def test_a_decision_names_the_model(pusula):
     pusula("experiment", "apply", spec_file())
-    assert "ship new (b)" in pusula("experiment", "decide", "feed", "--ship", "b", "--reason", "Why not.")
-    assert "keep old (the control)" in pusula("experiment", "decide", "feed", "--keep-control", "--reason", "No.")
+    assert "(ship new)" in pusula("experiment", "decide", "feed", "--ship", "b", "--reason", "Why not.")
+    assert "(keep old)" in pusula("experiment", "decide", "feed", "--keep-control", "--reason", "No.")

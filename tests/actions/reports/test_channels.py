@@ -109,7 +109,7 @@ def test_a_report_gives_no_advice_on_what_is_decided_and_names_an_unknown_owner(
     assert "1 decision needed" in pusula("report", "--week", "2025-W11")
     pusula("experiment", "decide", "feed", "--keep-control", "--reason", "No gain.")
     assert "decision needed" not in pusula("report", "--week", "2025-W11")
-    assert "Keep control: No gain." in (tmp_path / "pusula-2025-W11.md").read_text()
+    assert "Keep old: No gain." in (tmp_path / "pusula-2025-W11.md").read_text()
     assert 'No experiment has the owner "Serch"' in pusula("report", "--week", "2025-W11", "--owner", "Serch")
 
 

@@ -91,7 +91,7 @@ def update_product(workspace: Workspace, now: datetime) -> Product:
             if (span := latest_days(snapshot, DAYS, to_micros(now))) is None:
                 return state, Product(computed_at=now, simulated=simulated)
             bounds = [day * DAY for day in range(span[0], span[1] + 2)]
-            log = open_log(snapshot, bounds[0], min(bounds[-1], to_micros(now)))
+            log = open_log(snapshot, bounds[0] - DAY, min(bounds[-1], to_micros(now)))
             gone = expiry.period_notes(expiry.lost_days(snapshot.connection), bounds[-1] - DAYS * DAY, bounds[-1])
         log, bots = without_bots(log, bounds[0], bounds[-1])
         unknown = unknown_user_notes(log, bounds[0], bounds[-1])
@@ -134,7 +134,7 @@ def levels_between(workspace: Workspace, bounds: Sequence[datetime]) -> list[lis
 
     def measure(session: Session) -> Periods:
         with workspace.snapshot(session) as snapshot:
-            log = open_log(snapshot, micros[0], micros[-1])
+            log = open_log(snapshot, micros[0] - DAY, micros[-1])
         people, _ = without_bots(log, micros[0], micros[-1])
         return measure_periods(people, micros)
 

@@ -46,7 +46,7 @@ class Decision:
     variant: str | None
     reason: str
     at: datetime
-    # The model that it ships or keeps. Its experiment fills this in.
+    # The model that it ships or keeps, if that tells the variant from the others. Its experiment fills this in.
     model: str | None = None
 
     @property
@@ -54,10 +54,8 @@ class Decision:
         if self.action == "ab_test":
             return "go on to an A/B test"
         if self.action == "keep_control":
-            return f"keep {self.model} (the control)" if self.model else "keep control"
-        if self.model and self.model != self.variant:
-            return f"ship {self.model} ({self.variant})"
-        return f"ship {self.variant}" if self.variant else self.action
+            return f"keep {self.model or 'control'}"
+        return f"ship {self.model or self.variant}" if self.variant else self.action
 
     def describe(self) -> str:
         return f"{self.label[0].upper()}{self.label[1:]}: {self.reason}"
@@ -113,7 +111,8 @@ class Experiment:
     def __post_init__(self) -> None:
         if self.decision:
             chosen = self.spec.names[0] if self.decision.action == "keep_control" else self.decision.variant
-            model = next((variant.model for variant in self.spec.variants if variant.name == chosen), None)
+            label = self.spec.labels.get(chosen or "")
+            model = None if label == chosen else label
             object.__setattr__(self, "decision", replace(self.decision, model=model))
 
     @property

@@ -55,10 +55,13 @@ class Periods:
 
 
 def measure_periods(log: Log, bounds: Sequence[int]) -> Periods:
-    """A period runs from one of the `bounds` to the next. Later events count only as returns."""
+    """A period runs from one of the `bounds` to the next. Later events count only as returns.
+
+    The log should start a day earlier, to show whether impressions were being logged when the first period began.
+    """
     session = log.session
     (surfaces, more_surfaces), (models, more_models) = (
-        _commonest(log, name, bounds[-1]) for name in ("surface", "model")
+        _commonest(log, name, bounds[0], bounds[-1]) for name in ("surface", "model")
     )
     cells = _cells(log, bounds, surfaces, models)
     ends = sent(
@@ -144,7 +147,7 @@ def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Seq
             UNION ALL SELECT {shared}, 0, 0, 0, 0, 0, 1, 0 FROM {first_pages(log.empty_lists.showings)}
         """
     is_loose = "item_id IS NULL AND impression IS NULL"
-    could_be_shown = blind_times(log, bounds[0]).outside
+    could_be_shown = blind_times(log, log.start).outside
     click, save = (f"type = '{kind}' AND {could_be_shown}" for kind in ("click", "save"))
     query = f"""
         SELECT user_key, period, surface, model, min(timestamp) AS first_seen, max(timestamp) AS last_seen, {sums}
@@ -160,9 +163,9 @@ def _cells(log: Log, bounds: Sequence[int], surfaces: Sequence[str], models: Seq
     return table(log.session, "period_cells", query)
 
 
-def _commonest(log: Log, column: str, end: int) -> tuple[list[str], int]:
+def _commonest(log: Log, column: str, start: int, end: int) -> tuple[list[str], int]:
     """The values with the most impressions, and how many others there are."""
-    rows = f"{log.showings} WHERE {column} IS NOT NULL AND timestamp < {end}"
+    rows = f"{log.showings} WHERE {column} IS NOT NULL AND timestamp >= {start} AND timestamp < {end}"
     query = f"SELECT {column}, sum(events) FROM {rows} GROUP BY 1 ORDER BY 1"
     counts = Counter(dict(log.session.sql(query).fetchall()))
     return [name for name, _ in counts.most_common(MOST_SERIES)], max(len(counts) - MOST_SERIES, 0)
