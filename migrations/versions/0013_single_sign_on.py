@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "0013"
-down_revision = "0011"
+down_revision = "0012"
 
 _AUDIT_LOG = sa.table("audit_log", sa.column("id", sa.BigInteger), sa.column("kind"), sa.column("change", sa.Text))
 _RECIPIENTS = re.compile(r"mail to \S+@.*?(?=\)?, for (?:reports|alerts))")

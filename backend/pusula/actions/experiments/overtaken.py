@@ -29,7 +29,9 @@ def find_overtaken(connection: sa.Connection, experiment: Experiment, now: datet
     """From either of the two tests."""
     spec = experiment.spec
     earlier = experiments.find(connection, spec.follows) if spec.follows else experiment
-    if earlier is None or not earlier.spec.is_interleaved or earlier.status(now) in (Status.DRAFT, Status.DECIDED):
+    if earlier is None or not earlier.spec.test_design.only_screens:
+        return None
+    if earlier.status(now) in (Status.DRAFT, Status.DECIDED):
         return None
     keys = [spec.key] if spec.follows else experiments.followers(connection).get(spec.key, [])
     started = [each for key in keys if (each := experiments.get(connection, key)).has_started(now)]

@@ -7,7 +7,7 @@ from pusula.actions.leaderboards.leaderboard import RANKED_BY, Leaderboard
 from pusula.data.store import experiments
 from pusula.methods.offline.results import Score, Summary
 from pusula.methods.offline.wording import withheld_note
-from pusula.methods.ranking.metrics import Accumulated
+from pusula.methods.ranking.metrics import SummedMeasure
 from pusula.methods.ranking.names import canonical_name, is_accuracy, is_error_measure, parse_metric
 
 
@@ -32,7 +32,7 @@ def headline(board: Leaderboard, metric: str, *, lower_is_better: bool = False) 
     means = {run: score.mean for run, score in ranked.items() if score.mean is not None}
     if not means:
         is_scored = board.evaluation and any(score.mean is not None for score in ranking(board, RANKED_BY).values())
-        if is_scored and not isinstance(parse_metric(metric).measure, Accumulated):
+        if is_scored and not isinstance(parse_metric(metric).measure, SummedMeasure):
             return withheld_note([metric])
         return "No run has been scored on this ground truth yet."
     first, *others = means
@@ -48,8 +48,6 @@ def headline(board: Leaderboard, metric: str, *, lower_is_better: bool = False) 
         return f"{first} has the highest {metric}. On this metric, higher need not be better."
     if not board.evaluation:
         return f"{first} has the highest {metric}, as reported."
-    if board.lacks_outcomes:
-        return "These runs must be compared again before one is named."
     return _as_compared(board.evaluation, metric, first)
 
 

@@ -26,7 +26,7 @@ _FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
 
 
 @dataclass(frozen=True)
-class Fault:
+class RowFault:
     """A row that cannot stand. `earlier` is the row that it contradicts, if any."""
 
     row: int
@@ -35,7 +35,7 @@ class Fault:
     earlier: int | None = None
 
 
-Reject = Callable[[Fault], None]
+Reject = Callable[[RowFault], None]
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,8 @@ def places(ids: pa.Array, among: pa.Array) -> Codes:
         _as_numbers(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among)
     )
     if one is not None and other is not None:
-        ids, among = one.chunk(0), other.chunk(0)
+        ids = one.chunk(0)
+        among = other.chunk(0)
     found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
     return found
 
@@ -244,10 +245,12 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
     rows = build_interactions(table, ordered=True)
     keys = rows.keys()
     order = np.argsort(keys, kind="stable")
-    items, item = rows.items, rows.item
+    items = rows.items
+    item = rows.item
     if (none := pc.index(items, NO_ITEM).as_py()) >= 0:
         order = order[item[order] != none]
-        items, item = items.filter(np.arange(len(items)) != none), item - (item > none)
+        items = items.filter(np.arange(len(items)) != none)
+        item = item - (item > none)
     is_first = np.diff(keys[order], prepend=-1) != 0
     first = order[is_first]
     timestamp = rows.timestamp[first]
@@ -256,7 +259,7 @@ def build_truth(table: pa.Table, min_grade: float | None, reject: Reject) -> Gro
         agrees = rows.grade[order] == rows.grade[first[pair]]
         for row, earlier in zip(order[~agrees].tolist(), first[pair[~agrees]].tolist(), strict=True):
             cause = f"{_pair_name(rows, row)} has grade {rows.grade[row]:g} here and {rows.grade[earlier]:g}"
-            reject(Fault(row, "grade", cause, earlier))
+            reject(RowFault(row, "grade", cause, earlier))
         never = np.iinfo(np.int64).max
         times = np.where(agrees & (rows.timestamp[order] != NO_TIME), rows.timestamp[order], never)
         timestamp = np.minimum.reduceat(times, np.flatnonzero(is_first))
@@ -270,11 +273,14 @@ def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
     With `top`, the rank of a list's first place, items stay at their ranks. Without it, ranks give only the order.
     """
     pairs = build_pairs(table)
-    queries, items, query, item = pairs.queries, pairs.items, pairs.query, pairs.item
+    queries = pairs.queries
+    items = pairs.items
+    query = pairs.query
+    item = pairs.item
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
-    faults = [Fault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
+    faults = [RowFault(row, by, f"the {by} is not a number") for row in np.flatnonzero(np.isnan(lower_first)).tolist()]
     faults += _repeats(pairs, lower_first)
     dropped = np.zeros(len(queries), np.int64)
     if faults:
@@ -282,12 +288,16 @@ def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
             reject(fault)
         kept = ~np.isin(np.arange(len(query)), [fault.row for fault in faults])
         dropped = np.bincount(query[~kept], minlength=len(queries))
-        query, item, lower_first = query[kept], item[kept], lower_first[kept]
+        query = query[kept]
+        item = item[kept]
+        lower_first = lower_first[kept]
 
     same_list = query[1:] == query[:-1]
     if (query[1:] < query[:-1]).any() or (same_list & (lower_first[1:] < lower_first[:-1])).any():
         order = _by_list(query, lower_first)
-        query, item, lower_first = query[order], item[order], lower_first[order]
+        query = query[order]
+        item = item[order]
+        lower_first = lower_first[order]
         same_list = query[1:] == query[:-1]
     tied = np.append(same_list & (lower_first[1:] == lower_first[:-1]), False)[: len(query)]
     if tied.any():
@@ -312,7 +322,7 @@ def _at_ranks(run: Run, given: Floats, dropped: Ints) -> Run:
     return replace(run, rank=(run.rank + skipped).astype(np.int32))
 
 
-def _repeats(pairs: Pairs, lower_first: Floats) -> list[Fault]:
+def _repeats(pairs: Pairs, lower_first: Floats) -> list[RowFault]:
     """Every listing of an item but its best."""
     ascending = pairs.keys()
     ascending.sort()
@@ -325,7 +335,7 @@ def _repeats(pairs: Pairs, lower_first: Floats) -> list[Fault]:
     rows = np.flatnonzero(np.isin(keys, repeated) & ~np.isnan(lower_first))
     for row in rows[np.argsort(lower_first[rows], kind="stable")].tolist():
         if (earlier := first_row.setdefault(int(keys[row]), row)) != row:
-            faults.append(Fault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
+            faults.append(RowFault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
     return faults
 
 

@@ -13,7 +13,7 @@ from pusula import phrasing
 from pusula.errors import InputError
 from pusula.methods.ranking.lists import Floats, Ints, build_interactions
 
-Method = Literal["given", "same pair", "same item"]
+PropensityMethod = Literal["given", "same pair", "same item"]
 
 # Weights above 20 would let a few deep clicks outweigh everything else.
 LEAST_PROPENSITY = 0.05
@@ -34,7 +34,7 @@ _ASSUMPTIONS = {
 class ClickSource:
     """Where a ground truth's clicks came from. It is kept with the ground truth."""
 
-    method: Method
+    method: PropensityMethod
     # The chance of a look at each position, relative to the first.
     propensities: dict[int, float]
     experiments: list[str]
@@ -78,7 +78,7 @@ def surface_propensities(log: pa.Table) -> dict[str, dict[int, float]]:
     return found
 
 
-def estimate_propensities(log: pa.Table) -> tuple[Method, dict[int, float]]:
+def estimate_propensities(log: pa.Table) -> tuple[PropensityMethod, dict[int, float]]:
     """Fit clicks = impressions × appeal × propensity on whatever was shown at more than one position.
 
     Click-through by position would not do: a ranker puts better items higher, and they would be taken for bias.
@@ -87,10 +87,11 @@ def estimate_propensities(log: pa.Table) -> tuple[Method, dict[int, float]]:
     position, shown, clicks = (
         log[name].to_numpy().astype(np.float64) for name in ("position", "impressions", "clicks")
     )
-    units: dict[Method, Ints] = {"same pair": rows.keys(), "same item": rows.item.astype(np.int64)}
+    units: dict[PropensityMethod, Ints] = {"same pair": rows.keys(), "same item": rows.item.astype(np.int64)}
     for method, keys in units.items():
         unit = np.unique(keys, return_inverse=True)[1]
-        lowest, highest = np.full(unit.max() + 1, np.inf), np.zeros(unit.max() + 1)
+        lowest = np.full(unit.max() + 1, np.inf)
+        highest = np.zeros(unit.max() + 1)
         np.minimum.at(lowest, unit, position)
         np.maximum.at(highest, unit, position)
         # If items vanish once clicked, every click is on a pair's last showing, and pairs say nothing of position.
@@ -140,7 +141,8 @@ def _chances(positions: Ints, propensities: Mapping[int, float]) -> Floats:
 def _fit(unit: Ints, position: Ints, shown: Floats, clicks: Floats) -> dict[int, float]:
     """Alternate the two factors' Poisson maximum likelihood."""
     places, place = np.unique(position, return_inverse=True)
-    at_place, propensity = np.bincount(place, clicks), np.ones(len(places))
+    at_place = np.bincount(place, clicks)
+    propensity = np.ones(len(places))
     for _ in range(200 if len(unit) else 0):
         appeal = np.bincount(unit, clicks) / np.maximum(np.bincount(unit, shown * propensity[place]), 1e-12)
         propensity = at_place / np.maximum(np.bincount(place, shown * appeal[unit]), 1e-12)

@@ -59,4 +59,5 @@ def reasons(rows: Sequence[Row]) -> list[str]:
 
 def trouble(check: HealthCheck) -> str:
     paste = f" In the file, that is: {check.exclude}" if check.exclude else ""
-    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{paste}"
+    accept = " To accept it, run: pusula experiment accept KEY --reason TEXT" if check.awaits_acceptance else ""
+    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{paste}{accept}"

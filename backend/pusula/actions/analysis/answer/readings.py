@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 
 from pusula import phrasing
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.result import Analysis, Row, Segment
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.verdict import Advice, Verdict
-from pusula.methods.verdicts.wording import cause_name, headline, kind_of
+from pusula.methods.verdicts.wording import headline, kind_of
 
 
 def lead(verdict: Verdict, labels: Mapping[str, str]) -> str:
@@ -20,7 +21,8 @@ def lead(verdict: Verdict, labels: Mapping[str, str]) -> str:
 
 def answer(analysis: Analysis) -> str:
     """The reason for the recommendation, and its size."""
-    verdict, impact = analysis.verdict, analysis.verdict.impact
+    verdict = analysis.verdict
+    impact = analysis.verdict.impact
     if impact is None:
         return verdict.reason
     return f"{verdict.reason} {impact.describe(analysis.provenance.spec.labels[impact.variant])}"
@@ -39,7 +41,7 @@ def guardrail_finding(analysis: Analysis) -> str:
     if verdict.harmed_guardrails:
         return f"{phrasing.listing(verdict.harmed_guardrails)} harmed"
     is_shown = bool(verdict.guardrails) and all(each.status == "within_margin" for each in verdict.guardrails)
-    return "within their margins" if is_shown else "left to an A/B test" if analysis.preference else "not yet known"
+    return "within their margins" if is_shown else "left to an A/B test" if analysis.preference else "not known"
 
 
 def health_finding(analysis: Analysis) -> str:
@@ -104,7 +106,8 @@ def cuped_note(rows: Iterable[Row]) -> str | None:
 
 def spread_note(analysis: Analysis) -> str:
     """How to read its `item_spread`."""
-    first, depth = analysis.item_spread[0], next((each.depth for each in analysis.item_spread if each.depth), None)
+    first = analysis.item_spread[0]
+    depth = next((each.depth for each in analysis.item_spread if each.depth), None)
     has_training = any(each.kind == "training" for each in analysis.provenance.datasets) and depth
     source = "of the training side and the ground truth" if has_training else "that were shown, listed or judged"
     runs = f" Runs are cut at {depth}, as the lists shown are." if depth else ""

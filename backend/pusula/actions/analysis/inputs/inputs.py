@@ -17,7 +17,6 @@ from pusula.data.sources.lake import BY_SPARK
 from pusula.data.sources.source import EARLIEST
 from pusula.data.store import datasets, experiments, expiry, imports, properties
 from pusula.data.store.datasets import Dataset, Label
-from pusula.methods.definition.credit import refuse_uncreditable
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
@@ -56,22 +55,33 @@ class Inputs:
         return not self.is_running and not self.outcomes and (planned is None or self.as_of < planned)
 
     @property
+    def awaits_its_end(self) -> bool:
+        """Its test gives no outcome while it runs."""
+        return self.is_running and self.experiment.spec.test == "fixed"
+
+    @property
     def procedure(self) -> Procedure:
         spec = self.experiment.spec
         is_sequential = spec.test == "sequential" or self.stopped_early
         return Procedure(spec.alpha, spec.sequential_users if is_sequential else None)
 
     @property
+    def watching_procedure(self) -> Procedure:
+        """For checks beside the verdict. They are looked at every day while it runs, and once when it has ended."""
+        spec = self.experiment.spec
+        return Procedure(spec.alpha, spec.sequential_users if self.is_running else None)
+
+    @property
     def window(self) -> Window:
         spec = self.experiment.spec
         starts = [to_micros(phase.start) for phase in self.experiment.phases if phase.start and not self.outcomes]
-        start, end = to_micros(spec.start or self.as_of), to_micros(self.as_of)
+        start = to_micros(spec.start or self.as_of)
+        end = to_micros(self.as_of)
         return replace(window_of(spec, start, end), phase_starts=starts)
 
     def metrics(self) -> dict[str, OnlineMetric]:
         """The online metrics in use, the primary first. An unknown name is an InputError."""
-        if self.experiment.spec.is_interleaved:
-            refuse_uncreditable(self.experiment.roles, self.defined)
+        self.experiment.spec.test_design.check_metrics(self.experiment.roles, self.defined)
         return {name: find_metric(name, self.defined) for name in self.experiment.roles}
 
     @property
@@ -87,7 +97,8 @@ class Inputs:
     @property
     def definition(self) -> str:
         """A digest of everything but the events. A running experiment's also changes with the date."""
-        experiment, spec = self.experiment, self.experiment.spec
+        experiment = self.experiment
+        spec = self.experiment.spec
         return fingerprint_of(
             spec.model_dump_json(),
             [(phase.start and to_micros(phase.start), phase.shares) for phase in experiment.phases],
@@ -110,7 +121,8 @@ class Inputs:
 
 
 def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
-    exclude, allowance = spec.exclude or Exclusion(), spec.allowance_seconds * SECOND
+    exclude = spec.exclude or Exclusion()
+    allowance = spec.allowance_seconds * SECOND
     days = sorted(set(map(day_number, exclude.dates)))
     return Window(
         spec.key,
@@ -132,7 +144,8 @@ def inputs_of(
     connection: sa.Connection, experiment: Experiment, now: datetime, as_of: datetime | None = None
 ) -> Inputs:
     """The experiment need not be registered."""
-    spec, key = experiment.spec, experiment.spec.key
+    spec = experiment.spec
+    key = experiment.spec.key
     outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
     kept = {name: each.definition for name, each in experiment.kept_guardrails.items() if each.definition}
     inputs = Inputs(
@@ -151,7 +164,8 @@ def inputs_of(
 
 
 def _data_state(connection: sa.Connection, inputs: Inputs, now: datetime) -> tuple[object, ...]:
-    window, lake = inputs.window, properties.lake_signature(connection)
+    window = inputs.window
+    lake = properties.lake_signature(connection)
     # The causes look at what came before the ground truth, however long ago.
     start = EARLIEST if inputs.offline.truth else (window.earliest // DAY * DAY) - LOOK_BACK
     return (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.past import Past
-from pusula.data.engine.users.queries import Asked
+from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.unknown_users import count_unknown_users
 from pusula.data.sources.sql import digest_of, one_row
 
@@ -20,17 +20,19 @@ class Contents:
     past_digest: str = ""
 
 
-def read_contents(cohort: Cohort, census: Census, asked: Asked | None, past: Past | None) -> Contents:
+def read_contents(cohort: Cohort, census: Census, asked: QueryIds | None, past: Past | None) -> Contents:
     """An analysis reads the events of the users who have one that names it, and their attributes.
 
     For the offline queries it also reads attributes, and the `past`. Nothing of any other user's can change it,
     but it counts the events that have no known user.
     """
-    session, log = cohort.session, cohort.log
+    session = cohort.session
+    log = cohort.log
     read: list[object] = [census.digest]
     if (unknown := count_unknown_users(log, cohort.window)).total:
         read.append(sorted(map(repr, (*unknown.naming.items(), *unknown.unnamed.items()))))
-    users_import, earlier = None, ""
+    users_import = None
+    earlier = ""
     if log.attributes:
         users = f"SELECT user_key FROM {cohort.named}"
         users += f" UNION ALL SELECT user_key FROM {asked.table}" if asked else ""

@@ -5,10 +5,9 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from pusula import phrasing
-from pusula.actions.analysis import stored
 from pusula.actions.analysis.result import PROVENANCE, VERDICT
 from pusula.actions.foresight.forecast import ForecastRequest, forecast, shipped_gain
-from pusula.actions.track_record.track_record import TrackRecord
+from pusula.actions.track_record.track_record import TrackRecord, find_track_record
 from pusula.data.store import experiments, results
 from pusula.errors import InputError
 from pusula.methods.definition.fields import Period
@@ -86,7 +85,8 @@ def track_record(
     view: View, home: Home, online: str = "", offline: str = "", experiment: str = "", lift: str = ""
 ) -> Response:
     with home.database.read() as connection:
-        whole, registered = stored.find_track_record(connection), set(experiments.keys(connection))
+        whole = find_track_record(connection)
+        registered = set(experiments.keys(connection))
         verdicts = results.current_verdicts(connection)
     own = _stages(whole), _forecasts(whole)
     said = {"called": whole and whole.stages and describe_records(whole.stages), "foreseen": whole and whole.forecasts}
