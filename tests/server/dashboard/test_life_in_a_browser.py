@@ -90,10 +90,10 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
         pusula("experiment", "decide", "feed", "--keep-control", "--reason", "Fewer clicks.")
         visit.fill({"I have read that": True})
         visit.press("Record the decision")
-        visit.reads("Nothing was saved", "Decided (keep control): Fewer clicks.")
+        visit.reads("Nothing was saved", "Decided (keep old): Fewer clicks.")
         expect(page.get_by_label("Reason")).to_have_value("It won offline.")
         page.reload()
-        visit.reads("Keep control: Fewer clicks.")
+        visit.reads("Keep old: Fewer clicks.")
 
         visit.click("Edit")
         visit.fill({"Variant 2 name": "b2", "Online metric": "save_rate", "Reason for the change": "A typo."})
@@ -103,7 +103,7 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
         visit.press("Save")
         visit.reads("This result is out of date.", "lift in ctr", "Ranking")
         visit.look("/?owner=Ranking")
-        visit.reads("Online: ctr", "Out of date", "Keep control: Fewer clicks.", "1 of 1 experiment")
+        visit.reads("Online: ctr", "Out of date", "Keep old: Fewer clicks.", "1 of 1 experiment")
         expect(page.locator(".counts b")).to_have_text(["1"])
         (row,) = csv.DictReader(
             io.StringIO(page.request.get(f"{page.url}&export=experiments").body().decode("utf-8-sig"))

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import read_inputs
-from pusula.actions.analysis.newer_data import has_newer_data
+from pusula.actions.analysis.inputs.newer_data import has_newer_data
 from pusula.actions.analysis.result import ANALYSIS, PROVENANCE, VERDICT, Analysis, Provenance
 from pusula.data.store import experiments, expiry, import_changes, job_runs, results
 from pusula.methods.definition.lifecycle import Decision, Experiment, Status

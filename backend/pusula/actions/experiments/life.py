@@ -10,8 +10,8 @@ from pydantic import Field
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.answer.advice import objections
 from pusula.actions.analysis.inputs import expired
-from pusula.actions.analysis.inputs.opening import Opened, with_experiment
-from pusula.actions.analysis.newer_data import has_newer_data
+from pusula.actions.analysis.inputs.newer_data import has_newer_data
+from pusula.actions.analysis.inputs.opening import ExperimentData, with_experiment
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments import record
 from pusula.actions.experiments.overtaken import overtaken_warnings
@@ -187,7 +187,7 @@ def _has_unanalysed_users(workspace: Workspace, key: str, now: datetime) -> bool
         if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
             return False
 
-    def has_users(opened: Opened) -> bool:
+    def has_users(opened: ExperimentData) -> bool:
         return bool(opened.users and opened.users[0].enrolment.entries.total())
 
     return with_experiment(workspace, key, None, now, has_users)

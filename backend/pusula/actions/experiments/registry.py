@@ -164,10 +164,15 @@ def _warnings(
 
 def _of_weights(spec: ExperimentSpec) -> list[str]:
     """Weights are scaled, so 50 and 5 are allowed. But unless they are a small ratio, they were meant to make 100."""
-    weights = [variant.weight or 0 for variant in spec.variants]
+    given = {variant.name: variant.weight or 0 for variant in spec.variants}
+    weights = list(given.values())
     whole = sum(weights)
     is_ratio = len(set(weights)) == 1 or all(weight in range(_LARGEST_RATIO) for weight in weights)
-    if spec.is_interleaved or is_ratio or any(math.isclose(whole, each, rel_tol=0.02) for each in (1, 100)):
+    if (
+        spec.test_design.dealt_weights(given) != given
+        or is_ratio
+        or any(math.isclose(whole, each, rel_tol=0.02) for each in (1, 100))
+    ):
         return []
     split = " to ".join(map(phrasing.percent, spec.shares.values()))
     return [f"The weights add up to {whole:g}, so users are split {split}."]

@@ -202,7 +202,10 @@ def _from_events(
 def _place(question: Question, metric: OnlineMetric, scope: Scope) -> str:
     """Where a metric counts, with the question's filter."""
     place = place_of(metric, scope)
-    return f"{place}, but only where {describe_filter(question.where)}" if question.where else place
+    if not question.where:
+        return place
+    within_place = "" if place == "every impression" else f", within {place}"
+    return f"only where {describe_filter(question.where)}{within_place}"
 
 
 def _counted(cohort: Cohort, rows: str) -> str:

@@ -1,7 +1,7 @@
 """Which failures of jobs still matter, and what a reader is told about each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ from pusula.actions.expiry.retention import RETENTION_JOB
 from pusula.actions.foresight.candidates.boards import CANDIDATES_JOB, candidates_fingerprint
 from pusula.actions.imports.sql.sources import SOURCE_JOB
 from pusula.actions.jobs.job_queue import JOBS, subjects_of
-from pusula.actions.leaderboards.leaderboard import Board
+from pusula.actions.leaderboards.leaderboard import read_boards
 from pusula.actions.reports.subscribing import DELIVERY_JOB
 from pusula.data.store import deliveries, job_runs, known_lake, results, sql_sources
 from pusula.data.store.job_runs import JobRun
@@ -59,7 +59,7 @@ def explain(connection: sa.Connection, runs: Sequence[JobRun], *, for_admin: boo
             error = error and (attempt.error or "It failed, and a later try arrived.")
         if error and run.job in _PRIVATE_ERRORS and not for_admin:
             error = f"{_PRIVATE_ERRORS[run.job]} An admin can see why."
-        explained.append(ExplainedRun(**vars(run) | {"error": error}, about=about))
+        explained.append(ExplainedRun(**vars(replace(run, error=error)), about=about))
     return explained
 
 
@@ -69,7 +69,7 @@ def _is_fixed(connection: sa.Connection, run: JobRun, now: datetime) -> bool:
         progress = sql_sources.get(connection, run.subject).progress
         return not progress.error and progress.synced_at is not None and progress.synced_at > run.started_at
     if run.job == "leaderboard" and (stamp := results.summary_stamp(connection, "leaderboard", run.subject)):
-        return stamp.fingerprint == Board.read(connection, run.subject).fingerprint
+        return stamp.fingerprint == read_boards(connection)[run.subject].fingerprint
     if run.job == CANDIDATES_JOB:
         due = candidates_fingerprint(connection, run.subject, now)
         stamp = results.summary_stamp(connection, "candidates", run.subject)

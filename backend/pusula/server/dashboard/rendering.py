@@ -167,7 +167,7 @@ class _View:
         rows = iter(table.rows)
         first = list(islice(rows, PAGE_SIZE))
         named[table.name] = replace(table, rows=first)
-        page = render(self.request, template, tables=named, simulated=simulated, page=1, **context)
+        page = render(self.request, template, status, tables=named, simulated=simulated, page=1, **context)
         caption = caption_of(bytes(page.body).decode(), table.title, self._page_address(), _computed_at(context))
         return export(replace(table, rows=chain(first, rows)), self.format, caption, simulated=simulated)
 
