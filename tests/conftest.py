@@ -14,7 +14,7 @@ from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
 from pusula_jobs import cli
 from tests import mariadb as mariadb_server
-from tests import spark
+from tests import openid_provider, spark
 from tests.postgres import Postgres, find_binaries
 from tests.receivers import mail_server, webhook
 from tests.shortcuts import migrate
@@ -165,3 +165,19 @@ def mailbox():
 def hook():
     with webhook() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def openid(tmp_path_factory):
+    with openid_provider.running(tmp_path_factory.mktemp("provider")) as started:
+        yield started
+
+
+@pytest.fixture
+def company(openid, monkeypatch, own_home):
+    """An OpenID provider that Pusula is set up to use."""
+    monkeypatch.setenv("PUSULA_OIDC_ISSUER", openid.address)
+    monkeypatch.setenv("PUSULA_OIDC_CLIENT_ID", openid_provider.CLIENT_ID)
+    monkeypatch.setenv("PUSULA_OIDC_CLIENT_SECRET", openid_provider.CLIENT_SECRET)
+    monkeypatch.setenv("PUSULA_OIDC_ROLES", json.dumps({"staff": "viewer", "data": "editor", "platform": "admin"}))
+    return openid

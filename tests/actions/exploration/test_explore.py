@@ -110,9 +110,9 @@ def test_events_with_no_such_property_take_their_users(pusula):
     assert {each["group"]: each["value"] for each in found["rows"]} == {"ios": 30, "web": 8}
 
 
-def test_clicks_from_before_impressions_were_logged_are_told_of(pusula):
+def test_clicks_whose_impressions_were_lost_are_told_of(pusula):
     log = traffic()
-    load_events(pusula, log[(log.type != "impression") | (log.timestamp >= START)])
+    load_events(pusula, log[(log.type != "impression") | (log.timestamp >= START) | (log.position == 1)])
     assert "follow no logged impression" in pusula.json("explore")["warnings"][0]
     assert pusula.json("explore", "--since", "2025-03-04")["warnings"] == []
 

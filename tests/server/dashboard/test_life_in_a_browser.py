@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.samples import OFFLINE, TWO, load_events, load_offline, spec_file, traffic, write
+from tests.samples import OFFLINE, TWO, analyse, load_events, load_offline, spec_file, traffic, write
 from tests.server.dashboard.browsing import visiting
 
 
@@ -196,3 +196,16 @@ def test_a_leaderboard_and_a_query_take_any_metric(pusula):
         visit.press("Show")
         visit.reads("at rank 15", "MRR@15", "0.06667")
         visit.look()
+
+
+def test_a_decision_opens_at_its_confirmation_and_a_refusal_at_its_reason(pusula):
+    analyse(pusula, traffic(rates=(0.3, 0.1)), surface="all")
+    with visiting("serve", "--no-worker") as visit:
+        visit.open("/experiments/feed#decision")
+        visit.fill({"Decision": "Ship new (b)", "Reason": "It is cheaper."})
+        visit.press("Record the decision")
+        expect(visit.page.get_by_role("alert")).to_be_in_viewport()
+        visit.fill({"I have read that": True})
+        visit.press("Record the decision")
+        expect(visit.page.locator(".said")).to_be_in_viewport()
+        visit.reads("Ship new: It is cheaper.", where=".said")

@@ -58,13 +58,16 @@ class _PageReader(HTMLParser):
         self._open: _Element | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "option":
+            # In a list of suggestions, an option has no end tag.
+            self.handle_endtag(tag)
         self.elements.append(_Element(tag, dict(attrs), self._open))
         if tag not in _NEVER_CLOSED:
             self._open = self.elements[-1]
 
     def handle_endtag(self, tag: str) -> None:
-        if self._open and self._open.tag == tag:
-            self._open = self._open.parent
+        if closed := next((each for each in (self._open.lineage if self._open else ()) if each.tag == tag), None):
+            self._open = closed.parent
 
     def handle_data(self, data: str) -> None:
         for element in self._open.lineage if self._open else ():
