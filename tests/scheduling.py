@@ -5,7 +5,7 @@ import pytest
 # Each of these is made once in a process, so the tests that use it go to one process.
 _COSTLY = ("spark", "demo", "site", "mariadb")
 _PROCESSES = {"serving", "visiting", "subprocess"}
-_NOT_QUICK = {"spark", "demo", "mariadb", "postgres", "postgresql", "shared"}
+_NOT_QUICK = {"spark", "demo", "mariadb", "openid", "postgres", "postgresql", "shared"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -25,6 +25,7 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export(d
         expect(page.get_by_text("Popularity bias is the likeliest cause")).to_be_visible()
         expect(page.locator(".lists").first).to_contain_text("Ground truth")
         visit.look()
+        page.get_by_text("checks saw").click()
         with page.expect_download() as download:
             page.get_by_role("link", name="CSV").last.click()
         assert len(list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))) == 15
