@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pusula.actions.analysis import run, stored
+from pusula.actions.analysis import compute, run, stored
 from pusula.actions.analysis.result import ANALYSIS
 from pusula.actions.imports.aliases import join_users
 from pusula.actions.imports.removal import ErasureRequest, erase_user
@@ -215,14 +215,14 @@ def test_erasing_a_user_changes_a_result_from_outcomes(pusula, workspace):
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize("step", ["measure_online", "find_examples"])
 def test_an_erasure_during_an_analysis_is_in_its_result(workspace, home, monkeypatch, step):
-    user, original = home.stored()["examples"][0]["query"], getattr(run, step)
+    user, original = home.stored()["examples"][0]["query"], getattr(compute, step)
 
     def interrupted(*arguments, **named):
-        monkeypatch.setattr(run, step, original)
+        monkeypatch.setattr(compute, step, original)
         erase_user(workspace, ErasureRequest(user_id=user))
         return original(*arguments, **named)
 
-    monkeypatch.setattr(run, step, interrupted)
+    monkeypatch.setattr(compute, step, interrupted)
     run.analyze(workspace, "feed", now=home.now)
     assert f'"{user}"' not in json.dumps(home.stored())
     assert_same(home.stored(), home.fresh(), "computed_at")
@@ -232,7 +232,7 @@ def test_a_report_is_not_archived_with_a_failure_that_will_pass(workspace, home,
     def unreadable(*arguments, **named):
         raise duckdb.IOException("The disk is full")
 
-    monkeypatch.setattr(run, "measure_online", unreadable)
+    monkeypatch.setattr(compute, "measure_online", unreadable)
     with pytest.raises(duckdb.IOException):
         issue_report(workspace, choose_week("2025-W10", workspace.settings, NOW, finished=True), NOW)
     with workspace.database.read() as connection:

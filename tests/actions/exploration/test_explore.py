@@ -177,7 +177,7 @@ def test_imported_outcomes_break_down_by_their_columns(pusula):
         (["--by", "platform", "--by", "surface"], "one property"),
         (["-m", "ctrr"], "Did you mean ctr?"),
         (["-m", "p100:value(save)"], "less than 100"),
-        (["--since", "2025-03-09", "--until", "2025-03-09"], "later than since"),
+        (["--since", "2025-03-09", "--until", "2025-03-09"], "must end after it starts"),
         (["--since", "2026-03-09"], "No event is stored for that period"),
         (["nothing"], "nothing"),
     ],

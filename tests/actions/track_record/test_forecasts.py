@@ -71,9 +71,9 @@ def test_what_cannot_be_trusted_says_so_first(pusula, x, y, lift, opening):
     assert (pusula.json(*ASKED, lift)["lift"] is None) == opening.startswith("There")
 
 
-@pytest.mark.parametrize("lift", ["-100%", "nan", "inf"])
-def test_a_lift_with_no_logarithm_is_refused(pusula, lift):
-    assert "above −100%" in pusula.refuses(*ASKED[:-1], f"--lift={lift}")
+@pytest.mark.parametrize(("lift", "words"), [("-100%", "above −100%"), ("nan", "finite"), ("inf", "finite")])
+def test_a_lift_with_no_logarithm_is_refused(pusula, lift, words):
+    assert words in pusula.refuses(*ASKED[:-1], f"--lift={lift}")
 
 
 @pytest.mark.usefixtures("each_database")

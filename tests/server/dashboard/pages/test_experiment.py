@@ -17,7 +17,7 @@ def test_the_interval_is_the_apis_and_users_add_up_day_by_day(site):
     page, analysis = site.page("/experiments/won"), site.json("/api/v1/experiments/won/analysis")
     low, high = analysis["verdict"]["pairs"][0]["online"]["lift_ci"]
     assert page.table(VERDICT, "Interval")[1] == (f"{low:+.1%} to {high:+.1%}",)
-    days = page.table("All users so far, day by day", "Day", "Users", "Lift")
+    days = page.table("All users up to each day", "Day", "Users", "Lift")
     assert days == [(f"2025-03-0{3 + day}", str(200 * (day + 1)), "+50.0%") for day in range(4)]
 
 
