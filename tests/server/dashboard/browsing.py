@@ -79,7 +79,8 @@ class Visit:
 
 
 @contextmanager
-def visiting(*command):
+def visiting(*command, elsewhere=None, stderr=None):
+    """`elsewhere` is another server of the test's that the browser may be sent to."""
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -87,7 +88,7 @@ def visiting(*command):
     if command[0] == "serve":
         for name, script in _bundles.items():
             write(home / name, script)
-    with serving(*command) as (_, address), sync_playwright() as playwright:
+    with serving(*command, stderr=stderr) as (_, address), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         complaints, requests = [], []
         # Chromium also logs the status of a refused form.
@@ -98,4 +99,4 @@ def visiting(*command):
         yield Visit(page, address)
     _bundles.update({path.name: path.read_bytes() for path in home.rglob("vega-*.js.gz")})
     assert not complaints, "\n".join(complaints)
-    assert [url for url in requests if not url.startswith((address, "data:"))] == []
+    assert [url for url in requests if not url.startswith((address, "data:", elsewhere or address))] == []

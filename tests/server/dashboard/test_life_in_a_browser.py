@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.samples import OFFLINE, TWO, load_events, load_offline, spec_file, traffic, write
+from tests.samples import OFFLINE, TWO, analyse, load_events, load_offline, spec_file, traffic, write
 from tests.server.dashboard.browsing import visiting
 
 
@@ -90,10 +90,10 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
         pusula("experiment", "decide", "feed", "--keep-control", "--reason", "Fewer clicks.")
         visit.fill({"I have read that": True})
         visit.press("Record the decision")
-        visit.reads("Nothing was saved", "Decided (keep control): Fewer clicks.")
+        visit.reads("Nothing was saved", "Decided (keep old): Fewer clicks.")
         expect(page.get_by_label("Reason")).to_have_value("It won offline.")
         page.reload()
-        visit.reads("Keep control: Fewer clicks.")
+        visit.reads("Keep old: Fewer clicks.")
 
         visit.click("Edit")
         visit.fill({"Variant 2 name": "b2", "Online metric": "save_rate", "Reason for the change": "A typo."})
@@ -103,7 +103,7 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
         visit.press("Save")
         visit.reads("This result is out of date.", "lift in ctr", "Ranking")
         visit.look("/?owner=Ranking")
-        visit.reads("Online: ctr", "Out of date", "Keep control: Fewer clicks.", "1 of 1 experiment")
+        visit.reads("Online: ctr", "Out of date", "Keep old: Fewer clicks.", "1 of 1 experiment")
         expect(page.locator(".counts b")).to_have_text(["1"])
         (row,) = csv.DictReader(
             io.StringIO(page.request.get(f"{page.url}&export=experiments").body().decode("utf-8-sig"))
@@ -196,3 +196,16 @@ def test_a_leaderboard_and_a_query_take_any_metric(pusula):
         visit.press("Show")
         visit.reads("at rank 15", "MRR@15", "0.06667")
         visit.look()
+
+
+def test_a_decision_opens_at_its_confirmation_and_a_refusal_at_its_reason(pusula):
+    analyse(pusula, traffic(rates=(0.3, 0.1)), surface="all")
+    with visiting("serve", "--no-worker") as visit:
+        visit.open("/experiments/feed#decision")
+        visit.fill({"Decision": "Ship new (b)", "Reason": "It is cheaper."})
+        visit.press("Record the decision")
+        expect(visit.page.get_by_role("alert")).to_be_in_viewport()
+        visit.fill({"I have read that": True})
+        visit.press("Record the decision")
+        expect(visit.page.locator(".said")).to_be_in_viewport()
+        visit.reads("Ship new: It is cheaper.", where=".said")

@@ -1,5 +1,6 @@
 """Register an experiment, or change its definition."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,6 +14,7 @@ from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import read_inputs
 from pusula.actions.analysis.inputs.offline_sources import OfflineSources, find_sources
 from pusula.actions.experiments import record
+from pusula.actions.experiments.overtaken import overtaken_warnings
 from pusula.actions.foresight.candidates.assess import warnings_before
 from pusula.actions.track_record.track_record import how_it_has_done
 from pusula.data.store import experiments, expiry, results
@@ -25,8 +27,10 @@ from pusula.methods.definition.lifecycle import Change
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
 from pusula.methods.definition.revision import Revision, revise
 from pusula.methods.definition.spec import ExperimentSpec
-from pusula.methods.ranking.names import canonical_name
+from pusula.methods.ranking.names import canonical_name, is_error_measure
 from pusula.times import utc_now
+
+_LARGEST_RATIO = 20
 
 
 class ApplyRequest(Definition):
@@ -97,6 +101,7 @@ def store_definition(
             record.save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
         warnings = _warnings(connection, spec, inputs.offline, inputs.defined) + _lost_variants(connection, spec)
+        warnings += overtaken_warnings(connection, after, now)
         if dry_run:
             connection.rollback()
     with database.read() as connection:
@@ -152,7 +157,25 @@ def _warnings(
         warnings.append(f"The events {expiry.dates(days)} have expired, so no new result can be computed.")
     if spec.test == "fixed" and spec.start and not spec.end:
         warnings.append("A fixed test gives no online result until it has ended, and this one has no end.")
-    return warnings + _of_design(connection, spec, defined)
+    if spec.offline and not spec.offline.lower_is_better and is_error_measure(spec.offline.metric):
+        warnings.append(f"A lower {spec.offline.metric} is usually better. If so, set offline.lower_is_better.")
+    return warnings + _of_weights(spec) + _of_design(connection, spec, defined)
+
+
+def _of_weights(spec: ExperimentSpec) -> list[str]:
+    """Weights are scaled, so 50 and 5 are allowed. But unless they are a small ratio, they were meant to make 100."""
+    given = {variant.name: variant.weight or 0 for variant in spec.variants}
+    weights = list(given.values())
+    whole = sum(weights)
+    is_ratio = len(set(weights)) == 1 or all(weight in range(_LARGEST_RATIO) for weight in weights)
+    if (
+        spec.test_design.dealt_weights(given) != given
+        or is_ratio
+        or any(math.isclose(whole, each, rel_tol=0.02) for each in (1, 100))
+    ):
+        return []
+    split = " to ".join(map(phrasing.percent, spec.shares.values()))
+    return [f"The weights add up to {whole:g}, so users are split {split}."]
 
 
 def _lost_variants(connection: sa.Connection, spec: ExperimentSpec) -> list[str]:

@@ -52,7 +52,7 @@ def why_no_value(
     everyone = total([moments for arm in arms.values() for moments in arm])
     if metric.closes and not everyone.users:
         window = events.cohort.window if events else None
-        rest = ", and there are none"
+        rest = ", and the events that count end before anyone's does"
         if window and (window.excluded_days or window.counted_from):
             rest = " and touches no time that is left out, and there are none"
         return f"{name} counts users whose window has closed{rest}."
