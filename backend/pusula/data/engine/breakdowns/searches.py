@@ -92,20 +92,19 @@ class SearchLog:
             shown = f"(SELECT * FROM {self.teams.impressions} WHERE side IS NOT NULL)"
             clicked = self.teams.credits(Fact(Tally("click")))
 
-        def by_item(rows: str, sums: str) -> str:
-            return f"""(
-                SELECT code, arm, side, item_id, {sums} FROM {rows} JOIN {listed} USING (query_id)
-                WHERE item_id IS NOT NULL GROUP BY 1, 2, 3, 4
-            )"""
-
+        rows = f"""
+            SELECT query_id, arm, side, item_id, 1 AS shown, 0 AS clicked, position FROM {shown} UNION ALL
+            SELECT query_id, arm, side, item_id, 0, 1, NULL FROM {clicked}
+        """
+        query = f"""
+            SELECT code, arm, side, item_id, CAST(sum(shown) AS BIGINT) AS impressions,
+                   CAST(sum(clicked) AS BIGINT) AS clicks, avg(position) AS place
+            FROM ({rows}) JOIN {listed} USING (query_id) WHERE item_id IS NOT NULL GROUP BY 1, 2, 3, 4
+        """
+        turn = "row_number() OVER (PARTITION BY code, arm, side ORDER BY impressions DESC, place, item_id)"
         return cohort.session.sql(f"""
-            SELECT code, arm, side, item_id, impressions, coalesce(clicks, 0) AS clicks, place FROM (
-                SELECT * FROM {by_item(shown, "count(*) AS impressions, avg(position) AS place")}
-                QUALIFY row_number() OVER (
-                    PARTITION BY code, arm, side ORDER BY impressions DESC, place, item_id
-                ) <= {most}
-            ) LEFT JOIN {by_item(clicked, "count(*) AS clicks")} USING (code, arm, side, item_id)
-            ORDER BY code, place, impressions DESC, item_id
+            SELECT * FROM (SELECT *, {turn} AS turn FROM ({query}) WHERE impressions > 0) WHERE turn <= {most}
+            ORDER BY code, place, turn
         """).to_arrow_table()
 
     def _lists(self, closes: int | None) -> list[Amounts]:
