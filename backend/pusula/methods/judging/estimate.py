@@ -21,7 +21,7 @@ WIDENING_OF_LABELS = 1.35
 WIDENING_OF_QUERIES = 1.05
 # From this share of skipped pairs on, they are allowed any grade. Fewer get that allowance in proportion.
 _MANY_SKIPPED = 0.25
-_FEWEST_GUESSES, _MOST_GUESSES, _CELLS = 32, 200, 2_000_000
+_FEWEST_GUESSES, _MOST_GUESSES, _CELLS = 32, 128, 2_000_000
 _LEAST_VARIANCE = 1e-18
 
 

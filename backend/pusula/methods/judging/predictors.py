@@ -20,6 +20,8 @@ class Predictors:
     # A row for each of the pool's pairs.
     columns: NDArray[np.float32]
     prior_spreads: Floats
+    # The first so many columns each mark a kind of pair. The others have a slope.
+    strata: int
 
 
 def rough_shares(pool: Pool, is_hidden: Mask) -> Floats:
@@ -67,7 +69,7 @@ def predictors_of(pool: Pool, *, is_open: Mask, is_fitted: Mask, is_covered: Mas
     columns = [stratum == each for each in strata]
     columns += [_standardised(values, stratum, is_open) for values, _ in usable]
     spreads = [_OF_STRATUM] * len(strata) + [spread for _, spread in usable]
-    return Predictors(np.stack(columns, axis=1, dtype=np.float32), np.array(spreads))
+    return Predictors(np.stack(columns, axis=1, dtype=np.float32), np.array(spreads), len(strata))
 
 
 def _known(pool: Pool, is_hidden: Mask) -> tuple[Ints, Ints, Floats]:
