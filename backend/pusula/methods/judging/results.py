@@ -32,3 +32,20 @@ class JudgedComparison:
     sampled: int
     skipped: int
     unjudged: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    """All that a rater sees of a pair. It has no run, no rank and no grade."""
+
+    # Stands for both ids, in a form that no spreadsheet changes.
+    pair: str
+    query_id: str
+    item_id: str
+    # The query's id, if it has no text.
+    query_text: str
+    # For a query that is a user: the titles of their items, the latest first.
+    recent_items: list[str]
+    title: str | None
+    text: str | None
+    image_url: str | None

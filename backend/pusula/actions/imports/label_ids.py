@@ -1,0 +1,69 @@
+"""Give a label back the ids that a spreadsheet changed, such as 7 for 007, or 2-Jan for 1-2."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+# What a spreadsheet may take for a number, a date, a truth value or a formula, or save in another encoding.
+_FRAGILE = re.compile(
+    r"(?i)^[=+\-@']|[^ -~]|^(?:true|false)$"
+    r"|^(?:[\W\d_]|e|[ap]m|t|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)*$"
+)
+_LOST_DIGITS = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
+_EXACT_DIGITS = 15
+
+Ids = tuple[str, str]
+
+
+class IdsError(Exception):
+    """A row whose pair cannot be told."""
+
+
+class KnownIds:
+    def __init__(self, drawn: pa.Table, listed: pa.Table) -> None:
+        """`listed` has every pair of the ground truth and its runs that could be meant."""
+        self._drawn = dict(zip(drawn["pair"].to_pylist(), _pairs(drawn), strict=True))
+        self._listed = set(_pairs(listed))
+        self._queries = {query for query, _ in self._listed}
+        self._alike: dict[Ids, set[Ids]] = defaultdict(set)
+
+    def resolved(self, pair: str | None, typed: Ids) -> Ids:
+        """The column `pair` of a drawn sheet decides. Without it, an unknown id is matched by its spelling."""
+        if pair in self._drawn:
+            stored = self._drawn[pair]
+            if all(own == cell or _FRAGILE.search(own) for own, cell in zip(stored, typed, strict=True)):
+                return stored
+            raise IdsError(
+                f'its pair is item "{stored[1]}" of query "{stored[0]}", and its ids are others. '
+                "Sort all columns together. For a row of your own, leave pair empty"
+            )
+        if typed in self._listed:
+            return typed
+        if not self._alike:
+            for each in self._listed:
+                self._alike[_plain(each[0]), _plain(each[1])].add(each)
+        alike = self._alike.get((_plain(typed[0]), _plain(typed[1])), set())
+        if len(alike) == 1:
+            return next(iter(alike))
+        if alike or any(map(_LOST_DIGITS.fullmatch, typed)):
+            raise IdsError("an id has lost digits or zeros. Keep the column pair of the drawn file, or save ids as text")
+        if typed[0] not in self._queries:
+            raise IdsError(f'neither the ground truth nor a run has the query "{typed[0]}"')
+        return typed
+
+    def is_listed(self, ids: Ids) -> bool:
+        return ids in self._listed
+
+
+def _pairs(rows: pa.Table) -> Iterable[Ids]:
+    return zip(rows["query_id"].to_pylist(), rows["item_id"].to_pylist(), strict=True)
+
+
+def _plain(text: str) -> str:
+    """Without a mark for text, leading zeros, a decimal part of 0, or the digits that a spreadsheet cannot hold."""
+    text = text.removeprefix("'")
+    if not (number := re.fullmatch(r"0*(\d+)(?:\.0+)?", text)):
+        return text
+    return number[1][:_EXACT_DIGITS].ljust(len(number[1]), "0")
