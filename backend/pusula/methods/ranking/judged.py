@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedRun:
     """The run's rows that have a grade, each query's together and in rank order.
 
     An unjudged item adds nothing to any accuracy metric, so those metrics never see the other rows.
@@ -52,14 +52,14 @@ class Judged:
         return lengths
 
     @cached_property
-    def condensed(self) -> "Judged":
+    def condensed(self) -> "JudgedRun":
         """The same lists without their unjudged items, as trec_eval's -J has them."""
         assessed = self.grade >= 0
         kept = np.zeros(len(self.run), np.bool_)
         kept[self.row[assessed]] = True
         run = self.run.keeping(kept)
         run = replace(run, rank=ranks_within(run.query))
-        return Judged(self.truth, run, self.truth_query, np.arange(len(run)), self.grade[assessed])
+        return JudgedRun(self.truth, run, self.truth_query, np.arange(len(run)), self.grade[assessed])
 
     def running_sum(self, values: Floats | Mask) -> Floats:
         """Each row's value plus those above it in its list."""
@@ -84,24 +84,28 @@ class Judged:
         return len(np.unique(query[query >= 0]))
 
 
-def judge_run(truth: GroundTruth, run: Run) -> Judged:
-    truth_query, truth_item = places(run.queries, truth.queries), places(run.items, truth.items)
+def judge_run(truth: GroundTruth, run: Run) -> JudgedRun:
+    truth_query = places(run.queries, truth.queries)
+    truth_item = places(run.items, truth.items)
     truth_keys = truth.keys()
     # Most listed items are unjudged. A 64-bit sketch of each query's items rules out most of them
     # for far less than a search costs. The last sketch, for unknown queries, is empty.
     sketches = np.zeros(len(truth.queries) + 1, np.uint64)
     np.bitwise_or.at(sketches, truth.query, _bit(truth.item))
-    sketch_of, bit_of = sketches[truth_query], np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
-    rows, grades = [np.zeros(0, np.int64)], [np.zeros(0)]
+    sketch_of = sketches[truth_query]
+    bit_of = np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
+    rows = [np.zeros(0, np.int64)]
+    grades = [np.zeros(0)]
     for start in range(0, len(run), _ROWS_AT_ONCE):
-        query, item = run.query[start : start + _ROWS_AT_ONCE], run.item[start : start + _ROWS_AT_ONCE]
+        query = run.query[start : start + _ROWS_AT_ONCE]
+        item = run.item[start : start + _ROWS_AT_ONCE]
         likely = np.flatnonzero((sketch_of.take(query) & bit_of.take(item)) != 0)
         keys = pair_keys(truth_query[query[likely]], truth_item[item[likely]], len(truth.items))
         place = np.minimum(np.searchsorted(truth_keys, keys), len(truth_keys) - 1)
         found = truth_keys[place] == keys
         rows.append(start + likely[found])
         grades.append(truth.grade[place[found]])
-    return Judged(truth, run, truth_query, np.concatenate(rows), np.concatenate(grades))
+    return JudgedRun(truth, run, truth_query, np.concatenate(rows), np.concatenate(grades))
 
 
 def _bit(item: Codes) -> NDArray[np.uint64]:

@@ -10,7 +10,7 @@ from pusula.actions.foresight.candidates.result import Choices
 from pusula.actions.foresight.replay import request as replay
 from pusula.actions.foresight.replay.result import Replay
 from pusula.actions.track_record.forecasts import Answer, Expectations
-from pusula.actions.track_record.shipped import Shipped
+from pusula.actions.track_record.shipped import LaunchGains
 from pusula.methods.definition.fields import Period
 from pusula.server.access import MAY_READ
 from pusula.server.dependencies import READS_EVENTS, Home
@@ -31,7 +31,7 @@ def get_expectations(key: str, home: Home) -> Expectations:
 
 
 @router.get("/shipped")
-def get_shipped(home: Home, period: Annotated[Period, Query()]) -> Shipped:
+def get_shipped(home: Home, period: Annotated[Period, Query()]) -> LaunchGains:
     """The gain to expect from all that was shipped in a period."""
     return forecast.shipped_gain(home, period)
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from pusula import phrasing
 from pusula.actions.analysis.answer import readings
+from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.headline import Headline
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.track_record.forecasts import Expectations
 from pusula.methods.track_record.stages import Stages
 from pusula.methods.verdicts.verdict import Advice
-from pusula.methods.verdicts.wording import cause_name, kind_of
+from pusula.methods.verdicts.wording import kind_of
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.text import results
 
@@ -66,7 +67,7 @@ def attention(analysis: Analysis) -> Iterator[str]:
     verdict = analysis.verdict
     labels = analysis.provenance.spec.labels
     for check in analysis.health.checks:
-        if check.advice and (check.explanation not in verdict.reason or check.exclude):
+        if check.advice and (check.explanation not in verdict.reason or check.exclude or check.awaits_acceptance):
             yield results.trouble(check)
     for guardrail in verdict.guardrails:
         sentence = guardrail.describe(labels[guardrail.variant])

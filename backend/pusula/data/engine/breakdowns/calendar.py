@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 
 import pyarrow as pa
 
-from pusula.data.engine.sums.facts import Gathered
-from pusula.data.engine.sums.population import Part
-from pusula.data.engine.sums.tallies import Ratio, TalliedEvents
+from pusula.data.engine.sums.population import RatioColumns
+from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.teams import Teams
+from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.sources.sql import day_of, sent, table
 from pusula.methods.stats.turns import GROUPS, OLDEST, DailySums
@@ -44,7 +44,9 @@ def builds_served(cohort: Cohort, condition: str) -> list[Build]:
         shown[arm, hour] += events
     spans = []
     for (arm, model), own in hours.items():
-        total, so_far, kept = sum(events for events, _, _ in own), 0, []
+        total = sum(events for events, _, _ in own)
+        so_far = 0
+        kept = []
         for events, first, last in own:
             if so_far + events > _STRAYS * total and so_far < (1 - _STRAYS) * total:
                 kept += [first, last]
@@ -52,7 +54,8 @@ def builds_served(cohort: Cohort, condition: str) -> list[Build]:
         if total >= BUILD_SHARE * sum(shown[arm, hour] for hour in range(kept[0] // HOUR, kept[-1] // HOUR + 1)):
             start = own[0][1] if kept[0] - own[0][1] < DAY / 2 else kept[0]
             spans.append((start, own[-1][2], arm, model))
-    builds, ended = [], dict[int, int]()
+    builds = []
+    ended = dict[int, int]()
     for start, end, arm, model in sorted(spans):
         midnight = start // DAY * DAY
         builds.append(Build(arm, model, midnight if ended.get(arm, midnight - 1) < midnight else start))
@@ -61,20 +64,21 @@ def builds_served(cohort: Cohort, condition: str) -> list[Build]:
 
 
 def sums_of_arms(
-    tallied: TalliedEvents, daily: Gathered, ratio: Ratio, part: Part, bounds: Sequence[int]
+    tallied: EventMetricTable, daily: UserTable, ratio: FactRatio, part: RatioColumns, bounds: Sequence[int]
 ) -> list[DailySums]:
     """For each variant, from each of the `bounds` to the next. `part` has the metric's caps.
 
     A mean is for a day, over all who had entered by then.
     """
-    cohort, users = tallied.cohort, _in_groups(tallied.cohort)
+    cohort = tallied.cohort
+    users = _in_groups(tallied.cohort)
     if cuts := [bound for bound in bounds if bound % DAY]:
         daily = tallied.gatherer.by_user_and_day(ratio.facts, cuts)
     top, bottom = part.expressions(daily[ratio.top], daily[ratio.bottom] if ratio.bottom else None)
     steps = _steps(cohort, bounds)
     rows = f"""
         SELECT part, u.arm, phase, entered, day, step, {top} AS y, {bottom if ratio.bottom else 0} AS d
-        FROM {daily.table} JOIN {users} u USING (number) JOIN {steps} USING (day, cut)
+        FROM {daily} JOIN {users} u USING (number) JOIN {steps} USING (day, cut)
     """
     if ratio.bottom is None:
         rows += f"""
@@ -82,7 +86,7 @@ def sums_of_arms(
             FROM (SELECT part, arm, phase, entered, count(*) AS users FROM {users} GROUP BY 1, 2, 3, 4)
             JOIN {steps} ON day >= entered WHERE day * {DAY} < {cohort.horizon}
         """
-    return _gathered(cohort, rows, len(cohort.window.variants), len(bounds) - 1)
+    return _sums(cohort, rows, len(cohort.window.variants), len(bounds) - 1)
 
 
 def sums_of_teams(teams: Teams, credits: str, bounds: Sequence[int]) -> list[DailySums]:
@@ -95,7 +99,7 @@ def sums_of_teams(teams: Teams, credits: str, bounds: Sequence[int]) -> list[Dai
         ) JOIN {_in_groups(cohort)} USING (number) JOIN {_steps(cohort, bounds)} USING (day)
         GROUP BY number, 1, 2, 3, 4, 5, 6
     """
-    return _gathered(cohort, rows, 2 * len(cohort.window.variants), len(bounds) - 1)
+    return _sums(cohort, rows, 2 * len(cohort.window.variants), len(bounds) - 1)
 
 
 def _steps(cohort: Cohort, bounds: Sequence[int]) -> str:
@@ -121,7 +125,7 @@ def _in_groups(cohort: Cohort) -> str:
     return table(cohort.session, "in_groups", query)
 
 
-def _gathered(cohort: Cohort, rows: str, arms: int, steps: int) -> list[DailySums]:
+def _sums(cohort: Cohort, rows: str, arms: int, steps: int) -> list[DailySums]:
     found = cohort.session.sql(f"""
         SELECT arm, part, phase, step, least(greatest(day - entered, 0), {OLDEST}) AS age,
                CAST(sum(y) AS DOUBLE) AS y, CAST(sum(d) AS DOUBLE) AS d, count(CASE WHEN y <> 0 THEN 1 END) AS nonzero

@@ -14,7 +14,7 @@ from pusula.methods.stats.procedure import ALPHA
 
 
 @dataclass(frozen=True)
-class Ranked:
+class QuantileRequest:
     """A table of each user's `number`, an `amount` and the `events` that have it; and which quantile is wanted."""
 
     amounts: str
@@ -22,7 +22,7 @@ class Ranked:
 
 
 def percentiles(
-    session: Session, ranked: Ranked, users: str, alpha: float = ALPHA
+    session: Session, ranked: QuantileRequest, users: str, alpha: float = ALPHA
 ) -> dict[tuple[Any, int, int], Percentile]:
     """By `part`, `arm` and `phase`, which `users` has beside their `number`."""
     cells = f"SELECT *, {key_of('part', 'arm', 'phase')} AS cell FROM {ranked.amounts} JOIN {users} USING (number)"
@@ -33,7 +33,8 @@ def percentiles(
     """
     steps = table(session, "steps", query)
     groups = session.sql(f"SELECT cell, part, arm, phase, sum(events) FROM {rows} GROUP BY 1, 2, 3, 4").fetchall()
-    sizes, found = {cell: events for cell, *_, events in groups}, {}
+    sizes = {cell: events for cell, *_, events in groups}
+    found = {}
     if groups:
         values = _quantiles(session, steps, sizes, dict.fromkeys(sizes, ranked.share))
         counted = _at_or_below(session, rows, values, ranked.share)

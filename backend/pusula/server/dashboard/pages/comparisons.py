@@ -69,7 +69,9 @@ def _subject(key: str, home: Home) -> Subject:
             out_of_date=is_out_of_date(connection, experiment, analysis),
             is_final=key in stored.final_results(connection, now, key),
             stages=stages_before(connection, analysis) if analysis else None,
-            followers=experiments.followers(connection).get(key, []) if experiment.spec.is_interleaved else [],
+            followers=experiments.followers(connection).get(key, [])
+            if experiment.spec.test_design.only_screens
+            else [],
         )
 
 
