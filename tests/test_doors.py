@@ -28,6 +28,7 @@ AMENDED = spec(key="open", end=None, alpha=0.1)
 SOURCE = {"name": "shop", "url": "sqlite:///shop.db", "query": "SELECT * FROM log", "cursor": "timestamp"}
 ADD_SOURCE = "source add {} sqlite:///shop.db --query 'SELECT * FROM log' --cursor timestamp"
 HOOK = "http://127.0.0.1:9/hook"
+JUDGED = {"truth": "march", "runs": ["old", "new"]}
 FILES = {
     "events": "timestamp,user_id,type\n2025-03-04T10:00:00Z,u1,visit\n",
     "ubi": '{"query_id": "s", "client_id": "c", "timestamp": "2025-03-04", "query_response_hit_ids": [1]}\n',
@@ -38,6 +39,7 @@ FILES = {
     "users": "user_id,plan\nu1,paid\n",
     "items": "item_id,title\n1,Hat\n",
     "queries": "query_id,text\n1,red hat\n",
+    "labels": "query_id,item_id,grade\nu1,unjudged,1\n",
     "history": "experiment,side,metric,lift\nx,offline,MRR,0.1\nx,online,ctr,0.02\n",
 }
 
@@ -139,6 +141,14 @@ CASES = [
     upload("run", "third", "model=third&truth=march&ranks=any", "--truth march --ranks any", "'exact'"),
     upload("scores", "", "truth=march", "--truth march"),
     upload("outcomes", "draft", "experiment=draft"),
+    upload("labels", "march", "truth=march&rater=ann", "--rater ann"),
+    Case("judge draw march old new --count 5 --json", "POST /judge/draw", JUDGED | {"count": 5}),
+    Case("judge draw march old none", "POST /judge/draw", JUDGED | {"runs": ["old", "none"]}, "has no run"),
+    Case("judge result march old new --json", "GET /judge/result?truth=march&runs=old&runs=new"),
+    Case("judge guide march --guideline Why --json", "POST /judge/guide", {"truth": "march", "guideline": "Why"}),
+    Case(
+        "judge ask march old new --url x --model m", "POST /judge/ask", JUDGED | {"url": "x", "model": "m"}, "address"
+    ),
     upload("users"),
     upload("items"),
     upload("queries"),
@@ -177,6 +187,7 @@ WITHOUT_COMMAND = {
     "GET /experiments/{key}/assignment",
     "GET /experiments/{key}/forecast",
     "GET /job-runs/{run_id}",
+    "GET /judge/rounds/{round_id}/sheet",
     "GET /leaderboards",
     "GET /product",
     "GET /reports",

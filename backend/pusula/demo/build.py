@@ -14,6 +14,7 @@ from pusula.actions.imports.users import import_users
 from pusula.data.store import experiments, imports, properties
 from pusula.data.workspace import Workspace
 from pusula.demo.files import TRUTH, write_files
+from pusula.demo.panel import hold_panel
 from pusula.errors import InputError
 from pusula.methods.definition.files import read_definition
 from pusula.methods.definition.revision import Revision
@@ -62,5 +63,6 @@ def _build(workspace: Workspace, today: datetime, say: Callable[[str], None]) ->
     import_items(workspace, folder / "items.csv", options)
     import_history(workspace, folder / "history.csv", options)
     import_events(workspace, [folder / "events.csv"], EventOptions(), options)
+    hold_panel(workspace, folder)
     for path in sorted(folder.glob("*.yaml")):
         store_definition(workspace.database, read_definition(path, ExperimentSpec), utc_now(), Revision())

@@ -14,6 +14,7 @@ from pyarrow import csv
 from pusula.actions.evaluation.split_files import write_split
 from pusula.demo.history import past_experiments
 from pusula.demo.models import MODELS, matrix_factorisation
+from pusula.demo.panel import write_panel
 from pusula.demo.shop import ITEMS, USERS, Ints, Scores, Shop
 from pusula.methods.ranking.lists import Interactions
 from pusula.methods.ranking.splits import Split, SplitProtocol, split
@@ -109,6 +110,7 @@ def write_files(folder: Path, today: datetime, seed: int = _SEED) -> tuple[Split
         (folder / f"{test.key}.yaml").write_text(yaml.safe_dump(_definition(test, today), sort_keys=False))
     csv.write_csv(_with_ids(pa.table({"item": np.arange(ITEMS), "title": shop.titles})), folder / "items.csv")
     csv.write_csv(history, folder / "history.csv")
+    write_panel(folder, shop, scores, seen, rng)
     return holdout, trained_until
 
 

@@ -37,7 +37,7 @@ class Shop:
         tastes = rng.dirichlet(np.full(_STYLES, 0.12), USERS)
         style = rng.integers(_STYLES, size=ITEMS)
         appeal = 2.0 * tastes[:, style] + rng.normal(0, 0.3, ITEMS) - 1.4
-        self._interest = 1 / (1 + np.exp(-appeal))
+        self.interest = 1 / (1 + np.exp(-appeal))
         self._style, self._favourite = style, tastes.argmax(axis=1)
         # What the shop's front page pushes has nothing to do with anyone's taste.
         self._promotion = -0.9 * np.log(rng.permutation(ITEMS) + 3.0)
@@ -101,7 +101,7 @@ class Shop:
         user, slot, shown_at = np.broadcast_arrays(visits.users[:, None], slots, visits.times[:, None])
         request = np.broadcast_to(self._requests + np.arange(len(items))[:, None], items.shape)
         self._requests += len(items)
-        interest = self._interest[user, items]
+        interest = self.interest[user, items]
         clicks = rng.random(items.shape) < 0.6 * interest / np.sqrt(slot + 1)
         saves = clicks & (rng.random(items.shape) < 0.4 * interest)
         self.clicked[user[clicks], items[clicks]] = True

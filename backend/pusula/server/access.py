@@ -23,8 +23,11 @@ COOKIE = "pusula_session"
 _LOCAL = Caller("this machine", Role.ADMIN)
 _SAFE = ("GET", "HEAD")
 _NEEDED = {
+    Permission.ASSIGN: "a key, or a viewer",
+    Permission.OWN_ACCOUNT: "an account",
+    Permission.JUDGE: "a rater or an editor",
     Permission.INGEST: "an ingest or write key, or an editor",
-    Permission.READ: "a read or write key, or an account",
+    Permission.READ: "a read or write key, or a viewer",
     Permission.WRITE: "a write key, or an editor",
     Permission.ADMIN: "an admin",
 }
@@ -79,6 +82,8 @@ MAY_READ = Depends(_Needs(Permission.READ))
 MAY_WRITE = Depends(_Needs(Permission.WRITE))
 MAY_ADMINISTER = Depends(_Needs(Permission.ADMIN))
 Reader = Annotated[Caller, MAY_READ]
+Member = Annotated[Caller, Depends(_Needs(Permission.OWN_ACCOUNT))]
+Judge = Annotated[Caller, Depends(_Needs(Permission.JUDGE))]
 Writer = Annotated[Caller, MAY_WRITE]
 Admin = Annotated[Caller, MAY_ADMINISTER]
 

@@ -12,6 +12,7 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from pusula.actions.access.roles import Permission
 from pusula.errors import BusyError, ConflictError, InputError, NotFoundError, TooLargeError
 from pusula.methods.definition.files import describe_errors
 from pusula.server.dashboard.rendering import render, see
@@ -49,6 +50,9 @@ def refuse(request: Request, error: Exception) -> Response:
     if status == 401:
         back = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back if request.method == 'GET' else '/'})}", 303)
+    caller = getattr(request.state, "caller", None)
+    if status == 403 and request.url.path == "/" and caller and caller.may(Permission.JUDGE):
+        return see("/judge")
     if status == 405 and request.method == "GET" and request.url.path != "/":
         # A refused form's page has the address that it was sent to. The page that it came from is above that.
         above = request.scope["raw_path"].decode("latin-1").rpartition("/")[0].lstrip("/")

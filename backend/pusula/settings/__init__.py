@@ -19,6 +19,7 @@ class Settings(BaseSettings, EngineSettings, JobSettings, SdkSettings):
     secret_key: SecretStr | None = Field(
         None, description="Encrypts stored addresses and hashes erased ids. By default, secret.key in the home."
     )
+    model_key: SecretStr | None = Field(None, description="The key that `judge ask` sends to the server that you name.")
     upload_mb: int = Field(2048, ge=1, description="The largest file that the API and the upload page take.")
     public_url: str | None = Field(
         None,

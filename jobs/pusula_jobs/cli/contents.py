@@ -29,6 +29,7 @@ CONTENTS = {
     "Compare models offline": {
         "eval": Entry("evaluation", "Score runs in files, and compare them."),
         "leaderboard": Entry("leaderboards", "Compare the stored runs of a ground truth."),
+        "judge": Entry("judging", "Settle a comparison with a sample of labels."),
         "audit": Entry("audit", "Check a ground truth and its runs for leakage."),
         "split": Entry("split", "Make a ground truth from interactions."),
         "truth-from-clicks": Entry("leaderboards", "Make a ground truth from logged clicks."),

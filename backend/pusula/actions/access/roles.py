@@ -11,13 +11,17 @@ LOCK = "access"
 class Permission(StrEnum):
     # To fetch the rules that split users, which an SDK in a browser cannot do without.
     ASSIGN = "assign"
+    # To sign out, and to change one's own password.
+    OWN_ACCOUNT = "own account"
     INGEST = "ingest"
+    JUDGE = "judge"
     READ = "read"
     WRITE = "write"
     ADMIN = "admin"
 
 
 class Role(StrEnum):
+    RATER = "rater"
     VIEWER = "viewer"
     EDITOR = "editor"
     ADMIN = "admin"
@@ -31,8 +35,9 @@ class Scope(StrEnum):
 
 _EDITING = frozenset({Permission.INGEST, Permission.READ, Permission.WRITE})
 _ALLOWED: dict[Role | Scope, frozenset[Permission]] = {
+    Role.RATER: frozenset({Permission.JUDGE}),
     Role.VIEWER: frozenset({Permission.READ}),
-    Role.EDITOR: _EDITING,
+    Role.EDITOR: _EDITING | {Permission.JUDGE},
     Role.ADMIN: frozenset(Permission),
     Scope.INGEST: frozenset({Permission.INGEST}),
     Scope.READ: frozenset({Permission.READ}),
@@ -49,7 +54,9 @@ class Caller:
     csrf_token: str | None = None
 
     def may(self, permission: str) -> bool:
-        return permission == Permission.ASSIGN or permission in _ALLOWED[self.standing]
+        is_common = permission == Permission.ASSIGN and self.standing is not Role.RATER
+        is_own = permission == Permission.OWN_ACCOUNT and isinstance(self.standing, Role)
+        return is_common or is_own or permission in _ALLOWED[self.standing]
 
 
 def digest(secret: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import pyarrow as pa
 
-from pusula.data.readers.offline.inputs import Source, load_runs, load_training, load_truth, load_weights
+from pusula.data.readers.offline.inputs import Source, load_rated_truth, load_runs, load_training, load_weights
 from pusula.data.readers.raw import Ranks, ReadOptions
 from pusula.data.readers.typed_pairs import grades_of
 from pusula.errors import InputError
@@ -98,7 +98,7 @@ def compare(
     if ranks not in (None, *get_args(Ranks)):
         raise InputError(f'Unknown ranks "{ranks}". Use "exact", "order" or "rows".')
     options = ReadOptions(grades=grades_of(f"{word}={grade}" for word, grade in (grades or {}).items()), ranks=ranks)
-    ground_truth, notes = load_truth(truth, min_grade, options)
+    ground_truth, notes, raters = load_rated_truth(truth, min_grade, options)
     of_queries, on_weights = (None, []) if weights is None else load_weights(weights, ground_truth)
     return evaluate_runs(
         ground_truth,
@@ -111,4 +111,5 @@ def compare(
         curves=len(runs) > 1,
         notes=[*notes, *on_weights],
         weights=of_queries,
+        raters=raters,
     )

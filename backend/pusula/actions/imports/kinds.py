@@ -11,6 +11,7 @@ from pydantic import Field
 from pusula.actions.imports.descriptions import import_items, import_queries
 from pusula.actions.imports.events import DEFAULT_SOURCE, EventOptions, import_events
 from pusula.actions.imports.history import import_history
+from pusula.actions.imports.labels import import_labels
 from pusula.actions.imports.offline import import_run, import_scores, import_truth
 from pusula.actions.imports.outcomes import Blank, import_outcomes
 from pusula.actions.imports.transaction import ImportOptions, Report
@@ -141,6 +142,24 @@ class TruthUpload(Upload):
         return import_truth(workspace, self.name, given.paths[0], self.min_grade, given.train, self._options(given))
 
 
+class LabelsUpload(Upload):
+    """More grades for a stored ground truth, such as a drawn file that has been filled in. Empty ones are skipped."""
+
+    label, layout, first = "Labels", layouts.LABELS, "truth"
+
+    truth: _Truth
+    rater: Name | None = Field(None, title="Rater", description="Who graded the rows that name no one.")
+    by_model: bool = Field(False, title="Model-labelled", description="A model gave them, so they only predict grades.")
+    grade: list[Text] = Field([], title="Words for grades", description="WORD=GRADE, such as Exact=2.")
+
+    def reading(self, most_mb: int | None) -> ReadOptions:
+        return replace(super().reading(most_mb), grades=grades_of(self.grade))
+
+    def load(self, workspace: Workspace, given: Given) -> Report:
+        options = self._options(given)
+        return import_labels(workspace, self.truth, given.paths[0], options, rater=self.rater, by_model=self.by_model)
+
+
 class RunUpload(Upload):
     """A model's ranked lists."""
 
@@ -225,6 +244,7 @@ KINDS: dict[str, type[Upload]] = {
     "events": EventsUpload,
     "ubi": UbiUpload,
     "truth": TruthUpload,
+    "labels": LabelsUpload,
     "run": RunUpload,
     "scores": ScoresUpload,
     "outcomes": OutcomesUpload,

@@ -48,7 +48,9 @@ class KnownIds:
         if len(alike) == 1:
             return next(iter(alike))
         if alike or any(map(_LOST_DIGITS.fullmatch, typed)):
-            raise IdsError("an id has lost digits or zeros. Keep the column pair of the drawn file, or save ids as text")
+            raise IdsError(
+                "an id has lost digits or zeros. Keep the column pair of the drawn file, or save ids as text"
+            )
         if typed[0] not in self._queries:
             raise IdsError(f'neither the ground truth nor a run has the query "{typed[0]}"')
         return typed

@@ -53,7 +53,9 @@ def import_labels(
             # Repeated rows are stored too, so that they stay if the import that first brought them is undone.
             labels.add(connection, truth, import_id, rows, by_model=by_model)
             if by_model:
-                importing.report.notes.append("These are model-labelled. They predict grades, and settle nothing alone.")
+                importing.report.notes.append(
+                    "These are model-labelled. They predict grades, and settle nothing alone."
+                )
             elif importing.report.added:
                 importing.report.notes += _replacements(connection, base, rows)
                 version = labels.extend(connection, truth, utc_now())
@@ -76,7 +78,7 @@ def _on_scale(base: Dataset, rows: pa.Table, guide: Guide, reader: Reader) -> pa
     for row in np.flatnonzero(~is_on_scale).tolist():
         cause = (
             f"{grades[row]:g} is not on the scale of {base.name}, which has {guide.listed}. "
-            "If the scale is another, set it in the guide for raters"
+            "If that is not your scale, set it with pusula judge guide"
         )
         reject(RowFault(row, "grade", cause))
     return rows.filter(is_on_scale)

@@ -17,13 +17,14 @@ from pusula.data.readers import layouts
 from pusula.data.readers.offline import ranks
 from pusula.data.readers.offline.inputs import acted_on, check_grades, grade_note, rejecting
 from pusula.data.readers.offline.repeated_grades import RepeatedGrades
-from pusula.data.store import datasets
+from pusula.data.store import datasets, labels
 from pusula.data.store.datasets import Details, Label
 from pusula.data.workspace import Workspace
 from pusula.errors import suggestion
 from pusula.methods.ranking.lists import build_interactions
 from pusula.methods.ranking.names import canonical_name
 from pusula.methods.ranking.splits import Split
+from pusula.times import utc_now
 
 
 def import_truth(
@@ -57,7 +58,7 @@ def import_truth(
             for table in importing.load(layouts.INTERACTIONS, training)[1].grouped(["query_id"], ["item_id", "line"]):
                 if (acts := acted_on(table)).num_rows:
                     training_side.add(build_interactions(acts).table())
-        return _store_truth(importing, name, content, training_side, Details(min_grade=min_grade))
+        return _store_truth(importing, name, content, training_side, Details(min_grade=min_grade), repeated.opinions())
 
 
 def import_split(workspace: Workspace, name: str, split: Split, origin: str, options: ImportOptions) -> Report:
@@ -136,11 +137,25 @@ def import_scores(workspace: Workspace, path: Path, truth: str, options: ImportO
         return importing.report
 
 
-def _store_truth(importing: Importing, name: str, truth: Content, training: Content | None, details: Details) -> Report:
+def _store_truth(
+    importing: Importing,
+    name: str,
+    truth: Content,
+    training: Content | None,
+    details: Details,
+    opinions: pa.Table | None = None,
+) -> Report:
     details = replace(details, training=training.digest if training else None)
     with importing.transaction({"truth": name}, LOCK) as (connection, import_id):
         if truth.store(connection, import_id, Label("truth", name), details) and training:
             training.store(connection, import_id, Label("training", name), Details())
+        if opinions is not None and (version := labels.imported_version(connection, name)):
+            stored = datasets.own_rows(connection, version.id, "truth")["query_id"]
+            labels.keep_opinions(
+                connection, version, opinions.filter(pc.is_in(opinions["query_id"], pc.unique(stored)))
+            )
+        if importing.report.added and (newest := labels.extend(connection, name, utc_now())) and newest.extends:
+            importing.report.notes.append(f"With its earlier labels for other pairs, it is {newest.reference}.")
     return importing.report
 
 

@@ -55,7 +55,7 @@ class Report:
     erased: int = 0
 
     def describe(self) -> str:
-        unit = {"events": "event", "users": "attribute value"}.get(self.kind, "row")
+        unit = {"events": "event", "users": "attribute value", "labels": "label"}.get(self.kind, "row")
         text = f"{'Dry run: would add' if self.dry_run else 'Added'} {phrasing.count(self.added, unit)}"
         text += f"; {self.duplicates:,} already stored or repeated" if self.duplicates else ""
         text += f" ({phrasing.some(self.versions, 4)})." if self.versions else "."

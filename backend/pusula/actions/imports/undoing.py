@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pusula import phrasing
 from pusula.actions.imports import versions
-from pusula.data.store import aliases, audit, datasets, experiments, expiry, imports, results
+from pusula.data.store import aliases, audit, datasets, experiments, expiry, imports, labels, results
 from pusula.data.store.database import hold
 from pusula.data.store.datasets import Dataset
 from pusula.data.workspace import Workspace
@@ -48,7 +48,8 @@ def undo_import(workspace: Workspace, import_id: int, actor: str = "", *, expect
         before, kept = _in_force(connection, import_id), imports.undo(connection, import_id, now)
         staying = _in_force(connection, import_id)
         gone = [each for each in before if each not in staying]
-        removed = sum(each.rows for each in gone) if found.is_versioned else found.added - kept
+        withdrawn = found.added if found.kind == "labels" else sum(each.rows for each in gone if not each.extends)
+        removed = withdrawn if found.is_versioned else found.added - kept
         told = [f"Import {import_id} is undone."]
         told += [f"Withdrawn: {_listed(gone)}."] if gone else []
         told += [f"Other imports also hold {_listed(staying)}."] if staying else []
@@ -56,6 +57,7 @@ def undo_import(workspace: Workspace, import_id: int, actor: str = "", *, expect
         told += [f"Other imports also hold {phrasing.count(kept, 'event')} of it, and keep them."] if kept else []
         told += [f"Its {phrasing.count(joins, 'join')} of an anonymous id to a user went too."] if joins else []
         told += _tell_experiments(connection, gone, "withdrawn", now)
+        _extend_again(connection, found, now)
         audit.record(connection, actor, "import", str(import_id), "Undone.", now)
     return Undone(import_id, kept, removed, " ".join(told))
 
@@ -68,6 +70,7 @@ def restore_import(workspace: Workspace, import_id: int, actor: str = "") -> Res
         imports.restore(connection, import_id)
         back = [each for each in _in_force(connection, import_id) if each not in before]
         told = [f"Import {import_id} is restored.", *_tell_experiments(connection, back, "restored", now)]
+        _extend_again(connection, imports.get(connection, import_id), now)
         audit.record(connection, actor, "import", str(import_id), "Restored.", now)
     return Restored(import_id, " ".join(told))
 
@@ -89,6 +92,12 @@ def _locked(workspace: Workspace) -> Iterator[sa.Connection]:
         hold(connection, versions.LOCK)
         hold(connection, imports.LOCK)
         yield connection
+
+
+def _extend_again(connection: sa.Connection, changed: imports.Import, now: datetime) -> None:
+    """The ground truth's newest version must hold the labels that are left."""
+    if changed.kind in ("labels", "truth") and "truth" in changed.options:
+        labels.extend(connection, changed.options["truth"], now)
 
 
 def _in_force(connection: sa.Connection, import_id: int) -> list[Dataset]:

@@ -44,7 +44,9 @@ class Content:
     def store(self, connection: sa.Connection, import_id: int, label: Label, details: Details) -> bool:
         """Returns whether it made a new version. Hold LOCK."""
         report = self._importing.report
-        newest = datasets.newest(datasets.named(connection, label.name)).get(label)
+        newest = datasets.newest([each for each in datasets.named(connection, label.name) if not each.extends]).get(
+            label
+        )
         is_new = newest is None or (newest.digest, newest.details) != (self.digest, details)
         version = newest.version if newest and not is_new else datasets.next_version(connection, label)
         if label.kind != "training":

@@ -61,7 +61,9 @@ class AskReport:
             return f"Dry run: {phrasing.count(self.left, 'pair is', 'pairs are')} left to ask about."
         told = [f"Model-labelled {phrasing.count(self.labelled, 'pair')}."]
         told += [f"{self.known:,} had been answered before."] if self.known else []
-        told += [f"Set aside {phrasing.count(self.set_aside, 'reply', 'replies')} with no grade."] * bool(self.set_aside)
+        told += [f"Set aside {phrasing.count(self.set_aside, 'reply', 'replies')} with no grade."] * bool(
+            self.set_aside
+        )
         told += [f"{self.left:,} still to do: ask again to go on."] if self.left else []
         return " ".join(told)
 

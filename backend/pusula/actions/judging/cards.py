@@ -86,3 +86,10 @@ def cards_of(workspace: Workspace, pairs: pa.Table) -> list[Card]:
 
 def _cut(text: str | None, longest: int = _LONGEST_TEXT) -> str | None:
     return f"{text[:longest]}…" if text and len(text) > longest else text
+
+
+def texts_of(workspace: Workspace, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """A few words for the query and for the item of each pair of ids."""
+    rows = [{"pair": "", "query_id": query_id, "item_id": item_id, "recent": None} for query_id, item_id in pairs]
+    cards = cards_of(workspace, pa.Table.from_pylist(rows)) if rows else []
+    return [(each.query_text, _cut(each.title or each.text, 200) or each.item_id) for each in cards]

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,13 @@ from pusula.actions.imports.versions import LOCK
 from pusula.actions.judging.cards import cards_of, with_recent_items
 from pusula.actions.judging.guide import required_truth
 from pusula.actions.judging.inputs import JudgingData, MetricName, RunsRequest
+from pusula.data.readers.layouts import LABELS
+from pusula.data.readers.offline.inputs import read_whole
+from pusula.data.readers.problems import Skipped
+from pusula.data.readers.table import Reader
 from pusula.data.store import audit, draws, labels, properties
 from pusula.data.workspace import Workspace
+from pusula.errors import ConflictError, InputError
 from pusula.exports import write_csv
 from pusula.methods.judging.comparing import FIRST_ROUND
 from pusula.methods.judging.drawing import draw_pairs, priorities
@@ -136,3 +142,20 @@ def sheet(cards: Sequence[Card], *, simulated: bool) -> bytes:
     text = io.StringIO()
     write_csv(text, list(columns), zip(*columns.values(), strict=True))
     return text.getvalue().encode("utf-8-sig")
+
+
+def refuse_to_lose_grades(workspace: Workspace, truth: str, path: Path) -> None:
+    """Before a new sheet takes the place of a file: it may be the last round's, filled in and not yet imported."""
+    if not path.is_file():
+        return
+    try:
+        rows = LABELS.completed(read_whole(Reader(LABELS, path.name, problems=Skipped()), path))
+    except InputError:
+        return
+    with workspace.database.read() as connection:
+        stored = labels.with_pair_names(
+            pa.concat_tables(labels.current(connection, truth, by_model=each) for each in (False, True))
+        )
+    graded = rows.filter(rows["grade"].is_valid())["pair"].drop_null()
+    if not set(graded.to_pylist()) <= set(stored["pair"].to_pylist()):
+        raise ConflictError(f"{path} has grades that are not imported. Import them first, or name another file.")

@@ -50,7 +50,9 @@ def deal(workspace: Workspace, truth: str, rater: str, in_hand: Sequence[str]) -
     cards = open_cards(workspace, truth)
     now = to_micros(utc_now())
     with workspace.database.write(_LOCK) as connection:
-        pairs = draws.next_pairs(connection, truth, rater, in_hand=in_hand, count=max(IN_HAND - len(in_hand), 0), now=now)
+        pairs = draws.next_pairs(
+            connection, truth, rater, in_hand=in_hand, count=max(IN_HAND - len(in_hand), 0), now=now
+        )
         draws.claim(connection, truth, rater, pairs, now + _HELD_FOR)
         progress = Progress(*draws.counts_for(connection, truth, rater))
     return [cards[pair] for pair in pairs if pair in cards], progress

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow.compute as pc
+import sqlalchemy as sa
 from pydantic import Field
 
 from pusula.actions.judging.inputs import USUAL_METRIC, JudgingData, RunsRequest
-from pusula.data.store import draws, properties
+from pusula.data.store import datasets, draws, properties
 from pusula.data.store.datasets import Dataset
 from pusula.data.workspace import Workspace
 from pusula.errors import TooLargeError
@@ -79,3 +80,14 @@ def sampled_comparisons(
         except TooLargeError:
             continue
     return [each for each in found if each.is_estimated and each.unjudged]
+
+
+def usual_runs(connection: sa.Connection, truth: str) -> list[str]:
+    """The models of the latest draw. Before any draw, the oldest model, and the one with the newest run."""
+    runs = [each for each in datasets.named(connection, truth) if each.kind == "run"]
+    models = list(dict.fromkeys(each.model for each in runs))
+    for latest in draws.of_truth(connection, truth)[-1:]:
+        drawn = list(dict.fromkeys(datasets.get(connection, run).model for run in latest.runs))
+        if len(drawn) > 1 and set(drawn) <= set(models):
+            return drawn
+    return models[:1] + [each.model for each in runs if each.model != models[0]][-1:]

@@ -39,6 +39,9 @@ def headline(board: Leaderboard, metric: str) -> str:
 
 def _as_compared(summary: Summary, metric: str, first: str) -> str:
     own = [each for each in summary.comparisons if each.metric == metric and each.diff is not None]
+    if ahead := [each.run for each in own if each.outcome == "better"]:
+        verb = "are" if ahead[1:] else "is"
+        return f"By the drawn labels, {phrasing.some(ahead)} {verb} better than {first} on {metric}."
     if any(each.outcome == "unsettled" for each in own):
         return f"The labels do not settle the order of these runs on {metric}."
     if close := [each.run for each in own if each.outcome != "worse"]:

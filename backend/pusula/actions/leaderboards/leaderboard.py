@@ -10,7 +10,9 @@ from pydantic import TypeAdapter
 from pusula.actions.analysis.inputs.inputs import data_version, fingerprint_of
 from pusula.actions.analysis.inputs.stored_lists import stored_run, stored_scores, stored_truth
 from pusula.actions.analysis.result import DataVersion
-from pusula.data.store import datasets, properties, results
+from pusula.actions.judging.versions import take_in_labels
+from pusula.actions.leaderboards.sampled import with_samples
+from pusula.data.store import datasets, labels, properties, results
 from pusula.data.store.datasets import Dataset
 from pusula.data.store.results import Stamp
 from pusula.data.workspace import Workspace
@@ -96,11 +98,13 @@ class Board:
 class BoardInputs:
     board: Board
     peers: list[Board]
+    # Labels can arrive before a version of the ground truth holds them.
+    labels: tuple[int, int]
 
     @property
     def fingerprint(self) -> str:
         ids = [(dataset.id, dataset.rows) for board in (self.board, *self.peers) for dataset in board.newest]
-        return fingerprint_of(RULES, ids)
+        return fingerprint_of(RULES, ids, self.labels)
 
 
 def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
@@ -111,10 +115,11 @@ def read_boards(connection: sa.Connection) -> dict[str, BoardInputs]:
     def peers(board: Board) -> list[Board]:
         return [b for b in boards if b is not board and len(models[b.name] & models[board.name]) > 1][:_MOST_PEERS]
 
-    return {board.name: BoardInputs(board, peers(board)) for board in boards}
+    return {board.name: BoardInputs(board, peers(board), labels.stamp(connection, board.name)) for board in boards}
 
 
 def update_leaderboard(workspace: Workspace, name: str, now: datetime) -> Leaderboard:
+    take_in_labels(workspace, name, now)
     with workspace.database.read() as connection:
         boards = read_boards(connection)
         simulated = properties.is_simulated(connection)
@@ -154,6 +159,7 @@ def _compute(workspace: Workspace, inputs: BoardInputs, now: datetime, simulated
             auditor.add(model, lists, dataset.details.trained_until)
         if scored:
             evaluation = against_the_highest(scored, RANKED_BY, metrics, truth, catalogue)
+            evaluation = with_samples(workspace, board.name, board.runs, evaluation, metrics)
             scored = {model: scored[model] for model in evaluation.runs}
         audit = auditor.report(
             now, [a for peer in inputs.peers for a in _agreements(workspace, board.name, scored, peer)]

@@ -15,12 +15,13 @@ from pusula.actions.leaderboards.leaderboard import (
     stored_leaderboard,
     training_of,
 )
+from pusula.actions.leaderboards.sampled import with_samples
 from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError
 from pusula.methods.definition.fields import Definition, Name
 from pusula.methods.offline.results import Summary
 from pusula.methods.offline.scoring import checked, score_run
-from pusula.methods.offline.wording import unsettled_note
+from pusula.methods.offline.wording import sampled_note, unsettled_note
 from pusula.methods.ranking.catalogue import known_catalogue
 from pusula.methods.ranking.judged import judge_run
 from pusula.methods.ranking.names import parse_metric
@@ -50,8 +51,12 @@ def ranked_by(workspace: Workspace, stored: Leaderboard, text: str) -> Leaderboa
         model: replace(stored.evaluation.runs[model], metrics=stored.evaluation.runs[model].metrics | run.metrics)
         for model, run in found.runs.items()
     }
-    replaced = unsettled_note(stored.evaluation.comparisons)
-    notes = [note for note in dict.fromkeys([*found.notes, *stored.evaluation.notes]) if note != replaced]
+    replaced = (unsettled_note(stored.evaluation.comparisons), sampled_note(stored.evaluation.comparisons))
+    notes = [
+        note
+        for note in dict.fromkeys([*found.notes, *stored.evaluation.notes])
+        if note not in replaced or note in found.notes
+    ]
     evaluation = replace(found, runs=runs, findings=stored.evaluation.findings, notes=notes)
     return replace(stored, ranked_by=name, evaluation=evaluation)
 
@@ -69,4 +74,5 @@ def _scored(workspace: Workspace, name: str, versions: frozenset[DataVersion], m
     for model, dataset in board.runs.items():
         lists = judge_run(truth, stored_run(workspace, dataset))
         scored[model] = checked(model, lists, score_run(lists, metrics, catalogue))
-    return against_the_highest(scored, metric, metrics, truth, catalogue)
+    summary = against_the_highest(scored, metric, metrics, truth, catalogue)
+    return with_samples(workspace, name, board.runs, summary, metrics)

@@ -252,6 +252,19 @@ TRUTH = Layout(
     trec=("query_id", None, "item_id", "grade"),
     listed="grade",
 )
+# A spreadsheet may have damaged the ids, so they are read as text and checked later.
+LABELS = Layout(
+    "labels",
+    (
+        *(replace(column, kind="text") for column in (_QUERY, _ITEM)),
+        replace(GRADE, required=True),
+        RATER,
+        Column("pair", blanks=True),
+        Column("timestamp", blanks=True),
+    ),
+    trec=TRUTH.trec,
+    listed="grade",
+)
 RUN = Layout(
     "run",
     (_QUERY, _ITEM, Column("rank", "number"), Column("score", "score", blanks=True)),

@@ -350,7 +350,8 @@ class Reader:
         if pa.types.is_nested(cells.type) and not column.name.startswith((OTHER, "rater")):
             raise InputError(f'{self.name}: the column "{theirs}" holds lists or objects. Give one value in each row.')
         if column.kind == "text":
-            return parse_text(cells, trimmed=raw.trimmed)
+            text = parse_text(cells, trimmed=raw.trimmed)
+            return replace(text, values=with_plain_spaces(text.values)) if column.name in _OFTEN_WORDS else text
         if column.kind == "id":
             ids = parse_ids(cells, trimmed=raw.trimmed)
             first = "".join(ids.values[:100].drop_null()[:1].to_pylist())

@@ -192,9 +192,8 @@ class ColumnarCopy:
         """A data set's rows. Only an erasure changes them, and with them their count."""
 
         def stored() -> pa.Table:
-            query = datasets.rows_query(dataset)
             with self._database.read() as connection:
-                return pa.Table.from_batches(list(bulk.select(connection, query)), bulk.schema_of(query))
+                return datasets.rows(connection, dataset)
 
         return self._of_dataset(dataset, "rows", stored)
 

@@ -53,6 +53,10 @@ def select(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.Reco
             yield pa.record_batch([pa.array(cells, kind) for cells, kind in columns], schema=schema)
 
 
+def table(connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
+    return pa.Table.from_batches(list(select(connection, query)), schema_of(query))
+
+
 @contextmanager
 def driver_cursor(connection: sa.Connection) -> Iterator[Any]:
     """The driver's own cursor, with its errors raised as SQLAlchemy's."""

@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
+import pyarrow as pa
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula.data.store import tables
-from pusula.data.store.bulk import among
-from pusula.data.store.tables import datasets, imports, pins, repeated_datasets
+from pusula.data.store import bulk, tables
+from pusula.data.store.tables import datasets, extensions, imports, pins, repeated_datasets
 from pusula.methods.ranking.position_bias import ClickSource
 from pusula.methods.ranking.splits import SplitProtocol
 
@@ -28,13 +28,16 @@ ROW_TABLES = {
     "queries": tables.queries,
 }
 _HOLDER = imports.alias()
-_IN_FORCE = sa.or_(
+_IS_HELD = sa.or_(
     sa.exists().where(imports.c.id == datasets.c.import_id, imports.c.undone_at.is_(None)),
     sa.exists().where(
-        repeated_datasets.c.dataset_id == datasets.c.id,
+        repeated_datasets.c.dataset_id == sa.func.coalesce(datasets.c.extends, datasets.c.id),
         _HOLDER.c.id == repeated_datasets.c.import_id,
         _HOLDER.c.undone_at.is_(None),
     ),
+)
+_IN_FORCE = _IS_HELD & ~sa.exists().where(
+    extensions.c.dataset_id == datasets.c.id, _HOLDER.c.id == extensions.c.import_id, _HOLDER.c.undone_at.is_not(None)
 )
 
 
@@ -76,6 +79,8 @@ class Dataset(Label):
     rows: int
     details: Details
     created_at: datetime
+    # For a ground truth that labels made: the id of the imported version that they add to.
+    extends: int | None = None
 
     @property
     def label(self) -> Label:
@@ -111,7 +116,18 @@ def named(connection: sa.Connection, name: str) -> list[Dataset]:
 def of_import(connection: sa.Connection, import_id: int) -> list[Dataset]:
     """Those that it made or repeated, in force or not."""
     repeated = sa.select(repeated_datasets.c.dataset_id).where(repeated_datasets.c.import_id == import_id)
-    return _found(connection, (datasets.c.import_id == import_id) | datasets.c.id.in_(repeated))
+    extended = sa.select(extensions.c.dataset_id).where(extensions.c.import_id == import_id)
+    is_repeated = sa.func.coalesce(datasets.c.extends, datasets.c.id).in_(repeated)
+    return _found(connection, (datasets.c.import_id == import_id) | is_repeated | datasets.c.id.in_(extended))
+
+
+def get(connection: sa.Connection, dataset_id: int) -> Dataset:
+    """In force or not."""
+    return _found(connection, datasets.c.id == dataset_id)[0]
+
+
+def import_of(connection: sa.Connection, dataset: Dataset) -> int:
+    return int(connection.execute(sa.select(datasets.c.import_id).where(datasets.c.id == dataset.id)).scalar_one())
 
 
 def _found(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Dataset]:
@@ -140,7 +156,7 @@ def query_files(connection: sa.Connection) -> list[Dataset]:
 def in_a_truth(connection: sa.Connection, ids: Collection[str]) -> set[str]:
     """Those that are queries of any stored ground truth. An erased id that is still one is a search, and no user."""
     query_id = tables.judgments.c.query_id
-    return set(connection.scalars(sa.select(query_id).where(among(connection, query_id, ids)).distinct()))
+    return set(connection.scalars(sa.select(query_id).where(bulk.among(connection, query_id, ids)).distinct()))
 
 
 def newest(versions: list[Dataset]) -> dict[Label, Dataset]:
@@ -165,10 +181,24 @@ def add(
     return int(connection.execute(datasets.insert().values(row).returning(datasets.c.id)).scalar_one())
 
 
-def rows_query(dataset: Dataset) -> sa.Select[Any]:
-    table = ROW_TABLES[dataset.kind]
+def rows(connection: sa.Connection, dataset: Dataset) -> pa.Table:
+    own = own_rows(connection, dataset.id, dataset.kind)
+    return overlaid(own_rows(connection, dataset.extends, dataset.kind), own) if dataset.extends else own
+
+
+def overlaid(judgments: pa.Table, added: pa.Table) -> pa.Table:
+    """A ground truth's rows, with others that add to them or replace them."""
+    if not len(added):
+        return judgments
+    pair = ["query_id", "item_id"]
+    kept = judgments.join(added.select(pair), pair, join_type="left anti", use_threads=False)
+    return pa.concat_tables([kept, added], promote_options="default")
+
+
+def own_rows(connection: sa.Connection, dataset_id: int, kind: DatasetKind) -> pa.Table:
+    table = ROW_TABLES[kind]
     columns = (column for column in table.c if column.name != "dataset_id")
-    return sa.select(*columns).where(table.c.dataset_id == dataset.id)
+    return bulk.table(connection, sa.select(*columns).where(table.c.dataset_id == dataset_id))
 
 
 def pinned(connection: sa.Connection, experiment: str) -> dict[int, int]:

@@ -113,7 +113,7 @@ def counts_for(connection: sa.Connection, truth: str, rater: str) -> tuple[int, 
 def next_pairs(
     connection: sa.Connection, truth: str, rater: str, *, in_hand: Sequence[str], count: int, now: int
 ) -> list[str]:
-    """In the order of their draw. A rater with nothing else gets those that others hold, as their tabs may be closed."""
+    """In the order of their draw. A rater with nothing else gets one that another holds, whose tab may be closed."""
     is_held = sa.and_(_IS_CLAIM, claims.c.rater != rater, claims.c.until > now)
     holders = sa.select(sa.func.count()).select_from(claims).where(is_held).scalar_subquery()
     query = _open_to(truth, rater).where(drawn_pairs.c.pair.not_in(in_hand))

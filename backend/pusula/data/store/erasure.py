@@ -75,6 +75,7 @@ def remove(
             batches.mark_changed(connection, import_id)
     removed = {what: rows.total() for what, rows in lost.items()}
     removed["rows set aside"] = _from_set_aside_rows(connection, ids)
+    removed |= _from_judging(connection, ids, keep)
     removed |= _from_datasets(connection, ids, keep)
     for stored in (tables.analyses, tables.summaries):
         _from_results(connection, stored, ids)
@@ -148,7 +149,8 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
         whose = table.c["user_id" if kind == "outcomes" else "query_id"]
         theirs = (table.c.dataset_id == dataset_id) & among(connection, whose, ids)
         if name not in keep and (rows := connection.execute(table.delete().where(theirs)).rowcount):
-            connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
+            holds_them = (c.id == dataset_id) | (c.extends == dataset_id)
+            connection.execute(tables.datasets.update().where(holds_them).values(rows=c.rows - rows))
             removed[f"{'outcomes of' if kind == 'outcomes' else 'offline rows of'} {name}"] += rows
             if kind != "outcomes":
                 properties.set_queries_are_users(connection, name, True)
@@ -158,6 +160,22 @@ def _from_datasets(connection: sa.Connection, ids: Collection[str], keep: Collec
         connection.execute(tables.datasets.update().where(c.id == dataset_id).values(rows=c.rows - rows))
         removed["described queries"] += rows
     return removed
+
+
+def _from_judging(connection: sa.Connection, ids: Collection[str], keep: Collection[str]) -> dict[str, int]:
+    """From the labels, the drawn pairs with their users' recent items, and each rater's grades."""
+    labels, drawn, opinions = tables.labels, tables.drawn_pairs, tables.opinions
+    draws = sa.select(tables.draws.c.id).where(tables.draws.c.truth.not_in(keep))
+    versions = sa.select(tables.datasets.c.id).where(tables.datasets.c.name.not_in(keep))
+    is_drawn = among(connection, drawn.c.query_id, ids) & drawn.c.draw_id.in_(draws)
+    connection.execute(tables.claims.delete().where(tables.claims.c.pair.in_(sa.select(drawn.c.pair).where(is_drawn))))
+    is_opinion = among(connection, opinions.c.query_id, ids) & opinions.c.dataset_id.in_(versions)
+    is_label = among(connection, labels.c.query_id, ids) & labels.c.truth.not_in(keep)
+    return {
+        "labels": _delete(connection, labels, is_label).total(),
+        "drawn pairs": connection.execute(drawn.delete().where(is_drawn)).rowcount,
+        "raters' grades": connection.execute(opinions.delete().where(is_opinion)).rowcount,
+    }
 
 
 def _from_notes(connection: sa.Connection, ids: Collection[str]) -> None:

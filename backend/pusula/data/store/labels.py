@@ -124,3 +124,7 @@ def extend(connection: sa.Connection, truth: str, now: datetime) -> Dataset | No
 def keep_opinions(connection: sa.Connection, version: Dataset, rows: pa.Table) -> None:
     connection.execute(tables.opinions.delete().where(tables.opinions.c.dataset_id == version.id))
     bulk.insert(connection, tables.opinions, rows, dataset_id=version.id)
+
+
+def has_had_labels(connection: sa.Connection, truth: str) -> bool:
+    return bool(stamp(connection, truth)[0]) or any(each.extends for each in datasets.named(connection, truth))

@@ -31,6 +31,11 @@ def compare_pools(
     ]
 
 
+def replaces(found: JudgedComparison, *, is_called: bool) -> bool:
+    """Whether to show it in place of the plain comparison. One that `is_called` holds under generous grades."""
+    return found.outcome in ("better", "worse") or not is_called
+
+
 def _comparison(pool: Pool, sample: Sample, found: Estimate, p_adjusted: float) -> JudgedComparison:
     unjudged = int(pool.is_missing.sum())
     low, high = found.with_all_labels

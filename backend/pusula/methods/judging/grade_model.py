@@ -6,6 +6,7 @@ size of that part from their posterior.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import scipy
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from pusula.methods.judging.measures import Gains
 from pusula.methods.judging.pool import PairValues, Pool
-from pusula.methods.judging.predictors import predictors_of, rough_shares
+from pusula.methods.judging.predictors import predictors_of
 from pusula.methods.judging.regression import regress, totals
 from pusula.methods.judging.sample import Sample
 from pusula.methods.ranking.lists import Floats, Ints, Mask
@@ -58,13 +59,17 @@ class GradeModel:
         levels = pool.levels / self._top
         self._levels = levels if len(levels) <= _MOST_LEVELS else np.linspace(0, 1, _MOST_LEVELS)
         self._level = np.abs(shares[:, None] - self._levels).argmin(axis=1)
-        self._fit = regress(
+        fit = partial(
+            regress,
             self._fitted.astype(np.float64),
             shares,
-            weights=_weights(pool, sample, is_fitted, is_open),
             prior_spreads=self._predictors.prior_spreads,
             is_binary=len(levels) == 2,
         )
+        # A pair's influence depends on the other grades of its query, so the weights need a first fit.
+        self._fit = fit(weights=np.ones(len(shares)))
+        influence = pool.influence(np.where(is_open, self.expected_shares() * self._top, gains))
+        self._fit = fit(weights=_weights(influence[is_fitted], sample.chance[is_fitted], pool.side[is_fitted]))
 
     def expected_shares(self) -> Floats:
         return np.asarray(scipy.special.expit(self._predictors.columns @ self._fit.coefficients), np.float64)
@@ -176,11 +181,9 @@ def _correlation_in_lists(pool: Pool, is_known: Mask) -> float:
     return float((products + _USUAL_CORRELATION * _CORRELATION_WEIGHT) / (pairs + _CORRELATION_WEIGHT))
 
 
-def _weights(pool: Pool, sample: Sample, is_fitted: Mask, is_open: Mask) -> Floats:
+def _weights(influence: Floats, chance: Floats, side: Ints) -> Floats:
     """A label counts by its influence over its chance. So the estimate holds even if the regression fits badly."""
-    rough = np.where(is_open, rough_shares(pool, is_open) * pool.levels[-1], pool.gains)
-    weights = pool.influence(rough)[is_fitted] / sample.chance[is_fitted]
-    side = pool.side[is_fitted]
+    weights = influence / chance
     means = np.bincount(side, weights) / np.bincount(side).clip(1)
     return np.asarray((weights / means[side]).clip(max=_HEAVIEST), np.float64)
 

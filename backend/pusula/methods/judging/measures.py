@@ -73,7 +73,9 @@ FORMULAS = {
         slope=lambda hits: _none_above(hits) / _ranks(hits),
         divisor="one",
     ),
-    "MAP": Formula(total=lambda hits: _hits(hits * _precision_if_hit(hits)), slope=_precision_slope, divisor="relevant"),
+    "MAP": Formula(
+        total=lambda hits: _hits(hits * _precision_if_hit(hits)), slope=_precision_slope, divisor="relevant"
+    ),
     "Success": Formula(total=lambda hits: _hits(hits * _none_above(hits)), slope=_none_above, divisor="one"),
 }
 

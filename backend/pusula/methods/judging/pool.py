@@ -18,6 +18,8 @@ from pusula.methods.ranking.metrics import Metric, gain
 MOST_SLOTS = 10_000_000
 # The share of a pair's influence that comes from being listed at all, so that every pair can be drawn.
 _FLOOR = 0.15
+# About how often a pair whose grade rises is in its query's ideal list.
+_IN_THE_IDEAL = 0.7
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,15 @@ class Pool:
     def influence(self, gains: Floats) -> Floats:
         """How far each pair can move the difference. It is above 0 for all, and its mean is 1."""
         baseline, other = self.slopes(gains)
-        gaps = np.abs(other - baseline)
+        gaps = other - baseline
+        if self._formula.divisor in ("relevant", "ideal"):
+            # A higher gain also raises the divisor, which shrinks whatever lead a run has on that query.
+            lists, divisors = self._lists(gains)
+            leads = (self._formula.total(lists[1]) - self._formula.total(lists[0])) / divisors
+            usual_discount = discounted(np.ones(self._slots.shape[-1])) / self._slots.shape[-1]
+            rise = _IN_THE_IDEAL * usual_discount if self._formula.divisor == "ideal" else 1
+            gaps -= rise * (leads / divisors)[self.query]
+        gaps = np.abs(gaps)
         return np.asarray((1 - _FLOOR) * gaps / gaps.mean() + _FLOOR if gaps.any() else gaps + 1, np.float64)
 
     def _lists(self, gains: Gains) -> tuple[list[Gains], Gains]:

@@ -9,7 +9,7 @@ from pusula.methods.judging.pool import PairValues, Pool, positions
 from pusula.methods.ranking.lists import Floats, Ints, Mask
 
 # How far each kind of predictor may move the log odds, as the standard deviation of its prior.
-_OF_STRATUM, _OF_MODEL, _OF_OTHERS = 3.0, 1.0, 0.35
+_OF_STRATUM, _OF_MODEL, _OF_OTHERS = 3.0, 1.0, 0.4
 # A predictor is used only if it differs from its usual value on so many labelled pairs.
 _FEWEST_DIFFERENT = 5
 _MOST_DEVIATIONS = 3

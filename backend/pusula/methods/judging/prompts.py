@@ -7,7 +7,9 @@ from pusula.methods.judging.results import Card
 from pusula.methods.judging.scale import Guide
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
-_NAMED = re.compile(rf"\b(?:grade|score|rating|relevance|label)\b\W{{0,4}}?(?:is |of )?[\s\"']*{_NUMBER}", re.IGNORECASE)
+_NAMED = re.compile(
+    rf"\b(?:grade|score|rating|relevance|label)\b\W{{0,4}}?(?:is |of )?[\s\"']*{_NUMBER}", re.IGNORECASE
+)
 _FIRST = re.compile(rf"{_NUMBER}(?:[ \t]*(?:$|\n|[.:,(–—-](?!\d)))")
 # As in "1 or 2" and "1-2".
 _HEDGED = re.compile(r"\s*(?:or|to|and|[-–,])\s*\d")

@@ -47,7 +47,9 @@ class ModelRater:
     leniency: float | None
 
     def describe(self) -> str:
-        told = f"Model-labelled by {self.name}: {phrasing.count(self.labels, 'pair')}. These predict, and are no grades."
+        told = (
+            f"Model-labelled by {self.name}: {phrasing.count(self.labels, 'pair')}. These predict, and are no grades."
+        )
         if self.leniency is None:
             return f"{told} No person has graded any of them yet."
         return (
@@ -72,7 +74,7 @@ class Raters:
         if not self.shared:
             return None
         told = (
-            f"The raters' agreement is {_alpha_text(self.alpha)} (Krippendorff's alpha: 1 is perfect, and 0 is chance). "
+            f"The raters' agreement is {_alpha_text(self.alpha)} (Krippendorff's alpha: 1 is perfect, 0 is chance). "
             f"They differ on {self.disagreements:,} of {phrasing.count(self.shared, 'shared pair')}."
         )
         is_low = self.alpha is not None and self.alpha < _RELIABLE
@@ -122,7 +124,9 @@ class Opinions:
             disagreements=int((spans > 0).sum()),
             people=[
                 Rater(name or _NO_NAME, int(labels), int(count), float(total / count) if count else None)
-                for name, labels, count, total in zip(names.to_pylist(), np.bincount(rater), shared, totals, strict=True)
+                for name, labels, count, total in zip(
+                    names.to_pylist(), np.bincount(rater), shared, totals, strict=True
+                )
             ],
             disputed=[self._dispute(pair) for pair in widest if spans[pair]],
         )

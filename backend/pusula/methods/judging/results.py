@@ -33,6 +33,17 @@ class JudgedComparison:
     skipped: int
     unjudged: int
 
+    @property
+    def lift(self) -> float | None:
+        return self.diff / self.baseline_mean if self.baseline_mean > 0 else None
+
+    @property
+    def lift_ci(self) -> tuple[float, float] | None:
+        """It takes the baseline's mean as known."""
+        if self.ci is None or self.baseline_mean <= 0:
+            return None
+        return max(self.ci[0] / self.baseline_mean, -1), self.ci[1] / self.baseline_mean
+
 
 @dataclass(frozen=True, kw_only=True)
 class Card:

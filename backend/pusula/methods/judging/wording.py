@@ -13,7 +13,7 @@ def answer(each: JudgedComparison) -> str:
         return f"{each.run} is {each.outcome} than {each.baseline} on {each.metric}. No more labels are needed."
     both = f"{each.run} and {each.baseline}"
     if each.outcome == "unclear":
-        return f"{both} are too close to tell apart on {each.metric}. More labels will not settle it. Only more queries can."
+        return f"{both} are too close to tell apart on {each.metric}. Only more queries can settle it, not more labels."
     needed = phrasing.count(each.labels_needed or 0, "more label")
     told = f"The labels do not yet settle {each.run} against {each.baseline} on {each.metric}."
     if not each.is_estimated:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from pusula.methods.judging.raters import Raters
 from pusula.methods.offline.notebook import comparison_table
 from pusula.methods.offline.outcomes import PairedTest
 from pusula.methods.offline.results import Summary, Test
@@ -38,6 +39,7 @@ def evaluate_runs(
     curves: bool = True,
     notes: Sequence[str] = (),
     weights: Floats | None = None,
+    raters: Raters | None = None,
 ) -> Evaluation:
     beyond_accuracy = any(not isinstance(metric.measure, SummedMeasure) for metric in metrics)
     catalogue = known_catalogue(truth, training) if beyond_accuracy else None
@@ -62,4 +64,4 @@ def evaluate_runs(
         for name, run in scored.items()
     ]
     every_note = [*notes, *summary.notes, *gain_note(metrics, truth.min_grade, truth.least_positive)]
-    return Evaluation(**vars(replace(summary, notes=every_note)), per_query=pa.concat_tables(tables))
+    return Evaluation(**vars(replace(summary, notes=every_note, raters=raters)), per_query=pa.concat_tables(tables))

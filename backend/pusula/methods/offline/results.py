@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pusula.methods.judging.raters import Raters
+
 Test = Literal["t", "randomisation"]
 OfflineOutcome = Literal["better", "worse", "unclear", "unsettled"]
 
@@ -54,6 +56,8 @@ class Comparison:
     losses: int
     reason: str | None
     outcome: OfflineOutcome
+    # Above 0 if the numbers are estimates from so many drawn labels, and so differ from the gap between the means.
+    sampled: int = 0
 
 
 @dataclass(frozen=True)
@@ -83,3 +87,5 @@ class Summary:
     findings: list[Finding]
     conventions: Conventions
     notes: list[str]
+    # If the ground truth's file names its raters.
+    raters: Raters | None = None

@@ -8,6 +8,7 @@ from pusula.methods.offline.results import Comparison, OfflineOutcome, Summary
 from pusula.methods.ranking.names import is_accuracy, parse_metric
 
 MARKS: dict[OfflineOutcome | None, str] = {"better": " ▲", "worse": " ▼", "unsettled": " ?"}
+WAY_ON = "Settle it with a sample of labels: pusula judge draw, on the imported ground truth and runs."
 
 
 def decimal(value: float | None, sign: str = "") -> str:
@@ -83,7 +84,19 @@ def unsettled_note(comparisons: Iterable[Comparison]) -> str | None:
 def labelling_advice(metrics: Iterable[str]) -> str:
     cutoffs = [parse_metric(name).k or 0 for name in metrics]
     where = f"top {max(cutoffs)}" if all(cutoffs) else "lists"
-    return f"Label the unjudged items in the {where} of both runs, and compare them again."
+    return f"The unjudged items in the {where} of both runs decide it. {WAY_ON}"
+
+
+def sampled_note(comparisons: Iterable[Comparison]) -> str | None:
+    """The comparisons all have the same baseline."""
+    sampled = [each for each in comparisons if each.sampled]
+    if not sampled:
+        return None
+    runs = phrasing.some(dict.fromkeys(each.run for each in sampled))
+    return (
+        f"For {runs} against {sampled[0].baseline}, the differences and outcomes are estimated from drawn labels. "
+        "The means still count each unjudged item as a miss, so they can point the other way."
+    )
 
 
 def withheld_note(metrics: Sequence[str]) -> str:

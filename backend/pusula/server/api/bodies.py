@@ -116,6 +116,15 @@ _EXAMPLES: dict[str, object] = {
     "interleave_lists": {"control": ["a", "b", "c"], "treatment": ["a", "c", "f"], "k": 4, "seed": "request-17"},
     "replay_runs": {"runs": ["two-tower"], "surface": "home"},
     "assess_candidates": {"truth": "october", "production": "item-knn", "surface": "home"},
+    "draw_pairs": {"truth": "october", "runs": ["item-knn", "two-tower"], "count": 100},
+    "set_guide": {"truth": "october", "guideline": "Would this shopper open it?", "grade": ["No=0", "Yes=1"]},
+    "ask_model": {
+        "truth": "october",
+        "runs": ["item-knn", "two-tower"],
+        "url": "http://localhost:8080/v1",
+        "model": "my-model",
+        "dry_run": True,
+    },
     "erase_user": {"user_id": "u17", "dry_run": True},
     "expire_events": {"days": 180, "dry_run": True},
     "post_events": {"events": [_SHOWN, _SEEN | {"type": "click", "item_id": "i9", "dwell_ms": 5200}]},
@@ -143,6 +152,8 @@ _EXAMPLES: dict[str, object] = {
     "upload_outcomes": "user_id,variant,clicks,impressions\nu17,control,1,20\nu18,treatment,3,25\n",
     "upload_users": "user_id,plan\nu17,paid\n",
     "upload_items": "item_id,title\ni9,Red shoes\n",
+    "upload_queries": "query_id,text\nq1,red shoes\n",
+    "upload_labels": "query_id,item_id,grade\nu17,i4,0\n",
     "upload_history": "experiment,side,metric,lift,low,high\nspring,offline,nDCG@10,4%,,\nspring,online,ctr,2%,1%,3%\n",
 }
 

@@ -30,6 +30,8 @@ _REWORDINGS = (
     (r"(--(?:sheet|experiment)) [A-Z]+\b", r"\1"),
     (r" \(in eval, [^)]*\)", ""),
     (r"pass --skip-bad to set", "tick the box that sets"),
+    (r"with pusula judge guide", "on the leaderboard's Labels tab"),
+    (r"Settle it with a sample of labels: pusula judge draw[^.]*\.", "Settle it on the leaderboard's Labels tab."),
     (r"pass --replace", "press Edit"),
     (r"\bPass --", "Set --"),
     (r"\bpass --", "set --"),

@@ -70,7 +70,7 @@ TERMS = {
         "Ground truth": "For each query, the items that are known to be good answers. Those items are relevant.",
         "Grade": "How good an answer an item is. An item with no grade is unjudged, and counts as not relevant.",
         "Unsettled": "One run scores clearly higher than another, but perhaps only because more of its items have a "
-        "grade. Label the unjudged items of both runs to find out.",
+        "grade. A sample of labels, drawn on the leaderboard's Labels tab, settles it.",
         "Run": "One model's lists for the queries of a ground truth.",
         "Hit": "A relevant item in a list. Its rank is its place, counted from the top.",
         "k, cut-off": "How far down the list a metric looks. P@10 looks at the top 10.",

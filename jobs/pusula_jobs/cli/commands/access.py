@@ -32,7 +32,7 @@ def add_account(
     name: str,
     role: Annotated[
         Role | None,
-        typer.Option(metavar="viewer|editor|admin", help="By default the first is an admin, and others viewers."),
+        typer.Option(metavar="rater|viewer|editor|admin", help="By default the first is an admin, and others viewers."),
     ] = None,
     password_stdin: FromStdin = False,
 ) -> None:
@@ -80,7 +80,7 @@ def set_password(name: str, password_stdin: FromStdin = False) -> None:
 
 
 @account_app.command("role")
-def set_role(name: str, role: Annotated[Role, typer.Argument(metavar="viewer|editor|admin")]) -> None:
+def set_role(name: str, role: Annotated[Role, typer.Argument(metavar="rater|viewer|editor|admin")]) -> None:
     """Change an account's role."""
     with _changing() as connection:
         accounts.set_role(connection, name, role, "", utc_now())

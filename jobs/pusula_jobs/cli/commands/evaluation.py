@@ -136,11 +136,11 @@ def evaluate(
             )
         summary = _in_place(engine, truth, paths, parsed, min_grade, read)
         (terminal.print_typed if as_json or output is Format.JSON else text.show_summary)(summary)
-        _gate(summary, gated)
+        text.pass_or_fail(judge_gate(summary, gated))
         return
     of_truth, of_runs = (replace(read, columns=column_names(each)) for each in (truth_columns, run_columns))
     skipped = Skipped() if skip_bad else None
-    ground_truth, notes = inputs.load_truth(truth, min_grade, of_truth, problems=skipped)
+    ground_truth, notes, raters = inputs.load_rated_truth(truth, min_grade, of_truth, problems=skipped)
     loaded = inputs.load_runs(paths, of_runs, notes, skipped)
     output = Format.JSON if as_json else output
     if explain is not None:
@@ -167,6 +167,7 @@ def evaluate(
         curves=len(paths) > 1,
         notes=notes,
         weights=of_queries,
+        raters=raters,
     )
     read.require_renames_applied()
     evaluation.notes.extend(skipped.notes() if skipped else ())
@@ -180,18 +181,7 @@ def evaluate(
             terminal.warn(note)
     else:
         print(formats.typeset(evaluation, "latex" if output is Format.LATEX else "markdown", per_query=per_query))
-    _gate(evaluation, gated)
-
-
-def _gate(summary: Summary, metrics: Sequence[Metric]) -> None:
-    """It writes to standard error, so the result stays fit for a program."""
-    gate = judge_gate(summary, metrics)
-    for sentence in gate.warnings:
-        terminal.warn(sentence)
-    for sentence in gate.failures:
-        print(f"Failed: {terminal.plain(sentence)}", file=sys.stderr)
-    if gate.status:
-        raise typer.Exit(gate.status)
+    text.pass_or_fail(judge_gate(evaluation, gated))
 
 
 def _in_place(

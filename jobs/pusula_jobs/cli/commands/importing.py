@@ -25,6 +25,7 @@ _METAVARS = {
     "columns": "A,B,C",
     "experiment": "KEY",
     "grade": "WORD=GRADE",
+    "rater": "NAME",
 }
 
 

@@ -1,11 +1,15 @@
 """Offline results, written for the terminal."""
 
+import sys
 from collections.abc import Mapping
+
+import typer
 
 from pusula import phrasing
 from pusula.methods.offline import formats, wording
 from pusula.methods.offline.audit import Audit
 from pusula.methods.offline.evaluation import Evaluation
+from pusula.methods.offline.gate import Gate
 from pusula.methods.offline.results import Summary
 from pusula.methods.offline.wording import decimal
 from pusula.methods.ranking.explain import Explanation
@@ -110,3 +114,12 @@ def show_audit(audit: Audit) -> None:
             f"{audit.age_days:,.0f} days ago."
         )
     terminal.bullets([*facts, *audit.notes])
+
+
+def pass_or_fail(gate: Gate) -> None:
+    """It writes to standard error, so the result stays fit for a program."""
+    terminal.warn(*gate.warnings)
+    for sentence in gate.failures:
+        print(f"Failed: {terminal.plain(sentence)}", file=sys.stderr)
+    if gate.status:
+        raise typer.Exit(gate.status)

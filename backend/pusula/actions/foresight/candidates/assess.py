@@ -19,6 +19,7 @@ from pusula.actions.analysis.sides.online_data import EventData, from_events
 from pusula.actions.analysis.sides.query_kind import Queries, read_queries, weighted_as_registered
 from pusula.actions.analysis.sides.rows import metric_rows
 from pusula.actions.foresight.candidates.result import Assessment, Choices, Evidence, assessed
+from pusula.actions.foresight.candidates.sampled import after_labelling, from_sample, sampled_candidates
 from pusula.actions.foresight.candidates.unjudged import missing_labels
 from pusula.actions.foresight.planning.profile import DAYS, TrafficProfile, profile_of
 from pusula.actions.foresight.planning.rehearsal import NO_TRAFFIC, Rehearsal, Stage, rehearse, set_stage
@@ -33,6 +34,7 @@ from pusula.interleaving import interleave
 from pusula.methods.definition import lifecycle
 from pusula.methods.definition.metrics import BUILT_IN
 from pusula.methods.definition.spec import ExperimentSpec, Offline
+from pusula.methods.judging.comparing import replaces
 from pusula.methods.offline.matching import mismatch
 from pusula.methods.ranking.lists import Run, places
 from pusula.methods.track_record.forecast import History
@@ -44,6 +46,7 @@ USUAL_LIFT = 0.02
 _BEFORE_A_TEST = {check.code for check in checks().values() if not (check.needs_groups or check.needs_a_test)}
 _LISTS_MERGED, _USUAL_DEPTH = 300, 10
 _NEARLY_ALL = 0.95
+_CALLS = (Outcome.BETTER, Outcome.WORSE)
 
 
 def assess(workspace: Workspace, spec: ExperimentSpec, now: datetime, *, read_events: bool = True) -> Choices:
@@ -112,16 +115,25 @@ def _choices(
     faults = {name: fault for name, lists in side.lists.items() if (fault := mismatch(labels[name], lists))}
     if control in faults:
         raise InputError(faults[control])
+    sampled = sampled_candidates(opened, side)
     for row in metric_rows(side.evidence, spec.names):
         if row.variant not in side.evidence.means or row.variant in faults:
             continue
+        missing = missing_labels(side, row, control, labels)
+        judged = sampled.get(row.variant)
+        if judged and replaces(judged, is_called=not missing and row.outcome in _CALLS):
+            row, missing = from_sample(row, judged)
+        else:
+            judged = None
         pair = Pair(row.variant, control, State.INCONCLUSIVE, row, Side())
         inquiry = Inquiry(opened=opened, pair=pair, offline=side, queries=queries, attributes=attributes, events=events)
         forecast = history.forecast(
             row.lift and side.evidence.rules.direction * row.lift if row.lift is not None else -1
         )
         causes = [cause for cause in prepare_diagnosis(inquiry)() if cause.code in _BEFORE_A_TEST]
-        if missing := missing_labels(side, row, control, labels):
+        if judged:
+            causes = after_labelling(causes, judged)
+        if missing:
             causes = missing.among(causes)
             forecast = missing.forecast(history)
         lift = forecast.lift if forecast.is_trusted and (forecast.lift or 0) >= spec.online.margin else None

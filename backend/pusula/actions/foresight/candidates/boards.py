@@ -12,6 +12,7 @@ from pusula.actions.foresight.candidates.assess import assess
 from pusula.actions.foresight.candidates.result import Choices
 from pusula.actions.foresight.planning.profile import traffic_fingerprint
 from pusula.actions.foresight.replay.run import MOST_RUNS
+from pusula.actions.judging.versions import take_in_labels
 from pusula.actions.leaderboards.leaderboard import RANKED_BY, RULES, Board
 from pusula.actions.track_record.track_record import record_fingerprint
 from pusula.data.store import audit, datasets, experiments, properties, results
@@ -75,6 +76,7 @@ def compare_candidates(workspace: Workspace, asked: Setup, now: datetime) -> Cho
         )
         raise InputError(f'{named} under "{setup.truth}". Choose one of {phrasing.some(runs, 10)}.')
     others = [model for model in runs if model != setup.production]
+    take_in_labels(workspace, setup.truth, now)
     found = assess(workspace, setup.spec(*others[:MOST_RUNS]), now)
     notes = (
         [] if asked.production else [f"{setup.production} is taken to be in production, from the latest experiment."]

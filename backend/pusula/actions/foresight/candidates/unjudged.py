@@ -13,7 +13,7 @@ from pusula.methods.ranking.unjudged import GradedLists
 from pusula.methods.track_record.forecast import Forecast, History
 from pusula.methods.verdicts.sides import Outcome
 
-_UNJUDGED = "unjudged_items"
+UNJUDGED = "unjudged_items"
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class MissingLabels:
 
     def among(self, causes: list[Cause]) -> list[Cause]:
         """The causes, with unjudged items as the first that was found."""
-        own = next(cause for cause in causes if cause.code == _UNJUDGED)
+        own = next(cause for cause in causes if cause.code == UNJUDGED)
         found = Cause(
-            code=_UNJUDGED,
+            code=UNJUDGED,
             status="found",
             evidence=self.evidence,
             next_step=labelling_advice([self.row.metric]),

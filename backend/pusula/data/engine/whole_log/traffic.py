@@ -12,7 +12,7 @@ from pusula.data.engine.window import ENROLS
 from pusula.data.sources.aliases import by_owner
 from pusula.data.sources.snapshot import Snapshot
 from pusula.data.sources.source import EARLIEST, LATEST, PARTS, days_within
-from pusula.data.sources.sql import day_of, texts
+from pusula.data.sources.sql import day_of, sent, texts
 from pusula.times import DAY
 
 QueryColumn = Literal["user_id", "query_id"]
@@ -56,6 +56,16 @@ def origins(log: Log, impressions: str) -> list[tuple[str | None, str | None, st
     """The `impressions` by experiment, variant, model and surface."""
     query = f"SELECT experiment, variant, model, surface, count(*) FROM {impressions} GROUP BY 1, 2, 3, 4"
     return log.session.sql(query).fetchall()
+
+
+def acts_of(snapshot: Snapshot, users: Iterable[str]) -> pa.Table:
+    """What these users did with items, other than be shown them. Each user is in the column query_id."""
+    others = by_owner(snapshot.source.events("others", EARLIEST, LATEST), snapshot.owners(LATEST), named=True)
+    wanted = sent(snapshot.session, "wanted", pa.table({"id": pa.array(list(users), pa.string())}))
+    return snapshot.session.sql(f"""
+        SELECT user_id AS query_id, item_id, timestamp FROM {others}
+        WHERE item_id IS NOT NULL AND type <> 'exposure' AND user_id IN (SELECT id FROM {wanted})
+    """).to_arrow_table()
 
 
 def interactions(snapshot: Snapshot, types: Iterable[str], query: QueryColumn) -> pa.Table:

@@ -21,6 +21,7 @@ from pusula.data.readers.raw import ReadOptions
 from pusula.data.readers.table import Reader
 from pusula.data.readers.unread_grades import refuse_rival_grades, refuse_unread_grades
 from pusula.errors import InputError
+from pusula.methods.judging.raters import Raters
 from pusula.methods.ranking.leakage import Releases
 from pusula.methods.ranking.lists import (
     NO_TIME,
@@ -53,6 +54,19 @@ def load_truth(
     problems: Problems | None = None,
 ) -> tuple[GroundTruth, list[str]]:
     """The ground truth, and notes for the user. Timestamps are kept only when `timed`, and checked only if used."""
+    truth, notes, _ = load_rated_truth(source, min_grade, options, timed=timed, problems=problems)
+    return truth, notes
+
+
+def load_rated_truth(
+    source: Source,
+    min_grade: float | None = None,
+    options: ReadOptions | None = None,
+    *,
+    timed: bool = False,
+    problems: Problems | None = None,
+) -> tuple[GroundTruth, list[str], Raters | None]:
+    """As `load_truth`, and how its raters agree if it names them."""
     layout = layouts.TRUTH if timed else layouts.TRUTH.with_column(layouts.Column("timestamp", blanks=True))
     reader = Reader(layout, _name(source, "the ground truth"), options, problems)
     table = read_whole(reader, source)
@@ -61,7 +75,7 @@ def load_truth(
     repeated = RepeatedGrades(reader, min_grade)
     truth = repeated.truth(table, rejecting(table, reader.name, reader.problems))
     reader.problems.check()
-    return truth, [*notes, *repeated.notes(), *reader.notes]
+    return truth, [*notes, *repeated.notes(), *reader.notes], repeated.raters()
 
 
 def load_runs(

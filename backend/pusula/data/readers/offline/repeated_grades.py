@@ -13,6 +13,7 @@ from pusula.data.readers.layouts import fold
 from pusula.data.readers.problems import quoted
 from pusula.data.readers.table import Reader
 from pusula.errors import InputError
+from pusula.methods.judging.raters import Opinions, Raters, medians
 from pusula.methods.ranking.lists import (
     NO_TIME,
     Floats,
@@ -39,6 +40,7 @@ class RepeatedGrades:
         self._reader = reader
         self._min_grade = min_grade
         self._counts: Counter[str] = Counter()
+        self._opinions: list[pa.Table] = []
 
     def truth(self, table: pa.Table, reject: Reject) -> GroundTruth:
         """Timestamps that were read as text are parsed only if grades disagree, and are not kept."""
@@ -46,10 +48,24 @@ class RepeatedGrades:
         rows = table.drop_columns("timestamp") if is_text else table
         disagreements: list[RowFault] = []
         truth = build_truth(rows, self._min_grade, disagreements.append)
-        if not disagreements:
+        if not disagreements and not {"rater", "grade"} <= set(table.column_names):
             return truth
         rows = rows.drop_columns("grade").append_column("grade", pa.array(self._settled(table, reject)))
         return build_truth(rows, self._min_grade, reject)
+
+    def opinions(self) -> pa.Table | None:
+        """Each rater's own grades. None if the input names no raters."""
+        return pa.concat_tables(self._opinions) if self._opinions else None
+
+    def raters(self) -> Raters | None:
+        opinions = self.opinions()
+        return None if opinions is None else Opinions(opinions).raters()
+
+    def latest_opinions(self, table: pa.Table, reject: Reject) -> pa.Table:
+        """The row that counts for each rater and pair. Every row has a grade."""
+        if not len(table):
+            return table
+        return table.take(np.sort(self._latest(table, _opinion(table)[1], table["grade"].to_numpy(), reject)))
 
     def notes(self) -> list[str]:
         file = self._reader.name
@@ -57,33 +73,32 @@ class RepeatedGrades:
             "replaced": "graded again with another grade. The latest grade counts",
             "disputed": "on which the raters disagree. The median of their grades counts",
         }
-        return [
+        raters = self.raters()
+        told = [
             f"{file} has {phrasing.count(self._counts[kind], 'item')} {rule}."
             for kind, rule in rules.items()
             if self._counts[kind]
         ]
+        return told + (raters.sentences() if raters else [])
 
     def _settled(self, table: pa.Table, reject: Reject) -> Floats:
         """For each row, the grade of its pair."""
-        pair = np.unique(build_pairs(table).keys(), return_inverse=True)[1]
+        pair, opinion = _opinion(table)
         # A row with no grade stands for its query alone.
         is_graded = np.asarray(pc.not_equal(table["item_id"], phrasing.NO_ITEM))
         grade = np.where(is_graded, table["grade"].fill_null(0).to_numpy(), 0)
-        has_raters = "rater" in table.column_names
-        rater = encode(table["rater"].fill_null(""))[1] if has_raters else np.zeros(len(table), np.int32)
-        opinion = np.unique(pair * (int(rater.max()) + 1) + rater, return_inverse=True)[1]
         latest = self._latest(table, opinion, grade, reject)
         # A negative grade is no judgment, so it has no say beside one.
         is_judged = np.bincount(pair[latest], grade[latest] >= 0) > 0
         latest = latest[(grade[latest] >= 0) | ~is_judged[pair[latest]]]
 
-        by_grade = latest[np.lexsort((grade[latest], pair[latest]))]
-        sizes = np.bincount(pair[by_grade])
-        starts = np.cumsum(sizes) - sizes
-        ordered = grade[by_grade]
-        self._counts["disputed"] += int((ordered[starts] != ordered[starts + sizes - 1]).sum())
-        medians: Floats = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
-        return medians[pair]
+        if "rater" in table.column_names:
+            rows = table.take(latest[is_graded[latest] & (grade[latest] >= 0)])
+            ids = {name: rows[name] for name in ("query_id", "item_id")}
+            self._opinions.append(pa.table(ids | {"rater": rows["rater"].fill_null(""), "grade": rows["grade"]}))
+        settled = medians(pair[latest], grade[latest])
+        self._counts["disputed"] += len(np.unique(pair[latest][grade[latest] != settled[pair[latest]]]))
+        return settled[pair]
 
     def _latest(self, table: pa.Table, opinion: Ints, grade: Floats, reject: Reject) -> Ints:
         """The row that counts for each `opinion`, which is one rater's on one pair."""
@@ -124,3 +139,11 @@ class RepeatedGrades:
                     f"{reader.name} grades some items more than once, and its column {quoted(name)} could say by whom. "
                     f"If it does, pass --map rater={quote(name)}. If not, pass --ignore {quote(name)}, or remove it."
                 )
+
+
+def _opinion(table: pa.Table) -> tuple[Ints, Ints]:
+    """For each row, the number of its pair, and the number of its rater's opinion on that pair."""
+    pair = np.unique(build_pairs(table).keys(), return_inverse=True)[1]
+    has_raters = "rater" in table.column_names
+    rater = encode(table["rater"].fill_null(""))[1] if has_raters else np.zeros(len(table), np.int32)
+    return pair, np.unique(pair * (int(rater.max()) + 1) + rater, return_inverse=True)[1]

@@ -181,6 +181,8 @@ datasets = sa.Table(
     required("rows", sa.BigInteger),
     required("details", sa.JSON),
     required("created_at", UtcTime),
+    # For a ground truth that labels made: the imported version, whose import it shares and whose rows it adds to.
+    sa.Column("extends", sa.BigInteger),
     sa.UniqueConstraint("name", "kind", "model", "metric", "version"),
     sqlite_autoincrement=True,
 )

@@ -14,10 +14,12 @@ from pusula.server.dashboard.pages import (
     glossary,
     health,
     jobs,
+    labels,
     leaderboard,
     life,
     overview,
     product,
+    rating,
     reports,
     settings,
     sign_in,
@@ -30,7 +32,8 @@ from pusula.server.dashboard.pages import (
 
 router = APIRouter()
 router.include_router(sign_in.router)
+router.include_router(rating.router)
 _RESULTS = (overview, experiment, health, why, product, explore, track_record, leaderboard, reports, glossary)
 _WORK = (candidates, defining, life, data, upload, jobs, settings, subscriptions, sql_sources, api_reference)
-for _page in (*_RESULTS, *_WORK):
+for _page in (*_RESULTS, *_WORK, labels):
     router.include_router(_page.router, dependencies=[MAY_READ, ONCE])

@@ -123,6 +123,7 @@ def leaderboard(view: View, home: Home, truth: str = "", metric: str = "", curve
         has_values=any(score.mean is not None for score in ranked.values()),
         lead=headline(board, metric),
         unsettled=unsettled,
+        sampled=wording.sampled_note(compared.comparisons) if compared else None,
         compared=wording.what_is_compared(compared) if compared else None,
         ranking=charts.intervals(
             [charts.Estimate(r, s.mean, s.ci) for r, s in ranked.items()], lifts=False, zero=False
@@ -210,8 +211,11 @@ def _evaluation_tables(board: Leaderboard, metric: str) -> Iterator[Table]:
         runs = (vars(r) | {"run": name, "judged_share": judged.get(name)} for name, r in board.evaluation.runs.items())
         yield Table("quality", "What the ground truth covers", _QUALITY, runs)
         own = [each for each in board.evaluation.comparisons if each.metric == metric and each.diff is not None]
-        has_leader = is_accuracy(metric) and all(each.outcome not in ("unsettled", None) for each in own)
-        rows = [vars(each) | {"outcome": wording.shown_outcome(each)} for each in own]
+        has_leader = is_accuracy(metric) and all(each.outcome not in ("unsettled", "better") for each in own)
+        uncounted = dict.fromkeys(("wins", "ties", "losses"))
+        rows = [
+            vars(each) | {"outcome": wording.shown_outcome(each)} | (uncounted if each.sampled else {}) for each in own
+        ]
         yield Table("comparisons", f"Against the {'leader' if has_leader else 'highest'}", _COMPARISONS, rows)
     if board.audit:
         checks: list[dict[str, Any]] = [vars(each) | {"name": each.name} for each in board.audit.leakage]

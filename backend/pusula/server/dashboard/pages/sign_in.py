@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from pusula.actions.access import accounts, sessions
 from pusula.actions.access.roles import LOCK
 from pusula.errors import InputError
-from pusula.server.access import COOKIE, Reader, refuse_other_sites
+from pusula.server.access import COOKIE, Member, refuse_other_sites
 from pusula.server.dashboard.rendering import View, render, see
 from pusula.server.dependencies import Home
 from pusula.times import utc_now
@@ -46,7 +46,7 @@ def sign_in(request: Request, home: Home, name: _Field = "", password: _Field = 
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, home: Home, _: Reader) -> Response:
+def sign_out(request: Request, home: Home, _: Member) -> Response:
     with home.database.write(LOCK) as connection:
         sessions.sign_out(connection, request.cookies.get(COOKIE, ""))
     reply = see("/sign-in")
@@ -55,12 +55,12 @@ def sign_out(request: Request, home: Home, _: Reader) -> Response:
 
 
 @router.get("/account")
-def account(view: View, caller: Reader) -> Response:
+def account(view: View, caller: Member) -> Response:
     return view.show("account.html", shortest=accounts.SHORTEST_PASSWORD) if caller.csrf_token else see("/")
 
 
 @router.post("/account")
-def change_password(view: View, home: Home, caller: Reader, old: _Field = "", new: _Field = "") -> Response:
+def change_password(view: View, home: Home, caller: Member, old: _Field = "", new: _Field = "") -> Response:
     try:
         # The old password goes through the sign-in's throttle, so an open session cannot be used to guess it.
         if not caller.csrf_token or not sessions.sign_in(

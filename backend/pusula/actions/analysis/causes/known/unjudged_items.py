@@ -12,6 +12,7 @@ from pusula.methods.causes.case import FEWEST_QUERIES, ArmPair, Case, Lists, Ser
 from pusula.methods.causes.click_shares import MATERIAL_SHARE, share_of_clicks
 from pusula.methods.causes.findings import HALF, CauseFinding, Figure, Needs, corrected, strongest, two_lifts
 from pusula.methods.causes.rescoring import dropped_at_random, require_lead, require_lists
+from pusula.methods.offline.wording import WAY_ON
 from pusula.methods.ranking.judged import JudgedRun
 from pusula.methods.ranking.lists import Mask, is_among, places
 from pusula.methods.ranking.metrics import accuracy
@@ -135,7 +136,7 @@ CHECK = Check(
     name="Unjudged items",
     place=150,
     question="Does the lead survive on judged items only? Are users clicking what the ground truth lacks?",
-    next_step="Judge a sample of both models' lists, or build a ground truth from clicks.",
+    next_step=f"{WAY_ON} Or build a ground truth from clicks.",
     caption="Judged items, beside unjudged ones.",
     follows_from_flattery=True,
     gather=_gather,
