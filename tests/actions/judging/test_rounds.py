@@ -57,7 +57,7 @@ def test_with_every_label_it_is_eval(search, pusula):
     label(pusula, drawn(pusula, 1000))
     found, expected = comparison(pusula), with_all_labels(pusula)
     assert [found["diff"], *found["ci"]] == approx([expected["diff"], *expected["diff_ci"]])
-    assert on_the_board(pusula)["diff"] == approx(expected["diff"])
+    assert on_the_board(pusula)["diff"] == approx(-expected["diff"])
     assert drawn(pusula, 10) == []
 
 
@@ -113,7 +113,7 @@ def test_a_sheet_survives_a_spreadsheet(search, pusula):
     saved.drop(columns="pair").to_excel("excel.xlsx", index=False)
     for name in ("excel.csv", "excel.csv", "excel.xlsx"):
         pusula("import", "labels", "search", name)
-    assert [each["added"] for each in pusula.json("imports", "list")["items"] if each["kind"] == "labels"] == [45]
+    assert [each["added"] for each in pusula.json("imports", "list") if each["kind"] == "labels"] == [45]
     assert [comparison(pusula)[name] for name in ("sampled", "skipped")] == [45, 0]
 
 

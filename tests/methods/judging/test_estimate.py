@@ -17,7 +17,7 @@ def collection(seed, queries=40, gap=0.0):
     grades, old, new = {}, {}, {}
     for query in map(str, range(queries)):
         quality = np.repeat(rng.beta(2, 3, 2), 12) + np.repeat([0, gap], 12)
-        grades[query] = {f"d{item}": float(rng.binomial(3, min(each, 1))) for item, each in enumerate(quality)}
+        grades[query] = {f"d{item}": float(rng.binomial(3, each.clip(0, 1))) for item, each in enumerate(quality)}
         old[query] = [f"d{item}" for item in rng.permutation(13)[:10]]
         new[query] = [f"d{item}" for item in 11 + rng.permutation(13)[:10]]
     return grades, load_run(old), load_run(new)

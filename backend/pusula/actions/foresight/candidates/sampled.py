@@ -34,7 +34,7 @@ def from_sample(row: Row, judged: JudgedComparison) -> tuple[Row, MissingLabels 
     estimated = Row(
         metric=row.metric,
         variant=row.variant,
-        control=judged.baseline_mean,
+        control_value=judged.baseline_mean,
         value=judged.baseline_mean + judged.diff,
         diff=judged.diff,
         diff_ci=judged.ci,
