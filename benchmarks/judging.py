@@ -7,6 +7,7 @@ other run. The reference is the same comparison with both top 10s labelled in fu
 """
 
 import argparse
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -92,6 +93,7 @@ class Case:
     name: str
     metric: str = "nDCG@10"
     min_grade: float | None = None
+    # The labels of each round. 0 is as many as the result asks for.
     rounds: tuple[int, ...] = (100,)
     model: Callable[[Trial], Floats] | None = None
     rater: Callable[[Trial, Ints], None] = honest
@@ -117,10 +119,12 @@ def tally(truth: GroundTruth, runs: list[Run], case: Case, trials: int) -> Count
         trial = Trial(replace(truth, min_grade=case.min_grade), old, new, case.metric, seed)
         if case.model:
             trial.by_model = PairValues(trial.keys, case.model(trial))
+        needed = 0
         for count in case.rounds:
-            case.rater(trial, trial.draw(count))
+            case.rater(trial, trial.draw(count or needed))
             found = trial.result()
-            if found.outcome in CALLS:
+            needed = found.labels_needed or 0
+            if found.outcome != "unsettled":
                 break
         reference = trial.reference
         is_called = found.outcome in CALLS
@@ -130,6 +134,7 @@ def tally(truth: GroundTruth, runs: list[Run], case: Case, trials: int) -> Count
         counts["beyond"] += is_called and reference.outcome not in CALLS
         counts["wrong way"] += is_called and found.diff * reference.diff < 0
         counts["gave up"] += found.outcome == "unclear" and reference.outcome in CALLS
+        counts["open"] += found.outcome == "unsettled"
         counts["covered"] += found.ci is not None and found.ci[0] <= reference.diff <= found.ci[1]
         counts["squares"] += round(1e8 * (found.diff - reference.diff) ** 2)
     return counts
@@ -155,6 +160,7 @@ def cases(gpt4: GroundTruth) -> Iterator[Case]:
     yield Case("with GPT-4's labels, plus 1 for the new run", model=flattering)
     yield Case("5 rounds of 20", rounds=(20,) * 5)
     yield Case("5 rounds of 50", rounds=(50,) * 5)
+    yield Case("50, then `labels_needed` more", rounds=(50, 0))
     yield Case("5% skipped at random", rater=skipping_at_random)
     yield Case("every 0 left blank", rater=skipping_misses)
     yield Case("all good items labelled beside the draw", rater=adding_the_best)
@@ -171,6 +177,7 @@ def _row(data: str, case: Case, counts: Counter[str]) -> str:
         f"{counts['beyond']} ({counts['beyond'] / counts['trials']:.1%})",
         str(counts["wrong way"]),
         str(counts["gave up"]),
+        f"{counts['open'] / counts['trials']:.0%}",
         f"{counts['covered'] / counts['trials']:.1%}",
         f"{(counts['squares'] / 1e8 / counts['trials']) ** 0.5:.3f}",
     ]
@@ -199,8 +206,8 @@ def large_collection(queries: int) -> tuple[GroundTruth, list[Run]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path, help="The folder that has dl21 and cast19.")
-    parser.add_argument("--trials", type=int, default=280, help="For each row. A multiple of 56 uses each pair alike.")
-    parser.add_argument("--only", default="", help="Only the rows whose name has this.")
+    parser.add_argument("--trials", type=int, default=168, help="For each row. A multiple of 56 uses each pair alike.")
+    parser.add_argument("--only", default="", help="Only the rows whose name matches this pattern.")
     options = parser.parse_args()
     nist, by_gpt4, cast = collections(options.data)
     truths = {each.name: load_truth(each.grades)[0] for each in (nist, by_gpt4, cast)}
@@ -209,23 +216,23 @@ def main() -> None:
     tables = (
         (
             "| data | case | trials | clear ones called | calls beyond them | wrong way | wrongly `unclear` "
-            "| interval holds | error |\n|:--|:--|--:|--:|--:|--:|--:|--:|--:|",
+            "| `unsettled` | interval holds | error |\n|:--|:--|--:|--:|--:|--:|--:|--:|--:|--:|",
             _row,
-            [(nist, each, 1) for each in cases(truths[by_gpt4.name])] + [(cast, each, 0.5) for each in plain],
+            [(nist, each, 1) for each in cases(truths[by_gpt4.name])] + [(cast, each, 1 / 3) for each in plain],
         ),
         (
             "\n| data | case | trials | a winner is named | by all labels |\n|:--|:--|--:|--:|--:|",
             _null_row,
-            [(data, each, 2) for data in (nist, cast) for each in nulls],
+            [(data, each, 4 / 3) for data in (nist, cast) for each in nulls],
         ),
     )
     for header, row, planned in tables:
         print(header)
         for data, case, share in planned:
-            if options.only in f"{data.name} {case.name}":
-                counts = tally(truths[data.name], list(data.runs.values()), case, int(options.trials * share))
+            if re.search(options.only, f"{data.name} {case.name}"):
+                counts = tally(truths[data.name], list(data.runs.values()), case, round(options.trials * share))
                 print(row(data.name, case, counts), flush=True)
-    if options.only in "speed":
+    if re.search(options.only, "speed"):
         truth, (old, new) = large_collection(100_000)
         trial = Trial(truth, old, new, "nDCG@10", seed=0)
         for name, step in (("A draw", lambda: trial.label(trial.draw(200))), ("A result", trial.result)):

@@ -51,6 +51,9 @@ def write_examples():
     theirs.to_parquet("lake/events.parquet")
     for name, table in (("truth", TRUTH), ("old", ranked(1, 0.3)), ("new", ranked(2, 0.6))):
         pd.read_csv(write(f"{name}.csv", table)).to_parquet(f"{name}.parquet")
+    write("queries.csv", "query_id,text\nu1,red shoes\n")
+    write("items.csv", "item_id,title\nx,Hat\n")
+    write("model-labels.csv", "query_id,item_id,grade\nu1,x,1\n")
     write("qrels.txt", "1 0 a 2\n2 0 b 3\n")
     write("a.run", "1 Q0 a 1 2.5 a\n")
     write("b.run", "2 Q0 b 1 2.5 b\n")

@@ -1,7 +1,5 @@
 """Drawing a round and judging it, in Chromium."""
 
-import os
-
 from playwright.sync_api import expect
 
 from tests.judging import GRADES, comparison, load_search, write
@@ -27,7 +25,6 @@ def test_a_round_is_drawn_judged_with_keys_and_read(pusula):
         visit.reads("Read it <all>.", "0 of 30 done", "<b>d0")
         assert card.locator("img").evaluate("each => each.decode().then(() => each.naturalWidth)") == 9
         visit.look()
-        SHOT(page, "rate")
 
         first = card.get_attribute("data-pair")
         for key in "0u":
@@ -54,11 +51,3 @@ def test_a_round_is_drawn_judged_with_keys_and_read(pusula):
         visit.click("See the result")
         visit.reads("new is better than old on nDCG@10")
         visit.look()
-        SHOT(page, "labels")
-
-
-def SHOT(page, name):
-    for w in (390, 1280):
-        page.set_viewport_size({"width": w, "height": 800})
-        page.wait_for_timeout(500)
-        page.screenshot(path=f"/tmp/judge_{name}_{w}.png", full_page=True)

@@ -18,7 +18,7 @@ from pusula.methods.stats.procedure import ALPHA
 FEWEST_LABELS = 20
 # Users look after each round and stop at the first answer. These widen the two standard errors to pay for that.
 WIDENING_OF_LABELS = 1.35
-WIDENING_OF_QUERIES = 1.05
+WIDENING_OF_QUERIES = 1.15
 # From this share of skipped pairs on, they are allowed any grade. Fewer get that allowance in proportion.
 _MANY_SKIPPED = 0.25
 _FEWEST_GUESSES, _MOST_GUESSES, _CELLS = 32, 128, 2_000_000
@@ -108,15 +108,12 @@ def _within_bounds(pool: Pool) -> Estimate:
     """From the missing grades that are worst for the run, to those that are best for it."""
     top = pool.levels[-1]
     baseline, other = pool.slopes(np.where(pool.is_missing, top / 2, pool.gains))
-    worst, best = sorted(
-        (
-            _exact(pool, np.where(pool.is_missing, top * is_high, pool.gains))
-            for is_high in (baseline > other, other > baseline)
-        ),
-        key=lambda each: each.diff,
-    )
+    highs = [baseline > other, other > baseline]
+    # An item in both lists can hide a difference further down, whichever run has it first.
+    if (is_shared := pool.is_missing & (pool.side == 2)).any():
+        highs += [each | is_shared for each in highs]
     middle = _exact(pool, np.where(pool.is_missing, top / 2, pool.gains))
-    cases = (worst, middle, best)
+    cases = [middle, *(_exact(pool, np.where(pool.is_missing, top * is_high, pool.gains)) for is_high in highs)]
     diffs = [each.diff for each in cases]
     ends = [end for each in cases for end in each.ci or each.with_all_labels]
     return replace(
