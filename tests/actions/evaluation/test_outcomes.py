@@ -103,7 +103,7 @@ def test_a_second_ground_truth_does_not_oppose_an_unsettled_lead(pusula, files):
     audit = pusula.json("audit", "truth.csv", "old.csv", "new.csv", "--against", "full.csv")
     (agreement,) = audit["agreements"]
     assert (agreement["opposite_winners"], "unsettled" in agreement["message"]) == (False, True)
-    assert "Label the unjudged items" in audit["notes"][0]
+    assert "pusula judge draw" in audit["notes"][0]
 
 
 def test_a_pool_is_no_catalogue_and_a_metric_that_describes_lists_gets_no_mark():

@@ -3,8 +3,8 @@ import pytest
 from pytest import approx
 
 from pusula.methods.judging.prompts import grade_in
-from pusula.methods.judging.raters import ordinal_alpha
 from pusula.methods.judging.scale import Guide, usual_scale
+from pusula.methods.ranking.raters import ordinal_alpha
 
 
 def test_alpha_is_that_of_krippendorffs_example():

@@ -12,17 +12,18 @@ from pusula import phrasing
 from pusula.actions.imports.label_ids import IdsError, KnownIds
 from pusula.actions.imports.transaction import Importing, ImportOptions, Report
 from pusula.actions.imports.versions import LOCK
-from pusula.actions.judging.guide import guide_of, required_truth
+from pusula.data.guides import guide_of
 from pusula.data.readers.layouts import LABELS
 from pusula.data.readers.offline.inputs import rejecting
 from pusula.data.readers.offline.repeated_grades import RepeatedGrades
 from pusula.data.readers.table import Reader
 from pusula.data.store import datasets, draws, labels, properties
 from pusula.data.store.datasets import Dataset
+from pusula.data.store.labels import required_truth
 from pusula.data.workspace import Workspace
-from pusula.methods.judging.raters import Opinions
 from pusula.methods.judging.scale import Guide
 from pusula.methods.ranking.lists import RowFault
+from pusula.methods.ranking.raters import Opinions
 from pusula.phrasing import NO_ITEM
 from pusula.times import utc_now
 

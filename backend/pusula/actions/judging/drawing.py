@@ -12,13 +12,13 @@ from pydantic import Field
 from pusula import phrasing
 from pusula.actions.imports.versions import LOCK
 from pusula.actions.judging.cards import cards_of, with_recent_items
-from pusula.actions.judging.guide import required_truth
 from pusula.actions.judging.inputs import JudgingData, MetricName, RunsRequest
 from pusula.data.readers.layouts import LABELS
 from pusula.data.readers.offline.inputs import read_whole
 from pusula.data.readers.problems import Skipped
 from pusula.data.readers.table import Reader
 from pusula.data.store import audit, draws, labels, properties
+from pusula.data.store.labels import required_truth
 from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError, InputError
 from pusula.exports import write_csv
@@ -124,7 +124,7 @@ def stored_sheet(workspace: Workspace, draw_id: int) -> bytes:
 
 def sheet(cards: Sequence[Card], *, simulated: bool) -> bytes:
     """A CSV file with an empty `grade`. Excel reads it as UTF-8 only if it starts with a byte-order mark."""
-    optional = {
+    optional: dict[str, Sequence[object]] = {
         "recent_items": ["; ".join(each.recent_items) for each in cards],
         "item_title": [each.title for each in cards],
         "image_url": [each.image_url for each in cards],

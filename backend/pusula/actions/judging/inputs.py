@@ -13,9 +13,10 @@ from pydantic import Field, field_validator
 
 from pusula import phrasing
 from pusula.actions.analysis.inputs.stored_lists import stored_run, truth_of
-from pusula.actions.judging.guide import guide_of, required_truth
+from pusula.data.guides import guide_of
 from pusula.data.store import datasets, draws, labels
 from pusula.data.store.datasets import Dataset, split_reference
+from pusula.data.store.labels import required_truth
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, NotFoundError, suggestion
 from pusula.methods.definition.fields import Definition, Name

@@ -8,7 +8,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from pusula.actions.judging.cards import cards_of
-from pusula.actions.judging.guide import guide_of
+from pusula.data.guides import guide_of
 from pusula.data.store import datasets, draws, imports, labels, tables
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError

@@ -15,10 +15,10 @@ from pusula.errors import TooLargeError
 from pusula.methods.definition.fields import Name
 from pusula.methods.judging import wording
 from pusula.methods.judging.measures import can_be_judged
-from pusula.methods.judging.raters import Opinions, Raters, model_rater
 from pusula.methods.judging.results import JudgedComparison
 from pusula.methods.ranking.metrics import Metric
 from pusula.methods.ranking.names import parse_metrics
+from pusula.methods.ranking.raters import Opinions, Raters, model_rater
 
 
 class ResultRequest(RunsRequest):

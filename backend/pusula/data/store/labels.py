@@ -15,7 +15,8 @@ import sqlalchemy as sa
 from pusula.data.store import bulk, datasets, tables
 from pusula.data.store.datasets import Dataset, Label
 from pusula.data.store.tables import imports, labels
-from pusula.methods.judging.raters import Opinions
+from pusula.errors import NotFoundError, suggestion
+from pusula.methods.ranking.raters import Opinions
 
 PAIR = ["query_id", "item_id"]
 OPINION = [*PAIR, "rater", "grade"]
@@ -73,6 +74,14 @@ def imported_version(connection: sa.Connection, truth: str) -> Dataset | None:
     """The newest version that came from a file or a split, and not from labels."""
     versions = [each for each in datasets.named(connection, truth) if each.kind == "truth" and not each.extends]
     return versions[-1] if versions else None
+
+
+def required_truth(connection: sa.Connection, truth: str) -> Dataset:
+    """Its newest imported version."""
+    if (base := imported_version(connection, truth)) is None:
+        hint = suggestion(truth, set(datasets.truth_names(connection)) - {truth}) or " Import it first."
+        raise NotFoundError(f'There is no ground truth "{truth}".{hint}')
+    return base
 
 
 def extension(connection: sa.Connection, base: Dataset) -> Extension:

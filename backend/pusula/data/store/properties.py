@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from pusula.data.store.tables import properties
+from pusula.methods.judging.scale import Guide
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class DemoStage:
 
 
 _STAGE = TypeAdapter(DemoStage)
+_GUIDE = TypeAdapter(Guide)
 
 
 def get(connection: sa.Connection, name: str) -> str | None:
@@ -53,6 +55,16 @@ def queries_are_users(connection: sa.Connection, truth: str) -> bool:
 
 def set_queries_are_users(connection: sa.Connection, truth: str, are_users: bool) -> None:
     put(connection, f"queries are users in {truth}", str(are_users))
+
+
+def guide(connection: sa.Connection, truth: str) -> Guide:
+    """What the team has set for a ground truth's raters. Either part may be empty."""
+    stored = get(connection, f"guide {truth}")
+    return _GUIDE.validate_json(stored) if stored else Guide("", [])
+
+
+def set_guide(connection: sa.Connection, truth: str, saved: Guide) -> None:
+    put(connection, f"guide {truth}", _GUIDE.dump_json(saved).decode())
 
 
 def lake_signature(connection: sa.Connection) -> str:

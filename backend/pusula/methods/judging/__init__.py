@@ -1,1 +1,1 @@
-"""Settling a comparison from a random sample of labels, and the agreement between raters."""
+"""Settling a comparison from a random sample of labels."""

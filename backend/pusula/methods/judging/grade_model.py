@@ -165,7 +165,7 @@ class GradeModel:
 
 
 def _on_grid(log_odds: Gains) -> Ints:
-    return ((log_odds.clip(-_FARTHEST, _FARTHEST) + _FARTHEST) / _GRID_STEP + 0.5).astype(np.int64)
+    return np.asarray((log_odds.clip(-_FARTHEST, _FARTHEST) + _FARTHEST) / _GRID_STEP + 0.5, np.int64)
 
 
 def _correlation_in_lists(pool: Pool, is_known: Mask) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from pusula.methods.judging.raters import Raters
 from pusula.methods.offline.notebook import comparison_table
 from pusula.methods.offline.outcomes import PairedTest
 from pusula.methods.offline.results import Summary, Test
@@ -15,6 +14,7 @@ from pusula.methods.ranking.catalogue import known_catalogue
 from pusula.methods.ranking.judged import judge_run
 from pusula.methods.ranking.lists import Floats, GroundTruth, Interactions, Run
 from pusula.methods.ranking.metrics import Metric, SummedMeasure, gain_note
+from pusula.methods.ranking.raters import Raters
 
 
 @dataclass(frozen=True, kw_only=True)

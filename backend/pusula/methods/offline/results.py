@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pusula.methods.judging.raters import Raters
+from pusula.methods.ranking.raters import Raters
 
 Test = Literal["t", "randomisation"]
 OfflineOutcome = Literal["better", "worse", "unclear", "unsettled"]

@@ -10,9 +10,9 @@ from pusula.actions.judging import asking, drawing, guide, result
 from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.methods.judging import wording
-from pusula.methods.judging.raters import Raters
 from pusula.methods.offline.wording import decimal, interval
 from pusula.methods.ranking.names import parse_metrics
+from pusula.methods.ranking.raters import Raters
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
 from pusula_jobs.cli.requests import Spelling, argument, takes

@@ -47,9 +47,18 @@ def test_a_rater_sees_pairs_and_nothing_else(raters):
     assert ann.landing.url.path == "/judge"
     assert not re.search(r"\b(old|new|rank|Leaderboard)\b", ann.landing.text)
     assert ann.landing.headers["content-security-policy"].endswith("img-src 'self' https://pictures.example")
-    paths = {re.sub(r"{.*?}", "1", route.path) for route in ann.client.app.routes if "GET" in getattr(route, "methods", ())}
+    paths = {
+        re.sub(r"{.*?}", "1", route.path) for route in ann.client.app.routes if "GET" in getattr(route, "methods", ())
+    }
     allowed = {path for path in paths if ann.client.get(path, follow_redirects=False).status_code == 200}
-    assert {path for path in allowed if "vega" not in path} <= {"/judge", "/account", "/sign-in", "/healthz", "/readyz", "/openapi.json"}
+    assert {path for path in allowed if "vega" not in path} <= {
+        "/judge",
+        "/account",
+        "/sign-in",
+        "/healthz",
+        "/readyz",
+        "/openapi.json",
+    }
     assert ann.client.post("/judge", data={"truth": "search", "do": "undo"}).status_code == 403
     assert ann.client.post("/sign-out", data={"csrf_token": ann.token}).url.path == "/sign-in"
 

@@ -21,7 +21,6 @@ from pusula.data.readers.raw import ReadOptions
 from pusula.data.readers.table import Reader
 from pusula.data.readers.unread_grades import refuse_rival_grades, refuse_unread_grades
 from pusula.errors import InputError
-from pusula.methods.judging.raters import Raters
 from pusula.methods.ranking.leakage import Releases
 from pusula.methods.ranking.lists import (
     NO_TIME,
@@ -34,6 +33,7 @@ from pusula.methods.ranking.lists import (
     build_interactions,
     places,
 )
+from pusula.methods.ranking.raters import Raters
 
 
 class ArrowStream(Protocol):

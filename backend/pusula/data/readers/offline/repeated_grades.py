@@ -13,7 +13,6 @@ from pusula.data.readers.layouts import fold
 from pusula.data.readers.problems import quoted
 from pusula.data.readers.table import Reader
 from pusula.errors import InputError
-from pusula.methods.judging.raters import Opinions, Raters, medians
 from pusula.methods.ranking.lists import (
     NO_TIME,
     Floats,
@@ -25,6 +24,7 @@ from pusula.methods.ranking.lists import (
     build_truth,
     encode,
 )
+from pusula.methods.ranking.raters import Opinions, Raters, medians
 
 _NAMED_AS_PEOPLE = re.compile(r"^user|by$|mail|person|author|reviewer|expert|rater|annotator|judge(?!d)")
 _ADVICE = (

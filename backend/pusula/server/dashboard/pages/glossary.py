@@ -15,6 +15,7 @@ from pusula.methods.definition.metrics import OnlineMetric, find_metric, listed_
 from pusula.methods.ranking.metrics import MEASURES
 from pusula.methods.ranking.names import parameters_of, parse_metric
 from pusula.methods.verdicts.wording import VerdictKind
+from pusula.server.dashboard.page_words import in_page_words
 from pusula.server.dashboard.rendering import View
 from pusula.server.dashboard.terms import TERMS, worked_example
 from pusula.server.dependencies import Home
@@ -39,7 +40,10 @@ def glossary(view: View, home: Home, metric: str = "", experiment: str = "") -> 
         online={name: _define(each) for name, each in listed_metrics(defined).items()},
         offline={m.name + ("@k" if m.cutoff == "required" else ""): m.description for m in MEASURES},
         verdicts={kind.label: kind.meaning for kind in VerdictKind},
-        causes={check.name: f"{check.question} If it is found: {check.next_step}" for check in checks().values()},
+        causes={
+            check.name: in_page_words(f"{check.question} If it is found: {check.next_step}")
+            for check in checks().values()
+        },
     )
 
 

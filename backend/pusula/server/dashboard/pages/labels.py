@@ -1,7 +1,7 @@
 """A leaderboard's Labels tab: what the labels say, the rounds of judging, the guide and the raters."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
@@ -9,6 +9,7 @@ from pusula.actions.judging import drawing, guide
 from pusula.actions.judging.cards import texts_of
 from pusula.actions.judging.result import JudgingResult, ResultRequest, judging_result, usual_runs
 from pusula.actions.leaderboards.leaderboard import Board
+from pusula.data.guides import guide_of
 from pusula.data.store import datasets, draws
 from pusula.errors import InputError
 from pusula.methods.definition.fields import Name
@@ -67,12 +68,12 @@ def labels_page(
     runs: Annotated[list[str] | None, Query()] = None,
     metric: str = "",
 ) -> Response:
-    own_guide = guide.guide_of(home, truth)
+    own_guide = guide_of(home, truth)
     with home.database.read() as connection:
         models = list(Board.read(connection, truth).runs)
         chosen = list(dict.fromkeys(filter(None, runs or []))) or usual_runs(connection, truth)
         progress = draws.progress(connection, truth)
-        rounds = [
+        rounds: list[dict[str, Any]] = [
             vars(each)
             | dict(zip(("labelled", "pairs"), progress.get(each.id, (0, 0)), strict=True))
             | {"runs": ", ".join(datasets.get(connection, run).model for run in each.runs)}

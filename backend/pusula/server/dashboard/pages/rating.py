@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from pusula.actions.judging import rating
-from pusula.actions.judging.guide import guide_of
+from pusula.data.guides import guide_of
 from pusula.data.store import draws
 from pusula.errors import InputError
 from pusula.methods.definition.fields import Name
@@ -79,7 +79,7 @@ def answer(
     return Response(status_code=204) if is_scripted else see(address("/judge", truth=truth))
 
 
-def _dealt(home: Home, truth: str, rater: str, in_hand: list[str]) -> dict[str, object]:
+def _dealt(home: Home, truth: str, rater: str, in_hand: list[str]) -> dict[str, Any]:
     guide = guide_of(home, truth)
     cards, progress = rating.deal(home, truth, rater, in_hand)
     is_whole = all(each.value in range(10) for each in guide.scale)
