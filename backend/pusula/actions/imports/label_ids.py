@@ -22,12 +22,17 @@ class IdsError(Exception):
 
 
 class KnownIds:
-    def __init__(self, drawn: pa.Table, listed: pa.Table) -> None:
+    def __init__(self, drawn: pa.Table, listed: pa.Table, *, takes_any_query: bool) -> None:
         """`listed` has every pair of the ground truth and its runs that could be meant."""
         self._drawn = dict(zip(drawn["pair"].to_pylist(), _pairs(drawn), strict=True))
+        self._takes_any_query = takes_any_query
         self._listed = set(_pairs(listed))
         self._queries = {query for query, _ in self._listed}
-        self._alike: dict[Ids, set[Ids]] = defaultdict(set)
+        self._by_query: dict[str, list[Ids]] = defaultdict(list)
+        plain_queries = {query: _plain(query) for query in self._queries}
+        for each in self._listed:
+            self._by_query[plain_queries[each[0]]].append(each)
+        self._alike: dict[str, dict[str, set[Ids]]] = {}
 
     def resolved(self, pair: str | None, typed: Ids) -> Ids:
         """The column `pair` of a drawn sheet decides. Without it, an unknown id is matched by its spelling."""
@@ -41,22 +46,24 @@ class KnownIds:
             )
         if typed in self._listed:
             return typed
-        if not self._alike:
-            for each in self._listed:
-                self._alike[_plain(each[0]), _plain(each[1])].add(each)
-        alike = self._alike.get((_plain(typed[0]), _plain(typed[1])), set())
+        query = _plain(typed[0])
+        if query not in self._alike:
+            self._alike[query] = defaultdict(set)
+            for each in self._by_query[query]:
+                self._alike[query][_plain(each[1])].add(each)
+        alike = self._alike[query].get(_plain(typed[1]), set())
         if len(alike) == 1:
             return next(iter(alike))
         if alike or any(map(_LOST_DIGITS.fullmatch, typed)):
             raise IdsError(
                 "an id has lost digits or zeros. Keep the column pair of the drawn file, or save ids as text"
             )
-        if typed[0] not in self._queries:
+        if typed[0] not in self._queries and not self._takes_any_query:
             raise IdsError(f'neither the ground truth nor a run has the query "{typed[0]}"')
         return typed
 
-    def is_listed(self, ids: Ids) -> bool:
-        return ids in self._listed
+    def is_listed(self, pair: str | None, ids: Ids) -> bool:
+        return pair in self._drawn or ids in self._listed
 
 
 def _pairs(rows: pa.Table) -> Iterable[Ids]:

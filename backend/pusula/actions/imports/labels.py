@@ -45,7 +45,7 @@ def import_labels(
             base = required_truth(connection, truth)
             rows = _without_erased(importing, connection, truth, rows)
         rows = _on_scale(base, rows, guide, reader)
-        rows = _with_true_ids(workspace, base, rows, reader, importing.report.notes)
+        rows = _with_true_ids(workspace, base, rows, reader, importing.report.notes, by_model=by_model)
         rows = RepeatedGrades(reader, None).latest_opinions(rows, rejecting(rows, reader.name, reader.problems))
         settings = {"truth": truth, "rater": rater, "by_model": by_model}
         with importing.transaction(settings, LOCK) as (connection, import_id):
@@ -85,12 +85,16 @@ def _on_scale(base: Dataset, rows: pa.Table, guide: Guide, reader: Reader) -> pa
     return rows.filter(is_on_scale)
 
 
-def _with_true_ids(workspace: Workspace, base: Dataset, rows: pa.Table, reader: Reader, notes: list[str]) -> pa.Table:
+def _with_true_ids(
+    workspace: Workspace, base: Dataset, rows: pa.Table, reader: Reader, notes: list[str], *, by_model: bool
+) -> pa.Table:
+    """A person's label of an unknown query would add one on which every run scores 0. A model's does no harm."""
     with workspace.database.read() as connection:
         drawn = draws.pairs(connection, [each.id for each in draws.of_truth(connection, base.name)])
         runs = [each for each in datasets.newest(datasets.named(connection, base.name)).values() if each.kind == "run"]
     is_drawn = pc.is_in(rows["pair"], drawn["pair"].combine_chunks())
-    known = KnownIds(drawn, _listed(workspace, [base, *runs], rows.filter(pc.invert(is_drawn))["query_id"]))
+    listed = _listed(workspace, [base, *runs], rows.filter(pc.invert(is_drawn))["query_id"])
+    known = KnownIds(drawn, listed, takes_any_query=by_model)
     reject = rejecting(rows, reader.name, reader.problems)
     found = {}
     unlisted = 0
@@ -101,8 +105,8 @@ def _with_true_ids(workspace: Workspace, base: Dataset, rows: pa.Table, reader: 
         except IdsError as error:
             reject(RowFault(row, "item_id", str(error)))
         else:
-            unlisted += not (is_drawn[row].as_py() or known.is_listed(found[row]))
-    if unlisted:
+            unlisted += not known.is_listed(pair, found[row])
+    if unlisted and not by_model:
         notes.append(f"{phrasing.count(unlisted, 'label is', 'labels are')} of items that no run lists for that query.")
     kept = rows.drop_columns(labels.PAIR).take(pa.array(list(found), pa.int64()))
     for place, name in enumerate(labels.PAIR):
@@ -141,8 +145,11 @@ def _replacements(connection: sa.Connection, base: Dataset, rows: pa.Table) -> l
     """What the labels change in the imported ground truth, and how well its raters agree now."""
     extension = labels.extension(connection, base)
     own = extension.grades.join(rows.select(labels.PAIR), labels.PAIR, join_type="left semi")
-    before = datasets.own_rows(connection, base.id, "truth").filter(pc.field("grade") >= 0)
+    stored = datasets.own_rows(connection, base.id, "truth")
+    before = stored.filter(pc.field("grade") >= 0)
     both = own.join(before.select([*labels.PAIR, "grade"]), labels.PAIR, join_type="inner", right_suffix="_before")
     changed = len(both.filter(pc.field("grade") != pc.field("grade_before")))
     told = [f"{phrasing.count(changed, 'pair')} had another grade in {base.reference}."] if changed else []
+    if added := pc.is_in(pc.unique(rows["query_id"]), pc.unique(stored["query_id"])).false_count:
+        told.append(f"{phrasing.count(added, 'query is', 'queries are')} not in {base.reference}, and will now count.")
     return told + Opinions(extension.opinions).raters().sentences()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pusula import phrasing
+from pusula.errors import InputError
 from pusula.methods.judging.estimate import FEWEST_LABELS
 from pusula.methods.judging.results import JudgedComparison
 from pusula.methods.offline.gate import UNSETTLED, WORSE, Gate
@@ -39,6 +40,9 @@ def cautions(each: JudgedComparison) -> list[str]:
 
 def judge_gate(comparisons: Sequence[JudgedComparison]) -> Gate:
     """As the gate of `eval`. A run that is ahead for now does not pass while it could well be worse."""
+    for each in comparisons:
+        if not (each.unjudged or each.baseline_mean or each.diff):
+            raise InputError(f"--fail-if-worse checked nothing: both runs score 0 on {each.metric}.")
     failing = [each for each in comparisons if each.may_be_worse]
     doubtful = [each for each in comparisons if each.outcome == "unsettled" and not each.may_be_worse]
     status = WORSE if any(each.outcome == "worse" for each in failing) else UNSETTLED if failing else 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from pusula import phrasing
 from pusula.methods.offline.second_truth import Agreement
+from pusula.methods.offline.wording import WAY_ON
 from pusula.methods.ranking import leakage
 from pusula.methods.ranking.catalogue import build_catalogue, gini
 from pusula.methods.ranking.judged import JudgedRun
@@ -82,7 +83,7 @@ class Auditor:
             notes.append(
                 f"{phrasing.percent(judged[least])} of {least}'s top {DEPTH} is judged, against "
                 f"{phrasing.percent(judged[most])} of {most}'s. Unjudged items count as misses, which favours "
-                f"{most}. Label the unjudged items in the top {DEPTH} of the runs that you want to compare."
+                f"{most}. {WAY_ON}"
             )
         if popular is not None and popular > _CONCENTRATED:
             notes.append(

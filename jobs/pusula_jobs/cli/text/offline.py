@@ -26,8 +26,9 @@ def show_evaluation(evaluation: Evaluation, *, per_query: bool) -> None:
 
 
 def show_summary(summary: Summary) -> None:
-    if unsettled := wording.unsettled_note(summary.comparisons):
-        terminal.say(unsettled)
+    leading = (wording.unsettled_note(summary.comparisons), wording.sampled_note(summary.comparisons))
+    for note in filter(None, leading):
+        terminal.say(note)
         terminal.say()
     terminal.table(*wording.summary_table(summary), left=2)
     terminal.table(
@@ -44,7 +45,7 @@ def show_summary(summary: Summary) -> None:
     )
     terminal.say(wording.method(summary))
     terminal.bullets(finding.message for finding in summary.findings)
-    terminal.bullets(note for note in summary.notes if note != unsettled)
+    terminal.bullets(note for note in summary.notes if note not in leading)
 
 
 def show_explanations(explanations: Mapping[str, Explanation]) -> None:
