@@ -25,13 +25,17 @@ READERS = {"viewer", "read key", *WRITERS}
 KNOWN = {"ingest key", *READERS}
 # The first pattern that fits a route says who may use it, so a new route is held to the last two.
 RULES = {
-    r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", *KNOWN},
+    r"\w+ /(healthz|readyz|sign-in|openapi.json|scripts/.*)$": {"nobody", "rater", *KNOWN},
+    r"\w+ /(sign-out|account)$": {"rater", "viewer", "editor", "admin"},
+    r"\w+ /judge": {"rater", "editor", "admin"},
+    # A rater is sent on to the judging page.
+    r"GET /$": {"rater", *READERS},
     # Its key is in the path.
     r"GET /(api/features|sub)/": {"ingest key", "read key", "write key"},
     r"GET /v1/projects/": {"ingest key", "write key"},
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
-    r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts|expire))": {"admin"},
-    r"POST /(sign-out|account|explore|api/v1/(explore|interleave|replay|candidates))$": READERS,
+    r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts|expire|judge/ask))": {"admin"},
+    r"POST /(explore|api/v1/(explore|interleave|replay|candidates))$": READERS,
     r"GET /(register|data/upload|experiments/.*/edit)": WRITERS,
     r"GET ": READERS,
     r"(POST|PUT|DELETE) ": WRITERS,

@@ -84,7 +84,7 @@ def ask(
         pairs = wanted.filter(pc.invert(pc.is_in(wanted["pair"], answered["pair"].combine_chunks())))
         cards = cards_of(workspace, with_recent_items(workspace, data.base, pairs))
         readable = [card for card in cards if card.title or card.text]
-        if cards and not readable and not len(answered):
+        if cards and not (readable or len(answered) or request.dry_run):
             raise InputError("No item has a title or a text for the model to read. Import the items first.")
         session = _Session(workspace, request, server, data.guide, stopping)
         if not request.dry_run:

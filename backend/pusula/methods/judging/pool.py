@@ -177,7 +177,7 @@ class Pool:
 
     @cached_property
     def _is_only_in_other(self) -> Mask:
-        return np.append(self.side == 1, False).take(self._slots[1])
+        return np.asarray(np.append(self.side == 1, False)[self._slots[1]], np.bool_)
 
     @cached_property
     def _unlisted(self) -> tuple[Codes, Floats]:
