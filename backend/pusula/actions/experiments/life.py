@@ -10,10 +10,12 @@ from pydantic import Field
 from pusula.actions.analysis import stored
 from pusula.actions.analysis.answer.advice import objections
 from pusula.actions.analysis.inputs import expired
-from pusula.actions.analysis.inputs.inputs import read_inputs
+from pusula.actions.analysis.inputs.newer_data import has_newer_data
+from pusula.actions.analysis.inputs.opening import ExperimentData, with_experiment
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments import record
-from pusula.data.store import audit, experiments, expiry, job_runs, results
+from pusula.actions.experiments.overtaken import overtaken_warnings
+from pusula.data.store import audit, experiments, expiry, import_changes, job_runs, results
 from pusula.data.store.database import hold
 from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError
@@ -95,7 +97,7 @@ def start(workspace: Workspace, key: str, *, actor: str = "", seen: int | None =
     def step(experiment: Experiment) -> Experiment:
         return revision.start(experiment, utc_now())
 
-    return ExperimentState.of(record.change(workspace.database, key, step, actor=actor, seen=seen))
+    return _with_next_steps(workspace, record.change(workspace.database, key, step, actor=actor, seen=seen), [])
 
 
 def stop(
@@ -127,7 +129,7 @@ def decide(
 
     against = _against_shipping(workspace, key, request.variant) if request.variant else []
     decided = record.change(workspace.database, key, step, actor=actor, seen=seen, dry_run=request.dry_run)
-    return ExperimentState.of(decided, against)
+    return ExperimentState.of(decided, against) if request.dry_run else _with_next_steps(workspace, decided, against)
 
 
 def withdraw_decision(
@@ -152,10 +154,12 @@ def accept(workspace: Workspace, key: str, request: AcceptRequest, *, actor: str
 
 
 def delete(workspace: Workspace, key: str, *, actor: str = "") -> ExperimentState:
+    """Remove an experiment that no user has entered."""
     now = utc_now()
+    has_users = _has_unanalysed_users(workspace, key, now)
     with workspace.database.write(experiments.LOCK) as connection:
         experiment = experiments.get(connection, key)
-        if reason := why_it_stays(connection, experiment, now):
+        if reason := why_it_stays(connection, experiment, has_users=has_users):
             raise ConflictError(reason)
         experiments.remove(connection, key)
         hold(connection, job_runs.LOCK)
@@ -164,26 +168,43 @@ def delete(workspace: Workspace, key: str, *, actor: str = "") -> ExperimentStat
     return ExperimentState.of(experiment)
 
 
-def why_it_stays(connection: sa.Connection, experiment: Experiment, now: datetime) -> str | None:
+def why_it_stays(connection: sa.Connection, experiment: Experiment, *, has_users: bool = False) -> str | None:
     """Only a mistake can be deleted: an experiment that no user is known to have entered."""
     key = experiment.spec.key
     if experiment.has_outcomes:
         return f"{key} has outcomes. Undo their import first."
-    if results.ever_had_users(connection, key):
+    if has_users or results.ever_had_users(connection, key):
         return f"Users have entered {key}, so it stays on the record. Abandon it instead."
-    if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
-        return None
-    stamp = results.analysis_stamp(connection, key)
-    if experiment.has_started(now) and (stamp and stamp.fingerprint) != read_inputs(connection, key, now).stamp:
-        return f"{key} has no current analysis, so it is not known whether users have entered it."
     return None
 
 
+def _has_unanalysed_users(workspace: Workspace, key: str, now: datetime) -> bool:
+    """Look for its users in the events, where no analysis has. A faulty definition may never get an analysis."""
+    with workspace.database.read() as connection:
+        experiment = experiments.get(connection, key)
+        if why_it_stays(connection, experiment) or not experiment.has_started(now):
+            return False
+        if expired.during(experiment.spec, experiment.end or now, expiry.lost_days(connection)):
+            return False
+
+    def has_users(opened: ExperimentData) -> bool:
+        return bool(opened.users and opened.users[0].enrolment.entries.total())
+
+    return with_experiment(workspace, key, None, now, has_users)
+
+
 def is_out_of_date(connection: sa.Connection, experiment: Experiment, analysis: Analysis | None) -> bool:
-    """Whether the experiment has changed since this result. A final result stays as it is."""
+    """Whether the experiment or its imports have changed since this result. A final result stays as it is."""
     if analysis is None or analysis.experiment in stored.final_results(connection, utc_now(), analysis.experiment):
         return False
-    return stored.is_out_of_date(analysis.provenance, experiment, experiments.shared_metrics(connection))
+    if stored.is_out_of_date(analysis.provenance, experiment, experiments.shared_metrics(connection)):
+        return True
+    return has_newer_data(connection, experiment, import_changes.every(connection), utc_now())
+
+
+def _with_next_steps(workspace: Workspace, experiment: Experiment, warnings: list[str]) -> ExperimentState:
+    with workspace.database.read() as connection:
+        return ExperimentState.of(experiment, warnings + overtaken_warnings(connection, experiment, utc_now()))
 
 
 def _against_shipping(workspace: Workspace, key: str, variant: str) -> list[str]:
@@ -191,7 +212,7 @@ def _against_shipping(workspace: Workspace, key: str, variant: str) -> list[str]
         analysis = stored.find_analysis(connection, key)
         against = objections(analysis, variant)
         if is_out_of_date(connection, experiments.get(connection, key), analysis):
-            against.append("The result is out of date: the experiment has changed since.")
+            against.append("The result is out of date: the experiment or its data has changed since.")
     return against
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pusula.actions.imports.matching import unmatched_runs
 from pusula.actions.imports.names import check_name, check_versioned_name
 from pusula.actions.imports.repeats import firsts, repeats_previous
 from pusula.actions.imports.summary_rows import without_summaries
@@ -103,6 +104,7 @@ def import_run(
                 hint = suggestion(truth, set(datasets.truth_names(connection)) - {truth})
                 importing.report.notes.append(f'No ground truth "{truth}" is stored yet; the run waits for it.{hint}')
             content.store(connection, import_id, label, Details(trained_until=trained_until))
+            importing.report.notes += unmatched_runs(connection, truth, model)
         return importing.report
 
 
@@ -156,6 +158,7 @@ def _store_truth(
             )
         if importing.report.added and (newest := labels.extend(connection, name, utc_now())) and newest.extends:
             importing.report.notes.append(f"With its earlier labels for other pairs, it is {newest.reference}.")
+        importing.report.notes += unmatched_runs(connection, name)
     return importing.report
 
 

@@ -46,12 +46,16 @@ class Decision:
     variant: str | None
     reason: str
     at: datetime
+    # The model that it ships or keeps, if that tells the variant from the others. Its experiment fills this in.
+    model: str | None = None
 
     @property
     def label(self) -> str:
         if self.action == "ab_test":
             return "go on to an A/B test"
-        return f"ship {self.variant}" if self.variant else self.action.replace("_", " ")
+        if self.action == "keep_control":
+            return f"keep {self.model or 'control'}"
+        return f"ship {self.model or self.variant}" if self.variant else self.action
 
     def describe(self) -> str:
         return f"{self.label[0].upper()}{self.label[1:]}: {self.reason}"
@@ -103,6 +107,13 @@ class Experiment:
     accepted_gap: AcceptedGap | None = None
     # The order in which variants took their users, if an edit has listed them otherwise. It has removed ones too.
     dealt_to: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.decision:
+            chosen = self.spec.names[0] if self.decision.action == "keep_control" else self.decision.variant
+            label = self.spec.labels.get(chosen or "")
+            model = None if label == chosen else label
+            object.__setattr__(self, "decision", replace(self.decision, model=model))
 
     @property
     def dealing_order(self) -> list[str]:
@@ -209,7 +220,8 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
         raise ConflictError(f"{spec.key} has not started; it can only be abandoned.")
     if experiment.has_started(now) and not experiment.has_ended(now):
         experiment = stop(experiment, now, now)
-    return replace(experiment, decision=decision).noting(Change("decided", now, [decision.label], decision.reason))
+    decided = replace(experiment, decision=decision)
+    return decided.noting(Change("decided", now, [(decided.decision or decision).label], decision.reason))
 
 
 def withdraw_decision(experiment: Experiment, reason: str, now: datetime) -> Experiment:
