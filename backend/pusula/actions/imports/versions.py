@@ -44,7 +44,9 @@ class Content:
     def store(self, connection: sa.Connection, import_id: int, label: Label, details: Details) -> bool:
         """Returns whether it made a new version. Hold LOCK."""
         report = self._importing.report
-        newest = datasets.newest(datasets.named(connection, label.name)).get(label)
+        newest = datasets.newest([each for each in datasets.named(connection, label.name) if not each.extends]).get(
+            label
+        )
         is_new = newest is None or (newest.digest, newest.details) != (self.digest, details)
         version = newest.version if newest and not is_new else datasets.next_version(connection, label)
         if label.kind != "training":
@@ -58,6 +60,8 @@ class Content:
             rows = self.without_erased(connection, "user_id")
         elif label.kind in datasets.OFFLINE_KINDS and self._has_users_as_queries(connection, label, details):
             rows = self.without_erased(connection, "query_id")
+        elif label.kind == "queries":
+            rows = self.without_erased(connection, "query_id", spares_searches=True)
         if self.spool.rows and not rows.rows and label.kind in ("truth", "outcomes"):
             raise InputError("Every row is an erased user's, so nothing was stored.")
         dataset_id = datasets.add(
@@ -77,10 +81,14 @@ class Content:
         report.added += done
         return True
 
-    def without_erased(self, connection: sa.Connection, ids: str, time: str | None = None) -> Spool:
+    def without_erased(
+        self, connection: sa.Connection, ids: str, time: str | None = None, *, spares_searches: bool = False
+    ) -> Spool:
         """The rows to store. An erased user's row is among them only if its `time` is after the erasure."""
         erased = self._importing.erased_ids(connection)
         until = erased.find(self.spool.distinct(ids)) if erased else {}
+        for search in datasets.in_a_truth(connection, until) if until and spares_searches else ():
+            del until[search]
         if not until:
             return self.spool
         kept = self._importing.spool()

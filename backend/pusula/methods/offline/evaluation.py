@@ -14,6 +14,7 @@ from pusula.methods.ranking.catalogue import known_catalogue
 from pusula.methods.ranking.judged import judge_run
 from pusula.methods.ranking.lists import Floats, GroundTruth, Interactions, Run
 from pusula.methods.ranking.metrics import Metric, SummedMeasure, gain_note
+from pusula.methods.ranking.raters import Raters
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ def evaluate_runs(
     curves: bool = True,
     notes: Sequence[str] = (),
     weights: Floats | None = None,
+    raters: Raters | None = None,
 ) -> Evaluation:
     beyond_accuracy = any(not isinstance(metric.measure, SummedMeasure) for metric in metrics)
     catalogue = known_catalogue(truth, training) if beyond_accuracy else None
@@ -62,4 +64,4 @@ def evaluate_runs(
         for name, run in scored.items()
     ]
     every_note = [*notes, *summary.notes, *gain_note(metrics, truth.min_grade, truth.least_positive)]
-    return Evaluation(**vars(replace(summary, notes=every_note)), per_query=pa.concat_tables(tables))
+    return Evaluation(**vars(replace(summary, notes=every_note, raters=raters)), per_query=pa.concat_tables(tables))

@@ -1,11 +1,15 @@
 """Offline results, written for the terminal."""
 
+import sys
 from collections.abc import Mapping
+
+import typer
 
 from pusula import phrasing
 from pusula.methods.offline import formats, wording
 from pusula.methods.offline.audit import Audit
 from pusula.methods.offline.evaluation import Evaluation
+from pusula.methods.offline.gate import Gate
 from pusula.methods.offline.results import Summary
 from pusula.methods.offline.wording import decimal
 from pusula.methods.ranking.explain import Explanation
@@ -22,8 +26,9 @@ def show_evaluation(evaluation: Evaluation, *, per_query: bool) -> None:
 
 
 def show_summary(summary: Summary) -> None:
-    if unsettled := wording.unsettled_note(summary.comparisons):
-        terminal.say(unsettled)
+    leading = (wording.unsettled_note(summary.comparisons), wording.sampled_note(summary.comparisons))
+    for note in filter(None, leading):
+        terminal.say(note)
         terminal.say()
     terminal.table(*wording.summary_table(summary), left=2)
     terminal.table(
@@ -40,7 +45,7 @@ def show_summary(summary: Summary) -> None:
     )
     terminal.say(wording.method(summary))
     terminal.bullets(finding.message for finding in summary.findings)
-    terminal.bullets(note for note in summary.notes if note != unsettled)
+    terminal.bullets(note for note in summary.notes if note not in leading)
 
 
 def show_explanations(explanations: Mapping[str, Explanation]) -> None:
@@ -110,3 +115,12 @@ def show_audit(audit: Audit) -> None:
             f"{audit.age_days:,.0f} days ago."
         )
     terminal.bullets([*facts, *audit.notes])
+
+
+def pass_or_fail(gate: Gate) -> None:
+    """It writes to standard error, so the result stays fit for a program."""
+    terminal.warn(*gate.warnings)
+    for sentence in gate.failures:
+        print(f"Failed: {terminal.plain(sentence)}", file=sys.stderr)
+    if gate.status:
+        raise typer.Exit(gate.status)
