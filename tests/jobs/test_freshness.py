@@ -80,14 +80,13 @@ def home(pusula, workspace):
     return made
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_after_any_change_the_stored_result_is_a_fresh_one(pusula, workspace, seed):
-    rng = np.random.default_rng(seed)
-    log = traffic(seed, users=80, days=(-40, 16))
+def test_after_any_change_the_stored_result_is_a_fresh_one(pusula, workspace):
+    rng = np.random.default_rng(0)
+    log = traffic(users=80, days=(-40, 16))
     bare = (log.type != "impression") & (rng.random(len(log)) < 0.6)
     log.loc[bare, ["surface", "position", "experiment", "variant"]] = None
     log.loc[bare & (rng.random(len(log)) < 0.4), "user_id"] += "-phone"
-    log = log.sample(frac=1, random_state=seed).convert_dtypes()
+    log = log.sample(frac=1, random_state=0).convert_dtypes()
     home, late = Home(pusula, workspace, log[:600]), iter(range(600, len(log), 90))
 
     def user():

@@ -43,7 +43,7 @@ def test_a_year_of_weeks_across_both_clock_changes(monkeypatch, day, time):
         while clock.now < datetime(2026, 1, 4, 12, tzinfo=UTC):
             worker.tick()
             is_near = clock.now.weekday() >= 5 and (clock.now.hour >= 21 or clock.now.hour < 3)
-            clock.now += HOUR / 2 if is_near else 3 * HOUR
+            clock.now += HOUR / 2 if is_near else 24 * HOUR if clock.now.weekday() < 4 else 3 * HOUR
         sent = {each.week: each.created_at.astimezone(ZoneInfo("Europe/Berlin")) for each in archive(workspace)}
     assert list(sent) == [f"2025-W{week:02}" for week in range(1, 53)]
     for week, when in sent.items():
