@@ -15,6 +15,7 @@ from pusula.actions.foresight.candidates.result import Choices
 from pusula.actions.foresight.candidates.tested import tests_state
 from pusula.actions.foresight.planning.profile import stored_traffic, traffic_fingerprint
 from pusula.actions.foresight.replay.run import MOST_RUNS
+from pusula.actions.judging.versions import take_in_labels
 from pusula.actions.leaderboards.leaderboard import RANKED_BY, RULES, Board
 from pusula.actions.track_record.track_record import record_fingerprint
 from pusula.data.store import audit, datasets, experiments, properties, results
@@ -77,6 +78,7 @@ def compare_candidates(workspace: Workspace, asked: Setup, now: datetime) -> Cho
         )
         raise InputError(f'{named} under "{setup.truth}". Choose one of {phrasing.some(runs, 10)}.')
     others = [model for model in runs if model != setup.production]
+    take_in_labels(workspace, setup.truth, now)
     found = assess(workspace, setup.spec(*others[:MOST_RUNS]), now)
     notes = (
         [] if asked.production else [f"{setup.production} is taken to be in production, from the latest experiment."]

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 
 from pusula.actions.access import accounts, passwords, provider, sessions, single_sign_on
 from pusula.errors import BusyError, InputError
-from pusula.server.access import COOKIE, Reader, is_open, refuse_other_sites
+from pusula.server.access import COOKIE, Member, is_open, refuse_other_sites
 from pusula.server.dashboard.rendering import View, render, see
 from pusula.server.dependencies import Home, workspace_of
 from pusula.times import utc_now
@@ -96,7 +96,7 @@ def return_from_provider(request: Request, home: Home, state: str = "", code: st
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, home: Home, _: Reader) -> Response:
+def sign_out(request: Request, home: Home, _: Member) -> Response:
     sessions.sign_out(home, request.cookies.get(COOKIE, ""))
     reply = see("/sign-in")
     reply.delete_cookie(COOKIE)
@@ -104,12 +104,12 @@ def sign_out(request: Request, home: Home, _: Reader) -> Response:
 
 
 @router.get("/account")
-def account(view: View, home: Home, caller: Reader) -> Response:
+def account(view: View, home: Home, caller: Member) -> Response:
     return _show_account(view, home, caller.name) if caller.csrf_token else see("/")
 
 
 @router.post("/account")
-def change_password(view: View, home: Home, caller: Reader, old: _Field = "", new: _Field = "") -> Response:
+def change_password(view: View, home: Home, caller: Member, old: _Field = "", new: _Field = "") -> Response:
     try:
         # The old password goes through the sign-in's throttle, so an open session cannot be used to guess it.
         if not caller.csrf_token or not sessions.sign_in(home, caller.name, old, _address(view.request), utc_now()):
