@@ -108,8 +108,7 @@ def gather(workspace: Workspace, week: Week, now: datetime) -> Gathered:
             observations[key] = standing.analysis.observation
         standings.append(standing)
     standings.sort(key=lambda standing: list(VerdictKind).index(standing.kind))
-    primary = {experiment.spec.online.metric for experiment, _, _ in every}
-    records = sorted(records_of(list(observations.values())), key=lambda record: record.online_metric not in primary)
+    records = records_of(list(observations.values()), [experiment.spec for experiment, _, _ in every])
     in_use = truths_of([each.experiment.spec for each in standings])
     return Gathered(
         week=week,

@@ -1,6 +1,7 @@
 """The track record, from ended experiments and from imported history."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -10,9 +11,11 @@ from pusula.actions.analysis.history.past_tests import past_tests, read_observat
 from pusula.actions.analysis.inputs.inputs import fingerprint_of
 from pusula.actions.track_record.followed import ended_stages
 from pusula.actions.track_record.forecast_record import ForecastRecord, forecast_record
-from pusula.data.store import properties, results
+from pusula.data.store import experiments, properties, results
 from pusula.data.store.database import Database
 from pusula.data.store.results import Stamp
+from pusula.methods.definition.spec import ExperimentSpec
+from pusula.methods.ranking.names import canonical_name
 from pusula.methods.track_record.predictors import MetricRecord, Observation, track_record
 from pusula.methods.track_record.stages import StageRecord, Stages, stage_records
 
@@ -21,7 +24,7 @@ from pusula.methods.track_record.stages import StageRecord, Stages, stage_record
 class TrackRecord:
     computed_at: datetime
     simulated: bool
-    # One for each online metric, the best attested first.
+    # One for each online metric. Primary metrics come first, and then the best attested.
     records: list[MetricRecord]
     observations: list[Observation]
     # A/B tests that followed an interleaving test, and how each earlier stage did on them.
@@ -33,10 +36,20 @@ class TrackRecord:
 TRACK_RECORD = TypeAdapter(TrackRecord)
 
 
-def records_of(observations: list[Observation]) -> list[MetricRecord]:
-    """One for each online metric, the best attested first."""
+def records_of(observations: list[Observation], specs: list[ExperimentSpec]) -> list[MetricRecord]:
+    """One for each online metric. The metrics that the experiments are judged by come first."""
+    primary_online = {spec.online.metric for spec in specs}
+    offline_uses = Counter(canonical_name(spec.offline.metric) for spec in specs if spec.offline)
     names = sorted({name for observation in observations if observation.offline for name in observation.online})
-    return sorted((track_record(observations, name) for name in names), key=lambda record: -record.decided)
+    records = [_most_used_first(track_record(observations, name), offline_uses) for name in names]
+    return sorted(records, key=lambda record: (record.online_metric not in primary_online, -record.decided))
+
+
+def _most_used_first(record: MetricRecord, uses: Counter[str]) -> MetricRecord:
+    """Order the offline metrics by their use, while there are too few experiments to order them by merit."""
+    if record.standing != "counts_only":
+        return record
+    return replace(record, predictors=sorted(record.predictors, key=lambda each: -uses[each.metric]))
 
 
 def record_fingerprint(connection: sa.Connection, now: datetime) -> str | None:
@@ -48,6 +61,7 @@ def record_fingerprint(connection: sa.Connection, now: datetime) -> str | None:
 def update_track_record(database: Database, now: datetime) -> TrackRecord:
     with database.read() as connection:
         observations = read_observations(connection)
+        specs = [each.spec for each in experiments.every(connection)]
         followed = ended_stages(connection, now)
         simulated = properties.is_simulated(connection)
         fingerprint = record_fingerprint(connection, now)
@@ -55,7 +69,7 @@ def update_track_record(database: Database, now: datetime) -> TrackRecord:
     record = TrackRecord(
         computed_at=now,
         simulated=simulated,
-        records=records_of(observations),
+        records=records_of(observations, specs),
         observations=observations,
         followed=followed,
         stages=stage_records(followed),

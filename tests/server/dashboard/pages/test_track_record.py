@@ -43,3 +43,11 @@ def test_it_names_the_pair_and_says_when_a_sign_is_turned(own_site, pusula):
     ((compared, gain),) = page.table("Experiments", "Compared", "Online gain")
     assert compared == "third against new (two treatments) Lower is better for fewer, so a fall is a gain."
     assert gain.startswith("-")
+
+
+def test_it_opens_at_the_metrics_that_the_experiments_are_judged_by(own_site, pusula):
+    load_offline(pusula, old=0.2, new=0.5)
+    analyse(pusula, traffic(rates=(0.1, 0.3)), surface="all", offline={**OFFLINE, "metric": "ndcg@10"})
+    first = pusula.json("track-record")["records"][0]
+    assert (first["online_metric"], first["predictors"][0]["metric"]) == ("ctr", "nDCG@10")
+    assert "nDCG@10 pointed the same way as ctr" in own_site.page("/track-record").text
