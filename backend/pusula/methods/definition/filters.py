@@ -117,6 +117,7 @@ def clauses_of(conditions: Filter) -> tuple[Clause, ...]:
 def parse_filter(lines: Iterable[str]) -> Filter:
     """From conditions as they are typed: `platform=ios,android`, `traffic!=bot` or `dwell_ms>=1000`."""
     found: dict[str, dict[str, object]] = {}
+    excluded: dict[str, list[str]] = {}
     for line in filter(str.strip, lines):
         typed = re.fullmatch(r"([^=<>\n]*?[^=<>!\s])\s*(==?|!=|>=|<=)\s*([^=<>\s].*)", line.strip())
         if typed is None:
@@ -128,8 +129,14 @@ def parse_filter(lines: Iterable[str]) -> Filter:
         field = {"!=": "not", ">=": "min", "<=": "max"}.get(sign, "among")
         values = split(rest)
         own = found.setdefault(name, {})
-        if field in own or (own and "among" in (field, *own)):
-            raise InputError(f'"{name}" has two conditions that do not combine. List values with commas: {name}=a,b.')
+        if field == "not":
+            values = [*excluded.get(name, []), *values]
+            excluded[name] = values
+        if (field in own and field != "not") or (own and "among" in (field, *own)):
+            raise InputError(
+                f'"{name}" has two conditions that do not combine. '
+                f"List the values to keep, as in {name}=a,b, or give each end of a range once."
+            )
         own[field] = rest if field in ("min", "max") else values
     try:
         return _FILTER.validate_python({name: each.get("among", each) for name, each in found.items()})
