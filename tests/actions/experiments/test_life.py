@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from pusula.actions.experiments import life
 from tests.samples import OFFLINE, TWO, analyse, check, event, exposed, load_events, row, spec_file, traffic, write
 
 ROLLED = [[{"name": "a", "weight": w}, {"name": "b", "weight": 100 - w}] for w in (90, 50)]
@@ -263,3 +264,15 @@ def test_a_decision_names_the_model(pusula):
     pusula("experiment", "apply", spec_file())
     assert "(ship new)" in pusula("experiment", "decide", "feed", "--ship", "b", "--reason", "Why not.")
     assert "(keep old)" in pusula("experiment", "decide", "feed", "--keep-control", "--reason", "No.")
+
+
+def test_shipping_a_model_by_its_name_says_which_variant_has_it(pusula):
+    pusula("experiment", "apply", spec_file())
+    assert "b (the model new)" in pusula.refuses("experiment", "decide", "feed", "--ship", "new", "--reason", "x")
+
+
+def test_the_answer_to_a_dry_run_says_that_it_is_one(pusula, workspace):
+    pusula("experiment", "apply", spec_file())
+    tried = life.decide(workspace, "feed", life.DecisionRequest(action="ship", variant="b", reason="x", dry_run=True))
+    stored = life.show(workspace, "feed")
+    assert (tried.dry_run, stored.dry_run, stored.decision) == (True, False, None)

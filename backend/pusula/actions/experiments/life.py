@@ -1,6 +1,6 @@
 """The steps of an experiment's life. `actor` and `seen` are as for `record.change`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
@@ -69,6 +69,8 @@ class ExperimentState:
     accepted_gap: AcceptedGap | None
     # What speaks against the step that was just taken.
     warnings: list[str] = field(default_factory=list)
+    # If true, this is how the step would leave the experiment, and nothing is stored.
+    dry_run: bool = False
 
     @classmethod
     def of(cls, experiment: Experiment, warnings: list[str] | None = None) -> Self:
@@ -129,7 +131,9 @@ def decide(
 
     against = _against_shipping(workspace, key, request.variant) if request.variant else []
     decided = record.change(workspace.database, key, step, actor=actor, seen=seen, dry_run=request.dry_run)
-    return ExperimentState.of(decided, against) if request.dry_run else _with_next_steps(workspace, decided, against)
+    if request.dry_run:
+        return replace(ExperimentState.of(decided, against), dry_run=True)
+    return _with_next_steps(workspace, decided, against)
 
 
 def withdraw_decision(

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Literal
 
 from pusula import phrasing
-from pusula.errors import ConflictError, InputError, suggestion
+from pusula.errors import ConflictError, InputError
 from pusula.methods.definition.metrics import EMPTY_RATE, OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec, Role
 
@@ -213,7 +213,8 @@ def decide(experiment: Experiment, decision: Decision) -> Experiment:
     if (decision.action == "ship") != (decision.variant is not None):
         raise InputError('Name a variant with the action "ship", and with no other action.')
     if decision.variant is not None and decision.variant not in spec.names:
-        raise InputError(f'{spec.key} has no variant "{decision.variant}".{suggestion(decision.variant, spec.names)}')
+        known = (name if label == name else f"{name} (the model {label})" for name, label in spec.labels.items())
+        raise InputError(f'{spec.key} has no variant "{decision.variant}". It has {phrasing.some(known)}.')
     if decision.action == "ab_test" and not spec.test_design.only_screens:
         raise InputError(f"Only an interleaving test goes on to an A/B test, and {spec.key} is an A/B test.")
     if not experiment.has_started(now) and decision.action != "abandon":
