@@ -96,7 +96,7 @@ class Examination:
             "exclusions": ("Exclusions", partial(user_checks.exclusions, self.online, spec)),
             "undated_events": ("Events with only a date", partial(user_checks.undated_events, self.online)),
             "missing_numbers": ("Events with no number", partial(metric_checks.numbers, self.effects)),
-            "stale_data": ("Fresh data", self._freshness),
+            "stale_data": ("Age of the data", self._freshness),
             "surfaces": ("Surfaces counted", partial(surface_checks.surfaces, self.effects)),
             "actions_without_surface": (
                 "Actions with no surface",
@@ -318,7 +318,12 @@ class Examination:
             return HealthFinding(f"{last}.")
         hours = (window.end - newest) // HOUR
         gap = phrasing.count(hours // 24, "day") if hours >= 48 else f"{hours} hours"
-        return HealthFinding(f"{last}, {gap} {'ago' if self.inputs.is_running else 'before the end'}.", advice)
+        if self.inputs.is_running:
+            return HealthFinding(f"{last}, {gap} ago.", advice)
+        return HealthFinding(
+            f"{last}, {gap} before the end.",
+            "Check that its last events are loaded, and that they name this experiment and a variant.",
+        )
 
 
 def _reported(code: str, title: str, seen: HealthFinding | str) -> HealthCheck:
