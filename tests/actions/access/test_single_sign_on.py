@@ -143,3 +143,12 @@ def test_a_server_does_not_start_with_faulty_settings(company, monkeypatch, name
     monkeypatch.setenv(f"PUSULA_OIDC_{name}", value)
     with pytest.raises(InputError, match=f"PUSULA_OIDC_{name}"), open_workspace() as workspace:
         create_app(workspace)
+
+
+def test_the_log_has_the_groups_of_someone_who_is_refused(company, caplog):
+    company.knows("guest", groups=["/platform"])
+    with browser() as client:
+        company.signs_in(client, "guest")
+    assert [(each.person, each.groups) for each in caplog.records if hasattr(each, "groups")] == [
+        ("guest", ["/platform"])
+    ]

@@ -1,5 +1,6 @@
 """Let in someone whom the provider vouches for, with the role of their groups."""
 
+import logging
 import re
 from datetime import datetime, timedelta
 from itertools import count
@@ -13,6 +14,8 @@ from pusula.data.store import audit, tables
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.settings import Settings
+
+log = logging.getLogger("pusula.web")
 
 _ACTOR = "single sign-on"
 _LONGEST_NAME = 90
@@ -41,6 +44,7 @@ def sign_in(workspace: Workspace, identity: Identity, now: datetime) -> sessions
     with workspace.database.write(LOCK) as connection:
         known = connection.execute(own).first()
         if role is None:
+            log.warning("no group gives a role", extra={"person": identity.name, "groups": identity.groups})
             if known:
                 accounts.end_sessions(connection, known.name)
                 audit.record(connection, _ACTOR, "account", known.name, "Refused: no group gives a role.", now)
