@@ -59,7 +59,8 @@ def what_is_compared(summary: Summary) -> str:
     return (
         f"Each run is compared with {baseline}, which came first in the results ({test}). Any run could have, so the "
         f"adjusted p corrects for all {conventions.corrected_for} pairs of runs on each metric (Holm). "
-        "An evaluation of the files gives the same p, but corrects only for the comparisons with a baseline that you chose."
+        "An evaluation of the files gives the same p, but corrects only for the comparisons "
+        "with a baseline that you chose."
     )
 
 
