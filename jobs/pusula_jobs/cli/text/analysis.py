@@ -21,8 +21,8 @@ def show_answer(analysis: Analysis, stages: Stages | str | None, expected: Expec
     terminal.say_if_simulated(analysis.simulated)
     terminal.say(f"{analysis.experiment}, as of {phrasing.moment(analysis.as_of)}: {kind_of(verdict).label.lower()}")
     terminal.say(f"{verdict.recommendation} {readings.answer(analysis)}")
-    if verdict.advice is not Advice.CHECK and verdict.summary != verdict.reason and analysis.offline:
-        terminal.say(verdict.summary)
+    if verdict.advice is not Advice.CHECK and analysis.offline and (background := readings.background(verdict)):
+        terminal.say(background)
     if analysis.next_step:
         terminal.say(analysis.next_step)
     if stages:

@@ -28,6 +28,11 @@ def answer(analysis: Analysis) -> str:
     return f"{verdict.reason} {impact.describe(analysis.provenance.spec.labels[impact.variant])}"
 
 
+def background(verdict: Verdict) -> str:
+    """The summary of both sides, less the sentences that the verdict's reason has."""
+    return " ".join(each for each in re.split(r"(?<=\.) ", verdict.summary) if each not in verdict.reason)
+
+
 def untold(cause: Cause, verdict: Verdict) -> str:
     """A cause's evidence and next step, less the sentences that the verdict's reason has."""
     sentences = re.split(r"(?<=\.) ", cause.evidence)
