@@ -17,7 +17,9 @@ def test_a_planted_cause_is_among_the_first_two(code, mechanism):
 
 @pytest.mark.parametrize("mechanism", CLEAN)
 def test_a_clean_experiment_has_none_and_every_check_runs_on_it(mechanism):
-    assert {cause.status for cause in run(mechanism, 0).causes} == {"clear"}
+    # These runs agree for no user, so there is no placebo.
+    others = {cause.code: cause.status for cause in run(mechanism, 0).causes if cause.status != "clear"}
+    assert others == {"not_the_ranking": "not_checked"}
 
 
 def cause(analysis, code):
