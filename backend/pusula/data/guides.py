@@ -17,6 +17,13 @@ def guide_of(workspace: Workspace, truth: str) -> Guide:
     return Guide(saved.guideline, saved.scale or _usual_scale(workspace, base.id))
 
 
+def grade_words(workspace: Workspace, truth: str) -> dict[str, float]:
+    """The team's own words for its grades. A name that is a number is left out, since a cell could mean either."""
+    with workspace.database.read() as connection:
+        scale = properties.guide(connection, truth).scale
+    return {each.name: each.value for each in scale if any(map(str.isalpha, each.name))}
+
+
 @lru_cache(64)
 def _usual_scale(workspace: Workspace, dataset_id: int) -> list[Grade]:
     with workspace.database.read() as connection:

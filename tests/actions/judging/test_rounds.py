@@ -183,3 +183,12 @@ def test_a_user_is_shown_by_their_items_and_can_be_erased(each_database, pusula)
     assert (removed["labels"], removed["drawn pairs"]) == (7, 7)
     label(pusula, rows, "--rater", "bob")
     assert pusula.json("leaderboard", "search")["evaluation"]["runs"]["new"]["queries"] == 29
+
+
+def test_a_sheet_may_have_the_words_of_the_scale(search, pusula):
+    words = ["Hayır", "Belki", "İyi", "Evet"]
+    pusula("judge", "guide", "search", *(f"--grade={word}={grade}" for grade, word in enumerate(words)))
+    rows = drawn(pusula, 30)
+    label(pusula, [row | {"grade": words[row["grade"]].upper()} for row in rows], "--rater", "ann")
+    label(pusula, rows, "--rater", "bob")
+    assert [result(pusula)["raters"][name] for name in ("shared", "disagreements")] == [30, 0]

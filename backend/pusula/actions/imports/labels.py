@@ -1,6 +1,7 @@
 """Import labels. People's extend a ground truth, and a model's only help to predict them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from pusula import phrasing
 from pusula.actions.imports.label_ids import IdsError, KnownIds
 from pusula.actions.imports.transaction import Importing, ImportOptions, Report
 from pusula.actions.imports.versions import LOCK
-from pusula.data.guides import guide_of
+from pusula.data.guides import grade_words, guide_of
 from pusula.data.readers.layouts import LABELS
 from pusula.data.readers.offline.inputs import rejecting
 from pusula.data.readers.offline.repeated_grades import RepeatedGrades
@@ -35,7 +36,8 @@ def import_labels(
 ) -> Report:
     """`rater` is for the rows that name none. A rater's new grade of a pair replaces their earlier one."""
     guide = guide_of(workspace, truth)
-    with Importing(workspace, "labels", options) as importing:
+    read = replace(options.read, grades=options.read.grades or grade_words(workspace, truth))
+    with Importing(workspace, "labels", replace(options, read=read)) as importing:
         reader, spool = importing.load(LABELS, path)
         rows = LABELS.completed(pa.concat_tables(spool))
         rows = rows.filter(pc.and_(rows["grade"].is_valid(), pc.not_equal(rows["item_id"], NO_ITEM)))
