@@ -192,3 +192,16 @@ def test_a_sheet_may_have_the_words_of_the_scale(search, pusula):
     label(pusula, [row | {"grade": words[row["grade"]].upper()} for row in rows], "--rater", "ann")
     label(pusula, rows, "--rater", "bob")
     assert [result(pusula)["raters"][name] for name in ("shared", "disagreements")] == [30, 0]
+
+
+def test_a_draw_overwrites_no_grades_of_any_kind(search, pusula):
+    rows = drawn(pusula, 5)
+    label(pusula, rows)
+    in_words = [row | {"grade": "good"} for row in rows]
+    with_a_slip = [*rows[:4], rows[4] | {"grade": "2?"}]
+    of_another_rater = [row | {"grade": 3 - row["grade"]} for row in rows]
+    for unsaved in (in_words, with_a_slip, of_another_rater, rows_of(MISSING)):
+        pd.DataFrame(unsaved).to_csv("sheet.csv", index=False)
+        before = Path("sheet.csv").read_bytes()
+        pusula.refuses("judge", "draw", "search", "old", "new", "--out", "sheet.csv")
+        assert Path("sheet.csv").read_bytes() == before

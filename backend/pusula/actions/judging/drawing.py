@@ -13,9 +13,11 @@ from pusula import phrasing
 from pusula.actions.imports.versions import LOCK
 from pusula.actions.judging.cards import cards_of, with_recent_items
 from pusula.actions.judging.inputs import JudgingData, MetricName, RunsRequest
+from pusula.data.guides import grade_words
 from pusula.data.readers.layouts import LABELS
 from pusula.data.readers.offline.inputs import read_whole
-from pusula.data.readers.problems import Skipped
+from pusula.data.readers.problems import Problems
+from pusula.data.readers.raw import ReadOptions
 from pusula.data.readers.table import Reader
 from pusula.data.store import audit, draws, labels, properties
 from pusula.data.store.labels import required_truth
@@ -146,16 +148,19 @@ def sheet(cards: Sequence[Card], *, simulated: bool) -> bytes:
 
 def refuse_to_lose_grades(workspace: Workspace, truth: str, path: Path) -> None:
     """Before a new sheet takes the place of a file: it may be the last round's, filled in and not yet imported."""
-    if not path.is_file():
+    if not path.is_file() or len(path.read_bytes().splitlines()) < 2:
         return
+    reader = Reader(LABELS, path.name, ReadOptions(grades=grade_words(workspace, truth)), Problems())
     try:
-        rows = LABELS.completed(read_whole(Reader(LABELS, path.name, problems=Skipped()), path))
+        rows = LABELS.completed(read_whole(reader, path))
+        reader.problems.check()
     except InputError:
-        return
+        raise ConflictError(f"{path} exists, and may hold grades that are not imported. Name another file.") from None
     with workspace.database.read() as connection:
         stored = labels.with_pair_names(
             pa.concat_tables(labels.current(connection, truth, by_model=each) for each in (False, True))
         )
-    graded = rows.filter(rows["grade"].is_valid())["pair"].drop_null()
-    if not set(graded.to_pylist()) <= set(stored["pair"].to_pylist()):
-        raise ConflictError(f"{path} has grades that are not imported. Import them first, or name another file.")
+    known = {(row["pair"], row["grade"]) for row in stored.select(["pair", "grade"]).to_pylist()}
+    for row in rows.filter(rows["grade"].is_valid()).to_pylist():
+        if (row["pair"] or labels.pair_name(row["query_id"], row["item_id"]), row["grade"]) not in known:
+            raise ConflictError(f"{path} has grades that are not imported. Import them first, or name another file.")
