@@ -134,7 +134,12 @@ def test_odd_ids_and_texts_stay_text(pusula):
 
 def test_a_bad_sheet_stores_nothing(search, pusula):
     rows = drawn(pusula, 5)
-    for fault, words in (({"grade": 7}, "not on the scale"), ({"item_id": "other"}, "Sort all columns")):
+    faults = [
+        ({"grade": 7}, "not on the scale"),
+        ({"item_id": "other"}, "Sort all columns"),
+        ({"query_id": int(rows[4]["query_id"]) + 1}, "Sort all columns"),
+    ]
+    for fault, words in faults:
         pd.DataFrame([*rows[:4], rows[4] | fault]).to_csv("bad.csv", index=False)
         assert words in (refusal := pusula.refuses("import", "labels", "search", "bad.csv"))
         assert "line 6" in refusal

@@ -13,6 +13,7 @@ _FRAGILE = re.compile(
 )
 _LOST_DIGITS = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 _EXACT_DIGITS = 15
+_WHOLE = re.compile(rf"[0-9]{{1,{_EXACT_DIGITS}}}")
 
 Ids = tuple[str, str]
 
@@ -38,7 +39,7 @@ class KnownIds:
         """The column `pair` of a drawn sheet decides. Without it, an unknown id is matched by its spelling."""
         if pair in self._drawn:
             stored = self._drawn[pair]
-            if all(own == cell or _FRAGILE.search(own) for own, cell in zip(stored, typed, strict=True)):
+            if all(map(_could_become, stored, typed)):
                 return stored
             raise IdsError(
                 f'its pair is item "{stored[1]}" of query "{stored[0]}", and its ids are others. '
@@ -64,6 +65,13 @@ class KnownIds:
 
     def is_listed(self, pair: str | None, ids: Ids) -> bool:
         return pair in self._drawn or ids in self._listed
+
+
+def _could_become(own: str, cell: str) -> bool:
+    """Whether a spreadsheet could have made this cell of the id. It never turns one whole number into another."""
+    if _WHOLE.fullmatch(own) and _WHOLE.fullmatch(cell):
+        return int(own) == int(cell)
+    return own == cell or bool(_FRAGILE.search(own))
 
 
 def _pairs(rows: pa.Table) -> Iterable[Ids]:
