@@ -16,7 +16,15 @@ def test_alpha_is_that_of_krippendorffs_example():
 
 @pytest.mark.parametrize(
     ("grades", "scale"),
-    [([1], [0, 1]), ([0, 1.5, 3, -1], [0, 1, 2, 3]), ([0, 0.1, 1], [0, 0.1, 1]), ([0, 50, 100], [0, 50, 100])],
+    [
+        ([1], [0, 1]),
+        ([0, 1.5, 3, -1], [0, 1, 2, 3]),
+        ([0, 0.1, 1], [0, 0.1, 1]),
+        ([0, 50, 100], [0, 50, 100]),
+        ([0, 1, 3, 7], [0, 1, 3, 7]),
+        ([4, 5], [0, 1, 2, 3, 4, 5]),
+        ([0, 1, 3], [0, 1, 2, 3]),
+    ],
 )
 def test_the_scale_is_read_from_the_grades(grades, scale):
     assert [each.value for each in usual_scale(np.array(grades, float))] == scale

@@ -44,7 +44,9 @@ def usual_scale(grades: Floats) -> list[Grade]:
     seen = np.unique(np.append(grades[grades >= 0], 0))
     top = max(math.ceil(seen[-1]), 1)
     is_whole = not (seen % 1).any() or (top > 1 and not (seen % 0.5).any())
-    if top < MOST_GRADES and (is_whole or len(seen) > MOST_GRADES):
+    # One whole grade may be absent by chance. More are the steps of a scale such as 0, 1, 3, 7.
+    has_steps = not (seen % 1).any() and (np.diff(seen[1:]) - 1).sum() > 1
+    if top < MOST_GRADES and ((is_whole and not has_steps) or len(seen) > MOST_GRADES):
         values = np.arange(top + 1.0)
     else:
         values = seen if len(seen) <= MOST_GRADES else np.linspace(0, top, MOST_GRADES)
