@@ -26,7 +26,7 @@ _SAFE = ("GET", "HEAD")
 _NEEDED = {
     Permission.ASSIGN: "a key, or a viewer",
     Permission.OWN_ACCOUNT: "an account",
-    Permission.JUDGE: "a rater or an editor",
+    Permission.JUDGE: "a rater, a reviewer or an editor",
     Permission.INGEST: "an ingest or write key, or an editor",
     Permission.READ: "a read or write key, or a viewer",
     Permission.WRITE: "a write key, or an editor",

@@ -22,13 +22,13 @@ PASSWORD = "a long enough password"
 CLICK = {"timestamp": "2025-03-04T10:00:00Z", "user_id": "u", "type": "click"}
 
 WRITERS = {"editor", "admin", "write key"}
-READERS = {"viewer", "read key", *WRITERS}
+READERS = {"viewer", "reviewer", "read key", *WRITERS}
 KNOWN = {"ingest key", *READERS}
 # The first pattern that fits a route says who may use it, so a new route is held to the last two.
 RULES = {
     r"\w+ /(healthz|readyz|sign-in.*|openapi.json|scripts/.*)$": {"nobody", "rater", *KNOWN},
-    r"\w+ /(sign-out|account)$": {"rater", "viewer", "editor", "admin"},
-    r"\w+ /judge": {"rater", "editor", "admin"},
+    r"\w+ /(sign-out|account)$": {"rater", "viewer", "reviewer", "editor", "admin"},
+    r"\w+ /judge": {"rater", "reviewer", "editor", "admin"},
     # A rater is sent on to the judging page.
     r"GET /$": {"rater", *READERS},
     # Its key is in the path.

@@ -59,6 +59,17 @@ def test_the_groups_give_the_highest_role_at_each_sign_in(company, pusula):
         assert (company.signs_in(phone, "7").status_code, status(phone), status(laptop)) == (403, 401, 401)
 
 
+def test_a_viewer_who_is_also_a_rater_reads_and_judges(company, pusula, monkeypatch):
+    monkeypatch.setenv("PUSULA_OIDC_ROLES", '{"staff": "viewer", "panel": "rater"}')
+    expected = {"staff": (200, 403), "panel": (403, 200), "staff panel": (200, 200)}
+    with browser() as client:
+        for groups, statuses in expected.items():
+            company.knows("7", email="ada@example.com", groups=groups.split())
+            company.signs_in(client, "7")
+            assert (status(client), client.get("/judge").status_code) == statuses
+    assert roles(pusula) == {"ada@example.com": "reviewer"}
+
+
 def test_a_name_at_the_provider_takes_over_no_account(company, pusula):
     add_local("ada@example.com", "admin")
     with browser() as client:

@@ -1,6 +1,7 @@
 """What each role of an account, and each scope of a key, allows."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -23,6 +24,7 @@ class Permission(StrEnum):
 class Role(StrEnum):
     RATER = "rater"
     VIEWER = "viewer"
+    REVIEWER = "reviewer"
     EDITOR = "editor"
     ADMIN = "admin"
 
@@ -37,6 +39,7 @@ _EDITING = frozenset({Permission.INGEST, Permission.READ, Permission.WRITE})
 _ALLOWED: dict[Role | Scope, frozenset[Permission]] = {
     Role.RATER: frozenset({Permission.JUDGE}),
     Role.VIEWER: frozenset({Permission.READ}),
+    Role.REVIEWER: frozenset({Permission.READ, Permission.JUDGE}),
     Role.EDITOR: _EDITING | {Permission.JUDGE},
     Role.ADMIN: frozenset(Permission),
     Scope.INGEST: frozenset({Permission.INGEST}),
@@ -57,6 +60,12 @@ class Caller:
         is_common = permission == Permission.ASSIGN and self.standing is not Role.RATER
         is_own = permission == Permission.OWN_ACCOUNT and isinstance(self.standing, Role)
         return is_common or is_own or permission in _ALLOWED[self.standing]
+
+
+def covering(roles: Collection[Role]) -> Role:
+    """The least role that allows all that these do."""
+    needed = {permission for role in roles for permission in _ALLOWED[role]}
+    return min((role for role in Role if needed <= _ALLOWED[role]), key=lambda role: len(_ALLOWED[role]))
 
 
 def digest(secret: str) -> str:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from pusula.actions.access import accounts, sessions
 from pusula.actions.access.provider import Identity, check_issuer
-from pusula.actions.access.roles import LOCK, Caller, Permission, Role
+from pusula.actions.access.roles import LOCK, Role, covering
 from pusula.data.store import audit, tables
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
@@ -36,7 +36,7 @@ def sign_in(workspace: Workspace, identity: Identity, now: datetime) -> sessions
     """Start a session. If no group gives a role, there is none, and the person's earlier sessions end too."""
     settings = workspace.settings
     granted = [Role(role) for group, role in settings.oidc_roles.items() if group in identity.groups]
-    role = max(granted, key=_reach, default=None)
+    role = covering(granted) if granted else None
     own = sa.select(tables.accounts).filter_by(issuer=identity.issuer, subject=identity.subject)
     with workspace.database.write(LOCK) as connection:
         known = connection.execute(own).first()
@@ -49,11 +49,6 @@ def sign_in(workspace: Workspace, identity: Identity, now: datetime) -> sessions
             accounts.store_role(connection, known.name, Role(known.role), role, _ACTOR)
         name = known.name if known else _add(connection, identity, role, now)
         return sessions.start(connection, name, now, timedelta(hours=settings.oidc_session_hours))
-
-
-def _reach(role: Role) -> int:
-    """How many things a role may do."""
-    return sum(map(Caller("", role).may, Permission))
 
 
 def _add(connection: sa.Connection, identity: Identity, role: Role, now: datetime) -> str:
