@@ -148,7 +148,8 @@ def sheet(cards: Sequence[Card], *, simulated: bool) -> bytes:
 
 def refuse_to_lose_grades(workspace: Workspace, truth: str, path: Path) -> None:
     """Before a new sheet takes the place of a file: it may be the last round's, filled in and not yet imported."""
-    if not path.is_file() or len(path.read_bytes().splitlines()) < 2:
+    with_no_rows = (b"", sheet([], simulated=False), sheet([], simulated=True))
+    if not path.is_file() or path.read_bytes() in with_no_rows:
         return
     reader = Reader(LABELS, path.name, ReadOptions(grades=grade_words(workspace, truth)), Problems())
     try:
