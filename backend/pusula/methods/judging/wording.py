@@ -15,7 +15,7 @@ def answer(each: JudgedComparison) -> str:
     both = f"{each.run} and {each.baseline}"
     if each.outcome == "unclear":
         return f"{both} are too close to tell apart on {each.metric}. Only more queries can settle it, not more labels."
-    needed = phrasing.count(each.labels_needed or 0, "more label")
+    needed = phrasing.count(each.labels_needed or 0, "more label" if each.sampled else "label")
     told = f"The labels do not yet settle {each.run} against {each.baseline} on {each.metric}."
     if not each.is_estimated:
         return f"{told} Start with about {needed}, drawn at random."
@@ -32,8 +32,8 @@ def cautions(each: JudgedComparison) -> list[str]:
         )
     if each.skipped:
         told.append(
-            f"{phrasing.count(each.skipped, 'drawn pair was', 'drawn pairs were')} left with no grade. They may differ "
-            "from the rest, so the interval is wider until they have one."
+            f"{phrasing.count(each.skipped, 'drawn pair was', 'drawn pairs were')} left with no grade. Such pairs may "
+            "differ from the rest, so the interval is wider until they have one."
         )
     return told
 

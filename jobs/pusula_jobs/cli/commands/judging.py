@@ -1,5 +1,6 @@
 """`pusula judge ...`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +51,8 @@ def draw(
     if drawn.pairs:
         scale = ", ".join(f"{each.value:g} {each.name}".strip() for each in drawn.scale)
         ways = ["Raters can grade them on the dashboard's page /judge."]
-        ways += [f"Or fill in the column grade of {out}, and load it with: pusula import labels"] if out else []
+        command = shlex.join(["pusula", "import", "labels", request.truth, str(out), "--rater", "NAME"])
+        ways += [f"Or fill in the column grade of {out}, and load it with: {command}"] if out else []
         terminal.bullets([f"The scale: {scale}.", *ways, *drawn.notes])
 
 
