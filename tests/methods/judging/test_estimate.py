@@ -65,3 +65,16 @@ def test_labels_that_someone_chose_make_no_winner(rater):
         found = trial.result()
         assert found.outcome != "better"
         assert found.ci[0] < trial.reference.diff < found.ci[1]
+
+
+def test_an_early_look_needs_stronger_evidence(monkeypatch):
+    def width(labels):
+        grades, old, new = collection(0, queries=150)
+        trial = judging.Trial(load_truth(grades)[0], old, new, "nDCG@10", 0)
+        trial.label(trial.draw(labels))
+        return np.ptp(trial.result().ci)
+
+    early, later = width(20), width(50)
+    monkeypatch.setattr("pusula.methods.judging.estimate.STEADY_LABELS", 0)
+    assert early > 1.3 * width(20)
+    assert later == width(50)

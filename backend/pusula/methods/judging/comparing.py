@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from pusula import phrasing
-from pusula.methods.judging.estimate import WIDENING_OF_LABELS, WIDENING_OF_QUERIES, Estimate, estimate
+from pusula.methods.judging.estimate import STEADY_LABELS, WIDENING_OF_LABELS, WIDENING_OF_QUERIES, Estimate, estimate
 from pusula.methods.judging.pool import PairValues, Pool
 from pusula.methods.judging.results import JudgedComparison
 from pusula.methods.judging.sample import Draw, Sample, sample_of
@@ -79,5 +79,6 @@ def _labels_needed(found: Estimate, sample: Sample, unjudged: int) -> int:
     share = min(max(for_a_winner, for_no_winner) / found.of_labels, 1)
     pairs = sample.size + unjudged
     labels = 1 / (1 / pairs + share * (1 / sample.size - 1 / pairs))
+    labels = max(labels, STEADY_LABELS)
     more = max(math.ceil(labels) - sample.size, int(sample.is_skipped.sum()), sample.size // 5, _SMALLEST_ROUND)
     return phrasing.roughly(more)

@@ -19,6 +19,8 @@ FEWEST_LABELS = 20
 # Users look after each round and stop at the first answer. These widen the two standard errors to pay for that.
 WIDENING_OF_LABELS = 1.35
 WIDENING_OF_QUERIES = 1.15
+# A smaller sample knows its own spread poorly, and more looks will follow it. So it needs stronger evidence.
+STEADY_LABELS = 50
 # From this share of skipped pairs on, they are allowed any grade. Fewer get that allowance in proportion.
 _MANY_SKIPPED = 0.25
 _FEWEST_GUESSES, _MOST_GUESSES, _CELLS = 32, 128, 2_000_000
@@ -62,7 +64,7 @@ def estimate(pool: Pool, sample: Sample, by_model: PairValues) -> Estimate:
     low, high = (float(np.clip(guessed.diff + each, lowest, highest)) for each in doubts)
 
     of_queries = WIDENING_OF_QUERIES**2 * guessed.of_queries
-    of_labels = WIDENING_OF_LABELS**2 * guessed.of_labels
+    of_labels = WIDENING_OF_LABELS**2 * max(STEADY_LABELS / sample.size, 1) * guessed.of_labels
     error = math.sqrt(of_queries + of_labels)
     freedom = error**4 / (of_queries**2 / (pool.queries - 1) + of_labels**2 / (sample.size - 1))
     reach = _multiplier(freedom) * error
