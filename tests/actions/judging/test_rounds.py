@@ -134,7 +134,12 @@ def test_odd_ids_and_texts_stay_text(pusula):
 
 def test_a_bad_sheet_stores_nothing(search, pusula):
     rows = drawn(pusula, 5)
-    for fault, words in (({"grade": 7}, "not on the scale"), ({"item_id": "other"}, "Sort all columns")):
+    faults = [
+        ({"grade": 7}, "not on the scale"),
+        ({"item_id": "other"}, "Sort all columns"),
+        ({"query_id": int(rows[4]["query_id"]) + 1}, "Sort all columns"),
+    ]
+    for fault, words in faults:
         pd.DataFrame([*rows[:4], rows[4] | fault]).to_csv("bad.csv", index=False)
         assert words in (refusal := pusula.refuses("import", "labels", "search", "bad.csv"))
         assert "line 6" in refusal
@@ -183,3 +188,25 @@ def test_a_user_is_shown_by_their_items_and_can_be_erased(each_database, pusula)
     assert (removed["labels"], removed["drawn pairs"]) == (7, 7)
     label(pusula, rows, "--rater", "bob")
     assert pusula.json("leaderboard", "search")["evaluation"]["runs"]["new"]["queries"] == 29
+
+
+def test_a_sheet_may_have_the_words_of_the_scale(search, pusula):
+    words = ["Hayır", "Belki", "İyi", "Evet"]
+    pusula("judge", "guide", "search", *(f"--grade={word}={grade}" for grade, word in enumerate(words)))
+    rows = drawn(pusula, 30)
+    label(pusula, [row | {"grade": words[row["grade"]].upper()} for row in rows], "--rater", "ann")
+    label(pusula, rows, "--rater", "bob")
+    assert [result(pusula)["raters"][name] for name in ("shared", "disagreements")] == [30, 0]
+
+
+def test_a_draw_overwrites_no_grades_of_any_kind(search, pusula):
+    rows = drawn(pusula, 5)
+    label(pusula, rows)
+    in_words = [row | {"grade": "good"} for row in rows]
+    with_a_slip = [*rows[:4], rows[4] | {"grade": "2?"}]
+    of_another_rater = [row | {"grade": 3 - row["grade"]} for row in rows]
+    for unsaved in (in_words, with_a_slip, of_another_rater, rows_of(MISSING)):
+        pd.DataFrame(unsaved).to_csv("sheet.csv", index=False)
+        before = Path("sheet.csv").read_bytes()
+        pusula.refuses("judge", "draw", "search", "old", "new", "--out", "sheet.csv")
+        assert Path("sheet.csv").read_bytes() == before
