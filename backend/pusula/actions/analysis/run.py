@@ -31,10 +31,12 @@ def analyze(
     as_of: datetime | None = None,
     origin: Origin = "request",
     now: datetime | None = None,
+    store: bool = True,
 ) -> Analysis:
     """Compute an experiment's result and store it.
 
     With `as_of`, it is the result for the events before that time, and does not replace the current one.
+    Without `store`, it is only returned, and pins no version.
     """
     if kept := _outlasting(workspace, key, as_of, now or utc_now()):
         return kept
@@ -55,6 +57,8 @@ def analyze(
         # The offline side and the causes are NumPy's work, which can go on while the engine does its own.
         with ThreadPoolExecutor(1) as aside:
             inputs, analysis = with_experiment(workspace, key, as_of=as_of, now=now, work=compute_once, begin=begin)
+        if not store:
+            return analysis
         with workspace.database.write(experiments.LOCK) as connection:
             analysis = analysis if as_of else _with_recount_note(connection, analysis)
             if _save(connection, inputs, analysis, "past" if as_of else origin):
@@ -72,13 +76,13 @@ def current_analysis(workspace: Workspace, key: str) -> Analysis:
     return analysis if analysis and is_current and not workspace.settings.lake else analyze(workspace, key)
 
 
-def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetime) -> Analysis:
+def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetime, *, store: bool = True) -> Analysis:
     """A stored analysis of exactly the same data, or else a new one."""
     with workspace.database.read() as connection:
         inputs = read_inputs(connection, key, now, as_of)
         stored = map(ANALYSIS.validate_python, results.analyses_from(connection, key, inputs.stamp))
         same = next((each for each in stored if each.as_of == inputs.as_of or inputs.outcomes), None)
-    return same or analyze(workspace, key, as_of=as_of, now=now)
+    return same or analyze(workspace, key, as_of=as_of, now=now, store=store)
 
 
 def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:

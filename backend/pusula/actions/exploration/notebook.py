@@ -39,9 +39,9 @@ class UserTotals:
 
 
 def past_analysis(workspace: Workspace, key: str, request: AsOfRequest) -> Analysis:
-    """It does not replace the current one."""
+    """The analysis as it stood at a time. Any reader may ask for it, so it stores nothing."""
     now = utc_now()
-    return analysis_as_of(workspace, key, request.as_of or now, now)
+    return analysis_as_of(workspace, key, request.as_of or now, now, store=False)
 
 
 def user_totals(workspace: Workspace, key: str, request: AsOfRequest) -> UserTotals:

@@ -23,7 +23,7 @@ def explore_now(question: Question, home: Home) -> Exploration:
 
 @router.post("/experiments/{key}/analysis", dependencies=[READS_EVENTS])
 def analyse_as_of(key: str, request: AsOfRequest, home: Home) -> Analysis:
-    """The analysis of the events before a time. It is computed while you wait, and does not replace the current one."""
+    """The analysis of the events before a time. It is computed while you wait, and stores nothing."""
     return past_analysis(home, key, request)
 
 

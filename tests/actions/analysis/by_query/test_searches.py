@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 from fastapi.testclient import TestClient
 from pytest import approx
 
@@ -17,6 +18,7 @@ from pusula.actions.analysis.run import analyze, still_holds
 from pusula.actions.analysis.stored import find_analysis
 from pusula.actions.reports import items
 from pusula.data.store.erased_searches import forget_searches
+from pusula.data.store.tables import analyses
 from pusula.data.workspace import Workspace
 from pusula.server.app import create_app
 from pusula.settings import Settings
@@ -165,3 +167,11 @@ def test_a_notebook_gets_each_users_totals_as_of_a_time(study, copy):
     totals = users.groupby("variant")[["ctr_numerator", "ctr_denominator"]].sum()
     online = client.analysis("study", as_of=as_of).online.set_index("metric")
     assert online.value["ctr"] == approx(totals.ctr_numerator["new"] / totals.ctr_denominator["new"])
+
+
+def test_asking_for_a_past_analysis_stores_nothing(copy):
+    site = TestClient(create_app(copy), "http://127.0.0.1")
+    answer = site.post("/api/v1/experiments/study/analysis", json={"as_of": (START + timedelta(2)).isoformat()})
+    assert answer.json()["by_query"]["groups"]
+    with copy.database.read() as connection:
+        assert connection.scalars(sa.select(analyses.c.origin)).all() == ["request"]
