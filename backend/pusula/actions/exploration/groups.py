@@ -22,7 +22,7 @@ from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.properties import users_matching
 from pusula.data.engine.users.scope import Scope
 from pusula.errors import InputError
-from pusula.methods.by_query.result import FEWEST_USERS
+from pusula.methods.by_query.result import fewest_users_to_name
 from pusula.methods.causes.case import UNKNOWN
 from pusula.methods.definition.filters import Clause, Filter, clauses_of
 from pusula.methods.definition.metrics import OnlineMetric
@@ -76,7 +76,7 @@ def among_users(
         if (split := values(by)) is None:
             continue
         split = f"(SELECT * FROM {split} JOIN {matching} USING (number))" if matching else split
-        grouping = group_users(population, split, most, f"label_{place}")
+        grouping = group_users(population, split, most, f"label_{place}", fewest_users=fewest_users_to_name(by))
         population = grouping.population
         labels = list(grouping.labels)
         parts = [
@@ -231,7 +231,7 @@ class EventGroups:
 
     def _groups(self, whole: OnlineMetric, by: str) -> dict[str, Clause]:
         most = self.question.most_values
-        fewest_users = FEWEST_USERS if by == "query_id" else 0
+        fewest_users = fewest_users_to_name(by)
         values = self.gatherer.commonest(FactRatio.of(whole, self.scope).facts, by, most + 1, fewest_users)
         kept = tuple(value for value in values[:most] if value not in (OTHER, UNKNOWN))
         clauses = {value: Clause(by, (value,), has_value=True) for value in kept}

@@ -15,6 +15,11 @@ QueryKind = Literal["users", "searches", "items", "queries"]
 Prediction = Literal["predicts", "opposes", "unclear"]
 
 
+def fewest_users_to_name(property_name: str) -> int:
+    """How many users must share a value of this property before a result may show it."""
+    return FEWEST_USERS if property_name == "query_id" else 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class QueryLift:
     """One treatment against the control, on the traffic of some queries."""

@@ -175,3 +175,15 @@ def test_asking_for_a_past_analysis_stores_nothing(copy):
     assert answer.json()["by_query"]["groups"]
     with copy.database.read() as connection:
         assert connection.scalars(sa.select(analyses.c.origin)).all() == ["request"]
+
+
+def test_no_segment_or_note_names_a_rare_search(copy):
+    metrics = {"odd": {"type": "mean", "of": "query_id(impression)"}}
+    register(copy, segments=["query_id"], online={"secondary": ["odd"]}, metrics=metrics)
+    analysis = analyze(copy, "study", as_of=START + timedelta(4))
+    users = {each.value: each.users for each in analysis.segments[0].values}
+    assert users.pop("(other)") > 0
+    users.pop("(unknown)", None)
+    assert min(users.values()) >= 25
+    (note,) = (note for note in analysis.notes if "query_id" in note)
+    assert note.endswith('"query_id".')

@@ -19,6 +19,7 @@ from pusula.data.engine.breakdowns.segments import Grouping
 from pusula.data.engine.users.properties import NEW_USER
 from pusula.data.engine.users.queries import QueryIds
 from pusula.errors import suggestion
+from pusula.methods.by_query.result import fewest_users_to_name
 from pusula.methods.causes.case import UNKNOWN
 from pusula.methods.ranking.lists import places
 from pusula.methods.stats.heterogeneity import heterogeneity_p
@@ -61,7 +62,8 @@ class Attributes:
     def grouping(self, name: str) -> Grouping:
         if name not in self._groupings:
             values = self._data.values_of_users(name) or ""
-            self._groupings[name] = segments.group_users(self._data.tallied.population, values)
+            population = self._data.tallied.population
+            self._groupings[name] = segments.group_users(population, values, fewest_users=fewest_users_to_name(name))
         return self._groupings[name]
 
     @property

@@ -9,6 +9,7 @@ from pusula.data.engine.sums.tallies import EventMetricTable, MetricTable, missi
 from pusula.data.engine.users.properties import unmatched
 from pusula.data.sources.sql import Session
 from pusula.errors import suggestion
+from pusula.methods.by_query.result import fewest_users_to_name
 from pusula.methods.definition.filters import Clause, clauses_of
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.tallies import Tally
@@ -111,6 +112,11 @@ def _events(tally: Tally) -> str:
     return f"{tally.subject} event" if tally.subject else "event"
 
 
+def _example(name: str, word: str | None) -> str:
+    """A sentence with one event's value of a property, unless that may be personal."""
+    return f' One has "{word[:40]}".' if word and not fewest_users_to_name(name) else ""
+
+
 def _why_missing(properties: EventProperties, name: str, tally: Tally) -> str:
     seen = properties.presence(name, tally.subject)
     if not properties.is_known(name):
@@ -118,7 +124,7 @@ def _why_missing(properties: EventProperties, name: str, tally: Tally) -> str:
     if not seen.events:
         return f'there is no "{tally.subject}" event.'
     if name in tally.numbers and seen.not_a_number:
-        return f'no {_events(tally)} has a number in "{name}". One has "{seen.not_a_number[:40]}".'
+        return f'no {_events(tally)} has a number in "{name}".{_example(name, seen.not_a_number)}'
     on_lists = (
         " An action never takes a number from its impression."
         if properties.presence(name, "impression").numbers
@@ -133,7 +139,7 @@ def _gaps(events: EventMetricTable, name: str, metric: OnlineMetric, tally: Tall
         if missing := missing_numbers(events, metric, tally, number):
             word = properties.presence(number, tally.event).not_a_number
             fate = "leaves them out" if metric.is_over_events else "is a total, to which they add nothing"
-            yield f"{missing[0]}. {name} {fate}." + (f' One has "{word[:40]}".' if word else "")
+            yield f"{missing[0]}. {name} {fate}.{_example(number, word)}"
     for clause in tally.clauses:
         wanted = clause.name
         seen = properties.presence(clause.name, tally.subject, events.scope.of(metric))

@@ -24,14 +24,21 @@ class Grouping:
 
     def labels_of(self, values: Sequence[str | None]) -> list[str]:
         kept = set(self.labels[2:])
-        return [UNKNOWN if value is None else value if value in kept or not kept else OTHER for value in values]
+        keeps_all = not kept and all(label != OTHER for label, _, _ in self.sizes)
+        return [UNKNOWN if value is None else value if value in kept or keeps_all else OTHER for value in values]
 
 
-def group_users(population: Population, values: str, most: int = MOST_VALUES, column: str = "label") -> Grouping:
-    """`values` is SQL for users' `number` and `value`. The `most` common ones get a label each, in `column`."""
+def group_users(
+    population: Population, values: str, most: int = MOST_VALUES, column: str = "label", *, fewest_users: int = 0
+) -> Grouping:
+    """`values` is SQL for users' `number` and `value`. The `most` common ones get a label each, in `column`.
+
+    A value with under `fewest_users` gets none.
+    """
     session = population.session
     known = f"(SELECT * FROM {values} WHERE value IS NOT NULL)"
-    commonest = f"SELECT value FROM {known} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {most}"
+    shared = f"SELECT value FROM {known} GROUP BY 1 HAVING count(*) >= {fewest_users}"
+    commonest = f"{shared} ORDER BY count(*) DESC, 1 LIMIT {most}"
     labels = [UNKNOWN, OTHER, *(value for (value,) in session.sql(commonest).fetchall())]
     # A value may itself read "(unknown)".
     places = " ".join(f"WHEN {text(label)} THEN {labels.index(label)}" for label in labels)
