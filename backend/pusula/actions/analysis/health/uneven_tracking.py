@@ -7,6 +7,7 @@ from pusula import phrasing
 from pusula.actions.analysis.health.checks import HealthFinding, unless_accepted
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.data.engine.breakdowns.faults import FaultKind, TrackingFault, count_faults, faults_of
+from pusula.data.engine.sums.event_properties import OF_ITEM
 from pusula.data.engine.sums.population import Arms
 from pusula.methods.stats.difference import Difference
 from pusula.methods.stats.moments import pool_phases
@@ -68,6 +69,13 @@ class _Unevenness:
         )
 
     @property
+    def advice(self) -> str:
+        """An item's column comes from the items' file, so no change to the logging would fill it."""
+        if (self.fault.name or "").startswith(OF_ITEM):
+            return "Import a value for each item that a variant shows."
+        return _WORDINGS[self.fault.kind].advice
+
+    @property
     def correction(self) -> float:
         """The factor on the variant's total that would give it as much of the fault as the control has."""
         own, control = (max(1 - (share or 0), 1e-3) for share in (self.shares.value, self.shares.control_value))
@@ -90,7 +98,8 @@ def uneven_tracking(effects: Effects) -> dict[str, HealthFinding]:
         if own := [each for each in found if each.fault.kind == kind]:
             corrected = {name: _corrected(online.every[name], bearing[name], own) for name in effects.judged}
             told = dict.fromkeys(each.describe(effects.opened.window.variants[0]) for each in own)
-            finding = HealthFinding(" ".join(list(told)[:2]), wording.advice)
+            advice = dict.fromkeys(each.advice for each in own)
+            finding = HealthFinding(" ".join(list(told)[:2]), " ".join(advice))
             seen[wording.code] = weighed(effects, wording.code, finding, corrected)
     return seen
 

@@ -25,7 +25,7 @@ _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
 COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
 _COHORT_COLUMNS = "number, arm, phase, t0"
 _TIES = "item_id, impression, page, position"
-_OF_ITEM = "item."
+OF_ITEM = "item."
 _OF_USERS = ("user_id", NEW_USER)
 # Of a property that says who the user is, one list has one value for all but this share of the users.
 _MOST_MIXED = 0.05
@@ -267,18 +267,18 @@ class EventProperties:
         read = self._cohort.log.read_items
         items = read() if read else pa.table({})
         known = (name for name in items.column_names if items[name].null_count < len(items))
-        return {f"{_OF_ITEM}{name}": items[name] for name in known}
+        return {f"{OF_ITEM}{name}": items[name] for name in known}
 
     @cached_property
     def _of_items(self) -> list[str]:
         """The properties in use that are columns of items."""
-        return [name for name in self._places if name.startswith(_OF_ITEM) and name in self._item_columns]
+        return [name for name in self._places if name.startswith(OF_ITEM) and name in self._item_columns]
 
     def _with_items(self, rows: str) -> str:
         if not self._of_items:
             return rows
         columns = {f"of_item_{self._places[name]}": self._item_columns[name] for name in self._of_items}
-        items = sent(self._session, "items", pa.table({"item_id": self._item_columns[f"{_OF_ITEM}item_id"], **columns}))
+        items = sent(self._session, "items", pa.table({"item_id": self._item_columns[f"{OF_ITEM}item_id"], **columns}))
         return f"(SELECT * FROM {rows} LEFT JOIN {items} USING (item_id))"
 
     def _own(self, name: str) -> str:
