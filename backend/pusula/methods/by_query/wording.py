@@ -46,7 +46,7 @@ def summary(
     if hold in _HELD:
         return _HELD[hold].format(kind)
     sentences = []
-    if told := [_in_group(row, kind) for row in groups if row.is_decided]:
+    if told := _in_groups([row for row in groups if row.is_decided], kind):
         sentences.append(f"{name} {', '.join(told[:-1])}{', and ' if told[1:] else ''}{told[-1]}.")
     elif groups:
         sentences.append(f"{name} did not clearly win or lose in any group of {kind}.")
@@ -69,6 +69,14 @@ def prediction(predictors: Sequence[Predictor], kind: QueryKind) -> str:
     if opposing:
         sentences.append(f"The online result is worse for {kind} with a larger gain in {phrasing.listing(opposing)}.")
     return " ".join(sentences) or f"No offline metric is shown to predict which {kind} did better online."
+
+
+def _in_groups(decided: Sequence[GroupRow], kind: QueryKind) -> list[str]:
+    foretold = [row for row in decided if row.group == row.outcome]
+    if len(foretold) < 2:
+        return [_in_group(row, kind) for row in decided]
+    others = (_in_group(row, kind) for row in decided if row not in foretold)
+    return ["won and lost where the offline test said it would", *others]
 
 
 def _in_group(row: GroupRow, kind: QueryKind) -> str:

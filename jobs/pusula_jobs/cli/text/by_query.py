@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pusula import phrasing
 from pusula.actions.analysis.result import Analysis
 from pusula.methods.by_query import wording
-from pusula.methods.by_query.result import QueryLift
+from pusula.methods.by_query.result import QueryLift, QueryRow
 from pusula_jobs.cli import terminal
 
 _MOST_QUERIES = 20
@@ -27,7 +27,7 @@ def show_by_query(analysis: Analysis) -> None:
         terminal.say(f"Where, by {found.metric}: {summary}")
         groups = [([row.group], row) for row in found.groups if row.variant == variant]
         classes = [([row.attribute, row.group], row) for row in found.classes if row.variant == variant]
-        queries = [([row.query_id, row.state.value], row) for row in found.queries if row.variant == variant]
+        queries = [([row.query_id, _both_sides(row)], row) for row in found.queries if row.variant == variant]
         _show_rows(["group"], effect, groups)
         _show_rows(["by", "class"], effect, classes)
         _show_rows(["query", "state"], effect, queries[:_MOST_QUERIES])
@@ -47,6 +47,11 @@ def show_by_query(analysis: Analysis) -> None:
     terminal.bullets(found.notes)
 
 
+def _both_sides(row: QueryRow) -> str:
+    """A query with no offline value has no state to show, whatever its online result."""
+    return row.state.value if row.offline_diff is not None else row.group or phrasing.MISSING
+
+
 def _show_rows(names: list[str], effect: str, rows: Sequence[tuple[list[str], QueryLift]]) -> None:
     if not rows:
         return
@@ -62,4 +67,5 @@ def _show_rows(names: list[str], effect: str, rows: Sequence[tuple[list[str], Qu
         ]
         for labels, row in rows
     )
-    terminal.table([*names, "users", "traffic", effect, "interval", "clicks gained", "reading"], lines, left=len(names))
+    gained = "credits ahead" if effect == "preference" else "clicks gained"
+    terminal.table([*names, "users", "traffic", effect, "interval", gained, "reading"], lines, left=len(names))
