@@ -45,8 +45,8 @@ def test_an_analyst_goes_from_the_overview_to_a_cause_an_example_and_an_export(d
             visit.click(name)
             visit.look()
         visit.click("do not ship")
-        # One chart for each of the demo's five reversals.
-        expect(page.frame_locator("iframe").get_by_role("img")).to_have_count(5)
+        # One chart for each of the demo's six reversals.
+        expect(page.frame_locator("iframe").get_by_role("img")).to_have_count(6)
         visit.look("/product?by=model")
         visit.click("Explore this period")
         page.get_by_label("Break down by").fill("habit")

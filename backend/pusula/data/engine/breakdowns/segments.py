@@ -37,8 +37,8 @@ def group_users(
     """
     session = population.session
     known = f"(SELECT * FROM {values} WHERE value IS NOT NULL)"
-    shared = f"SELECT value FROM {known} GROUP BY 1 HAVING count(*) >= {fewest_users}"
-    commonest = f"{shared} ORDER BY count(*) DESC, 1 LIMIT {most}"
+    counted = f"SELECT value, count(*) AS users FROM {known} GROUP BY 1"
+    commonest = f"SELECT value FROM ({counted}) WHERE users >= {fewest_users} ORDER BY users DESC, 1 LIMIT {most}"
     labels = [UNKNOWN, OTHER, *(value for (value,) in session.sql(commonest).fetchall())]
     # A value may itself read "(unknown)".
     places = " ".join(f"WHEN {text(label)} THEN {labels.index(label)}" for label in labels)

@@ -111,10 +111,12 @@ class Gatherer:
                 for rows in _EVENT_ROWS
                 if (found := self._amount(counted, rows))
             ]
-        is_common = f"HAVING count(DISTINCT number) >= {fewest_users}" if fewest_users else ""
+        users = "count(DISTINCT number)" if fewest_users else "0"
         query = f"""
-            SELECT value FROM ({" UNION ALL ".join(parts)}) WHERE value IS NOT NULL
-            GROUP BY 1 {is_common} ORDER BY sum(events) DESC, 1 LIMIT {most}
+            SELECT value FROM (
+                SELECT value, sum(events) AS total, {users} AS users FROM ({" UNION ALL ".join(parts)})
+                WHERE value IS NOT NULL GROUP BY 1
+            ) WHERE users >= {fewest_users} ORDER BY total DESC, 1 LIMIT {most}
         """
         return [each for (each,) in self.cohort.session.sql(query).fetchall()]
 
