@@ -37,6 +37,8 @@ RULES = {
     r"POST (/v1/|/api/v1/events|/api/v1/ubi)": {"ingest key", *WRITERS},
     r"\w+ /(settings|api/v1/(subscriptions|sources|delivery-attempts|expire|judge/ask))": {"admin"},
     r"POST /(explore|api/v1/(explore|interleave|replay|candidates))$": READERS,
+    # They compute, and store nothing.
+    r"POST /api/v1/experiments/.*/(analysis|users)$": READERS,
     r"GET /(register|data/upload|experiments/.*/edit)": WRITERS,
     r"GET ": READERS,
     r"(POST|PUT|DELETE) ": WRITERS,

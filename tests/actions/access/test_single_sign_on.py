@@ -157,6 +157,7 @@ def test_a_server_does_not_start_with_faulty_settings(company, monkeypatch, name
 
 
 def test_the_log_has_the_groups_of_someone_who_is_refused(company, caplog):
+    caplog.set_level("WARNING", logger="pusula")
     company.knows("guest", groups=["/platform"])
     with browser() as client:
         company.signs_in(client, "guest")
