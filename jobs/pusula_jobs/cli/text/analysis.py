@@ -42,6 +42,9 @@ def show_brief(analysis: Analysis) -> None:
     if analysis.preference:
         terminal.say("Interleaving:" if analysis.offline or deciding else title)
         results.show_preferences(analysis.preference)
+    if adjusted := readings.cuped_note(deciding):
+        terminal.say(adjusted)
+        terminal.say()
     show_alternatives(analysis)
     by_query.show_summary(analysis)
     if findings := [*attention(analysis), *results.reasons([*analysis.offline, *deciding])]:
