@@ -33,7 +33,8 @@ def upgrade() -> None:
     connection = op.get_bind()
     # Only the imports of 0.1.0 have no rules.
     kinds = sa.table("imports", sa.column("kind"), sa.column("options", sa.JSON))
-    if any("rules" not in each for each in connection.scalars(sa.select(kinds.c.options).filter_by(kind="events"))):
+    options = connection.scalars(sa.select(kinds.c.options).filter_by(kind="events")).all()
+    if any("rules" not in each for each in options):
         _recover(connection)
 
 
