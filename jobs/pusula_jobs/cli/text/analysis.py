@@ -71,8 +71,10 @@ def attention(analysis: Analysis) -> Iterator[str]:
     verdict = analysis.verdict
     labels = analysis.provenance.spec.labels
     for check in analysis.health.checks:
-        if check.advice and (check.explanation not in verdict.reason or check.exclude or check.awaits_acceptance):
+        if check.advice and check.explanation not in verdict.reason:
             yield results.trouble(check)
+        elif check.advice and (step := results.next_step(check)):
+            yield f"{check.title}.{step}"
     for guardrail in verdict.guardrails:
         sentence = guardrail.describe(labels[guardrail.variant])
         if guardrail.status != "within_margin" and sentence not in verdict.reason:

@@ -58,6 +58,11 @@ def reasons(rows: Sequence[Row]) -> list[str]:
 
 
 def trouble(check: HealthCheck) -> str:
+    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{next_step(check)}"
+
+
+def next_step(check: HealthCheck) -> str:
+    """What to type, if anything."""
     paste = f" In the file, that is: {check.exclude}" if check.exclude else ""
     accept = " To accept it, run: pusula experiment accept KEY --reason TEXT" if check.awaits_acceptance else ""
-    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{paste}{accept}"
+    return paste + accept

@@ -101,6 +101,11 @@ def test_the_planted_query_and_class_are_found(study):
     assert {"nDCG@5", "DCG@5"} <= {row.metric for row in found.predictors if row.slope and row.slope > 0}
 
 
+def test_no_interval_goes_below_the_loss_of_everything(study):
+    found = study.analysis.by_query
+    assert min(row.lift_ci[0] for row in (*found.groups, *found.classes, *found.queries) if row.lift_ci) >= -1
+
+
 def test_a_rare_search_is_not_stored_and_erasures_make_one_rare(study, copy, pusula):
     users = study.searches.groupby("query").user.nunique()
     with copy.database.read() as connection:

@@ -1,6 +1,6 @@
 """Two variants on an experiment's queries: what the offline side said of each query, and what users did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +66,8 @@ class Pairing:
         """By the experiment's own test, unless another is given."""
         share = self.users(part) / max(self.traffic.enrolled(self.variant, self.against), 1)
         test = tuned(procedure or part.evidence.rules.procedure, share)
-        return part.evidence.tested_by(test).compare(self.variant, self.against)
+        side = part.evidence.tested_by(test).compare(self.variant, self.against)
+        return side if self.traffic.kind == "users" else _within_reach(side)
 
     def count_queries(self, codes: Ints) -> int:
         """Those with traffic. The users whom the offline side lacks share one code, and each is a query."""
@@ -133,3 +134,11 @@ class Pairing:
         same = same_lists(lists, offline.lists[self.against], offline.metric.k, depth)
         of_queries = np.append(same, False)[places(offline.queries, lists.truth.queries)]
         return np.asarray(np.append(of_queries, False)[self.traffic.offline_place])
+
+
+def _within_reach(side: Side) -> Side:
+    """A rate of actions cannot fall by more than all of it, though a small query's interval may."""
+    if side.lift is None or side.lift_ci is None or side.lift < -1:
+        return side
+    low, high = side.lift_ci
+    return replace(side, lift_ci=(max(low, -1.0), high))
