@@ -21,7 +21,19 @@ from pusula.server.app import create_app
 from pusula.settings import load_settings
 from pusula.times import utc_now
 from pusula_jobs import cli
-from tests.samples import OFFLINE, TRUTH, leaves, load_events, load_offline, ranked, spec, spec_file, traffic, write
+from tests.samples import (
+    OFFLINE,
+    TRUTH,
+    assert_same,
+    leaves,
+    load_events,
+    load_offline,
+    ranked,
+    spec,
+    spec_file,
+    traffic,
+    write,
+)
 
 ORDERS = {"metrics": {"orders": {"type": "mean", "of": "order"}}}
 NEW = spec(key="next", start="2025-04-01", end=None)
@@ -288,7 +300,8 @@ def test_the_command_and_the_route_agree(case, prepared, pusula, tmp_path):
     if case.command.endswith("--json"):
         shown = json.loads(printed)
         document.pop("next_offset", None)
-        assert timeless(shown) == timeless(document["items"] if isinstance(shown, list) else document)
+        # The engine adds in no fixed order, so the last digits of two runs may differ.
+        assert_same(timeless(shown), timeless(document["items"] if isinstance(shown, list) else document))
     else:
         assert re.findall("Warning: (.*)", complaints) == document.get("warnings", [])
 
