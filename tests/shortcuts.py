@@ -3,7 +3,6 @@
 They are cut in the tests' own process only. A test that starts Pusula as a process gets it as users do.
 """
 
-import functools
 import gc
 import sqlite3
 import threading
@@ -11,7 +10,6 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
-import typer.main
 from argon2 import PasswordHasher, profiles
 
 from pusula.actions.access import passwords
@@ -41,7 +39,6 @@ def shortcuts(tmp_path_factory):
     template = migrate(tmp_path_factory.mktemp("template")).database
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schema, "ensure_current", _copying(template, schema.ensure_current))
-        patch.setattr(typer.main, "get_command", _once_for_each_thread(typer.main.get_command))
         patch.setattr(passwords, "_HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))
         sa.event.listen(sa.Pool, "checkout", _skip_waiting_for_the_disk)
         yield
@@ -60,16 +57,6 @@ def _copying(template, ensure_current):
         ensure_current(database)
 
     return copy_first
-
-
-def _once_for_each_thread(get_command):
-    """Typer builds every command for each run. A built one holds its arguments, so threads cannot share it."""
-
-    @functools.cache
-    def built(app, thread):
-        return get_command(app)
-
-    return lambda app: built(app, threading.get_ident())
 
 
 def _skip_waiting_for_the_disk(connection, *_):

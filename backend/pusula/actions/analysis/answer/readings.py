@@ -30,12 +30,12 @@ def answer(analysis: Analysis) -> str:
 
 def background(verdict: Verdict) -> str:
     """The summary of both sides, less the sentences that the verdict's reason has."""
-    return " ".join(each for each in re.split(r"(?<=\.) ", verdict.summary) if each not in verdict.reason)
+    return " ".join(each for each in _sentences(verdict.summary) if each not in verdict.reason)
 
 
 def untold(cause: Cause, verdict: Verdict) -> str:
     """A cause's evidence and next step, less the sentences that the verdict's reason has."""
-    sentences = re.split(r"(?<=\.) ", cause.evidence)
+    sentences = _sentences(cause.evidence)
     rest = [each for each in sentences if each not in verdict.reason]
     return " ".join([*rest, *([cause.next_step] if rest == sentences else [])])
 
@@ -120,3 +120,7 @@ def spread_note(analysis: Analysis) -> str:
         f"The catalogue is the {phrasing.count(first.catalogue, 'item')} {source}.{runs} "
         "Coverage grows with the number of slots, so compare rows that have about as many."
     )
+
+
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) ", text)
