@@ -9,13 +9,13 @@ from contextlib import contextmanager
 # The command line, killed outright the first time that the function named first returns.
 DYING = """
 import os, pkgutil, signal, sys
-from pusula.actions.imports import events
+from pusula.actions.imports.loading import storing
 from pusula_jobs import cli
 
 owner, name = sys.argv[1].rsplit(".", 1)
 function = getattr(owner := pkgutil.resolve_name(owner), name)
 setattr(owner, name, lambda *a, **k: (function(*a, **k), os.kill(os.getpid(), signal.SIGKILL)))
-events._COPIED_AT_ONCE = 1000
+storing._COPIED_AT_ONCE = 1000
 cli.run(sys.argv[2:])
 """
 

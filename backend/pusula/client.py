@@ -22,6 +22,7 @@ from pusula.actions.exploration.notebook import AsOfRequest, past_analysis, user
 from pusula.actions.exploration.question import Question, ask
 from pusula.actions.exploration.result import ExploredRow
 from pusula.actions.exploration.run import explore
+from pusula.actions.imports.waiting import store_waiting_if_free
 from pusula.data.store.properties import is_simulated
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
@@ -59,16 +60,21 @@ class _Home:
             return _plain({"items": stored.listings(connection, utc_now()), "simulated": is_simulated(connection)})
 
     def analysis(self, key: str, request: AsOfRequest) -> _Document:
-        with Workspace(self.settings) as workspace:
+        with self._with_every_event() as workspace:
             return _plain(past_analysis(workspace, key, request) if request.as_of else current_analysis(workspace, key))
 
     def users(self, key: str, request: AsOfRequest) -> _Document:
-        with Workspace(self.settings) as workspace:
+        with self._with_every_event() as workspace:
             return _plain(user_totals(workspace, key, request))
 
     def explore(self, question: Question) -> _Document:
-        with Workspace(self.settings) as workspace:
+        with self._with_every_event() as workspace:
             return _plain(explore(workspace, question))
+
+    def _with_every_event(self) -> Workspace:
+        workspace = Workspace(self.settings)
+        store_waiting_if_free(workspace)
+        return workspace
 
 
 @dataclass(frozen=True)

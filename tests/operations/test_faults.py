@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from pusula.actions.analysis import stored
 from pusula.actions.imports import events
-from pusula.data.store import tables
+from pusula.data.store import imports, tables
 from tests.processes import DYING, eventually, serving
 from tests.samples import copied, exposed, load_events, spec_file, traffic, write
 
@@ -48,7 +48,7 @@ def test_killed_during_an_import(pusula, workspace, moment, is_stored):
     assert counts(workspace) == (len(log),) * 2
 
 
-@pytest.mark.parametrize("moment", ["pusula.data.store.events.add", "pusula.actions.imports.events._Load.store"])
+@pytest.mark.parametrize("moment", ["pusula.data.store.events.add", "pusula.actions.imports.loading.storing.store"])
 def test_killed_during_an_http_batch(workspace, moment):
     """Before its commit, and between the commit and the reply."""
     with serving("serve", "--no-worker", dying_after=moment) as (process, address):
@@ -137,15 +137,15 @@ def test_two_servers_two_workers_and_an_import_outlive_a_crash_of_postgresql(pos
 
 def test_a_batch_that_commits_late_is_not_missed(postgres, monkeypatch, request):
     monkeypatch.setenv("PUSULA_DATABASE_URL", postgres.new_database())
-    workspace, count = request.getfixturevalue("workspace"), events.imports.count
+    workspace, count = request.getfixturevalue("workspace"), imports.count
 
     def overtaken(*arguments):
-        monkeypatch.setattr(events.imports, "count", count)
+        monkeypatch.setattr(imports, "count", count)
         with ThreadPoolExecutor(1) as pool:
             pool.submit(events.receive_events, workspace, batch(2, 7)["events"], "quick").result()
         assert counts(workspace) == (7, 7)
         count(*arguments)
 
-    monkeypatch.setattr(events.imports, "count", overtaken)
+    monkeypatch.setattr(imports, "count", overtaken)
     events.receive_events(workspace, batch(1)["events"], "slow")
     assert counts(workspace) == (57, 57)

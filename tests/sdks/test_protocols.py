@@ -91,6 +91,7 @@ def test_features_follow_an_experiments_life(api):
 
 
 @pytest.mark.usefixtures("each_database")
+@pytest.mark.parametrize("each_database", ["postgresql"], indirect=True)
 def test_overload_asks_for_a_retry_and_stores_nothing(workspace, monkeypatch):
     monkeypatch.setattr(database, "_BRIEF_WAIT_SECONDS", 0.1)
     monkeypatch.setattr(intake, "QUEUE_SECONDS", 0.1)

@@ -19,6 +19,7 @@ from pusula.data.sources.snapshot import Snapshot, take_snapshot
 from pusula.data.sources.sql import Session, is_local, pattern
 from pusula.data.store import erased_ids, known_lake, properties, schema
 from pusula.data.store.database import Database, database_url
+from pusula.data.store.inbox import Inbox
 from pusula.data.store.keyring import Keyring
 from pusula.errors import BusyError, ConflictError, InputError
 from pusula.settings import Settings, load_settings
@@ -51,6 +52,7 @@ class Workspace:
         except BaseException:
             self.database.close()
             raise
+        self.inbox = Inbox(Path(f"{url.database}.inbox")) if self.database.is_sqlite else None
         self.copy = ColumnarCopy(self.home / "columnar", self.database, self.scratch)
         self.copy.finish_erasure()
 

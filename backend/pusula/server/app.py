@@ -4,6 +4,8 @@ import asyncio
 import math
 import threading
 from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import cache
 
 from fastapi import APIRouter, FastAPI
@@ -11,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 
 from pusula.actions.access import single_sign_on
 from pusula.actions.analysis.inputs.inputs import pusula_version
+from pusula.actions.imports.waiting import storing_in_background
 from pusula.data.workspace import Workspace
 from pusula.server import refusals
 from pusula.server.api import (
@@ -41,9 +44,10 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     """Only a server that is `loopback_only` lets people in while there are no accounts."""
     single_sign_on.check_settings(workspace.settings)
     # FastAPI's own documentation pages load their scripts from another site.
-    app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None)
+    app = FastAPI(title="Pusula", version=pusula_version(), docs_url=None, redoc_url=None, lifespan=_lifespan)
     app.state.workspace, app.state.loopback_only = workspace, loopback_only
     app.state.intake = asyncio.Semaphore(intake.BATCHES_AT_ONCE)
+    app.state.patient_uploads = threading.Semaphore(uploads.WAITING_AT_ONCE)
     app.state.readings = threading.Semaphore(READING_AT_ONCE)
     # Only a server says that it is not stopping, and so keeps a stream of features open.
     app.state.features, app.state.is_stopping = (-math.inf, ""), lambda: True
@@ -59,6 +63,12 @@ def create_app(workspace: Workspace, *, loopback_only: bool = True) -> FastAPI:
     app.add_middleware(BrowserHeaders)
     bodies.add_examples(app)
     return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with storing_in_background(app.state.workspace):
+        yield
 
 
 @cache

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pusula.actions.jobs.failures import current_failures
 from pusula.actions.jobs.job_queue import JOBS
 from pusula.data.store import deliveries, job_runs, workers
+from pusula.data.workspace import Workspace
 from pusula.settings import Settings
 
 log = logging.getLogger("pusula.web")
@@ -65,9 +66,13 @@ class _Collected:
         return self.metrics
 
 
-def exposition(connection: sa.Connection, settings: Settings, now: datetime) -> bytes:
+def exposition(workspace: Workspace, now: datetime) -> bytes:
+    with workspace.database.read() as connection:
+        of_jobs = list(_of_jobs(connection, workspace.settings, now))
+    waiting = len(workspace.inbox.tokens()) if workspace.inbox else 0
+    of_inbox = _gauge("batches_waiting", "Batches of events that are acknowledged and not yet stored.", [((), waiting)])
     return prometheus_client.generate_latest(
-        _Collected([*_of_jobs(connection, settings, now), *_REQUESTS.collect(), *_SECONDS.collect()])
+        _Collected([*of_jobs, of_inbox, *_REQUESTS.collect(), *_SECONDS.collect()])
     )
 
 

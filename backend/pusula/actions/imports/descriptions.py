@@ -7,7 +7,7 @@ from pusula.actions.imports.transaction import Importing, ImportOptions, Report
 from pusula.actions.imports.versions import LOCK, Content
 from pusula.data.readers.layouts import ITEMS, QUERIES, Layout
 from pusula.data.readers.offline.inputs import rejecting
-from pusula.data.readers.table import packed_others
+from pusula.data.readers.other_columns import packed_others
 from pusula.data.store.datasets import ITEMS_LABEL, QUERIES_LABEL, Details, Label
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError

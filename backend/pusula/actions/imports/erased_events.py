@@ -18,14 +18,16 @@ from pusula.data.store.keyring import Keyring
 class ErasedEvents:
     """What a user did up to their erasure stays out. What they do after it is stored like anyone's."""
 
-    def __init__(self, erased: ErasedIds, keyring: Keyring, ids: Iterable[str], joins: EventJoins) -> None:
-        """`ids` are the import's user ids and anonymous ids. Those that its `joins` give away are remembered too."""
+    def __init__(self, erased: ErasedIds, ids: Iterable[str], joins: EventJoins) -> None:
+        """`ids` are the import's user ids and anonymous ids."""
         self._erased, self._joins = erased, joins
         self.until = erased.find(ids)
-        further = their_anonymous_ids(erased.connection, self.until, joins.pairs, self._is_catch_all)
-        erased_ids.remember(erased.connection, keyring, further)
-        self.until |= further
-        self.has_further_ids = bool(further)
+        # The anonymous ids that the import's joins give away.
+        self.further = their_anonymous_ids(erased.connection, self.until, joins.pairs, self._is_catch_all)
+        self.until |= self.further
+
+    def remember_further_ids(self, keyring: Keyring) -> None:
+        erased_ids.remember(self._erased.connection, keyring, self.further)
 
     def marked(self, rows: pa.Table) -> pa.Table:
         """The rows with `is_erased`. Another user's event on an erased user's device loses only the device's id."""

@@ -9,6 +9,7 @@ which shows when a known id comes with others.
 The hash is MD5, as both Python and DuckDB have it. Forged collisions could only merge the forger's own events.
 """
 
+from functools import cache
 from hashlib import md5
 
 import duckdb
@@ -27,8 +28,8 @@ RULES = 3
 _APART, _NOTHING = pa.scalar("\x00"), pa.scalar(None, pa.string())
 _IMPRESSION = pa.scalar("impression")
 NOT_NUMBERED = -1
-# DuckDB hashes several times faster, and lets other threads run, but takes as long to start as Python takes for these.
-_FEW = 12_000
+# DuckDB hashes several times faster, and lets other threads run, but its query takes as long to start as these take.
+_FEW = 2000
 _HALVES = """
     SELECT CAST(n & 18446744073709551615 AS UBIGINT), CAST(n >> 64 AS UBIGINT)
     FROM (SELECT md5_number(text) AS n FROM texts)
@@ -88,10 +89,16 @@ def _halves(text: pa.Array) -> NDArray[np.int64]:
         cells = text.view(pa.binary()).to_numpy(zero_copy_only=False).tolist()
         digests = b"".join([md5(cell, usedforsecurity=False).digest() for cell in cells])
         return np.frombuffer(digests, "<i8").reshape(-1, 2).T
-    with duckdb.connect(config={"threads": 1}) as session:
+    with _engine().cursor() as session:
         session.register("texts", pa.table({"text": text}))
         halves = session.sql(_HALVES).to_arrow_table()
     return np.array([half.to_numpy() for half in halves.columns]).view(np.int64)
+
+
+@cache
+def _engine() -> duckdb.DuckDBPyConnection:
+    """Starting one takes as long as hashing 100,000 texts."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -22,9 +22,10 @@ from pusula.actions.imports.versions import Content
 from pusula.actions.imports.visitors import with_visitors
 from pusula.data.readers.layouts import OUTCOMES, fold
 from pusula.data.readers.offline.inputs import rejecting
+from pusula.data.readers.other_columns import OTHER
 from pusula.data.readers.placeholders import without
 from pusula.data.readers.problems import quoted
-from pusula.data.readers.table import OTHER, Reader
+from pusula.data.readers.table import Reader
 from pusula.data.readers.values import NO, YES, parse_numbers
 from pusula.data.store import experiments
 from pusula.data.store.datasets import Details, Label
@@ -123,7 +124,7 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
             if name.startswith(OTHER):
                 column = _cells(table, name.removeprefix(OTHER), reader)
                 answers[name] = answers.get(name, True) and _as_answers(column).null_count == column.null_count
-                reader.watch_numbers(name.removeprefix(OTHER), column)
+                reader.parser.watch_numbers(name.removeprefix(OTHER), column)
                 parsed = parse_numbers(column)
                 numbers[name] += len(table) - parsed.values.null_count
                 # A number that is refused for its separators is still a number, and not a segment's name.
@@ -145,7 +146,7 @@ def _kinds(rows: Spool, reader: Reader) -> _Kinds:
 
 
 def _cells(table: pa.Table, name: str, reader: Reader) -> pa.Array:
-    return reader.without_currency(name, without(table[OTHER + name].combine_chunks(), _DASHES))
+    return reader.parser.without_currency(name, without(table[OTHER + name].combine_chunks(), _DASHES))
 
 
 def _as_answers(column: pa.Array) -> pa.Array:
@@ -161,7 +162,7 @@ def _typed(table: pa.Table, kinds: _Kinds, reader: Reader) -> pa.Table:
     for name in (name for name in kinds if kinds[name] == "metric"):
         cells = _cells(table, name, reader)
         cells = pc.coalesce(_as_answers(cells), cells)
-        parsed = parse_numbers(cells, reader.decimal_mark(name, cells, table["line"]))
+        parsed = parse_numbers(cells, reader.parser.decimal_mark(name, cells, table["line"]))
         faults |= {row: RowFault(row, name, cause.rstrip(".")) for row, cause in parsed.causes.items()}
         columns[OTHER + name] = parsed.values
     as_read = table.rename_columns(

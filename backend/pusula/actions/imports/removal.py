@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from pydantic import Field
 
+from pusula.actions.imports.waiting import store_waiting, store_waiting_if_free
 from pusula.data.engine.days.summaries import forget_users
 from pusula.data.readers.placeholders import PLACEHOLDERS
 from pusula.data.readers.values import stored_ids
@@ -42,6 +43,15 @@ def erase_user(workspace: Workspace, request: ErasureRequest, *, actor: str = ""
         raise InputError("No user can have this id: it is empty, or has a character that cannot be stored.")
     if stored in PLACEHOLDERS:
         raise InputError(f'"{stored}" is a placeholder, and no user. Erase a visitor by their anonymous id.')
+    # A batch that waits was acknowledged, so it is erased like any other. Its joins may name more of their ids.
+    store_waiting(workspace)
+    erased = _erase(workspace, stored, request, actor)
+    # What came during the erasure is checked against it, and leaves the inbox.
+    store_waiting_if_free(workspace)
+    return erased
+
+
+def _erase(workspace: Workspace, stored: str, request: ErasureRequest, actor: str) -> Erasure:
     copy = workspace.copy
     dry_run = request.dry_run
     notes = [_IN_A_LAKE] if workspace.settings.lake else []

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pusula.data.sources.sql import Session, open_session, parquet, sent
+from pusula.data.store.background import Backlog, ahead
 
 _BUFFER_BYTES = 32 << 20
 _SORT_MEMORY_MB = 256
@@ -26,12 +28,14 @@ class Spool:
         self._files: list[Path] = []
         self._buffer: list[pa.Table] = []
         self._schema = pa.schema([])
+        self._writes = Backlog()
         self.rows = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._writes.close()
         if self._folder:
             self._folder.cleanup()
 
@@ -45,8 +49,9 @@ class Spool:
 
     def __iter__(self) -> Iterator[pa.Table]:
         """The rows in the order in which they were added."""
-        for path in self._files:
-            yield self._widened([pq.ParquetFile(path).read()])
+        if self._files:
+            self._writes.finish()
+            yield from ahead(self._widened([pq.ParquetFile(path).read(use_threads=False)]) for path in self._files)
         if self._buffer:
             yield self._widened(self._buffer)
 
@@ -55,12 +60,11 @@ class Spool:
         if not self._files:
             yield from (table.sort_by([(name, "ascending") for name in (*by, *then)]) for table in self)
             return
-        self._spill()
-        source = parquet(self._files, union_by_name=True)
+        source = self._as_files()
         order = ", ".join(f'"{name}"' for name in (*by, *then))
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
             batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(_ROWS_AT_ONCE)
-            yield from _whole_groups(batches, by)
+            yield from ahead(_whole_groups(batches, by))
 
     def distinct(self, *columns: str) -> Iterator[str]:
         """Each text that any of the columns has, once."""
@@ -68,8 +72,7 @@ class Spool:
             cells = [chunk for table in self for name in columns for chunk in table[name].chunks]
             yield from pc.unique(pa.chunked_array(cells, pa.string())).drop_null().to_pylist()
             return
-        self._spill()
-        source = parquet(self._files, union_by_name=True)
+        source = self._as_files()
         query = f"SELECT DISTINCT * FROM (SELECT unnest([{', '.join(columns)}]) FROM {source})"
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
             for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
@@ -80,20 +83,29 @@ class Spool:
         """A session, and SQL for the rows in it."""
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
             if self._files:
-                self._spill()
-                yield session, parquet(self._files, union_by_name=True)
+                yield session, self._as_files()
             else:
                 yield session, sent(session, "spooled", self._widened(self._buffer))
 
     def _widened(self, tables: list[pa.Table]) -> pa.Table:
         return pa.concat_tables([self._schema.empty_table(), *tables], promote_options="default")
 
+    def _as_files(self) -> str:
+        """SQL for all the rows, once they are on the disk."""
+        self._spill()
+        self._writes.finish()
+        return parquet(self._files, union_by_name=True)
+
     def _spill(self) -> None:
         if self._buffer:
             self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch)
             self._files.append(Path(self._folder.name) / f"{len(self._files)}.parquet")
-            pq.write_table(self._widened(self._buffer), self._files[-1], row_group_size=50_000, use_dictionary=False)
+            self._writes.add(partial(_write, self._widened(self._buffer), self._files[-1]))
             self._buffer = []
+
+
+def _write(rows: pa.Table, path: Path) -> None:
+    pq.write_table(rows, path, row_group_size=50_000, use_dictionary=False, write_statistics=False)
 
 
 def _whole_groups(batches: Iterable[pa.RecordBatch], by: Sequence[str]) -> Iterator[pa.Table]:

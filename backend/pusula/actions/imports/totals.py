@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from pusula import phrasing
 from pusula.actions.imports.spool import Spool
 from pusula.data.readers.layouts import fold
+from pusula.data.readers.other_columns import OTHER
 from pusula.data.readers.problems import quoted
-from pusula.data.readers.table import OTHER
 from pusula.errors import InputError
 
 _PEOPLE = "user|visitor|customer|participant|subject|unique"

@@ -16,7 +16,7 @@ from pusula.data.readers.layouts import Layout
 from pusula.data.readers.problems import Problem, Problems
 from pusula.data.readers.raw import ReadOptions
 from pusula.data.readers.table import Reader
-from pusula.data.store import bulk, erased_ids, erasure, imports, tables
+from pusula.data.store import bulk, erased_ids, erasure, imports, inbox, tables
 from pusula.data.store.erased_ids import ErasedIds
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
@@ -68,8 +68,19 @@ class Report:
 class Importing:
     """One import. Files are read and checked into spools first, so the database is held only to store."""
 
-    def __init__(self, workspace: Workspace, kind: str, options: ImportOptions, stream: str | None = None) -> None:
-        """What arrives over HTTP names its `stream`, and joins that stream's import of the day."""
+    def __init__(
+        self,
+        workspace: Workspace,
+        kind: str,
+        options: ImportOptions,
+        stream: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        """What arrives over HTTP names its `stream`, and joins that stream's import of the day.
+
+        A batch from the inbox has a `token`. If that was stored before, the transaction raises AlreadyStoredError.
+        """
+        self.token = token
         self.workspace, self.options, self.stream = workspace, options, stream
         self.report = Report(kind, options.dry_run)
         self.problems = Problems(self.set_aside if options.skip_bad else None, advice=_ADVICE)
@@ -131,6 +142,8 @@ class Importing:
         settings |= {"columns": ",".join(read.columns) or None, "ignore": sorted(read.ignored) or None}
         settings |= {"grade": dict(read.grades)} if read.grades else {}
         with self.workspace.database.write(lock) as connection:
+            if self.token:
+                inbox.mark_stored(connection, self.token, utc_now())
             import_id = imports.begin(connection, report.kind, self.files, settings, utc_now(), self.stream)
             yield connection, import_id
             self.problems.check()

@@ -10,7 +10,7 @@ from pusula.actions.imports.versions import Content
 from pusula.actions.imports.visitors import with_visitors
 from pusula.data.readers.layouts import USERS
 from pusula.data.readers.offline.inputs import rejecting
-from pusula.data.readers.table import OTHER
+from pusula.data.readers.other_columns import OTHER
 from pusula.data.store import batches, bulk, imports, tables
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError

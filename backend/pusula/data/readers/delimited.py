@@ -79,7 +79,8 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 def _parse_plain(block: bytes, header: Header, count: int) -> list[pa.Array] | None:
     """None unless each line is one whole row, which is what makes line numbers follow from row numbers."""
-    if f'{header.delimiter} "'.encode() in block:
+    has_quotes = b'"' in block
+    if has_quotes and f'{header.delimiter} "'.encode() in block:
         return None
     names = [str(i) for i in range(len(header.names))]
     try:
@@ -87,7 +88,7 @@ def _parse_plain(block: bytes, header: Header, count: int) -> list[pa.Array] | N
             pa.BufferReader(block),
             # Arrow's own threads can still hold the block when Python exits, which aborts the process.
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in block),
+            arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=has_quotes),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

@@ -65,7 +65,9 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
             column = column.cast(pa.int64())
     text = _as_text(column)
     if not trimmed:
-        text = pc.utf8_trim_whitespace(text)
+        # As signed bytes, every space comes before "!", and so does all that is not ASCII.
+        if _content(text).view(np.int8).min(initial=ord("!")) < ord("!"):
+            text = pc.utf8_trim_whitespace(text)
         if pc.min(pc.binary_length(text)).as_py() == 0:
             text = pc.if_else(pc.equal(text, ""), None, text)
     content = _content(text)

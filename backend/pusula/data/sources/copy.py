@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from pusula.data.sources import cache
 from pusula.data.sources.pieces import CopiedEvents, Manifest, Pieces
 from pusula.data.sources.source import EVENT_COLUMNS, Source, cleaned
-from pusula.data.sources.sql import Session, sent, user_key, view
+from pusula.data.sources.sql import QUICK_MD5, Session, sent, user_key, view
 from pusula.data.sources.visitors import by_visitor
 from pusula.data.store import batches, bulk, datasets, expiry, imports, tables
 from pusula.data.store.batches import Span
@@ -115,6 +115,7 @@ class EarlyCopy:
         self.span: Span | None = None
         self._thread = ThreadPoolExecutor(1)
         self._session = duckdb.connect(config={"threads": 1})
+        self._session.execute(QUICK_MD5)
         self.pieces = Pieces(folder, self._session)
         self._writes: list[Future[None]] = []
 

@@ -18,6 +18,8 @@ _PROPERTY_OF = """
     CREATE TEMP MACRO property_of(members, name) AS
     try(json_extract_string(members, '/' || replace(replace(name, '~', '~0'), '/', '~1')))
 """
+# The same values as DuckDB's own macro, which goes through a text of 128 digits and takes four times as long.
+QUICK_MD5 = "CREATE TEMP MACRO md5_number_lower(text) AS CAST(md5_number(text) >> 64 AS UBIGINT)"
 
 
 class Rows(Protocol):
@@ -53,6 +55,7 @@ def open_session(scratch: Path, memory_mb: int) -> Iterator[duckdb.DuckDBPyConne
             session.execute(f"SET threads = {max(min(cores, memory_mb // 128), 1)}")
             session.execute("SET enable_progress_bar = false")
             session.execute(_PROPERTY_OF)
+            session.execute(QUICK_MD5)
             yield session
 
 

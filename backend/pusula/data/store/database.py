@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,24 @@ from pusula.data.store.keyring import Keyring
 from pusula.errors import BusyError, InputError
 
 # SQLite has one writer, and an import of many millions of rows holds that place for minutes.
-_LONG_WAIT_SECONDS = 3600.0
+LONG_WAIT_SECONDS = 3600.0
 _BRIEF_WAIT_SECONDS = 3.0
 _BUSY = "The database is busy with a long change, such as an import. Nothing was stored. Try again shortly."
 # PostgreSQL's codes for a lock that was not granted in time, and for a deadlock.
 _NOT_GRANTED = ("55P03", "40P01")
+# A writer that waited this long in vain was behind a long change, and not behind a few batches.
+HELD_UP_SECONDS = 1.0
+_given_wait: ContextVar[float | None] = ContextVar("given_wait", default=None)
+
+
+@contextmanager
+def waiting_up_to(seconds: float) -> Iterator[None]:
+    """How long each write in the block waits for its turn, before it gets a BusyError."""
+    before = _given_wait.set(seconds)
+    try:
+        yield
+    finally:
+        _given_wait.reset(before)
 
 
 class Database:
@@ -29,10 +43,12 @@ class Database:
         self.url = url
         self.keyring = keyring
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self._wait_seconds = _LONG_WAIT_SECONDS
+        self._wait_seconds = LONG_WAIT_SECONDS
         self._writer = threading.Lock()
+        # Whether a long change had the database, and no writer of this process has had a turn since.
+        self.is_held_up = False
         if self.is_sqlite:
-            self._engine = sa.create_engine(url, connect_args={"timeout": _LONG_WAIT_SECONDS}, hide_parameters=True)
+            self._engine = sa.create_engine(url, connect_args={"timeout": LONG_WAIT_SECONDS}, hide_parameters=True)
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
             # Switching a new file to WAL fails at once, with no wait, if another process is doing the same.
             with FileLock(f"{url.database}.lock"), self._engine.connect() as connection:
@@ -60,8 +76,10 @@ class Database:
     def write(self, lock: str | None = None, *, wait_seconds: float | None = None) -> Iterator[sa.Connection]:
         """Commits unless an exception leaves it or it is rolled back. Writers naming one `lock` take turns."""
         turn = self._sqlite_turn if self.is_sqlite else self._postgres_turn
+        wait_seconds = wait_seconds or _given_wait.get() or self._wait_seconds
         try:
-            with turn(wait_seconds or self._wait_seconds) as connection:
+            with turn(wait_seconds) as connection:
+                self.is_held_up = False
                 if lock:
                     hold(connection, lock)
                 yield connection
@@ -69,7 +87,7 @@ class Database:
         except sa.exc.OperationalError as error:
             is_locked = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
             if is_locked or getattr(error.orig, "sqlstate", None) in _NOT_GRANTED:
-                raise BusyError(_BUSY) from None
+                raise self._busy(wait_seconds) from None
             raise
 
     def empty_log(self) -> bool:
@@ -101,12 +119,16 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
+    def _busy(self, waited: float) -> BusyError:
+        self.is_held_up |= waited >= HELD_UP_SECONDS
+        return BusyError(_BUSY)
+
     @contextmanager
     def _sqlite_turn(self, wait_seconds: float) -> Iterator[sa.Connection]:
         """A process's writers queue here: SQLite would have them poll, each with a connection that readers need."""
         deadline = time.monotonic() + wait_seconds
         if not self._writer.acquire(timeout=wait_seconds):
-            raise BusyError(_BUSY)
+            raise self._busy(wait_seconds)
         try:
             with self._engine.connect() as connection:
                 _set_busy_timeout(connection, max(deadline - time.monotonic(), min(wait_seconds, 1)))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 # The newest migration. Knowing it here spares each start the loading of Alembic.
-HEAD = "0015"
+HEAD = "0016"
 # A migration sets this property when it has replaced secrets, of which free space may still hold copies.
 _NEEDS_VACUUM = "needs vacuum"
 

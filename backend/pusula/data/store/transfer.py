@@ -20,23 +20,29 @@ _INCIDENTAL = ("workers", "schedules", "job_runs", "sign_in_attempts")
 _ROWS_AT_ONCE = 200
 
 
-def back_up(database: Database, path: Path) -> None:
-    """The file shows one moment, and appears only once it is whole. Only its owner can read it."""
+@contextmanager
+def new_backup(path: Path) -> Iterator[Path]:
+    """Yields where to write a backup. It appears at `path` only once it is whole, and only its owner can read it."""
     if path.exists():
         raise ConflictError(f"{path} exists, and a backup never replaces a file.")
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent}.")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
         partial = Path(folder) / "backup.db"
-        if database.is_sqlite:
-            database.write_copy(partial)
-        else:
-            with _opened(partial, database.keyring) as target:
-                copy(database, target)
+        yield partial
         with closing(sqlite3.connect(partial)) as connection:
             connection.execute("PRAGMA journal_mode = DELETE")
         partial.chmod(0o600)
         partial.replace(path)
+
+
+def write_backup(database: Database, path: Path) -> None:
+    """The file shows one moment."""
+    if database.is_sqlite:
+        database.write_copy(path)
+    else:
+        with opened(path, database.keyring) as target:
+            copy(database, target)
 
 
 def restore(path: Path, database: Database, scratch: Path) -> int:
@@ -53,7 +59,7 @@ def restore(path: Path, database: Database, scratch: Path) -> int:
             is_whole = False
         if not is_whole:
             raise InputError(f"{path} is not a whole backup of Pusula. Nothing was restored.")
-        with _opened(own, database.keyring) as source:
+        with opened(own, database.keyring) as source:
             return copy(source, database)
 
 
@@ -87,7 +93,7 @@ def _copy_table(reading: sa.Connection, writing: sa.Connection, table: sa.Table)
 
 
 @contextmanager
-def _opened(path: Path, keyring: Keyring) -> Iterator[Database]:
+def opened(path: Path, keyring: Keyring) -> Iterator[Database]:
     with closing(Database(sa.URL.create("sqlite", database=str(path)), keyring)) as database:
         schema.upgrade(database)
         yield database

@@ -2,21 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from pusula.actions.imports.aliases import join_users
-from pusula.actions.imports.events import receive_events
+from pusula.actions.imports.sent_batches import SentBatch
+from pusula.actions.imports.waiting import accept
 from pusula.data.readers.limits import parse_body
-from pusula.data.readers.protocols import SegmentTranslator
-from pusula.data.readers.raw import ReadOptions
-from pusula.data.readers.ubi import UbiTranslator
 from pusula.data.store.keyring import MissingKeyError
 from pusula.data.workspace import Workspace
-from pusula.errors import BusyError, ConflictError, TooLargeError
+from pusula.errors import BusyError, TooLargeError
 
 MOST_EVENTS = 50_000
 # Fewer than the server's threads, so that pages still answer under a flood of batches.
@@ -37,36 +34,26 @@ class Receipt:
     accepted: int
     duplicates: int
     rejected: list[Rejected]
+    # Only for a batch that is kept in the inbox until the database is free.
+    waiting: bool | None = None
 
 
-def receive(
-    home: Workspace,
-    records: Sequence[object],
-    source: str,
-    protocol: SegmentTranslator | UbiTranslator | None = None,
-) -> Receipt:
-    if len(records) > MOST_EVENTS:
+def receive(home: Workspace, batch: SentBatch) -> Receipt:
+    if len(batch.records) > MOST_EVENTS:
         raise TooLargeError(f"A batch holds at most {MOST_EVENTS:,} events. Send fewer at a time.")
-    read = ReadOptions(translate=protocol, first_position=home.settings.first_position)
     try:
-        try:
-            report, problems = receive_events(home, records, source, read)
-        except ConflictError:
-            # A home with a lake takes no events, but its joins count.
-            _join(home, protocol)
-            raise
-        _join(home, protocol)
+        arrival = accept(home, batch)
     except MissingKeyError as error:
         # A client drops a batch that is refused, and retries one that comes at a bad time. Its key may be public.
         log.error("A batch of events was turned away. %s", error)
         raise BusyError("The server lacks its secret key; its log says more. Nothing was stored.") from None
-    rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in problems)
-    return Receipt(report.added, report.duplicates, list(dict.fromkeys(rejected)))
-
-
-def _join(home: Workspace, protocol: SegmentTranslator | UbiTranslator | None) -> None:
-    if isinstance(protocol, SegmentTranslator):
-        join_users(home, protocol.joins)
+    rejected = (Rejected(p.line, f"{p.column}: {p.cause}" if p.column else p.cause) for p in arrival.problems)
+    return Receipt(
+        accepted=arrival.report.added,
+        duplicates=arrival.report.duplicates,
+        rejected=list(dict.fromkeys(rejected)),
+        waiting=arrival.is_waiting or None,
+    )
 
 
 async def _turn(request: Request) -> AsyncIterator[None]:

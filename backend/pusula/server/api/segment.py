@@ -1,19 +1,19 @@
 """Segment's tracking API. Its clients drop a whole batch on a 400, so a bad message is set aside with a 200."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 
 from pusula.actions.access.roles import Permission
-from pusula.data.readers.protocols import SegmentTranslator
+from pusula.actions.imports.sent_batches import SentBatch
 from pusula.data.workspace import Workspace
 from pusula.server.access import TAKES_KEY, authorise, check_csrf
 from pusula.server.api.bodies import SEGMENT_BATCH, SEGMENT_MESSAGE
 from pusula.server.api.intake import IN_TURN, AnyJson, Receipt, described, receive
 from pusula.server.dependencies import Home, workspace_of
-from pusula.times import utc_now
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ def _may_ingest(request: Request, sent: AnyJson) -> None:
 
 
 router = APIRouter(prefix="/v1", tags=["segment"], dependencies=[TAKES_KEY, Depends(_may_ingest), IN_TURN])
+post = partial(router.post, response_model_exclude_none=True)
 settings_router = APIRouter(tags=["segment"])
 
 # The browser's SDK uses the first letters.
@@ -44,15 +45,15 @@ def segment_settings(key: str, request: Request) -> dict[str, Any]:
     return {"integrations": {"Segment.io": destination}, "plan": {}, "metrics": {"sampleRate": 0}}
 
 
-@router.post("/webhook", openapi_extra=described(SEGMENT_MESSAGE))
+@post("/webhook", openapi_extra=described(SEGMENT_MESSAGE))
 def segment_webhook(sent: AnyJson, home: Home) -> SegmentReceipt:
     """For Segment's Webhooks destination: a message of any type, or a list of them."""
     return _receive(home, sent if isinstance(sent, list) else [sent], is_relayed=True)
 
 
-@router.post("/b", include_in_schema=False)
-@router.post("/import", include_in_schema=False)
-@router.post("/batch", openapi_extra=described(SEGMENT_BATCH))
+@post("/b", include_in_schema=False)
+@post("/import", include_in_schema=False)
+@post("/batch", openapi_extra=described(SEGMENT_BATCH))
 def segment_batch(sent: AnyJson, home: Home) -> SegmentReceipt:
     """A batch of messages. The key is the Basic user name, or `writeKey` in the body."""
     if not isinstance(sent, dict) or not isinstance(sent.get("batch"), list):
@@ -61,7 +62,7 @@ def segment_batch(sent: AnyJson, home: Home) -> SegmentReceipt:
     return _receive(home, sent["batch"], shared)
 
 
-@router.post("/{kind}", openapi_extra=described(SEGMENT_MESSAGE))
+@post("/{kind}", openapi_extra=described(SEGMENT_MESSAGE))
 def segment_message(
     kind: Literal["track", "page", "screen", "identify", "alias", "group", "t", "p", "s", "i", "a", "g"],
     sent: AnyJson,
@@ -78,5 +79,5 @@ def _receive(
         # A message that is set aside is kept as it was sent, and others may read it.
         if isinstance(message, dict):
             message.pop("writeKey", None)
-    protocol = SegmentTranslator(home.settings.event_names, utc_now(), shared or {}, is_relayed=is_relayed)
-    return SegmentReceipt(**vars(receive(home, messages, "segment", protocol)))
+    batch = SentBatch.arriving(home.settings, "segment", messages, "segment")
+    return SegmentReceipt(**vars(receive(home, replace(batch, shared=shared or {}, is_relayed=is_relayed))))

@@ -56,7 +56,4 @@ def readyz(
 )
 def prometheus_metrics(home: Home) -> Response:
     """The state of the jobs and this server's requests, in Prometheus's text format."""
-    with home.database.read() as connection:
-        return Response(
-            monitoring.exposition(connection, home.settings, utc_now()), media_type=CONTENT_TYPE_PLAIN_0_0_4
-        )
+    return Response(monitoring.exposition(home, utc_now()), media_type=CONTENT_TYPE_PLAIN_0_0_4)

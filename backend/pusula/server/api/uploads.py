@@ -1,8 +1,9 @@
 """Files in, over HTTP."""
 
 import tempfile
+import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +12,15 @@ from fastapi.concurrency import run_in_threadpool
 
 from pusula.actions.imports.kinds import KINDS, TruthUpload, Upload
 from pusula.actions.imports.transaction import Report
+from pusula.data.store.database import LONG_WAIT_SECONDS, waiting_up_to
 from pusula.server.access import MAY_WRITE
-from pusula.server.dependencies import Home
+from pusula.server.dependencies import Home, workspace_of
 from pusula.server.uploaded_files import load_upload, save_training, save_upload
 
 router = APIRouter(tags=["uploads"], dependencies=[MAY_WRITE])
+
+# Each upload that waits for the database holds one of the server's threads. Further ones get 503.
+WAITING_AT_ONCE = 8
 
 
 @asynccontextmanager
@@ -31,6 +36,16 @@ async def _received(request: Request, scratch: Path, *, takes_training: bool) ->
                 async for piece in request.stream():
                     await run_in_threadpool(out.write, piece)
         yield path
+
+
+def _load_in_turn(request: Request, how: Upload, path: Path) -> Report:
+    """An upload waits for another import to end, as a command does. It is answered only once it is stored."""
+    places: threading.Semaphore = request.app.state.patient_uploads
+    with ExitStack() as patience:
+        if places.acquire(blocking=False):
+            patience.callback(places.release)
+            patience.enter_context(waiting_up_to(LONG_WAIT_SECONDS))
+        return load_upload(how, workspace_of(request), path)
 
 
 def _body(kind: type[Upload]) -> dict[str, Any]:
@@ -52,7 +67,7 @@ def _body(kind: type[Upload]) -> dict[str, Any]:
 def _add_route(name: str, kind: type[Upload]) -> None:
     async def upload(request: Request, home: Home, how: Upload) -> Report:
         async with _received(request, home.scratch, takes_training=kind is TruthUpload) as path:
-            return await run_in_threadpool(load_upload, how, home, path)
+            return await run_in_threadpool(_load_in_turn, request, how, path)
 
     upload.__annotations__["how"] = Annotated[kind, Query()]
     extra = {"requestBody": _body(kind)}

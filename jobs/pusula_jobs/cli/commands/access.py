@@ -12,10 +12,10 @@ from pusula.actions.access.accounts import AccountRequest, NewAccount, RemovalRe
 from pusula.actions.access.audit_log import AuditRequest, read_audit_log
 from pusula.actions.access.keys import NewKey, RevocationRequest
 from pusula.actions.access.roles import Role, Scope
-from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson, Limit
 

@@ -10,10 +10,10 @@ from pusula.actions.analysis.run import analyze
 from pusula.actions.analysis.stored import final_results
 from pusula.actions.track_record.followed import stages_before
 from pusula.actions.track_record.forecasts import expectations
-from pusula.data.workspace import open_workspace
 from pusula.times import parse_time, utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.terminal import AsJson
 from pusula_jobs.cli.text import analysis as text
 from pusula_jobs.cli.text.analysis_details import show_details

@@ -7,15 +7,17 @@ from typing import Annotated
 import typer
 
 from pusula.actions.imports import removal
+from pusula.actions.imports.backup import back_up
+from pusula.actions.imports.waiting import store_waiting
 from pusula.data.store import missing_keys, schema, transfer
 from pusula.data.store.database import Database, database_url
 from pusula.data.store.schema import HEAD
-from pusula.data.store.transfer import back_up
-from pusula.data.workspace import Workspace, open_workspace
+from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.settings import load_settings
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 
 app = new_app()
 database_app = add_group(app, "db", "Look after the database.")
@@ -41,7 +43,7 @@ def backup(file: Path) -> None:
         # The key is made now at the latest, so that one copy of it serves every later backup.
         if not (warn_of_missing_key(workspace) or keyring.available()):
             keyring.current()
-        back_up(workspace.database, file)
+        back_up(workspace, file)
     terminal.say(
         f"Wrote {file}. It holds your users' events, so keep it private. The secret key is not in it, and a restore "
         f"needs that too: keep a copy of {keyring.place} in another place."
@@ -51,7 +53,8 @@ def backup(file: Path) -> None:
 @database_app.command()
 def restore(file: Path) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of this or an earlier version."""
-    with open_workspace() as workspace:
+    # Batches that wait in this home are stored afterwards, or the database would not be empty.
+    with Workspace(load_settings()) as workspace:
         terminal.say(f"Restored {transfer.restore(file, workspace.database, workspace.scratch):,} rows.")
         warn_of_missing_key(workspace)
 
@@ -66,6 +69,7 @@ def move(url: Annotated[str, typer.Argument(help="postgresql://USER:PASSWORD@HOS
         closing(Database(database_url(workspace.home, url), workspace.database.keyring)) as target,
     ):
         schema.ensure_current(target)
+        store_waiting(workspace)
         rows = transfer.copy(workspace.database, target)
     terminal.say(
         f"Copied {rows:,} rows, and left the old database as it was. Now set PUSULA_DATABASE_URL to the new one."

@@ -14,7 +14,6 @@ from pusula.actions.experiments.life import AcceptRequest, DecisionRequest, Expe
 from pusula.actions.experiments.registry import Applied, ApplyRequest
 from pusula.actions.experiments.shared_metrics import MetricsRequest
 from pusula.data.store.properties import is_simulated
-from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.methods.definition.files import checked, read_definition
 from pusula.methods.definition.spec import ExperimentSpec, MetricsFile
@@ -22,6 +21,7 @@ from pusula.remote import Server
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, takes
 from pusula_jobs.cli.terminal import AsJson
 

@@ -4,11 +4,11 @@ from pusula import phrasing
 from pusula.actions.exploration.question import Question
 from pusula.actions.exploration.result import EXPLORATORY, Exploration, ExploredRow
 from pusula.actions.exploration.run import explore
-from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.methods.definition.filters import parse_filter
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson
 

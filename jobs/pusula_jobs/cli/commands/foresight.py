@@ -13,10 +13,10 @@ from pusula.actions.foresight.replay.candidates import from_file
 from pusula.actions.foresight.replay.request import ReplayRequest, replay_runs
 from pusula.actions.foresight.replay.result import Replay
 from pusula.data.readers.offline.inputs import load_propensities
-from pusula.data.workspace import open_workspace
 from pusula.methods.definition.filters import Filter, parse_filter
 from pusula_jobs.cli import file_options, terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson
 

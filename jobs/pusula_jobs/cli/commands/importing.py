@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from pusula.actions.imports.kinds import KINDS, Given, TruthUpload, Upload
-from pusula.data.workspace import open_workspace
+from pusula.actions.imports.waiting import store_waiting_if_free
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Command, Spelling, argument, takes
 from pusula_jobs.cli.text.imports import show_report
 
@@ -48,6 +49,7 @@ def _with_training(
 def _load(request: Upload, paths: list[Path], train: Path | None = None) -> None:
     with open_workspace() as workspace, terminal.progress() as progress:
         report = request.load(workspace, Given(paths, train, progress=progress))
+        store_waiting_if_free(workspace)
     show_report(report)
 
 

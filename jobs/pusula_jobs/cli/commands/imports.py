@@ -8,10 +8,10 @@ import typer
 from pusula import phrasing
 from pusula.actions.imports.undoing import restore_import, undo_import
 from pusula.data.store import imports
-from pusula.data.workspace import open_workspace
 from pusula.exports import write_csv
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.terminal import AsJson, Limit
 
 app = new_app()

@@ -9,17 +9,19 @@ from typing import Annotated
 import typer
 
 from pusula import phrasing
+from pusula.actions.imports.waiting import storing_in_background
 from pusula.actions.jobs.failures import ExplainedRun
 from pusula.actions.jobs.job_queue import RunRequest, request_run
 from pusula.actions.jobs.overview import RunsRequest, one_run, overview, recent_runs
 from pusula.actions.reports.weeks import next_due
 from pusula.data.store import workers
-from pusula.data.workspace import Workspace, open_workspace
+from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.times import utc_now
 from pusula_jobs import logs
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import argument, takes
 from pusula_jobs.cli.terminal import AsJson, Limit
 from pusula_jobs.supervisor import is_released
@@ -49,7 +51,8 @@ def worker(
             elif while_locked:
                 run_until_stopped(workspace, lambda: is_released(while_locked), while_locked.stem)
             else:
-                run_until_stopped(workspace, lambda: parent not in (None, os.getppid()))
+                with storing_in_background(workspace):
+                    run_until_stopped(workspace, lambda: parent not in (None, os.getppid()))
 
 
 def _check(workspace: Workspace) -> None:

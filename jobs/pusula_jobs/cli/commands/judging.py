@@ -8,7 +8,6 @@ import typer
 
 from pusula import phrasing
 from pusula.actions.judging import asking, drawing, guide, result
-from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.methods.judging import wording
 from pusula.methods.offline.wording import decimal, interval
@@ -16,6 +15,7 @@ from pusula.methods.ranking.names import parse_metrics
 from pusula.methods.ranking.raters import Raters
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson
 from pusula_jobs.cli.text.offline import pass_or_fail

@@ -8,11 +8,11 @@ from pusula.actions.imports.click_truth import ClickRequest, import_click_truth
 from pusula.actions.leaderboards.headline import headline
 from pusula.actions.leaderboards.leaderboard import Leaderboard, update_leaderboard
 from pusula.actions.leaderboards.reranked import LeaderboardRequest, leaderboard
-from pusula.data.workspace import open_workspace
 from pusula.methods.offline.wording import decimal
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson
 from pusula_jobs.cli.text.imports import show_report

@@ -9,11 +9,11 @@ from pusula import phrasing
 from pusula.actions.foresight.planning.rehearsal import Basis
 from pusula.actions.foresight.planning.request import AARequest, PlanRequest, aa_check, plan
 from pusula.actions.foresight.planning.sizing import Plan
-from pusula.data.workspace import open_workspace
 from pusula.methods.definition.files import read_definition
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, takes
 from pusula_jobs.cli.terminal import AsJson
 

@@ -5,10 +5,10 @@ from pusula.actions.expiry import retention
 from pusula.actions.expiry.retention import ExpiryRequest
 from pusula.actions.imports import removal
 from pusula.actions.imports.removal import ErasureRequest
-from pusula.data.workspace import open_workspace
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson
 

@@ -12,11 +12,12 @@ from pusula.actions.reports.issuing import write_report
 from pusula.actions.reports.subscribing import DELIVERY_JOB
 from pusula.actions.reports.weeks import choose_week
 from pusula.data.store import deliveries, reports, subscriptions
-from pusula.data.workspace import Workspace, open_workspace
+from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.worker import run_in_place
 
 app = new_app()

@@ -8,7 +8,6 @@ import typer
 from pusula.actions.analysis.stored import listings
 from pusula.actions.reports.issuing import write_report
 from pusula.actions.reports.weeks import choose_week
-from pusula.data.workspace import open_workspace
 from pusula.demo.build import demo_workspace
 from pusula.methods.verdicts.wording import kind_of
 from pusula.settings import load_settings
@@ -16,6 +15,7 @@ from pusula.times import utc_now
 from pusula_jobs import server
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.worker import Worker
 
 app = new_app()

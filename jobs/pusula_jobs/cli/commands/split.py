@@ -16,11 +16,11 @@ from pusula.data.readers.offline import inputs
 from pusula.data.readers.typed_pairs import mapping, pairs
 from pusula.data.sources.sql import Session
 from pusula.data.store.properties import is_simulated
-from pusula.data.workspace import open_workspace
 from pusula.errors import InputError
 from pusula.methods.ranking import splits
 from pusula_jobs.cli import file_options, terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.text.imports import show_report
 
 app = new_app()

@@ -9,11 +9,11 @@ from pusula import phrasing
 from pusula.actions.imports.sql import sources
 from pusula.data.readers.typed_pairs import renames_of, types_of
 from pusula.data.store.sql_sources import SourceDefinition
-from pusula.data.workspace import open_workspace
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.commands.database import warn_of_missing_key
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, argument, takes
 from pusula_jobs.cli.terminal import AsJson
 from pusula_jobs.cli.text.imports import show_report

@@ -8,11 +8,11 @@ import typer
 from pusula import phrasing
 from pusula.actions.reports import subscribing
 from pusula.data.store import deliveries, subscriptions
-from pusula.data.workspace import open_workspace
 from pusula.methods.definition.files import checked
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.commands.database import warn_of_missing_key
 from pusula_jobs.cli.contents import add_group, new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.terminal import AsJson, Limit
 
 app = new_app()

@@ -3,12 +3,12 @@
 from pusula import phrasing
 from pusula.actions.foresight.forecast import ForecastRequest, forecast, shipped_gain
 from pusula.actions.track_record.track_record import TrackRecord, update_track_record
-from pusula.data.workspace import open_workspace
 from pusula.methods.definition.fields import Period
 from pusula.methods.track_record.stages import describe_records
 from pusula.times import utc_now
 from pusula_jobs.cli import terminal
 from pusula_jobs.cli.contents import new_app
+from pusula_jobs.cli.home import open_workspace
 from pusula_jobs.cli.requests import Spelling, takes
 from pusula_jobs.cli.terminal import AsJson
 

@@ -43,6 +43,14 @@ imports = sa.Table(
 # A batch's id is the first number after its own.
 batches = sa.Table("batches", metadata, given_id(), required("token"))
 
+# The batches that came through the inbox lately; see pusula.data.store.inbox.
+inbox_tokens = sa.Table(
+    "inbox_tokens",
+    metadata,
+    sa.Column("token", sa.Text, primary_key=True),
+    sa.Column("stored_at", UtcTime, nullable=False, index=True),
+)
+
 set_aside_rows = sa.Table(
     "set_aside_rows",
     metadata,

@@ -1,0 +1,1 @@
+"""The steps of a load of events: its rows, their repeats, storing them, and its notes."""
