@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pusula.actions.imports.identity import NOT_NUMBERED, number_repeats
 from pusula.actions.imports.repeats import repeats_previous
 from pusula.actions.imports.spool import Spool
-from pusula.data.store import event_keys, events
+from pusula.data.store import event_keys, event_rows
 
 _ACT = ["timestamp", "user_id", "type", "item_id"]
 _NONE = np.empty(0, np.int64)
@@ -33,7 +33,7 @@ def changed_rows(
     """`import_ids` hold the source's events. `unpaired` is an empty spool to work in."""
     is_new, repeated = _looked_up(connection, keys)
     times = np.unique(np.concatenate([_NONE, *(table["timestamp"].to_numpy() for table in _new(rows, is_new))]))
-    for stored in events.without_event_id(connection, import_ids, times, _ACT):
+    for stored in event_rows.without_event_id(connection, import_ids, times, _ACT):
         if len(left := stored.filter(~_is_in(stored["id"].to_numpy(), repeated))):
             unpaired.add(_acts(left, left["id"].to_numpy(), is_stored=True))
     if not unpaired.rows:

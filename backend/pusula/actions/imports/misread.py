@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from pusula.actions.imports.identity import NOT_NUMBERED, RULES, identify
 from pusula.data.readers.placeholders import is_among
 from pusula.data.readers.raw import FORMER_POSITION, FORMER_USER, one_array
-from pusula.data.store import corrections, event_keys, events, imports
+from pusula.data.store import corrections, event_keys, event_rows, imports
 from pusula.data.store.batches import PER_IMPORT
 from pusula.data.store.corrections import Correction
 from pusula.data.store.event_keys import KEY, EventKey, Keys
@@ -46,7 +46,7 @@ def _corrections(connection: sa.Connection, rows: pa.Table, source: str, older: 
     stored = event_keys.stored(connection, old["high"])
     if not stored:
         return
-    held = events.looked_up(connection, list(stored), "user_id", "anonymous_id", "position")
+    held = event_rows.looked_up(connection, list(stored), "user_id", "anonymous_id", "position")
     # Identical rows with no id are numbered. The last is taken first, so that those that stay keep their numbers.
     holders: defaultdict[EventKey, list[int]] = defaultdict(list)
     for event, key in sorted(stored.items(), key=lambda each: each[1].part):

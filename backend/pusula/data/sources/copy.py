@@ -5,10 +5,10 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -23,11 +23,12 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from pusula.data.sources import cache
+from pusula.data.sources.early_copy import EarlyCopy
 from pusula.data.sources.pieces import CopiedEvents, Manifest, Pieces
 from pusula.data.sources.source import EVENT_COLUMNS, Source, cleaned
-from pusula.data.sources.sql import QUICK_MD5, Session, sent, user_key, view
+from pusula.data.sources.sql import Session, sent, user_key, view
 from pusula.data.sources.visitors import by_visitor
-from pusula.data.store import batches, bulk, datasets, expiry, imports, tables
+from pusula.data.store import batches, bulk, datasets, event_rows, expiry, imports, tables
 from pusula.data.store.batches import Span
 from pusula.data.store.database import Database
 from pusula.data.store.datasets import Dataset
@@ -105,34 +106,6 @@ class Tokens:
 
     before: dict[int, str]
     after: dict[int, str]
-
-
-class EarlyCopy:
-    """Events on their way into the database, written as Parquet by another thread. A failure only costs time."""
-
-    def __init__(self, folder: Path, zone: str) -> None:
-        self._zone = zone
-        self.span: Span | None = None
-        self._thread = ThreadPoolExecutor(1)
-        self._session = duckdb.connect(config={"threads": 1})
-        self._session.execute(QUICK_MD5)
-        self.pieces = Pieces(folder, self._session)
-        self._writes: list[Future[None]] = []
-
-    def add(self, rows: pa.Table, span: Span) -> None:
-        self.span = span
-        if self._writes:
-            self._writes[-1].exception()
-        self._writes.append(self._thread.submit(self._write, rows, span.import_id))
-
-    def close(self) -> bool:
-        """Whether the pieces hold all that was added."""
-        self._thread.shutdown()
-        self._session.close()
-        return not any(write.exception() for write in self._writes)
-
-    def _write(self, rows: pa.Table, import_id: int) -> None:
-        self.pieces.add(_FEEDS["events"].copied(self._session, rows, import_id, self._zone))
 
 
 class ColumnarCopy:
@@ -217,7 +190,7 @@ class ColumnarCopy:
     def early_copy(self, zone: str) -> Iterator[EarlyCopy]:
         """Goes around an import's transaction. If that rolls back, the span's token matches nothing."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            early = EarlyCopy(Path(scratch), zone)
+            early = EarlyCopy(Path(scratch), partial(_FEEDS["events"].copied, zone=zone))
             try:
                 yield early
             finally:
@@ -225,7 +198,7 @@ class ColumnarCopy:
             if is_whole and early.span:
                 # With no room on the disk, or with an analysis holding the copy, the next refresh does the work.
                 with suppress(OSError), self.lock(seconds=5):
-                    self._adopt(early.pieces, early.span)
+                    self._adopt(early, early.span)
 
     def erase(self, session: Session, tokens: Tokens, erased: Erasure) -> None:
         """Take a user out, rewriting only the files that have them."""
@@ -271,7 +244,7 @@ class ColumnarCopy:
         except (cache.CacheChangedError, OSError):
             shutil.rmtree(pieces.folder)
 
-    def _adopt(self, early: Pieces, span: Span) -> None:
+    def _adopt(self, early: EarlyCopy, span: Span) -> None:
         with self._database.read() as connection, duckdb.connect() as session:
             pieces = Pieces(self.folder / "events", session)
             listed = pieces.manifest
@@ -279,9 +252,9 @@ class ColumnarCopy:
             # An early copy is made with no catch-all ids.
             if is_current and not listed.signature and all(each.import_id != span.import_id for each in listed.spans):
                 pieces.folder.mkdir(parents=True, exist_ok=True)
-                for piece in early.manifest.pieces:
+                for piece in early.pieces():
                     (early.folder / piece.file).replace(pieces.folder / piece.file)
-                together = [*listed.pieces, *early.manifest.pieces]
+                together = [*listed.pieces, *early.pieces()]
                 pieces.manifest = replace(listed, spans=[*listed.spans, span], pieces=together)
                 pieces.save()
 
@@ -348,6 +321,8 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
 
 
 def _stored_rows(connection: sa.Connection, feed: _Feed, span: Span) -> Iterator[pa.Table]:
+    if feed.table is tables.events:
+        return event_rows.of_span(connection, span, feed.columns)
     query = feed.query.where(batches.rows_of(feed.table, span))
     return (pa.Table.from_batches([batch]) for batch in bulk.select(connection, query))
 

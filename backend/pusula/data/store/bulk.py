@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
+from numpy.typing import NDArray
 from pyarrow import csv
 
-from pusula.data.store import sqlite_rows
-
 _ROWS_AT_ONCE = 20_000
+# SQLite opens its cursors once for each statement, so many rows in one take half the time.
+_ROWS_IN_A_STATEMENT = 50
 _ARROW_TYPES = (
     (sa.BigInteger, pa.int64()),
     (sa.Integer, pa.int32()),
@@ -30,11 +32,9 @@ def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table, **owner: 
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     columns |= {name: pa.repeat(value, count) for name, value in owner.items()}
     rows = pa.table({name: cells for name, cells in columns.items() if name in table.c and cells.null_count < count})
+    target = f"{table.name} ({quoted(rows.column_names)})"
     with driver_cursor(connection) as cursor:
-        if connection.dialect.name == "sqlite":
-            sqlite_rows.insert(cursor, table.name, rows, row_id="id" if "id" in table.primary_key.c else None)
-        else:
-            _copy(cursor, table.name, rows)
+        (_insert if connection.dialect.name == "sqlite" else _copy)(cursor, target, rows.to_batches(_ROWS_AT_ONCE))
     return count
 
 
@@ -77,10 +77,46 @@ def among(connection: sa.Connection, column: sa.ColumnElement[str], texts: Colle
     return column.in_(sa.select(sa.func.unnest(sa.literal(list(texts), sa.ARRAY(sa.Text)))))
 
 
-def _copy(cursor: Any, table: str, rows: pa.Table) -> None:
+def among_numbers(column: sa.ColumnElement[int], numbers: list[int]) -> sa.ColumnElement[bool]:
+    """Written into the statement, the numbers can outnumber the parameters that a database takes."""
+    return column.in_(sa.bindparam(None, numbers, sa.BigInteger, expanding=True, literal_execute=True))
+
+
+def quoted(names: list[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def _insert(cursor: Any, target: str, batches: list[pa.RecordBatch]) -> None:
+    for batch in batches:
+        cells = np.empty(batch.shape, object)
+        for place, column in enumerate(batch.columns):
+            cells[:, place] = _cells(column)
+        marks = f"({', '.join('?' * batch.num_columns)})"
+        whole = len(cells) - len(cells) % _ROWS_IN_A_STATEMENT
+        for some, at_once in ((cells[:whole], _ROWS_IN_A_STATEMENT), (cells[whole:], 1)):
+            # OR FAIL spares SQLite a journal for each statement; a failure ends the whole transaction anyway.
+            statement = f"INSERT OR FAIL INTO {target} VALUES {', '.join([marks] * at_once)}"
+            cursor.executemany(statement, some.reshape(-1, at_once * batch.num_columns).tolist())
+
+
+def _cells(column: pa.Array) -> NDArray[Any]:
+    """A missing value becomes NaN, which SQLite stores as NULL and Python binds several times faster than None."""
+    if pa.types.is_string(column.type):
+        column = column.dictionary_encode()
+        distinct: NDArray[Any] = np.append(column.dictionary.to_numpy(zero_copy_only=False), np.nan)
+        places: NDArray[np.int32] = (column.indices.fill_null(-1) if column.null_count else column.indices).to_numpy()
+        return distinct[places]
+    cells: NDArray[Any] = column.drop_null().to_numpy(zero_copy_only=False)
+    if column.null_count:
+        present, cells = cells, np.full(len(column), np.nan, object)
+        cells[column.is_valid().to_numpy(zero_copy_only=False)] = present
+    return cells
+
+
+def _copy(cursor: Any, target: str, batches: list[pa.RecordBatch]) -> None:
     """Arrow quotes all text and leaves a missing value bare, which is how PostgreSQL tells them apart."""
-    with cursor.copy(f"COPY {table} ({sqlite_rows.quoted(rows.column_names)}) FROM STDIN (FORMAT csv)") as copy:
-        for batch in rows.to_batches(_ROWS_AT_ONCE):
+    with cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
+        for batch in batches:
             text = pa.BufferOutputStream()
             csv.write_csv(batch, text, csv.WriteOptions(include_header=False))
             copy.write(memoryview(text.getvalue()))

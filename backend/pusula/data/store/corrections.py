@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from pusula.data.store import batches, bulk, event_keys, events, imports, tables
+from pusula.data.store import batches, bulk, event_keys, event_rows, events, imports, tables
 from pusula.data.store.batches import PER_IMPORT
 from pusula.data.store.event_keys import KEY, EventKey
 
 _CORRECTED = ("user_id", "anonymous_id", "position")
-_UPDATE = tables.events.update().where(tables.events.c.id == sa.bindparam("event"))
 _DELETE_KEY = tables.event_keys.delete().where(*(tables.event_keys.c[name] == sa.bindparam(name) for name in KEY))
 
 
@@ -43,9 +42,7 @@ def apply(connection: sa.Connection, corrections: Collection[Correction]) -> Non
     if staying:
         keys = [key._asdict() | {"event": event} for event, key in staying.items()]
         bulk.insert(connection, tables.event_keys, pa.Table.from_pylist(keys))
-        connection.execute(
-            _UPDATE, [{"event": each.event, **_cells(each)} for each in corrections if each.event in staying]
-        )
+        event_rows.update(connection, {each.event: _cells(each) for each in corrections if each.event in staying})
     gone = [each.event for each in corrections if each.event not in staying]
     events.remove(connection, gone)
     lost = Counter(event // PER_IMPORT for event in gone)

@@ -18,6 +18,11 @@ _LOOK_UP = {
     "sqlite": f"{_SELECT} json_each(?) CROSS JOIN event_keys ON high = value",
     "postgresql": f"{_SELECT} event_keys WHERE high = ANY(%s::bigint[])",
 }
+_REMOVE = {
+    "sqlite": "DELETE FROM event_keys WHERE event IN (SELECT value FROM json_each(?))",
+    "postgresql": "DELETE FROM event_keys WHERE event IN (SELECT unnest(%s::bigint[]))",
+}
+_REMOVED_AT_ONCE = 4_000_000
 
 # One array for each column.
 Keys = dict[str, NDArray[np.int64]]
@@ -48,6 +53,14 @@ def claim(connection: sa.Connection, keys: Keys, *, look_up: bool = True) -> pa.
             look_up = True
 
 
+def remove(connection: sa.Connection, event_ids: NDArray[np.int64]) -> None:
+    """No index leads from an event to its key, so this reads all the keys."""
+    with bulk.driver_cursor(connection) as cursor:
+        for start in range(0, len(event_ids), _REMOVED_AT_ONCE):
+            listed = _as_parameter(connection, event_ids[start : start + _REMOVED_AT_ONCE])
+            cursor.execute(_REMOVE[connection.dialect.name], (listed,))
+
+
 def any_stored(connection: sa.Connection) -> bool:
     return connection.scalar(sa.select(event_keys.c.part).limit(1)) is not None
 
@@ -75,11 +88,14 @@ def _claim(connection: sa.Connection, keys: Keys, look_up: bool) -> pa.Table:
 
 
 def _stored(connection: sa.Connection, high: NDArray[np.int64]) -> NDArray[np.int64]:
-    listed = json.dumps(high.tolist())
     with bulk.driver_cursor(connection) as cursor:
-        dialect = connection.dialect.name
-        cursor.execute(_LOOK_UP[dialect], (listed if dialect == "sqlite" else f"{{{listed[1:-1]}}}",))
+        cursor.execute(_LOOK_UP[connection.dialect.name], (_as_parameter(connection, high),))
         return np.array(cursor.fetchall(), np.int64).reshape(-1, len(_COLUMNS))
+
+
+def _as_parameter(connection: sa.Connection, numbers: NDArray[np.int64]) -> str:
+    listed = json.dumps(numbers.tolist())
+    return listed if connection.dialect.name == "sqlite" else f"{{{listed[1:-1]}}}"
 
 
 def _holders_after(stored: NDArray[np.int64], keys: Keys) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

@@ -1,9 +1,8 @@
 """Add events and remove them, keeping their keys, their counts by day and their repeats in step."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +11,13 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from pusula.data.readers.placeholders import is_among
-from pusula.data.store import batches, bulk, event_keys, tables
+from pusula.data.store import batches, bulk, event_keys, event_rows, tables
 from pusula.data.store.batches import PER_IMPORT
 from pusula.data.store.event_keys import KEY
 from pusula.data.store.tables import event_days, events, expired_days, repeated_events, returned_events
 from pusula.times import DAY
 
 _CONTENT = [column.name for column in events.c if column.name != "id"]
-_IDS_AT_ONCE = 10_000
 _EXPIRED_BETWEEN = sa.select(expired_days.c.day).where(
     expired_days.c.day.between(sa.bindparam("first"), sa.bindparam("last"))
 )
@@ -57,55 +54,11 @@ def add(connection: sa.Connection, import_id: int, rows: pa.Table, known: pa.Tab
         new = np.ones(len(rows), np.bool_)
         new[places] = False
         rows = rows.filter(new)
-    if bulk.insert(connection, events, rows):
+    if len(rows):
+        event_rows.insert(connection, rows)
         _count_days(connection, import_id, rows["timestamp"].to_numpy(), 1)
         _count_returned(connection, import_id, rows)
     return rows
-
-
-def looked_up(connection: sa.Connection, ids: list[int], *columns: str) -> dict[int, tuple[Any, ...]]:
-    query = sa.select(events.c.id, *(events.c[name] for name in columns))
-    return {
-        row[0]: tuple(row[1:])
-        for start in range(0, len(ids), _IDS_AT_ONCE)
-        for row in connection.execute(query.where(_among(events.c.id, ids[start : start + _IDS_AT_ONCE])))
-    }
-
-
-def latest(connection: sa.Connection, import_ids: Sequence[int], columns: Sequence[str], limit: int) -> pa.Table:
-    """Some columns of the events that these imports stored last."""
-    query = sa.select(*(events.c[name] for name in columns))
-    found = bulk.schema_of(query).empty_table()
-    for import_id in sorted(import_ids, reverse=True):
-        if len(found) < limit:
-            own = query.where(batches.of_import(events.c.id, import_id)).order_by(events.c.id.desc())
-            rows = connection.execute(own.limit(limit - len(found))).mappings()
-            found = pa.concat_tables([found, pa.Table.from_pylist(list(map(dict, rows)), found.schema)])
-    return found
-
-
-def without_event_id(
-    connection: sa.Connection, import_ids: Collection[int], times: NDArray[np.int64], columns: Sequence[str]
-) -> Iterator[pa.Table]:
-    """The `id` and some columns of these imports' events that have no event_id, at one of the sorted `times`."""
-    if not len(times):
-        return
-    c, days = events.c, np.unique(times // DAY).tolist()
-    first, last, day = (sa.literal(int(each), sa.BigInteger) for each in (times[0], times[-1], DAY))
-    holding = sa.select(event_days.c.import_id).where(_among(event_days.c.day, days), event_days.c.latest >= first)
-    query = sa.select(c.id, *(c[name] for name in columns)).where(
-        c.timestamp.between(first, last), _among(c.timestamp // day, days), c.event_id.is_(None)
-    )
-    for import_id in sorted(set(connection.scalars(holding)).intersection(import_ids)):
-        for batch in bulk.select(connection, query.where(batches.of_import(c.id, import_id))):
-            found = batch["timestamp"].to_numpy()
-            yield pa.table(batch).filter(times[np.searchsorted(times, found)] == found)
-
-
-def count_since(connection: sa.Connection, import_ids: Sequence[int], since: int | None) -> int:
-    query = sa.select(sa.func.count()).select_from(events)
-    query = query if since is None else query.where(events.c.timestamp >= since)
-    return sum(connection.scalar(query.where(batches.of_import(events.c.id, each))) or 0 for each in import_ids)
 
 
 def held_by_others(connection: sa.Connection, import_id: int) -> int:
@@ -116,7 +69,7 @@ def held_by_others(connection: sa.Connection, import_id: int) -> int:
 
 def remove_import(connection: sa.Connection, import_id: int) -> Counter[int]:
     """Leave the events as they would be without this import. Returns how many each other import gained."""
-    connection.execute(events.delete().where(batches.of_import(events.c.id, import_id)))
+    event_rows.delete_import(connection, import_id)
     connection.execute(tables.event_keys.delete().where(batches.of_import(tables.event_keys.c.event, import_id)))
     for table in (event_days, repeated_events, returned_events):
         connection.execute(table.delete().where(table.c.import_id == import_id))
@@ -135,55 +88,32 @@ def remove(connection: sa.Connection, ids: list[int]) -> None:
     """The caller removes their keys."""
     if not ids:
         return
-    deleted = events.delete().where(_among(events.c.id, ids)).returning(events.c.id, events.c.timestamp)
-    numbers, times = np.array([tuple(row) for row in connection.execute(deleted)], np.int64).reshape(-1, 2).T
-    for import_id in np.unique(numbers // PER_IMPORT).tolist():
-        _count_days(connection, import_id, times[numbers // PER_IMPORT == import_id], -1)
+    _uncount(connection, event_rows.delete(connection, ids, ["id", "timestamp"]))
 
 
 def remove_users(connection: sa.Connection, user_ids: Collection[str], catch_alls: Collection[str]) -> RemovedEvents:
-    """An event under one of the `catch_alls` is its anonymous id's. No index leads from a user to events."""
-    c = events.c
-    on_device = bulk.among(connection, c.anonymous_id, user_ids)
-    is_theirs = bulk.among(connection, c.user_id, user_ids) | (
-        on_device & bulk.among(connection, c.user_id, catch_alls)
+    """An event under one of the `catch_alls` is its anonymous id's."""
+    columns = ["id", "timestamp", "event_id", "user_id", "query_id"]
+    gone = event_rows.delete_users(connection, user_ids, catch_alls, columns)
+    event_keys.remove(connection, gone["id"].to_numpy())
+    change_repeats(connection, None, lambda rows: event_rows.without_users(rows, user_ids, catch_alls))
+    searches = zip(gone["user_id"].to_pylist(), gone["query_id"].to_pylist(), strict=True)
+    return RemovedEvents(
+        by_import=_uncount(connection, gone),
+        times=gone["timestamp"].to_pylist(),
+        event_ids=set(filter(None, gone["event_id"].to_pylist())),
+        searches={(user, query) for user, query in searches if query},
     )
-    returned = (c.id, c.timestamp, c.event_id, c.user_id, c.query_id)
-    deleted = connection.execute(events.delete().where(is_theirs).returning(*returned)).all()
-    ids, times = np.array([row[:2] for row in deleted], np.int64).reshape(-1, 2).T
-    if len(ids):
-        connection.execute(tables.event_keys.delete().where(_among(tables.event_keys.c.event, ids.tolist())))
-    lost = Counter((ids // PER_IMPORT).tolist())
-    for import_id in lost:
-        _count_days(connection, import_id, times[ids // PER_IMPORT == import_id], -1)
-    connection.execute(events.update().where(on_device).values(anonymous_id=None))
-
-    def without_them(rows: pa.Table) -> pa.Table:
-        on_device = is_among(rows["anonymous_id"], user_ids)
-        is_theirs = pc.or_(
-            is_among(rows["user_id"], user_ids), pc.and_(on_device, is_among(rows["user_id"], catch_alls))
-        )
-        anonymous = pc.if_else(on_device, None, rows["anonymous_id"])
-        rows = rows.set_column(rows.column_names.index("anonymous_id"), "anonymous_id", anonymous)
-        return rows.filter(pc.invert(is_theirs))
-
-    change_repeats(connection, None, without_them)
-    searches = {(row.user_id, row.query_id) for row in deleted if row.query_id}
-    return RemovedEvents(lost, times.tolist(), {row.event_id for row in deleted if row.event_id}, searches)
 
 
 def remove_before(connection: sa.Connection, day: int) -> dict[int, int]:
-    """Returns how many events each import lost. No index leads from an event to its key: it reads all the keys."""
-    c, keys, before = event_days.c, tables.event_keys, sa.literal(day * DAY, sa.BigInteger)
+    """Returns how many events each import lost."""
+    c = event_days.c
     query = sa.select(c.import_id, sa.func.sum(c.events)).where(c.day < day).group_by(c.import_id)
     lost = {import_id: int(count) for import_id, count in connection.execute(query)}
-    for import_id in lost:
-        connection.execute(
-            events.delete().where(batches.of_import(events.c.id, import_id), events.c.timestamp < before)
-        )
     if lost:
-        is_theirs = _among(keys.c.event // sa.literal(PER_IMPORT, sa.BigInteger), list(lost))
-        connection.execute(keys.delete().where(is_theirs, ~sa.exists().where(events.c.id == keys.c.event)))
+        gone = [event_rows.delete_before(connection, import_id, day * DAY) for import_id in lost]
+        event_keys.remove(connection, np.concatenate(gone))
         change_repeats(connection, lost, lambda rows: rows.filter(pc.greater_equal(rows["timestamp"], day * DAY)))
     for table in (event_days, returned_events):
         connection.execute(table.delete().where(table.c.day < day))
@@ -194,7 +124,7 @@ def change_repeats(
     connection: sa.Connection, holder_ids: Collection[int] | None, changed: Callable[[pa.Table], pa.Table]
 ) -> None:
     """Change the repeats of some imports' events, or with None those of all."""
-    which = sa.true() if holder_ids is None else _among(repeated_events.c.holder_id, list(holder_ids))
+    which = sa.true() if holder_ids is None else bulk.among_numbers(repeated_events.c.holder_id, list(holder_ids))
     for repeat_id, _, rows in _repeats(connection, which):
         if not (kept := changed(rows)).equals(rows):
             change = repeated_events.update().values(parquet=_packed(kept)) if len(kept) else repeated_events.delete()
@@ -219,6 +149,15 @@ def _packed(rows: pa.Table) -> bytes:
     return bytes(packed.getvalue())
 
 
+def _uncount(connection: sa.Connection, gone: pa.Table) -> Counter[int]:
+    """Take deleted events off their days' counts. Returns how many each import lost."""
+    import_ids = gone["id"].to_numpy() // PER_IMPORT
+    lost = Counter(import_ids.tolist())
+    for import_id in sorted(lost):
+        _count_days(connection, import_id, gone["timestamp"].to_numpy()[import_ids == import_id], -1)
+    return lost
+
+
 def _count_days(connection: sa.Connection, import_id: int, times: NDArray[np.int64], sign: int) -> None:
     times = np.sort(times)
     days = np.split(times, np.flatnonzero(np.diff(times // DAY)) + 1)
@@ -236,8 +175,3 @@ def _count_returned(connection: sa.Connection, import_id: int, rows: pa.Table) -
         returned = pa.table({"day": days, "type": rows["type"]}).filter(np.isin(days, expired))
         counts = returned.group_by(["day", "type"]).aggregate([([], "count_all")])
         bulk.insert(connection, returned_events, counts.rename_columns({"count_all": "events"}), import_id=import_id)
-
-
-def _among(column: sa.ColumnElement[int], ids: list[int]) -> sa.ColumnElement[bool]:
-    """Written into the statement, the ids can outnumber the parameters that a database takes."""
-    return column.in_(sa.bindparam(None, ids, sa.BigInteger, expanding=True, literal_execute=True))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from pusula.data.store import batches, events, imports, properties, tables
+from pusula.data.store import batches, event_rows, events, imports, properties, tables
 from pusula.data.store.tables import event_days, expired_days, returned_events
 from pusula.times import DAY, date_of, from_micros
 
@@ -90,12 +90,10 @@ def remove_before(connection: sa.Connection, day: int) -> None:
 
 
 def _types_by_day(connection: sa.Connection, before: int) -> dict[int, Counter[str]]:
-    c, found = tables.events.c, dict[int, Counter[str]]()
-    day = c.timestamp // sa.literal_column(str(DAY), sa.BigInteger)
-    query = sa.select(day, c.type, sa.func.count()).where(day < before).group_by(day, c.type)
+    found: dict[int, Counter[str]] = {}
     old_imports = sa.select(event_days.c.import_id).where(event_days.c.day < before).distinct()
     for import_id in connection.scalars(old_imports).all():
-        for number, kind, count in connection.execute(query.where(batches.of_import(c.id, import_id))):
+        for (number, kind), count in event_rows.types_before(connection, import_id, before).items():
             found.setdefault(number, Counter())[kind] += count
     return found
 

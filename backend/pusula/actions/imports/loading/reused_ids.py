@@ -11,7 +11,7 @@ from pusula.actions.imports.loading.options import UBI_SOURCE
 from pusula.actions.imports.loading.rows import EventRows
 from pusula.data.readers.layouts import EVENTS
 from pusula.data.readers.problems import quoted
-from pusula.data.store import batches, events
+from pusula.data.store import batches, event_rows
 from pusula.data.store.batches import Span
 from pusula.times import from_micros
 
@@ -46,7 +46,7 @@ class ReusedIds:
 
     def set_aside(self, clashing: pa.Table, holders: list[int]) -> None:
         importing = self._rows.importing
-        stored = events.looked_up(self._connection, holders, "user_id", "type", "item_id")
+        stored = event_rows.looked_up(self._connection, holders, "user_id", "type", "item_id")
         shown = clashing.select([*(column.name for column in EVENTS.columns), "other", "file", "line"])
         for event, holder in zip(shown.to_pylist(), holders, strict=True):
             file = importing.files[event.pop("file")]
@@ -67,7 +67,7 @@ class ReusedIds:
         """Each holder's item and value. It is either stored or in the table."""
         start = table["id"][0].as_py()
         stored = [each for each in holders if not start <= each < self._span.stop]
-        held = events.looked_up(self._connection, stored, "item_id", "value")
+        held = event_rows.looked_up(self._connection, stored, "item_id", "value")
         here = [each for each in holders if each not in held]
         return held | dict(zip(here, _items_and_values(table.take(np.array(here, np.int64) - start)), strict=True))
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from pusula.actions.imports.spool import Spool
-from pusula.data.store import events, imports
+from pusula.data.store import event_rows, imports
 from pusula.data.store.batches import PER_IMPORT
 from pusula.times import HOUR
 
@@ -34,7 +34,7 @@ def stored_imports(connection: sa.Connection) -> dict[str, list[int]]:
 
 def mostly_stored(connection: sa.Connection, import_ids: Sequence[int], rows: Spool, types: Mapping[str, str]) -> bool:
     """Whether the imports' latest events are these rows, going by user, type and time, in this zone or another."""
-    theirs = _acts(events.latest(connection, import_ids, _ACT, _SAMPLE), {})
+    theirs = _acts(event_rows.latest(connection, import_ids, _ACT, _SAMPLE), {})
     if not len(theirs):
         return False
     first, last = pc.min_max(theirs["timestamp"]).as_py().values()
@@ -72,4 +72,4 @@ def lacks_stored_events(
     again = np.unique(np.concatenate([np.empty(0, np.int64), *repeated]))
     found = int(np.isin(again // PER_IMPORT, import_ids).sum())
     since = min(pc.min(table["timestamp"]).as_py() for table in rows if len(table)) if found else None
-    return events.count_since(connection, import_ids, since) > found
+    return event_rows.count_since(connection, import_ids, since) > found

@@ -62,7 +62,7 @@ set_aside_rows = sa.Table(
     required("content"),
 )
 
-# In bulk tables a time is microseconds since 1970 in UTC.
+# In bulk tables a time is microseconds since 1970 in UTC. Read events through pusula.data.store.event_rows.
 events = sa.Table(
     "events",
     metadata,
@@ -85,6 +85,18 @@ events = sa.Table(
     sa.Column("other", sa.Text),
     # Null where it is the user_id. See pusula.sources.visitors.
     sa.Column("anonymous_id", sa.Text),
+)
+
+# The events that came in bulk, and are not in the table above; see pusula.data.store.event_blocks.
+event_blocks = sa.Table(
+    "event_blocks",
+    metadata,
+    # Its events' ids lie between these two.
+    given_id(),
+    required("last_id", sa.BigInteger),
+    required("earliest", sa.BigInteger),
+    required("latest", sa.BigInteger),
+    required("parquet", sa.LargeBinary),
 )
 
 # What makes an event count once; see pusula.actions.imports.identity. Kept apart from the events, the keys can be
