@@ -20,7 +20,7 @@ from pusula.actions.analysis.by_query import breakdown
 from pusula.actions.analysis.run import analyze
 from pusula.data.workspace import Workspace
 from pusula.methods.by_query.grouping import by_frequency
-from pusula.methods.by_query.lifts import FEWEST_EXPECTED, QueryEvidence, decided, expected_nonzero, tuned
+from pusula.methods.by_query.lifts import FEWEST_EXPECTED, QueryEvidence, decided, expected_nonzero
 from pusula.methods.by_query.slopes import SlopeRows, fit_slope, judge_slope, query_weights
 from pusula.methods.stats.moments import Moments
 from pusula.methods.stats.multiplicity import benjamini_hochberg, holm
@@ -50,7 +50,7 @@ def outcomes(searches, labels, procedure, correction):
     sides = {}
     for each in np.flatnonzero(expected_nonzero(sums[..., 1].sum(axis=1), *sums[..., 0].T) >= FEWEST_EXPECTED):
         arms = {n: [Moments.of_ratio(int(own[0]), int(own[1]), own[2:])] for n, own in enumerate(sums[each])}
-        rules = Rules("ctr", tuned(procedure, sums[each, :, 0].sum() / everyone))
+        rules = Rules("ctr", procedure.for_a_group(sums[each, :, 0].sum() / everyone))
         sides[each] = QueryEvidence(rules, arms).compare(1, 0)
     found = decided(sides, Rules("ctr", procedure), correction)
     return {each: side.outcome for each, side in found.items() if side.outcome in ("better", "worse")}

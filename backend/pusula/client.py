@@ -194,6 +194,8 @@ class Client:
         """A row for each user who counts in an experiment, with their totals of its registered metrics."""
         document = self._source.users(key, checked(AsOfRequest, {"as_of": as_of}))
         cells = {name: document[name] for name in ("user_id", "variant", "phase")}
+        if document["unit_id"] is not None:
+            cells["unit_id"] = document["unit_id"]
         if document["first_exposure"] is not None:
             cells["first_exposure"] = pd.to_datetime(document["first_exposure"], utc=True, format="ISO8601")
         for name, totals in document["totals"].items():

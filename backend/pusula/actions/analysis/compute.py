@@ -19,6 +19,7 @@ from pusula.actions.analysis.history.observation import observe
 from pusula.actions.analysis.inputs.inputs import Inputs
 from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.result import Analysis, SurfaceRow
+from pusula.actions.analysis.running_on import kept_look
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.offline_side import OfflineSide
 from pusula.actions.analysis.sides.online_side import OnlineSide, measure_online
@@ -26,6 +27,7 @@ from pusula.actions.analysis.sides.query_kind import read_queries, weighted_as_r
 from pusula.actions.analysis.sides.rows import arms, guardrails, metric_rows, online_rows, preferences
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.causes.examples import find_examples
+from pusula.methods.definition.looks import FinalLook
 from pusula.methods.track_record.predictors import Observation
 from pusula.methods.verdicts.grid import Grid, agreement_grid
 from pusula.methods.verdicts.pairs import State
@@ -57,12 +59,15 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
     fault = invalidating_fault(health)
     if fault:
         online = online.invalidated()
+    kept = None if fault else kept_look(effects)
+    decided = kept.within(online) if kept else online
+    look = opened.test.final_look and replace(opened.test.final_look, is_kept=kept is not None)
     verdict = judge(
         spec.labels,
         offline_evidence,
-        online.primary,
+        decided.primary,
         invalid=fault,
-        guardrails=guardrails(online.every, inputs, trusted=not fault),
+        guardrails=guardrails(online.every, inputs.experiment, opened.test, trusted=not fault),
         has_started=inputs.experiment.has_started(inputs.as_of),
         has_ended=not inputs.is_running,
     )
@@ -91,30 +96,32 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
     where = by_query.result()
     causes = diagnosis.result()
 
-    rows = online_rows(online.every, inputs.experiment)
-    preference, other_preferences = preferences(rows, online.every)
+    rows = online_rows(decided.every, inputs.experiment)
+    preference, other_preferences = preferences(rows, decided.every)
     analysis = Analysis(
         experiment=spec.key,
         as_of=inputs.as_of,
         computed_at=opened.now,
         simulated=inputs.simulated,
-        test="fixed" if inputs.procedure.sequential_users is None else "sequential",
+        test=opened.test.name,
+        final_look=look,
+        sequential_users=opened.test.sequential_users,
         verdict=verdict,
         health=health,
         variants=arms(spec, online.enrolment),
         online=[row for row in rows if not row.is_preference],
         offline=metric_rows(offline.evidence, spec.names) if offline else [],
         causes=causes,
-        grid=_grid(inputs, offline, online, verdict) if offline else None,
+        grid=_grid(inputs, offline, decided, verdict) if offline else None,
         examples=examples,
-        observation=_observation(inputs, offline, online, verdict, causes) if offline else None,
+        observation=_observation(inputs, offline, decided, verdict, causes) if offline else None,
         segments=segmented.segments,
         by_day=series.by_day,
         by_days_since_exposure=series.by_age,
         by_position=by_position,
-        outlook=look_ahead(inputs, online, verdict),
+        outlook=look_ahead(inputs, decided, verdict),
         notes=[
-            *_notes(inputs),
+            *_notes(inputs, look),
             *opened.notes,
             *opened.expiry_notes,
             *inputs.offline.notes,
@@ -139,7 +146,7 @@ def compute(opened: ExperimentData, scoring: Future[OfflineSide | None], aside: 
         by_query=where,
         by_query_note=by_query.obstacle,
     )
-    return with_advice(analysis, impacts(inputs, online))
+    return with_advice(analysis, impacts(kept.inputs, kept.online) if kept else impacts(inputs, online))
 
 
 def _grid(inputs: Inputs, offline: OfflineSide, online: OnlineSide, verdict: Verdict) -> Grid:
@@ -163,7 +170,7 @@ def _surface_rows(online: OnlineSide) -> list[SurfaceRow]:
     return [SurfaceRow(**vars(row), surface=name) for name, rows in online.surface_rows().items() for row in rows]
 
 
-def _notes(inputs: Inputs) -> list[str]:
+def _notes(inputs: Inputs, look: FinalLook | None) -> list[str]:
     experiment = inputs.experiment
     notes = [change.describe() for change in experiment.caveats]
     if experiment.spec.start is None and not inputs.outcomes:
@@ -172,6 +179,8 @@ def _notes(inputs: Inputs) -> list[str]:
         notes.append(
             "This fixed test was stopped without reaching a planned end, so it is read with the sequential test."
         )
+    if look and look.status in ("forfeited", "passed"):
+        notes.append(look.describe())
     if inputs.window.phases > 1 and experiment.spec.test_design.has_groups:
         notes.append("The weights changed. Variants are compared within each phase, and the phases are then pooled.")
     return notes

@@ -7,6 +7,7 @@ from pusula.actions.analysis.breakdowns.segments import SegmentResults
 from pusula.actions.analysis.health.health import Examination, invalidating_fault
 from pusula.actions.analysis.inputs.opening import ExperimentData, with_experiment
 from pusula.actions.analysis.result import Arm, Counting, Health, Preference, Row
+from pusula.actions.analysis.running_on import kept_look
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.online_side import measure_online
 from pusula.actions.analysis.sides.rows import arms, online_rows, preferences
@@ -36,9 +37,14 @@ def _measure(opened: ExperimentData) -> Headline:
     inputs = opened.inputs
     online = measure_online(opened)
     spec = inputs.experiment.spec
-    health = Examination(Effects(opened, online, None), SegmentResults([], {}, [])).health()
+    effects = Effects(opened, online, None)
+    health = Examination(effects, SegmentResults([], {}, [])).health()
+    notes = [*opened.notes, *online.notes()]
     if invalidating_fault(health):
         online = online.invalidated()
+    elif (look := opened.test.final_look) and (kept := kept_look(effects)):
+        online = kept.within(online)
+        notes.append(replace(look, is_kept=True).describe())
     # Checks that were passed over here would wrongly say that their data is missing.
     health = replace(health, checks=[check for check in health.checks if check.status != "not_checked"])
     rows = online_rows(online.every, inputs.experiment)
@@ -50,7 +56,7 @@ def _measure(opened: ExperimentData) -> Headline:
         health=health,
         variants=arms(spec, online.enrolment),
         online=[row for row in rows if not row.is_preference],
-        notes=[*opened.notes, *online.notes()],
+        notes=notes,
         surfaces=online.surfaces,
         counted=online.counted(spec),
         preference=preference,

@@ -13,9 +13,11 @@ from pusula.methods.by_query.result import ByQuery
 from pusula.methods.causes.diagnosis import Cause
 from pusula.methods.causes.examples import Example
 from pusula.methods.definition.lifecycle import Phase
+from pusula.methods.definition.looks import FinalLook
 from pusula.methods.definition.metrics import OnlineMetric
-from pusula.methods.definition.spec import ExperimentSpec, Role
+from pusula.methods.definition.spec import ExperimentSpec, Role, TestName
 from pusula.methods.stats.difference import Effect, Interval
+from pusula.methods.stats.procedure import Procedure
 from pusula.methods.track_record.predictors import Observation
 from pusula.methods.verdicts.grid import Grid
 from pusula.methods.verdicts.sides import Hold, Outcome, Side
@@ -57,6 +59,8 @@ class Preference:
 class Arm:
     users: int
     model: str | None
+    # Where variants are dealt to units, such as accounts.
+    units: int | None = None
 
 
 @dataclass(frozen=True)
@@ -163,6 +167,8 @@ class VariantSeries:
     """The primary metric's moments at each step, by variant and phase, from which any two can be compared."""
 
     sequential_users: int | None
+    # The test for the days before the last, and the test for the rest.
+    procedures: tuple[Procedure, Procedure] | None = None
     hold: Hold | None
     by_day: dict[date, dict[str, list[list[float]]]]
     by_days_since_exposure: dict[int, dict[str, list[list[float]]]]
@@ -257,6 +263,9 @@ class Counting:
     excluded_events: int = 0
     # The likely bots that were left out, by variant.
     bots: dict[str, int] = field(default_factory=dict)
+    # Where there are units: how many, and their users. A user whose sessions are in several variants counts once.
+    units: int | None = None
+    users: int | None = None
 
 
 @dataclass(frozen=True)
@@ -300,8 +309,11 @@ class Analysis:
     as_of: datetime
     computed_at: datetime
     simulated: bool
-    # The test that was applied; a fixed test that was stopped early is read sequentially.
-    test: Literal["sequential", "fixed"]
+    # The test that was applied. A hybrid test with no end, and a fixed test that was stopped early, are sequential.
+    test: TestName
+    final_look: FinalLook | None = None
+    # What the daily looks are tuned for.
+    sequential_users: int | None = None
     verdict: Verdict
     health: Health
     variants: dict[str, Arm]
@@ -344,7 +356,9 @@ class Analysis:
     @property
     def users(self) -> int:
         spec = self.provenance.spec
-        return spec.test_design.users_in_all({name: self.variants[name].users for name in spec.names})
+        return self.counted.users or spec.test_design.users_in_all(
+            {name: self.variants[name].users for name in spec.names}
+        )
 
     @property
     def outcomes(self) -> dict[str, Outcome]:

@@ -14,6 +14,7 @@ from pusula.actions.analysis.inputs.newer_data import has_newer_data
 from pusula.actions.analysis.inputs.opening import ExperimentData, with_experiment
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments import record
+from pusula.actions.experiments.forfeiting import final_look_warnings
 from pusula.actions.experiments.overtaken import overtaken_warnings
 from pusula.data.store import audit, experiments, expiry, import_changes, job_runs, results
 from pusula.data.store.database import hold
@@ -38,6 +39,7 @@ from pusula.times import utc_now
 class StopRequest(Definition):
     at: Instant | None = Field(None, description="When it stopped. By default now.")
     reason: Text | None = Field(None, description="Why.")
+    dry_run: DryRun = False
 
 
 class ReasonRequest(Definition):
@@ -109,7 +111,16 @@ def stop(
         now = utc_now()
         return lifecycle.stop(experiment, request.at or now, now, request.reason or None)
 
-    return ExperimentState.of(record.change(workspace.database, key, step, actor=actor, seen=seen))
+    warnings = against_stopping(workspace, key, request.at)
+    stopped = record.change(workspace.database, key, step, actor=actor, seen=seen, dry_run=request.dry_run)
+    return replace(ExperimentState.of(stopped, warnings), dry_run=request.dry_run)
+
+
+def against_stopping(workspace: Workspace, key: str, at: datetime | None = None) -> list[str]:
+    now = utc_now()
+    with workspace.database.read() as connection:
+        experiment = experiments.get(connection, key)
+        return [] if experiment.has_ended(now) else final_look_warnings(connection, experiment, at or now, now)
 
 
 def resume(
@@ -130,6 +141,7 @@ def decide(
         return lifecycle.decide(experiment, Decision(request.action, request.variant, request.reason, utc_now()))
 
     against = _against_shipping(workspace, key, request.variant) if request.variant else []
+    against += against_stopping(workspace, key) if request.action != "abandon" else []
     decided = record.change(workspace.database, key, step, actor=actor, seen=seen, dry_run=request.dry_run)
     if request.dry_run:
         return replace(ExperimentState.of(decided, against), dry_run=True)

@@ -14,6 +14,7 @@ from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import read_inputs
 from pusula.actions.analysis.inputs.offline_sources import OfflineSources, find_sources
 from pusula.actions.experiments import record
+from pusula.actions.experiments.forfeiting import final_look_warnings
 from pusula.actions.experiments.overtaken import overtaken_warnings
 from pusula.actions.foresight.candidates.assess import warnings_before
 from pusula.actions.track_record.track_record import how_it_has_done
@@ -97,11 +98,12 @@ def store_definition(
             record.refuse_unseen(experiments.get(connection, spec.key), seen)
         before = experiments.find(connection, spec.key)
         after = revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
+        spec = after.spec
         if after != before:
             record.save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
         warnings = _warnings(connection, spec, inputs.offline, inputs.defined) + _lost_variants(connection, spec)
-        warnings += overtaken_warnings(connection, after, now)
+        warnings += overtaken_warnings(connection, after, now) + final_look_warnings(connection, before, after.end, now)
         if dry_run:
             connection.rollback()
     with database.read() as connection:
@@ -127,7 +129,9 @@ def check_experiment(
         _refuse_taken(connection, spec.key)
         return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
     before = experiments.get(connection, spec.key)
-    changes = revise(before, spec, now, revision).history[len(before.history) :]
+    after = revise(before, spec, now, revision)
+    changes = after.history[len(before.history) :]
+    warnings += final_look_warnings(connection, before, after.end, now)
     return Applied(spec.key, "updated" if changes else "unchanged", changes, warnings, _track_record(connection, spec))
 
 

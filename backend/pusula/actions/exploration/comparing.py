@@ -12,7 +12,9 @@ from pusula.actions.exploration.groups import Group, Groups
 from pusula.actions.exploration.result import Direction, ExploredRow
 from pusula.data.engine.breakdowns.segments import OTHER
 from pusula.data.engine.sums.population import Arms, Population
+from pusula.data.sources.sql import one_row
 from pusula.methods.causes.case import UNKNOWN
+from pusula.methods.definition.units import USER
 from pusula.methods.stats.heterogeneity import heterogeneity_p
 from pusula.methods.stats.moments import DENOMINATOR, Moments, pool_phases, total
 from pusula.methods.stats.multiplicity import holm
@@ -37,6 +39,9 @@ class Compared:
 
     def is_split_unevenly(self, enrolled: Sequence[int]) -> bool:
         """Whether some group has more of one variant's users than chance would give it."""
+        if self.rules.unit != USER:
+            # Whole units go to one variant, so their users fall unevenly by design.
+            return False
         sizes: dict[str | None, list[int]] = {}
         for row in self.rows:
             sizes.setdefault(row.group, []).append(row.users)
@@ -53,12 +58,14 @@ def compare(
     population, variants = groups.population, list(groups.population.variants)
     arms = population.arms({name: group.columns for name, group in groups.by_name.items()})
     users = _members(population, groups.by_name)
+    (everyone,) = one_row(population.session, f"SELECT count(*) FROM {population.table}")
     names = [name for name in arms if _is_always_shown(groups.by_name[name]) or _has_value(arms[name])]
     names = names or list(arms)[-1:]
     with suppress(ValueError):
         names = sorted(names, key=lambda name: float("inf" if name in (OTHER, UNKNOWN, None) else str(name)))
     kind = PreferenceEvidence if rules.credited else OnlineEvidence
-    evidence = {name: kind(rules, arms[name], cuped, hold) for name in names}
+    procedures = {name: rules.procedure.for_a_group(sum(users[name]) / max(everyone, 1)) for name in names}
+    evidence = {name: kind(rules, arms[name], cuped, hold).tested_by(procedures[name]) for name in names}
     sides = family_rows(evidence, variants, holm) if len(variants) > 1 else {}
     gains = {name: [_gained(groups.by_name[name], arms[name], side) for side in own] for name, own in sides.items()}
     if by_loss:

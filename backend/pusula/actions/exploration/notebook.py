@@ -28,6 +28,8 @@ class UserTotals:
     as_of: datetime
     simulated: bool
     user_id: list[str | None]
+    # Null unless the experiment has a unit. A user then has a value for each of their units.
+    unit_id: list[str] | None
     variant: list[str]
     # From 0. It rises with each change of the weights.
     phase: list[int]
@@ -66,6 +68,7 @@ def _read(key: str, opened: ExperimentData) -> UserTotals:
         as_of=opened.inputs.as_of,
         simulated=opened.inputs.simulated,
         user_id=rows["user_id"].to_pylist(),
+        unit_id=rows["unit_id"].to_pylist() if population.units else None,
         variant=[population.variants[arm] for arm in rows["arm"].to_pylist()],
         phase=rows["phase"].to_pylist(),
         first_exposure=list(map(from_micros, rows["t0"].to_pylist())) if online.events else None,

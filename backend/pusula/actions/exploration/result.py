@@ -6,6 +6,8 @@ from typing import Literal
 
 from pusula import phrasing
 from pusula.actions.exploration.question import Question
+from pusula.methods.definition import units
+from pusula.methods.definition.spec import TestName
 from pusula.methods.stats.difference import Interval
 from pusula.methods.verdicts.sides import Outcome
 
@@ -56,7 +58,8 @@ class Exploration:
     # Of the events of the users and the period asked about; null with imported outcomes.
     first_event: datetime | None
     last_event: datetime | None
-    test: Literal["sequential", "fixed"] | None
+    test: TestName | None
+    unit: str = units.USER
     alpha: float
     # A sentence or two for each metric.
     findings: list[str]
@@ -76,7 +79,7 @@ class Exploration:
 
     @property
     def method(self) -> str:
-        said = f"Intervals are {100 - 100 * self.alpha:g}%, with users as the unit."
+        said = f"Intervals are {100 - 100 * self.alpha:g}%, with {units.plural(self.unit)} as the unit."
         said += (
             f" {'Preferences' if self.is_interleaved else 'Lifts'} are against the control, by the {self.test} test."
             if self.test

@@ -40,6 +40,7 @@ from pusula.errors import InputError, explained, suggestion
 from pusula.methods.definition.credit import credited
 from pusula.methods.definition.filters import Clause, clauses_of, describe_filter
 from pusula.methods.definition.metrics import OnlineMetric, built_in, find_or_parse
+from pusula.methods.definition.spec import TestName
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.sides import Hold, Rules
@@ -73,6 +74,7 @@ class _Reading:
     now: datetime
     simulated: bool
     rules: Rules = field(default_factory=lambda: Rules("", Procedure()))
+    test: TestName | None = None
     cuped: bool = False
     hold: Hold | None = None
     # The metrics whose definitions say which way is better.
@@ -128,7 +130,7 @@ def explore(
 
     if question.experiment is None:
         return workspace.reading(of_everyone)
-    return with_experiment(workspace, question.experiment, question.until, moment, of_experiment, attributes=True)
+    return with_experiment(workspace, question.experiment, question.until, moment, of_experiment)
 
 
 def _metrics(question: Question, default: str, defined: Mapping[str, OnlineMetric]) -> dict[str, OnlineMetric]:
@@ -166,12 +168,12 @@ def _of_experiment(opened: ExperimentData, question: Question) -> tuple[_Data, _
     is_invalid = analysis is not None and analysis.verdict.state is State.INVALID
     if is_invalid:
         data.warnings.insert(0, f"{spec.key} failed a health check, so these numbers cannot be trusted either.")
-    # To explore a running test is to look at it, which only the sequential test allows.
-    procedure = Procedure(spec.alpha, spec.sequential_users) if inputs.is_running else inputs.procedure
+    test = opened.test
     return data, _Reading(
         now=opened.now,
         simulated=inputs.simulated,
-        rules=Rules("", procedure, spec.online.margin),
+        rules=Rules("", test.for_exploring, spec.online.margin, unit=spec.unit),
+        test="sequential" if test.awaits_its_end else test.name,
         cuped=spec.cuped,
         hold=Hold.INVALID_EXPERIMENT if is_invalid else None,
         judged=[name for name in metrics if name in inputs.defined or built_in(name)],
@@ -335,7 +337,8 @@ def _answer(question: Question, data: _Data, reading: _Reading, progress: Progre
         simulated=reading.simulated,
         first_event=data.period[0],
         last_event=data.period[1],
-        test=("fixed" if procedure.sequential_users is None else "sequential") if question.experiment else None,
+        test=reading.test,
+        unit=reading.rules.unit,
         alpha=procedure.alpha,
         findings=[finding(each, question.breakdown, share_users=groups.share_users) for groups, each in answers],
         rows=rows,

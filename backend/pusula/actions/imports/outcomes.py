@@ -53,6 +53,8 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, blank: Blank | N
     with Importing(workspace, "outcomes", options) as importing:
         reader, rows = importing.load(OUTCOMES, path)
         kinds = _kinds(rows, reader)
+        # An id is text, though it may look like a number.
+        kinds |= {spec.unit: "segment"} if spec.unit in kinds else {}
         typed = importing.spool()
         for table in with_visitors(rows, reader):
             typed.add(_typed(table, kinds, reader))
@@ -68,12 +70,13 @@ def import_outcomes(workspace: Workspace, key: str, path: Path, blank: Blank | N
         has_users = "user_id" in reader.theirs or "anonymous_id" in reader.theirs
         packed = importing.spool()
         for table in typed:
-            packed.add(_packed(table, kinds, blank))
-        for table in packed.grouped(["user_id"], ["variant", "line"]) if has_users else packed:
+            unit = table[OTHER + spec.unit].fill_null("") if spec.unit in kinds else pa.repeat("", len(table))
+            packed.add(_packed(table, kinds, blank).append_column("unit", unit))
+        for table in packed.grouped(["user_id"], ["variant", "unit", "line"]) if has_users else packed:
             if has_users:
                 reject = rejecting(table, reader.name, importing.problems)
-                table = firsts(table, ["user_id", "variant"], ["cells"], reject, "this user has other outcomes")
-            content.add(table.drop_columns("line"))
+                table = firsts(table, ["user_id", "variant", "unit"], ["cells"], reject, "this user has other outcomes")
+            content.add(table.drop_columns(["line", "unit"]))
             found.update(table["variant"].unique().to_pylist())
         if found.isdisjoint(variants):
             raise InputError(
@@ -108,9 +111,11 @@ def outcomes_warning(experiment: Experiment, now: datetime) -> str | None:
     if experiment.has_ended(now) or experiment.decision:
         return f"With outcomes, the result of {key} comes from them, and no longer from its events."
     state = "is running" if experiment.has_started(now) else "has not started yet"
+    planned = experiment.end_planned_at(experiment.spec.start) if experiment.spec.test == "hybrid" else None
+    forfeit = f" Outcomes from before {phrasing.moment(planned)} forfeit its final look." if planned else ""
     return (
         f"{key} {state}, and outcomes end it. Users are no longer split between its variants, "
-        "and its events no longer count."
+        f"and its events no longer count.{forfeit}"
     )
 
 

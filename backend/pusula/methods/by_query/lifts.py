@@ -8,7 +8,6 @@ import numpy as np
 
 from pusula.methods.stats.moments import Floats, Moments, pool_phases
 from pusula.methods.stats.multiplicity import Adjustment, adjusted
-from pusula.methods.stats.procedure import Procedure
 from pusula.methods.stats.two_sample import compare_arms
 from pusula.methods.verdicts.pairs import State, pair_state
 from pusula.methods.verdicts.sides import Hold, OnlineEvidence, Outcome, Rules, Side, decide
@@ -44,7 +43,8 @@ class QueryEvidence(OnlineEvidence):
             control, treatment = _with_pooled_variance(control, treatment)
         found = compare_arms(control, treatment, self.rules.procedure, cuped=False)
         shown = replace(found, control_value=values[0], value=values[1])
-        return Side(**vars(shown), hold=self.hold if is_enough else Hold.TOO_LITTLE_DATA)
+        hold = self.hold if is_enough else Hold.TOO_LITTLE_DATA
+        return Side(**vars(shown), hold=hold, has_units=bool(control.members))
 
 
 def _with_pooled_variance(control: Moments, treatment: Moments) -> tuple[Moments, Moments]:
@@ -53,13 +53,6 @@ def _with_pooled_variance(control: Moments, treatment: Moments) -> tuple[Moments
     own = sum(arm.variance(arm.influence()) / arm.users for arm in (control, treatment))
     factor = max(pooled / own, 1) if own else 1
     return replace(control, scatter=control.scatter * factor), replace(treatment, scatter=treatment.scatter * factor)
-
-
-def tuned(procedure: Procedure, share: float) -> Procedure:
-    """The same test for a `share` of the users. A sequence is then tightest when the whole experiment's is."""
-    if procedure.sequential_users is None:
-        return procedure
-    return replace(procedure, sequential_users=max(round(procedure.sequential_users * share), 1))
 
 
 def decided(sides: Mapping[K, Side], rules: Rules, correction: Adjustment) -> dict[K, Side]:

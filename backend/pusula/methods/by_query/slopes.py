@@ -128,7 +128,7 @@ def judge_slope(
     `by_user` is the variance with users as the clusters, and `by_both` with each pair of a user and a query as one.
     """
     error = math.sqrt(max(fit.variance + by_user - by_both, fit.variance, by_user))
-    if procedure.sequential_users is not None:
+    if procedure.sequential_users is not None and not procedure.is_studentised:
         # The sequence assumes a known variance, which few queries do not give.
         tail = procedure.alpha / 2
         error *= float(scipy.special.stdtrit(fit.freedom, tail) / scipy.special.ndtri(tail))

@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
+from pusula.errors import InputError
 from pusula.methods.definition.lifecycle import Experiment, Status
 
 
 @dataclass(frozen=True)
 class Assignment:
     experiment: str
-    user_id: str
+    user_id: str | None
     variant: str
     model: str | None
     # False before the start and after the end, when everyone gets one variant and no exposure should be sent.
     in_experiment: bool
     # With interleaving, and while `in_experiment`, merge this variant's list with the control's.
     design: str = "ab"
+    # What was hashed, where the experiment has a unit.
+    unit_id: str | None = None
 
 
 # From one bucket up to another, and the variant that has them.
@@ -27,13 +30,19 @@ Range = tuple[float, float, str]
 _BUCKETS = 10_000
 
 
-def assign(experiment: Experiment, user_id: str, now: datetime) -> Assignment:
+def assign(experiment: Experiment, user_id: str | None, now: datetime, unit_id: str | None = None) -> Assignment:
     spec = experiment.spec
-    own = bucket(spec.key, user_id)
+    hashed = unit_id if spec.has_units else user_id
+    if hashed is None:
+        needed = "unit_id" if spec.has_units else "user_id"
+        raise InputError(f"{spec.key} deals its variants by {spec.unit}. Give that id as {needed}.")
+    own = bucket(spec.key, hashed)
     chosen = next((name for low, high, name in ranges_in_force(experiment, now) if low <= own < high), None)
     name = fallback(experiment) if chosen is None else chosen
     model = next(variant.model for variant in spec.variants if variant.name == name)
-    return Assignment(spec.key, user_id, name, model, chosen is not None, spec.design)
+    return Assignment(
+        spec.key, user_id, name, model, chosen is not None, spec.design, unit_id if spec.has_units else None
+    )
 
 
 def ranges_in_force(experiment: Experiment, now: datetime) -> list[Range]:

@@ -94,6 +94,14 @@ class AcceptedGap:
 
 
 @dataclass(frozen=True)
+class FormerEnd:
+    """An end that was planned, or None, until it was changed after the start."""
+
+    end: datetime | None
+    until: datetime
+
+
+@dataclass(frozen=True)
 class Experiment:
     spec: ExperimentSpec
     phases: list[Phase]
@@ -107,6 +115,9 @@ class Experiment:
     accepted_gap: AcceptedGap | None = None
     # The order in which variants took their users, if an edit has listed them otherwise. It has removed ones too.
     dealt_to: list[str] = field(default_factory=list)
+    former_ends: list[FormerEnd] = field(default_factory=list)
+    # It was registered before the test's defaults changed, so a definition that names no test or tuning keeps its own.
+    keeps_its_test: bool = True
 
     def __post_init__(self) -> None:
         if self.decision:
@@ -142,6 +153,15 @@ class Experiment:
     def end(self) -> datetime | None:
         return min((when for when in (self.spec.end, self.stopped_at) if when), default=None)
 
+    def end_planned_at(self, moment: datetime | None) -> datetime | None:
+        """Before its registration, that is the end it was registered with. With no moment, it is the present one."""
+        return next((each.end for each in self.former_ends if moment and each.until > moment), self.spec.end)
+
+    def completed(self, spec: ExperimentSpec) -> ExperimentSpec:
+        """A new definition, with what the experiment keeps unless that is named."""
+        kept = {"test", "sequential_users"} - spec.model_fields_set if self.keeps_its_test else ()
+        return spec.model_copy(update={name: getattr(self.spec, name) for name in kept})
+
     @property
     def caveats(self) -> list[Change]:
         """The changes that show with every result."""
@@ -165,7 +185,7 @@ class Experiment:
 
 
 def register(spec: ExperimentSpec, now: datetime) -> Experiment:
-    return Experiment(spec, [Phase(None, spec.shares)], [Change("registered", now, [])])
+    return Experiment(spec, [Phase(None, spec.shares)], [Change("registered", now, [])], keeps_its_test=False)
 
 
 def accept_gap(experiment: Experiment, accepted: AcceptedGap, now: datetime) -> Experiment:

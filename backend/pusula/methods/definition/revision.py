@@ -9,13 +9,14 @@ from datetime import datetime
 from pusula import phrasing
 from pusula.errors import ConflictError, InputError
 from pusula.methods.definition.filters import listed
-from pusula.methods.definition.lifecycle import Change, ChangeKind, Experiment, KeptGuardrail, Phase
+from pusula.methods.definition.lifecycle import Change, ChangeKind, Experiment, FormerEnd, KeptGuardrail, Phase
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec
 
 # Choosing any of these after seeing the data would void the stated error rates.
 _PROTECTED = (
     "design",
+    "unit",
     "surface",
     "online.metric",
     "online.margin",
@@ -57,6 +58,7 @@ class Revision:
 
 def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision: Revision) -> Experiment:
     old = experiment.spec
+    spec = experiment.completed(spec)
     changes = _differences(old, spec)
     details = list(changes.values())
     revised = replace(experiment, spec=spec)
@@ -66,6 +68,8 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
 
     if spec.start != old.start:
         _refuse_late_start(revised)
+    if spec.end != old.end:
+        revised = replace(revised, former_ends=[*experiment.former_ends, FormerEnd(old.end, now)])
     protected = [line for path, line in changes.items() if _is_protected(path, old, spec)]
     protected += [
         f"the margin of the guardrail {name}: {kept.margin:g} → {margin:g}"

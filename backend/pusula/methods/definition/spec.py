@@ -12,10 +12,12 @@ from pusula.methods.definition.design import Design, designs
 from pusula.methods.definition.fields import Definition, Fraction, Instant, Name, OneOf, Surfaces, Text
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.metrics import EMPTY_RATE, OnlineMetric, refuse_built_in_names
+from pusula.methods.definition.units import USER, Unit
 
 ALLOWANCE_SECONDS = 60
 
 Role = Literal["primary", "guardrail", "secondary"]
+TestName = Literal["hybrid", "sequential", "fixed"]
 Metrics = Annotated[dict[Name, OnlineMetric], AfterValidator(refuse_built_in_names)]
 
 
@@ -81,10 +83,13 @@ class ExperimentSpec(Definition):
     metrics: Metrics = {}
     exclude: Exclusion | None = None
     segments: list[Name] = []
-    test: Literal["sequential", "fixed"] = "sequential"
+    unit: Unit = Field(USER, description="The property that variants are dealt by, such as account_id.")
+    test: TestName = Field("hybrid", description="With no end, a hybrid test is sequential.")
     cuped: bool = True
     alpha: float = Field(0.05, ge=1e-6, le=0.2)
-    sequential_users: int = Field(5000, ge=1, le=10**10, description="Where the sequential test is tightest.")
+    sequential_users: int | None = Field(
+        None, ge=1, le=10**10, description="Where the daily looks are tightest. By default it is set from the traffic."
+    )
     allowance_seconds: int = Field(
         ALLOWANCE_SECONDS, ge=0, le=86_400, description="Events this long before exposure count."
     )
@@ -114,6 +119,8 @@ class ExperimentSpec(Definition):
         design = self.test_design
         if self.follows and (design.only_screens or self.follows == self.key):
             raise ValueError("only an A/B test follows another test, which must be an interleaving test")
+        if self.has_units and not design.has_groups:
+            raise ValueError(f"{design.name} compares models within each user's lists, so it takes no unit")
         try:
             design.check_weights(self.weights)
             design.check_metrics(self.online.roles, self.metrics)
@@ -125,6 +132,11 @@ class ExperimentSpec(Definition):
     def test_design(self) -> Design:
         """The rules of its `design`."""
         return designs()[self.design]
+
+    @property
+    def has_units(self) -> bool:
+        """Whether variants are dealt to something other than users."""
+        return self.unit != USER
 
     def require_ab(self, what: str) -> None:
         """`what` is a job that compares groups of users."""

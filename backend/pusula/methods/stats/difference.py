@@ -74,8 +74,10 @@ class Difference(Effect):
     p: float | None = None
     p_adjusted: float | None = None
     reason: Reason | None = None
-    # Users in both arms, or paired queries.
+    # Users in both arms, or their units, or paired queries.
     observations: int = 0
+    # The standard error's degrees of freedom.
+    freedom: float | None = None
 
     @property
     def is_unanimous(self) -> bool:
@@ -134,6 +136,7 @@ def tested(
         p_adjusted=p,
         reason=reason,
         observations=observations,
+        freedom=spread.freedom,
     )
 
 

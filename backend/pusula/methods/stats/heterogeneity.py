@@ -12,7 +12,7 @@ def heterogeneity_p(groups: Sequence[Difference], procedure: Procedure) -> float
 
     Lifts are compared, not differences: a 5% gain is the same effect for light and for heavy users.
     The logarithm keeps a group's standard error from growing with its own estimate.
-    Preferences are compared as they are.
+    Preferences are compared as they are. The `procedure` is the one for all the groups together.
     """
     estimates = []
     precisions = []
@@ -30,4 +30,4 @@ def heterogeneity_p(groups: Sequence[Difference], procedure: Procedure) -> float
         return None
     pooled = sum(w * x for w, x in zip(precisions, estimates, strict=True)) / sum(precisions)
     q = sum(w * (x - pooled) ** 2 for w, x in zip(precisions, estimates, strict=True))
-    return procedure.joint_p_value(q, len(estimates) - 1, observations / len(estimates))
+    return procedure.joint_p_value(q, len(estimates) - 1, observations)

@@ -1,7 +1,7 @@
 """What the online statistics know about a group of users."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,12 +19,18 @@ _CANCELLATION = 1e-12
 
 @dataclass(frozen=True)
 class Moments:
-    """Means and centred cross-products of the four quantities. The moments of disjoint groups add."""
+    """Means and centred cross-products of the four quantities. The moments of disjoint groups add.
+
+    Where variants are dealt to units such as accounts, the units stand in for the users. See `Clusters`.
+    """
 
     users: int
     nonzero: int
     mean: Floats
     scatter: Floats
+    # With units: the sum of their squared shares of the denominator, and the users in them.
+    concentration: float = 0.0
+    members: int = 0
 
     @classmethod
     def empty(cls) -> Self:
@@ -65,21 +71,38 @@ class Moments:
 
     @classmethod
     def unpacked(cls, numbers: Sequence[float]) -> Self:
-        return cls(int(numbers[0]), int(numbers[1]), np.array(numbers[2:6]), np.reshape(numbers[6:], (4, 4)))
+        concentration, members = numbers[22:] or (0.0, 0)
+        mean = np.array(numbers[2:6])
+        scatter = np.reshape(numbers[6:22], (4, 4))
+        return cls(int(numbers[0]), int(numbers[1]), mean, scatter, concentration, int(members))
 
     def packed(self) -> list[float]:
-        return [self.users, self.nonzero, *self.mean.tolist(), *self.scatter.ravel().tolist()]
+        of_units = [self.concentration, self.members] if self.members else []
+        return [self.users, self.nonzero, *self.mean.tolist(), *self.scatter.ravel().tolist(), *of_units]
+
+    @property
+    def people(self) -> int:
+        """The number of users, whatever the unit."""
+        return self.members or self.users
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of a variance. If a few large units make most of a total, it rests on those few."""
+        return min(self.users - 1, 1 / self.concentration) if self.concentration else self.users - 1
 
     def __add__(self, other: "Moments") -> "Moments":
         if not self.users or not other.users:
             return self if self.users else other
         users = self.users + other.users
         step = other.mean - self.mean
+        share = self.users / users
         return Moments(
             users,
             self.nonzero + other.nonzero,
             self.mean + step * other.users / users,
             self.scatter + other.scatter + np.outer(step, step) * self.users * other.users / users,
+            share**2 * self.concentration + (1 - share) ** 2 * other.concentration,
+            self.members + other.members,
         )
 
     def ratio(self, numerator: int = NUMERATOR) -> float | None:
@@ -114,15 +137,13 @@ class Moments:
         """The same users, with one of their quantities multiplied."""
         factors = np.ones(4)
         factors[quantity] = factor
-        return Moments(self.users, self.nonzero, self.mean * factors, self.scatter * np.outer(factors, factors))
+        return replace(self, mean=self.mean * factors, scatter=self.scatter * np.outer(factors, factors))
 
     def per_user(self, quantity: int = NUMERATOR) -> "Moments":
         """The same users, with their numerator or their denominator as a total of its own."""
         pick = np.zeros((4, 4))
         pick[NUMERATOR, quantity] = pick[EARLIER_NUMERATOR, EARLIER_NUMERATOR + quantity] = 1
-        return Moments(
-            self.users, self.nonzero, pick @ self.mean + np.array([0, 1, 0, 1]), pick @ self.scatter @ pick.T
-        )
+        return replace(self, mean=pick @ self.mean + np.array([0, 1, 0, 1]), scatter=pick @ self.scatter @ pick.T)
 
     def earlier(self) -> "Moments":
         """The same users, with the period before exposure as the outcome."""
@@ -130,7 +151,7 @@ class Moments:
         scatter = np.zeros((4, 4))
         mean[:2] = self.mean[2:]
         scatter[:2, :2] = self.scatter[2:, 2:]
-        return Moments(self.users, 0, mean, scatter)
+        return replace(self, nonzero=0, mean=mean, scatter=scatter)
 
 
 def total(groups: Sequence[Moments]) -> Moments:
@@ -158,4 +179,6 @@ def _stratified(strata: Sequence[Moments], shares: Floats) -> Moments:
         mean += share * stratum.mean
         covariance_of_mean += share**2 * stratum.scatter / (stratum.users * (stratum.users - 1))
     whole = total(strata)
-    return Moments(whole.users, whole.nonzero, mean, covariance_of_mean * whole.users * (whole.users - 1))
+    scatter = covariance_of_mean * whole.users * (whole.users - 1)
+    concentration = float(shares**2 @ [stratum.concentration for stratum in strata])
+    return replace(whole, mean=mean, scatter=scatter, concentration=concentration)

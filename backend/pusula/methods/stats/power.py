@@ -8,6 +8,8 @@ import scipy
 from pusula.methods.stats.procedure import Procedure
 
 POWER = 0.8
+# A sequence may also cross at an earlier look. In simulations with daily looks, that is worth so many standard errors.
+_EARLIER_LOOKS = 0.15
 _MOST_OBSERVATIONS = 10**12
 
 
@@ -19,14 +21,24 @@ class Sensitivity:
     procedure: Procedure
     comparisons: int = 1
     power: float = POWER
+    # The degrees of freedom that one observation adds. Uneven units add less than 1.
+    freedom_of_one: float = 1.0
 
     def detectable(self, observations: float) -> float:
-        """The smallest true difference that the test finds with the given power.
+        """The smallest true difference that the test finds with the given power."""
+        reach = float(scipy.special.stdtrit(self._freedom(observations), self.power))
+        return (self._critical(observations) + reach) * math.sqrt(self.unit_variance / observations)
 
-        For a sequential test this counts one look at that size; earlier looks only add to the power.
-        """
-        q = self.procedure.multiplier(observations, max(observations - 2, 1), self.comparisons)
-        return (q + float(scipy.special.ndtri(self.power))) * math.sqrt(self.unit_variance / observations)
+    def power_for(self, difference: float, observations: float) -> float:
+        z = abs(difference) / math.sqrt(self.unit_variance / observations)
+        return float(scipy.special.stdtr(self._freedom(observations), z - self._critical(observations)))
+
+    def _freedom(self, observations: float) -> float:
+        return max((observations - 2) * self.freedom_of_one, 1)
+
+    def _critical(self, observations: float) -> float:
+        q = self.procedure.multiplier(observations, self._freedom(observations), self.comparisons)
+        return q - _EARLIER_LOOKS * (self.procedure.sequential_users is not None)
 
     def needed(self, difference: float) -> int | None:
         """The fewest observations at which `difference` is detectable; None when it is out of reach."""

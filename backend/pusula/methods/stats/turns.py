@@ -65,6 +65,8 @@ class DailyLifts:
     control: DailySums
     treatment: DailySums
     users: int
+    # Fewer where there are few units.
+    freedom: float = GROUPS - 1
 
     def compare(self, days: Days, procedure: Procedure) -> Difference:
         """On these days together."""
@@ -73,7 +75,7 @@ class DailyLifts:
             return untested(None, None, self.users, Reason.NO_DATA)
         base = control / weight
         diff = (treatment - control) / weight
-        spread = Uncertainty(_covariance(diff, diff), _covariance(base, base), _covariance(diff, base), GROUPS - 1)
+        spread = Uncertainty(_covariance(diff, diff), _covariance(base, base), _covariance(diff, base), self.freedom)
         values = float(base[0]), float(treatment[0] / weight[0])
         if spread.diff <= 1e-24 * values[0] ** 2:
             return untested(*values, self.users, Reason.NO_VARIANCE)
@@ -97,7 +99,7 @@ class DailyLifts:
         # A lift that varies from day to day, as it may at weekends, needs a larger step.
         scatter = _scatter(control[0, :, 0], treatment[0, :, 0], cut + 1) / max(weights[cut], 1e-300)
         change = Shift(float(sizes[0, cut]), math.sqrt(max(_covariance(sizes[:, cut], sizes[:, cut]), scatter)))
-        p = procedure.p_value(min(abs(change.z), 1e3), self.users, GROUPS - 1) * int(is_tried.sum())
+        p = procedure.p_value(min(abs(change.z), 1e3), self.users, self.freedom) * int(is_tried.sum())
         control, treatment = (each * days[:, None] for each in self._by_day_and_age[:2])
         return Turn(cut + 1, change, min(p, 1.0), _change_at(control, treatment, cut))
 

@@ -33,7 +33,7 @@ def compare_arms(control: Moments, treatment: Moments, procedure: Procedure, *, 
         diff=variance,
         control=control.variance(u) / control.users,
         covariance=-control.covariance(control_residual, u) / control.users,
-        freedom=1 / (share**2 / (control.users - 1) + (1 - share) ** 2 / (treatment.users - 1)),
+        freedom=1 / (share**2 / control.freedom + (1 - share) ** 2 / treatment.freedom),
     )
     return tested(base, value, value - base - theta * earlier_diff, spread, users, procedure)
 
@@ -43,7 +43,7 @@ def arm_interval(arm: Moments, procedure: Procedure) -> Interval | None:
     value = arm.ratio()
     if value is None or arm.users < 2 or not (variance := arm.variance(arm.influence())):
         return None
-    half_width = procedure.multiplier(arm.users, arm.users - 1) * math.sqrt(variance / arm.users)
+    half_width = procedure.multiplier(arm.users, arm.freedom) * math.sqrt(variance / arm.users)
     return value - half_width, value + half_width
 
 

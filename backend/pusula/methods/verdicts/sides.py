@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pusula.methods.definition.units import USER
+from pusula.methods.stats.clusters import FEWEST_UNITS
 from pusula.methods.stats.difference import Difference, Interval, Reason, untested
 from pusula.methods.stats.moments import Floats, Moments, pool_phases, total
 from pusula.methods.stats.paired import UNBOUNDED, bounded, compare_weighted
@@ -55,12 +57,16 @@ class Side(Difference):
     hold: Hold | None = None
     # Further users (online) or queries (offline) that would likely decide an unclear side.
     more_needed: int | None = None
+    # Its observations are units, such as accounts.
+    has_units: bool = False
 
     @property
     def doubt(self) -> str | None:
         """Why a number is missing, or why the side stays unclear."""
         if self.is_preference and self.hold is Hold.TOO_LITTLE_DATA and self.diff is not None:
             return f"under {FEWEST_DECIDED} users have favoured either model"
+        if self.hold is Hold.TOO_LITTLE_DATA and self.has_units and not self.reason:
+            return f"under {FEWEST_NONZERO} users, or under {FEWEST_UNITS} units, with a non-zero value"
         return self.reason.text if self.reason else self.hold.text if self.hold else None
 
 
@@ -81,6 +87,10 @@ class Rules:
     has_absolute_margin: bool = False
     # Offline: the lowest and the highest value that the metric can have.
     bounds: Interval = UNBOUNDED
+    # The test that a running experiment will be read by at its end, where that is another.
+    at_the_end: Procedure | None = None
+    # What variants are dealt to.
+    unit: str = USER
 
     @property
     def direction(self) -> int:
@@ -165,6 +175,11 @@ class OnlineEvidence:
     def tested_by(self, procedure: Procedure) -> "OnlineEvidence":
         return replace(self, rules=replace(self.rules, procedure=procedure))
 
+    def within(self, arms: Mapping[str, Sequence[Moments]]) -> "OnlineEvidence":
+        """The same metric for one group of the users, with the test tuned for that group's size."""
+        part, whole = (sum(total(phases).users for phases in each.values()) for each in (arms, self.arms))
+        return replace(self, arms=arms).tested_by(self.rules.procedure.for_a_group(part / max(whole, 1)))
+
     def values(self) -> dict[str, float]:
         """The control's value plus each tested difference, so the leader agrees with the intervals."""
         pooled = {variant: total(phases).ratio() for variant, phases in self.arms.items()}
@@ -187,7 +202,7 @@ class OnlineEvidence:
             hold = Hold.NO_VARIANCE
         if difference.reason is Reason.NO_DATA and all(total(self.arms[v]).users for v in (variant, against)):
             difference = replace(difference, reason=Reason.NO_SHARED_PHASE)
-        return Side(**vars(difference), hold=hold)
+        return Side(**vars(difference), hold=hold, has_units=self.rules.unit != USER)
 
 
 @dataclass(frozen=True)
@@ -240,6 +255,12 @@ def _outcome(side: Side, rules: Rules) -> Outcome:
     return Outcome.FLAT if is_level else Outcome.UNCLEAR
 
 
+def sensitivity_of(side: Side, procedure: Procedure, comparisons: int) -> Sensitivity:
+    """If further users vary as those so far do."""
+    freedom = (side.freedom or 0) / max(side.observations - 2, 1) if side.has_units else 1
+    return Sensitivity((side.se or 0) ** 2 * side.observations, procedure, comparisons, freedom_of_one=freedom)
+
+
 def _more_needed(side: Side, rules: Rules, comparisons: int) -> int | None:
     """If the estimate is right, the side ends either apart from zero or inside the margin."""
     if side.hold is Hold.TOO_LITTLE_DATA or not side.se or side.diff is None or side.control_value is None:
@@ -247,5 +268,5 @@ def _more_needed(side: Side, rules: Rules, comparisons: int) -> int | None:
     distance = max(
         abs(side.diff), rules.margin * (1 if side.is_preference else abs(side.control_value)) - abs(side.diff)
     )
-    needed = Sensitivity(side.se**2 * side.observations, rules.procedure, comparisons).needed(distance)
+    needed = sensitivity_of(side, rules.at_the_end or rules.procedure, comparisons).needed(distance)
     return None if needed is None else max(needed - side.observations, 0)

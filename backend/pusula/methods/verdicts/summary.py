@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pusula import phrasing
+from pusula.methods.definition import units
+from pusula.methods.stats.clusters import FEWEST_UNITS
 from pusula.methods.stats.difference import Reason
 from pusula.methods.verdicts.guardrails import Guardrail
 from pusula.methods.verdicts.pairs import Pair, State
@@ -53,9 +55,10 @@ class Narrator:
 
     @property
     def _users(self) -> str:
+        users = units.plural(self.online.unit)
         if len(self.labels) == 2:
-            return "users"
-        return "users in this lane" if self.online.credited else "users in these two variants"
+            return users
+        return f"{users} in this lane" if self.online.credited else f"{users} in these two variants"
 
     def _online_doubt(self, pair: Pair) -> str:
         return _doubt(pair.online, self.online, self._users, can_change=not self.has_ended)
@@ -107,11 +110,17 @@ def _doubt(side: Side, rules: Rules, unit: str, *, can_change: bool = False) -> 
         return f" ({(side.reason or Reason.NO_DATA).text})"
     if side.hold is Hold.TOO_LITTLE_DATA:
         remedy = f"each variant needs {FEWEST_NONZERO} users with a non-zero value"
+        remedy += f", in {FEWEST_UNITS} {units.plural(rules.unit)}" if side.has_units else ""
         remedy = f"{FEWEST_DECIDED} users must have favoured one model or the other" if rules.credited else remedy
     elif side.hold is Hold.FIXED_TEST_RUNNING:
         remedy = "a fixed test is read only after its end date"
     elif rules.is_diluted:
         return f" ({_figure(side, rules)} over several surfaces, of which the experiment may change only one)"
+    elif side.more_needed and rules.procedure.is_final_look:
+        everyone = phrasing.roughly(side.observations + side.more_needed)
+        remedy = f"a new test with about {everyone:,} {unit} would likely settle it"
+    elif rules.at_the_end and side.more_needed == 0:
+        remedy = "the final look would likely settle it"
     elif side.more_needed:
         remedy = f"about {phrasing.roughly(side.more_needed):,} more {unit} would likely settle it"
     else:

@@ -27,6 +27,7 @@ router = APIRouter(tags=["assignment"])
 _STREAM, _LOOK_SECONDS = "text/event-stream", 2
 # A stream ends after this long, so a key that was revoked is asked for again.
 _STREAM_SECONDS = 3600
+_Id = Annotated[str | None, Query(max_length=1000, pattern=r"\S")]
 
 
 class _Camel(BaseModel):
@@ -56,12 +57,13 @@ class Features(BaseModel):
 
 
 @router.get("/api/v1/experiments/{key}/assignment", dependencies=[MAY_READ])
-def get_assignment(
-    key: str, user_id: Annotated[str, Query(max_length=1000, pattern=r"\S")], home: Home
-) -> assignment.Assignment:
-    """A user's variant and model. It records nothing: send an exposure when the user meets the variant."""
+def get_assignment(key: str, home: Home, user_id: _Id = None, unit_id: _Id = None) -> assignment.Assignment:
+    """A user's variant and model. An experiment with a unit needs `unit_id`, such as the account's id.
+
+    It records nothing: send an exposure when the user meets the variant.
+    """
     with home.database.read() as connection:
-        return assignment.assign(experiments.get(connection, key), user_id, utc_now())
+        return assignment.assign(experiments.get(connection, key), user_id, utc_now(), unit_id)
 
 
 @router.get("/api/features/{client_key}", response_model=Features, responses={304: {"description": "Unchanged."}})
@@ -115,6 +117,7 @@ def _feature(experiment: Experiment, now: datetime) -> Feature:
     rule = Rule(
         key=key,
         seed=key,
+        hash_attribute=experiment.spec.unit if experiment.spec.has_units else "id",
         weights=[round(high - low, 15) for low, high, _ in ranges],
         ranges=[(low, high) for low, high, _ in ranges],
         variations=names,

@@ -24,6 +24,7 @@ from pusula.actions.analysis.inputs.expired import FINAL
 from pusula.data.store import workers
 from pusula.data.store.properties import is_simulated
 from pusula.errors import InputError, NotFoundError
+from pusula.methods.definition import units
 from pusula.methods.ranking.names import is_accuracy, parse_metric
 from pusula.methods.verdicts.wording import PREFERENCE, VerdictKind, kind_of
 from pusula.server.dashboard import charts, notices, vega
@@ -104,6 +105,7 @@ _templates.filters |= {
     "as_json": partial(json.dumps, indent=2),
     "signed": phrasing.signed,
     "thousands": "{:,}".format,
+    "plural": units.plural,
     **{f.__name__: f for f in (phrasing.number, phrasing.percent, phrasing.lift, phrasing.lift_interval)},
     **{f.__name__: f for f in (phrasing.p_value, phrasing.moment, phrasing.count, phrasing.listing)},
 }

@@ -16,6 +16,7 @@ TERMS = {
         "that put the item there. It needs fewer users than an A/B test, and shows only which model users prefer.",
         "Variant": "One of those groups, with the model that it gets.",
         "Control": "The variant with what you have today. The others are compared with it.",
+        "Unit": "What is split at random. It is the user, unless whole accounts, households or sessions get a variant.",
         "Weight": "A variant's share of the users. A phase is a period in which the weights stay the same.",
         "Online": "What real users did in the experiment.",
         "Offline": "How a model scores on past data. It needs no users, so it is quick, but it can mislead.",
@@ -50,6 +51,10 @@ TERMS = {
         "Adjusted p": "With many comparisons, one will look good by luck. This p is raised to allow for that.",
         "Error rate (alpha)": "How often you accept that luck names a winner among equal models. By default 5%. "
         "A result is significant if its adjusted p is below that.",
+        "Hybrid test": "The usual test. You may look at it every day, and stop when it is clear. It also has one final "
+        "look, at its planned end.",
+        "Final look": "The reading of a hybrid test at its planned end. It finds smaller lifts than the daily looks "
+        "do. Stopping earlier gives it up, and running on earns no second one.",
         "Sequential test": "A test that you may look at every day, and stop when it is clear. It pays for that with "
         "wider intervals.",
         "Fixed test": "A test that is read once, on a day chosen in advance.",

@@ -102,6 +102,9 @@ def show(key: str, as_json: AsJson = False) -> None:
 def stop(key: str, request: StopRequest) -> None:
     """End a running experiment. Later events do not count."""
     with open_workspace() as workspace:
+        trial = life.stop(workspace, key, request.model_copy(update={"dry_run": True}))
+        if not _goes_ahead(trial, "Stop it all the same?", dry_run=request.dry_run):
+            return
         state = life.stop(workspace, key, request)
     terminal.say(f"{key} stopped at {phrasing.moment(state.stopped_at)}.")
 
@@ -132,12 +135,9 @@ def decide(
         fields = {"action": actions[0], "variant": ship, "reason": request.reason, "dry_run": True}
         decision = checked(DecisionRequest, fields, {"variant": "--ship"})
         trial = life.decide(workspace, key, decision)
-        terminal.warn(*trial.warnings)
-        if dry_run:
-            terminal.say(f"Dry run: nothing is recorded for {key}.")
+        question = f"Ship {ship} all the same?" if ship else "Record it all the same?"
+        if not _goes_ahead(trial, question, dry_run=dry_run):
             return
-        if trial.warnings and sys.stdin.isatty() and sys.stderr.isatty():
-            typer.confirm(f"Ship {ship} all the same?", abort=True, err=True)
         decided = life.decide(workspace, key, decision.model_copy(update={"dry_run": False}))
     _show_step(decided)
     terminal.warn(*(each for each in decided.warnings if each not in trial.warnings))
@@ -188,6 +188,16 @@ def list_metrics(as_json: AsJson = False) -> None:
         return
     rows = ([name, metric.type, metric.description or ""] for name, metric in metrics.items())
     terminal.table(["name", "type", "description"], rows, left=3)
+
+
+def _goes_ahead(trial: ExperimentState, question: str, *, dry_run: bool) -> bool:
+    """Say what speaks against a step, and ask where there is someone to answer."""
+    terminal.warn(*trial.warnings)
+    if dry_run:
+        terminal.say(f"Dry run: nothing is recorded for {trial.key}.")
+    elif trial.warnings and sys.stdin.isatty() and sys.stderr.isatty():
+        typer.confirm(question, abort=True, err=True)
+    return not dry_run
 
 
 def _show_step(state: ExperimentState) -> None:

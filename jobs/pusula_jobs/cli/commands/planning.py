@@ -10,6 +10,7 @@ from pusula.actions.foresight.planning.rehearsal import Basis
 from pusula.actions.foresight.planning.request import AARequest, PlanRequest, aa_check, plan
 from pusula.actions.foresight.planning.sizing import Plan
 from pusula.data.workspace import open_workspace
+from pusula.methods.definition import units
 from pusula.methods.definition.files import read_definition
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula_jobs.cli import terminal
@@ -48,18 +49,21 @@ def aa(request: AARequest, file: Draft = None, as_json: AsJson = False) -> None:
 def _show_plan(plan: Plan) -> None:
     _show_basis(plan)
     if plan.extrapolated:
-        terminal.say("That lies beyond the stored traffic, so last week's rate of new users is carried forward.")
+        terminal.say("That lies beyond the stored traffic, so its growth is carried forward.")
     terminal.bullets([plan.designs[0].assumes, *(f"{each.summary} {each.assumes}" for each in plan.designs[1:])])
     terminal.say()
-    sizes = [size for size in plan.sizes if size.days % 7 == 0 or size in (plan.sizes[0], plan.sizes[-1])]
-    rows = ([str(size.days), f"{size.users:,}", phrasing.percent(size.detectable_lift)] for size in sizes)
-    terminal.table(["days", "users", f"lift detectable with {plan.power:.0%} power"], rows, left=0)
+    rows = (
+        [str(size.days), f"{size.users:,}", phrasing.chance(size.power), phrasing.percent(size.detectable_lift)]
+        for size in plan.milestones
+    )
+    found = [f"chance to find {phrasing.percent(plan.lift)}", f"lift detectable with {plan.power:.0%} power"]
+    terminal.table(["days", units.plural(plan.unit), *found], rows, left=0)
 
 
 def _show_basis(result: Basis) -> None:
     terminal.say_if_simulated(result.simulated)
     terminal.say(result.summary)
     terminal.say(
-        f"Based on {result.users:,} users from {phrasing.moment(result.start)} to {phrasing.moment(result.end)}, "
-        f"whose {result.metric} was {phrasing.number(result.value)}. {result.counted}"
+        f"Based on {units.count(result.users, result.unit)} from {phrasing.moment(result.start)} "
+        f"to {phrasing.moment(result.end)}, whose {result.metric} was {phrasing.number(result.value)}. {result.counted}"
     )

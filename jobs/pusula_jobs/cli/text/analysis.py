@@ -8,6 +8,7 @@ from pusula.actions.analysis.causes.registry import cause_name
 from pusula.actions.analysis.headline import Headline
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.track_record.forecasts import Expectations
+from pusula.methods.definition import units
 from pusula.methods.track_record.stages import Stages
 from pusula.methods.verdicts.verdict import Advice
 from pusula.methods.verdicts.wording import kind_of
@@ -37,6 +38,9 @@ def show_brief(analysis: Analysis) -> None:
     spec = analysis.provenance.spec
     users = ", ".join(f"{arm.users:,} in {name}" for name, arm in analysis.variants.items())
     title = f'Against "{spec.names[0]}", with {1 - spec.alpha:.0%} intervals ({analysis.test} test). Users: {users}.'
+    if spec.has_units:
+        dealt = ", ".join(f"{arm.units:,} in {name}" for name, arm in analysis.variants.items())
+        title += f" {units.plural(spec.unit).capitalize()}: {dealt}."
     deciding = [row for row in analysis.online if row.role != "secondary"]
     results.show_rows(title, [*analysis.offline, *deciding])
     if analysis.preference:

@@ -14,7 +14,7 @@ def percentile(logs, share, **amounts):
 def test_it_interpolates_between_events_and_counts_the_users_in_the_thinner_tail(logs, share, value, in_tail):
     # The events are 10, 10, 10, 20 and 40, and the percentile stands 4 · share places after the first.
     found = percentile(logs, share, number=[1, 2, 3], amount=[10.0, 20.0, 40.0], events=[3, 1, 1])
-    assert (found.value, found.users, found.users_in_tail) == (approx(value), 3, in_tail)
+    assert (found.value, found.at_or_below.users, found.at_or_below.nonzero) == (approx(value), 3, in_tail)
 
 
 def test_the_interval_is_that_of_the_share_mapped_back_through_the_events(logs):

@@ -105,6 +105,8 @@ class _Adviser:
     def _waiting(self) -> _Answer:
         due = self._analysis.outlook.decision_date
         recommendation = f"Keep the test running{f' until about {due}' if due else ''}."
+        if (look := self._analysis.final_look) and look.status == "ahead":
+            recommendation = f"Keep the test running until its final look, on {phrasing.moment(look.at)}."
         if self._verdict.pairs[0].online.hold is Hold.FIXED_TEST_RUNNING:
             return _Answer(Advice.WAIT, recommendation, "A fixed test is read only after its end.")
         return _Answer(Advice.WAIT, recommendation, self._finding(), self._treatment)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pusula.actions.analysis.inputs.inputs import Inputs
 from pusula.actions.analysis.sides.online_side import OnlineSide
-from pusula.methods.stats.moments import NUMERATOR
+from pusula.methods.stats.moments import DENOMINATOR, NUMERATOR, total
 from pusula.methods.verdicts.verdict import Impact
 from pusula.times import DAY, to_micros
 
@@ -21,7 +21,9 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
         return {}
     what += " under its cap" if metric.cap else ""
     rates = online.every[name]
-    totals = replace(rates, arms={arm: [each.per_user() for each in phases] for arm, phases in rates.arms.items()})
+    # Units differ in size, so their totals would mostly show which variant got the large ones.
+    per_user = {arm: [each.per_user() for each in phases] for arm, phases in rates.arms.items()}
+    totals = rates if online.tallied.population.units else replace(rates, arms=per_user)
     control, *treatments = totals.arms
     users = [
         sum(online.enrolment.users(arm, phase) for arm in totals.arms) for phase in range(len(totals.arms[control]))
@@ -35,6 +37,9 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
         if side.hold or side.diff is None or side.diff_ci is None or not side.control_value:
             continue
         scale = float(abs(baseline / side.control_value)) / weeks if weeks else 1000
+        if everyone := online.enrolment.everyone:
+            whole = total([each for phases in rates.arms.values() for each in phases])
+            scale = float(whole.users * whole.mean[DENOMINATOR]) / (weeks or everyone / 1000)
         found[variant] = Impact(
             variant=variant,
             what=what,

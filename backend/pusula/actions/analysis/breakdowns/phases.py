@@ -24,7 +24,7 @@ def phase_rows(effects: Effects) -> list[PhaseRow]:
             whole = effects.within(replace(window, start=start, end=starts[phase + 1])).primary
         arms = {name: [phases[phase]] for name, phases in whole.arms.items()}
         if any(each.users for (each,) in arms.values()):
-            evidence[phase] = replace(online.primary, arms=arms)
+            evidence[phase] = online.within(arms)
     return [
         PhaseRow(**vars(row), start=from_micros(starts[phase]), in_verdict=starts[phase] >= counted_from)
         for phase, rows in family_rows(evidence, window.variants, holm).items()

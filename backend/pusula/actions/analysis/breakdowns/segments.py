@@ -34,7 +34,7 @@ _Cell = tuple[str, str]
 @dataclass(frozen=True)
 class SegmentResults:
     segments: list[Segment]
-    # Users by attribute and value, then by phase and variant.
+    # Users, or their units, by attribute and value, then by phase and variant.
     sizes: dict[_Cell, dict[tuple[int, str], int]]
     notes: list[str]
 
@@ -99,12 +99,14 @@ def measure_segments(
     if NEW_USER in attributes and known.grouping(NEW_USER).labels[2:] == ["true"]:
         notes.append("Every user is a new_user. If that is not so, import the 14 days of events before the start.")
     sizes: dict[_Cell, dict[tuple[int, str], int]] = {}
+    people = Counter[_Cell]()
     online_cells: dict[_Cell, Evidence] = {}
     offline_cells: dict[_Cell, Evidence] = {}
     for attribute in attributes:
         grouping = known.grouping(attribute)
         for (value, phase, variant), users in sorted(grouping.sizes.items()):
-            sizes.setdefault((attribute, value), {})[phase, variant] = users
+            sizes.setdefault((attribute, value), {})[phase, variant] = grouping.dealt[value, phase, variant]
+            people[attribute, value] += users
         for label, arms in grouping.population.arms_by(online.primary_columns, "label").items():
             online_cells[attribute, grouping.labels[label]] = online.within(arms)
         if offline and len(offline.queries) and known.cover_queries:
@@ -115,9 +117,9 @@ def measure_segments(
         "online": family_rows(online_cells, spec.names, benjamini_hochberg),
         "offline": family_rows(offline_cells, spec.names, benjamini_hochberg),
     }
-    procedures = {"online": inputs.procedure, "offline": Procedure(spec.alpha)}
+    procedures = {"online": online.test.procedure, "offline": Procedure(spec.alpha)}
     tests = [test for side, rows in sides.items() for test in _tests(side, rows, spec.names[1:], procedures[side])]
-    users_in = {cell: sum(sizes.get(cell, {}).values()) for cell in (*sizes, *offline_cells)}
+    users_in = {cell: people[cell] for cell in (*sizes, *offline_cells)}
     cells = sorted(users_in, key=lambda cell: (cell[1] in (segments.OTHER, UNKNOWN), -users_in[cell], cell))
     values_of = {
         cell: SegmentValue(cell[1], users_in[cell], sides["online"].get(cell, []), sides["offline"].get(cell, []))

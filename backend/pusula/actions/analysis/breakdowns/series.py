@@ -36,12 +36,14 @@ def over_time(online: OnlineSide) -> TimeSeries:
     control, *treatments = primary.arms
     by_day, ages = events.over_time(events.tallied.reach.last // DAY)
     days = {date_of(day): arms for day, arms in by_day.items()}
-    series = _compared(primary, days, ages, treatments, control)
+    earlier = online.test.daily if primary.rules.procedure.is_final_look else primary.rules.procedure
+    series = _compared(primary, earlier, days, ages, treatments, control)
     # Teams set each treatment against the control alone.
     if len(treatments) == 1 or not events.has_groups:
         return series
     kept = VariantSeries(
         sequential_users=primary.rules.procedure.sequential_users,
+        procedures=(earlier, primary.rules.procedure),
         hold=primary.hold,
         by_day=_each(days, Moments.packed),
         by_days_since_exposure=_each(ages, Moments.packed),
@@ -58,10 +60,11 @@ def pair_over_time(analysis: Analysis, variant: str, against: str) -> TimeSeries
             [point for point in analysis.by_day if point.variant == variant],
             [point for point in analysis.by_days_since_exposure if point.variant == variant],
         )
-    rules = Rules(spec.online.metric, Procedure(spec.alpha, kept.sequential_users))
+    earlier, latest = kept.procedures or [Procedure(spec.alpha, kept.sequential_users)] * 2
+    rules = Rules(spec.online.metric, latest, unit=spec.unit)
     days = _each(kept.by_day, Moments.unpacked)
     ages = _each(kept.by_days_since_exposure, Moments.unpacked)
-    return _compared(OnlineEvidence(rules, {}, spec.cuped, kept.hold), days, ages, [variant], against)
+    return _compared(OnlineEvidence(rules, {}, spec.cuped, kept.hold), earlier, days, ages, [variant], against)
 
 
 def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
@@ -83,18 +86,29 @@ def _each(steps: Mapping[S, Mapping[str, list[A]]], change: Callable[[A], B]) ->
 
 
 def _compared(
-    evidence: OnlineEvidence, days: Mapping[date, Arms], ages: Mapping[int, Arms], variants: list[str], against: str
+    evidence: OnlineEvidence,
+    earlier: Procedure,
+    days: Mapping[date, Arms],
+    ages: Mapping[int, Arms],
+    variants: list[str],
+    against: str,
 ) -> TimeSeries:
+    """The days before the last are read by the `earlier` test, as they were at the time."""
+    last = max(days, default=None)
     shared = {field.name for field in fields(Point)}
 
     def points(at: OnlineEvidence) -> Iterator[dict[str, Any]]:
         for variant in variants:
             side = at.compare(variant, against)
             numbers = {name: value for name, value in vars(side).items() if name in shared}
-            yield {**numbers, "variant": variant, "users": side.observations}
+            people = sum(total(at.arms[name]).members for name in (variant, against))
+            yield {**numbers, "variant": variant, "users": people or side.observations}
+
+    def on(day: date) -> OnlineEvidence:
+        return replace(evidence if day == last else evidence.tested_by(earlier), arms=days[day])
 
     return TimeSeries(
-        [DayPoint(**point, day=day) for day, arms in days.items() for point in points(replace(evidence, arms=arms))],
+        [DayPoint(**point, day=day) for day in days for point in points(on(day))],
         [
             AgePoint(**point, days_since_exposure=age)
             for age, arms in ages.items()

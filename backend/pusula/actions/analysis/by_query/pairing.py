@@ -8,11 +8,10 @@ import numpy as np
 from pusula.actions.analysis.by_query.traffic import ListTraffic, Part, Traffic
 from pusula.actions.analysis.sides.offline_side import OfflineSide
 from pusula.methods.by_query.grouping import Division, by_offline_result, differences, same_lists
-from pusula.methods.by_query.lifts import tuned
 from pusula.methods.by_query.matching import NO_QUERY
 from pusula.methods.by_query.result import QueryLift
 from pusula.methods.ranking.lists import Floats, Ints, Mask, places
-from pusula.methods.stats.moments import DENOMINATOR, total
+from pusula.methods.stats.moments import DENOMINATOR, Moments, total
 from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.sides import Side
 
@@ -60,12 +59,12 @@ class Pairing:
         return float(self.lists.sum())
 
     def users(self, part: Part) -> int:
-        return sum(arm.users for name in (self.variant, self.against) for arm in part.evidence.arms[name])
+        return self._both(part).people
 
     def compare(self, part: Part, procedure: Procedure | None = None) -> Side:
         """By the experiment's own test, unless another is given."""
-        share = self.users(part) / max(self.traffic.enrolled(self.variant, self.against), 1)
-        test = tuned(procedure or part.evidence.rules.procedure, share)
+        share = self._both(part).users / max(self.traffic.enrolled(self.variant, self.against), 1)
+        test = (procedure or self.traffic.whole.rules.procedure).for_a_group(share)
         side = part.evidence.tested_by(test).compare(self.variant, self.against)
         return side if self.traffic.kind == "users" else _within_reach(side)
 
@@ -117,6 +116,9 @@ class Pairing:
             if phase in control
         ]
         return sum(gains) if gains else None
+
+    def _both(self, part: Part) -> Moments:
+        return total([*part.evidence.arms[self.variant], *part.evidence.arms[self.against]])
 
     def _empty_rate(self, part: Part, arm: int) -> float | None:
         own = [each for each in part.sums if each.arm == arm]

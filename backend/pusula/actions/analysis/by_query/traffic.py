@@ -107,7 +107,7 @@ class ListTraffic(Traffic):
                 own = [each for each in part.sums if (self.variants[each.arm], each.phase) == (variant, phase)]
                 lists = sum(each.lists for each in own)
                 squares = sum(each.squared_lists for each in own)
-                makers = sum(each.users for each in own)
+                makers = sum(each.moments.users for each in own)
                 phases[phase] = Moments.of_ratio(users, makers, [lists, users, squares, lists, users])
         return replace(self.whole, arms=arms)
 
@@ -118,7 +118,7 @@ class ListTraffic(Traffic):
     def _arms(self, sums: Sequence[GroupSums]) -> Arms:
         arms = self._no_arms
         for each in sums:
-            arms[self.variants[each.arm]][each.phase] = Moments.of_ratio(each.users, each.nonzero, each.ratio)
+            arms[self.variants[each.arm]][each.phase] = each.moments
         return arms
 
     @property

@@ -84,7 +84,7 @@ class Inquiry:
             incumbent=int(spec.names.index(rival) < spec.names.index(leader)),
             lead_in_doubt=is_decided and self.pair.state is not State.AGREE,
             margin=spec.online.margin,
-            procedure=inputs.watching_procedure,
+            procedure=self.opened.test.for_causes,
             offline_metric=offline.evidence.rules.metric if offline else None,
             lead=offline.evidence.compare(leader, rival) if offline else Side(),
             values=values,

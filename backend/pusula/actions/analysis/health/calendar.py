@@ -95,7 +95,7 @@ class _Calendar:
 
     @property
     def _procedure(self) -> Procedure:
-        return self.effects.inputs.watching_procedure
+        return self.effects.online.test.for_checks
 
     @cached_property
     def _lifts(self) -> dict[str, DailyLifts]:

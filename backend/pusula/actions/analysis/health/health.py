@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from pusula import phrasing
 from pusula.actions.analysis.breakdowns.segments import SegmentResults
-from pusula.actions.analysis.health import metric_checks, surface_checks, user_checks
+from pusula.actions.analysis.health import metric_checks, surface_checks, unit_checks, user_checks
 from pusula.actions.analysis.health.bot_check import check_bots
 from pusula.actions.analysis.health.calendar import CalendarFindings, over_days
 from pusula.actions.analysis.health.checks import HealthFinding, share_seen
@@ -21,6 +21,7 @@ from pusula.actions.analysis.result import Health, HealthCheck
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.data.engine.users.bots import bot_ids
+from pusula.methods.definition import units
 from pusula.methods.stats.moments import NUMERATOR, pool_phases
 from pusula.methods.stats.sample_ratio import ALARM, SampleRatio, VariantSplit, sample_ratio
 from pusula.methods.stats.two_sample import compare_arms
@@ -76,8 +77,11 @@ class Examination:
         tracking = self._tracking
         bots = check_bots(self.effects)
         outliers = check_outliers(self.effects)
+        without_unit = ("Events with no unit", partial(unit_checks.events_without_unit, self.effects))
         checks: dict[str, tuple[str, Callable[[], HealthFinding | str]]] = {
-            # It comes first, since leaving people out for bots would also upset the split.
+            # These come first, since the wrong unit, or leaving people out for bots, would also upset the split.
+            "unit": ("What variants were dealt to", partial(unit_checks.dealt_to_groups, self.effects)),
+            **({"events_without_unit": without_unit} if spec.has_units else {}),
             "likely_bots": ("Likely bots", lambda: bots.seen),
             "sample_ratio": ("Split between variants", self._sample_ratio),
             "changed_over_time": ("The effect over time", lambda: self.over_days.seen),
@@ -105,7 +109,7 @@ class Examination:
             "metric_values": ("Metrics with a value", partial(metric_checks.metric_values, self.effects)),
         }
         if self.online.team_data:
-            teams = TeamChecks(self.inputs, self.online.team_data)
+            teams = TeamChecks(self.inputs, self.online.team_data, self.online.test)
             kept = (*(_OF_LANES if spec.names[2:] else ()), *_OF_ANY_DESIGN)
             checks = {
                 "team_leads": ("Which team leads", teams.leads),
@@ -133,6 +137,11 @@ class Examination:
             without_outliers=outliers.without,
             losing_since=turn.since.date() if (turn := self.over_days.turn) and turn.loses else None,
         )
+
+    @property
+    def _dealt(self) -> str:
+        """What was split between the variants, such as "users"."""
+        return units.plural(self.inputs.experiment.spec.unit)
 
     @cached_property
     def _counts(self) -> _Counts:
@@ -169,16 +178,16 @@ class Examination:
         if p is None:
             return "Needs users, and two variants with a weight."
         if p >= ALARM and not any(map(_is_large, self._splits(self._counts))):
-            return f"Needs {_FEWEST_EXPECTED} users due in each variant."
+            return f"Needs {_FEWEST_EXPECTED} {self._dealt} due in each variant."
         if p >= ALARM:
-            return HealthFinding(f"Users are split as registered (p {phrasing.p_value(p)}).")
+            return HealthFinding(f"{self._dealt.capitalize()} are split as registered (p {phrasing.p_value(p)}).")
         splits = self._splits(self._counts)
         names = self.inputs.experiment.spec.names
         due = [sum(sum(s.users) * s.weights[place] for s in splits) for place in range(len(names))]
         seen = [self.online.enrolment.users(name) for name in names]
         worst = min(range(len(names)), key=lambda place: (seen[place] - due[place]) / max(due[place], 1) ** 0.5)
         return HealthFinding(
-            f'Users are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
+            f'{self._dealt.capitalize()} are not split as registered: "{names[worst]}" has {seen[worst]:,} where about '
             f"{due[worst]:,.0f} were due (p {phrasing.p_value(p)}).",
             "Something is dropping or misassigning users, and those who remain are not comparable. Check the "
             "registered weights, then assignment and logging. If the weights changed, record when they did. "
@@ -194,9 +203,9 @@ class Examination:
         if uneven is None:
             return "Needs days with enough new users."
         if not uneven:
-            return HealthFinding("Each day's new users are split as registered.")
+            return HealthFinding(f"Each day's new {self._dealt} are split as registered.")
         return HealthFinding(
-            f"New users are not split as registered on {phrasing.some(uneven)}.",
+            f"New {self._dealt} are not split as registered on {phrasing.some(uneven)}.",
             "Look for a release or an outage then. If the weights changed, record when they did.",
         )
 
@@ -208,7 +217,7 @@ class Examination:
         if not uneven:
             return HealthFinding("Each segment is split as registered.")
         return HealthFinding(
-            f"Users are not split as registered where {phrasing.some(uneven)}.",
+            f"{self._dealt.capitalize()} are not split as registered where {phrasing.some(uneven)}.",
             "Check whether a variant fails for these users, or whether the attribute was set after exposure.",
         )
 
@@ -218,9 +227,12 @@ class Examination:
         if not several:
             return HealthFinding("Nobody was seen in more than one variant.") if everyone else "No user has entered."
         share = several / everyone
+        unit = self.inputs.experiment.spec.unit
         return HealthFinding(
-            f"{phrasing.count(several, 'user')} ({phrasing.percent(share)}) appeared in several variants.",
-            "They are left out. Assignment must give a user the same variant every time: check the id that it hashes."
+            f"{units.count(several, unit)} ({phrasing.percent(share)}) appeared in several variants.",
+            f"They are left out. Assignment must give one {units.singular(unit)} the same variant every time: check "
+            "the id that it hashes. If variants are dealt by another id, such as a session's, make that the "
+            "experiment's unit."
             if share >= _MULTI_VARIANT_WARNING
             else None,
             "alarm" if share >= _MULTI_VARIANT_ALARM else "warning",

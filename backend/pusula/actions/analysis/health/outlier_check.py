@@ -56,10 +56,10 @@ def _in_metric(effects: Effects, name: str) -> OutlierFinding:
     them = "that user" if users == 1 else "them"
     explanation = (
         f"{phrasing.count(users, 'user decides', 'users decide')} the reading: {change.subject(names[0])} is "
-        f"{change.before} with {them}, and {change.after} for the other {everyone.users - users:,} users. "
+        f"{change.before} with {them}, and {change.after} for the other {everyone.people - users:,} users. "
         f"{'That user' if users == 1 else 'They'} {cause}."
     )
-    finding = HealthFinding(explanation, _remedy(users / everyone.users, name, can_cap=online.data.has_groups))
+    finding = HealthFinding(explanation, _remedy(users / everyone.people, name, can_cap=online.data.has_groups))
     role = effects.inputs.experiment.watching(online.every).roles[name]
     accepted = effects.inputs.experiment.accepted_gap
     is_covered = accepted is not None and "outlier_users" in accepted.checks

@@ -10,6 +10,7 @@ from pusula.actions.analysis.sides.team_data import TeamData
 from pusula.data.engine.sums.population import Arms
 from pusula.data.engine.sums.teams import NO_LANE
 from pusula.methods.definition.credit import credited
+from pusula.methods.definition.looks import TestInForce
 from pusula.methods.stats.moments import total
 from pusula.methods.stats.preference import imbalance_p
 from pusula.methods.stats.sample_ratio import ALARM
@@ -22,6 +23,7 @@ _MOST_WITH_NO_TEAM = 0.25
 class TeamChecks:
     inputs: Inputs
     events: TeamData
+    test: TestInForce
 
     def teams(self) -> HealthFinding | str:
         shown, teamed, unknown = self.events.teams.named()
@@ -97,12 +99,9 @@ class TeamChecks:
         return self.events.teams.balance()
 
     def _even(self, arms: Arms, fact: str, advice: str, also: str = "") -> HealthFinding | str:
-        """Running tests are looked at every day, so theirs is the sequential test. It allows for the lanes."""
-        inputs = self.inputs
+        """It allows for the number of lanes."""
         lanes = {name: users for name, each in arms.items() if (users := total(each)).ratio() is not None}
-        procedure = replace(inputs.procedure, alpha=ALARM)
-        if inputs.is_running:
-            procedure = replace(procedure, sequential_users=inputs.experiment.spec.sequential_users)
+        procedure = replace(self.test.for_checks, alpha=ALARM)
         p_values = {name: min(imbalance_p(users, procedure) * len(lanes), 1) for name, users in lanes.items()}
         uneven = [name for name, p in p_values.items() if p < ALARM]
         if not uneven and sum(users.users for users in lanes.values()) < FEWEST_DECIDED:

@@ -105,7 +105,7 @@ def uneven_tracking(effects: Effects) -> dict[str, HealthFinding]:
 
 
 def alarm_procedure(effects: Effects) -> Procedure:
-    return replace(effects.inputs.watching_procedure, alpha=ALARM)
+    return replace(effects.online.test.for_checks, alpha=ALARM)
 
 
 def weighed(

@@ -21,13 +21,12 @@ from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
 from pusula.methods.definition.spec import ExperimentSpec
-from pusula.methods.stats.procedure import Procedure
 from pusula.times import DAY, SECOND, day_number, to_micros
 
 # What changed in a lake that Spark reads is not known. This long after an experiment ends, it is taken to be nothing.
 _LAKE_SETTLES = timedelta(days=7)
 # Raise it when an analysis gains a part, so that the worker computes stored ones again.
-_CONTENTS = 1
+_CONTENTS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +35,8 @@ class Inputs:
     as_of: datetime
     defined: dict[str, OnlineMetric]
     offline: OfflineSources
-    outcomes: Dataset | None
+    # The oldest first.
+    outcome_versions: list[Dataset]
     items: list[Dataset]
     queries: list[Dataset]
     simulated: bool
@@ -48,6 +48,10 @@ class Inputs:
     lost_days: Sequence[int] = ()
 
     @property
+    def outcomes(self) -> Dataset | None:
+        return self.outcome_versions[-1] if self.outcome_versions else None
+
+    @property
     def is_running(self) -> bool:
         return not self.experiment.has_ended(self.as_of)
 
@@ -56,23 +60,6 @@ class Inputs:
         """Stopping a fixed test ahead of its plan, or with none, is a look that the test does not allow."""
         planned = max(filter(None, (self.experiment.spec.end, self.experiment.planned_end)), default=None)
         return not self.is_running and not self.outcomes and (planned is None or self.as_of < planned)
-
-    @property
-    def awaits_its_end(self) -> bool:
-        """Its test gives no outcome while it runs."""
-        return self.is_running and self.experiment.spec.test == "fixed"
-
-    @property
-    def procedure(self) -> Procedure:
-        spec = self.experiment.spec
-        is_sequential = spec.test == "sequential" or self.stopped_early
-        return Procedure(spec.alpha, spec.sequential_users if is_sequential else None)
-
-    @property
-    def watching_procedure(self) -> Procedure:
-        """For checks beside the verdict. They are looked at every day while it runs, and once when it has ended."""
-        spec = self.experiment.spec
-        return Procedure(spec.alpha, spec.sequential_users if self.is_running else None)
 
     @property
     def window(self) -> Window:
@@ -92,12 +79,6 @@ class Inputs:
         return [*self.offline.used, *([self.outcomes] if self.outcomes else []), *self.items, *self.queries]
 
     @property
-    def reads_attributes(self) -> bool:
-        spec = self.experiment.spec
-        has_filter = any(each.where for name, each in self.defined.items() if name in self.experiment.roles)
-        return bool(spec.segments or spec.offline or has_filter or (spec.exclude and spec.exclude.filters))
-
-    @property
     def definition(self) -> str:
         """A digest of everything but the events. A running experiment's also changes with the date."""
         experiment = self.experiment
@@ -110,7 +91,8 @@ class Inputs:
             [change.describe() for change in experiment.caveats],
             {name: metric.model_dump_json() for name, metric in self.defined.items() if name in experiment.roles},
             (experiment.guardrails, experiment.planned_end and to_micros(experiment.planned_end)),
-            [(dataset.id, dataset.rows) for dataset in self.used],
+            [(each.end and to_micros(each.end), to_micros(each.until)) for each in experiment.former_ends],
+            [(dataset.id, dataset.rows) for dataset in (*self.used, *self.outcome_versions)],
             self.offline.notes,
             self.offline.error,
             self.simulated,
@@ -150,14 +132,15 @@ def inputs_of(
     """The experiment need not be registered."""
     spec = experiment.spec
     key = experiment.spec.key
-    outcomes = datasets.newest(datasets.named(connection, key)).get(Label("outcomes", key))
+    versions = [each for each in datasets.named(connection, key) if each.label == Label("outcomes", key)]
+    outcomes = versions[-1] if versions else None
     kept = {name: each.definition for name, each in experiment.kept_guardrails.items() if each.definition}
     inputs = Inputs(
         experiment=experiment,
         as_of=min(moment for moment in (now, as_of, experiment.end) if moment),
         defined=_with_columns(experiments.shared_metrics(connection) | kept | spec.metrics, outcomes),
         offline=find_sources(connection, spec),
-        outcomes=outcomes,
+        outcome_versions=versions,
         items=datasets.item_files(connection) if spec.offline or not outcomes else [],
         queries=[] if outcomes else datasets.query_files(connection),
         simulated=properties.is_simulated(connection),
@@ -176,7 +159,7 @@ def _data_state(connection: sa.Connection, inputs: Inputs, now: datetime) -> tup
     return (
         imports.events_state(connection, start, window.end),
         imports.spans(connection, "aliases"),
-        imports.spans(connection, "users") if inputs.reads_attributes else None,
+        imports.spans(connection, "users"),
         inputs.erasures,
         "settled" if lake.startswith(BY_SPARK) and now >= inputs.as_of + _LAKE_SETTLES else lake,
     )

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.actions.analysis.inputs.ramps import enrol_across_phases
+from pusula.actions.analysis.inputs.testing import in_force
 from pusula.actions.analysis.result import Provenance
 from pusula.data.descriptions import item_table
 from pusula.data.engine.days.log import Log, open_log
@@ -20,13 +21,16 @@ from pusula.data.engine.sums.teams import enrol_in_lanes
 from pusula.data.engine.users.census import Census, counted_cohort
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.digest import Contents, read_contents
+from pusula.data.engine.users.members import by_member, with_members
 from pusula.data.engine.users.past import Past, read_past
 from pusula.data.engine.users.queries import QueryIds, ask
+from pusula.data.engine.users.units import enrol_by_unit
 from pusula.data.engine.window import Window
 from pusula.data.sources.sql import Session
 from pusula.data.store import experiments
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError
+from pusula.methods.definition.looks import TestInForce
 from pusula.times import utc_now
 
 T = TypeVar("T")
@@ -61,7 +65,13 @@ class ExperimentData:
             return None
         if not experiment.spec.test_design.has_groups:
             return counted_cohort(enrol_in_lanes(self.log, self.window))
-        return counted_cohort(enrol_across_phases(self.log, self.window, experiment.phases, self.since))
+        enrolling = partial(enrol_across_phases, phases=experiment.phases, since=self.since)
+        return enrol_by_unit(self.log, self.window, enrolling)
+
+    @cached_property
+    def test(self) -> TestInForce:
+        has_started = self.inputs.experiment.has_started(self.inputs.as_of)
+        return in_force(self.inputs, self.users[0] if has_started and self.users else None)
 
     @cached_property
     def asked(self) -> QueryIds | None:
@@ -70,7 +80,7 @@ class ExperimentData:
         listed = (self.workspace.copy.queries(each) for each in (sources.truth, *sources.results.values()) if each)
         ids = pa.chunked_array(list(listed), pa.string())
         ids = pc.unique(ids).drop_null().sort()
-        return ask(self.session, ids) if len(ids) else None
+        return with_members(ask(self.session, ids), self.log) if len(ids) else None
 
     @cached_property
     def past(self) -> Past | None:
@@ -131,8 +141,6 @@ def with_experiment(
     now: datetime | None,
     work: Callable[[ExperimentData], T],
     begin: Callable[[Inputs], object] = lambda inputs: None,
-    *,
-    attributes: bool = False,
 ) -> T:
     """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside."""
     with workspace.database.read() as connection:
@@ -156,8 +164,8 @@ def with_experiment(
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
                 items = partial(item_table, workspace, inputs.items)
-                described = attributes or inputs.reads_attributes
-                log = open_log(snapshot, start, window.end, attributes=described, items=items)
+                log = open_log(snapshot, start, window.end, attributes=True, items=items)
+                log = by_member(log, inputs.experiment.spec.unit)
         return work(ExperimentData(workspace, session, inputs, moment, log, snapshot.notes))
 
     return workspace.reading(on_outcomes if has_outcomes else on_events, local=has_outcomes)

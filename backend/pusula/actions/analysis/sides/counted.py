@@ -9,6 +9,7 @@ from pusula.actions.analysis.sides.online_data import EventData
 from pusula.actions.analysis.sides.team_data import TeamData
 from pusula.data.engine.users.cohort import Enrolment
 from pusula.data.engine.users.scope import Scope
+from pusula.methods.definition import units
 from pusula.methods.definition.credit import credited
 from pusula.methods.definition.filters import describe_filter
 from pusula.methods.definition.metrics import OnlineMetric
@@ -58,6 +59,12 @@ def what_was_credited(events: TeamData, metrics: Mapping[str, OnlineMetric]) -> 
 def with_exclusions(counted: Counting, spec: ExperimentSpec, enrolment: Enrolment, events: int | None) -> Counting:
     """`events` are those on the excluded dates; None with outcomes, which have no dates."""
     sentences = [counted.summary]
+    dealt = enrolment.entries.total() if spec.has_units else None
+    if dealt is not None:
+        sentences.append(
+            f"Variants were dealt by {spec.unit}, so the intervals rest on {units.count(dealt, spec.unit)}, "
+            f"with {phrasing.count(enrolment.everyone or 0, 'user')}."
+        )
     if spec.exclude and spec.exclude.filters:
         parts = phrasing.some(f"{users:,} in {variant}" for variant, users in enrolment.excluded.items())
         users = phrasing.count(enrolment.excluded.total(), "user")
@@ -71,6 +78,8 @@ def with_exclusions(counted: Counting, spec: ExperimentSpec, enrolment: Enrolmen
         summary=" ".join([*sentences, *enrolment.bots.notes]),
         excluded_users=dict(enrolment.excluded),
         excluded_events=events or 0,
+        units=dealt,
+        users=enrolment.everyone,
         bots={spec.names[arm]: users for arm, users in sorted(enrolment.bots.users.items())},
     )
 

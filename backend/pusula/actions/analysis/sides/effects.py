@@ -54,13 +54,13 @@ class Effects:
         primary = self.online.primary
         return [
             *_outcome_changes(self.inputs.experiment.spec.names, self.offline, primary, other[primary.rules.metric]),
-            *_guardrail_changes(self.inputs, self.online.every, other),
+            *_guardrail_changes(self.inputs, self.online, other),
         ]
 
     @property
     def no_change(self) -> str:
         """To follow what was doubted."""
-        if self.inputs.awaits_its_end:
+        if self.online.test.awaits_its_end:
             return "A fixed test has no outcome yet that this could change."
         return f"That makes no clear change to the outcome in {phrasing.listing(self.judged)}."
 
@@ -85,12 +85,15 @@ def _outcome_changes(
 
 
 def _guardrail_changes(
-    inputs: Inputs, own: Mapping[str, OnlineEvidence], other: Mapping[str, OnlineEvidence]
+    inputs: Inputs, online: OnlineSide, other: Mapping[str, OnlineEvidence]
 ) -> Iterator[ChangedReading]:
     """One that is not known claims nothing, unless the doubt hides a harm."""
     control = inputs.experiment.spec.names[0]
+    own = online.every
     both = [{name: each[name] for name in own if name in other} for each in (own, other)]
-    for before, after in zip(*(guardrails(each, inputs, trusted=True) for each in both), strict=True):
+    for before, after in zip(
+        *(guardrails(each, inputs.experiment, online.test, trusted=True) for each in both), strict=True
+    ):
         is_wrong = before.status != after.status and (before.status != "unknown" or after.status == "harmed")
         # A retention window that touches a day which is left out leaves nobody to compare with.
         if is_wrong and after.effect is not None:

@@ -11,18 +11,22 @@ from pusula.data.engine.breakdowns.daily import daily_facts, daily_ratios
 from pusula.data.engine.breakdowns.positions import position_ratios
 from pusula.data.engine.breakdowns.served import OwnLists
 from pusula.data.engine.breakdowns.timeline import Timeline, timeline_facts
+from pusula.data.engine.breakdowns.unit_timeline import timeline_of
 from pusula.data.engine.sums.facts import ACTIVITY, Fact
 from pusula.data.engine.sums.population import Arms, MetricColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, MetricTable, tally_users
 from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import Cohort, Enrolment
+from pusula.data.engine.users.entrant_sample import Entrants, sample_entrants
+from pusula.data.engine.users.properties import UserProperties
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.stats.difference import Difference, Effect
-from pusula.methods.stats.turns import DailyLifts
+from pusula.methods.stats.moments import total
+from pusula.methods.stats.turns import GROUPS, DailyLifts
 from pusula.methods.verdicts.sides import OnlineEvidence
 
 # A fading effect is looked for after this many days.
@@ -50,6 +54,10 @@ class OnlineData(ABC):
     @abstractmethod
     def values_of_queries(self, attribute: str, asked: QueryIds) -> list[str | None]:
         """The value of the user that each offline query names."""
+
+    @abstractmethod
+    def entrants(self) -> Entrants:
+        """Some of the users, with the properties that they entered with."""
 
     def evidence(self, metric: OnlineMetric, measured: OnlineEvidence) -> OnlineEvidence:
         """A metric's moments with the rules by which this way of counting reads them."""
@@ -109,7 +117,8 @@ class EventData(OnlineData):
         return tally_users(tallied.cohort, self.census.last, tallied.scope, metrics, gatherer=tallied.gatherer).arms()
 
     def property_names(self) -> list[str]:
-        return self.tallied.cohort.properties.names()
+        cohort = self.tallied.cohort
+        return UserProperties(cohort.log, cohort.window, cohort.named).names()
 
     def values_of_users(self, attribute: str) -> str | None:
         return self.tallied.cohort.properties.values(attribute)
@@ -117,13 +126,16 @@ class EventData(OnlineData):
     def values_of_queries(self, attribute: str, asked: QueryIds) -> list[str | None]:
         return self.tallied.cohort.properties.values_of_queries(attribute, asked)
 
+    def entrants(self) -> Entrants:
+        return sample_entrants(self.tallied.cohort)
+
     def evidence(self, metric: OnlineMetric, measured: OnlineEvidence) -> OnlineEvidence:
         is_diluted = self.tallied.scope.is_unknown and metric.follows_the_experiment
         return replace(measured, rules=replace(measured.rules, is_diluted=is_diluted))
 
     def over_time(self, last_day: int) -> tuple[dict[int, Arms], dict[int, Arms]]:
         """The primary metric up to the end of each UTC day, and on each day since a user's first exposure."""
-        timeline = Timeline(self.tallied, self.daily, self.plan.metric, self._primary_columns)
+        timeline = timeline_of(Timeline(self.tallied, self.daily, self.plan.metric, self._primary_columns))
         return timeline.by_day(last_day), timeline.by_age()
 
     def daily_lifts(self, bounds: Sequence[int]) -> dict[str, DailyLifts]:
@@ -131,15 +143,20 @@ class EventData(OnlineData):
         control, *treatments = self.tallied.cohort.window.variants
         users = self.enrolment.users
         ratio = self.primary.within(None, None)
+        freedom = self._freedom_of_units() if self.tallied.population.units else GROUPS - 1
         base, *arms = sums_of_arms(self.tallied, self.daily, ratio, self._primary_columns.during, bounds)
         return {
-            name: DailyLifts(base, arm, users(control) + users(name))
+            name: DailyLifts(base, arm, users(control) + users(name), freedom)
             for name, arm in zip(treatments, arms, strict=True)
         }
 
     def lift_as_shown(self, found: Difference) -> Effect:
         """One of the `daily_lifts`, on the scale of the result."""
         return found
+
+    def _freedom_of_units(self) -> float:
+        arms = self.tallied.population.arms({0: self._primary_columns})[0]
+        return min(max(sum(total(phases).freedom for phases in arms.values()), 1), GROUPS - 1)
 
     @property
     def _primary_columns(self) -> MetricColumns:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from pusula.actions.analysis.inputs.inputs import Inputs
 from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.inputs.ramps import what_moves_left_out
 from pusula.actions.analysis.result import Counting, Row
@@ -15,6 +14,7 @@ from pusula.actions.analysis.sides.team_data import TeamData, from_interleaving
 from pusula.data.engine.sums.population import Arms, MetricColumns
 from pusula.data.engine.sums.tallies import MetricTable
 from pusula.data.engine.users.cohort import Enrolment
+from pusula.methods.definition.looks import TestInForce
 from pusula.methods.definition.metrics import BUILT_IN, EMPTY_RATE, OnlineMetric, find_metric
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.stats.moments import total
@@ -27,6 +27,7 @@ _STANDARD = ("ctr", "clicks_per_user", "save_rate", "saves_per_user", "return_7d
 @dataclass(frozen=True)
 class OnlineSide:
     data: OnlineData
+    test: TestInForce
     metrics: dict[str, OnlineMetric]
     # The registered metrics, and then the standard ones on which there is anything to count.
     every: dict[str, OnlineEvidence]
@@ -93,8 +94,8 @@ class OnlineSide:
         return self.tallied.columns[self.primary.rules.metric]
 
     def within(self, arms: Arms) -> OnlineEvidence:
-        """The primary metric on a part of the users or of the time."""
-        return replace(self.primary, arms=arms)
+        """The primary metric for a group of the users."""
+        return self.primary.within(arms)
 
     def surface_rows(self) -> dict[str, list[Row]]:
         rules = replace(self.primary.rules, is_diluted=False)
@@ -141,26 +142,31 @@ def measure_online(opened: ExperimentData, declare: Declaration | None = None) -
         del metrics[EMPTY_RATE]
 
     evidence = {
-        name: data.evidence(metric, _evidence(inputs, name, metric, arms[name]))
+        name: data.evidence(metric, _evidence(opened, name, metric, arms[name]))
         for name, metric in (metrics | standard).items()
         if name in arms
     }
     every = {name: each for name, each in evidence.items() if name in metrics or any(each.values().values())}
-    online = OnlineSide(data=data, metrics=metrics, every=every)
+    online = OnlineSide(data=data, test=opened.test, metrics=metrics, every=every)
     return online if spec.surface else _with_surfaces(online)
 
 
-def _evidence(inputs: Inputs, name: str, metric: OnlineMetric, arms: Arms) -> OnlineEvidence:
-    spec = inputs.experiment.spec
+def _evidence(opened: ExperimentData, name: str, metric: OnlineMetric, arms: Arms) -> OnlineEvidence:
+    experiment = opened.inputs.experiment
+    spec = experiment.spec
+    test = opened.test
+    is_guardrail = experiment.watching([name]).roles.get(name) == "guardrail"
     rules = Rules(
         metric=name,
-        procedure=inputs.procedure,
+        procedure=test.for_guardrails if is_guardrail and not test.awaits_its_end else test.procedure,
+        at_the_end=test.at_the_end if test.at_the_end != test.procedure else None,
+        unit=spec.unit,
         margin=spec.online.margin,
         lower_is_better=metric.lower_is_better,
         expected_lift=spec.online.expected_lift,
         has_absolute_margin=metric.kind.has_absolute_margin,
     )
-    hold = Hold.FIXED_TEST_RUNNING if inputs.awaits_its_end else None
+    hold = Hold.FIXED_TEST_RUNNING if test.awaits_its_end else None
     return OnlineEvidence(rules=rules, arms=arms, cuped=spec.cuped, hold=hold)
 
 

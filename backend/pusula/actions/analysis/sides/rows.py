@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from pusula.actions.analysis.inputs.inputs import Inputs
 from pusula.actions.analysis.result import Arm, Preference, Row
 from pusula.data.engine.users.cohort import Enrolment
 from pusula.methods.definition.lifecycle import Experiment
+from pusula.methods.definition.looks import TestInForce
 from pusula.methods.definition.spec import ExperimentSpec, Role
 from pusula.methods.stats.moments import DENOMINATOR, total
 from pusula.methods.stats.multiplicity import Adjustment, adjusted, benjamini_hochberg, holm
-from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.guardrails import Guardrail, judge_guardrail
 from pusula.methods.verdicts.sides import Evidence, Hold, OnlineEvidence, decide
 
@@ -73,16 +72,21 @@ def preferences(
 
 
 def arms(spec: ExperimentSpec, enrolment: Enrolment) -> dict[str, Arm]:
-    users = spec.test_design.users_seeing({name: enrolment.users(name) for name in spec.names})
-    return {variant.name: Arm(users=users[variant.name], model=variant.model) for variant in spec.variants}
+    dealt = spec.test_design.users_seeing({name: enrolment.users(name) for name in spec.names})
+    users = dealt if enrolment.people is None else enrolment.people
+    return {
+        variant.name: Arm(
+            users=users[variant.name], model=variant.model, units=dealt[variant.name] if spec.has_units else None
+        )
+        for variant in spec.variants
+    }
 
 
-def guardrails(evidence: Mapping[str, OnlineEvidence], inputs: Inputs, *, trusted: bool) -> list[Guardrail]:
-    """They are watched every day, so while an experiment runs their test is sequential whatever its own is."""
-    spec = inputs.experiment.spec
-    procedure = Procedure(spec.alpha, spec.sequential_users) if inputs.is_running else inputs.procedure
+def guardrails(
+    evidence: Mapping[str, OnlineEvidence], experiment: Experiment, test: TestInForce, *, trusted: bool
+) -> list[Guardrail]:
     return [
         each
-        for name, margin in inputs.experiment.watching(evidence).guardrails.items()
-        for each in judge_guardrail(evidence[name].tested_by(procedure), margin, trusted=trusted)
+        for name, margin in experiment.watching(evidence).guardrails.items()
+        for each in judge_guardrail(evidence[name].tested_by(test.for_guardrails), margin, trusted=trusted)
     ]

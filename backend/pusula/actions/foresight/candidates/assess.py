@@ -31,7 +31,6 @@ from pusula.actions.foresight.replay.run import MOST_RUNS, Selection, replay_log
 from pusula.data.sources.sql import Session
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
-from pusula.interleaving import interleave
 from pusula.methods.definition import lifecycle
 from pusula.methods.definition.metrics import BUILT_IN
 from pusula.methods.definition.spec import ExperimentSpec, Offline
@@ -45,7 +44,6 @@ from pusula.times import from_micros
 
 USUAL_LIFT = 0.02
 _BEFORE_A_TEST = {check.code for check in checks().values() if not (check.needs_groups or check.needs_a_test)}
-_LISTS_MERGED, _USUAL_DEPTH = 300, 10
 _NEARLY_ALL = 0.95
 _CALLS = (Outcome.BETTER, Outcome.WORSE)
 
@@ -142,9 +140,7 @@ def _choices(
         lift = forecast.lift if forecast.is_trusted and (forecast.lift or 0) >= spec.online.margin else None
         lift, model = spec.online.expected_lift or lift or USUAL_LIFT, labels[row.variant]
         runs = [side.lists[name].run for name in (control, row.variant) if name in side.lists]
-        needs = _needs(
-            profile, spec, lift, _teamed(runs[0], runs[1], inquiry.case.depth or _USUAL_DEPTH) if runs[1:] else 1
-        )
+        needs = _needs(profile, spec, lift, runs)
         own = replayed if isinstance(replayed, str) else replayed.get(model, "It needs a run of this model.")
         replay = None if isinstance(own, str) else own
         evidence = Evidence(
@@ -252,26 +248,10 @@ def _notes(replayed: Mapping[str, Replay | str]) -> list[str]:
     ]
 
 
-def _needs(profile: TrafficProfile, spec: ExperimentSpec, lift: float, teamed: float) -> list[Need] | str:
+def _needs(profile: TrafficProfile, spec: ExperimentSpec, lift: float, runs: list[Run]) -> list[Need] | str:
     even = [each.model_copy(update={"weight": None}) for each in spec.variants[:2]]
     try:
-        plan = estimate(profile, spec.model_copy(update={"variants": even, "design": "ab"}), lift, teamed=teamed)
+        plan = estimate(profile, spec.model_copy(update={"variants": even, "design": "ab"}), lift, runs=runs)
     except InputError as error:
         return str(error)
     return [replace(each, sizes=[]) for each in plan.designs]
-
-
-def _teamed(one: Run, other: Run, depth: int) -> float:
-    """The share of the slots that would have a team, in some of the merged lists."""
-    theirs = places(one.queries, other.queries)
-    shared = np.flatnonzero(theirs >= 0)
-    teams = []
-    for query in shared[:: max(len(shared) // _LISTS_MERGED, 1)].tolist():
-        lists = (_top(run, place, depth) for run, place in ((one, query), (other, int(theirs[query]))))
-        teams += [team is not None for _, team in interleave(next(lists), next(lists), depth, seed=query)]
-    return max(float(np.mean(teams)), 0.01) if teams else 1.0
-
-
-def _top(run: Run, query: int, depth: int) -> list[str]:
-    first, last = np.searchsorted(run.query, [query, query + 1])
-    return list(run.items.take(run.item[first:last][:depth]).to_pylist())

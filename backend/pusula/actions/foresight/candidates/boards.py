@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from typing import Annotated
 
 import sqlalchemy as sa
 from pydantic import Field, TypeAdapter
@@ -23,7 +24,7 @@ from pusula.data.store.database import Database
 from pusula.data.store.results import Stamp
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError, NotFoundError, suggestion
-from pusula.methods.definition.fields import Definition, Name, Surfaces, named_surfaces
+from pusula.methods.definition.fields import Definition, Fraction, Name, Surfaces, named_surfaces
 from pusula.methods.definition.filters import Exclusion, Filter
 from pusula.methods.definition.metrics import find_metric
 from pusula.methods.definition.spec import ExperimentSpec, Offline, Online, Variant
@@ -42,6 +43,9 @@ class Setup(Definition):
     surface: Surfaces | None = Field(None, description="Count only this surface, or all. By default that experiment's.")
     offline_metric: Name = Field(RANKED_BY, description="The offline metric. A saved one replaces the default.")
     online_metric: Name = Field("ctr", description="The online metric. A saved one replaces the default.")
+    lift: Annotated[Fraction, Field(gt=0, lt=100)] | None = Field(
+        None, description="The lift to size the tests for, such as 5%. By default the forecast, or else 2%."
+    )
     exclude: list[Filter] = Field([], max_length=20, description="Users to leave out. By default that experiment's.")
 
     def spec(self, *models: str) -> ExperimentSpec:
@@ -55,7 +59,7 @@ class Setup(Definition):
             surface=self.surface,
             exclude=Exclusion(users=self.exclude) if self.exclude else None,
             offline=Offline(truth=self.truth, metric=self.offline_metric),
-            online=Online(metric=self.online_metric),
+            online=Online(metric=self.online_metric, expected_lift=self.lift),
         )
 
 

@@ -1,5 +1,6 @@
 """Each candidate against the model in production, and the advice that follows."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -171,7 +172,8 @@ def _is_forecast_to_lose(known: Evidence) -> bool:
 
 
 def _advice(known: Evidence) -> tuple[str, str | None]:
-    screen = "interleaving" if any(each.design == "interleaving" for each in known.needs) or not known.needs else "ab"
+    quickest = min(known.needs, key=lambda each: (each.users_needed or math.inf, each.design == "ab"), default=None)
+    screen = quickest.design if quickest else "interleaving"
     first = "interleave it first" if screen == "interleaving" else "run an A/B test"
     cause = cause_name(known.found[0].code).lower() if known.found else None
     leads = (known.offline.diff or 0) > 0

@@ -16,7 +16,7 @@ from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.stats.difference import Interval
 from pusula.methods.stats.moments import Moments
 from pusula.methods.stats.procedure import Procedure
-from pusula.methods.stats.resplit import false_positives, wilson
+from pusula.methods.stats.resplit import Arm, false_positives, wilson
 from pusula.methods.verdicts.sides import FEWEST_NONZERO
 from pusula.times import from_micros
 
@@ -37,7 +37,7 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
     spec.require_ab("An A/A check")
     name = spec.online.metric
 
-    def measure(session: Session) -> tuple[Rehearsal, Moments, list[Moments], bool]:
+    def measure(session: Session) -> tuple[Rehearsal, Moments, tuple[Arm, int], bool]:
         with workspace.snapshot(session) as snapshot:
             metric = find_metric(name, experiments.shared_metrics(snapshot.connection) | spec.metrics)
             simulated, stage = (
@@ -55,7 +55,7 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
     control, treatment = list(spec.shares.values())[:2]
     share = treatment / (control + treatment) if control and treatment else 0.5
     found, tested = false_positives(
-        groups, share, Procedure(spec.alpha), splits, np.random.default_rng(seed), cuped=spec.cuped
+        *groups, share, Procedure(spec.alpha), splits, np.random.default_rng(seed), cuped=spec.cuped
     )
     if not tested:
         raise InputError(f"{name} does not vary in the stored traffic, so it cannot be tested.")
@@ -77,6 +77,7 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
         metric=name,
         value=everyone.ratio() or 0.0,
         users=everyone.users,
+        unit=spec.unit,
         start=from_micros(rehearsal.window.start),
         end=from_micros(rehearsal.window.end),
         simulated=simulated,

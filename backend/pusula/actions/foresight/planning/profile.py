@@ -6,15 +6,15 @@ from datetime import datetime
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from pusula.actions.analysis.answer.outlook import entry_rate
 from pusula.actions.analysis.inputs.inputs import fingerprint_of
-from pusula.actions.foresight.planning.rehearsal import Rehearsal, rehearse, set_stage
+from pusula.actions.foresight.planning.rehearsal import USUAL_CLICK_SHARES, Rehearsal, rehearse, set_stage
 from pusula.data.sources.sql import Session
 from pusula.data.store import experiments, imports, properties
 from pusula.data.workspace import Workspace
 from pusula.methods.definition.fields import ALL_SURFACES
 from pusula.methods.definition.metrics import OnlineMetric, find_metric, listed_metrics
 from pusula.methods.definition.spec import ExperimentSpec, Variant
+from pusula.methods.definition.units import USER
 from pusula.methods.stats.moments import NUMERATOR, Moments
 from pusula.methods.stats.two_sample import residual_variance
 from pusula.times import DAY, from_micros
@@ -35,6 +35,8 @@ class Spread:
     variance_with_cuped: float
     # The mean of its numerator, such as clicks.
     per_user: float = 0
+    # Under 1 where a few large units make most of it.
+    freedom_of_one: float = 1
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class TrafficProfile:
     fingerprint: str
     simulated: bool
     period: tuple[datetime, datetime] | None = None
-    new_users_per_day: float | None = None
+    unit: str = USER
+    # Of the clicks, at each position from the top.
+    click_shares: list[float] = field(default_factory=lambda: USUAL_CLICK_SHARES)
     metrics: dict[str, MetricProfile] = field(default_factory=dict)
     surfaces: list[str] | None = None
     # The surfaces that impressions name, the largest first; and where there are several, the same for each alone.
@@ -129,7 +133,8 @@ def profile_of(empty: TrafficProfile, rehearsal: Rehearsal) -> TrafficProfile:
     return replace(
         empty,
         period=(from_micros(window.start), from_micros(window.end)),
-        new_users_per_day=entry_rate(rehearsal.tallied.cohort.enrolment.by_day(), window.start, window.end),
+        unit=rehearsal.unit,
+        click_shares=rehearsal.click_shares(),
         metrics={name: _metric_profile(rehearsal, name, days) for name, days in rehearsal.by_day().items()},
         surfaces=rehearsal.surfaces,
         logged=rehearsal.logged,
@@ -143,7 +148,8 @@ def _metric_profile(rehearsal: Rehearsal, name: str, by_day: dict[int, Moments])
         if (value := users.ratio()) and users.users > 2:
             entered = sum(count for day, count in entries.items() if day < first_day + days)
             plain, adjusted = (residual_variance(users, cuped=cuped) / value**2 for cuped in (False, True))
-            spreads.append(Spread(days, entered, users.users, plain, adjusted, float(users.mean[NUMERATOR])))
+            freedom = users.freedom / (users.users - 1)
+            spreads.append(Spread(days, entered, users.users, plain, adjusted, float(users.mean[NUMERATOR]), freedom))
     everyone = rehearsal.everyone(name)
     return MetricProfile(
         rehearsal.metrics[name], everyone.ratio() or 0.0, everyone.users, spreads, rehearsal.counted(name)

@@ -9,12 +9,16 @@ from pusula import phrasing
 from pusula.actions.analysis.inputs.inputs import window_of
 from pusula.actions.analysis.sides.counted import place_of
 from pusula.data.descriptions import item_table
+from pusula.data.engine.breakdowns.positions import DEEPEST_POSITION
 from pusula.data.engine.breakdowns.timeline import Timeline, timeline_facts
+from pusula.data.engine.breakdowns.unit_timeline import timeline_of
 from pusula.data.engine.days.log import Log, open_log
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, tally_users
-from pusula.data.engine.users.census import Census, counted_cohort
+from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import enrol
+from pusula.data.engine.users.members import by_member
 from pusula.data.engine.users.scope import Scope, experiment_scope, surfaces_naming
+from pusula.data.engine.users.units import enrol_by_unit
 from pusula.data.engine.whole_log import traffic
 from pusula.data.engine.window import Window
 from pusula.data.sources.snapshot import Snapshot
@@ -22,11 +26,16 @@ from pusula.data.workspace import Workspace
 from pusula.errors import InputError, suggestion
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ALLOWANCE_SECONDS, ExperimentSpec
+from pusula.methods.definition.units import USER
 from pusula.methods.stats.moments import Moments
+from pusula.methods.stats.resplit import Arm, arm_from
 from pusula.times import DAY, SECOND, to_micros
 
 NO_TRAFFIC = "No exposures or impressions are stored. Import some events first."
 _EVERYONE = "everyone"
+# For a log with too few clicks that have a position.
+USUAL_CLICK_SHARES = [position**-0.7 for position in range(1, 11)]
+_FEWEST_CLICKS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +44,9 @@ class Basis:
 
     metric: str
     value: float
+    # Where the experiment has a unit, every number of users is a number of units.
     users: int
+    unit: str
     start: datetime
     end: datetime
     simulated: bool
@@ -70,6 +81,21 @@ class Rehearsal:
     def surfaces(self) -> list[str] | None:
         return None if self.tallied.scope.surfaces is None else list(self.tallied.scope.surfaces)
 
+    @property
+    def unit(self) -> str:
+        units = self.tallied.population.units
+        return units.name if units else USER
+
+    def click_shares(self) -> list[float]:
+        """Of the clicks, at each position from the top."""
+        cohort = self.tallied.cohort
+        clicked = f"type = 'click' AND position BETWEEN 1 AND {DEEPEST_POSITION} AND {self.tallied.scope.condition}"
+        query = f"SELECT position, count(*) FROM {cohort.of_users(cohort.log.others)} WHERE {clicked} GROUP BY 1"
+        clicks = dict(cohort.session.sql(query).fetchall())
+        if (every := sum(clicks.values())) < _FEWEST_CLICKS:
+            return USUAL_CLICK_SHARES
+        return [clicks.get(position, 0) / every for position in range(1, max(clicks) + 1)]
+
     def counted(self, name: str) -> str:
         surfaces = self.tallied.scope.surfaces
         entering = f"an item on {phrasing.some(surfaces)}" if surfaces else "an item"
@@ -87,16 +113,22 @@ class Rehearsal:
         return {
             name: {
                 day - window.start // DAY + 1: arms[_EVERYONE][0]
-                for day, arms in Timeline(tallied, daily, metric, tallied.columns[name])
+                for day, arms in timeline_of(Timeline(tallied, daily, metric, tallied.columns[name]))
                 .by_day((window.end - 1) // DAY)
                 .items()
             }
             for name, metric in self.metrics.items()
         }
 
-    def in_buckets(self, name: str, buckets: int) -> list[Moments]:
-        groups = self.tallied.population.arms_by(self.tallied.columns[name], f"user_key % {buckets}")
-        return [arms[_EVERYONE][0] for arms in groups.values()]
+    def in_buckets(self, name: str, buckets: int) -> tuple[Arm, int]:
+        """How to make an arm from some buckets of users, and their number. A unit is never divided."""
+        population = self.tallied.population
+        columns = self.tallied.columns[name]
+        if found := population.clusters({name: columns}):
+            clusters = next(iter(found.values()))[name]
+            return lambda chosen: clusters[chosen].moments(), len(clusters.units)
+        groups = [arms[_EVERYONE][0] for arms in population.arms_by(columns, f"user_key % {buckets}").values()]
+        return arm_from(groups), len(groups)
 
 
 def set_stage(
@@ -111,7 +143,7 @@ def set_stage(
     if spec:
         window = replace(window_of(spec, start, end), experiment=None, variants=[_EVERYONE])
     log = open_log(snapshot, window.earliest, end, attributes=True, items=partial(item_table, workspace))
-    return Stage(log, window, spec)
+    return Stage(by_member(log, spec.unit) if spec else log, window, spec)
 
 
 def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
@@ -125,7 +157,8 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
         named = Window(spec.key, spec.names, window.start, window.end, window.allowance)
         scope = experiment_scope(spec.surface, [] if spec.surface else surfaces_naming(enrol(log, named)))
     # Another test's exposure, which names no surface, says nothing of who comes to these.
-    cohort = enrol(log, window, scope.condition, Scope(scope.surfaces, unplaced=False).condition)
+    enrolling = partial(enrol, shown=scope.condition, exposed=Scope(scope.surfaces, unplaced=False).condition)
+    cohort, census = enrol_by_unit(log, window, enrolling, enrolling)
     surfaces = f"SELECT surface FROM {log.showings} WHERE surface IS NOT NULL AND timestamp >= {window.start}"
     logged = [name for (name,) in log.session.sql(f"{surfaces} GROUP BY 1 ORDER BY sum(events) DESC, 1").fetchall()]
     refuse_unlogged(scope, logged)
@@ -133,7 +166,9 @@ def rehearse(stage: Stage, metrics: Mapping[str, OnlineMetric]) -> Rehearsal:
         raise InputError(
             f'exclude.users: no user has the property "{name}".{suggestion(name, cohort.properties.names())}'
         )
-    cohort, census = counted_cohort(cohort)
+    if spec and spec.has_units and not cohort.enrolment.entries:
+        hint = suggestion(spec.unit, enrolling(log, window).properties.names())
+        raise InputError(f'The unit is "{spec.unit}", and no user of the latest days has that property.{hint}')
     return Rehearsal(metrics, tally_users(cohort, census.last, scope, metrics), census, logged)
 
 

@@ -115,7 +115,13 @@ def _steps(cohort: Cohort, bounds: Sequence[int]) -> str:
 
 
 def _in_groups(cohort: Cohort) -> str:
-    """Users are dealt in their order of entry. Their keys differ between engines, so only a crowd is split by key."""
+    """Users are dealt in their order of entry. Their keys differ between engines, so only a crowd is split by key.
+
+    The users of one unit stay together.
+    """
+    if cohort.units:
+        users = cohort.units.beside(cohort.users)
+        return f"(SELECT number, arm, phase, {day_of('t0')} AS entered, cluster % {GROUPS} AS part FROM {users})"
     query = f"""
         SELECT number, arm, phase, {day_of("t0")} AS entered,
                dense_rank() OVER (PARTITION BY arm ORDER BY t0, CASE WHEN together > {_CROWD} THEN user_key END)

@@ -45,12 +45,20 @@ class DailyRates:
 
 
 def daily_rates(tallied: EventMetricTable, daily: UserTable, ratios: Mapping[str, FactRatio]) -> DailyRates:
+    """Where there are units, those are what is active, and what varies."""
+    source = str(daily)
+    each_user = "1"
+    if units := tallied.population.units:
+        columns = dict.fromkeys(daily[fact] for ratio in ratios.values() for fact in ratio.facts)
+        totals = "".join(f", sum({column}) AS {column}" for column in columns)
+        source = f"(SELECT day, arm, unit, count(*) AS users {totals} FROM {units.beside(daily)} GROUP BY 1, 2, 3)"
+        each_user = "users"
     sums = []
     for ratio in ratios.values():
         y = daily[ratio.top]
-        d = daily[ratio.bottom] if ratio.bottom else "1"
+        d = daily[ratio.bottom] if ratio.bottom else each_user
         sums += [f"sum({each})" for each in (y, d, f"{y} * {y}", f"{y} * {d}", f"{d} * {d}")]
-    query = f"SELECT day, arm, {', '.join(['count(*)', *sums])} FROM {daily} GROUP BY 1, 2"
+    query = f"SELECT day, arm, {', '.join(['count(*)', *sums])} FROM {source} GROUP BY 1, 2"
     rows = tallied.population.session.sql(query).fetchall()
     return DailyRates(
         {(day, arm): users for day, arm, users, *_ in rows},
@@ -70,7 +78,7 @@ def with_and_without(whole: MetricTable, fewer: MetricTable, metric: str) -> Arm
         return ", ".join(f"CASE WHEN {columns.eligible} THEN {sql} ELSE 0 END AS {name}" for sql, name in cells)
 
     both = f"""(
-        SELECT * FROM (SELECT user_key, arm, phase, {quantities(whole, "yd")} FROM {whole.population.table})
+        SELECT * FROM (SELECT user_key, number, arm, phase, {quantities(whole, "yd")} FROM {whole.population.table})
         JOIN (SELECT user_key, {quantities(fewer, "xz")} FROM {fewer.population.table}) USING (user_key)
     )"""
     return replace(whole.population, table=UserTable(both)).arms(

@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from pusula.data.engine.sums.population import Arms, MetricColumns, Population, RatioColumns
 from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.users.clusters import Units, by_cluster
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.sources.sql import Session, one_row, sent
 from pusula.methods.by_query.grouping import LEFT_OUT
 from pusula.methods.by_query.matching import NO_QUERY
 from pusula.methods.ranking.lists import Codes, Floats
+from pusula.methods.stats.moments import Moments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +39,9 @@ class GroupSums:
     label: int
     arm: int
     phase: int
-    users: int
-    nonzero: int
-    # Of Y, D, Y², YD and D².
-    ratio: Sequence[float]
+    moments: Moments
     lists: float
+    # For each user, or each unit.
     squared_lists: float
     empty_lists: float
     clicks: float
@@ -54,6 +54,7 @@ class QueryCells:
     rows: str
     # How y and d make the metric.
     ratio: RatioColumns
+    units: Units | None = None
 
     @cached_property
     def totals(self) -> QueryTotals:
@@ -67,25 +68,31 @@ class QueryCells:
     def by_group(self, labels: Codes) -> list[GroupSums]:
         """`labels` has the group of each code. A user's queries in one group are added up first."""
         top, bottom = self.ratio.expressions()
+        added = ", ".join(f"sum({name}) AS {name}" for name in ("y", "d", "lists", "empty_lists", "clicks"))
+        rows = f"""(
+            SELECT label, number, arm, phase, {added}
+            FROM {self.rows} JOIN {_labelled(self.session, labels)} USING (code) GROUP BY 1, 2, 3, 4
+        )"""
+        of_units = {}
+        if self.units:
+            keys = {name: name for name in ("label", "arm", "phase")}
+            of_units = by_cluster(self.session, self.units, rows, keys, {0: ("true", (top, bottom, "0", "0"))})
+            rows = f"(SELECT label, unit, arm, phase, {added} FROM {self.units.beside(rows)} GROUP BY 1, 2, 3, 4)"
         terms = [top, bottom, f"{top} * {top}", f"{top} * {bottom}", f"{bottom} * {bottom}"]
         terms += ["lists", "lists * lists", "empty_lists", "clicks"]
-        added = ", ".join(f"sum({name}) AS {name}" for name in ("y", "d", "lists", "empty_lists", "clicks"))
         found = self.session.sql(f"""
             SELECT label, arm, phase, count(*), count(CASE WHEN y <> 0 THEN 1 END),
                    {", ".join(f"CAST(sum({term}) AS DOUBLE)" for term in terms)}
-            FROM (
-                SELECT label, number, arm, phase, {added}
-                FROM {self.rows} JOIN {_labelled(self.session, labels)} USING (code) GROUP BY 1, 2, 3, 4
-            ) GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+            FROM {rows} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
         """).fetchall()
         return [
             GroupSums(
                 label=label,
                 arm=arm,
                 phase=phase,
-                users=users,
-                nonzero=nonzero,
-                ratio=ratio,
+                moments=of_units[label, arm, phase][0].moments()
+                if of_units
+                else Moments.of_ratio(users, nonzero, ratio),
                 lists=lists,
                 squared_lists=squared_lists,
                 empty_lists=empty_lists,
@@ -95,7 +102,7 @@ class QueryCells:
         ]
 
     def variances(self, chosen: np.ndarray, influences: Sequence[tuple[Floats, Floats]]) -> list[tuple[float, float]]:
-        """Each estimate's variance with users as the clusters, and with each user's each query as one.
+        """Each estimate's variance with users or their units as the clusters, and with each user's each query as one.
 
         An influence says how far a numerator and a denominator move the estimate, for the `chosen` rows of the totals.
         """
@@ -108,7 +115,8 @@ class QueryCells:
         moves = [f"(on_top_{n} * {top} + on_bottom_{n} * {bottom})" for n in range(len(influences))]
         of_user = ", ".join(f"sum({sql}) AS move_{n}, sum({sql} * {sql}) AS own_{n}" for n, sql in enumerate(moves))
         of_all = ", ".join(f"sum(move_{n} * move_{n}), sum(own_{n})" for n in range(len(moves)))
-        users = f"SELECT {of_user} FROM {self.rows} JOIN {factors} USING (code, arm, phase) GROUP BY number"
+        rows, whose = (self.units.beside(self.rows), "unit") if self.units else (self.rows, "number")
+        users = f"SELECT {of_user} FROM {rows} JOIN {factors} USING (code, arm, phase) GROUP BY {whose}"
         found = one_row(self.session, f"SELECT {of_all} FROM ({users})")
         return list(zip(found[::2], found[1::2], strict=True))
 
@@ -128,7 +136,7 @@ class UserQueries:
             SELECT number, arm, phase, code, {top} AS y, {bottom} AS d, 1 AS lists, 0 AS empty_lists, 0 AS clicks
             FROM {self._coded} WHERE {self.columns.eligible}
         )"""
-        return QueryCells(self.population.session, rows, RatioColumns("y", "d"))
+        return QueryCells(self.population.session, rows, RatioColumns("y", "d"), self.population.units)
 
     def arms_by(self, labels: Codes) -> dict[int, Arms]:
         """The metric within each group, counted as in the verdict."""

@@ -67,7 +67,7 @@ class SearchLog:
             rows = f"SELECT * EXCLUDE (y, d), y * kept AS y, d * kept AS d FROM ({rows}) JOIN ({users}) USING (number)"
         own = RatioColumns("y", "d" if ratio.bottom else None, is_indicator=ratio.top.tally.measure == "any")
         session = self.tallied.cohort.session
-        return QueryCells(session, table(session, "query_cells", rows), own)
+        return QueryCells(session, table(session, "query_cells", rows), own, self.tallied.population.units)
 
     def credit_cells(self, codes: Codes, credits: str) -> QueryCells:
         """The same for interleaving: the treatment's lead in the table `credits`, over all credits."""

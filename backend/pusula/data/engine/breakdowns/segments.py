@@ -21,6 +21,8 @@ class Grouping:
     labels: Sequence[str]
     # Users by label, phase and variant.
     sizes: dict[tuple[str, int, str], int]
+    # The same for what variants were dealt to: the units that have such a user, or else the users again.
+    dealt: dict[tuple[str, int, str], int]
 
     def labels_of(self, values: Sequence[str | None]) -> list[str]:
         kept = set(self.labels[2:])
@@ -44,6 +46,15 @@ def group_users(
     places = " ".join(f"WHEN {text(label)} THEN {labels.index(label)}" for label in labels)
     labelled = Amounts(known, {column: f"CASE value {places} ELSE 1 END"})
     users = sum_by_user(session, population.table, [labelled], {column: "INT"})
-    rows = session.sql(f"SELECT {column}, phase, arm, count(*) FROM {users} GROUP BY 1, 2, 3").fetchall()
-    sizes = {(labels[label], phase, population.variants[arm]): count for label, phase, arm, count in rows}
-    return Grouping(replace(population, table=users), labels, sizes)
+    units = population.units
+    counts = (
+        f"count(*), count(DISTINCT unit) FROM {units.beside(users)}" if units else f"count(*), count(*) FROM {users}"
+    )
+    rows = session.sql(f"SELECT {column}, phase, arm, {counts} GROUP BY 1, 2, 3").fetchall()
+    cells = {(labels[label], phase, population.variants[arm]): both for label, phase, arm, *both in rows}
+    return Grouping(
+        population=replace(population, table=users),
+        labels=labels,
+        sizes={cell: size for cell, (size, _) in cells.items()},
+        dealt={cell: dealt for cell, (_, dealt) in cells.items()},
+    )

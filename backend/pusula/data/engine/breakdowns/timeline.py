@@ -47,26 +47,15 @@ class Timeline:
         """
         population = self.tallied.population
         columns = self.columns
-        top, bottom = self._tallies(self._ratio)
         now, before, at_entry = (
             terms((*columns.during.expressions(*tallies), *columns.earlier_expressions))
             for tallies in (("top_so_far", "bottom_so_far"), ("top_before", "bottom_before"), ("0", "0"))
         )
         changes = ["0" if new == old else f"{new} - {old}" for new, old in zip(now, before, strict=True)]
-        enters = day_of(f"t0 + {self.metric.closes or 0}")
-        running = f"""
-            SELECT number, day, {top} AS top, {bottom} AS bottom,
-                   sum({top}) OVER so_far AS top_so_far, sum({bottom}) OVER so_far AS bottom_so_far
-            FROM {self.daily} WHERE {top} <> 0 OR {bottom} <> 0
-            WINDOW so_far AS (PARTITION BY number ORDER BY day ROWS UNBOUNDED PRECEDING)
-        """
-        steps = f"""(
-            SELECT *, greatest(day, {enters}) AS step, top_so_far - top AS top_before,
-                   bottom_so_far - bottom AS bottom_before
-            FROM ({running}) JOIN {population.table} USING (number) WHERE {columns.eligible}
-        )"""
-        entries = self._sums(f"(SELECT *, {enters} AS step FROM {population.table} WHERE {columns.eligible})", at_entry)
-        sums = self._sums(steps, changes)
+        entries = self._sums(
+            f"(SELECT *, {self.enters} AS step FROM {population.table} WHERE {columns.eligible})", at_entry
+        )
+        sums = self._sums(self.changes, changes)
         totals = {arm: np.zeros(_TERMS) for arm in product(range(len(population.variants)), range(population.phases))}
         days = {}
         for day in range(min((day for day, _, _ in entries), default=last + 1), last + 1):
@@ -79,22 +68,8 @@ class Timeline:
     def by_age(self) -> dict[int, Arms]:
         """The arms within each 24 hours after first exposure, among users who have lived through all of them."""
         population = self.tallied.population
-        lived = f"least(({self.tallied.followed_until} - t0) // {DAY}, {OLDEST_AGE})"
-        whole = self._ratio.within(None, None)
-        top, bottom = self._tallies(whole)
-        young_top, young_bottom = self._tallies(_before_the_hour(whole))
-        rows = f"""
-            SELECT number, day, {top} - {young_top} AS top, {bottom} - {young_bottom} AS bottom FROM {self.daily}
-            UNION ALL SELECT number, day - 1, {young_top}, {young_bottom} FROM {self.daily}
-        """
-        steps = f"""(
-            SELECT arm, phase, step, sum(top) AS top, sum(bottom) AS bottom FROM (
-                SELECT *, greatest(day - {day_of("t0")}, 0) AS step FROM ({rows}) JOIN {population.table} USING (number)
-                WHERE top <> 0 OR bottom <> 0
-            ) WHERE step < {lived} GROUP BY number, arm, phase, step
-        )"""
-        active = self._sums(steps, terms((*self.columns.during.expressions("top", "bottom"), "0", "0")))
-        lifetimes = f"SELECT {lived}, arm, phase, count(*) FROM {population.table} GROUP BY 1, 2, 3"
+        active = self._sums(self.active_ages, terms((*self.columns.during.expressions("top", "bottom"), "0", "0")))
+        lifetimes = f"SELECT {self.lived}, arm, phase, count(*) FROM {population.table} GROUP BY 1, 2, 3"
         users: Counter[tuple[int, int, int]] = Counter()
         for days, arm, phase, count in population.session.sql(lifetimes).fetchall():
             users.update({(day, arm, phase): count for day in range(days)})
@@ -106,6 +81,49 @@ class Timeline:
             idle = Moments(count - int(sums[0]), 0, nothing, np.zeros((4, 4)))
             ages.setdefault(day, population.no_arms())[population.variants[arm]][phase] = from_terms(sums) + idle
         return ages
+
+    @property
+    def enters(self) -> str:
+        """SQL for the day from which a user counts."""
+        return day_of(f"t0 + {self.metric.closes or 0}")
+
+    @property
+    def changes(self) -> str:
+        """SQL for each user's active days, with the `step` at which each counts, and the tallies before and so far."""
+        top, bottom = self._tallies(self._ratio)
+        running = f"""
+            SELECT number, day, {top} AS top, {bottom} AS bottom,
+                   sum({top}) OVER so_far AS top_so_far, sum({bottom}) OVER so_far AS bottom_so_far
+            FROM {self.daily} WHERE {top} <> 0 OR {bottom} <> 0
+            WINDOW so_far AS (PARTITION BY number ORDER BY day ROWS UNBOUNDED PRECEDING)
+        """
+        return f"""(
+            SELECT *, greatest(day, {self.enters}) AS step, top_so_far - top AS top_before,
+                   bottom_so_far - bottom AS bottom_before
+            FROM ({running}) JOIN {self.tallied.population.table} USING (number) WHERE {self.columns.eligible}
+        )"""
+
+    @property
+    def lived(self) -> str:
+        """SQL for the whole days that a user has been in the test."""
+        return f"least(({self.tallied.followed_until} - t0) // {DAY}, {OLDEST_AGE})"
+
+    @property
+    def active_ages(self) -> str:
+        """SQL for each user's tallies at each age, as `step`, at which they were active."""
+        whole = self._ratio.within(None, None)
+        top, bottom = self._tallies(whole)
+        young_top, young_bottom = self._tallies(_before_the_hour(whole))
+        rows = f"""
+            SELECT number, day, {top} - {young_top} AS top, {bottom} - {young_bottom} AS bottom FROM {self.daily}
+            UNION ALL SELECT number, day - 1, {young_top}, {young_bottom} FROM {self.daily}
+        """
+        return f"""(
+            SELECT number, arm, phase, step, sum(top) AS top, sum(bottom) AS bottom FROM (
+                SELECT *, greatest(day - {day_of("t0")}, 0) AS step
+                FROM ({rows}) JOIN {self.tallied.population.table} USING (number) WHERE top <> 0 OR bottom <> 0
+            ) WHERE step < {self.lived} GROUP BY number, arm, phase, step
+        )"""
 
     @property
     def _ratio(self) -> FactRatio:

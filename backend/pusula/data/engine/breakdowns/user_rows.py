@@ -10,9 +10,13 @@ from pusula.data.sources.source import PARTS
 
 
 def user_rows(population: Population, cohort: Cohort | None, totals: Sequence[str]) -> pa.Table:
-    """Each user's user_id, arm and phase, and `total_N` for the SQL in `totals`. With a `cohort`, also their t0."""
-    users = str(population.table)
+    """Each user's user_id, arm and phase, and `total_N` for the SQL in `totals`. With a `cohort`, also their t0.
+
+    Where there are units, it has a row for each user in each unit, with the `unit_id`.
+    """
+    users = population.units.beside(population.table) if population.units else str(population.table)
     cells = "".join(f", CAST({sql} AS DOUBLE) AS total_{n}" for n, sql in enumerate(totals))
+    cells += ", unit_id" if population.units else ""
     if cohort:
         # The summaries have only a key for each user.
         since = cohort.window.start - cohort.window.allowance

@@ -56,6 +56,10 @@ class Log:
         rows = self.source.events(part, start, self.end if end is None else min(end, self.end))
         return _without(by_owner(rows, self.owners, named=True), self.left_out)
 
+    def people(self, users: str) -> tuple["Log", str]:
+        """The log and the `users` under keys that are whole people's. They differ only where there are units."""
+        return self, users
+
     def without(self, users: str) -> "Log":
         showings = view(self.session, "showings", f"SELECT * FROM {_without(self.showings, users)}")
         others = view(self.session, "others", f"SELECT * FROM {_without(self.others, users)}")

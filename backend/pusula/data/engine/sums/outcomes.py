@@ -11,15 +11,19 @@ from pusula.data.engine.sums.population import MetricColumns, Population, RatioC
 from pusula.data.engine.sums.tallies import MetricTable
 from pusula.data.engine.sums.user_sums import UserTable
 from pusula.data.engine.users.bots import Bots, find_bots
+from pusula.data.engine.users.clusters import Units
 from pusula.data.engine.users.cohort import Enrolment, arm_of, count_entrants, leave_out
+from pusula.data.engine.users.entrant_sample import Entrants, sample_size
 from pusula.data.engine.users.properties import users_matching
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.window import Window
-from pusula.data.sources.sql import Session, sent, table, user_key
+from pusula.data.sources.source import present
+from pusula.data.sources.sql import Session, one_row, sent, table, user_key
 from pusula.data.store.datasets import Details
 from pusula.errors import InputError, suggestion
 from pusula.methods.definition.metrics import BUILT_IN, OnlineMetric
 from pusula.methods.definition.tallies import Tally
+from pusula.methods.definition.units import USER, names_a_unit
 
 
 def tally_outcomes(
@@ -28,6 +32,7 @@ def tally_outcomes(
     details: Details,
     window: Window,
     metrics: Mapping[str, OnlineMetric],
+    unit: str = USER,
 ) -> tuple[Enrolment, MetricTable]:
     variants = window.variants
     excluded = window.excluded_users
@@ -43,6 +48,8 @@ def tally_outcomes(
         SELECT *, count(arm) OVER (PARTITION BY user_key) > 1 AS several FROM {outcomes}
         QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY arm NULLS LAST) = 1
     """
+    if unit != USER:
+        firsts = _members(outcomes, details, unit)
     numbered = f"SELECT *, row_number() OVER () AS number, CASE WHEN arm IS NULL THEN 0 END AS odd FROM ({firsts})"
     entrants = table(session, "entrants", numbered)
     left_out = Counter[str]()
@@ -58,14 +65,46 @@ def tally_outcomes(
         entrants = f"(SELECT * FROM {entrants} WHERE user_key NOT IN (SELECT user_key FROM {bots.table}))"
     per_user = table(session, "per_user", f"SELECT * FROM {entrants} WHERE {counts_now}")
     entrants = f"(SELECT * FROM {entrants} WHERE arm IS NOT NULL OR odd IS NOT NULL)"
-    counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {entrants} GROUP BY 3, 4").fetchall()
+    dealt = entrants
+    units = None
+    if unit != USER:
+        units = Units.of(session, unit, f"(SELECT *, 0 AS t0 FROM {per_user})")
+        dealt = f"(SELECT min(arm) AS arm, several FROM {entrants} GROUP BY unit_id, several)"
+    counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {dealt} GROUP BY 3, 4").fetchall()
     unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
-    population = Population(session, UserTable(per_user), variants)
+    population = Population(session, UserTable(per_user), variants, units=units)
     columns = {name: population.capped(_columns(name, m, details), m.cap) for name, m in metrics.items()}
     enrolment = replace(
         count_entrants(counts, unknown, variants), excluded=left_out, unknown_properties=lacking, bots=bots
     )
+    if units:
+        people = session.sql(f"SELECT arm, count(DISTINCT user_key) FROM {per_user} GROUP BY 1").fetchall()
+        (everyone,) = one_row(session, f"SELECT count(DISTINCT user_key) FROM {per_user}")
+        (placed,) = one_row(session, f"SELECT count(*) FROM ({firsts})")
+        enrolment = replace(
+            enrolment,
+            people=Counter({variants[arm]: users for arm, users in people}),
+            everyone=everyone,
+            unplaced={"row": (len(rows) - placed, len(rows))},
+        )
+        population = replace(population, table=UserTable(f"(SELECT * EXCLUDE (unit_id) FROM {per_user})"))
     return enrolment, MetricTable(population, columns)
+
+
+def _members(outcomes: str, details: Details, unit: str) -> str:
+    """SQL for the rows, each with its `unit_id` and whether that is in `several` variants."""
+    names = [name for name, _ in details.columns]
+    if unit not in names:
+        raise InputError(
+            f'The unit is "{unit}", and the outcomes have no such column.{suggestion(unit, names)} '
+            "Import them with it. If each row is one whole unit, leave the unit out of the experiment."
+        )
+    unit_id = f"regexp_replace({present(f'CAST(cell_{names.index(unit)} AS VARCHAR)')}, '\\.0$', '')"
+    return f"""
+        SELECT *, coalesce(min(arm) OVER whole < max(arm) OVER whole, false) AS several
+        FROM (SELECT *, {unit_id} AS unit_id FROM {outcomes}) WHERE unit_id IS NOT NULL
+        WINDOW whole AS (PARTITION BY unit_id)
+    """
 
 
 def _find_bots(session: Session, users: str, details: Details, window: Window) -> Bots:
@@ -94,9 +133,26 @@ def column_values(users: UserTable | str, details: Details, name: str) -> str | 
     return f"(SELECT number, user_key, {value} AS value FROM {users})"
 
 
+def sample_outcomes(population: Population, details: Details, everyone: int) -> Entrants:
+    """A column of numbers is a property only if its name is like a unit's."""
+    columns = {
+        name: f"cell_{n}" for n, (name, kind) in enumerate(details.columns) if kind == "segment" or names_a_unit(name)
+    }
+    rows = str(population.table)
+    if population.units:
+        rows = f"{population.units.beside(rows)} WHERE is_first"
+        columns[USER] = "user_id"
+    cells = "".join(f", CAST({cell} AS VARCHAR)" for cell in columns.values())
+    query = f"SELECT arm {cells} FROM {rows} ORDER BY md5(user_id), user_key LIMIT {sample_size(everyone)}"
+    found = population.session.sql(query).fetchall()
+    values = {name: {n: row[place] for n, row in enumerate(found)} for place, name in enumerate(columns, 1)}
+    arms = {n: row[0] for n, row in enumerate(found)}
+    return Entrants(arms=arms, values=values, everyone=everyone, is_steady=lambda name: True)
+
+
 def values_of_queries(session: Session, values: str, asked: QueryIds) -> list[str | None]:
     """The value in `column_values` of the user that each offline query names."""
-    query = f"SELECT value FROM {asked.table} LEFT JOIN {values} USING (user_key) ORDER BY place"
+    query = f"SELECT min(value) FROM {asked.table} LEFT JOIN {values} USING (user_key) GROUP BY place ORDER BY place"
     return [value for (value,) in session.sql(query).fetchall()]
 
 

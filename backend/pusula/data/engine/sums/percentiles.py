@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
+from pusula.data.engine.users.clusters import Units, by_cluster
 from pusula.data.sources.sql import Session, drop, key_of, sent, table
 from pusula.methods.stats.moments import Moments
 from pusula.methods.stats.percentiles import Percentile, share_interval
@@ -22,7 +23,7 @@ class QuantileRequest:
 
 
 def percentiles(
-    session: Session, ranked: QuantileRequest, users: str, alpha: float = ALPHA
+    session: Session, ranked: QuantileRequest, users: str, alpha: float = ALPHA, units: Units | None = None
 ) -> dict[tuple[Any, int, int], Percentile]:
     """By `part`, `arm` and `phase`, which `users` has beside their `number`."""
     cells = f"SELECT *, {key_of('part', 'arm', 'phase')} AS cell FROM {ranked.amounts} JOIN {users} USING (number)"
@@ -37,14 +38,12 @@ def percentiles(
     found = {}
     if groups:
         values = _quantiles(session, steps, sizes, dict.fromkeys(sizes, ranked.share))
-        counted = _at_or_below(session, rows, values, ranked.share)
+        counted = _at_or_below(session, rows, values, ranked.share, units)
         shares = {cell: ends for cell, each in counted.items() if (ends := share_interval(ranked.share, each, alpha))}
         lows, highs = (_quantiles(session, steps, sizes, {c: ends[n] for c, ends in shares.items()}) for n in (0, 1))
         for cell, part, arm, phase, _ in groups:
             interval = (lows[cell], highs[cell]) if cell in shares else None
-            found[part, arm, phase] = Percentile(
-                values[cell], interval, alpha, counted[cell].users, counted[cell].nonzero
-            )
+            found[part, arm, phase] = Percentile(values[cell], interval, alpha, counted[cell])
     drop(session, rows, steps)
     return found
 
@@ -62,17 +61,25 @@ def _quantiles(session: Session, steps: str, sizes: Mapping[int, int], shares: M
     return {cell: low if high is None else low + (high - low) * (places[cell] % 1) for cell, low, high in ends}
 
 
-def _at_or_below(session: Session, rows: str, values: Mapping[int, float], share: float) -> dict[int, Moments]:
+def _at_or_below(
+    session: Session, rows: str, values: Mapping[int, float], share: float, units: Units | None
+) -> dict[int, Moments]:
     """Their `nonzero` counts the users in the thinner tail."""
     towards = ">=" if share >= 0.5 else "<="
-    found = session.sql(f"""
-        SELECT cell, count(*), sum(in_tail), sum(y), sum(d), sum(y * y), sum(y * d), sum(d * d) FROM (
-            SELECT cell, CAST(sum(CASE WHEN amount <= cut THEN events ELSE 0 END) AS DOUBLE) AS y,
-                   CAST(sum(events) AS DOUBLE) AS d, max(CAST(amount {towards} cut AS INT)) AS in_tail
-            FROM {rows} JOIN {_by_cell(session, "cut", values)} USING (cell) GROUP BY cell, number
-        ) GROUP BY 1
-    """).fetchall()
-    return {cell: Moments.of_ratio(users, in_tail, sums) for cell, users, in_tail, *sums in found}
+    users = f"""(
+        SELECT cell, number, CAST(sum(CASE WHEN amount <= cut THEN events ELSE 0 END) AS DOUBLE) AS y,
+               CAST(sum(events) AS DOUBLE) AS d, max(CAST(amount {towards} cut AS INT)) AS in_tail
+        FROM {rows} JOIN {_by_cell(session, "cut", values)} USING (cell) GROUP BY cell, number
+    )"""
+    if units:
+        wanted = {"share": ("true", ("y", "d", "0", "0")), "tail": ("true", ("in_tail", "0", "0", "0"))}
+        return {
+            cell: replace(each["share"], nonzero=each["tail"].nonzero).moments()
+            for (cell,), each in by_cluster(session, units, users, {"cell": "cell"}, wanted).items()
+        }
+    sums = "count(*), sum(in_tail), sum(y), sum(d), sum(y * y), sum(y * d), sum(d * d)"
+    found = session.sql(f"SELECT cell, {sums} FROM {users} GROUP BY 1").fetchall()
+    return {cell: Moments.of_ratio(count, in_tail, totals) for cell, count, in_tail, *totals in found}
 
 
 def _by_cell(session: Session, name: str, values: Mapping[int, float]) -> str:

@@ -9,7 +9,9 @@ import numpy as np
 
 from pusula.data.engine.sums.percentiles import QuantileRequest, percentiles
 from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.users.clusters import Units, by_cluster
 from pusula.data.sources.sql import Session, one_row
+from pusula.methods.stats.clusters import Clusters
 from pusula.methods.stats.moments import Floats, Moments
 from pusula.methods.stats.percentiles import Percentile
 from pusula.methods.stats.procedure import ALPHA
@@ -117,6 +119,8 @@ class Population:
     table: UserTable
     variants: Sequence[str]
     phases: int = 1
+    # If there are any, all moments are theirs.
+    units: Units | None = None
 
     def no_arms(self) -> Arms:
         return {variant: [Moments.empty()] * self.phases for variant in self.variants}
@@ -145,7 +149,15 @@ class Population:
     ) -> dict[tuple[Any, int, int], Percentile]:
         """By the value of `group`, arm and phase. Empty for another kind of metric."""
         users = f"(SELECT number, {group} AS part, arm, phase FROM {self.table} WHERE {columns.eligible})"
-        return percentiles(self.session, columns.ranked, users, alpha) if columns.ranked else {}
+        return percentiles(self.session, columns.ranked, users, alpha, self.units) if columns.ranked else {}
+
+    def clusters(
+        self, metrics: Mapping[K, MetricColumns], group: str = "0"
+    ) -> dict[tuple[Any, ...], dict[K, Clusters]]:
+        """By the value of `group`, arm and phase. Empty with no units."""
+        keys = {"part": group, "arm": "arm", "phase": "phase"}
+        wanted = {name: (columns.eligible, columns.quantities) for name, columns in metrics.items()}
+        return by_cluster(self.session, self.units, self.table, keys, wanted) if self.units else {}
 
     def far_out(self, columns: MetricColumns, value: float, times: float) -> tuple[str, int, float]:
         """SQL for a user who lies so many `times` further from a metric's `value` than nine in ten non-zero ones.
@@ -172,6 +184,8 @@ class Population:
     def _summed(self, metrics: Mapping[K, MetricColumns], group: str) -> dict[Any, dict[K, Arms]]:
         if not metrics:
             return {}
+        if self.units:
+            return self._of_units(metrics, group)
         cells: dict[str, str] = {}
         needed = {name: _aggregates(columns, cells) for name, columns in metrics.items()}
         # Metrics share many of their sums, such as those of impressions.
@@ -191,6 +205,14 @@ class Population:
                 own = [float(values.get(sql) or 0) for sql in needed[name]]
                 moments = from_terms(own) if columns.are_counts else _from_covariances(own)
                 groups[part][name][self.variants[arm]][phase] = moments
+        return groups
+
+    def _of_units(self, metrics: Mapping[K, MetricColumns], group: str) -> dict[Any, dict[K, Arms]]:
+        groups: dict[Any, dict[K, Arms]] = {}
+        for (part, arm, phase), found in self.clusters(metrics, group).items():
+            arms = groups.setdefault(part, {name: self.no_arms() for name in metrics})
+            for name, clusters in found.items():
+                arms[name][self.variants[arm]][phase] = clusters.moments()
         return groups
 
     def _threshold(self, column: str | None, eligible: str, percentile: float) -> float | None:

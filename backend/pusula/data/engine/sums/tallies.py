@@ -130,7 +130,7 @@ def tally_users(
     if gatherer is None:
         gatherer = Gatherer(cohort, EventProperties(cohort, (part for fact in facts for part in fact.tally.parts)))
     per_user = gatherer.by_user(facts)
-    population = Population(cohort.session, per_user, cohort.window.variants, cohort.window.phases)
+    population = Population(cohort.session, per_user, cohort.window.variants, cohort.window.phases, cohort.units)
     tallied = EventMetricTable(
         population=population, columns={}, gatherer=gatherer, scope=scope, per_user=per_user, reach=_reach(cohort, last)
     )

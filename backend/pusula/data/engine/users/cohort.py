@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pusula.data.engine.days.log import Log
 from pusula.data.engine.users.bots import Bots, find_bots, user_totals
+from pusula.data.engine.users.clusters import Units
 from pusula.data.engine.users.properties import UserProperties, users_matching
 from pusula.data.engine.window import Window
 from pusula.data.sources.sql import Session, day_of, drop, one_row, table, text, texts, view
@@ -20,7 +21,7 @@ _TESTERS = 0.02
 
 @dataclass(frozen=True)
 class Enrolment:
-    # Users by phase, day of entry (in days since 1970) and variant.
+    # Users by phase, day of entry (in days since 1970) and variant. Where variants are dealt to units, these are units.
     entries: Counter[tuple[int, int, str]]
     multi_variant: int
     # Users who were seen in no registered variant; and for each other value, the users seen with it.
@@ -32,6 +33,11 @@ class Enrolment:
     excluded: Counter[str] = field(default_factory=Counter)
     unknown_properties: Sequence[str] = ()
     bots: Bots = field(default_factory=Bots)
+    # With units: the users in each variant, and in all. One user's sessions may be in several variants.
+    people: Counter[str] | None = None
+    everyone: int | None = None
+    # With units, for each type of event: those that belong to no unit, and all.
+    unplaced: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def users(self, variant: str, phase: int | None = None) -> int:
         return sum(n for (p, _, v), n in self.entries.items() if v == variant and phase in (None, p))
@@ -55,6 +61,7 @@ class Cohort:
     undated: Counter[str] = field(default_factory=Counter)
     # The share of the events that do not count because new weights moved users.
     lost_to_moves: float = 0
+    units: Units | None = None
 
     @cached_property
     def properties(self) -> UserProperties:

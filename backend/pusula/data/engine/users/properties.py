@@ -64,8 +64,8 @@ class UserProperties:
             others = f"LEFT JOIN ({latest}) a USING (place)"
             value = "CASE WHEN number IS NULL THEN a.value ELSE own.value END"
         query = f"""
-            SELECT {value} FROM {asked.table} LEFT JOIN {self.users} USING (user_key)
-            LEFT JOIN {self.values(name)} own USING (number) {others} ORDER BY place
+            SELECT min({value}) FROM {asked.table} LEFT JOIN {self.users} USING (user_key)
+            LEFT JOIN {self.values(name)} own USING (number) {others} GROUP BY place ORDER BY place
         """
         values: list[str | None] = session.sql(query).to_arrow_table()[0].to_pylist()
         return values
@@ -137,11 +137,11 @@ class UserProperties:
         )"""
 
     def _newness(self) -> str:
-        log = self.log
+        log, people = self.log.people(self.users)
         window = self.window
         before = f"NOT {window.during} AND timestamp >= t0 - {window.allowance + HISTORY}"
         seen = " UNION ".join(
-            f"SELECT number FROM {rows} JOIN {self.users} USING (user_key) WHERE {before}"
+            f"SELECT number FROM {rows} JOIN {people} USING (user_key) WHERE {before}"
             for rows in (log.showings, log.others)
         )
         value = "CASE WHEN seen IS NULL THEN 'true' ELSE 'false' END"

@@ -27,6 +27,7 @@ Texts = dict[str, str]
 # For a fault of the whole definition: a word of its message, and the field that it is about.
 _ABOUT = {
     "follows": "follows",
+    "takes no unit": "unit",
     "interleaving": "design",
     "segment": "segments",
     "guardrail_margins": "guardrail_margins",
@@ -109,6 +110,10 @@ class Draft:
             stored.variants if stored and self.variants == shown.variants else reader.variants(self.variants)
         )
         document["metrics"] = reader.metrics(self.metrics, shown.metrics, stored)
+        if stored:
+            # An emptied field means the default, where a file's silence may mean no change.
+            for name in ("test", "sequential_users"):
+                document.setdefault(name, ExperimentSpec.model_fields[name].default)
         if stored and stored.exclude in (Exclusion(), Exclusion(users=[])):
             document.setdefault("exclude", stored.exclude)
         try:

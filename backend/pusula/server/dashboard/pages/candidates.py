@@ -60,6 +60,7 @@ def _show(view: View, home: Home, truth: str, status: int = 200, refusal: str | 
         is_current=stamp is not None and stamp.fingerprint == due,
         saved=saved,
         surface=typed.as_names(saved.surface or []),
+        lift=typed.as_percent(saved.lift) if saved.lift else "",
         usual_surface=typed.as_names(setup.surface or []),
         surfaces=traffic.logged if traffic else [],
         found=found,
@@ -77,6 +78,7 @@ def set_up(
     surface: Typed = "",
     offline_metric: Typed = "",
     online_metric: Typed = "",
+    lift: Typed = "",
 ) -> Response:
     fields = {
         "truth": truth,
@@ -86,7 +88,8 @@ def set_up(
         "online_metric": online_metric,
     }
     try:
-        boards.save_setup(home.database, typed.request(Setup, fields), caller.name, utc_now())
+        setup = typed.request(Setup, fields | {"lift": typed.percent(lift) if lift.strip() else None})
+        boards.save_setup(home.database, setup, caller.name, utc_now())
     except InputError as error:
         return _show(view, home, truth, status_of(error), f"Nothing is saved. {error}")
     return see(address("/leaderboard/candidates", truth=truth), "Saved.")

@@ -14,6 +14,7 @@ from pusula.actions.exploration.product import stored_product
 from pusula.actions.foresight.candidates.boards import stored_warnings
 from pusula.actions.foresight.planning import sizing
 from pusula.actions.foresight.planning.profile import stored_traffic
+from pusula.actions.foresight.planning.request import as_it_would_run, stored_runs
 from pusula.actions.reports.subscribing import owners
 from pusula.data.store import datasets, experiments
 from pusula.errors import InputError
@@ -132,7 +133,7 @@ def _submit(view: View, home: Home, work: _Work, actor: str) -> Response:
     if work.form.get("do") not in ("register", "save"):
         return _show(view, home, work)
     with home.database.read() as connection:
-        checks = _check(connection, work, is_final=True)
+        checks = _check(home, connection, work, is_final=True)
     not_done = "It is not saved." if work.experiment else "It is not registered."
     if checks.spec is None:
         return _show(view, home, work, checks.status, f"{not_done} {FaultyError(checks.faults)}", checks)
@@ -159,7 +160,7 @@ def _submit(view: View, home: Home, work: _Work, actor: str) -> Response:
 
 def _panel(request: Request, home: Home, work: _Work) -> Response:
     with home.database.read() as connection:
-        return render(request, "define_checks.html", checks=_check(connection, work), edited=work.experiment)
+        return render(request, "define_checks.html", checks=_check(home, connection, work), edited=work.experiment)
 
 
 def _show(
@@ -170,7 +171,7 @@ def _show(
         kept = [row for place, row in enumerate(draft.metrics) if asked != f"remove-metric-{place}"]
         work = replace(work, draft=(draft := replace(draft, metrics=kept)))
     with home.database.read() as connection:
-        checks, product = checks or _check(connection, work), stored_product(connection)
+        checks, product = checks or _check(home, connection, work), stored_product(connection)
         known = {
             "truths": datasets.truth_names(connection),
             "models": datasets.model_names(connection),
@@ -204,7 +205,7 @@ def _show(
     )
 
 
-def _check(connection: sa.Connection, work: _Work, *, is_final: bool = False) -> _Checks:
+def _check(home: Home, connection: sa.Connection, work: _Work, *, is_final: bool = False) -> _Checks:
     if "key" not in work.draft.values and not is_final:
         return _Checks()
     try:
@@ -237,7 +238,8 @@ def _check(connection: sa.Connection, work: _Work, *, is_final: bool = False) ->
     try:
         if (profile := stored_traffic(connection)) is None:
             raise InputError("It needs past events, which the worker measures soon after their import.")
-        checks.plan = sizing.estimate(profile, spec, spec.online.expected_lift or _USUAL_LIFT)
+        lift = spec.online.expected_lift or _USUAL_LIFT
+        checks.plan = sizing.estimate(profile, as_it_would_run(connection, spec), lift, runs=stored_runs(home, spec))
     except InputError as error:
         checks.no_plan = str(error)
     return checks

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pusula.actions.analysis.result import Analysis
 from pusula.methods.definition.credit import why_uncreditable
 from pusula.methods.definition.spec import ExperimentSpec, Online
+from pusula.methods.definition.units import USER
 from pusula.methods.verdicts.sides import Outcome
 from pusula.server.dashboard.forms.experiment import Draft
 from pusula.server.dashboard.rendering import address
@@ -34,6 +35,6 @@ def next_test(analysis: Analysis) -> NextTest | None:
         return None
     name = "ctr" if why_uncreditable(analysis.provenance.metrics[spec.online.metric]) else spec.online.metric
     metrics = {own: each for own, each in spec.metrics.items() if own == name}
-    changes |= {"key": f"{spec.key}-interleaved", "design": "interleaving", "variants": even}
+    changes |= {"key": f"{spec.key}-interleaved", "design": "interleaving", "unit": USER, "variants": even}
     changes |= {"online": Online(metric=name), "metrics": metrics}
     return NextTest("Register an interleaving test", form_address(spec.model_copy(update=changes)))

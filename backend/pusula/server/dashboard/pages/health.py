@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Response
 
 from pusula.actions.analysis.result import Analysis
 from pusula.actions.experiments import life
+from pusula.methods.definition import units
 from pusula.server.access import MAY_WRITE, Writer
 from pusula.server.dashboard import charts
 from pusula.server.dashboard.pages.comparisons import Opened, Reason, history_table
@@ -25,10 +26,11 @@ def health(view: View, subject: Opened, rate: str = "") -> Response:
     spec = analysis.provenance.spec
     order = ("alarm", "warning", "ok", "not_checked")
     checks = sorted(analysis.health.checks, key=lambda check: order.index(check.status))
-    everyone = analysis.users
+    dealt = {name: arm.users if arm.units is None else arm.units for name, arm in analysis.variants.items()}
+    everyone = analysis.counted.units or analysis.users
     weights = spec.test_design.audience(spec.shares)
     arms = [
-        {"variant": name, **vars(arm), "share": arm.users / everyone if everyone else None, "weight": weights[name]}
+        {"variant": name, **vars(arm), "share": dealt[name] / everyone if everyone else None, "weight": weights[name]}
         for name, arm in analysis.variants.items()
     ]
     by_position = {
@@ -52,6 +54,7 @@ def health(view: View, subject: Opened, rate: str = "") -> Response:
             [
                 Column("variant", "Variant", note="model"),
                 Column("users", "Users", "count"),
+                *([Column("units", units.plural(spec.unit).capitalize(), "count")] if spec.has_units else []),
                 Column("share", "Share", "percent"),
                 Column("weight", "Latest weight", "percent"),
             ],

@@ -95,4 +95,5 @@ def _show(view: View, home: Home, subject: Subject, status: int = 200, refusal: 
         fields=experiment_fields,
         draft=Draft.of(experiment.spec),
         stays=stays,
+        against_stopping=life.against_stopping(home, experiment.spec.key),
     )
