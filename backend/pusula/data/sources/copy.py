@@ -193,6 +193,9 @@ class ColumnarCopy:
             early = EarlyCopy(Path(scratch), partial(_FEEDS["events"].copied, zone=zone))
             try:
                 yield early
+            except BaseException:
+                early.abandon()
+                raise
             finally:
                 is_whole = early.close()
             if is_whole and early.span:

@@ -75,6 +75,16 @@ class EventRows:
             self._hashing.finish()
         return self._keys
 
+    def numbered(self, first_event: int) -> Iterator[pa.Table]:
+        """The rows a part at a time, each with the `id` that its event would get."""
+        start = first_event
+        for table in filter(len, self.spool):
+            if self.naming.experiment:
+                named = table["experiment"].fill_null(self.naming.experiment)
+                table = table.drop_columns("experiment").append_column("experiment", named)
+            yield table.append_column("id", pa.array(np.arange(start, start + len(table))))
+            start += len(table)
+
     def sorted_keys(self, first_event: int) -> Iterator[Keys]:
         """The whole keys in their own order, each with the number that its event would get."""
         for table in self.keys.grouped(["high", "low"], ["place"]):

@@ -66,12 +66,11 @@ def store(
         if rereading and rereading.import_ids:
             _leave_out_changed(connection, rows, rereading)
         span = batches.add(connection, import_id, rows.spool.rows)
-        for new in _add_events(connection, rows, span, rereading, stored):
-            times = [*pc.min_max(new["timestamp"]).as_py().values(), *stored.period]
-            stored.period = min(times), max(times)
-            importing.report.added += new.num_rows
-            if copy:
-                copy.add(new, span)
+        if copy:
+            copy.begin(rows.numbered(span.start), span)
+        for part, new in _add_events(connection, rows, span, rereading, stored):
+            if copy and len(new) < len(part):
+                copy.narrow(part, new)
         rows.joins.store(connection, span)
         stored.new_joins = rows.joins.new
         if notes:
@@ -161,8 +160,8 @@ def _claim_keys(connection: sa.Connection, rows: EventRows, span: Span) -> Spool
 
 def _add_events(
     connection: sa.Connection, rows: EventRows, span: Span, rereading: Rereading | None, stored: StoredEvents
-) -> Iterator[pa.Table]:
-    """Yields the events that were new."""
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Yields each part of the rows, and those of its events that were new."""
     importing = rows.importing
     reused = ReusedIds(connection, rows, span, is_reread=rereading is not None)
     for table, repeats in _with_repeats(rows, span, _claim_keys(connection, rows, span)):
@@ -178,7 +177,10 @@ def _add_events(
             importing.report.duplicates += len(retries)
             reused.set_aside(table.take(clashes["event"].to_numpy() - start), clashes["holder"].to_pylist())
         if new.num_rows:
-            yield new
+            times = [*pc.min_max(new["timestamp"]).as_py().values(), *stored.period]
+            stored.period = min(times), max(times)
+            importing.report.added += new.num_rows
+        yield table, new
         importing.options.progress("Storing", (start + len(table) - span.start) / rows.spool.rows)
     stored.other_values = reused.other_values
 
@@ -187,19 +189,13 @@ def _with_repeats(rows: EventRows, span: Span, known: Spool) -> Iterator[tuple[p
     """Each part of the rows with their `id`, and those of the `known` keys that are theirs."""
     later = known.grouped(["event"])
     held = next(later, pa.table({"event": pa.array([], pa.int64())}))
-    start = span.start
-    for table in filter(len, rows.spool):
-        stop = start + table.num_rows
+    for table in rows.numbered(span.start):
+        stop = table["id"][-1].as_py() + 1
         while held.num_rows and held["event"][-1].as_py() < stop and (more := next(later, None)):
             held = pa.concat_tables([held, more])
         cut = int(np.searchsorted(held["event"].to_numpy(), stop))
-        table = table.append_column("id", pa.array(np.arange(start, stop)))
-        if rows.naming.experiment:
-            named = table["experiment"].fill_null(rows.naming.experiment)
-            table = table.drop_columns("experiment").append_column("experiment", named)
         yield table, held[:cut]
         held = held[cut:]
-        start = stop
 
 
 def _has_expired_days(connection: sa.Connection, period: tuple[int, ...]) -> bool:
