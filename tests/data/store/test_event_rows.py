@@ -117,7 +117,7 @@ def test_every_reading_and_change_gives_what_rows_give(pusula, workspace, log):
 def test_blocks_outlive_an_erasure_an_undo_and_a_restore(pusula, log, monkeypatch):
     load_events(pusula, log[:500])
     load_events(pusula, log[200:])
-    pusula("erase", "u5", "--yes")
+    pusula("erase-user", "u5")
     pusula("imports", "undo", 1)
     pusula("db", "backup", "backup.db")
     monkeypatch.setenv("PUSULA_HOME", "restored")

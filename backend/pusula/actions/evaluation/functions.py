@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, get_args
 
 import pyarrow as pa
 
+from pusula.background import both
 from pusula.data.readers.offline.inputs import Source, load_rated_truth, load_runs, load_training, load_weights
 from pusula.data.readers.raw import Ranks, ReadOptions
 from pusula.data.readers.typed_pairs import grades_of
@@ -98,11 +100,14 @@ def compare(
     if ranks not in (None, *get_args(Ranks)):
         raise InputError(f'Unknown ranks "{ranks}". Use "exact", "order" or "rows".')
     options = ReadOptions(grades=grades_of(f"{word}={grade}" for word, grade in (grades or {}).items()), ranks=ranks)
-    ground_truth, notes, raters = load_rated_truth(truth, min_grade, options)
+    loaded = load_runs({str(name): source for name, source in runs.items()}, options, [])
+    (ground_truth, notes, raters), first = both(
+        lambda: load_rated_truth(truth, min_grade, options), lambda: next(loaded)
+    )
     of_queries, on_weights = (None, []) if weights is None else load_weights(weights, ground_truth)
     return evaluate_runs(
         ground_truth,
-        load_runs({str(name): source for name, source in runs.items()}, options, []),
+        chain([first], loaded),
         parsed,
         training=None if training is None else load_training(training, options),
         judged_only=judged_only,

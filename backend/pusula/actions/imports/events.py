@@ -14,10 +14,10 @@ from pusula.actions.imports.loading.notes import EventNotes
 from pusula.actions.imports.loading.options import DEFAULT_SOURCE, UBI_SOURCE, EventOptions, Rereading
 from pusula.actions.imports.loading.rows import EventRows
 from pusula.actions.imports.transaction import Importing, ImportOptions, Report
+from pusula.background import Backlog
 from pusula.data.readers.layouts import EVENTS
 from pusula.data.readers.problems import Problem, quoted
 from pusula.data.readers.raw import ReadOptions
-from pusula.data.store.background import Backlog
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError, InputError
 

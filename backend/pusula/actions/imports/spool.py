@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pusula.background import Backlog, ahead
 from pusula.data.sources.sql import Session, open_session, parquet, sent
-from pusula.data.store.background import Backlog, ahead
 
 _BUFFER_BYTES = 32 << 20
 _SORT_MEMORY_MB = 256

@@ -73,7 +73,7 @@ def parse_text(column: pa.Array, *, trimmed: bool = False) -> Parsed:
     content = _content(text)
     if content.max(initial=0) >= _FIRST_COMBINING_BYTE:
         text = _composed(text)
-    if not content.all():
+    if not content.min(initial=1):
         causes |= dict.fromkeys(rows_where(pc.match_substring(text, "\x00")), "the text holds a NUL character.")
     return Parsed(text, causes)
 
@@ -211,7 +211,12 @@ def may_hold(text: pa.Array, character: str) -> bool:
 
 
 def _content(text: pa.Array) -> NDArray[np.uint8]:
-    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    """The bytes of these cells. A slice shares its buffer with the whole column."""
+    _, ends, data = text.buffers()
+    if not (data and len(text)):
+        return np.empty(0, np.uint8)
+    offsets = np.frombuffer(ends, np.int64 if pa.types.is_large_string(text.type) else np.int32)
+    return np.frombuffer(data, np.uint8)[offsets[text.offset] : offsets[text.offset + len(text)]]
 
 
 def _composed(text: pa.Array) -> pa.Array:

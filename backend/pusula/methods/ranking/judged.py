@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pusula.background import both, each_of
 from pusula.methods.ranking.lists import Codes, Floats, GroundTruth, Ints, Mask, Run, pair_keys, places, ranks_within
 
 _ROWS_AT_ONCE = 1 << 17
@@ -86,26 +87,33 @@ class JudgedRun:
 
 def judge_run(truth: GroundTruth, run: Run) -> JudgedRun:
     truth_query = places(run.queries, truth.queries)
-    truth_item = places(run.items, truth.items)
-    truth_keys = truth.keys()
-    # Most listed items are unjudged. A 64-bit sketch of each query's items rules out most of them
-    # for far less than a search costs. The last sketch, for unknown queries, is empty.
-    sketches = np.zeros(len(truth.queries) + 1, np.uint64)
-    np.bitwise_or.at(sketches, truth.query, _bit(truth.item))
+    truth_item, (truth_keys, sketches) = both(
+        lambda: places(run.items, truth.items), lambda: (truth.keys(), _sketches(truth))
+    )
     sketch_of = sketches[truth_query]
     bit_of = np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
-    rows = [np.zeros(0, np.int64)]
-    grades = [np.zeros(0)]
-    for start in range(0, len(run), _ROWS_AT_ONCE):
+
+    def judged_from(start: int) -> tuple[Ints, Floats]:
         query = run.query[start : start + _ROWS_AT_ONCE]
         item = run.item[start : start + _ROWS_AT_ONCE]
         likely = np.flatnonzero((sketch_of.take(query) & bit_of.take(item)) != 0)
         keys = pair_keys(truth_query[query[likely]], truth_item[item[likely]], len(truth.items))
         place = np.minimum(np.searchsorted(truth_keys, keys), len(truth_keys) - 1)
         found = truth_keys[place] == keys
-        rows.append(start + likely[found])
-        grades.append(truth.grade[place[found]])
+        return start + likely[found], truth.grade[place[found]]
+
+    rows, grades = zip(*each_of(judged_from, range(0, max(len(run), 1), _ROWS_AT_ONCE)), strict=True)
     return JudgedRun(truth, run, truth_query, np.concatenate(rows), np.concatenate(grades))
+
+
+def _sketches(truth: GroundTruth) -> NDArray[np.uint64]:
+    """Most listed items are unjudged. A 64-bit sketch of each query's items rules out most of them, and cheaply.
+
+    The last sketch, for unknown queries, is empty.
+    """
+    sketches = np.zeros(len(truth.queries) + 1, np.uint64)
+    np.bitwise_or.at(sketches, truth.query, _bit(truth.item))
+    return sketches
 
 
 def _bit(item: Codes) -> NDArray[np.uint64]:

@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pusula.background import both, each_of
+from pusula.methods.ranking.ids import Codes as Codes
+from pusula.methods.ranking.ids import byte_order, encode_in_any_order
+from pusula.methods.ranking.ids import encode as encode
+from pusula.methods.ranking.ids import places as places
 from pusula.phrasing import NO_ITEM
 
-Codes = NDArray[np.int32]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -19,10 +24,9 @@ Mask = NDArray[np.bool_]
 NO_TIME = np.iinfo(np.int64).min
 # A deeper rank is read as this one, where no metric gains anything.
 DEEPEST_RANK = 10_000_000
-_WORTH_PACKING = 1000
 _FEWEST_IN_POOL = 100
 _MOSTLY = 0.75
-_FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
+_ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -148,57 +152,6 @@ class Run(Pairs):
         return pa.table({**self.ids(), "rank": self.rank, "tied": self.tied})
 
 
-def encode(ids: pa.ChunkedArray, *, ordered: bool = False) -> tuple[pa.Array, Codes]:
-    """The distinct ids, in byte order or as first seen, and each row's place among them."""
-    if not len(ids):
-        return pa.array([], pa.string()), np.zeros(0, np.int32)
-    # Arrow numbers all chunks from one table, so the last chunk's dictionary serves them all.
-    packed = _as_numbers(ids)
-    encoded = (ids if packed is None else packed).dictionary_encode()
-    distinct = encoded.chunks[-1].dictionary
-    if packed is not None:
-        distinct = pa.array(distinct.to_numpy().view("S8"), pa.binary()).cast(pa.string())
-    codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-    if not ordered:
-        return distinct, codes
-    place = _byte_order(distinct)
-    order = np.empty_like(place)
-    order[place] = np.arange(len(place))
-    return distinct.take(order), place[codes]
-
-
-def _as_numbers(ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Each id's bytes as one number, if none has over 8. A million numbers are searched faster than texts."""
-    if ids.type != pa.string() or ids.null_count or len(ids) < _WORTH_PACKING:
-        return None
-    chunks = []
-    for chunk in filter(len, ids.chunks):
-        _, ends, data = chunk.buffers()
-        offsets = np.frombuffer(ends, np.int32, len(chunk) + 1, 4 * chunk.offset)
-        sizes = np.diff(offsets)
-        if not 0 < sizes.max() <= 8:
-            return None
-        padded = np.append(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.zeros(8, np.uint8))
-        if not padded[:-8].all():
-            return None
-        # The 8 bytes that begin at each byte.
-        words: NDArray[np.uint64] = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-        chunks.append(words[offsets[:-1] - offsets[0]] & _FIRST_BYTES[sizes])
-    return pa.chunked_array(chunks)
-
-
-def places(ids: pa.Array, among: pa.Array) -> Codes:
-    """Where each id stands in `among`; −1 if it does not."""
-    one, other = (
-        _as_numbers(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among)
-    )
-    if one is not None and other is not None:
-        ids = one.chunk(0)
-        among = other.chunk(0)
-    found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
-    return found
-
-
 def is_among(keys: Ints, others: Ints) -> Mask:
     """As np.isin, which takes several times as long on keys that lie far apart."""
     ordered = np.append(np.sort(others), np.iinfo(np.int64).max)
@@ -272,11 +225,10 @@ def build_run(table: pa.Table, reject: Reject, top: int | None = None) -> Run:
 
     With `top`, the rank of a list's first place, items stay at their ranks. Without it, ranks give only the order.
     """
-    pairs = build_pairs(table)
-    queries = pairs.queries
-    items = pairs.items
-    query = pairs.query
-    item = pairs.item
+    (queries, query), (items, item) = both(
+        lambda: encode(table["query_id"]), lambda: encode_in_any_order(table["item_id"])
+    )
+    pairs = Pairs(queries, items, query, item)
     by = "rank" if "rank" in table.column_names else "score"
     lower_first: Floats = table[by].to_numpy() if by == "rank" else -table[by].to_numpy()
 
@@ -324,10 +276,14 @@ def _at_ranks(run: Run, given: Floats, dropped: Ints) -> Run:
 
 def _repeats(pairs: Pairs, lower_first: Floats) -> list[RowFault]:
     """Every listing of an item but its best."""
-    ascending = pairs.keys()
-    ascending.sort()
-    repeated = ascending[1:][ascending[1:] == ascending[:-1]]
-    if not len(repeated):
+
+    def repeated_in(rows: slice) -> Ints:
+        ascending = pair_keys(pairs.query[rows], pairs.item[rows], len(pairs.items))
+        ascending.sort()
+        found: Ints = ascending[1:][ascending[1:] == ascending[:-1]]
+        return found
+
+    if not len(repeated := np.concatenate(each_of(repeated_in, _whole_lists(pairs.query)))):
         return []
     keys = pairs.keys()
     first_row: dict[int, int] = {}
@@ -337,6 +293,14 @@ def _repeats(pairs: Pairs, lower_first: Floats) -> list[RowFault]:
         if (earlier := first_row.setdefault(int(keys[row]), row)) != row:
             faults.append(RowFault(row, "item_id", f"{_pair_name(pairs, row)} is listed here and", earlier))
     return faults
+
+
+def _whole_lists(query: Codes) -> list[slice]:
+    """Parts that each hold whole queries, and are small if the rows are in order of query."""
+    if (query[1:] < query[:-1]).any():
+        return [slice(None)]
+    starts = np.unique(np.searchsorted(query, query[_ROWS_AT_ONCE::_ROWS_AT_ONCE])).tolist()
+    return [slice(start, stop) for start, stop in pairwise([0, *starts, len(query)])]
 
 
 def _by_list(query: Codes, lower_first: Floats) -> Ints:
@@ -356,16 +320,8 @@ def _break_ties(item: Codes, items: pa.Array, tied: Mask) -> None:
     group = np.cumsum(~follows_tie[rows], dtype=np.int32)
     involved = np.flatnonzero(np.bincount(item[rows], minlength=len(items)))
     descending = np.zeros(len(items), np.int32)
-    descending[involved] = len(involved) - 1 - _byte_order(items.take(involved))
+    descending[involved] = len(involved) - 1 - byte_order(items.take(involved))
     item[rows] = item[rows][np.argsort(pair_keys(group, descending[item[rows]], len(involved)))]
-
-
-def _byte_order(ids: pa.Array) -> Codes:
-    place = np.empty(len(ids), np.int32)
-    packed = _as_numbers(pa.chunked_array([ids]))
-    order = pc.sort_indices(ids).to_numpy() if packed is None else np.argsort(packed.to_numpy().byteswap())
-    place[order] = np.arange(len(ids))
-    return place
 
 
 def _pair_name(pairs: Pairs, row: int) -> str:

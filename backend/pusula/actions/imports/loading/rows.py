@@ -15,12 +15,12 @@ from pusula.actions.imports.loading.options import EventOptions
 from pusula.actions.imports.names import check_name
 from pusula.actions.imports.spool import Spool
 from pusula.actions.imports.transaction import Importing
+from pusula.background import Backlog
 from pusula.data.readers.layouts import BUILT_IN_TYPES, EVENTS
 from pusula.data.readers.other_columns import packed_others
 from pusula.data.readers.placeholders import NO_ANONYMOUS_ID, without
 from pusula.data.readers.problems import LINES_APART
 from pusula.data.readers.raw import FORMER_POSITION, FORMER_USER, one_array
-from pusula.data.store.background import Backlog
 from pusula.data.store.event_keys import Keys
 
 

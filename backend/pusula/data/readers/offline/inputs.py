@@ -1,8 +1,7 @@
 """Ground truth, runs and interactions from files, tables and dictionaries."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from itertools import chain
+from collections.abc import Collection, Iterator, Mapping
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from pusula import phrasing
 from pusula.data.readers import layouts
 from pusula.data.readers.offline import ranks
+from pusula.data.readers.offline.in_memory import as_array, from_dictionary, from_pandas
 from pusula.data.readers.offline.repeated_grades import RepeatedGrades
 from pusula.data.readers.problems import Problems
 from pusula.data.readers.raw import ReadOptions
@@ -130,7 +130,7 @@ def load_weights(
     reader = Reader(layouts.WEIGHTS, _name(source, "the weights"), options)
     if hasattr(source, "items") and not hasattr(source, "columns"):
         given = dict(source.items())
-        source = pa.table({"query_id": _array(list(given)), "weight": _array(list(given.values()))})
+        source = pa.table({"query_id": as_array(list(given)), "weight": as_array(list(given.values()))})
     table = read_whole(reader, cast(Source, source))
     amounts, reject = table["weight"].to_numpy(), rejecting(table, reader.name, reader.problems)
     for row in np.flatnonzero(amounts < 0).tolist():
@@ -249,69 +249,15 @@ def _name(source: object, fallback: str) -> str:
 
 
 def _tables(reader: Reader, source: Source) -> Iterator[pa.Table]:
+    is_run = reader.layout is layouts.RUN
     if isinstance(source, str | PathLike):
         return reader.file(Path(source))
     if isinstance(source, Mapping):
-        return reader.table(_from_dictionary(source, reader))
+        return reader.table(from_dictionary(source, reader.name, is_run=is_run))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
-        return reader.table(_from_pandas(source))
+        return reader.table(from_pandas(source))
     if hasattr(source, "items"):
-        return reader.table(_from_dictionary(dict(source.items()), reader))
+        return reader.table(from_dictionary(dict(source.items()), reader.name, is_run=is_run))
     if hasattr(source, "__arrow_c_stream__"):
         return reader.table(pa.table(source))
     raise InputError(f"{reader.name} must be a path, a table or a dictionary, not {type(source).__name__}.")
-
-
-def _from_pandas(frame: Any) -> pa.Table:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    return pa.table([_array(column) for _, column in frame.items()], [str(name) for name in frame.columns])
-
-
-def _from_dictionary(source: Mapping[Any, Collection[Any]], reader: Reader) -> pa.Table:
-    """{query: {item: grade or score}}, or {query: [items]}: all relevant, or in rank order."""
-    is_run = reader.layout is layouts.RUN
-    # A pandas Series is a mapping in all but name, and iterating over it would give its values.
-    source = {
-        q: dict(each.items()) if hasattr(each, "items") and not isinstance(each, Mapping) else each
-        for q, each in source.items()
-    }
-    source = {q: [phrasing.NO_ITEM] if not is_run and _is_empty(each) else each for q, each in source.items()}
-    values: list[Iterable[Any]] = []
-    for query, items in source.items():
-        if isinstance(items, Mapping):
-            values.append(items.values())
-        elif isinstance(items, str | bytes) or not isinstance(items, Collection) or (is_run and isinstance(items, Set)):
-            raise InputError(
-                f'{reader.name}: query "{query}" needs a list or a dictionary of items, not {type(items).__name__}.'
-            )
-        else:
-            values.append(range(len(items), 0, -1) if is_run else [1] * len(items))
-    sizes = [len(items) for items in source.values()]
-    return pa.table(
-        {
-            "query_id": _array(list(source)).take(np.repeat(np.arange(len(sizes)), sizes)),
-            "item_id": _array(list(chain.from_iterable(source.values()))),
-            "score" if is_run else "grade": _array(list(chain.from_iterable(values))),
-        }
-    )
-
-
-def _is_empty(items: object) -> bool:
-    return isinstance(items, Collection) and not isinstance(items, str | bytes) and not len(items)
-
-
-def _array(cells: Any) -> pa.ChunkedArray:
-    try:
-        array = pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        array = None
-    # Mixed types, and ids such as UUIDs, are read as their text.
-    if array is None or isinstance(array.type, pa.BaseExtensionType):
-        texts = (None if cell is None else cell if isinstance(cell, str) else _text(cell) for cell in cells)
-        array = pa.array(list(texts), pa.string())
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-
-
-def _text(cell: object) -> str | None:
-    return None if str(cell) in ("nan", "<NA>", "NaT") else str(cell)

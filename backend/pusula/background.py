@@ -1,10 +1,31 @@
-"""Let a second core work one step ahead or behind. Arrow, DuckDB and SQLite let other threads run while they work."""
+"""Ways to use a second core. NumPy, Arrow, DuckDB and SQLite let other threads run while they work."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
+
+
+def both(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    """Run two steps at once. If both fail, the first one's error is raised."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(first)
+        try:
+            result = second()
+        except Exception:
+            coming.result()
+            raise
+        return coming.result(), result
+
+
+def each_of(step: Callable[[T], U], parts: Sequence[T]) -> list[U]:
+    """The step's result for each part. Another thread takes half of them."""
+    if not (half := len(parts) // 2):
+        return list(map(step, parts))
+    earlier, later = both(lambda: list(map(step, parts[:half])), lambda: list(map(step, parts[half:])))
+    return earlier + later
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:

@@ -1,0 +1,132 @@
+"""Ids as numbers: each id's place among the distinct ones."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pusula.background import each_of
+
+Codes = NDArray[np.int32]
+_Words = NDArray[np.uint64]
+
+_WORTH_PACKING = 1000
+_FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
+# So many rows' intermediate arrays stay in the processor's cache.
+_ROWS_AT_ONCE = 1 << 16
+_SAMPLE_ROWS = 1000
+_MOST_SLOT_BITS = 22
+# 2**64 divided by the golden ratio, which spreads similar ids evenly.
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def encode(ids: pa.ChunkedArray, *, ordered: bool = False) -> tuple[pa.Array, Codes]:
+    """The distinct ids, in byte order or as first seen, and each row's place among them."""
+    return _encoded(ids, ordered=ordered, as_seen=not ordered)
+
+
+def encode_in_any_order(ids: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
+    """As `encode`, and quicker. The same ids always get the same order."""
+    return _encoded(ids, ordered=False, as_seen=False)
+
+
+def places(ids: pa.Array, among: pa.Array) -> Codes:
+    """Where each id stands in `among`; −1 if it does not."""
+    one, other = (_as_words(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among))
+    if one is not None and other is not None:
+        ids = pa.array(one)
+        among = pa.array(other)
+    found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
+    return found
+
+
+def byte_order(ids: pa.Array) -> Codes:
+    """Each id's place once they are sorted."""
+    place = np.empty(len(ids), np.int32)
+    words = _as_words(pa.chunked_array([ids]))
+    order = pc.sort_indices(ids).to_numpy() if words is None else np.argsort(words.byteswap())
+    place[order] = np.arange(len(ids))
+    return place
+
+
+def _encoded(ids: pa.ChunkedArray, *, ordered: bool, as_seen: bool) -> tuple[pa.Array, Codes]:
+    if not len(ids):
+        return pa.array([], pa.string()), np.zeros(0, np.int32)
+    if (starts := _run_starts(ids)) is not None:
+        distinct, codes = _encoded(ids.filter(starts), ordered=ordered, as_seen=as_seen)
+        return distinct, np.repeat(codes, np.diff(np.flatnonzero(starts), append=len(ids)))
+    if (words := _as_words(ids)) is None:
+        distinct, codes = _by_arrow(ids)
+    else:
+        found, codes = _by_arrow(pa.chunked_array([words])) if as_seen else _by_slots(words)
+        distinct = pa.array(np.asarray(found).view("S8"), pa.binary()).cast(pa.string())
+    if not ordered:
+        return distinct, codes
+    place = byte_order(distinct)
+    order = np.empty_like(place)
+    order[place] = np.arange(len(place))
+    return distinct.take(order), place[codes]
+
+
+def _run_starts(ids: pa.ChunkedArray) -> NDArray[np.bool_] | None:
+    """Where the id changes. None unless it seldom does, as a query's rows mostly stand together."""
+    sample = ids[:_SAMPLE_ROWS]
+    if len(sample) < _SAMPLE_ROWS or ids.null_count or pc.mean(pc.equal(sample[1:], sample[:-1])).as_py() < 0.75:
+        return None
+    return np.append(True, pc.not_equal(ids[1:], ids[:-1]).to_numpy())
+
+
+def _by_arrow(ids: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
+    # Arrow numbers all chunks from one table, so the last chunk's dictionary serves them all.
+    encoded = ids.dictionary_encode()
+    return encoded.chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+
+
+def _by_slots(words: _Words) -> tuple[_Words, Codes]:
+    """Each word is written to the slot that its hash names, and the slots in use are numbered.
+
+    No step waits for the one before, as Arrow's do. Arrow gets the few words that lost their slot to another.
+    """
+    bits = min(len(words).bit_length() + 1, _MOST_SLOT_BITS)
+    parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(words), _ROWS_AT_ONCE)]
+    slots = np.zeros(1 << bits, np.uint64)
+    codes = np.empty(len(words), np.int32)
+    for part in parts:
+        slot = (words[part] * _SPREAD >> np.uint64(64 - bits)).view(np.int64)
+        slots[slot] = words[part]
+        codes[part] = slot
+    is_used = slots != 0
+    distinct = slots[is_used]
+    numbers = np.cumsum(is_used, dtype=np.int32) - 1
+
+    def lost_in(part: slice) -> NDArray[np.int64]:
+        codes[part] = numbers.take(codes[part])
+        return part.start + np.flatnonzero(distinct.take(codes[part]) != words[part])
+
+    if not len(lost := np.concatenate(each_of(lost_in, parts))):
+        return distinct, codes
+    further, further_codes = _by_arrow(pa.chunked_array([words[lost]]))
+    codes[lost] = further_codes + len(distinct)
+    return np.append(distinct, further.to_numpy()), codes
+
+
+def _as_words(ids: pa.ChunkedArray) -> _Words | None:
+    """Each id's bytes as one number, if each has from 1 to 8. A million numbers are searched faster than texts."""
+    if ids.type != pa.string() or ids.null_count or len(ids) < _WORTH_PACKING:
+        return None
+    words = np.empty(len(ids), np.uint64)
+    done = 0
+    for part in (chunk[n : n + _ROWS_AT_ONCE] for chunk in ids.chunks for n in range(0, len(chunk), _ROWS_AT_ONCE)):
+        _, ends, data = part.buffers()
+        offsets = np.frombuffer(ends, np.int32, len(part) + 1, 4 * part.offset)
+        sizes = np.diff(offsets)
+        if sizes.min() < 1 or sizes.max() > 8:
+            return None
+        padded = np.append(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.zeros(8, np.uint8))
+        if not padded[:-8].min():
+            return None
+        # The 8 bytes that begin at each byte.
+        starting: _Words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+        words[done : done + len(part)] = starting[offsets[:-1] - offsets[0]] & _FIRST_BYTES.take(sizes)
+        done += len(part)
+    return words
