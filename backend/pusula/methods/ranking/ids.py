@@ -33,11 +33,14 @@ def encode_in_any_order(ids: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
 def places(ids: pa.Array, among: pa.Array) -> Codes:
     """Where each id stands in `among`; −1 if it does not."""
     one, other = (_as_words(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among))
-    if one is not None and other is not None:
-        ids = pa.array(one)
-        among = pa.array(other)
-    found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
-    return found
+    if one is None or other is None:
+        found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
+        return found
+    distinct, codes = _by_slots(np.append(one, other))
+    place = np.full(len(distinct), -1, np.int32)
+    # Backwards, so that an id that stands in several places gets its first.
+    place[codes[len(one) :][::-1]] = np.arange(len(other))[::-1]
+    return place.take(codes[: len(one)])
 
 
 def byte_order(ids: pa.Array) -> Codes:
@@ -83,31 +86,35 @@ def _by_arrow(ids: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
 
 
 def _by_slots(words: _Words) -> tuple[_Words, Codes]:
-    """Each word is written to the slot that its hash names, and the slots in use are numbered.
+    """Words are written to the slots that their hashes name, and the slots in use are numbered.
 
-    No step waits for the one before, as Arrow's do. Arrow gets the few words that lost their slot to another.
+    No step waits for the one before, as Arrow's do. Arrow gets the few words that are not in their slot.
     """
     bits = min(len(words).bit_length() + 1, _MOST_SLOT_BITS)
-    parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(words), _ROWS_AT_ONCE)]
     slots = np.zeros(1 << bits, np.uint64)
-    codes = np.empty(len(words), np.int32)
-    for part in parts:
-        slot = (words[part] * _SPREAD >> np.uint64(64 - bits)).view(np.int64)
-        slots[slot] = words[part]
-        codes[part] = slot
+    # More words than this would mostly repeat or replace each other.
+    written = words[:: max(2 * len(words) // len(slots), 1)]
+    for part in _parts(len(written)):
+        slots[_slots_of(written[part], bits)] = written[part]
     is_used = slots != 0
     distinct = slots[is_used]
     numbers = np.cumsum(is_used, dtype=np.int32) - 1
+    codes = np.empty(len(words), np.int32)
 
-    def lost_in(part: slice) -> NDArray[np.int64]:
-        codes[part] = numbers.take(codes[part])
-        return part.start + np.flatnonzero(distinct.take(codes[part]) != words[part])
+    def missed_in(part: slice) -> NDArray[np.int64]:
+        codes[part] = numbers.take(_slots_of(words[part], bits))
+        missed: NDArray[np.int64] = part.start + np.flatnonzero(distinct.take(codes[part]) != words[part])
+        return missed
 
-    if not len(lost := np.concatenate(each_of(lost_in, parts))):
+    if not len(missed := np.concatenate(each_of(missed_in, _parts(len(words))))):
         return distinct, codes
-    further, further_codes = _by_arrow(pa.chunked_array([words[lost]]))
-    codes[lost] = further_codes + len(distinct)
+    further, further_codes = _by_arrow(pa.chunked_array([words[missed]]))
+    codes[missed] = further_codes + len(distinct)
     return np.append(distinct, further.to_numpy()), codes
+
+
+def _slots_of(words: _Words, bits: int) -> NDArray[np.int64]:
+    return (words * _SPREAD >> np.uint64(64 - bits)).view(np.int64)
 
 
 def _as_words(ids: pa.ChunkedArray) -> _Words | None:
@@ -115,18 +122,26 @@ def _as_words(ids: pa.ChunkedArray) -> _Words | None:
     if ids.type != pa.string() or ids.null_count or len(ids) < _WORTH_PACKING:
         return None
     words = np.empty(len(ids), np.uint64)
-    done = 0
-    for part in (chunk[n : n + _ROWS_AT_ONCE] for chunk in ids.chunks for n in range(0, len(chunk), _ROWS_AT_ONCE)):
-        _, ends, data = part.buffers()
-        offsets = np.frombuffer(ends, np.int32, len(part) + 1, 4 * part.offset)
+    return words if all(each_of(lambda part: _pack(ids[part], words[part]), _parts(len(ids)))) else None
+
+
+def _pack(ids: pa.ChunkedArray, words: _Words) -> bool:
+    """Fill in the `words`, or return False if some id does not fit in one."""
+    for chunk in filter(len, ids.chunks):
+        _, ends, data = chunk.buffers()
+        offsets = np.frombuffer(ends, np.int32, len(chunk) + 1, 4 * chunk.offset)
         sizes = np.diff(offsets)
         if sizes.min() < 1 or sizes.max() > 8:
-            return None
+            return False
         padded = np.append(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.zeros(8, np.uint8))
         if not padded[:-8].min():
-            return None
+            return False
         # The 8 bytes that begin at each byte.
         starting: _Words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-        words[done : done + len(part)] = starting[offsets[:-1] - offsets[0]] & _FIRST_BYTES.take(sizes)
-        done += len(part)
-    return words
+        words[: len(chunk)] = starting[offsets[:-1] - offsets[0]] & _FIRST_BYTES.take(sizes)
+        words = words[len(chunk) :]
+    return True
+
+
+def _parts(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]

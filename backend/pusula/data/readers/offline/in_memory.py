@@ -23,17 +23,12 @@ def from_pandas(frame: Any) -> pa.Table:
 
 def from_dictionary(source: Mapping[Any, Collection[Any]], name: str, *, is_run: bool) -> pa.Table:
     """{query: {item: grade or score}}, or {query: [items]}: all relevant, or in rank order."""
-    items: list[Collection[Any]] = []
-    values: list[Collection[Any]] = []
-    for query, given in source.items():
-        listed = given if type(given) in (dict, list) else _checked(given, f'{name}: query "{query}"', is_run=is_run)
-        if not (is_run or len(listed)):
-            listed = [NO_ITEM]
-        items.append(listed)
-        if isinstance(listed, dict):
-            values.append(listed.values())
-        else:
-            values.append(range(len(listed), 0, -1) if is_run else [1] * len(listed))
+    items = [
+        given if type(given) in (dict, list) else _checked(given, f'{name}: query "{query}"', is_run=is_run)
+        for query, given in source.items()
+    ]
+    if not is_run:
+        items = [each if len(each) else [NO_ITEM] for each in items]
     sizes = list(map(len, items))
     queries = as_array(list(source))
     joined = _joined(items)
@@ -47,7 +42,7 @@ def from_dictionary(source: Mapping[Any, Collection[Any]], name: str, *, is_run:
             "item_id": split if is_whole else as_array(list(chain.from_iterable(items))),
         }
 
-    columns, numbers = both(ids, lambda: _numbers(values))
+    columns, numbers = both(ids, lambda: _numbers(items, is_run=is_run))
     return pa.table(columns | {"score" if is_run else "grade": numbers})
 
 
@@ -79,11 +74,18 @@ def _joined(lists: list[Collection[Any]]) -> pa.Array | None:
     return None
 
 
-def _numbers(lists: list[Collection[Any]]) -> pa.ChunkedArray:
-    """Packing is quicker than Arrow, and refuses whatever is no number."""
+def _numbers(lists: list[Collection[Any]], *, is_run: bool) -> pa.ChunkedArray:
+    """The scores or grades. Packing is quicker than Arrow, and refuses whatever is no number."""
+
+    def values(items: Collection[Any]) -> Collection[Any]:
+        if isinstance(items, dict):
+            return items.values()
+        return range(len(items), 0, -1) if is_run else [1] * len(items)
+
     with suppress(struct.error):
-        return as_array(np.frombuffer(b"".join([struct.pack(f"{len(each)}d", *each) for each in lists])))
-    return as_array(list(chain.from_iterable(lists)))
+        packers = {size: struct.Struct(f"{size}d").pack for size in set(map(len, lists))}
+        return as_array(np.frombuffer(b"".join([packers[len(each)](*values(each)) for each in lists])))
+    return as_array(list(chain.from_iterable(map(values, lists))))
 
 
 def _text(cell: object) -> str | None:
