@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import foresight, interleaving
+from benchmarks import deciding, foresight, interleaving
 from pusula.methods.stats.heterogeneity import heterogeneity_p
 from pusula.methods.stats.moments import Moments, pool_phases
 from pusula.methods.stats.paired import compare_paired
@@ -231,7 +231,40 @@ def false_reversals(name, chances, lifts):
 
 
 KINDS = {"ctr": "ctr", "mean": "clicks per user", "rare": "rare events per user"}
+SHOPS = {
+    "ctr": deciding.Shop(),
+    "clicks per user": deciding.Shop(metric="mean"),
+    "ctr, 100 accounts": deciding.Shop(accounts=100),
+}
+ACCOUNTS = {
+    f"{accounts} {words} accounts, {KINDS[metric]}": deciding.Shop(2000, metric, accounts, sizes)
+    for accounts in (40, 400)
+    for words, sizes, metric in (("uneven", 1.0, "ctr"), ("uneven", 1.0, "mean"), ("very uneven", 1.5, "ctr"))
+}
+PLANS = {
+    "hybrid": {"shop": SHOPS["ctr"], "test": "hybrid"},
+    "hybrid, clicks per user": {"shop": SHOPS["clicks per user"], "test": "hybrid"},
+    "hybrid, twice the stored days": {"shop": SHOPS["ctr"], "test": "hybrid", "stored_days": 14, "days": 28},
+    "hybrid, 100 accounts": {"shop": SHOPS["ctr, 100 accounts"], "test": "hybrid"},
+    "sequential": {"shop": SHOPS["ctr"], "test": "sequential"},
+}
 SCENARIOS = (
+    *(
+        Scenario("Deciding: false calls", name, partial(deciding.calls, shop=shop, lift=0), 0, 0.05)
+        for name, shop in SHOPS.items()
+    ),
+    *(
+        Scenario("Deciding: power", name, partial(deciding.power_where_fixed_has_80, shop=shop))
+        for name, shop in SHOPS.items()
+    ),
+    *(
+        Scenario("Deciding: coverage", name, partial(deciding.coverage, shop=shop), 0.93)
+        for name, shop in ACCOUNTS.items()
+    ),
+    *(
+        Scenario("Deciding: plans", name, partial(deciding.power_as_planned, **plan), 0.75, 0.85)
+        for name, plan in PLANS.items()
+    ),
     coverage("ctr", ctr, CTR, 0.05, cuped=False),
     coverage("ctr, CUPED", ctr, CTR, 0.05, cuped=True),
     coverage("clicks per user", clicks_per_user, 14 * CTR, 0.05, cuped=False),
@@ -317,7 +350,7 @@ SCENARIOS = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=5000)
-    parser.add_argument("--table", choices=sorted({scenario.table for scenario in SCENARIOS}), help="only this one")
+    parser.add_argument("--table", help="only the tables whose names start so")
     given = parser.parse_args()
     replicates, scenarios = given.replicates, [s for s in SCENARIOS if s.table.startswith(given.table or "")]
     with ProcessPoolExecutor() as pool:

@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 
 from pusula import interleave
+from pusula.methods.ranking.overlap import overlap_of_lists
 from pusula.methods.stats.moments import Moments
 from pusula.methods.stats.power import Sensitivity
 from pusula.methods.stats.preference import compare_teams, imbalance_p
@@ -50,7 +51,8 @@ class Lists:
     treatment: np.ndarray
     merged: np.ndarray
     sides: np.ndarray
-    teamed: float
+    # Each query's two runs.
+    runs: list
 
 
 @cache
@@ -71,6 +73,10 @@ def lists_of(pair):
             np.tile(appeal, (2, 1)),
         )
     tops = [[list(dict.fromkeys(row))[:SLOTS] for row in each.tolist()] for each in (control, treatment)]
+    runs = [
+        [list(dict.fromkeys(row))[: 2 * SLOTS] for row in two]
+        for two in zip(control[:300].tolist(), treatment.tolist(), strict=False)
+    ]
     coins = {interleave([0], [1], seed=seed)[0][1]: seed for seed in range(20)}.values()
     merged = [[interleave(*two, seed=seed) for two in zip(*tops, strict=True)] for seed in coins]
     items, teams = (
@@ -78,7 +84,7 @@ def lists_of(pair):
         for read in (lambda s: s[0], lambda s: SIDES[s[1]])
     )
     shown = [np.take_along_axis(appeal, np.array(each), axis=1) for each in (*tops, *items)]
-    return Lists(shown[0], shown[1], np.vstack(shown[2:]), teams.reshape(-1, SLOTS), float(np.abs(teams).mean()))
+    return Lists(shown[0], shown[1], np.vstack(shown[2:]), teams.reshape(-1, SLOTS), runs)
 
 
 def people(rng, users):
@@ -155,7 +161,10 @@ def main():
                 compare_teams(lead_and_count(user, lists.sides[row] * clicks, users), FIXED),
             )
             ab, mixed = (Sensitivity(each.se**2 * each.observations, FIXED).needed(each.diff) for each in found)
-            planned = Sensitivity(4 * lists.teamed * users / clicks.sum(), FIXED).needed(found[0].lift)
+            shares = click(rng, np.tile(lists.control, (20, 1))).mean(axis=0)
+            overlap = overlap_of_lists(lists.runs, shares.tolist())
+            variance = overlap.credited / overlap.lead**2 * users / clicks.sum()
+            planned = Sensitivity(variance, FIXED).needed(found[0].lift)
             print(
                 f"| {pair} | {click.__name__.replace('_', ' ')} | {found[0].lift:+.1%} | {found[1].diff:+.1%} | "
                 f"{ab:,} | {mixed:,} | {ab / mixed:.1f} | {planned:,} |"

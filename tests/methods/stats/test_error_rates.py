@@ -5,14 +5,18 @@ import pytest
 from benchmarks.error_rates import SCENARIOS
 
 
-@pytest.mark.parametrize("scenario", [s for s in SCENARIOS if s.table != "Power"], ids=lambda s: f"{s.table}: {s.name}")
+@pytest.mark.parametrize(
+    "scenario",
+    [s for s in SCENARIOS if "power" not in s.table.lower() and s.table != "Deciding: plans"],
+    ids=lambda s: f"{s.table}: {s.name}",
+)
 def test_rates_keep_their_promise(scenario):
     is_slow = (
         scenario.table in ("False wins", "A best metric is named", "Interleaving", "Forecast")
         or "28 looks" in scenario.name
         or scenario.name.startswith("12")
     )
-    replicates = 40 if scenario.table.startswith("Replay") else 120 if is_slow else 600
+    replicates = 40 if scenario.table.startswith(("Replay", "Deciding")) else 120 if is_slow else 600
     rates = scenario.rates(replicates)
     assert not scenario.broken(rates, replicates), rates
 

@@ -17,6 +17,8 @@ LookStatus = Literal["ahead", "taken", "forfeited", "passed"]
 USUAL_USERS = 5000
 # The length that a test with no end is tuned for.
 _USUAL_DAYS = 28
+# A later end is seldom waited for.
+_MOST_DAYS = 56
 # Users return, so their number grows more slowly than the days.
 _GROWTH = 0.75
 
@@ -121,7 +123,7 @@ def tuned_for(spec: ExperimentSpec, first_day_users: int, days: float | None) ->
 
     A sequence loses little if this is several times off. It is rounded, so that late events seldom move it.
     """
-    users = first_day_users * max(days or _USUAL_DAYS, 1) ** _GROWTH * 2 / len(spec.names)
+    users = first_day_users * min(max(days or _USUAL_DAYS, 1), _MOST_DAYS) ** _GROWTH * 2 / len(spec.names)
     return _rounded(users) if users else USUAL_USERS
 
 

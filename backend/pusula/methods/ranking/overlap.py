@@ -14,6 +14,8 @@ _LISTS_MERGED = 300
 _DEEPER = 3
 # If positions hardly matter, no order could give a lift, and the lead would have no bound.
 _LARGEST_LEAD = 4.0
+# Some users stop after a click, so a better item takes clicks from those below it, and an A/B test gains less.
+_STOPPING = 1.1
 _SIDES = {"control": -1, "treatment": 1, None: 0}
 
 Lists = tuple[Sequence[Hashable], Sequence[Hashable]]
@@ -55,7 +57,9 @@ def overlap_of_lists(lists: Iterable[Lists], click_shares: Sequence[float]) -> O
         return None
     if not credited:
         return Overlap(credited=0.0)
-    return Overlap(credited=credited / clicks, lead=min(lead / gain, _LARGEST_LEAD) if gain > 0 else _LARGEST_LEAD)
+    return Overlap(
+        credited=credited / clicks, lead=min(_STOPPING * lead / gain, _LARGEST_LEAD) if gain > 0 else _LARGEST_LEAD
+    )
 
 
 def _some_lists(one: Run, other: Run, depth: int) -> Iterator[Lists]:

@@ -106,6 +106,7 @@ _templates.filters |= {
     "signed": phrasing.signed,
     "thousands": "{:,}".format,
     "plural": units.plural,
+    "chance": phrasing.chance,
     **{f.__name__: f for f in (phrasing.number, phrasing.percent, phrasing.lift, phrasing.lift_interval)},
     **{f.__name__: f for f in (phrasing.p_value, phrasing.moment, phrasing.count, phrasing.listing)},
 }

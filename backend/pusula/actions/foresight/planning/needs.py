@@ -79,7 +79,9 @@ class Course:
         for days, entered, compared, precision in later:
             if days > FURTHEST_DAYS:
                 return
-            yield replace(last, days=days, entered=entered, compared=compared, variance=1 / precision)
+            # Users do not vary more for being watched longer, though noise in the measured days may suggest it.
+            variance = min(1 / precision, last.variance * last.compared / compared)
+            yield replace(last, days=days, entered=entered, compared=compared, variance=variance)
 
     def _sensitivity(self, progress: Progress) -> Sensitivity:
         spec = self.spec

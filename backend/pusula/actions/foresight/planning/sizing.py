@@ -1,7 +1,7 @@
 """The users and days that an experiment needs, from a profile of the traffic."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -69,7 +69,7 @@ class Plan(Basis):
 
 
 def estimate(
-    profile: TrafficProfile, spec: ExperimentSpec, lift: float, power: float = POWER, runs: list[Run] | None = None
+    profile: TrafficProfile, spec: ExperimentSpec, lift: float, power: float = POWER, runs: Sequence[Run] = ()
 ) -> Plan:
     """As if the experiment had started when the profile does. `runs` are its variants', the control's first.
 
@@ -90,8 +90,7 @@ def estimate(
     sizer = _Sizer(spec, metric, lift, power)
     designs = [sizer.ab()]
     if not (why_uncreditable(metric.definition) or spec.has_units) and any(each.per_user for each in metric.by_day):
-        control, *treatments = runs or [None]
-        overlaps = [overlap_of(control, each, profile.click_shares) for each in treatments if control and each]
+        overlaps = [overlap_of(runs[0], each, profile.click_shares) for each in runs[1:]]
         known = [each for each in overlaps if each]
         hardest = min(known, key=lambda each: each.credited and each.lead**2 / each.credited, default=None)
         if hardest is None or hardest.credited:
