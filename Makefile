@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export OPENBLAS_NUM_THREADS := 1
 PYTEST := .venv/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: setup demo sdks quick test lint check-install check-lowest
+.PHONY: setup demo sdks quick test lint docs check-install check-lowest
 
 setup: .venv/.synced
 
@@ -17,7 +17,7 @@ setup: .venv/.synced
 	.tools/bin/python -m pip install --quiet uv==$(UV_VERSION)
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --all-extras --compile-bytecode --python $(PYTHON)
+	$(UV) sync --frozen --all-extras --all-groups --compile-bytecode --python $(PYTHON)
 	.venv/bin/python -m compileall -q backend jobs
 	touch $@
 
@@ -41,6 +41,10 @@ lint: setup
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: setup
+	rm -rf site
+	.venv/bin/sphinx-build --quiet --fail-on-warning --nitpicky --doctree-dir site/.doctrees docs site
 
 check-install: setup
 	bash .ci/check-install $(UV)

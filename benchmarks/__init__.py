@@ -1,1 +1,1 @@
-"""Measurements that take minutes. docs/benchmarks.md gives their commands and results."""
+"""Measurements that take minutes. docs/reference/benchmarks.md gives their commands and results."""

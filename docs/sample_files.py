@@ -1,4 +1,4 @@
-"""Write the tutorial's four files into the current folder. The data is simulated: a feed on which two models were tried."""
+"""Write the tutorial's four files into the current folder. They simulate a test of two models on a feed."""
 
 import csv
 import random

@@ -1,15 +1,26 @@
-"""Write docs/reference.md from the definitions in the code: python docs/write_reference.py"""
+"""Write the reference of commands, metrics and settings from the code: python docs/write_reference.py"""
 
+from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 from pusula.methods.definition.metrics import listed_metrics
 from pusula.methods.ranking.metrics import JUDGED_ONLY, MEASURES
 from pusula.settings import Settings
 from pusula_jobs.cli import app
 
-PAGE = Path(__file__).with_name("reference.md")
+FOLDER = Path(__file__).with_name("reference")
+NOTICE = "<!-- Written from the code by `python docs/write_reference.py`. -->"
+# An option is described only once if at least this many commands have it.
+SHARED_BY = 3
+
+
+class Option(NamedTuple):
+    name: str
+    usage: str
+    meaning: str
 
 
 def table(header, rows) -> str:
@@ -30,46 +41,89 @@ def offline_metrics() -> str:
     return table(["name", "definition", "also spelt"], rows)
 
 
-def commands(group, path: str) -> Iterator[str]:
+def commands(group, path: str) -> Iterator:
+    """Each command, after its full name."""
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{path} {name}")
+        else:
+            yield f"{path} {name}", command
+
+
+def options(command) -> Iterator[Option]:
+    for option in command.params:
+        if option.param_type_name != "option" or option.hidden:
             continue
-        arguments = [p.metavar or p.name.upper() for p in command.params if p.param_type_name == "argument"]
-        rows = []
-        for option in (p for p in command.params if p.param_type_name == "option" and not p.hidden):
-            choices = "|".join(type(option.default)) if isinstance(option.default, Enum) else None
-            value = "" if option.is_flag else f" {choices or option.metavar or option.name.upper()}"
-            default = "" if option.default is None or option.is_flag else f" Default: {option.default}."
-            rows.append([f"`{', '.join(option.opts)}{value}`", f"{option.help or ''}{default}".strip()])
-        yield f"### {' '.join([path, name, *arguments])}\n\n{command.help}"
-        if rows:
-            yield table(["option", "meaning"], rows)
+        choices = "|".join(type(option.default)) if isinstance(option.default, Enum) else None
+        value = "" if option.is_flag else f" {choices or option.metavar or option.name.upper()}"
+        default = "" if option.default is None or option.is_flag else f" Default: {option.default}."
+        yield Option(
+            name=option.opts[0],
+            usage=f"`{', '.join(option.opts)}{value}`",
+            meaning=f"{option.help or ''}{default}".strip(),
+        )
 
 
-def reference() -> str:
-    settings = [
-        [f"`PUSULA_{name.upper()}`", "" if field.default is None else field.default, field.description]
-        for name, field in Settings.model_fields.items()
-    ]
+def option_table(rows) -> str:
+    return table(["option", "meaning"], [[option.usage, option.meaning] for option in rows])
+
+
+def shared_options() -> dict[str, Option]:
+    """The options that several commands have alike, by name. If a name has two meanings, the commoner one is shared."""
+    counts = Counter(option for _, command in commands(app, "pusula") for option in options(command))
+    shared = {}
+    for option, count in counts.most_common():
+        if count >= SHARED_BY:
+            shared.setdefault(option.name, option)
+    return dict(sorted(shared.items()))
+
+
+def commands_page() -> list[str]:
+    shared = shared_options().values()
     parts = [
-        "# Reference",
-        "Written from the code by `python docs/write_reference.py`.",
+        "Bad input exits with 2, and a failure of the database or the disk with 1.",
+        "## Shared options",
+        option_table(shared),
+    ]
+    for name, command in commands(app, "pusula"):
+        arguments = [p.metavar or p.name.upper() for p in command.params if p.param_type_name == "argument"]
+        parts += [f"## {' '.join([name, *arguments])}", command.help]
+        if own := [option for option in options(command) if option not in shared]:
+            parts.append(option_table(own))
+        if names := [f"`{option.name}`" for option in options(command) if option in shared]:
+            parts.append(f"[Shared](#shared-options): {', '.join(names)}.")
+    return parts
+
+
+def metrics_page() -> list[str]:
+    return [
         "## Offline metrics",
         "Case does not matter, and a cut-off may be written `@10`, `_10` or `.10`. Settings go in brackets: "
         f"`nDCG(gain=exp)@10`. Every accuracy metric also takes `judged`: {JUDGED_ONLY.description}",
         offline_metrics(),
         "## Online metrics",
         table(["name", "definition"], [[f"`{name}`", m.description] for name, m in listed_metrics({}).items()]),
-        "`return_Nd` takes any N from 2. [Experiments](experiments.md#your-own-metrics) shows how to define others.",
-        "## Settings",
-        table(["variable", "default", "meaning"], settings),
-        "## Commands",
-        "Bad input exits with 2, and a failure of the database or the disk with 1.",
-        *commands(app, "pusula"),
+        "`return_Nd` takes any N from 2. You can also [define your own](experiment-file.md#your-own-metrics).",
     ]
-    return "\n\n".join(parts) + "\n"
+
+
+def settings_page() -> list[str]:
+    rows = [
+        [f"`PUSULA_{name.upper()}`", "" if field.default is None else field.default, field.description]
+        for name, field in Settings.model_fields.items()
+    ]
+    return [table(["variable", "default", "meaning"], rows)]
+
+
+def reference() -> dict[Path, str]:
+    """The text of each generated page, by its path."""
+    pages = {"Commands": commands_page(), "Metrics": metrics_page(), "Settings": settings_page()}
+    return {
+        FOLDER / f"{title.lower()}.md": "\n\n".join([f"# {title}", NOTICE, *parts]) + "\n"
+        for title, parts in pages.items()
+    }
 
 
 if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
+    for path, text in reference().items():
+        path.write_text(text, encoding="utf-8")

@@ -10,27 +10,32 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from docs.write_reference import PAGE, reference
+from docs.write_reference import reference
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.spec import ExperimentSpec, Offline, Online, Variant
+from tests.manual import PAGES, ROOT, SURFACE_GUIDES, TUTORIAL, blocks, commands, text_of
 from tests.processes import serving
 from tests.samples import START, TRUTH, ranked, traffic, write
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
-# These run until they are stopped, or need Docker. Other tests start what they would.
-NOT_RUN = ("make ", "docker ", "printf ", "pusula serve")
+RUN_A_TEST = "docs/guides/run-a-test.md"
+CONNECT = "docs/guides/connect-a-product.md"
+EXPERIMENT_FILE = "docs/reference/experiment-file.md"
+# These have tests of their own.
+STARTING_EMPTY = (TUTORIAL, *SURFACE_GUIDES)
+# What the other pages take to be stored already.
+STORED = (
+    "import truth october truth.csv",
+    "import run item-knn old.csv --truth october",
+    "import run two-tower new.csv --truth october",
+    "import events events.csv",
+    "experiment apply home-feed.yaml",
+    "experiment apply gate.yaml",
+)
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(encoding="utf-8"), re.DOTALL)
-
-
-def commands(page):
-    """A command goes on while a line ends in a backslash or the next is indented."""
-    text = re.sub(r"\\?\n +", " ", "".join(blocks(page, "sh")))
-    return [line for line in text.splitlines() if line and not line.startswith(NOT_RUN)]
+def has_examples(page):
+    return page not in STARTING_EMPTY and bool(commands(page) or blocks(page, "python"))
 
 
 def write_examples():
@@ -63,23 +68,21 @@ def write_examples():
         "ubi.jsonl", '{"query_id": "s", "client_id": "c", "timestamp": "2026-11-03", "query_response_hit_ids": [1]}\n'
     )
     write("password.txt", "a long enough password\n")
-    write("home-feed.yaml", blocks("experiments.md", "yaml")[0])
+    write("home-feed.yaml", blocks(RUN_A_TEST, "yaml")[0])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and not page.startswith("guide-")])
+@pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page)])
 def test_a_pages_commands_run(page, pusula, monkeypatch, request):
     write_examples()
     ours = {}
-    if page != "README.md":
-        for line in (line for line in commands("README.md") if re.match("pusula (import|experiment)", line)):
-            pusula(*shlex.split(line, comments=True)[1:])
-        pusula("experiment", "apply", "gate.yaml")
-    if page in ("experiments.md", "connect.md"):
+    for line in STORED:
+        pusula(*line.split())
+    if page in (RUN_A_TEST, CONNECT):
         write("home-feed.yaml", re.sub("(?m)^end: .*", "", Path("home-feed.yaml").read_text()))
         pusula("experiment", "apply", "home-feed.yaml", "--amend", "It runs on.")
-    if page == "operations.md":
+    if page == "docs/guides/share-it.md":
         ours["postgresql://pusula:PASSWORD@localhost/pusula"] = request.getfixturevalue("postgres").new_database()
-    with serving("serve", "--no-worker") if page == "connect.md" else nullcontext((None, "")) as (_, address):
+    with serving("serve", "--no-worker") if page == CONNECT else nullcontext((None, "")) as (_, address):
         ours["localhost:8000"] = address.removeprefix("http://")
 
         def here(text):
@@ -96,35 +99,40 @@ def test_a_pages_commands_run(page, pusula, monkeypatch, request):
                 subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})
         for example in blocks(page, "python"):
             exec(here(example), {})
-    if page == "connect.md":
+    if page == CONNECT:
         assert [
             each["added"] for each in pusula.json("imports", "list") if each["options"].get("source") == "segment"
         ] == [4]
 
 
-def test_every_link_leads_somewhere():
-    for page in PAGES.values():
-        for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-            linked = page.parent / (target or page.name)
-            assert linked.is_file(), (page.name, target)
-            if heading:
-                headings = re.findall("(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
-                assert heading in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings], (
-                    page.name
-                )
+def test_the_readmes_links_lead_somewhere():
+    """`make docs` checks the links of the other pages."""
+    targets = re.findall(r"\]\(([^)]*)\)", text_of("README.md"))
+    assert TUTORIAL in targets
+    assert [target for target in targets if not (ROOT / target).is_file()] == []
+
+
+def test_the_tutorial_and_the_guides_stay_short():
+    pages = [page for page in PAGES if page == TUTORIAL or page.startswith("docs/guides/")]
+    assert sum(len(text_of(page).split()) for page in pages) < 12_000
 
 
 def test_the_reference_is_current():
-    assert PAGE.read_text(encoding="utf-8") == reference(), "run: python docs/write_reference.py"
+    stale = [path.name for path, text in reference().items() if path.read_text(encoding="utf-8") != text]
+    assert stale == [], "run: python docs/write_reference.py"
 
 
 def test_the_yaml_examples_apply(pusula):
-    experiment, metrics, exclude = blocks("experiments.md", "yaml")
+    (experiment,) = blocks(RUN_A_TEST, "yaml")
+    (metrics,) = blocks(EXPERIMENT_FILE, "yaml")
+    (exclude,) = blocks("docs/guides/fix-an-invalid-test.md", "yaml")
+    (interleaving,) = blocks("docs/guides/interleave.md", "yaml")
     assert "registered" in pusula("experiment", "apply", write("e.yaml", experiment + metrics + exclude))
+    assert "registered" in pusula("experiment", "apply", write("i.yaml", interleaving))
     assert "search_mrr" in pusula("metrics", "apply", write("m.yaml", metrics))
 
 
 @pytest.mark.parametrize("definition", [ExperimentSpec, Variant, Offline, Online, OnlineMetric, Exclusion])
 def test_every_field_of_an_experiment_is_documented(definition):
-    page = PAGES["experiments.md"].read_text(encoding="utf-8")
+    page = text_of(EXPERIMENT_FILE)
     assert [name for name in definition.model_fields if not re.search(rf"`(\w+\.)*{name}`", page)] == []

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from tests.manual import SURFACE_GUIDES, blocks, commands
 from tests.samples import START, TRUTH, ranked, traffic, write
-from tests.test_docs import blocks, commands
 
 
 def events_for(definition, columns):
@@ -28,7 +28,7 @@ def events_for(definition, columns):
     return log[columns]
 
 
-@pytest.mark.parametrize("page", ["guide-feed.md", "guide-widget.md", "guide-search.md"])
+@pytest.mark.parametrize("page", SURFACE_GUIDES)
 def test_a_guide_leads_to_a_verdict_with_every_metric_measured(page, pusula):
     (text,), (sample,) = blocks(page, "yaml"), blocks(page, "csv")
     definition = yaml.safe_load(text)

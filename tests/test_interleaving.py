@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pusula import InputError, interleave
-from tests.test_docs import PAGES
+from tests.manual import text_of
 
 RANKINGS = st.lists(st.integers(0, 14), max_size=12)
 # The first byte of the SHA-256 of "1" is 0x6b, and that of "2" is 0xd4.
@@ -42,9 +42,8 @@ def test_the_coin_is_the_documented_hash_and_random_without_a_seed():
 
 
 def test_the_manuals_vectors():
-    rows = re.findall(
-        r"(?m)^\| `(.*)` \| `(.*)` \| (\d+) \| `(.*)` \| `(.*)` \|$", PAGES["interleaving.md"].read_text("utf-8")
-    )
+    page = text_of("docs/reference/interleaving.md")
+    rows = re.findall(r"(?m)^\| `(.*)` \| `(.*)` \| (\d+) \| `(.*)` \| `(.*)` \|$", page)
     assert len(rows) >= 6
     marks = {None: "", "control": "(C)", "treatment": "(T)"}
     for control, treatment, k, seed, expected in rows:

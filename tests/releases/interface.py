@@ -3,11 +3,13 @@
 import dataclasses
 import inspect
 import re
+from pathlib import Path
 
 import pusula
 from pusula.settings import Settings
 from pusula_jobs.cli import app
 
+_ROOT = Path(__file__).parents[2]
 _NAME = r"-{0,2}\w[\w-]*"
 
 
@@ -30,9 +32,10 @@ def names_in(text):
     return set(re.findall(_NAME, " ".join(code)))
 
 
-def manual_names(pages):
-    """`pages` maps the names of the README and of the files in docs to their texts. One page is for contributors."""
-    return sorted({name for page, text in pages.items() if page != "architecture.md" for name in names_in(text)})
+def manual_names():
+    """The names in today's README and manual. The page on the architecture is only for contributors."""
+    pages = {_ROOT / "README.md", *_ROOT.glob("docs/**/*.md")} - {_ROOT / "docs" / "architecture.md"}
+    return sorted({name for page in pages for name in names_in(page.read_text(encoding="utf-8"))})
 
 
 def is_shown(line, manual):

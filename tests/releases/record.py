@@ -27,7 +27,6 @@ from pusula_jobs import cli
 from tests.releases.interface import interface, manual_names
 from tests.samples import OFFLINE, START, event, load_events, load_offline, spec_file, traffic, write
 
-ROOT = Path(__file__).parents[2]
 PASSWORD = "the fixture's password"
 ROUTES = (
     "experiments", "experiments/feed", "experiments/feed/analysis", "experiments/done/analysis", "imports",
@@ -94,10 +93,7 @@ def main():
         run("db", "backup", "pusula.db")
         contents = {name: Path(name).read_bytes() for name in ("pusula.db", "all.csv")}
         contents["interface.txt"] = "\n".join(interface(app.openapi())).encode()
-        pages = {
-            path.name: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))
-        }
-        contents["manual.txt"] = "\n".join(manual_names(pages)).encode()
+        contents["manual.txt"] = "\n".join(manual_names()).encode()
         for name, content in (contents | {"expected.json": json.dumps(expected).encode()}).items():
             (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
 

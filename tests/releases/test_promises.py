@@ -15,7 +15,7 @@ from pusula.actions.analysis.run import analyze
 from pusula.data.workspace import Workspace
 from pusula.server.app import create_app
 from pusula.settings import load_settings
-from tests.releases.interface import breaks, has_upgrade_step, interface, is_shown
+from tests.releases.interface import breaks, has_upgrade_step, interface, is_shown, manual_names
 from tests.releases.record import PASSWORD, report_digest, row_counts
 from tests.samples import copied, leaves, write
 
@@ -39,6 +39,15 @@ def test_the_interface_keeps_what_the_manual_showed(release, workspace):
     broken = breaks(released, interface(create_app(workspace).openapi()))
     changelog = CHANGELOG.read_text(encoding="utf-8")
     assert [line for line in broken if is_shown(line, manual) and not has_upgrade_step(line, changelog)] == []
+
+
+@each_release
+def test_the_manual_still_shows_what_it_showed(release, workspace):
+    released = set(unpacked(release, "interface.txt").decode().splitlines())
+    kept = released & set(interface(create_app(workspace).openapi()))
+    then = set(unpacked(release, "manual.txt").decode().splitlines())
+    now = set(manual_names())
+    assert sorted(line for line in kept if is_shown(line, then) and not is_shown(line, now)) == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A small run of the simulations whose full table is in docs/benchmarks.md."""
+"""A small run of the simulations whose full table is in docs/reference/benchmarks.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A small run of the study in docs/benchmarks.md, and the evidence against numbers worked out apart."""
+"""A small run of the study in docs/reference/benchmarks.md, and the evidence against numbers worked out apart."""
 
 import numpy as np
 import pandas as pd

@@ -25,7 +25,7 @@ def test_each_impression_credits_its_team_once_and_a_user_with_no_credit_counts(
     events += [e for user in clicked for n, i in enumerate(clicked[user]) for e in clicks(user, 1, n, item_id=i)]
     teams = teams_of(logs, events)
     arms = teams.counted({"clicks": teams.credits(Fact(Tally("click")))}).arms()["clicks"]
-    # The example in docs/methods.md: d = (2, 1, −1, 0) from 6 credits.
+    # The example in docs/reference/methods.md: d = (2, 1, −1, 0) from 6 credits.
     assert totals(arms[LANE]) == (4, 2, 6)
 
 

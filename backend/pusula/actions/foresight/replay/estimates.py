@@ -1,4 +1,4 @@
-"""Estimates from weighted impressions, and the guards on them. docs/methods.md has the formulas."""
+"""Estimates from weighted impressions, and the guards on them. docs/reference/methods.md has the formulas."""
 
 import math
 from collections.abc import Sequence
