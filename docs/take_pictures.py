@@ -11,27 +11,27 @@ import sys
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 FOLDER = Path(__file__).with_name("pictures")
-WIDTH = 1100
+WIDTH = 1200
 # Each picture's page, and how much of it to show. The top of a page has the label "Simulated data".
 PICTURES = {
-    "result": ("/experiments/best-sellers", 980),
-    "experiments": ("/", 760),
-    "why": ("/experiments/best-sellers/why", 760),
-    "where": ("/experiments/semantic-search/where", 800),
-    "health": ("/experiments/new-app/health", 700),
-    "candidates": ("/leaderboard/candidates?truth=holdout", 760),
+    "result": ("/experiments/best-sellers", 955),
+    "experiments": ("/", 790),
+    "why": ("/experiments/best-sellers/why", 655),
+    "where": ("/experiments/semantic-search/where", 830),
+    "health": ("/experiments/new-app/health", 615),
+    "candidates": ("/leaderboard/candidates?truth=holdout", 705),
     "judge": ("/judge", 620),
-    "track-record": ("/track-record", 760),
+    "track-record": ("/track-record", 815),
 }
 
 
 def save_small(screenshot, path):
     """A page has few colours, so a palette makes its file about a third of the size."""
     picture = Image.open(io.BytesIO(screenshot)).convert("RGB")
-    picture.quantize(colors=128, method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+    picture.quantize(colors=256, method=Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE).save(path, optimize=True)
 
 
 def take_pictures(address):
@@ -40,8 +40,9 @@ def take_pictures(address):
         page = browser.new_page()
         for name, (path, height) in PICTURES.items():
             page.set_viewport_size({"width": WIDTH, "height": height})
-            if not page.goto(address + path, wait_until="networkidle").ok:
+            if not page.goto(address + path).ok:
                 raise SystemExit(f"The demo has no page {path}.")
+            expect(page.locator(".chart:visible:not(.drawn)")).to_have_count(0, timeout=60_000)
             save_small(page.screenshot(), FOLDER / f"{name}.png")
 
 

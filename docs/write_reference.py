@@ -1,9 +1,10 @@
 """Write the reference of commands, metrics and settings from the code: python docs/write_reference.py"""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from pusula.methods.definition.metrics import listed_metrics
@@ -13,8 +14,20 @@ from pusula_jobs.cli import app
 
 FOLDER = Path(__file__).with_name("reference")
 NOTICE = "<!-- Written from the code by `python docs/write_reference.py`. -->"
-# An option is described only once if at least this many commands have it.
-SHARED_BY = 3
+# These mean the same in every command that has them, so each is described once, in its commonest words.
+COMMON_OPTIONS = ("--json", "--dry-run", "--since", "--until", "--min-grade", "--ranks", "--first-position")
+FILE_OPTIONS = (
+    "--map",
+    "--ignore",
+    "--timezone",
+    "--date-order",
+    "--decimal",
+    "--encoding",
+    "--sheet",
+    "--columns",
+    "--delimiter",
+    "--skip-bad",
+)
 
 
 class Option(NamedTuple):
@@ -64,35 +77,45 @@ def options(command) -> Iterator[Option]:
         )
 
 
-def option_table(rows) -> str:
-    return table(["option", "meaning"], [[option.usage, option.meaning] for option in rows])
+def option_list(shown) -> str:
+    return "\n".join(f"- {option.usage}: {option.meaning}".removesuffix(": ") for option in shown)
 
 
-def shared_options() -> dict[str, Option]:
-    """The options that several commands have alike, by name. If a name has two meanings, the commoner one is shared."""
-    counts = Counter(option for _, command in commands(app, "pusula") for option in options(command))
-    shared = {}
-    for option, count in counts.most_common():
-        if count >= SHARED_BY:
-            shared.setdefault(option.name, option)
-    return dict(sorted(shared.items()))
+def shared_line(names) -> str:
+    """Which shared options a command takes. The file options are not named one by one if it takes them all."""
+    has_all = set(FILE_OPTIONS) <= set(names)
+    words = [f"`{name}`" for name in names if not (has_all and name in FILE_OPTIONS)]
+    if has_all:
+        words.append("the file options")
+    return f"[Shared](#shared-options): {', '.join(words)}."
 
 
 def commands_page() -> list[str]:
-    shared = shared_options().values()
-    parts = [
-        "Bad input exits with 2, and a failure of the database or the disk with 1.",
-        "## Shared options",
-        option_table(shared),
-    ]
+    shared = defaultdict(list)
+    parts = []
     for name, command in commands(app, "pusula"):
         arguments = [p.metavar or p.name.upper() for p in command.params if p.param_type_name == "argument"]
         parts += [f"## {' '.join([name, *arguments])}", command.help]
-        if own := [option for option in options(command) if option not in shared]:
-            parts.append(option_table(own))
-        if names := [f"`{option.name}`" for option in options(command) if option in shared]:
-            parts.append(f"[Shared](#shared-options): {', '.join(names)}.")
-    return parts
+        own = []
+        names = []
+        for option in options(command):
+            if option.name in (*FILE_OPTIONS, *COMMON_OPTIONS):
+                shared[option.name].append(option)
+                names.append(option.name)
+            else:
+                own.append(option)
+        if own:
+            parts.append(option_list(own))
+        if names:
+            parts.append(shared_line(names))
+    return [
+        "Bad input exits with 2, and a failure of the database or the disk with 1.",
+        "## Shared options",
+        option_list(mode(shared[name]) for name in COMMON_OPTIONS),
+        "The file options say [how to read a file](files.md):",
+        option_list(mode(shared[name]) for name in FILE_OPTIONS),
+        *parts,
+    ]
 
 
 def metrics_page() -> list[str]:
