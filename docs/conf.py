@@ -21,6 +21,10 @@ html_title = "Pusula"
 html_show_copyright = False
 html_copy_source = False
 html_use_index = False
+# A browser cannot fetch the summaries when the site is opened from a folder.
+html_show_search_summary = False
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 
 
 def navigation(index):
