@@ -129,6 +129,8 @@ def test_the_yaml_examples_apply(pusula):
     (interleaving,) = blocks("docs/guides/interleave.md", "yaml")
     assert "registered" in pusula("experiment", "apply", write("e.yaml", experiment + metrics + exclude))
     assert "registered" in pusula("experiment", "apply", write("i.yaml", interleaving))
+    (by_account,) = blocks("docs/guides/test-by-account.md", "yaml")
+    assert "registered" in pusula("experiment", "apply", write("a.yaml", by_account))
     assert "search_mrr" in pusula("metrics", "apply", write("m.yaml", metrics))
 
 

@@ -66,7 +66,7 @@ def running(draw):
 
 
 def test_every_field_has_an_edit():
-    assert set(ExperimentSpec.model_fields) - set(EDITS) == {"key", "variants", "design"}
+    assert set(ExperimentSpec.model_fields) - set(EDITS) == {"key", "variants", "design", "unit"}
 
 
 @given(running(), st.data())

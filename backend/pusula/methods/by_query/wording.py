@@ -73,6 +73,11 @@ def prediction(predictors: Sequence[Predictor], kind: QueryKind) -> str:
 
 def _in_groups(decided: Sequence[GroupRow], kind: QueryKind) -> list[str]:
     foretold = [row for row in decided if row.group == row.outcome]
+    offline = [row for row in decided if row.group not in _WHICH]
+    if len(offline) == 2 and len(foretold) == 1:
+        did = "won" if foretold[0].outcome is Outcome.BETTER else "lost"
+        others = (_in_group(row, kind) for row in decided if row not in offline)
+        return [f"{did} both where it was better offline and where it was worse", *others]
     if len(foretold) < 2:
         return [_in_group(row, kind) for row in decided]
     others = (_in_group(row, kind) for row in decided if row not in foretold)
