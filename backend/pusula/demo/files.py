@@ -28,6 +28,8 @@ _TESTS_END = 7
 _RUN_DEPTH = 12
 # Fitted on the whole log, the holdout's week included.
 _REFITTED = "refitted"
+# Of a test that still runs.
+_PLANNED_DAYS = 21
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,7 @@ def _definition(test: _Test, today: datetime) -> dict[str, object]:
         "title": f"{test.title} (simulated)",
         "owner": "Home page team" if test.models[1] == "popularity" else "Recommendations team",
         "start": (today - timedelta(days=test.starts)).date(),
-        **({"end": (today - timedelta(days=test.ends)).date()} if test.ends else {}),
+        "end": (today - timedelta(days=test.ends or test.starts - _PLANNED_DAYS)).date(),
         "variants": [{"name": _variant(place), "model": model} for place, model in enumerate(test.models)],
         "offline": {"truth": TRUTH, "metric": "nDCG@10", "query": "user"},
         "online": {
