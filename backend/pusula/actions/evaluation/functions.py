@@ -101,9 +101,8 @@ def compare(
         raise InputError(f'Unknown ranks "{ranks}". Use "exact", "order" or "rows".')
     options = ReadOptions(grades=grades_of(f"{word}={grade}" for word, grade in (grades or {}).items()), ranks=ranks)
     loaded = load_runs({str(name): source for name, source in runs.items()}, options, [])
-    (ground_truth, notes, raters), first = both(
-        lambda: load_rated_truth(truth, min_grade, options), lambda: next(loaded)
-    )
+    rated_truth, first = both(lambda: load_rated_truth(truth, min_grade, options), lambda: next(loaded))
+    ground_truth, notes, raters = rated_truth
     of_queries, on_weights = (None, []) if weights is None else load_weights(weights, ground_truth)
     return evaluate_runs(
         ground_truth,

@@ -40,7 +40,7 @@ def of_span(connection: sa.Connection, span: Span, columns: Sequence[str]) -> It
 
 def looked_up(connection: sa.Connection, ids: list[int], *columns: str) -> dict[int, tuple[Any, ...]]:
     query = _select(["id", *columns])
-    found = {
+    found: dict[int, tuple[Any, ...]] = {
         row[0]: tuple(row[1:])
         for start in range(0, len(ids), _IDS_AT_ONCE)
         for row in connection.execute(query.where(among_numbers(events.c.id, ids[start : start + _IDS_AT_ONCE])))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pusula.background import both, each_of
+from pusula.background import each_of
 from pusula.methods.ranking.lists import Codes, Floats, GroundTruth, Ints, Mask, Run, pair_keys, places, ranks_within
 
 _ROWS_AT_ONCE = 1 << 17
@@ -87,10 +87,9 @@ class JudgedRun:
 
 def judge_run(truth: GroundTruth, run: Run) -> JudgedRun:
     truth_query = places(run.queries, truth.queries)
-    truth_item, (truth_keys, sketches) = both(
-        lambda: places(run.items, truth.items), lambda: (truth.keys(), _sketches(truth))
-    )
-    sketch_of = sketches[truth_query]
+    truth_item = places(run.items, truth.items)
+    truth_keys = truth.keys()
+    sketch_of = _sketches(truth)[truth_query]
     bit_of = np.where(truth_item < 0, np.uint64(0), _bit(truth_item))
 
     def judged_from(start: int) -> tuple[Ints, Floats]:
