@@ -1,6 +1,9 @@
 """Batches of 500 simulated events over HTTP, beside bare inserts of the same rows at the same durability.
 
-python -m benchmarks.ingest_speed [--batches 400] [--clients 2]
+python -m benchmarks.ingest_speed [--batches 400] [--clients 2] [--beside-import EVENTS]
+
+With --beside-import, the batches are sent while a file of so many events is imported. It fails unless every batch is
+acknowledged, and stored once.
 """
 
 import argparse
@@ -8,21 +11,26 @@ import json
 import os
 import random
 import sqlite3
+import statistics
+import sys
 import tempfile
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
-from tests.processes import serving
+import httpx2
+
+from benchmarks.measuring import PUSULA, measure
+from tests.processes import eventually, serving
 
 SIZE = 500
 
 
-def simulated(batches: int) -> list[list[dict]]:
-    chance = random.Random(0)
+def simulated(batches: int, seed: int = 0) -> list[list[dict]]:
+    chance = random.Random(seed)
     return [
         [
             {
@@ -72,11 +80,41 @@ def over_http(batches: list[list[dict]], home: Path, clients: int) -> float:
         return time.perf_counter() - began
 
 
+def beside_import(folder: Path, events: int) -> str:
+    """One client sends up to ten batches a second, from the import's start to its end."""
+    measure(sys.executable, "-m", "benchmarks.traffic", folder, "--events", events, "--format", "csv")
+    os.environ["PUSULA_HOME"] = str(home := folder / "home")
+    replies = []
+    seconds = []
+    with serving("serve", "--no-worker") as (_, address), ThreadPoolExecutor(1) as pool:
+        importing = pool.submit(measure, *PUSULA, "import", "events", folder / "events.csv", home=home)
+        while wait([importing], timeout=0.1).not_done:
+            body = {"events": simulated(1, seed=len(replies))[0]}
+            began = time.perf_counter()
+            replies.append(httpx2.post(f"{address}/api/v1/events", json=body, timeout=60).raise_for_status().json())
+            seconds.append(time.perf_counter() - began)
+        eventually(lambda: "pusula_batches_waiting 0.0" in httpx2.get(f"{address}/metrics").text)
+    listed = json.loads(measure(*PUSULA, "imports", "list", "--json", home=home).output)
+    stored = sum(each["added"] for each in listed if each["files"] == ["HTTP"])
+    if stored != SIZE * len(replies):
+        raise SystemExit(f"{SIZE * len(replies):,} events were acknowledged, and {stored:,} are stored.")
+    waited = sum("waiting" in reply for reply in replies)
+    return (
+        f"import: {importing.result()}; {len(replies)} batches, of which {waited} waited; "
+        f"a reply took {statistics.median(seconds):.2f} s at the median and {max(seconds):.1f} s at most"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=400)
     parser.add_argument("--clients", type=int, default=2)
+    parser.add_argument("--beside-import", type=int, metavar="EVENTS")
     given = parser.parse_args()
+    if given.beside_import:
+        with tempfile.TemporaryDirectory() as folder:
+            print(beside_import(Path(folder), given.beside_import))
+        return
     batches = simulated(given.batches + 1)
     with tempfile.TemporaryDirectory() as folder:
         peer, ours = bare(batches[1:], Path(folder) / "bare.db"), over_http(batches, Path(folder), given.clients)

@@ -1,6 +1,6 @@
 """Offline evaluation beside pytrec-eval-terrier, on simulated lists.
 
-python -m benchmarks.offline_speed [--queries 100000] [--items 1000000] [--repeats 3]
+python -m benchmarks.offline_speed [--queries 100000] [--items 1000000] [--repeats 3] [--only WORD...]
 """
 
 import argparse
@@ -89,6 +89,7 @@ def main() -> None:
     parser.add_argument("--queries", type=int, default=100_000)
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", default=[""], help="the inputs whose names have one of these words")
     parser.add_argument("--write", type=Path, help="only write the input files, into this folder")
     arguments = parser.parse_args()
     if arguments.write:
@@ -124,6 +125,8 @@ def main() -> None:
         }
         print("| input | Pusula | pytrec_eval | time ratio | memory ratio |\n|:--|--:|--:|--:|--:|")
         for name, (run, *commands) in cases.items():
+            if not any(word in name for word in arguments.only):
+                continue
             files = [f"{folder}/qrels", f"{folder}/{run}"]
             ours, theirs = zip(
                 *([measure([*c, *files]) for c in commands] for _ in range(arguments.repeats)), strict=True

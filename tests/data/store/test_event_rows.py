@@ -8,12 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
+from alembic import command
 
 from pusula.actions.imports import spool
 from pusula.actions.imports.loading import storing
 from pusula.data.readers import streams
 from pusula.data.sources import copy
-from pusula.data.store import event_blocks, event_rows, events, imports, tables
+from pusula.data.store import event_blocks, event_rows, events, imports, schema, tables
 from pusula.data.store.batches import PER_IMPORT
 from pusula.data.workspace import open_workspace
 from pusula.times import DAY
@@ -60,6 +61,13 @@ def test_a_large_import_is_stored_in_blocks(pusula, workspace, log):
         assert count(connection, tables.event_blocks) > 5
         assert count(connection, tables.events) < 100
         assert stored(connection)["user_id"].to_pylist() == log.user_id.tolist()
+
+
+def test_a_downgrade_drops_no_block(pusula, workspace, log):
+    load_events(pusula, log)
+    with pytest.raises(RuntimeError), workspace.database.write() as connection:
+        command.downgrade(schema.alembic_config(connection), "0015")
+    assert len(copied(workspace, IN_THE_COPY)) == len(log)
 
 
 def test_the_copy_is_filled_without_reading_the_events_back(pusula, workspace, log, monkeypatch):

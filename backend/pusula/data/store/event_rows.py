@@ -140,21 +140,19 @@ def delete_import(connection: sa.Connection, import_id: int) -> None:
 def delete(connection: sa.Connection, ids: list[int], columns: Sequence[str]) -> pa.Table:
     """Returns some columns of the deleted events."""
     wanted = np.array(sorted(ids), np.int64)
-    return _deleted(
-        connection,
-        among_numbers(events.c.id, ids),
-        event_blocks.holding(connection, wanted),
-        lambda block: block.filter(~_has_id(block, wanted)),
-        columns,
-    )
+    block_ids = event_blocks.holding(connection, wanted)
+    of_blocks = _trim_blocks(connection, block_ids, lambda block: block.filter(~_has_id(block, wanted)), columns)
+    return pa.concat_tables([*of_blocks, _delete_rows(connection, among_numbers(events.c.id, ids), columns)])
 
 
 def delete_before(connection: sa.Connection, import_id: int, time: int) -> NDArray[np.int64]:
-    """Returns the ids of the deleted events."""
-    is_old = batches.of_import(events.c.id, import_id) & (events.c.timestamp < _number(time))
+    """Returns the ids of the deleted events. They may be millions."""
     block_ids = _blocks_of(connection, import_id, _BLOCKS.earliest < _number(time))
-    gone = _deleted(connection, is_old, block_ids, lambda block: block.filter(pc.field("timestamp") >= time), ["id"])
-    ids: NDArray[np.int64] = gone["id"].to_numpy()
+    gone = _trim_blocks(connection, block_ids, lambda block: block.filter(pc.field("timestamp") >= time), ["id"])
+    is_old = batches.of_import(events.c.id, import_id) & (events.c.timestamp < _number(time))
+    gone.append(bulk.table(connection, _select(["id"]).where(is_old)))
+    connection.execute(events.delete().where(is_old))
+    ids: NDArray[np.int64] = pa.concat_tables(gone)["id"].to_numpy()
     return ids
 
 
@@ -173,9 +171,10 @@ def delete_users(
         for block in event_blocks.read(connection, [block_id], ["user_id", "anonymous_id"])
         if any(pc.any(is_among(ids, user_ids)).as_py() for ids in block.columns)
     ]
-    gone = _deleted(connection, is_theirs, block_ids, lambda block: without_users(block, user_ids, catch_alls), columns)
+    gone = _trim_blocks(connection, block_ids, lambda block: without_users(block, user_ids, catch_alls), columns)
+    gone.append(_delete_rows(connection, is_theirs, columns))
     connection.execute(events.update().where(on_device).values(anonymous_id=None))
-    return gone
+    return pa.concat_tables(gone)
 
 
 def without_users(rows: pa.Table, user_ids: Collection[str], catch_alls: Collection[str]) -> pa.Table:
@@ -187,17 +186,14 @@ def without_users(rows: pa.Table, user_ids: Collection[str], catch_alls: Collect
     return rows.filter(pc.invert(is_theirs))
 
 
-def _deleted(
+def _trim_blocks(
     connection: sa.Connection,
-    which_rows: sa.ColumnElement[bool],
     block_ids: Sequence[int],
     remainder: Callable[[pa.Table], pa.Table],
     columns: Sequence[str],
-) -> pa.Table:
-    """Delete some rows, and leave the `remainder` of some blocks. Returns some columns of the events that went."""
-    query = _select(columns)
-    schema = bulk.schema_of(query)
-    gone = [schema.empty_table()]
+) -> list[pa.Table]:
+    """Leave the `remainder` of some blocks. Returns some columns of the events that went."""
+    gone = []
 
     def noted(block: pa.Table) -> pa.Table:
         kept = remainder(block)
@@ -205,10 +201,13 @@ def _deleted(
         return kept
 
     event_blocks.change(connection, block_ids, noted)
-    gone.append(bulk.table(connection, query.where(which_rows)))
-    if len(gone[-1]):
-        connection.execute(events.delete().where(which_rows))
-    return pa.concat_tables(gone)
+    return gone
+
+
+def _delete_rows(connection: sa.Connection, which: sa.ColumnElement[bool], columns: Sequence[str]) -> pa.Table:
+    query = _select(columns)
+    deleted = connection.execute(events.delete().where(which).returning(*query.selected_columns)).mappings()
+    return pa.Table.from_pylist(list(map(dict, deleted)), bulk.schema_of(query))
 
 
 def _select(columns: Sequence[str]) -> sa.Select[Any]:
