@@ -44,6 +44,7 @@ def erase_user(workspace: Workspace, request: ErasureRequest, *, actor: str = ""
     if stored in PLACEHOLDERS:
         raise InputError(f'"{stored}" is a placeholder, and no user. Erase a visitor by their anonymous id.')
     # A batch that waits was acknowledged, so it is erased like any other. Its joins may name more of their ids.
+    workspace.database.wait_until_free()
     store_waiting(workspace)
     erased = _erase(workspace, stored, request, actor)
     # What came during the erasure is checked against it, and leaves the inbox.

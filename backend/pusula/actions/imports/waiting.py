@@ -54,13 +54,11 @@ def store_waiting(workspace: Workspace, stop: threading.Event | None = None) -> 
     A batch that fails stays in the inbox. Its error is raised once the others are stored.
     """
     inbox = workspace.inbox
-    if inbox is None or not (tokens := inbox.tokens()):
+    if inbox is None or not inbox.tokens():
         return
-    # No batch is read until the database has been seen free.
-    with workspace.database.write():
-        pass
+    workspace.database.wait_until_free()
     failure: Exception | None = None
-    for token in tokens:
+    for token in inbox.tokens():
         if stop and stop.is_set():
             return
         try:

@@ -90,6 +90,11 @@ class Database:
                 raise self._busy(wait_seconds) from None
             raise
 
+    def wait_until_free(self) -> None:
+        """Return once SQLite's writer has been free. It waits as long as a write would."""
+        with self.write():
+            pass
+
     def empty_log(self) -> bool:
         """SQLite's log holds earlier versions of pages, and so of erased rows. False if a reader still needs it."""
         if not self.is_sqlite:
