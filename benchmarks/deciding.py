@@ -9,16 +9,19 @@ from functools import cache
 
 import numpy as np
 
-from pusula.actions.foresight.planning.needs import Course, Progress
+from pusula.actions.foresight.planning.profile import MetricProfile, Spread, TrafficProfile
+from pusula.actions.foresight.planning.sizing import estimate
 from pusula.methods.definition import looks
+from pusula.methods.definition.metrics import BUILT_IN
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.stats.clusters import Clusters
 from pusula.methods.stats.moments import Moments
-from pusula.methods.stats.two_sample import compare_arms, residual_variance
+from pusula.methods.stats.two_sample import compare_arms
 from pusula.methods.verdicts.sides import OnlineEvidence, Outcome, Rules, decide
 
 DAYS, LONGER, CTR = 21, 35, 0.05
 SPEC = ExperimentSpec(key="study", variants=[{"name": "a"}, {"name": "b"}])
+TODAY = datetime(2026, 1, 1, tzinfo=UTC)
 CALLS = {Outcome.BETTER, Outcome.WORSE}
 
 
@@ -75,7 +78,7 @@ def in_force(shop, arms, name, status):
         sequential_users=looks.tuned_for(SPEC, sum(arm(1).users for arm in arms), DAYS),
         is_running=False,
         has_units=bool(shop.accounts),
-        final_look=looks.FinalLook(at=datetime(2026, 1, 1, tzinfo=UTC), status=status) if name == "hybrid" else None,
+        final_look=looks.FinalLook(at=TODAY, status=status) if name == "hybrid" else None,
     )
 
 
@@ -117,19 +120,19 @@ def planned_lift(shop, test, stored_days, days, seed):
     """The lift for which a plan from so many stored days promises 80% power after `days`."""
     rng = np.random.default_rng(seed)
     everyone = shop._arm(rng, shop.accounts or shop.users, 0, stored_days)
-    measured = [
-        Progress(
-            days=day,
-            entered=users.users,
-            compared=users.users,
-            variance=4 * residual_variance(users, cuped=True) / users.ratio() ** 2 / users.users,
-            freedom_of_one=users.freedom / (users.users - 1),
-        )
-        for day in range(1, stored_days + 1)
-        for users in [everyone(day)]
-    ]
-    course = Course(SPEC.model_copy(update={"unit": "account_id"}) if shop.accounts else SPEC, test, measured, 0.1, 0.8)
-    return next(size for size in course.sizes() if size.days == days).detectable_lift
+    spec = SPEC.model_copy(update={"test": test, "unit": "account_id" if shop.accounts else "user_id"})
+    spreads = [Spread.of(day, (users := everyone(day)).users, users) for day in range(1, stored_days + 1)]
+    metric = MetricProfile(BUILT_IN["ctr"], CTR, spreads[-1].counted, spreads)
+    profile = TrafficProfile(
+        measured_at=TODAY,
+        fingerprint="",
+        simulated=True,
+        period=(TODAY, TODAY),
+        metrics={"ctr": metric},
+        unit=spec.unit,
+    )
+    sizes = estimate(profile, spec, 0.02).sizes
+    return next(size for size in sizes if size.days == days).detectable_lift
 
 
 def power_as_planned(rng, shop, test, stored_days=28, days=DAYS):

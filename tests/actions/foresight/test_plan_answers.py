@@ -18,7 +18,7 @@ def test_a_plan_names_its_test_and_the_end_that_would_do(pusula):
     load_events(pusula, shown + [event(f"u{n}", "click", days=n // 200, hours=1) for n in range(2000) if n % 10 < 3])
 
     def users(level):
-        return 4 * 0.3 * 0.7 * ((stats.norm.isf(level / 2) + stats.norm.ppf(0.8)) / 0.03) ** 2
+        return 2 * (0.3 * 0.7 + 0.33 * 0.67) * ((stats.norm.isf(level / 2) + stats.norm.ppf(0.8)) / 0.03) ** 2
 
     plans = {
         test: pusula.json("plan", spec_file(test=test, **CLICKED), "--lift", "10%") for test in ("fixed", "hybrid")
@@ -28,15 +28,15 @@ def test_a_plan_names_its_test_and_the_end_that_would_do(pusula):
         ("hybrid", approx(users(0.04), rel=0.01)),
     ]
     short = plans["hybrid"]
-    assert short["days_needed"] == np.ceil(users(0.04) / 200) == 40
-    z = 0.03 / (4 * 0.21 / 2800) ** 0.5
+    assert short["days_needed"] == np.ceil(users(0.04) / 200) == 41
+    z = 0.03 / (2 * (0.21 + 0.2211) / 2800) ** 0.5
     assert (short["power_at_end"], short["end_needed"][:10]) == (
         approx(stats.norm.cdf(z - 2.054), abs=0.01),
-        "2025-04-12",
+        "2025-04-13",
     )
     assert "too short" in short["summary"]
 
-    enough = pusula.json("plan", spec_file(test="hybrid", end="2025-04-12", **CLICKED), "--lift", "10%")
+    enough = pusula.json("plan", spec_file(test="hybrid", end="2025-04-13", **CLICKED), "--lift", "10%")
     assert enough["power_at_end"] == approx(0.81, abs=0.01)
     assert "long enough" in enough["summary"]
     assert "with no end, the test is sequential" in pusula(

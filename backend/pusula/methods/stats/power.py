@@ -9,8 +9,19 @@ from pusula.methods.stats.procedure import Procedure
 
 POWER = 0.8
 # A sequence may also cross at an earlier look. In simulations with daily looks, that is worth so many standard errors.
-_EARLIER_LOOKS = 0.15
+_EARLIER_LOOKS = 0.1
 _MOST_OBSERVATIONS = 10**12
+
+
+def variance_after(change: float, share_of_users: float | None = None) -> float:
+    """The factor on an arm's variance when its metric changes by so much. `share_of_users` is its value, if it is one.
+
+    Chance makes a count's variance grow with its mean, and the users' own rates with its square. This lies between.
+    """
+    growth = max(1 + change, 0.0)
+    if share_of_users is None or share_of_users >= 1:
+        return float(growth**1.5)
+    return growth * max(1 - share_of_users * growth, 0.0) / (1 - share_of_users)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The days and users at which one design reaches its power, by one test."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -10,6 +10,9 @@ from pusula.methods.definition.spec import ExperimentSpec, TestName
 from pusula.methods.stats.growth import carried_forward
 from pusula.methods.stats.power import Sensitivity
 from pusula.methods.stats.procedure import FINAL_SHARE, Procedure
+
+_ROUNDS = 12
+_LARGEST_WIDENING_LIFT = 3.0
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,15 @@ class Course:
     power: float
     # The fewest users in the comparison that can give an outcome.
     fewest: float = 0
+    # The factor on the variance if the treatment has a given lift.
+    widening: Callable[[float], float] = lambda lift: 1.0
 
     def sizes(self) -> Iterator[Size]:
         """For each day that has a value, up to the furthest that is planned for."""
         for each in self._progress():
             sensitivity = self._sensitivity(each)
             power = sensitivity.power_for(self.lift, each.compared) if each.compared >= self.fewest else 0.0
-            yield Size(each.days, round(each.entered), sensitivity.detectable(each.compared), power)
+            yield Size(each.days, round(each.entered), self._detectable(each), power)
 
     def needed(self) -> tuple[int | None, int | None]:
         """The users and the days. The days are None if the traffic would not bring enough."""
@@ -61,6 +66,14 @@ class Course:
                 return max(self._users_for(progress) or size.users, earlier + 1), size.days
             earlier = size.users
         return self._users_for(self.measured[-1]), None
+
+    def _detectable(self, progress: Progress) -> float:
+        """The lift changes the variance, which changes the lift that can be detected."""
+        at_no_lift = self._sensitivity(progress).detectable(progress.compared) / math.sqrt(self.widening(self.lift))
+        lift = at_no_lift
+        for _ in range(_ROUNDS):
+            lift = at_no_lift * math.sqrt(self.widening(min(lift, _LARGEST_WIDENING_LIFT)))
+        return lift
 
     def _users_for(self, progress: Progress) -> int | None:
         """If users varied as they do on that day."""
@@ -89,5 +102,5 @@ class Course:
         if self.test == "sequential":
             tuning = spec.sequential_users or max(round(progress.compared), 1)
             procedure = Procedure(spec.alpha, tuning, is_studentised=spec.has_units)
-        unit_variance = progress.variance * progress.compared
+        unit_variance = progress.variance * progress.compared * self.widening(self.lift)
         return Sensitivity(unit_variance, procedure, len(spec.names) - 1, self.power, progress.freedom_of_one)

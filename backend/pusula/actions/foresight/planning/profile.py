@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Self
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -21,6 +22,7 @@ from pusula.times import DAY, from_micros
 
 DAYS = 28
 _MOST_SURFACES = 8
+_MOST_FOR_A_SPLIT = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,20 @@ class Spread:
     per_user: float = 0
     # Under 1 where a few large units make most of it.
     freedom_of_one: float = 1
+
+    @classmethod
+    def of(cls, days: int, entered: int, users: Moments) -> Self:
+        # In a variant of its own, a large unit has more weight than it has here, and the jackknife allows for that.
+        scale = (1 + min(4 * users.concentration, _MOST_FOR_A_SPLIT)) / (users.ratio() or 1) ** 2
+        return cls(
+            days=days,
+            entered=entered,
+            counted=users.users,
+            variance=scale * residual_variance(users, cuped=False),
+            variance_with_cuped=scale * residual_variance(users, cuped=True),
+            per_user=float(users.mean[NUMERATOR]),
+            freedom_of_one=users.freedom / (users.users - 1),
+        )
 
 
 @dataclass(frozen=True)
@@ -145,11 +161,9 @@ def _metric_profile(rehearsal: Rehearsal, name: str, by_day: dict[int, Moments])
     first_day, entries = rehearsal.window.start // DAY, rehearsal.tallied.cohort.enrolment.by_day()
     spreads = []
     for days, users in by_day.items():
-        if (value := users.ratio()) and users.users > 2:
+        if users.ratio() and users.users > 2:
             entered = sum(count for day, count in entries.items() if day < first_day + days)
-            plain, adjusted = (residual_variance(users, cuped=cuped) / value**2 for cuped in (False, True))
-            freedom = users.freedom / (users.users - 1)
-            spreads.append(Spread(days, entered, users.users, plain, adjusted, float(users.mean[NUMERATOR]), freedom))
+            spreads.append(Spread.of(days, entered, users))
     everyone = rehearsal.everyone(name)
     return MetricProfile(
         rehearsal.metrics[name], everyone.ratio() or 0.0, everyone.users, spreads, rehearsal.counted(name)

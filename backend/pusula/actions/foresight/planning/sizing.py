@@ -18,7 +18,7 @@ from pusula.methods.definition.metrics import find_metric
 from pusula.methods.definition.spec import ExperimentSpec, TestName
 from pusula.methods.ranking.lists import Run
 from pusula.methods.ranking.overlap import Overlap, overlap_of
-from pusula.methods.stats.power import POWER
+from pusula.methods.stats.power import POWER, variance_after
 from pusula.methods.verdicts.sides import FEWEST_DECIDED
 
 _MOST_DAYS_BY_WEEK = 42
@@ -168,9 +168,15 @@ class _Sizer:
         def variance(spread: Spread) -> float:
             return (spread.variance_with_cuped if spec.cuped else spread.variance) * (pair / control + pair / smallest)
 
+        def widening(lift: float) -> float:
+            definition = self.metric.definition
+            share_of_users = self.metric.value if definition.numerator.measure == "any" else None
+            treated = variance_after(-lift if definition.lower_is_better else lift, share_of_users)
+            return (smallest + control * treated) / pair
+
         subject = f"{'A' if spec.test_design.has_groups else 'In an A/B test, a'} lift of {self._gain}"
         assumes = f"It assumes that {units.plural(spec.unit)} come and vary as in the stored traffic."
-        return self._need("ab", self._course(variance, pair), subject, assumes)
+        return self._need("ab", replace(self._course(variance, pair), widening=widening), subject, assumes)
 
     def interleaving(self, known: Overlap | None) -> tuple[Course, Need]:
         """A user's lead varies as the number of their credits. Its mean follows from the clicks gained."""
@@ -224,7 +230,7 @@ class _Sizer:
             users_needed=users,
             days_needed=days,
             extrapolated=days is None or days > stored_days,
-            sizes=list(takewhile(lambda size: size.days <= max(stored_days, days or 0), course.sizes())),
+            sizes=list(takewhile(lambda size: size.days <= max(stored_days, days or 2 * stored_days), course.sizes())),
             summary=f"{subject} {_in_words(self.spec, users, days)}",
             assumes=assumes,
         )
