@@ -16,6 +16,7 @@ from pusula_jobs import cli
 from tests import mariadb as mariadb_server
 from tests import openid_provider, spark
 from tests.postgres import Postgres, find_binaries
+from tests.processes import LASTING
 from tests.receivers import mail_server, webhook
 from tests.shortcuts import migrate
 
@@ -34,6 +35,12 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def lasting():
+    with LASTING:
+        yield
 
 
 @pytest.fixture(autouse=True)

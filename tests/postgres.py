@@ -10,8 +10,12 @@ from itertools import count
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from tests.processes import eventually
+
+# With `each_database`, for a long test whose steps other tests take on SQLite.
+postgresql_only = pytest.mark.parametrize("each_database", ["postgresql"], indirect=True)
 
 
 def find_binaries():

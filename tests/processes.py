@@ -1,10 +1,21 @@
-"""Pusula as a real process."""
+"""Pusula as a real process, or as a server in a thread."""
 
 import re
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+
+from pusula.data.workspace import open_workspace
+from pusula.server.app import create_app
+from pusula.server.monitoring import RequestMonitor
+from pusula_jobs.server import listen
+
+# What is started once, and stopped after the last test.
+LASTING = ExitStack()
 
 # The command line, killed outright the first time that the function named first returns.
 DYING = """
@@ -30,6 +41,23 @@ def serving(*arguments, stderr=None, dying_after=None):
             yield process, next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
         finally:
             process.terminate()
+
+
+@contextmanager
+def serving_in_a_thread():
+    """Yields the address of a server with no worker. It saves the seconds that a process needs to load Pusula."""
+    with listen("127.0.0.1", 0) as listener, open_workspace() as workspace:
+        app = create_app(workspace)
+        app.add_middleware(RequestMonitor)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+        app.state.is_stopping = lambda: server.should_exit
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 def eventually(condition, seconds=90):

@@ -9,7 +9,9 @@ import pytest
 
 from pusula.data.engine.days.log import open_log
 from pusula.data.sources.source import LATEST, PARTS
+from pusula.times import utc_now
 from pusula_jobs.jobs import scheduled_jobs
+from pusula_jobs.worker import Worker
 
 START = pd.Timestamp("2025-03-03")
 TWO = [{"name": "a", "model": "old"}, {"name": "b", "model": "new"}]
@@ -139,6 +141,12 @@ def assert_same(found, expected, *apart):
 
 def analysis_job(workspace):
     return [job for job in scheduled_jobs(workspace) if job.name == "analysis"]
+
+
+def run_jobs(workspace, *names, now=None):
+    """One round of a worker that has only these jobs. A round of all jobs takes seconds once there are events."""
+    jobs = [job for job in scheduled_jobs(workspace) if job.name in names]
+    Worker(workspace, jobs, lambda: now or utc_now()).tick()
 
 
 def labelled_for_old(queries=60):

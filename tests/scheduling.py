@@ -4,7 +4,7 @@ import pytest
 
 # Each of these is made once in a process, so the tests that use it go to one process.
 _COSTLY = ("spark", "demo", "site", "mariadb")
-_PROCESSES = {"serving", "visiting", "subprocess"}
+_PROCESSES = {"serving", "serving_in_a_thread", "visiting", "subprocess"}
 _NOT_QUICK = {"spark", "demo", "mariadb", "openid", "postgres", "postgresql", "shared"}
 
 

@@ -7,7 +7,9 @@ import gc
 import sqlite3
 import threading
 from contextlib import closing
+from functools import cache
 
+import duckdb
 import pytest
 import sqlalchemy as sa
 from argon2 import PasswordHasher, profiles
@@ -16,6 +18,8 @@ from pusula.actions.access import passwords
 from pusula.data.store import schema
 from pusula.data.store.database import Database, database_url
 from pusula.data.store.keyring import Keyring
+
+_CONNECT = duckdb.connect
 
 
 def pytest_configure():
@@ -40,8 +44,32 @@ def shortcuts(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schema, "ensure_current", _copying(template, schema.ensure_current))
         patch.setattr(passwords, "_HASHER", PasswordHasher.from_parameters(profiles.CHEAPEST))
+        patch.setattr(duckdb, "connect", _sharing_instances(tmp_path_factory))
         sa.event.listen(sa.Pool, "checkout", _skip_waiting_for_the_disk)
         yield
+
+
+@pytest.fixture
+def real_sessions(monkeypatch):
+    """Each DuckDB session has its own memory and all its threads, so rows come in no fixed order."""
+    monkeypatch.setattr(duckdb, "connect", _CONNECT)
+
+
+def _sharing_instances(tmp_path_factory):
+    """Sessions with the same settings are connections to one DuckDB, with one thread. Each has its own tables."""
+
+    @cache
+    def instance(**config):
+        spill = tmp_path_factory.mktemp("spill")
+        return _CONNECT(config=config | {"threads": 1, "async_threads": 0, "temp_directory": str(spill)})
+
+    def connect(*arguments, **options):
+        config = dict(options.get("config", {}))
+        if config.pop("temp_directory", None) is None:
+            return _CONNECT(*arguments, **options)
+        return instance(**config).cursor()
+
+    return connect
 
 
 def _copying(template, ensure_current):

@@ -12,6 +12,14 @@ _CONFIG = {
     # Spark describes every plan, though nobody reads it.
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": "100",
+    # With classes of its own, each session would compile the same code again.
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.lightweightPlanChangeValidation": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.broadcast.compress": "false",
+    "spark.shuffle.compress": "false",
+    "spark.shuffle.checksum.enabled": "false",
+    "spark.locality.wait": "0",
     "spark.driver.extraJavaOptions": _JAVA,
     "spark.executor.extraJavaOptions": _JAVA,
 }

@@ -80,6 +80,7 @@ def home(pusula, workspace):
     return made
 
 
+@pytest.mark.usefixtures("real_sessions")
 def test_after_any_change_the_stored_result_is_a_fresh_one(pusula, workspace):
     rng = np.random.default_rng(0)
     log = traffic(users=80, days=(-40, 16))
@@ -125,8 +126,9 @@ def test_after_any_change_the_stored_result_is_a_fresh_one(pusula, workspace):
         edit,
         lambda: erase_user(workspace, ErasureRequest(user_id=user())),
     ]
-    for place in [*rng.permutation(len(changes)), *rng.permutation(len(changes))]:
-        changes[place]()
+    # The last undo comes after every other kind of change.
+    for change in (*rng.permutation(changes), undo):
+        change()
         home.tick()
         assert_same(home.stored(), home.fresh(), "computed_at")
 
@@ -212,7 +214,11 @@ def test_erasing_a_user_changes_a_result_from_outcomes(pusula, workspace):
 
 
 @pytest.mark.usefixtures("each_database")
-@pytest.mark.parametrize("step", ["measure_online", "find_examples"])
+@pytest.mark.parametrize(
+    ("each_database", "step"),
+    [("sqlite", "measure_online"), ("sqlite", "find_examples"), ("postgresql", "find_examples")],
+    indirect=["each_database"],
+)
 def test_an_erasure_during_an_analysis_is_in_its_result(workspace, home, monkeypatch, step):
     user, original = home.stored()["examples"][0]["query"], getattr(compute, step)
 

@@ -31,21 +31,24 @@ def archive(workspace):
 
 
 @pytest.mark.parametrize(("day", "time"), [("monday", "00:00"), ("sunday", "02:30")])
-def test_a_year_of_weeks_across_both_clock_changes(monkeypatch, day, time):
+@pytest.mark.parametrize("weeks", [(11, 12, 13), (41, 42, 43), (51, 52)], ids=["spring", "autumn", "new year"])
+def test_each_week_is_sent_once_across_a_change_of_the_clocks_or_the_year(monkeypatch, day, time, weeks):
     """In Berlin in 2025, 02:30 does not exist on 30 March, and comes twice on 26 October."""
     for name, value in (("TIMEZONE", "Europe/Berlin"), ("DAY", day), ("TIME", time)):
         monkeypatch.setenv(f"PUSULA_REPORT_{name}", value)
     monkeypatch.setattr("pusula.actions.reports.formats.as_pdf", lambda document: b"")
-    clock = Clock(2025, 1, 5, 12)
+    # Noon on a Sunday. The first week's report is the next that is due, on Monday as on Sunday.
+    clock = Clock(*date.fromisocalendar(2025, weeks[0], 7).timetuple()[:3], 12)
+    end = clock.now + timedelta(weeks=len(weeks))
     with Workspace(load_settings()) as workspace:
         worker = Worker(workspace, [job for job in scheduled_jobs(workspace) if job.name == "report"], clock)
         worker.sign_in()
-        while clock.now < datetime(2026, 1, 4, 12, tzinfo=UTC):
+        while clock.now < end:
             worker.tick()
             is_near = clock.now.weekday() >= 5 and (clock.now.hour >= 21 or clock.now.hour < 3)
             clock.now += HOUR / 2 if is_near else 24 * HOUR if clock.now.weekday() < 4 else 3 * HOUR
         sent = {each.week: each.created_at.astimezone(ZoneInfo("Europe/Berlin")) for each in archive(workspace)}
-    assert list(sent) == [f"2025-W{week:02}" for week in range(1, 53)]
+    assert list(sent) == [f"2025-W{week:02}" for week in weeks]
     for week, when in sent.items():
         due = date.fromisocalendar(2025, int(week[-2:]), 1) + timedelta(days=7 if day == "monday" else 13)
         assert (when.date(), f"{when:%H:%M}") == (due, "03:30" if due == date(2025, 3, 30) else time)

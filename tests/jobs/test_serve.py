@@ -1,7 +1,6 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 
@@ -19,7 +18,6 @@ from tests.processes import eventually, serving
 from tests.samples import spec, write
 
 
-@pytest.mark.usefixtures("each_database")
 def test_serve_starts_a_worker_that_analyses_new_events(monkeypatch):
     monkeypatch.setenv("PUSULA_WORKER_SECONDS", "0.3")
     exposure = {"timestamp": "2025-03-04", "user_id": "u", "type": "exposure", "experiment": "feed", "variant": "b"}
@@ -44,12 +42,9 @@ def test_the_worker_does_not_outlive_a_killed_server():
         assert process.communicate(timeout=90)[0] == ""
 
 
-def test_a_port_in_use_is_bad_input_with_no_traceback():
+def test_a_port_in_use_is_bad_input(pusula):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        command = [sys.executable, "-m", "pusula_jobs", "serve", "--port", str(taken.getsockname()[1])]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 2
-    assert result.stderr.startswith("Error: Cannot listen")
+        assert pusula.refuses("serve", "--port", taken.getsockname()[1]).startswith("Error: Cannot listen")
 
 
 def test_a_worker_that_dies_is_replaced_and_pages_say_so_meanwhile(workspace):

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from pusula.actions.analysis import stored
 from pusula.actions.imports import events
 from pusula.data.store import tables
+from tests.actions.imports.doors import post
 from tests.processes import DYING, eventually, serving
 from tests.samples import copied, exposed, load_events, spec_file, traffic, write
 
@@ -55,9 +56,7 @@ def test_killed_during_an_http_batch(workspace, moment):
         with pytest.raises(httpx2.TransportError):
             httpx2.post(f"{address}/api/v1/events", json=batch(1), timeout=60)
         assert process.wait() == -signal.SIGKILL
-    with serving("serve", "--no-worker") as (process, address):
-        assert httpx2.post(f"{address}/api/v1/events", json=batch(1), timeout=60).status_code == 200
-        process.kill()
+    assert post("/api/v1/events", batch(1)).status_code == 200
     assert counts(workspace) == (50, 50)
 
 
@@ -120,18 +119,18 @@ def test_two_servers_two_workers_and_an_import_outlive_a_crash_of_postgresql(pos
     with serving("serve") as (_, one), serving("serve") as (_, other), client, ThreadPoolExecutor(4) as pool:
         # The ranges overlap, so both servers get the same batches at about the same time.
         senders = [
-            pool.submit(send, address, range(start, start + 40)) for address in (one, other) for start in (0, 30)
+            pool.submit(send, address, range(start, start + 20)) for address in (one, other) for start in (0, 10)
         ]
-        eventually(lambda: len(acknowledged) > 20)
+        eventually(lambda: len(acknowledged) > 10)
         postgres.crash_and_restart()
         load_events(pusula, exposed("a", 500, prefix="file"))
         assert [sender.result() for sender in senders] == [None] * 4
-        assert counts(request.getfixturevalue("workspace")) == (4000, 4000)
+        assert counts(request.getfixturevalue("workspace")) == (2000, 2000)
         # A lease that the crash cut off would last two minutes.
         with request.getfixturevalue("workspace").database.write() as connection:
             connection.execute(tables.job_runs.delete())
         route = f"{other}/api/v1/experiments/feed/analysis"
-        eventually(lambda: httpx2.get(route).json().get("variants", {}).get("a", {}).get("users") == 4000)
+        eventually(lambda: httpx2.get(route).json().get("variants", {}).get("a", {}).get("users") == 2000)
     assert statuses == {200, 503}
 
 

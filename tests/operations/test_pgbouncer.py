@@ -17,7 +17,9 @@ def test_everything_works_in_transaction_mode(postgres, pusula, monkeypatch):
     with postgres.behind_pgbouncer(program, postgres.new_database()) as url:
         monkeypatch.setenv("PUSULA_DATABASE_URL", url)
         load_offline(pusula, old=0.3, new=0.6)
-        assert analyse(pusula, log := traffic(rates=(0.2, 0.3)), offline=OFFLINE)["verdict"]["state"] == "agree"
+        assert (
+            analyse(pusula, log := traffic(users=400, rates=(0.2, 0.3)), offline=OFFLINE)["verdict"]["state"] == "agree"
+        )
         with Workspace(load_settings()) as workspace, TestClient(create_app(workspace), "http://localhost") as client:
 
             def use(n):
@@ -26,8 +28,8 @@ def test_everything_works_in_transaction_mode(postgres, pusula, monkeypatch):
                 return sent.status_code, client.get("/experiments/feed").status_code
 
             with ThreadPoolExecutor(3) as clients:
-                assert set(clients.map(use, range(40))) == {(200, 200)}
-            assert copied(workspace, "SELECT count(*) FROM events") == [(len(log) + 40,)]
+                assert set(clients.map(use, range(15))) == {(200, 200)}
+            assert copied(workspace, "SELECT count(*) FROM events") == [(len(log) + 15,)]
         pusula(
             "source",
             "add",

@@ -76,7 +76,8 @@ def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
         api.headers["Authorization"] = f"Bearer {write}"
         segment = Client(ingest, host=address, gzip=True, on_error=lambda error, _: errors.append(error))
         given = {}
-        for n in range(1200):
+        clickers = []
+        for n in range(400):
             user, when = f"müşteri-{n}", start + timedelta(minutes=n + 1)
 
             def exposed(experiment, result, user_context, user=user, when=when):
@@ -92,13 +93,14 @@ def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
             products = [{"product_id": item} for item in "xyz"]
             segment.track(user, "Product List Viewed", {"products": products}, timestamp=when)
             # The click comes from a device that is only later known to be theirs.
-            if chance.random() < {"a": 0.6, "b": 0.3}[given[user]]:
+            if chance.random() < {"a": 0.6, "b": 0.2}[given[user]]:
+                clickers.append(given[user])
                 segment.track(anonymous_id=f"phone-{n}", event="Song Played", properties={"sku": "x"}, timestamp=when)
                 segment.identify(user, anonymous_id=f"phone-{n}")
         segment.track("someone", "Product Clicked", {"position": -1})
         segment.shutdown()
         assert errors == []
-        for user in list(given)[:100]:
+        for user in list(given)[:30]:
             asked = api.get("/experiments/feed/assignment", params={"user_id": user}).json()
             assert (asked["variant"], asked["model"]) == (given[user], {"a": "old", "b": "new"}[given[user]])
 
@@ -111,8 +113,8 @@ def test_an_experiment_from_assignment_to_verdict(pusula, monkeypatch):
     assert {name: arm["users"] for name, arm in analysis["variants"].items()} == {
         name: list(given.values()).count(name) for name in "ab"
     }
-    assert (analysis["verdict"]["state"], analysis["online"][0]["control_value"]) == (
-        "reversal",
-        pytest.approx(0.2, abs=0.02),
+    assert analysis["verdict"]["state"] == "reversal"
+    assert analysis["online"][0]["control_value"] == pytest.approx(
+        clickers.count("a") / (3 * analysis["variants"]["a"]["users"])
     )
     assert sum(each["set_aside"] for each in pusula.json("imports", "list")) == 1

@@ -9,11 +9,11 @@ from pathlib import Path
 from threading import Thread
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from pusula.times import to_micros
-from tests.processes import eventually, serving
+from tests.processes import eventually, serving_in_a_thread
 from tests.samples import copied, spec_file, write
+from tests.server.dashboard.browsing import new_page
 
 MODULES = Path(__file__).parent / "browser" / "node_modules"
 
@@ -21,8 +21,8 @@ MODULES = Path(__file__).parent / "browser" / "node_modules"
 @contextmanager
 def shop(pusula, monkeypatch):
     """Yields a page of the shop, and Pusula's address and an ingest key."""
-    if not (shutil.which("chromium") and MODULES.is_dir()):
-        pytest.skip("it needs Chromium, and make sdks")
+    if not MODULES.is_dir():
+        pytest.skip("it needs make sdks")
     shutil.copytree(MODULES / "@segment/analytics-next/dist/umd", "shop")
     shutil.copy(MODULES / "@growthbook/growthbook/dist/bundles/index.min.js", "shop/growthbook.js")
     write(
@@ -31,16 +31,15 @@ def shop(pusula, monkeypatch):
     )
     monkeypatch.setenv("PUSULA_ADMIN_PASSWORD", "a long enough password")
     pusula("account", "ensure", "ada")
-    quiet, requests = ["--disable-background-networking", "--disable-component-update", "--disable-sync"], []
+    requests = []
     with (
         ThreadingHTTPServer(
             ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=Path("shop").resolve())
         ) as site,
-        serving("serve", "--no-worker") as (_, address),
-        sync_playwright() as playwright,
+        serving_in_a_thread() as address,
+        new_page() as page,
     ):
         Thread(target=site.serve_forever, daemon=True).start()
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         page.route(
             lambda url: not url.startswith("http://127.0.0.1:"),
             lambda route: (requests.append(route.request.url), route.abort()),

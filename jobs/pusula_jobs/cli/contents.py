@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -67,10 +68,15 @@ CONTENTS = {
 _ENTRIES = {name: entry for entries in CONTENTS.values() for name, entry in entries.items()}
 
 
+@cache
+def _group_of(module: str) -> TyperGroup:
+    """A module's commands. Typer reads every signature to build them, so a process does that once."""
+    return typer.main.get_group(import_module(f"pusula_jobs.cli.commands.{module}").app)
+
+
 class _Loader(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
-        module = import_module(f"pusula_jobs.cli.commands.{_ENTRIES[name].module}")
-        return typer.main.get_group(module.app).commands[name]
+        return _group_of(_ENTRIES[name].module).commands[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(_ENTRIES)

@@ -13,6 +13,7 @@ from pusula.data.workspace import Workspace
 from pusula.server.app import create_app
 from pusula.settings import load_settings
 from pusula.times import to_micros, utc_now
+from tests.postgres import postgresql_only
 from tests.samples import (
     OFFLINE,
     START,
@@ -29,7 +30,6 @@ from tests.samples import (
     write,
 )  # fmt: skip
 
-pytestmark = pytest.mark.usefixtures("each_database")
 ORIGIN = START.to_pydatetime().replace(tzinfo=UTC)
 
 
@@ -47,6 +47,7 @@ def stored(workspace, table):
         return connection.scalar(sa.select(sa.func.count()).select_from(table))
 
 
+@pytest.mark.usefixtures("each_database")
 def test_it_is_off_by_default_and_a_dry_run_removes_nothing(pusula, workspace):
     load_events(pusula, log := traffic(users=50))
     pusula("worker", "--once")
@@ -56,6 +57,7 @@ def test_it_is_off_by_default_and_a_dry_run_removes_nothing(pusula, workspace):
     assert stored(workspace, tables.events) == len(log)
 
 
+@pytest.mark.usefixtures("each_database")
 def test_old_events_go_from_every_table_and_file_and_the_rest_stay(pusula, workspace):
     log = traffic(users=80)
     log.loc[log.timestamp < START, "user_id"] = "long-gone"
@@ -75,6 +77,7 @@ def test_old_events_go_from_every_table_and_file_and_the_rest_stay(pusula, works
     assert copied(workspace, "SELECT count(*) FROM events") == [(kept + 1,)]
 
 
+@pytest.mark.usefixtures("each_database")
 def test_another_homes_copy_notices(pusula, monkeypatch, workspace):
     load_events(pusula, log := traffic(users=50))
     url = workspace.database.url.render_as_string(hide_password=False)
@@ -94,6 +97,7 @@ def test_a_running_experiment_keeps_all_that_it_reads(pusula):
     assert_same(pusula.json("analyze", "feed"), before, "as_of", "computed_at", "outlook")
 
 
+@pytest.mark.usefixtures("each_database")
 def test_an_ended_experiment_is_spared_for_two_weeks_and_while_its_analysis_fails(pusula, workspace):
     pusula("experiment", "apply", spec_file(online={"metric": "misspelt"}))
     load_events(pusula, traffic(users=50))
@@ -102,6 +106,8 @@ def test_an_ended_experiment_is_spared_for_two_weeks_and_while_its_analysis_fail
         assert (done.events, [each.reason for each in done.spared]) == (0, [reason])
 
 
+@postgresql_only
+@pytest.mark.usefixtures("each_database")
 def test_results_reports_and_the_track_record_outlive_their_events(pusula, workspace, monkeypatch):
     load_offline(pusula, old=0.3, new=0.6)
     log = traffic(users=300, rates=(0.3, 0.15))
@@ -182,6 +188,7 @@ def test_late_events_do_not_pass_for_an_expired_day(pusula):
     assert "have expired" in pusula("truth-from-clicks", "clicks")
 
 
+@pytest.mark.usefixtures("each_database")
 def test_a_day_is_not_back_without_a_rare_type(pusula, workspace):
     def lost():
         with workspace.database.read() as connection:
@@ -199,6 +206,7 @@ def test_a_day_is_not_back_without_a_rare_type(pusula, workspace):
     assert lost() == 1
 
 
+@pytest.mark.usefixtures("each_database")
 def test_an_erasure_does_not_expire_a_restored_day_again(pusula):
     before = analyse(pusula, log := traffic(users=30))
     pusula("expire", "--days", 30)
@@ -213,6 +221,6 @@ def test_an_erasure_does_not_expire_a_restored_day_again(pusula):
 def test_a_dry_run_never_says_less_than_then_goes(pusula):
     pusula("experiment", "apply", spec_file(online={"metric": "misspelt"}))
     load_events(pusula, log := traffic(users=30))
-    pusula("worker", "--once")
+    assert pusula.run("job", "run", "analysis")[0] == 1
     pusula("experiment", "apply", spec_file(), "--amend", "A typo.")
     assert [pusula.json("expire", "--days", 30, *how)["events"] for how in (["--dry-run"], [])] == [len(log)] * 2

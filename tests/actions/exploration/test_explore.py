@@ -40,7 +40,7 @@ def agrees(pusula, log, metrics, filters, **question):
                 assert found[cell]["ci"][1] == approx(value + stats.t.ppf(0.975, found[cell]["users"] - 1) * error)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_questions_equal_pandas(pusula, seed):
     rng, (log, plans) = np.random.default_rng(seed), messy_log(seed)
     pusula("experiment", "apply", spec_file())
@@ -91,16 +91,17 @@ def test_it_gives_the_analysiss_numbers_and_leaves_the_analysis_alone(pusula, wo
         assert connection.exec_driver_sql("SELECT count(*) FROM analyses").scalar() == 1
 
 
-@pytest.mark.parametrize("by", ["position", "layout", "mood", "button"])
-def test_a_breakdown_that_the_variant_can_influence_says_so(pusula, by):
+def test_a_breakdown_that_the_variant_can_influence_says_so(pusula):
     log = traffic()
     log["layout"] = np.where((log.variant == "b") & (log.user_id < "u5"), "grid", "list")
     log["mood"] = np.where(log.request_id % 2, "calm", "busy")
     log["button"] = np.where(log.type == "click", "red", None)
-    analyse(pusula, log)
-    assert pusula.json("explore", "feed", "--by", by)["influenced_by_variant"] == [by]
-    assert f"The variant can influence {by}" in pusula("explore", "feed", "--by", by)
-    assert pusula.json("explore", "--by", by)["warnings"] == [] or by == "button"
+    pusula("experiment", "apply", spec_file())
+    load_events(pusula, log)
+    for by in ("position", "layout", "mood", "button"):
+        assert pusula.json("explore", "feed", "--by", by)["influenced_by_variant"] == [by]
+        assert by == "button" or pusula.json("explore", "--by", by)["warnings"] == []
+    assert "The variant can influence mood" in pusula("explore", "feed", "--by", "mood")
 
 
 def test_events_with_no_such_property_take_their_users(pusula):

@@ -7,9 +7,8 @@ from pytest import approx
 
 import pusula as library
 from pusula.server.app import create_app
-from pusula_jobs.worker import Worker
-from tests.processes import serving
-from tests.samples import OFFLINE, analyse, event, load_events, load_offline, row, traffic
+from tests.processes import serving_in_a_thread
+from tests.samples import OFFLINE, analyse, event, load_events, load_offline, row, run_jobs, traffic
 
 ODD = "<b>it's</b>"
 
@@ -27,7 +26,7 @@ def test_the_page_asks_a_worker_and_keeps_the_answer(analysis, pusula, workspace
     form = {"experiment": "feed", "metric": ["ctr", "value(save)/user\r\n"], "by": "platform", "where": "position<=2"}
     waiting = site.post("/explore", data=form)
     assert ("Waiting for a worker" in waiting.text, "No worker is running" in waiting.text) == (True, True)
-    Worker(workspace).tick()
+    run_jobs(workspace, "exploration")
     address = str(waiting.url).removesuffix("#answer")
     page = site.get(address).text
     assert ("Exploratory" in page, "&lt;b&gt;it" in page, ODD in page, "has changed" in page) == (
@@ -56,7 +55,7 @@ def test_a_mistake_on_the_page_keeps_what_was_typed_and_fails_no_job(analysis, w
         True,
     )
     address = site.post("/explore", data={"metric": "ctr", "by": "platfrom"}).url
-    Worker(workspace).tick()
+    run_jobs(workspace, "exploration")
     assert "Did you mean platform?" in site.get(str(address)).text
     assert site.get("/api/v1/job-runs?status=failed").json()["items"] == []
 
@@ -75,7 +74,7 @@ def test_a_home_and_a_server_give_the_same_tables(analysis, pusula):
             explored,
         ]
 
-    with serving("serve", "--no-worker") as (_, address), pytest.warns(UserWarning, match="can influence surface"):  # noqa: PT031
+    with serving_in_a_thread() as address, pytest.warns(UserWarning, match="can influence surface"):  # noqa: PT031
         remote = library.connect(address, key=pusula.key("read"))
         (local, ours), (served, theirs) = tables(library.connect()), tables(remote)
         with pytest.raises(library.InputError, match="Did you mean feed"):

@@ -6,8 +6,7 @@ from fastapi.testclient import TestClient
 from pytest import approx
 
 from pusula.server.app import create_app
-from pusula_jobs.worker import Worker
-from tests.samples import load_events, spec_file, traffic
+from tests.samples import load_events, run_jobs, spec_file, traffic
 
 
 def logged(pusula):
@@ -21,7 +20,7 @@ def logged(pusula):
 def test_each_days_figures_equal_pandas(pusula, workspace):
     log, site = logged(pusula), TestClient(create_app(workspace), "http://127.0.0.1")
     assert "no figures yet" in site.get("/product").text
-    Worker(workspace).tick()
+    run_jobs(workspace, "product")
     days = site.get("/api/v1/product").json()["days"]
     assert len(days) == 31 * 9
     for found in days:
@@ -43,14 +42,14 @@ def test_the_page_marks_experiments_and_follows_new_events(pusula, workspace):
     log, site = logged(pusula), TestClient(create_app(workspace), "http://127.0.0.1")
     pusula("experiment", "apply", spec_file(surface="home"))
     pusula("experiment", "decide", "feed", "--ship", "b", "--reason", "More clicks")
-    Worker(workspace).tick()
+    run_jobs(workspace, "product")
     page = site.get("/product?by=model").text
     assert f"had {(log.type == 'impression').sum():,} impressions" in page
     assert ("feed started" in page, "decided: ship new" in page) == (True, True)
     assert "feed started" not in site.get("/product?surface=search").text
     pusula("imports", "undo", pusula.json("imports", "list")[0]["id"])
     assert "will bring them up to date" in site.get("/product").text
-    Worker(workspace).tick()
+    run_jobs(workspace, "product")
     assert "No impressions are stored" in site.get("/product").text
 
 

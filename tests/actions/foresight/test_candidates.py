@@ -15,6 +15,7 @@ from pusula.actions.foresight.replay.result import Contest
 from pusula.methods.verdicts.sides import Outcome
 from pusula.server.app import create_app
 from pusula.times import utc_now
+from tests.postgres import postgresql_only
 from tests.samples import START, TRUTH, event, load_events, load_labelled_for_old, ranked, spec_file, traffic, write
 
 
@@ -67,6 +68,7 @@ def test_with_no_events_it_says_what_it_could_not_check_and_registering_warns_al
     assert found["leaky"]["warnings"][0] in said
 
 
+@postgresql_only
 @pytest.mark.usefixtures("each_database", "board")
 def test_the_page_is_set_up_kept_by_the_worker_and_leads_to_the_form(pusula, workspace):
     load_events(pusula, traffic())

@@ -168,10 +168,10 @@ def test_advice_is_withheld_only_if_they_could_decide(pusula, extra, status, wit
     assert analysis["provenance"]["fingerprint"] != before["provenance"]["fingerprint"]
     found = check(analysis, "unknown_users")
     assert (found["status"], found["withholds_advice"]) == (status, withholds)
-    assert ("Ship" in pusula("analyze", "feed")) != withholds
+    assert (analysis["verdict"]["advice"] == "ship") != withholds
     if withholds:
         pusula("experiment", "accept", "feed", "--reason", "They are our own monitors.")
-        assert "Ship" in pusula("analyze", "feed")
+        assert pusula.json("analyze", "feed")["verdict"]["advice"] == "ship"
 
 
 def test_identify_with_a_placeholder_joins_no_one(pusula, monkeypatch):
@@ -214,7 +214,16 @@ def test_outcomes_and_attributes_with_no_usable_id_are_refused(pusula):
 
 
 @pytest.mark.usefixtures("each_database")
-@pytest.mark.parametrize(("word", "ids"), [("null", False), (ZEROS, True), ("guest", False), ("logged-out", True)])
+@pytest.mark.parametrize(
+    ("each_database", "word", "ids"),
+    [
+        ("sqlite", "null", False),
+        ("postgresql", ZEROS, True),
+        ("postgresql", "guest", False),
+        ("sqlite", "logged-out", True),
+    ],
+    indirect=["each_database"],
+)
 def test_what_0_2_0_stored_is_no_user_until_it_is_imported_again(pusula, monkeypatch, result, word, ids):
     store_as_0_2_0(pusula, monkeypatch, log(word, ids))
     store_as_0_2_0(pusula, monkeypatch, log(word, ids)[1:])

@@ -14,14 +14,13 @@ from pusula.server.app import create_app
 from pusula.times import day_number
 from tests.samples import OFFLINE, START, analyse, copied, event, load_events, load_offline, traffic, write
 
-pytestmark = pytest.mark.usefixtures("each_database")
-
 
 def results(pusula):
     analysis = pusula.json("analyze", "feed")
     return analysis["variants"], [(row["metric"], pytest.approx(row["value"])) for row in analysis["online"]]
 
 
+@pytest.mark.usefixtures("each_database")
 def test_an_undo_leaves_what_the_other_imports_alone_would_have(pusula, monkeypatch):
     monkeypatch.setattr(events, "_COPIED_AT_ONCE", 1)
     log = traffic(users=100, days=(0, 14)).sort_values("timestamp")
@@ -38,6 +37,7 @@ def test_an_undo_leaves_what_the_other_imports_alone_would_have(pusula, monkeypa
     assert "already undone" in pusula.refuses("imports", "undo", 2)
 
 
+@pytest.mark.usefixtures("each_database")
 def test_an_erased_user_is_in_no_table_and_no_file(pusula, workspace):
     user, device = "zeynep-4471", "phone-9902"
     log = traffic(users=60).replace({"user_id": {"u1": user, "u2": device}})
@@ -72,6 +72,7 @@ def test_an_erased_user_is_in_no_table_and_no_file(pusula, workspace):
     assert "nothing" in pusula("erase-user", user)
 
 
+@pytest.mark.usefixtures("each_database")
 def test_an_import_of_nothing_new_still_keeps_its_events_through_anothers_undo(pusula):
     clicks = [event("u", "click", seconds=s) for s in range(3)]
     for rows in (clicks, clicks[:2], clicks[:2]):
@@ -83,6 +84,7 @@ def test_an_import_of_nothing_new_still_keeps_its_events_through_anothers_undo(p
 @pytest.mark.parametrize(
     "user", ["".join(map(str, range(140)))[:300], "two\nlines", 'a "b", c\\', "é" * 40_000], ids=range(4)
 )
+@pytest.mark.usefixtures("each_database")
 def test_any_id_that_can_be_stored_can_be_erased(pusula, workspace, user):
     rows = [event(each, "click") for each in (user, f"x{user}")]
     lines = [json.dumps(each, default=str) for each in (*rows, {**rows[0], "timestamp": "never"})]
@@ -97,8 +99,10 @@ def test_any_id_that_can_be_stored_can_be_erased(pusula, workspace, user):
         assert not any(each["set_aside"] for each in pusula.json("imports", "list"))
 
 
-@pytest.mark.parametrize("devices", [1000, 33_000])
-def test_a_user_with_very_many_ids_can_be_erased(pusula, workspace, devices):
+@pytest.mark.usefixtures("each_database")
+def test_a_user_with_very_many_ids_can_be_erased(pusula, workspace):
+    """They are more than a statement of SQLite's can have parameters."""
+    devices = 33_000
     analyse(pusula, [event("u", "visit", anonymous_id=f"d{n}") for n in range(devices)])
     load_events(
         pusula, [event("d7", "click"), event("v", "click"), event("d9", "click", timestamp="never")], "--skip-bad"

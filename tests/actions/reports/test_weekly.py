@@ -8,8 +8,8 @@ from pypdf import PdfReader
 
 from benchmarks.advice_worlds import breaks, shop
 from pusula.server.app import create_app
-from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, load_events, load_offline, spec_file, traffic, write
+from tests.postgres import postgresql_only
+from tests.samples import OFFLINE, load_events, load_offline, run_jobs, spec_file, traffic, write
 
 
 @pytest.fixture
@@ -29,6 +29,7 @@ def written(pusula, week, *options):
     return subject, Path(f"out/pusula-{week}.md").read_text()
 
 
+@postgresql_only
 @pytest.mark.usefixtures("each_database", "reversal")
 def test_a_past_week_sees_only_its_own_events(pusula):
     assert written(pusula, "2025-W09")[0].startswith("A quiet week")
@@ -83,7 +84,7 @@ def test_a_retry_goes_only_to_those_who_lack_it_and_the_archive_stays(pusula, wo
 
     mailbox.refused, hook.status = set(), 200
     load_events(pusula, traffic(seed=3, days=(0, 14)).assign(user_id=lambda log: "w" + log.user_id))
-    Worker(workspace, clock=lambda: datetime.now(UTC) + pd.Timedelta(minutes=2)).tick()
+    run_jobs(workspace, "analysis", "report", "delivery", now=datetime.now(UTC) + pd.Timedelta(minutes=2))
     assert "Every subscriber already has it" in pusula("report", "--week", "2025-W11", "--send")
     assert site.get("/api/v1/reports/2025-W11").content == archived
     assert [to for to, _ in mailbox.messages] == [["one@example.com"], ["two@example.com"]]
@@ -106,7 +107,7 @@ def test_each_alert_is_sent_once_and_only_to_its_owners_readers(pusula, workspac
     pusula("experiment", "apply", spec_file(**fields), "--amend", "It runs on.")
     pusula("experiment", "apply", spec_file(key="old", start="2024-01-01", end="2024-02-01", owner="Search"))
     for day in (9, 17, 17, 20, 25):
-        Worker(workspace, clock=lambda day=day: datetime(2025, 3, day, tzinfo=UTC)).tick()
+        run_jobs(workspace, "analysis", "alerts", "delivery", now=datetime(2025, 3, day, tzinfo=UTC))
     first, second = (each["title"] for each in hook.received)
     assert first.startswith("Pusula alert: feed harmed saves_per_user and is a reversal")
     assert second.startswith("Pusula alert: feed has had no events since 2025-03-1")
@@ -148,5 +149,5 @@ def test_harm_leads_and_is_an_alert_and_the_teams_metrics_follow(pusula, workspa
     assert (f"{revenue['value']:.3f} (" in text, "clicks a week" in text, "{" in text) == (True, True, False)
 
     pusula("subscription", "add", hook.url)
-    pusula("worker", "--once")
+    run_jobs(workspace, "analysis", "alerts", "delivery")
     assert any("Nightly model has been losing since 2025-03-19" in each["title"] for each in hook.received)

@@ -10,7 +10,6 @@ from pusula.actions.analysis import stored
 from pusula.actions.imports.aliases import join_users
 from pusula.data.workspace import Workspace
 from pusula.settings import load_settings
-from pusula_jobs.worker import Worker
 from tests.actions.imports.doors import logged_users, post
 from tests.samples import (
     OFFLINE,
@@ -20,6 +19,7 @@ from tests.samples import (
     exposed,
     load_events,
     load_offline,
+    run_jobs,
     spec_file,
     traffic,
     write,
@@ -28,7 +28,7 @@ from tests.samples import (
 ODD = "it's \\ ${b} ş"
 
 
-@pytest.mark.usefixtures("two_executors")
+@pytest.mark.usefixtures("two_executors", "real_sessions")
 def test_a_lake_gives_the_databases_analysis(engine, pusula, workspace, monkeypatch, tmp_path):
     log = traffic(seed=4, users=400, rates=(0.3, 0.2)).replace({"variant": {"b": ODD}})
     log["event_id"] = (
@@ -184,7 +184,7 @@ def test_the_worker_notices_a_new_file(pusula, monkeypatch, tmp_path):
     with Workspace(load_settings()) as workspace:
         for hour, users in enumerate((3, 4)):
             pd.DataFrame(exposed("a", users, prefix=f"{users}-")).to_parquet(f"lake/{hour}.parquet")
-            Worker(workspace, clock=lambda hour=hour: datetime(2025, 3, 4, hour, tzinfo=UTC)).tick()
+            run_jobs(workspace, "lake", "analysis", now=datetime(2025, 3, 4, hour, tzinfo=UTC))
         with workspace.database.read() as connection:
             assert stored.find_analysis(connection, "feed").variants["a"].users == 7
 

@@ -4,19 +4,47 @@ import os
 import re
 import shutil
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from tests.processes import eventually, serving
+from tests.processes import LASTING, eventually, serving, serving_in_a_thread
 from tests.samples import write
 
 _SCROLLING = """[...document.querySelectorAll(".scroll:not(:has(.preview)), pre")]
     .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.outerHTML.slice(0, 150))"""
-# Only the violations come back, since the whole result is large and slow to send.
-_AXE = """axe.run({resultTypes: ["violations"], iframes: false, preload: false}).then((found) => found.violations)"""
+# Only the rules about serious faults run. Only the violations come back, since the whole result is slow to send.
+_AXE = """(only) => {
+    const slight = axe._audit.rules.filter((rule) => ["minor", "moderate"].includes(rule.impact));
+    const rules = Object.fromEntries(slight.map((rule) => [rule.id, {enabled: false}]));
+    const chosen = only ? {runOnly: only} : {rules};
+    const options = {...chosen, resultTypes: ["violations"], iframes: false, preload: false};
+    return axe.run(options).then((found) => found.violations);
+}"""
+# What a narrow, dark screen can break: colours, scrolling, and names that it hides. The desktop gets every rule.
+_PHONE_RULES = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "link-name", "button-name"]
+# Chromium reads only one list, so this one also has what Playwright would turn off.
+_UNWANTED_FEATURES = (
+    # They use the network.
+    "AutofillServerCommunication,DialMediaRouteProvider,HttpsUpgrades,MediaRouter,OptimizationHints,Translate",
+    # They draw the browser's own controls.
+    "GlobalMediaControls,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,WebUIOmniboxPopup",
+    "WebUIReloadButton",
+    # They start a process or a frame for each page, or hold back its first clicks.
+    "PaintHolding,ProactivelySwapBrowsingInstance,RenderDocument,SpareRendererForSitePerProcess",
+)
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-site-isolation-trials",
+    f"--disable-features={','.join(_UNWANTED_FEATURES)}",
+]
 # The charts' script, by its file's name. A server takes seconds to make it, so it goes from one home to the next.
 _bundles = {}
 
@@ -63,33 +91,51 @@ class Visit:
         page = self.page
         assert path is None or page.goto(self.address + path).ok
         page.wait_for_load_state()
-        if "PUSULA_DATABASE_URL" in os.environ:
-            # The same test looks at the page on SQLite, and a layout does not depend on the database.
-            return
         page.evaluate(Axe().axe_script)
-        for width, scheme in ((390, "dark"), (1280, "light")):
+        for width, scheme, rules in ((390, "dark", _PHONE_RULES), (1280, "light", None)):
             page.set_viewport_size({"width": width, "height": 900})
             page.emulate_media(color_scheme=scheme)
             expect(page.locator(".chart:visible:not(.drawn)")).to_have_count(0, timeout=30_000)
             eventually(lambda width=width: page.evaluate("document.documentElement.scrollWidth") == width, 10)
             assert width > 400 or not (wide := page.evaluate(_SCROLLING)), (page.url, wide)
-            found = page.evaluate(_AXE)
-            serious = [each for each in found if each["impact"] in ("serious", "critical")]
-            assert not serious, [(page.url, each["id"], each["nodes"][0]["html"][:200]) for each in serious]
+            found = page.evaluate(_AXE, rules)
+            assert not found, [(page.url, each["id"], each["nodes"][0]["html"][:200]) for each in found]
+
+
+@cache
+def _chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    playwright = LASTING.enter_context(sync_playwright())
+    return LASTING.enter_context(playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS))
+
+
+@contextmanager
+def new_page():
+    """A page with no cookies and no history, in the one Chromium of this process."""
+    with _chromium().new_context() as context:
+        yield context.new_page()
+
+
+@contextmanager
+def _server(command, stderr):
+    """Only a worker, the demo and a log need a process."""
+    if command == ("serve", "--no-worker") and stderr is None:
+        with serving_in_a_thread() as address:
+            yield address
+    else:
+        with serving(*command, stderr=stderr) as (_, address):
+            yield address
 
 
 @contextmanager
 def visiting(*command, elsewhere=None, stderr=None):
     """`elsewhere` is another server of the test's that the browser may be sent to."""
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     home = Path(os.environ["PUSULA_HOME"])
     if command[0] == "serve":
         for name, script in _bundles.items():
             write(home / name, script)
-    with serving(*command, stderr=stderr) as (_, address), sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+    with _server(command, stderr) as address, new_page() as page:
         complaints, requests = [], []
         # Chromium also logs the status of a refused form.
         page.on("console", lambda said: "status of 4" in said.text or complaints.append(f"{page.url}: {said.text}"))

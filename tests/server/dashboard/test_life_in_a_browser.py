@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from tests.postgres import postgresql_only
 from tests.samples import OFFLINE, TWO, analyse, load_events, load_offline, spec_file, traffic, write
 from tests.server.dashboard.browsing import visiting
 
 
+@postgresql_only
 @pytest.mark.usefixtures("each_database")
 def test_register_start_ramp_amend_stop_and_resume(pusula):
     load_offline(pusula, old=0.3, new=0.6)
@@ -68,6 +70,7 @@ def test_register_start_ramp_amend_stop_and_resume(pusula):
         assert "feed is unchanged" in pusula("experiment", "apply", download.value.path())
 
 
+@postgresql_only
 @pytest.mark.usefixtures("each_database")
 def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
     load_offline(pusula, old=0.3, new=0.6, third=0.4)
@@ -75,7 +78,7 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
     pusula("experiment", "apply", spec_file(offline=OFFLINE, variants=variants, owner="Search"))
     pusula("experiment", "apply", spec_file(key="other", owner="Ads"))
     load_events(pusula, traffic(users=900, rates=(0.3, 0.15, 0.3)))
-    pusula("worker", "--once")
+    pusula("job", "run", "analysis")
     with visiting("serve", "--no-worker") as visit:
         page = visit.page
         visit.open("/experiments/feed")
@@ -111,6 +114,7 @@ def test_an_old_result_keeps_its_names_and_a_decision_asks_first(pusula):
         assert (row["decision"], row["reason"], row["online_metric"]) == ("keep_control", "Fewer clicks.", "ctr")
 
 
+@postgresql_only
 @pytest.mark.usefixtures("each_database")
 def test_every_upload_can_be_taken_back(pusula):
     pusula("experiment", "apply", spec_file(end=None, test="sequential"))

@@ -3,11 +3,13 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.postgres import postgresql_only
 from tests.receivers import LOGIN, PASSWORD, certificate, mail_server
 from tests.samples import spec_file, write
 from tests.server.dashboard.browsing import visiting
 
 
+@postgresql_only
 @pytest.mark.usefixtures("each_database")
 def test_a_failed_delivery_says_why_and_arrives_once_it_is_fixed(pusula, tmp_path, monkeypatch):
     files = certificate(tmp_path)

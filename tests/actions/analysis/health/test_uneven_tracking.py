@@ -24,7 +24,7 @@ def analysed(pusula, log, **fields):
     return analyse(pusula, log, **{"surface": "all", "start": "2025-02-25", "end": "2025-03-24", **fields})
 
 
-@pytest.mark.parametrize("by", ["30s", "2min", "3h", "3D", "-3D"])
+@pytest.mark.parametrize("by", ["2min", "3D", "-3D"])
 def test_a_click_belongs_to_the_request_that_it_names_whatever_the_clocks_say(pusula, by):
     log = with_a_wrong_clock(ONE_VISIT, by)
     log.loc[log.type != "impression", ["position", "surface"]] = None

@@ -151,6 +151,7 @@ def test_positions_that_repeat_or_lie_deep_are_each_counted(pusula):
     }
 
 
+@pytest.mark.usefixtures("real_sessions")
 def test_a_bot_that_is_shown_the_same_items_fits_in_little_memory(pusula, monkeypatch):
     """Setting each click against each impression of its item would make 40 million rows, and no disk is allowed."""
     seconds = np.repeat(np.arange(20_000), 10)

@@ -10,8 +10,7 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 import pytest
 
 from pusula import phrasing
-from pusula_jobs.worker import Worker
-from tests.samples import load_events, spec_file, traffic
+from tests.samples import load_events, run_jobs, spec_file, traffic
 from tests.server.dashboard.pages.reading import Page, words
 
 NUMBER = re.compile(r"(?<![\w.-])[-+]?\d[\d,]*(?:\.\d+)?(?:e-\d+)?%?")
@@ -117,7 +116,7 @@ def test_an_explorations_export_keeps_every_metric_and_condition(own_site, pusul
         asked = {"experiment": "feed", "metric": ["ctr", "clicks_per_user"], "where": where}
         address = own_site.client.post("/explore", data=asked, follow_redirects=False).headers["location"]
         address = address.partition("#")[0]
-        Worker(workspace).tick()
+        run_jobs(workspace, "exploration")
         markup = own_site.client.get(address).text
         assert compare(own_site.client, address, markup) == ["exploration"]
         found = own_site.json(urljoin(address, Page(markup).link("JSON")))
