@@ -17,9 +17,8 @@ def test_everything_works_in_transaction_mode(postgres, pusula, monkeypatch):
     with postgres.behind_pgbouncer(program, postgres.new_database()) as url:
         monkeypatch.setenv("PUSULA_DATABASE_URL", url)
         load_offline(pusula, old=0.3, new=0.6)
-        assert (
-            analyse(pusula, log := traffic(users=400, rates=(0.2, 0.3)), offline=OFFLINE)["verdict"]["state"] == "agree"
-        )
+        log = traffic(users=300, rates=(0.15, 0.35))
+        assert analyse(pusula, log, offline=OFFLINE)["verdict"]["state"] == "agree"
         with Workspace(load_settings()) as workspace, TestClient(create_app(workspace), "http://localhost") as client:
 
             def use(n):

@@ -30,6 +30,10 @@ _PHONE_RULES = ["color-contrast", "link-in-text-block", "scrollable-region-focus
 _UNWANTED_FEATURES = (
     # They use the network.
     "AutofillServerCommunication,DialMediaRouteProvider,HttpsUpgrades,MediaRouter,OptimizationHints,Translate",
+    "AimEnabled,HttpsFirstBalancedModeAutoEnable,NetworkTimeServiceQuerying,PreconnectToSearch",
+    # They get in the way of driving it.
+    "AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose",
+    "SuppressFullscreenFromUnfocusedView,ThirdPartyStoragePartitioning",
     # They draw the browser's own controls.
     "GlobalMediaControls,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,WebUIOmniboxPopup",
     "WebUIReloadButton",
