@@ -48,4 +48,5 @@ def _turn(item):
     if costly := _costly(item):
         # Executors need the environment that their Java process was started with.
         return 0, _COSTLY.index(costly), "two_executors" not in item.fixturenames
-    return 1, not _starts_a_process(item)
+    # A file that shares a home goes to one process as a whole, so it is long too.
+    return 1, not (_starts_a_process(item) or item.get_closest_marker("xdist_group"))
