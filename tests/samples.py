@@ -146,7 +146,9 @@ def analysis_job(workspace):
 def run_jobs(workspace, *names, now=None):
     """One round of a worker that has only these jobs. A round of all jobs takes seconds once there are events."""
     jobs = [job for job in scheduled_jobs(workspace) if job.name in names]
-    Worker(workspace, jobs, lambda: now or utc_now()).tick()
+    # The clock stands still, so no job rests after a run that a busy machine made long.
+    moment = now or utc_now()
+    Worker(workspace, jobs, lambda: moment).tick()
 
 
 def labelled_for_old(queries=60):
