@@ -15,7 +15,7 @@ from pusula.actions.access.roles import Role
 from pusula.data.store import tables
 from pusula.server.app import create_app
 from pusula.times import utc_now
-from tests.processes import serving, serving_in_a_thread
+from tests.processes import serving
 from tests.samples import spec
 
 PASSWORD = "a long enough password"
@@ -144,7 +144,7 @@ def test_limits_are_refused_with_their_cause(workspace):
 
 def test_schemathesis_finds_no_server_error(postgres, monkeypatch):
     monkeypatch.setenv("PUSULA_DATABASE_URL", postgres.new_database())
-    with serving_in_a_thread() as address:
+    with serving("serve", "--no-worker") as (_, address):
         httpx2.post(f"{address}/api/v1/experiments", json=spec(key="0"))
         options = "--checks not_a_server_error --max-examples 4 --seed 1 --phases fuzzing --no-color"
         # With no worker, readiness rightly answers 503.
