@@ -4,7 +4,7 @@ import pytest
 
 # Each of these is made once in a process, so the tests that use it go to one process.
 _COSTLY = ("spark", "demo", "site", "mariadb")
-_PROCESSES = {"serving", "visiting", "subprocess"}
+_PROCESSES = {"serving", "serving_in_a_thread", "visiting", "subprocess"}
 _NOT_QUICK = {"spark", "demo", "mariadb", "openid", "postgres", "postgresql", "shared"}
 
 
@@ -48,4 +48,5 @@ def _turn(item):
     if costly := _costly(item):
         # Executors need the environment that their Java process was started with.
         return 0, _COSTLY.index(costly), "two_executors" not in item.fixturenames
-    return 1, not _starts_a_process(item)
+    # A file that shares a home goes to one process as a whole, so it is long too.
+    return 1, not (_starts_a_process(item) or item.get_closest_marker("xdist_group"))
