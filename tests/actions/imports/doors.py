@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from fastapi.testclient import TestClient
 
-from pusula.actions.imports import events
+from pusula.actions.imports.loading import storing
 from pusula.data.readers import placeholders
 from pusula.data.sources.source import EVERY_PART, LATEST
 from pusula.data.workspace import Workspace
@@ -68,7 +68,7 @@ def store_as_0_2_0(pusula, monkeypatch, records):
     """That release took any word for a user, and kept no anonymous id."""
     with monkeypatch.context() as old:
         old.setattr(placeholders, "PLACEHOLDERS", ())
-        old.setattr(events, "RULES", 2)
+        old.setattr(storing, "RULES", 2)
         send("jsonl", pusula, old, [{k: v for k, v in each.items() if k != "anonymous_id"} for each in records])
 
 

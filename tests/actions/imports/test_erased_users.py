@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from pusula.actions.imports import events, spool
+from pusula.actions.imports import spool
+from pusula.actions.imports.loading import storing
 from pusula.data.readers import streams
 from pusula.data.store import tables
 from pusula.data.workspace import Workspace
@@ -80,7 +81,7 @@ def test_each_engine_skips_them_in_a_lake(engine, pusula, monkeypatch):
 
 @pytest.mark.usefixtures("each_database")
 def test_a_large_import_and_an_undo_bring_nothing_back(pusula, monkeypatch):
-    monkeypatch.setattr(events, "_COPIED_AT_ONCE", 1)
+    monkeypatch.setattr(storing, "_COPIED_AT_ONCE", 1)
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(spool, "_BUFFER_BYTES", 1000)
     crowd = [event(USER if n % 3 else "bo", "click", seconds=n // 2, hours=1) for n in range(90)]
