@@ -8,11 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
-import sqlalchemy as sa
 
 from pusula.actions.analysis import stored
 from pusula.actions.imports import events
-from pusula.data.store import imports, tables
+from pusula.data.store import event_rows, imports, tables
 from tests.actions.imports.doors import post
 from tests.processes import DYING, eventually, serving
 from tests.samples import copied, exposed, load_events, spec_file, traffic, write
@@ -28,7 +27,9 @@ def killed_after(function, *arguments):
 def counts(workspace):
     """In the database, and in the columnar copy."""
     with workspace.database.read() as connection:
-        in_database = connection.scalar(sa.select(sa.func.count()).select_from(tables.events))
+        in_database = event_rows.count_since(
+            connection, [each.id for each in imports.recent(connection, 100)], since=None
+        )
     return in_database, copied(workspace, "SELECT count(*) FROM events")[0][0]
 
 
