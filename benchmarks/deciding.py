@@ -33,6 +33,7 @@ class Shop:
     metric: str = "ctr"
     accounts: int = 0
     sizes: float = 1.0
+    cuped: bool = True
 
     def arms(self, rng, lift, days):
         """For each variant, its moments at the end of each day."""
@@ -66,7 +67,7 @@ class Shop:
             members, nonzero, *sums = (
                 np.bincount(account[has_entered], each, count) for each in (None, parts[0] > 0, *parts)
             )
-            return Clusters(1.0 * (members > 0), members, nonzero, np.column_stack(sums)).moments()
+            return Clusters(1.0 * (members > 0), members, nonzero, np.column_stack(sums), self.cuped).moments()
 
         return on
 
@@ -108,9 +109,9 @@ def calls(rng, shop, lift, days=DAYS):
 
 
 def coverage(rng, shop):
-    arms = shop.arms(rng, 0.1, DAYS)
-    fixed = in_force(shop, arms, "fixed", None).procedure
     for column, cuped in (("no CUPED", False), ("CUPED", True)):
+        arms = replace(shop, cuped=cuped).arms(rng, 0.1, DAYS)
+        fixed = in_force(shop, arms, "fixed", None).procedure
         interval = compare_arms(*(arm(DAYS) for arm in arms), fixed, cuped=cuped).lift_ci
         yield column, interval is None or interval[0] <= 0.1 <= interval[1]
 

@@ -140,16 +140,27 @@ def test_running_on_keeps_what_was_decided_and_earns_no_second_look(pusula, plan
     assert (found["final_look"]["status"], found["final_look"]["is_kept"]) == ("passed", is_kept)
     assert found["variants"]["a"]["users"] == 2000
     assert (result["p"] == approx(welch(300, 350).pvalue / 0.8)) == is_kept
+    assert found["by_day"][9]["p"] == approx(welch(*(10 * each for each in planned)).pvalue / 0.8)
     assert row(pusula.json("analyze", "feed", "--headline"), "clicked")["p"] == approx(result["p"])
 
 
 def test_the_end_may_move_until_the_first_user_enters(pusula, workspace):
+    load_events(pusula, days_of((30, 35), first_day=1))
     for end, hours in (("2025-03-20", -24), ("2025-03-14", 12), ("2025-03-18", 36)):
         spec = ExperimentSpec(**definition(end=end))
         store_definition(workspace.database, spec, BEGAN + timedelta(hours=hours), Revision())
-    load_events(pusula, days_of((30, 35), first_day=1))
 
     assert analyze(workspace, "feed").final_look.at == BEGAN + timedelta(days=11)
+
+
+def test_dates_may_be_corrected_while_there_are_no_events_and_a_new_attempt_has_its_own_look(pusula):
+    apply(pusula, end="2025-03-08")
+    assert apply(pusula)["warnings"] == []
+    load_events(pusula, [*NARROW_WIN, *days_of((30, 35), first_day=20)])
+    assert pusula.json("analyze", "feed")["final_look"]["status"] == "taken"
+
+    apply(pusula, start="2025-03-23", end="2025-04-02")
+    assert pusula.json("analyze", "feed")["final_look"]["status"] == "taken"
 
 
 def test_a_stop_warns_first_and_forfeits(pusula):
@@ -166,7 +177,11 @@ def test_a_stop_warns_first_and_forfeits(pusula):
 
 def test_new_outcomes_are_a_correction_and_more_users_are_running_on(pusula):
     def after(users, *clicks):
-        rows = [(f"{v}{n}", v, int(n < each)) for v, each in zip("ab", clicks, strict=True) for n in range(users)]
+        rows = [
+            (f"{variant}{n}", variant, int(n % 1000 < each * 1000 / users))
+            for variant, each in zip("ab", clicks, strict=True)
+            for n in range(users)
+        ]
         pusula("import", "outcomes", "feed", write("o.csv", pd.DataFrame(rows, columns=["user_id", "variant", "won"])))
         found = pusula.json("analyze", "feed")
         return found["final_look"]["status"], row(found, "won")["outcome"], row(found, "won")["p"]
@@ -176,6 +191,8 @@ def test_new_outcomes_are_a_correction_and_more_users_are_running_on(pusula):
     assert after(2000, 600, 680)[:2] == ("passed", "unclear")
     assert after(1000, 300, 350) == ("taken", "better", approx(welch(300, 350).pvalue / 0.8))
     assert after(2000, 600, 670) == ("passed", "better", approx(welch(300, 350).pvalue / 0.8))
+    # The first thousand users of each variant are corrected to no difference.
+    assert after(2000, 600, 600)[:2] == ("passed", "unclear")
 
 
 def test_an_experiment_from_an_earlier_release_keeps_its_test_and_tuning(pusula, workspace):

@@ -116,7 +116,7 @@ def test_a_test_that_was_dealt_by_account_has_no_verdict_until_it_says_so(pusula
     pusula("experiment", "apply", spec_file(unit="team_id"), "--amend", "A guess")
     assert "unit: account_id" in check(pusula.json("analyze", "feed"), "unit")["advice"]
     pusula("experiment", "apply", spec_file(unit="acount_id"), "--amend", "A slip")
-    assert '"account_id"' in pusula.json("analyze", "feed")["verdict"]["reason"]
+    assert "mean account_id?" in pusula.json("analyze", "feed")["verdict"]["reason"]
     pusula("experiment", "apply", spec_file(unit="account_id"), "--amend", "It was dealt by account")
     found = pusula.json("analyze", "feed")
     assert found["verdict"]["advice"] == "keep"
@@ -127,6 +127,31 @@ def test_a_test_that_was_dealt_by_account_has_no_verdict_until_it_says_so(pusula
     )
 
 
+def test_messy_ids_on_later_events_still_show_the_unit(pusula):
+    log = by_account()
+    spelt = np.where(log.timestamp < START + pd.Timedelta(days=7), log.account_id.astype(str), log.account_id * 1.0)
+    log["account_id"] = np.select(
+        [log.request_id % 4 == 0, log.request_id % 9 == 0], ["null", "unknown"], spelt.astype(str)
+    )
+    firsts = log.sort_values("timestamp").drop_duplicates("user_id")[["timestamp", "user_id", "experiment", "variant"]]
+    exposures = firsts.assign(type="exposure", timestamp=firsts.timestamp - pd.Timedelta(seconds=2))
+    found = analyse(pusula, pd.concat([exposures, log.assign(experiment=None, variant=None)]))
+
+    assert "unit: account_id" in found["verdict"]["reason"]
+    assert check(found, "sample_ratio")["status"] == "not_checked"
+
+
+def test_history_widens_no_interval_without_cuped_and_two_spellings_are_asked_about(pusula):
+    log = by_account(days=(-14, 14))
+    log["account_id"] = np.where(log.platform == "ios", "a", "A") + log.account_id.astype(str)
+    found = analyse(pusula, log, unit="account_id", cuped=False)
+
+    assert row(found, "ctr")["se"] == approx(
+        jackknife(totals(log.dropna(subset="variant"), "account_id"), "clicks", "shown")[1]
+    )
+    assert "upper and lower case" in check(found, "events_without_unit")["explanation"]
+
+
 def test_properties_that_follow_the_variant_are_no_units(pusula):
     log = traffic(days=(0, 14))
     rng = np.random.default_rng(0)
@@ -135,6 +160,7 @@ def test_properties_that_follow_the_variant_are_no_units(pusula):
     log["latency_ms"] = np.where(log.variant == "b", 200, 50) + rng.integers(30, size=len(log))[log.request_id]
     log["ranker_id"] = log.variant + (log.account_id % 10).astype(str)
     log["layout"] = log.variant
+    log["bucket"] = log.user_id.str[1:].astype(int) % 50 + 50 * (log.variant == "b")
     seen = check(analyse(pusula, log), "unit")
     assert (seen["status"], seen["explanation"]) == ("ok", "Variants were not dealt by account_id.")
 
@@ -181,6 +207,11 @@ def test_events_that_belong_to_no_unit_withhold_the_advice(pusula):
     has_one = orders.user_id.map(log.groupby("user_id").session_id.nunique()) == 1
     assert found["verdict"]["advice"] == "check"
     assert f"{(~has_one).sum():,} of {len(orders):,} order events" in check(found, "events_without_unit")["explanation"]
+
+
+def test_returns_cannot_be_judged_by_session(pusula):
+    found = analyse(pusula, by_session(), unit="session_id", online={"guardrails": ["return_7d"]})
+    assert check(found, "events_without_unit")["withholds_advice"]
 
 
 def test_an_account_in_two_variants_is_left_out_whole_and_staff_one_by_one(pusula):

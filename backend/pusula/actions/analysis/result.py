@@ -167,8 +167,9 @@ class VariantSeries:
     """The primary metric's moments at each step, by variant and phase, from which any two can be compared."""
 
     sequential_users: int | None
-    # The test for the days before the last, and the test for the rest.
-    procedures: tuple[Procedure, Procedure] | None = None
+    procedure: Procedure | None = None
+    # Where a day is read by another.
+    tests_by_day: dict[date, Procedure] = field(default_factory=dict)
     hold: Hold | None
     by_day: dict[date, dict[str, list[list[float]]]]
     by_days_since_exposure: dict[int, dict[str, list[list[float]]]]

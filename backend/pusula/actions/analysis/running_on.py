@@ -1,6 +1,7 @@
 """A hybrid test that runs on after its final look keeps what that look decided."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from pusula.actions.analysis.breakdowns.segments import SegmentResults
 from pusula.actions.analysis.health.health import Examination
@@ -38,11 +39,29 @@ def kept_look(effects: Effects) -> KeptLook | None:
     both = zip(metric_rows(online.primary, names), metric_rows(effects.online.primary, names), strict=True)
     decided = [(was.outcome, now.outcome) for was, now in both if was.outcome is not Outcome.UNCLEAR]
     changed = {now for was, now in decided if now is not was}
-    if changed != {Outcome.UNCLEAR}:
+    if changed != {Outcome.UNCLEAR} or _is_corrected(effects.opened, then, online):
         return None
     checks = Examination(Effects(then, online, effects.offline), SegmentResults([], {}, [])).health().checks
     is_in_doubt = any(check.status == "alarm" or check.withholds_advice for check in checks)
     return None if is_in_doubt else KeptLook(then.inputs, online)
+
+
+def _is_corrected(now: ExperimentData, then: ExperimentData, found: OnlineSide) -> bool:
+    """Whether later outcomes say something else of the very users that the final look had."""
+    final = then.inputs.outcomes
+    if final is None:
+        return False
+    same_users = measure_online(replace(now, users_of=final))
+    if not same_users.enrolment.entries:
+        # With no ids, a correction shows only as a file that adds nobody.
+        later = (each.rows for each in now.inputs.outcome_versions if each.id >= final.id)
+        return any(after <= before for before, after in pairwise(later))
+    names = now.inputs.experiment.spec.names
+    both = zip(metric_rows(found.primary, names), metric_rows(same_users.primary, names), strict=True)
+    return any(
+        was.lift_ci and since.lift is not None and not was.lift_ci[0] <= since.lift <= was.lift_ci[1]
+        for was, since in both
+    )
 
 
 def _at_the_final_look(opened: ExperimentData) -> ExperimentData | None:

@@ -6,20 +6,40 @@ import sqlalchemy as sa
 
 from pusula import phrasing
 from pusula.actions.analysis.stored import find_analysis
+from pusula.data.store import imports, properties, results
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.verdicts.wording import is_settled
+from pusula.times import to_micros
 
 
-def final_look_warnings(
-    connection: sa.Connection, before: Experiment | None, end: datetime | None, now: datetime
-) -> list[str]:
-    """For an experiment that would now have this `end`. Nothing is lost with no users, or after a clear result."""
-    if before is None or before.spec.test != "hybrid" or before.has_outcomes or not before.has_started(now):
+def may_have_users(connection: sa.Connection, experiment: Experiment, now: datetime) -> bool:
+    """No event is read, so any event since its start may be one of theirs."""
+    start = experiment.spec.start
+    if experiment.has_outcomes or results.ever_had_users(connection, experiment.spec.key):
+        return True
+    if start is None or start > now:
+        return False
+    return bool(
+        properties.lake_signature(connection) or imports.events_state(connection, to_micros(start), to_micros(now))
+    )
+
+
+def final_look_warnings(connection: sa.Connection, before: Experiment, after: Experiment, now: datetime) -> list[str]:
+    """Nothing is lost with no users, or after a clear result."""
+    end = after.end
+    if (
+        after.spec.test != "hybrid"
+        or end == before.end
+        or before.has_outcomes
+        or not may_have_users(connection, before, now)
+    ):
         return []
     analysis = find_analysis(connection, before.spec.key)
-    if end == before.end or (analysis and (not analysis.users or is_settled(analysis.verdict))):
+    if analysis and (not analysis.users or is_settled(analysis.verdict)):
         return []
-    planned = analysis.final_look.at if analysis and analysis.final_look else before.end_planned_at(before.spec.start)
+    planned = after.end_planned_at(after.spec.start)
+    if analysis and analysis.final_look and before.spec.start == after.spec.start:
+        planned = analysis.final_look.at
     if planned is None:
         is_planned = end is not None and end > now
         return ["It began with no end, so it stays a sequential test, and this end earns no final look."] * is_planned

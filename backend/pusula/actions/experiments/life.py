@@ -120,7 +120,8 @@ def against_stopping(workspace: Workspace, key: str, at: datetime | None = None)
     now = utc_now()
     with workspace.database.read() as connection:
         experiment = experiments.get(connection, key)
-        return [] if experiment.has_ended(now) else final_look_warnings(connection, experiment, at or now, now)
+        stopped = replace(experiment, stopped_at=at or now)
+        return [] if experiment.has_ended(now) else final_look_warnings(connection, experiment, stopped, now)
 
 
 def resume(

@@ -14,7 +14,7 @@ from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import read_inputs
 from pusula.actions.analysis.inputs.offline_sources import OfflineSources, find_sources
 from pusula.actions.experiments import record
-from pusula.actions.experiments.forfeiting import final_look_warnings
+from pusula.actions.experiments.forfeiting import final_look_warnings, may_have_users
 from pusula.actions.experiments.overtaken import overtaken_warnings
 from pusula.actions.foresight.candidates.assess import warnings_before
 from pusula.actions.track_record.track_record import how_it_has_done
@@ -24,7 +24,7 @@ from pusula.data.workspace import Workspace
 from pusula.errors import ConflictError, InputError, suggestion
 from pusula.methods.definition import lifecycle
 from pusula.methods.definition.fields import Amendment, Definition, DryRun, Instant
-from pusula.methods.definition.lifecycle import Change
+from pusula.methods.definition.lifecycle import Change, Experiment
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
 from pusula.methods.definition.revision import Revision, revise
 from pusula.methods.definition.spec import ExperimentSpec
@@ -97,13 +97,14 @@ def store_definition(
         if seen is not None:
             record.refuse_unseen(experiments.get(connection, spec.key), seen)
         before = experiments.find(connection, spec.key)
-        after = revise(before, spec, now, revision) if before else lifecycle.register(spec, now)
+        after = _revised(connection, before, spec, now, revision) if before else lifecycle.register(spec, now)
         spec = after.spec
         if after != before:
             record.save(connection, before, after, actor)
         inputs = read_inputs(connection, spec.key, now)
         warnings = _warnings(connection, spec, inputs.offline, inputs.defined) + _lost_variants(connection, spec)
-        warnings += overtaken_warnings(connection, after, now) + final_look_warnings(connection, before, after.end, now)
+        warnings += overtaken_warnings(connection, after, now)
+        warnings += final_look_warnings(connection, before, after, now) if before else []
         if dry_run:
             connection.rollback()
     with database.read() as connection:
@@ -129,10 +130,16 @@ def check_experiment(
         _refuse_taken(connection, spec.key)
         return Applied(spec.key, "registered", [], warnings, _track_record(connection, spec))
     before = experiments.get(connection, spec.key)
-    after = revise(before, spec, now, revision)
+    after = _revised(connection, before, spec, now, revision)
     changes = after.history[len(before.history) :]
-    warnings += final_look_warnings(connection, before, after.end, now)
+    warnings += final_look_warnings(connection, before, after, now)
     return Applied(spec.key, "updated" if changes else "unchanged", changes, warnings, _track_record(connection, spec))
+
+
+def _revised(
+    connection: sa.Connection, before: Experiment, spec: ExperimentSpec, now: datetime, revision: Revision
+) -> Experiment:
+    return revise(before, spec, now, replace(revision, may_have_users=may_have_users(connection, before, now)))
 
 
 def _refuse_taken(connection: sa.Connection, key: str) -> None:

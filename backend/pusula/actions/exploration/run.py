@@ -169,6 +169,8 @@ def _of_experiment(opened: ExperimentData, question: Question) -> tuple[_Data, _
     if is_invalid:
         data.warnings.insert(0, f"{spec.key} failed a health check, so these numbers cannot be trusted either.")
     test = opened.test
+    if test.final_look and test.final_look.status in ("forfeited", "passed"):
+        data.notes.append(test.final_look.describe())
     return data, _Reading(
         now=opened.now,
         simulated=inputs.simulated,

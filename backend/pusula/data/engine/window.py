@@ -39,6 +39,8 @@ class Window:
     excluded_bots: LeftOutBots = "all"
     # When users first met the variants, if that was before `start`. Their history is what came before it.
     began: int | None = None
+    # Whether comparisons are adjusted for that history.
+    cuped: bool = True
 
     @property
     def phases(self) -> int:

@@ -155,7 +155,9 @@ class Experiment:
 
     def end_planned_at(self, moment: datetime | None) -> datetime | None:
         """Before its registration, that is the end it was registered with. With no moment, it is the present one."""
-        return next((each.end for each in self.former_ends if moment and each.until > moment), self.spec.end)
+        ends = (each.end for each in self.former_ends if moment and each.until > moment)
+        # An end that had already passed was that of an earlier attempt.
+        return next((end for end in ends if not (end and moment and end <= moment)), self.spec.end)
 
     def completed(self, spec: ExperimentSpec) -> ExperimentSpec:
         """A new definition, with what the experiment keeps unless that is named."""

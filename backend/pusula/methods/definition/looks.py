@@ -42,7 +42,10 @@ class FinalLook:
         if self.status == "forfeited":
             return f"An earlier end forfeits the final look {when}, so only a very clear result counts."
         if self.is_kept:
-            return f"The test ran on after its final look {when}. The primary metric is shown as that look decided it."
+            return (
+                f"The test ran on after its final look {when}. The primary metric is shown as that look decided it, "
+                "for the users of that time. All other figures count the later data too."
+            )
         return (
             f"The test ran on after its final look {when}. There is no second one, so only a very clear result counts."
         )

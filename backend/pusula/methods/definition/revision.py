@@ -54,6 +54,8 @@ class Revision:
     phase_start: datetime | None = None
     # The earlier weights were written down wrongly, and never held.
     correct_weights: bool = False
+    # False if nothing is stored that could have given a result.
+    may_have_users: bool = True
 
 
 def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision: Revision) -> Experiment:
@@ -68,7 +70,7 @@ def revise(experiment: Experiment, spec: ExperimentSpec, now: datetime, revision
 
     if spec.start != old.start:
         _refuse_late_start(revised)
-    if spec.end != old.end:
+    if spec.end != old.end and revision.may_have_users:
         revised = replace(revised, former_ends=[*experiment.former_ends, FormerEnd(old.end, now)])
     protected = [line for path, line in changes.items() if _is_protected(path, old, spec)]
     protected += [

@@ -19,7 +19,8 @@ _UNIT_WORDS = {
 }  # fmt: skip
 _SERVING_WORDS = {
     "model", "version", "build", "release", "variant", "variation", "experiment", "algo", "algorithm", "ranker",
-    "index", "item", "product", "config",
+    "index", "item", "product", "config", "layout", "template", "title", "label", "bucket", "hash", "host", "server",
+    "pod", "served",
 }  # fmt: skip
 
 
@@ -44,7 +45,7 @@ def names_a_unit(name: str) -> bool:
 
 
 def names_what_was_served(name: str) -> bool:
-    """Such a property follows the variant, and not the other way round."""
+    """Such a property follows the variant, or is only a step in dealing it to single users."""
     return not _SERVING_WORDS.isdisjoint(words_of(name))
 
 

@@ -24,9 +24,10 @@ class Clusters:
     nonzero: Floats
     # A column for each of the four quantities.
     sums: Floats
+    cuped: bool = True
 
     def __getitem__(self, chosen: NDArray[np.bool_]) -> "Clusters":
-        return Clusters(self.units[chosen], self.members[chosen], self.nonzero[chosen], self.sums[chosen])
+        return Clusters(self.units[chosen], self.members[chosen], self.nonzero[chosen], self.sums[chosen], self.cuped)
 
     def moments(self) -> Moments:
         """Their scatter gives the jackknife's variance, which leaves out one row at a time.
@@ -54,10 +55,10 @@ class Clusters:
         )
 
     def _shares_of_the_slope(self) -> Floats:
-        """Each row's share of the variance before exposure. All are 0 where there is no history."""
+        """Each row's share of the variance before exposure. All are 0 where no history is used."""
         top = self.sums[:, EARLIER_NUMERATOR]
         bottom = self.sums[:, EARLIER_DENOMINATOR]
-        if not bottom.sum():
+        if not (self.cuped and bottom.sum()):
             return np.zeros(len(top))
         residuals = top - top.sum() / bottom.sum() * bottom
         return _shares(np.where(np.abs(residuals) > 1e-9 * np.abs(top), residuals**2, 0.0))

@@ -13,12 +13,15 @@ _EARLIER_LOOKS = 0.1
 _MOST_OBSERVATIONS = 10**12
 
 
-def variance_after(change: float, share_of_users: float | None = None) -> float:
+def variance_after(change: float, share_of_users: float | None, *, of_units: bool) -> float:
     """The factor on an arm's variance when its metric changes by so much. `share_of_users` is its value, if it is one.
 
     Chance makes a count's variance grow with its mean, and the users' own rates with its square. This lies between.
+    Among units, chance has a small part.
     """
     growth = max(1 + change, 0.0)
+    if of_units:
+        return growth**2
     if share_of_users is None or share_of_users >= 1:
         return float(growth**1.5)
     return growth * max(1 - share_of_users * growth, 0.0) / (1 - share_of_users)

@@ -7,6 +7,7 @@ from pusula import phrasing
 from pusula.actions.analysis.causes.registry import found_causes
 from pusula.actions.analysis.result import Analysis, HealthCheck
 from pusula.methods.causes.diagnosis import OnlineOutcome
+from pusula.methods.definition import units
 from pusula.methods.verdicts.guardrails import Guardrail
 from pusula.methods.verdicts.pairs import State
 from pusula.methods.verdicts.sides import Hold, Outcome
@@ -107,6 +108,10 @@ class _Adviser:
         recommendation = f"Keep the test running{f' until about {due}' if due else ''}."
         if (look := self._analysis.final_look) and look.status == "ahead":
             recommendation = f"Keep the test running until its final look, on {phrasing.moment(look.at)}."
+        elif look and look.status == "forfeited":
+            recommendation = (
+                f"Keep the test running, and move its end back to {phrasing.moment(look.at)} for its final look."
+            )
         if self._verdict.pairs[0].online.hold is Hold.FIXED_TEST_RUNNING:
             return _Answer(Advice.WAIT, recommendation, "A fixed test is read only after its end.")
         return _Answer(Advice.WAIT, recommendation, self._finding(), self._treatment)
@@ -142,7 +147,11 @@ class _Adviser:
         if outcomes == {Outcome.FLAT}:
             recommendation = f"Keep {self._control}, unless {labels[variant]} is cheaper or simpler."
             return _Answer(Advice.KEEP, recommendation, self._finding() + self._unknowns([variant]), variant)
-        again = ", or test again with more users" if self._verdict.state is State.INCONCLUSIVE else ""
+        again = (
+            f", or test again with more {units.plural(self._spec.unit)}"
+            if self._verdict.state is State.INCONCLUSIVE
+            else ""
+        )
         return _Answer(Advice.KEEP, f"Keep {self._control}{again}.", self._finding(), variant)
 
     def _shipping(self, safe: list[str]) -> _Answer:

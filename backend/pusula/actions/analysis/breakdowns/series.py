@@ -10,10 +10,10 @@ from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.data.engine.breakdowns.positions import by_position
 from pusula.data.engine.sums.population import Arms
 from pusula.methods.stats.moments import DENOMINATOR, Moments, total
-from pusula.methods.stats.procedure import Procedure
+from pusula.methods.stats.procedure import FINAL_SHARE, Procedure
 from pusula.methods.stats.two_sample import arm_interval
 from pusula.methods.verdicts.sides import OnlineEvidence, Rules
-from pusula.times import DAY, date_of
+from pusula.times import DAY, date_of, day_number, to_micros
 
 S = TypeVar("S")
 A = TypeVar("A")
@@ -36,14 +36,15 @@ def over_time(online: OnlineSide) -> TimeSeries:
     control, *treatments = primary.arms
     by_day, ages = events.over_time(events.tallied.reach.last // DAY)
     days = {date_of(day): arms for day, arms in by_day.items()}
-    earlier = online.test.daily if primary.rules.procedure.is_final_look else primary.rules.procedure
-    series = _compared(primary, earlier, days, ages, treatments, control)
+    tests = _tests_by_day(online, list(days))
+    series = _compared(primary, tests, days, ages, treatments, control)
     # Teams set each treatment against the control alone.
     if len(treatments) == 1 or not events.has_groups:
         return series
     kept = VariantSeries(
         sequential_users=primary.rules.procedure.sequential_users,
-        procedures=(earlier, primary.rules.procedure),
+        procedure=primary.rules.procedure,
+        tests_by_day=tests,
         hold=primary.hold,
         by_day=_each(days, Moments.packed),
         by_days_since_exposure=_each(ages, Moments.packed),
@@ -60,11 +61,12 @@ def pair_over_time(analysis: Analysis, variant: str, against: str) -> TimeSeries
             [point for point in analysis.by_day if point.variant == variant],
             [point for point in analysis.by_days_since_exposure if point.variant == variant],
         )
-    earlier, latest = kept.procedures or [Procedure(spec.alpha, kept.sequential_users)] * 2
-    rules = Rules(spec.online.metric, latest, unit=spec.unit)
+    rules = Rules(spec.online.metric, kept.procedure or Procedure(spec.alpha, kept.sequential_users), unit=spec.unit)
     days = _each(kept.by_day, Moments.unpacked)
     ages = _each(kept.by_days_since_exposure, Moments.unpacked)
-    return _compared(OnlineEvidence(rules, {}, spec.cuped, kept.hold), earlier, days, ages, [variant], against)
+    return _compared(
+        OnlineEvidence(rules, {}, spec.cuped, kept.hold), kept.tests_by_day, days, ages, [variant], against
+    )
 
 
 def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
@@ -81,20 +83,29 @@ def position_rates(online: OnlineSide, alpha: float) -> list[PositionRate]:
     return rates
 
 
+def _tests_by_day(online: OnlineSide, days: list[date]) -> dict[date, Procedure]:
+    """A hybrid test's days are read as they were at the time: one as the final look, and the others as daily looks."""
+    test = online.test
+    look = test.final_look
+    if look is None or look.at is None or look.status not in ("taken", "passed"):
+        return {}
+    ended = [day for day in days if (day_number(day) + 1) * DAY <= to_micros(look.at)]
+    final = days if look.status == "taken" else ended
+    return dict.fromkeys(days, test.daily) | dict.fromkeys(final[-1:], Procedure(test.alpha, share=FINAL_SHARE))
+
+
 def _each(steps: Mapping[S, Mapping[str, list[A]]], change: Callable[[A], B]) -> dict[S, dict[str, list[B]]]:
     return {step: {name: list(map(change, phases)) for name, phases in arms.items()} for step, arms in steps.items()}
 
 
 def _compared(
     evidence: OnlineEvidence,
-    earlier: Procedure,
+    tests: Mapping[date, Procedure],
     days: Mapping[date, Arms],
     ages: Mapping[int, Arms],
     variants: list[str],
     against: str,
 ) -> TimeSeries:
-    """The days before the last are read by the `earlier` test, as they were at the time."""
-    last = max(days, default=None)
     shared = {field.name for field in fields(Point)}
 
     def points(at: OnlineEvidence) -> Iterator[dict[str, Any]]:
@@ -105,7 +116,7 @@ def _compared(
             yield {**numbers, "variant": variant, "users": people or side.observations}
 
     def on(day: date) -> OnlineEvidence:
-        return replace(evidence if day == last else evidence.tested_by(earlier), arms=days[day])
+        return replace(evidence.tested_by(tests.get(day, evidence.rules.procedure)), arms=days[day])
 
     return TimeSeries(
         [DayPoint(**point, day=day) for day in days for point in points(on(day))],

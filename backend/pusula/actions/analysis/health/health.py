@@ -30,6 +30,10 @@ from pusula.times import DAY, HOUR, date_of, from_micros
 _MULTI_VARIANT_ALARM = 0.1
 _MULTI_VARIANT_WARNING = 0.01
 _FEWEST_EXPECTED = 5
+# One stray event takes out a whole unit, and large units have more strays. So their users' share may be larger.
+_LARGE_UNITS_STRAY = 2
+# They take users to be independent.
+_BY_THE_UNIT = ("sample_ratio", "sample_ratio_by_day", "sample_ratio_by_segment", "imbalance_before_exposure")
 # With interleaving the other checks do not apply: whatever happens to a user happens to both teams.
 _OF_LANES = ("sample_ratio", "multi_variant_users")
 _OF_ANY_DESIGN = (
@@ -77,7 +81,7 @@ class Examination:
         tracking = self._tracking
         bots = check_bots(self.effects)
         outliers = check_outliers(self.effects)
-        without_unit = ("Events with no unit", partial(unit_checks.events_without_unit, self.effects))
+        without_unit = ("Units logged", partial(unit_checks.events_without_unit, self.effects))
         checks: dict[str, tuple[str, Callable[[], HealthFinding | str]]] = {
             # These come first, since the wrong unit, or leaving people out for bots, would also upset the split.
             "unit": ("What variants were dealt to", partial(unit_checks.dealt_to_groups, self.effects)),
@@ -120,6 +124,11 @@ class Examination:
             } | {code: checks[code] for code in kept}
         uneven = uneven_tracking(self.effects)
         results = [_reported(code, title, uneven.get(code) or check()) for code, (title, check) in checks.items()]
+        if any((each.code, each.status) == ("unit", "alarm") for each in results):
+            results = [
+                _reported(each.code, each.title, "Needs the right unit.") if each.code in _BY_THE_UNIT else each
+                for each in results
+            ]
         enrolment = self.online.enrolment
         newest = self.online.newest
         overall = self._ratio(self._counts)
@@ -221,15 +230,28 @@ class Examination:
             "Check whether a variant fails for these users, or whether the attribute was set after exposure.",
         )
 
+    @property
+    def _members(self) -> int:
+        enrolment = self.online.enrolment
+        return max(enrolment.entries.total(), enrolment.everyone or 0)
+
     def _multi_variant(self) -> HealthFinding | str:
-        several = self.online.enrolment.multi_variant
-        everyone = several + self.online.enrolment.entries.total()
-        if not several:
-            return HealthFinding("Nobody was seen in more than one variant.") if everyone else "No user has entered."
-        share = several / everyone
+        enrolment = self.online.enrolment
         unit = self.inputs.experiment.spec.unit
+        several = enrolment.multi_variant
+        everyone = several + enrolment.entries.total()
+        if not several:
+            none = f"No {units.singular(unit)} was seen in more than one variant."
+            return HealthFinding(none) if everyone else "No user has entered."
+        share = several / everyone
+        said = f"{units.count(several, unit)} ({phrasing.percent(share)}) appeared in several variants."
+        if enrolment.in_several:
+            of_users = enrolment.in_several / (enrolment.in_several + self._members)
+            said += f" That is {phrasing.percent(of_users)} of the users."
+            said += f" An id such as 0 may stand for no {units.singular(unit)}."
+            share = max(share, of_users / _LARGE_UNITS_STRAY)
         return HealthFinding(
-            f"{units.count(several, unit)} ({phrasing.percent(share)}) appeared in several variants.",
+            said,
             f"They are left out. Assignment must give one {units.singular(unit)} the same variant every time: check "
             "the id that it hashes. If variants are dealt by another id, such as a session's, make that the "
             "experiment's unit."
@@ -319,6 +341,8 @@ class Examination:
         if self.inputs.outcomes or window.end - window.start <= (DAY if newest is None else 0):
             return "Applies once events are expected."
         advice = "Check that events still arrive, and that they name this experiment and a variant."
+        if newest is None and self.online.enrolment.unplaced:
+            return "Needs events that have a unit."
         if newest is None:
             return HealthFinding("No exposure or impression has named this experiment since its start.", advice)
         last = f"The newest event is from {phrasing.moment(from_micros(newest))}"

@@ -10,6 +10,9 @@ from pusula.methods.stats.dealing import SharedValues, shared_values
 
 # Groups that hold fewer of the users than this cannot change an interval much.
 _FEWEST_SHARING = 0.05
+# With fewer values than this, a property that is not named like a unit is more likely a part of the variant.
+_FEWEST_OF_ANY_NAME = 30
+_FEWEST_TWINS = 5
 
 
 def dealt_to_groups(effects: Effects) -> HealthFinding | str:
@@ -25,15 +28,24 @@ def dealt_to_groups(effects: Effects) -> HealthFinding | str:
         if name != unit and not units.names_what_was_served(name)
     }
     # A team lies within an account, so the property with the fewest groups is the one that was dealt by.
-    for name in sorted(shared, key=lambda name: (shared[name].groups, not units.names_a_unit(name), name)):
-        if _shows_dealing(entrants, name, shared[name]):
-            accepted = experiment.accepted_gap
-            is_covered = accepted is not None and "unit" in accepted.checks
-            finding = _ask_for(name, shared[name], unit)
-            return unless_accepted(finding, accepted, is_covered=True) if is_covered else finding
+    in_order = sorted(shared, key=lambda name: (shared[name].groups, not units.names_a_unit(name), name))
+    found = [name for name in in_order if _shows_dealing(entrants, name, shared[name])]
+    for name in (name for name in found if units.names_a_unit(name) or shared[name].groups >= _FEWEST_OF_ANY_NAME):
+        accepted = experiment.accepted_gap
+        finding = _ask_for(name, shared[name], unit)
+        return (
+            unless_accepted(finding, accepted, is_covered=True) if accepted and "unit" in accepted.checks else finding
+        )
+    for name in found:
+        return HealthFinding(
+            f"Each {name} has only one variant.",
+            f"That is fine if the variant decides {name}. If variants were dealt by it, name it as the unit.",
+        )
     if mixed := sorted(name for name, each in shared.items() if each.can_tell and not each.follow_the_variant):
         return HealthFinding(f"Variants were not dealt by {phrasing.some(mixed)}.")
-    return f"Needs a property that groups of {units.plural(unit)} share, such as an account's id."
+    if experiment.spec.has_units:
+        return f"Needs a property that several {units.plural(unit)} share."
+    return "Needs a property that several users share, such as an account's id."
 
 
 def _shows_dealing(entrants: Entrants, name: str, shared: SharedValues) -> bool:
@@ -72,6 +84,8 @@ def events_without_unit(effects: Effects) -> HealthFinding | str:
             f"Correct the experiment's unit. {online.data.property_remedy}",
             withholds_advice=True,
         )
+    if fault := _split_by_case(effects) or _without_returns(effects):
+        return fault
     used = {kind for name in effects.judged for tally in online.metrics[name].tallies for kind in tally.described_by}
     told = {
         kind: f"{lost:,} of {events:,} {kind}{' events' if online.events else 's'}"
@@ -79,7 +93,7 @@ def events_without_unit(effects: Effects) -> HealthFinding | str:
         if lost
     }
     if not told:
-        return HealthFinding(f"Everything belongs to one {one}.")
+        return HealthFinding(f"Every {'event' if online.events else 'row'} has its {one}.")
     said = f"{phrasing.some(told.values())} belong to no {one}, and do not count."
     many = [kind for kind, (lost, events) in unplaced.items() if lost > STRAY_SHARE * events]
     advice = f"Log {unit} with {'each of them' if online.events else 'every row'}."
@@ -91,3 +105,32 @@ def events_without_unit(effects: Effects) -> HealthFinding | str:
     return until_accepted(
         HealthFinding(said, advice), accepted, "If they are no part of the test", is_covered=is_covered
     )
+
+
+def _split_by_case(effects: Effects) -> HealthFinding | None:
+    """Ids that differ only in case may be different units, but those would not always share a variant."""
+    unit = effects.inputs.experiment.spec.unit
+    population = effects.online.tallied.population
+    twins, alike = population.units.twins(population.session, population.table) if population.units else (0, 0)
+    if twins < _FEWEST_TWINS or alike < 0.9 * twins:
+        return None
+    return HealthFinding(
+        f"{units.count(twins, unit)} seem to have two ids that differ only in upper and lower case, and count twice.",
+        f"Their intervals are then too narrow. Import the data again with one spelling of each {unit}.",
+        withholds_advice=True,
+    )
+
+
+def _without_returns(effects: Effects) -> HealthFinding | None:
+    """A user comes back in another session, which may have another variant."""
+    online = effects.online
+    unit = effects.inputs.experiment.spec.unit
+    if online.enrolment.entries.total() <= (online.enrolment.everyone or 0):
+        return None
+    for name in (name for name in effects.judged if online.metrics[name].numerator.opens):
+        return HealthFinding(
+            f"{name} cannot be measured by {units.singular(unit)}, since a user who returns is in another one.",
+            "Amend the experiment to leave it out. It takes a test by user to measure returns.",
+            withholds_advice=True,
+        )
+    return None

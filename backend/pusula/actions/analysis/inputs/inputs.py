@@ -119,6 +119,7 @@ def window_of(spec: ExperimentSpec, start: int, end: int) -> Window:
         excluded_users=exclude.filters,
         excluded_days=days,
         excluded_bots="none" if exclude.bots is False else "all",
+        cuped=spec.cuped,
     )
 
 

@@ -28,6 +28,7 @@ from pusula.data.engine.users.units import enrol_by_unit
 from pusula.data.engine.window import Window
 from pusula.data.sources.sql import Session
 from pusula.data.store import experiments
+from pusula.data.store.datasets import Dataset
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError
 from pusula.methods.definition.looks import TestInForce
@@ -52,6 +53,8 @@ class ExperimentData:
     other_window: Window | None = None
     # For a question about only the time from then on.
     since: int | None = None
+    # With outcomes: count only the users that this earlier version has too.
+    users_of: Dataset | None = None
 
     @property
     def window(self) -> Window:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+import pyarrow.compute as pc
+
 from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.sides.online_data import OnlineData
 from pusula.data.engine.sums.outcomes import (
@@ -49,6 +51,9 @@ def from_outcomes(
     details = outcomes.details
     wanted = {**metrics, **{name: metric for name, metric in standard.items() if has_columns_for(metric, details)}}
     rows = opened.workspace.copy.rows(outcomes)
+    if opened.users_of:
+        earlier = opened.workspace.copy.rows(opened.users_of)["user_id"].combine_chunks()
+        rows = rows.filter(pc.is_in(rows["user_id"], earlier, skip_nulls=True))
     unit = opened.inputs.experiment.spec.unit
     enrolment, tallied = tally_outcomes(opened.session, rows, details, opened.window, wanted, unit)
     return OutcomeData(enrolment=enrolment, tallied=tallied, details=details)

@@ -11,6 +11,7 @@ from pusula.data.sources.sql import Session
 from pusula.data.store import experiments, properties
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
+from pusula.methods.definition import units
 from pusula.methods.definition.metrics import find_metric
 from pusula.methods.definition.spec import ExperimentSpec
 from pusula.methods.stats.difference import Interval
@@ -69,6 +70,8 @@ def check_aa(workspace: Workspace, spec: ExperimentSpec, splits: int, days: int,
             "That is far too few: the test raises no false alarms, but will miss true effects. "
             "A few extreme users do this. Exclude them, or cap the metric."
         )
+        if spec.has_units:
+            reading = f"That is fewer: with few and uneven {units.plural(spec.unit)}, the test is cautious."
     summary = (
         f"{found:,} of {tested:,} random splits ({phrasing.percent(found / tested)}) showed a difference in {name}, "
         f"where {phrasing.percent(spec.alpha)} is expected of a single look. {reading}"

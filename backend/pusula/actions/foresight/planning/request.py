@@ -8,7 +8,7 @@ from pusula.actions.analysis.sides.offline_side import measure_offline
 from pusula.actions.foresight.planning.aa_check import AACheck, check_aa
 from pusula.actions.foresight.planning.profile import DAYS, any_experiment, measure_traffic
 from pusula.actions.foresight.planning.sizing import Plan, estimate
-from pusula.data.store import experiments
+from pusula.data.store import experiments, results
 from pusula.data.workspace import Workspace
 from pusula.errors import InputError
 from pusula.methods.definition import lifecycle
@@ -43,11 +43,12 @@ class AARequest(_TrafficRequest):
 def plan(workspace: Workspace, spec: ExperimentSpec | None, request: PlanRequest) -> Plan:
     with workspace.database.read() as connection:
         spec = request.applied_to(as_it_would_run(connection, spec) if spec else None)
+        has_users = results.ever_had_users(connection, spec.key)
     lift = spec.online.expected_lift if request.lift is None else request.lift
     if lift is None:
         raise InputError("Say which lift to detect, for example --lift 2%.")
     profile = measure_traffic(workspace, utc_now(), days=request.days, spec=spec)
-    return estimate(profile, spec, lift, request.power, stored_runs(workspace, spec))
+    return estimate(profile, spec, lift, request.power, stored_runs(workspace, spec), has_users=has_users)
 
 
 def as_it_would_run(connection: sa.Connection, spec: ExperimentSpec) -> ExperimentSpec:

@@ -69,7 +69,13 @@ class Plan(Basis):
 
 
 def estimate(
-    profile: TrafficProfile, spec: ExperimentSpec, lift: float, power: float = POWER, runs: Sequence[Run] = ()
+    profile: TrafficProfile,
+    spec: ExperimentSpec,
+    lift: float,
+    power: float = POWER,
+    runs: Sequence[Run] = (),
+    *,
+    has_users: bool = False,
 ) -> Plan:
     """As if the experiment had started when the profile does. `runs` are its variants', the control's first.
 
@@ -110,7 +116,7 @@ def estimate(
         start=start,
         end=end,
         simulated=profile.simulated,
-        summary=f"{own.summary} {_on_the_dates(course, power_at_end, end_needed)}".strip(),
+        summary=f"{own.summary} {_on_the_dates(course, power_at_end, end_needed, has_users=has_users)}".strip(),
         surfaces=profile.surfaces,
         counted=metric.counted,
         lift=lift,
@@ -134,7 +140,7 @@ def _power_at_the_end(course: Course) -> float | None:
     return [0.0, *(size.power for size in takewhile(lambda size: size.days <= days, course.sizes()))][-1]
 
 
-def _on_the_dates(course: Course, power_at_end: float | None, end_needed: datetime | None) -> str:
+def _on_the_dates(course: Course, power_at_end: float | None, end_needed: datetime | None, *, has_users: bool) -> str:
     spec = course.spec
     if spec.start and spec.end and power_at_end is not None:
         days = phrasing.count(math.ceil((spec.end - spec.start) / timedelta(days=1)), "day")
@@ -142,6 +148,8 @@ def _on_the_dates(course: Course, power_at_end: float | None, end_needed: dateti
         if power_at_end >= course.power:
             return f"Its dates are long enough: {chance}."
         remedy = f"An end of {phrasing.moment(end_needed)} would do." if end_needed else "No end would do."
+        if has_users and course.test == "hybrid":
+            remedy = "Users have entered, so a later end earns no second look. Only a new, longer test would do."
         return f"Its dates are too short: {chance}. {remedy}"
     said = f"From its start, an end of {phrasing.moment(end_needed)} would do." if end_needed else ""
     if course.test != "hybrid" or spec.end or course.needed()[1] is None:
@@ -171,7 +179,9 @@ class _Sizer:
         def widening(lift: float) -> float:
             definition = self.metric.definition
             share_of_users = self.metric.value if definition.numerator.measure == "any" else None
-            treated = variance_after(-lift if definition.lower_is_better else lift, share_of_users)
+            treated = variance_after(
+                -lift if definition.lower_is_better else lift, share_of_users, of_units=spec.has_units
+            )
             return (smallest + control * treated) / pair
 
         subject = f"{'A' if spec.test_design.has_groups else 'In an A/B test, a'} lift of {self._gain}"

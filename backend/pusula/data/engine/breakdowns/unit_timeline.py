@@ -7,7 +7,7 @@ import numpy as np
 
 from pusula.data.engine.breakdowns.timeline import OLDEST_AGE, Timeline
 from pusula.data.engine.sums.population import Arms
-from pusula.data.engine.users.clusters import Units, clusters_of
+from pusula.data.engine.users.clusters import Units
 from pusula.methods.stats.moments import Floats
 
 
@@ -42,7 +42,7 @@ class UnitTimeline(Timeline):
         return self._arms(ages, np.vstack([active, *alive]), adds_up=False)
 
     def _totals(self, rows: str, amounts: Sequence[str]) -> Floats:
-        """Rows of the step, arm, phase and cluster, and then the columns that `clusters_of` takes."""
+        """Rows of the step, arm, phase and cluster, and then the columns that `Units.clusters` takes."""
         sums = ", ".join(f"CAST(sum({amount}) AS DOUBLE) AS total_{n}" for n, amount in enumerate(amounts))
         query = f"SELECT step, arm, phase, cluster, {sums} FROM {self.units.beside(rows)} GROUP BY 1, 2, 3, 4"
         found = self.tallied.population.session.sql(query).to_arrow_table()
@@ -58,7 +58,7 @@ class UnitTimeline(Timeline):
             own = rows[:, 0] == step
             np.add.at(totals, tuple(places[own].T), rows[own, 4:])
             found[step] = {
-                name: [clusters_of(each).moments() for each in phases]
+                name: [self.units.clusters(each).moments() for each in phases]
                 for name, phases in zip(population.variants, totals, strict=True)
             }
         return found

@@ -14,10 +14,10 @@ from pusula.data.engine.users.bots import Bots, find_bots
 from pusula.data.engine.users.clusters import Units
 from pusula.data.engine.users.cohort import Enrolment, arm_of, count_entrants, leave_out
 from pusula.data.engine.users.entrant_sample import Entrants, sample_size
+from pusula.data.engine.users.members import as_unit_id
 from pusula.data.engine.users.properties import users_matching
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.window import Window
-from pusula.data.sources.source import present
 from pusula.data.sources.sql import Session, one_row, sent, table, user_key
 from pusula.data.store.datasets import Details
 from pusula.errors import InputError, suggestion
@@ -68,7 +68,7 @@ def tally_outcomes(
     dealt = entrants
     units = None
     if unit != USER:
-        units = Units.of(session, unit, f"(SELECT *, 0 AS t0 FROM {per_user})")
+        units = Units.of(session, unit, f"(SELECT *, 0 AS t0 FROM {per_user})", window)
         dealt = f"(SELECT min(arm) AS arm, several FROM {entrants} GROUP BY unit_id, several)"
     counts = session.sql(f"SELECT 0, 0, arm, several, count(*) FROM {dealt} GROUP BY 3, 4").fetchall()
     unknown = session.sql(f"SELECT variant, count(*) FROM {outcomes} WHERE arm IS NULL GROUP BY 1").fetchall()
@@ -85,6 +85,7 @@ def tally_outcomes(
             enrolment,
             people=Counter({variants[arm]: users for arm, users in people}),
             everyone=everyone,
+            in_several=one_row(session, f"SELECT count(*) FROM {entrants} WHERE several")[0],
             unplaced={"row": (len(rows) - placed, len(rows))},
         )
         population = replace(population, table=UserTable(f"(SELECT * EXCLUDE (unit_id) FROM {per_user})"))
@@ -99,7 +100,7 @@ def _members(outcomes: str, details: Details, unit: str) -> str:
             f'The unit is "{unit}", and the outcomes have no such column.{suggestion(unit, names)} '
             "Import them with it. If each row is one whole unit, leave the unit out of the experiment."
         )
-    unit_id = f"regexp_replace({present(f'CAST(cell_{names.index(unit)} AS VARCHAR)')}, '\\.0$', '')"
+    unit_id = as_unit_id(f"CAST(cell_{names.index(unit)} AS VARCHAR)")
     return f"""
         SELECT *, coalesce(min(arm) OVER whole < max(arm) OVER whole, false) AS several
         FROM (SELECT *, {unit_id} AS unit_id FROM {outcomes}) WHERE unit_id IS NOT NULL
@@ -142,7 +143,7 @@ def sample_outcomes(population: Population, details: Details, everyone: int) -> 
     if population.units:
         rows = f"{population.units.beside(rows)} WHERE is_first"
         columns[USER] = "user_id"
-    cells = "".join(f", CAST({cell} AS VARCHAR)" for cell in columns.values())
+    cells = "".join(f", {as_unit_id(f'CAST({cell} AS VARCHAR)')}" for cell in columns.values())
     query = f"SELECT arm {cells} FROM {rows} ORDER BY md5(user_id), user_key LIMIT {sample_size(everyone)}"
     found = population.session.sql(query).fetchall()
     values = {name: {n: row[place] for n, row in enumerate(found)} for place, name in enumerate(columns, 1)}

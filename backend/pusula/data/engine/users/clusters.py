@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pusula.data.sources.sql import Session, key_of, table
+from pusula.data.engine.window import Window
+from pusula.data.sources.sql import Session, key_of, one_row, table
 from pusula.methods.stats.clusters import Clusters
+from pusula.methods.stats.moments import Floats
 
 K = TypeVar("K")
 
@@ -24,9 +26,10 @@ class Units:
     table: str
     # A table with the `t0` of every unit that entered, whether or not it counts.
     dealt: str
+    cuped: bool
 
     @classmethod
-    def of(cls, session: Session, name: str, users: str, dealt: str = "") -> "Units":
+    def of(cls, session: Session, name: str, users: str, window: Window, dealt: str = "") -> "Units":
         """`users` is SQL for their number, arm, t0 and unit_id. Units are dealt into clusters alike on any engine."""
         query = f"""
             SELECT number, unit_id, {key_of("unit_id")} AS unit,
@@ -35,11 +38,26 @@ class Units:
                    row_number() OVER (PARTITION BY unit_id ORDER BY t0, number) = 1 AS is_first
             FROM {users}
         """
-        return cls(name, table(session, "units", query), dealt)
+        return cls(name, table(session, "units", query), dealt, window.cuped)
 
     def beside(self, rows: object) -> str:
         """SQL for `rows` that have a user's number, with the columns of the user's unit."""
         return f"(SELECT * FROM {rows} JOIN {self.table} USING (number))"
+
+    def twins(self, session: Session, users: object) -> tuple[int, int]:
+        """How many ids have several spellings that differ only in case, and how many of those have one variant."""
+        ids = (
+            f"SELECT min(unit_id) <> max(unit_id) AS is_twin, min(arm) = max(arm) AS is_alike FROM {self.beside(users)}"
+        )
+        query = (
+            f"SELECT count(*), count(CASE WHEN is_alike THEN 1 END) FROM ({ids} GROUP BY lower(unit_id)) WHERE is_twin"
+        )
+        twins, alike = one_row(session, query)
+        return twins, alike
+
+    def clusters(self, totals: Floats) -> Clusters:
+        """From columns of the units, their members, the non-zero ones, and the four quantities."""
+        return Clusters(totals[:, 0], totals[:, 1], totals[:, 2], totals[:, 3:], cuped=self.cuped)
 
 
 def by_cluster(
@@ -76,12 +94,7 @@ def by_cluster(
     for start, end in pairwise([*starts, len(found)]):
         cell = tuple(found[f"key_{name}"][start].as_py() for name in keys)
         cells[cell] = {
-            name: clusters_of(np.column_stack([columns[sql][start:end] for sql in each]))
+            name: units.clusters(np.column_stack([columns[sql][start:end] for sql in each]))
             for name, each in needed.items()
         }
     return cells
-
-
-def clusters_of(totals: np.ndarray) -> Clusters:
-    """From columns of the units, their members, the non-zero ones, and the four quantities."""
-    return Clusters(units=totals[:, 0], members=totals[:, 1], nonzero=totals[:, 2], sums=totals[:, 3:])

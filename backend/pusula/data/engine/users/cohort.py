@@ -36,6 +36,8 @@ class Enrolment:
     # With units: the users in each variant, and in all. One user's sessions may be in several variants.
     people: Counter[str] | None = None
     everyone: int | None = None
+    # With units: the users of those that were seen in no single variant.
+    in_several: int = 0
     # With units, for each type of event: those that belong to no unit, and all.
     unplaced: dict[str, tuple[int, int]] = field(default_factory=dict)
 

@@ -1,22 +1,26 @@
-"""The first users of an experiment, with all the properties that they entered with."""
+"""The first users of an experiment, with all the properties that they have when they enter."""
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from pusula.data.engine.users.cohort import Cohort
-from pusula.data.engine.users.properties import custom
-from pusula.data.readers.values import NO_ID
+from pusula.data.engine.users.members import NO_UNIT, as_unit_id, unit_in
 from pusula.data.sources.source import PARTS
 from pusula.data.sources.sql import day_of, one_row, table
 from pusula.methods.definition.units import USER
+from pusula.times import HOUR
 
 _FEWEST_SAMPLED = 3000
 _DEEPEST = 3
+# An exposure from a server may lack what the impressions that follow it have.
+_FIRST_VISIT = HOUR
+_MOST_EVENTS = 6
+_NO_VALUE = frozenset(NO_UNIT)
 # A property is steady if this share of the users who came back, and at least so many, kept its value.
 _STEADY_SHARE = 0.8
 _FEWEST_RETURNING = 25
@@ -52,18 +56,23 @@ def sample_entrants(cohort: Cohort) -> Entrants:
     sample = table(session, "sample", f"{users} ORDER BY t0, user_key LIMIT {sample_size(everyone)}")
     values: dict[str, dict[int, str | None]] = defaultdict(dict)
     described = any(
-        session.sql(f"SELECT 1 FROM {rows} WHERE {window.is_named} AND has_properties LIMIT 1").fetchall()
+        session.sql(f"SELECT 1 FROM {rows} WHERE timestamp >= {window.start} AND has_properties LIMIT 1").fetchall()
         for rows in (log.showings, log.others)
     )
     if everyone and (described or cohort.units):
-        for number, user_id, properties in _enrolling(cohort, sample):
-            found = [*_flattened(json.loads(properties or "{}")), *([(USER, user_id)] if cohort.units else [])]
-            for name, value in found:
-                # What differs within a list is a property of its items.
-                values[name][number] = value if values[name].get(number, value) == value else None
+        seen: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+        for number, user_id, properties in _first_events(cohort, sample):
+            for name, value in (*_flattened(json.loads(properties or "{}")), *[(USER, user_id)] * bool(cohort.units)):
+                seen[name, number][value] += 1
+        for (name, number), counts in seen.items():
+            ((value, times),) = counts.most_common(1)
+            # What differs from event to event is a property of the items.
+            values[name][number] = value if 2 * times > counts.total() else None
     of_events = set(values)
     if log.attributes:
-        held = f"SELECT attribute, number, min(value) FROM {log.attributes} JOIN {sample} USING (user_key)"
+        held = (
+            f"SELECT attribute, number, min({as_unit_id('value')}) FROM {log.attributes} JOIN {sample} USING (user_key)"
+        )
         for name, number, value in session.sql(
             f"{held} WHERE coalesce(valid_from <= t0, true) GROUP BY 1, 2"
         ).fetchall():
@@ -76,14 +85,19 @@ def sample_entrants(cohort: Cohort) -> Entrants:
     )
 
 
-def _enrolling(cohort: Cohort, sample: str) -> list[tuple[int, str, str | None]]:
+def _first_events(cohort: Cohort, sample: str) -> list[tuple[int, str, str | None]]:
     first, last = one_row(cohort.session, f"SELECT min(t0), max(t0) FROM {sample}")
     parts = (
-        f"SELECT DISTINCT number, user_id, properties FROM {cohort.log.events(part, first, last + 1)} "
-        f"JOIN {sample} USING (user_key) WHERE timestamp = t0 AND {cohort.window.is_named} AND {cohort.window.enrols}"
+        f"SELECT number, user_id, properties, timestamp FROM {cohort.log.events(part, first, last + _FIRST_VISIT)} "
+        f"JOIN {sample} USING (user_key) WHERE timestamp BETWEEN t0 AND t0 + {_FIRST_VISIT - 1}"
         for part in PARTS
     )
-    return cohort.session.sql(" UNION ALL ".join(parts)).fetchall()
+    return cohort.session.sql(f"""
+        SELECT number, user_id, properties FROM (
+            SELECT number, user_id, properties, min(timestamp) AS seen FROM ({" UNION ALL ".join(parts)})
+            GROUP BY 1, 2, 3
+        ) QUALIFY row_number() OVER (PARTITION BY number ORDER BY seen, properties NULLS LAST) <= {_MOST_EVENTS}
+    """).fetchall()
 
 
 def _flattened(properties: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -96,17 +110,16 @@ def _flattened(properties: Mapping[str, object], prefix: str = "") -> Iterator[t
         if isinstance(inner, dict):
             if prefix.count(".") < _DEEPEST:
                 yield from _flattened(inner, "" if (prefix, name) == ("", "properties") else f"{prefix}{name}.")
-        elif value is not None and value not in NO_ID:
-            yield prefix + name, str(value)
+        elif value is not None and (text := str(value).strip()) not in _NO_VALUE:
+            yield prefix + name, text.removesuffix(".0")
 
 
 def _is_steady(cohort: Cohort, sample: str, of_events: set[str], name: str) -> bool | None:
     if name not in of_events:
         return True
     parts = (
-        f"SELECT number, {day_of('timestamp')} AS day, {custom(name)} AS value "
-        f"FROM {cohort.log.events(part, cohort.window.start)} JOIN {sample} USING (user_key) "
-        f"WHERE {cohort.window.is_named}"
+        f"SELECT number, {day_of('timestamp')} AS day, {unit_in('properties', name)} AS value "
+        f"FROM {cohort.log.events(part, cohort.window.start)} JOIN {sample} USING (user_key)"
         for part in PARTS
     )
     returning, steady = one_row(

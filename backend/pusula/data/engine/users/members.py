@@ -9,9 +9,14 @@ from dataclasses import dataclass, fields, replace
 from pusula.data.engine.days.log import Log
 from pusula.data.engine.users.properties import custom
 from pusula.data.engine.users.queries import QueryIds
+from pusula.data.readers.placeholders import DOUBTFUL, PLACEHOLDERS
+from pusula.data.readers.values import NO_ID
 from pusula.data.sources.source import EARLIEST, Part, present
 from pusula.data.sources.sql import key_of, table, text
 from pusula.methods.definition.units import USER
+
+# A number such as 0 may be a real id. If it is not, its users are in several variants, and a health check says so.
+NO_UNIT = ("", *NO_ID, *PLACEHOLDERS, *(word for word in DOUBTFUL if not word[-1].isdigit()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +39,12 @@ class MemberLog(Log):
 
 
 def unit_in(properties: str, unit: str) -> str:
-    """SQL for a unit's id. A column with gaps is often exported as decimals, so 12.0 is 12."""
-    return f"regexp_replace({present(custom(unit, properties))}, '\\.0$', '')"
+    return as_unit_id(custom(unit, properties))
+
+
+def as_unit_id(value: str) -> str:
+    """SQL for a text as a unit's id. A column with gaps is often exported as decimals, so 12.0 is 12."""
+    return f"regexp_replace({present(f'trim({value})', NO_UNIT)}, '\\.0$', '')"
 
 
 def by_member(log: Log, unit: str) -> Log:
@@ -100,8 +109,8 @@ def _with_units(log: Log, own: str) -> str:
 def _described(log: Log, unit: str) -> str:
     """SQL for each user's `unit_id` from the attributes. Of several, it is the latest."""
     return f"""
-        SELECT user_key, regexp_replace(value, '\\.0$', '') AS unit_id FROM {log.attributes}
-        WHERE attribute = {text(unit)} AND {present("value")} IS NOT NULL AND coalesce(valid_from < {log.end}, true)
+        SELECT user_key, {as_unit_id("value")} AS unit_id FROM {log.attributes}
+        WHERE attribute = {text(unit)} AND {as_unit_id("value")} IS NOT NULL AND coalesce(valid_from < {log.end}, true)
         QUALIFY row_number() OVER (PARTITION BY user_key ORDER BY valid_from DESC NULLS LAST, import_id DESC, value) = 1
     """
 

@@ -24,15 +24,18 @@ def enrol_by_unit(log: Log, window: Window, enrol_units: Enrol, enrol_members: E
     window = replace(dealt.window, excluded_users=window.excluded_users)
     members = enrol_members(log, window)
     counts = f"m.arm IS NOT NULL AND m.t0 < {dealt.horizon}"
-    query = f"""
-        SELECT number, user_key, CASE WHEN {counts} THEN unit_arm END AS arm, coalesce(phase, 0) AS phase, t0
-        FROM (SELECT * EXCLUDE (phase) FROM {members.named}) m LEFT JOIN {log.members} USING (user_key)
-        LEFT JOIN (SELECT user_key AS unit, arm AS unit_arm, phase FROM {dealt.named}) ON unit = {key_of("unit_id")}
+    of_units = f"SELECT user_key AS unit, arm AS unit_arm, phase, arm IS NULL AS is_mixed FROM {dealt.named}"
+    joined = f"""
+        (SELECT * EXCLUDE (phase) FROM {members.named}) m LEFT JOIN {log.members} USING (user_key)
+        LEFT JOIN ({of_units}) ON unit = {key_of("unit_id")}
     """
+    arm = f"CASE WHEN {counts} THEN unit_arm END"
+    query = f"SELECT number, user_key, {arm} AS arm, coalesce(phase, 0) AS phase, t0 FROM {joined}"
     enrolment = replace(
         members.enrolment,
         horizons=dealt.enrolment.horizons,
         multi_variant=dealt.enrolment.multi_variant,
+        in_several=one_row(session, f"SELECT count(*) FROM {joined} WHERE m.t0 IS NOT NULL AND is_mixed")[0],
         unplaced=_unplaced(log, window),
     )
     named = table(session, "named", query)
@@ -40,7 +43,7 @@ def enrol_by_unit(log: Log, window: Window, enrol_units: Enrol, enrol_members: E
         replace(members, named=named, enrolment=enrolment, lost_to_moves=dealt.lost_to_moves)
     )
     placed = f"(SELECT * FROM {cohort.users} JOIN {log.members} USING (user_key))"
-    return _in_units(cohort, placed, Units.of(session, log.unit, placed, dealt.named)), census
+    return _in_units(cohort, placed, Units.of(session, log.unit, placed, window, dealt.named)), census
 
 
 def _unplaced(log: MemberLog, window: Window) -> dict[str, tuple[int, int]]:

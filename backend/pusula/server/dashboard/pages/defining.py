@@ -16,7 +16,7 @@ from pusula.actions.foresight.planning import sizing
 from pusula.actions.foresight.planning.profile import stored_traffic
 from pusula.actions.foresight.planning.request import as_it_would_run, stored_runs
 from pusula.actions.reports.subscribing import owners
-from pusula.data.store import datasets, experiments
+from pusula.data.store import datasets, experiments, results
 from pusula.errors import InputError
 from pusula.methods.definition.files import as_yaml, parse_definition
 from pusula.methods.definition.filters import Exclusion
@@ -239,7 +239,13 @@ def _check(home: Home, connection: sa.Connection, work: _Work, *, is_final: bool
         if (profile := stored_traffic(connection)) is None:
             raise InputError("It needs past events, which the worker measures soon after their import.")
         lift = spec.online.expected_lift or _USUAL_LIFT
-        checks.plan = sizing.estimate(profile, as_it_would_run(connection, spec), lift, runs=stored_runs(home, spec))
+        checks.plan = sizing.estimate(
+            profile,
+            as_it_would_run(connection, spec),
+            lift,
+            runs=stored_runs(home, spec),
+            has_users=results.ever_had_users(connection, spec.key),
+        )
     except InputError as error:
         checks.no_plan = str(error)
     return checks
