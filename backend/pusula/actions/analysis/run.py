@@ -56,7 +56,9 @@ def analyze(
     for _ in range(_MOST_ATTEMPTS):
         # The offline side and the causes are NumPy's work, which can go on while the engine does its own.
         with ThreadPoolExecutor(1) as aside:
-            inputs, analysis = with_experiment(workspace, key, as_of=as_of, now=now, work=compute_once, begin=begin)
+            inputs, analysis = with_experiment(
+                workspace, key, as_of=as_of, now=now, work=compute_once, begin=begin, is_one_of_many=origin == "worker"
+            )
         if not store:
             return analysis
         with workspace.database.write(experiments.LOCK) as connection:
@@ -94,13 +96,16 @@ def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
         current = results.current_fingerprint(connection, key)
         if key in final_results(connection, now, key):
             return True
+        earlier = find_analysis(connection, key)
     if current is None or workspace.settings.engine == "spark":
         return False
 
     def stamp_if_unchanged(opened: ExperimentData) -> str | None:
+        if earlier and opened.has_events_unknown_to(earlier):
+            return None
         return opened.inputs.stamp if opened.gives(current.fingerprint) else None
 
-    stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged)
+    stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged, is_one_of_many=True)
     if stamp is None:
         return False
     with workspace.database.write(experiments.LOCK) as connection:

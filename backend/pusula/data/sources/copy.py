@@ -23,6 +23,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from pusula.data.sources import cache
+from pusula.data.sources.keeper import Keeper
 from pusula.data.sources.pieces import CopiedEvents, Manifest, Pieces
 from pusula.data.sources.source import EVENT_COLUMNS, Source, cleaned
 from pusula.data.sources.sql import Session, sent, user_key, view
@@ -35,6 +36,7 @@ from pusula.data.store.erasure import Erasure
 from pusula.times import DAY, HOUR, from_micros, time_zone
 
 _ROWS_AT_ONCE = 250_000
+_PARTIALS = "partials"
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ class ColumnarCopy:
         self._lock = FileLock(folder.with_suffix(".lock"))
         # It exists from just before an erasure commits until the copy has lost the user too.
         self._erasing = folder.with_suffix(".erasing")
+        # The files that a worker holds in memory from one analysis to the next. The lock guards it.
+        self.memory: dict[Path, pa.Table] = {}
 
     @contextmanager
     def lock(self, seconds: float = -1) -> Iterator[None]:
@@ -188,6 +192,19 @@ class ColumnarCopy:
         pieces = self._refreshed(connection, session, "aliases", _FEEDS["aliases"])
         return pieces.read(pieces.manifest.pieces, "") or None
 
+    def keeper(self, connection: sa.Connection) -> Keeper:
+        """For results from what the connection sees. Once a user has been erased since, it keeps no more of them."""
+        erasures = imports.erasures(connection)
+
+        @contextmanager
+        def guard() -> Iterator[bool]:
+            with self.lock(seconds=0.2), self._database.read() as later:
+                yield imports.erasures(later) == erasures
+
+        keeper = Keeper(self.folder / _PARTIALS, guard)
+        keeper.discard_unused()
+        return keeper
+
     def rows(self, dataset: Dataset) -> pa.Table:
         """A data set's rows. Only an erasure changes them, and with them their count."""
 
@@ -228,8 +245,9 @@ class ColumnarCopy:
 
     def erase(self, session: Session, tokens: Tokens, erased: Erasure) -> None:
         """Take a user out, rewriting only the files that have them."""
-        for name in ("datasets", "lake", "aliases"):
+        for name in ("datasets", "lake", "aliases", _PARTIALS):
             shutil.rmtree(self.folder / name, ignore_errors=True)
+        self.memory.clear()
         ids = pa.array(list(erased.ids), pa.string())
 
         def remove(pieces: Pieces) -> None:
@@ -247,6 +265,7 @@ class ColumnarCopy:
             across = (each for each in pieces.manifest.pieces if min(each.days) < day)
             pieces.remove_rows(across, lambda rows: pc.less(rows["timestamp"], day * DAY))
 
+        shutil.rmtree(self.folder / _PARTIALS, ignore_errors=True)
         self._follow(session, "events", tokens, remove)
 
     @contextmanager

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from pusula.data.sources.aliases import find_owners
 from pusula.data.sources.copy import ColumnarCopy
+from pusula.data.sources.keeper import Keeper
 from pusula.data.sources.lake import Lake
 from pusula.data.sources.source import Source
 from pusula.data.sources.sql import Session, sent, table, user_key
@@ -22,6 +23,7 @@ class Snapshot:
     source: Source
     # Where the engine may keep what it works out from the events. None for Spark, whose rows stay on the executors.
     cache: Path | None
+    keeper: Keeper | None
     # What a result should say about where its events came from.
     notes: list[str]
     _copy: ColumnarCopy
@@ -57,6 +59,7 @@ def take_snapshot(
         connection=connection,
         source=lake.source if lake else copy.events(connection, local, catch_alls),
         cache=copy.folder if local is session else None,
+        keeper=copy.keeper(connection) if local is session else None,
         notes=[lake.note] if lake else [],
         _copy=copy,
         _local=local,

@@ -1,5 +1,6 @@
 """What every check knows. Wherever there are two of a thing, the offline leader's comes first."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +17,8 @@ from pusula.methods.stats.procedure import Procedure
 from pusula.methods.verdicts.sides import Side
 
 ArmPair = tuple[Moments, Moments]
+# Gives what a function works out for each query. It may have kept that under the same name for the same two runs.
+Recall = Callable[[object, Callable[[], Sequence[Floats]]], Sequence[Floats]]
 
 FEWEST_QUERIES = 25
 # The segment of a user who has no value for an attribute.
@@ -28,6 +31,7 @@ class Lists:
     runs: tuple[JudgedRun, JudgedRun]
     training: Interactions | None
     trained_until: datetime | None
+    recall: Recall = lambda name, work_out: work_out()
 
     @property
     def truth(self) -> GroundTruth:

@@ -1,5 +1,6 @@
 """Scoring the two runs again without some of their rows."""
 
+import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from pusula.methods.ranking.lists import Floats, Mask, is_among
 from pusula.methods.ranking.metrics import accuracy
 
 _DRAWS = 3
+# Raise it whenever the scoring here changes, since its results are kept.
+_RULES = 1
 
 
 def require_lists(case: Case) -> Lists:
@@ -28,13 +31,22 @@ def require_lead(case: Case) -> Lists:
 
 def without_rows(case: Case, lists: Lists, kept: list[Mask], how: str, label: str, *, plausible: bool) -> CauseFinding:
     """Compare the lead with what is left of it on the rows that are `kept`, of the ground truth and of each run."""
-    leader, rival, counted = _scored(lists, kept)
+    leader, rival, counted = lists.recall(_name("kept", kept), lambda: _scored(lists, kept))
     control = dropped_at_random(lists, kept)
     return corrected(case, leader, rival, how, counted, label=label, plausible=plausible, at_random=control)
 
 
 def dropped_at_random(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, Floats]:
     """As `_scored`, with as many relevant and other items dropped, but at random and from both runs alike."""
+    leader, rival, counted = lists.recall(_name("at random", kept), lambda: _scored_at_random(lists, kept))
+    return leader, rival, counted
+
+
+def _name(scoring: str, kept: list[Mask]) -> object:
+    return scoring, _RULES, [hashlib.sha256(np.packbits(mask).tobytes()).hexdigest() for mask in kept]
+
+
+def _scored_at_random(lists: Lists, kept: list[Mask]) -> tuple[Floats, Floats, Floats]:
     truth = lists.truth
     rng = np.random.default_rng(0)
     is_relevant = truth.is_relevant(truth.grade)

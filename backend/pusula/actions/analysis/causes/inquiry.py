@@ -1,6 +1,6 @@
 """Where the causes get their facts about the pair of variants that decides the verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pusula.actions.analysis.breakdowns.segments import Attributes
 from pusula.actions.analysis.by_query.breakdown import QueryBreakdown
+from pusula.actions.analysis.inputs.inputs import fingerprint_of
 from pusula.actions.analysis.inputs.opening import ExperimentData
 from pusula.actions.analysis.inputs.stored_lists import Items, stored_items
 from pusula.actions.analysis.sides.offline_side import OfflineSide
@@ -18,7 +19,7 @@ from pusula.actions.analysis.sides.query_kind import Queries
 from pusula.data.engine.breakdowns.served import HeavyUsers
 from pusula.data.engine.sums import population
 from pusula.methods.causes.case import ArmPair, Case, Lists, ServedItems, TurnFinding
-from pusula.methods.ranking.lists import Mask, build_pairs
+from pusula.methods.ranking.lists import Floats, Mask, build_pairs
 from pusula.methods.stats.moments import pool_phases, total
 from pusula.methods.verdicts.pairs import Pair, State
 from pusula.methods.verdicts.sides import Evidence, Outcome, Side, decide
@@ -151,7 +152,25 @@ class Inquiry:
         if len(offline.queries) != len(runs[0].truth.queries):
             return None
         trained_until = self.opened.inputs.offline.results[leader].details.trained_until
-        return Lists(metric=offline.metric, runs=runs, training=offline.training, trained_until=trained_until)
+        return Lists(
+            metric=offline.metric,
+            runs=runs,
+            training=offline.training,
+            trained_until=trained_until,
+            recall=self._recall,
+        )
+
+    def _recall(self, name: object, work_out: Callable[[], Sequence[Floats]]) -> Sequence[Floats]:
+        """The runs stay the same while events come, so what rests on them alone is worked out once."""
+        inputs = self.opened.inputs
+        keeper = self.opened.log.keeper if self.opened.log else None
+        used = [each for each in (inputs.offline.truth, *map(inputs.offline.results.get, self.variants)) if each]
+        if keeper is None or not keeper.is_worth_it(sum(each.rows for each in used)):
+            return work_out()
+        datasets = [(each.id, each.digest, each.rows, each.details.min_grade) for each in used]
+        subject = fingerprint_of(datasets, self.case.offline_metric, name)
+        rows = keeper.table(subject, None, lambda: pa.table({str(n): each for n, each in enumerate(work_out())}))
+        return [column.to_numpy() for column in rows.columns]
 
 
 def _served(table: pa.Table) -> ServedItems:

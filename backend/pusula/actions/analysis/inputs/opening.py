@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.actions.analysis.inputs.ramps import enrol_across_phases
-from pusula.actions.analysis.result import Provenance
+from pusula.actions.analysis.result import Analysis, Provenance
 from pusula.data.descriptions import item_table
 from pusula.data.engine.days.log import Log, open_log
 from pusula.data.engine.sums.teams import enrol_in_lanes
 from pusula.data.engine.users.census import Census, counted_cohort
 from pusula.data.engine.users.cohort import Cohort
-from pusula.data.engine.users.digest import Contents, read_contents
+from pusula.data.engine.users.digest import Contents, is_named_since, read_contents
 from pusula.data.engine.users.past import Past, read_past
 from pusula.data.engine.users.queries import QueryIds, ask
 from pusula.data.engine.window import Window
@@ -27,7 +27,7 @@ from pusula.data.sources.sql import Session
 from pusula.data.store import experiments
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError
-from pusula.times import utc_now
+from pusula.times import to_micros, utc_now
 
 T = TypeVar("T")
 
@@ -93,6 +93,12 @@ class ExperimentData:
             return fingerprint.startswith(self.fingerprint.removesuffix(self._contents.past_digest))
         return fingerprint == self.fingerprint
 
+    def has_events_unknown_to(self, earlier: Analysis) -> bool:
+        """A quick way to see that a running experiment's result no longer holds. False says nothing."""
+        if self.log is None or not self.inputs.is_running:
+            return False
+        return is_named_since(self.log, self.window, to_micros(earlier.as_of), earlier.provenance.last_event_import)
+
     @property
     def expiry_notes(self) -> list[str]:
         inputs = self.inputs
@@ -133,8 +139,12 @@ def with_experiment(
     begin: Callable[[Inputs], object] = lambda inputs: None,
     *,
     attributes: bool = False,
+    is_one_of_many: bool = False,
 ) -> T:
-    """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside."""
+    """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside.
+
+    If it `is_one_of_many`, the summaries stay in memory for the next.
+    """
     with workspace.database.read() as connection:
         has_outcomes = experiments.get(connection, key).has_outcomes
 
@@ -157,7 +167,8 @@ def with_experiment(
                 start = window.earliest if window.start < window.end else window.end
                 items = partial(item_table, workspace, inputs.items)
                 described = attributes or inputs.reads_attributes
-                log = open_log(snapshot, start, window.end, attributes=described, items=items)
+                memory = workspace.copy.memory if is_one_of_many else {}
+                log = open_log(snapshot, start, window.end, attributes=described, items=items, memory=memory)
         return work(ExperimentData(workspace, session, inputs, moment, log, snapshot.notes))
 
     return workspace.reading(on_outcomes if has_outcomes else on_events, local=has_outcomes)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pusula.data.engine.sums.facts import ACTIVITY, Fact
+from pusula.data.engine.sums.partials import by_period
 from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
@@ -103,31 +104,39 @@ class OwnLists:
 
     def first_lists(self, arms: Sequence[int], asked: QueryIds, column: str, depth: int, lists: int) -> list[pa.Table]:
         """For each variant, about so many `lists` for each asked query, down to a `depth`, one after another."""
+        order = "user_id, timestamp, request_id, position, item_id"
+        turn = f"row_number() OVER (PARTITION BY place, arm ORDER BY {order})"
+
+        def firsts(impressions: str) -> str:
+            return f"""
+                SELECT place, arm, {order} FROM {_of_asked(impressions, asked, column)}
+                WHERE {self.condition} AND item_id IS NOT NULL AND position <= {depth} AND {_in(sorted(arms))}
+                QUALIFY {turn} <= {depth * lists}
+            """
+
         both = self.cohort.session.sql(f"""
-            SELECT place, arm, item_id, position, row_number() OVER (
-                PARTITION BY place, arm ORDER BY user_id, timestamp, request_id, position, item_id
-            ) AS turn
-            FROM {self._impressions(asked, column)}
-            WHERE item_id IS NOT NULL AND position <= {depth} AND {_in(arms)} QUALIFY turn <= {depth * lists}
+            SELECT place, arm, item_id, position, {turn} AS turn FROM {by_period(self.cohort, firsts, [asked.table])}
+            QUALIFY turn <= {depth * lists}
         """).to_arrow_table()
         return _by_arm(both.sort_by([("place", "ascending"), ("turn", "ascending")]), arms, asked)
-
-    def _impressions(self, asked: QueryIds, column: str) -> str:
-        """Single impressions are read only for the asked queries."""
-        window = self.cohort.window
-        rows = _of_asked(self.cohort.log.events("impressions", window.start - window.allowance), asked, column)
-        return f"(SELECT * FROM {self.cohort.of_users(rows)} WHERE {self.condition})"
 
     def pairs(self, arms: Sequence[int], asked: QueryIds, column: str) -> list[pa.Table]:
         """For each variant, what was done with each item by each asked query."""
         cohort = self.cohort
         log = self.cohort.log
         actions = cohort.of_users(_of_asked(log.others, asked, column))
+
+        def shown(impressions: str) -> str:
+            return f"""
+                SELECT place, item_id, arm, count(*) AS impressions, min(position) AS position
+                FROM {_of_asked(impressions, asked, column)} WHERE {self.condition} GROUP BY 1, 2, 3
+            """
+
         counts = ", ".join(f"CAST(sum({kind}) AS DOUBLE) AS {kind}" for kind in ("impressions", "clicks", "saves"))
         both = cohort.session.sql(f"""
             SELECT place, item_id, arm, {counts}, CAST(min(position) AS DOUBLE) AS position FROM (
-                SELECT place, item_id, arm, 1 AS impressions, 0 AS clicks, 0 AS saves, position
-                FROM {self._impressions(asked, column)} UNION ALL
+                SELECT place, item_id, arm, impressions, 0 AS clicks, 0 AS saves, position
+                FROM {by_period(cohort, shown, [asked.table])} UNION ALL
                 SELECT place, item_id, arm, 0, CAST(type = 'click' AS INT), CAST(type = 'save' AS INT), NULL
                 FROM {actions} WHERE type IN ('click', 'save') AND {self.scope.condition}
             ) WHERE item_id IS NOT NULL AND {_in(arms)} GROUP BY 1, 2, 3 ORDER BY 1, 2
@@ -136,12 +145,17 @@ class OwnLists:
 
     def items_shown(self) -> pa.Table:
         """The `impressions` of each item_id in each arm."""
-        cohort = self.cohort
-        rows = cohort.of_users(cohort.log.events("impressions", cohort.window.start - cohort.window.allowance))
-        query = (
-            f"SELECT arm, item_id, count(*) AS impressions FROM {rows} WHERE item_id IS NOT NULL AND {self.condition}"
-        )
-        return cohort.session.sql(f"{query} GROUP BY 1, 2").to_arrow_table()
+
+        def shown(impressions: str) -> str:
+            return f"""
+                SELECT arm, item_id, count(*) AS impressions FROM {impressions}
+                WHERE item_id IS NOT NULL AND {self.condition} GROUP BY 1, 2
+            """
+
+        return self.cohort.session.sql(f"""
+            SELECT arm, item_id, CAST(sum(impressions) AS BIGINT) AS impressions
+            FROM {by_period(self.cohort, shown)} GROUP BY 1, 2
+        """).to_arrow_table()
 
     def clicked_items(self, arms: Sequence[int], known: str | None) -> pa.Table:
         """Each item_id that was clicked, and whether it `is_known` to the table `known`."""

@@ -1,7 +1,7 @@
 """All that the engine can read: the events before one moment, under their users' ids."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from pusula.data.engine.days.clocks import with_requests_tied
 from pusula.data.engine.days.empty_lists import EmptyLists, find_empty_lists
+from pusula.data.engine.days.memory import Memory, SummaryRows
 from pusula.data.engine.days.summaries import summarise
 from pusula.data.sources.aliases import by_owner
+from pusula.data.sources.keeper import Keeper
 from pusula.data.sources.snapshot import Snapshot
 from pusula.data.sources.source import EARLIEST, Part, Source, within
-from pusula.data.sources.sql import Session, view
+from pusula.data.sources.sql import Session, digest_of, one_row, table, view
 
 # Gives a row for each item: its item_id, and its other columns.
 ItemReader = Callable[[], pa.Table]
@@ -37,6 +39,10 @@ class Log:
     # A table with the user_key of each user whom it leaves out.
     left_out: str | None = None
     read_items: ItemReader | None = None
+    keeper: Keeper | None = None
+    # For `showings` and `others` as they were opened: a quick way to SQL that has at least some users' rows.
+    shortcuts: Mapping[tuple[str, str], Callable[[str], tuple[str, str]]] = field(default_factory=dict)
+    _set_apart: dict[object, tuple[str, str]] = field(default_factory=dict)
 
     @cached_property
     def attribute_names(self) -> list[str]:
@@ -61,26 +67,72 @@ class Log:
         others = view(self.session, "others", f"SELECT * FROM {_without(self.others, users)}")
         return replace(self, showings=showings, others=others, left_out=users)
 
+    def set_apart(self, users: str) -> "Log":
+        """The log whose summaries have only these users' rows, in tables of their own."""
+        session = self.session
+        whole = self.showings, self.others
+        which = whole, one_row(session, f"SELECT {digest_of('user_key')} FROM {users}")
+        if which not in self._set_apart:
+            showings, others = (
+                table(session, "own_rows", f"SELECT * FROM {rows} WHERE user_key IN (SELECT user_key FROM {users})")
+                for rows in (self.shortcuts[whole](users) if whole in self.shortcuts else whole)
+            )
+            self._set_apart[which] = showings, others
+        showings, others = self._set_apart[which]
+        return replace(self, showings=showings, others=others)
+
 
 def _without(rows: str, users: str | None) -> str:
     return f"(SELECT * FROM {rows} WHERE user_key NOT IN (SELECT user_key FROM {users}))" if users else rows
 
 
 def open_log(
-    snapshot: Snapshot, start: int, end: int, *, attributes: bool = False, items: ItemReader | None = None
+    snapshot: Snapshot,
+    start: int,
+    end: int,
+    *,
+    attributes: bool = False,
+    items: ItemReader | None = None,
+    memory: Memory | None = None,
 ) -> Log:
+    """Work that reads the summaries many times gives a `memory` to hold them in."""
     session = snapshot.session
     owners = snapshot.owners(end)
-    summaries = summarise(snapshot, start, end, owners)
-    showings = view(session, "showings", f"SELECT * FROM {by_owner(within(summaries.showings, start, end), owners)}")
-    others = with_requests_tied(
-        session,
-        showings,
-        by_owner(within(summaries.others, start, end), owners),
-        lambda part, since, until: by_owner(snapshot.source.events(part, since, until), owners),
-        owners,
-    )
-    described = by_owner(snapshot.attributes(), owners) if attributes else None
+    summaries = summarise(snapshot, start, end, owners, memory)
+
+    def views(rows_of: Callable[[SummaryRows], str]) -> tuple[str, str]:
+        shown, acted = (
+            by_owner(within(rows_of(each), start, end), owners) for each in (summaries.showings, summaries.others)
+        )
+        showings = view(session, "showings", f"SELECT * FROM {shown}")
+        others = with_requests_tied(
+            session,
+            showings,
+            acted,
+            lambda part, since, until: by_owner(snapshot.source.events(part, since, until), owners),
+            owners,
+        )
+        return showings, others
+
+    def views_of(users: str) -> tuple[str, str]:
+        ids = f"SELECT user_key FROM {users}"
+        if owners:
+            ids += f" UNION ALL SELECT anonymous_key FROM {owners} WHERE owner_key IN ({ids})"
+        keys = session.sql(ids).to_arrow_table()[0].combine_chunks()
+        return views(lambda summary: summary.of_ids(session, keys))
+
+    showings, others = views(lambda summary: summary.sql)
     return Log(
-        session, start, end, showings, others, described, snapshot.source, owners, snapshot.cache, read_items=items
+        session=session,
+        start=start,
+        end=end,
+        showings=showings,
+        others=others,
+        attributes=by_owner(snapshot.attributes(), owners) if attributes else None,
+        source=snapshot.source,
+        owners=owners,
+        cache=snapshot.cache,
+        read_items=items,
+        keeper=snapshot.keeper,
+        shortcuts={} if summaries.showings.held is None else {(showings, others): views_of},
     )

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pusula.data.engine.days.attribution import LOOK_BACK, summarise_others
+from pusula.data.engine.days.memory import Memory, SummaryRows, in_memory
 from pusula.data.engine.days.showings import summarise_showings
 from pusula.data.sources import cache
 from pusula.data.sources.aliases import by_owner
 from pusula.data.sources.pieces import by_day
 from pusula.data.sources.snapshot import Snapshot
-from pusula.data.sources.source import CLOCK_SKEW, Day, Part, days_within
+from pusula.data.sources.source import CLOCK_SKEW, PARTS, Day, Part, days_within
 from pusula.data.sources.sql import Session, day_of, digest_of, drop, one_row, parquet, sent, user_key
 from pusula.times import DAY
 
@@ -27,17 +28,20 @@ _FOLDER = "summaries"
 _EVENTS_AT_ONCE = 700_000
 # Experiments that end at different times of one day each need that day cut short in their own way.
 _VERSIONS_KEPT = 4
+# Of more events than this, too few summaries fit in memory to save time, and the queries need the room.
+_MOST_EVENTS_HELD = 40_000_000
 
 
 @dataclass(frozen=True)
 class Summaries:
-    """SQL for whole days. Nothing in them comes from an event at or after the `end` that they were made for."""
+    """Whole days. Nothing in them comes from an event at or after the `end` that they were made for."""
 
-    showings: str
-    others: str
+    showings: SummaryRows
+    others: SummaryRows
 
 
-def summarise(snapshot: Snapshot, start: int, end: int, owners: str | None) -> Summaries:
+def summarise(snapshot: Snapshot, start: int, end: int, owners: str | None, memory: Memory | None) -> Summaries:
+    """With a `memory`, they are read into it, unless it has them already."""
     source = snapshot.source
     session = snapshot.session
 
@@ -51,13 +55,14 @@ def summarise(snapshot: Snapshot, start: int, end: int, owners: str | None) -> S
 
     first = start // DAY * DAY
     if snapshot.cache is None:
-        return Summaries(showings(first, end), others(first, end))
-    shelf = _Shelf(snapshot.cache / _FOLDER, snapshot)
+        return Summaries(SummaryRows(showings(first, end)), SummaryRows(others(first, end)))
+    events = sum(day.events for part in PARTS for day in days_within(source.days(part), first, end).values())
+    shelf = _Shelf(snapshot.cache / _FOLDER, snapshot, memory if events <= _MOST_EVENTS_HELD else None)
     shown, acted = (_states(snapshot, part, first - LOOK_BACK, end) for part in ("impressions", "others"))
     # The day before the first is summarised too where its ids are needed below.
     wanted = {day: state for day, state in shown.items() if owners or day * DAY >= first}
     lists = shelf.days("showings", wanted, showings)
-    across = _ties_across_ids(session, lists, source.events("others", first, end), owners) if owners else {}
+    across = _ties_across_ids(session, lists.sql, source.events("others", first, end), owners) if owners else {}
 
     def context(day: int) -> object:
         """What the day's ties rest on, beside its own events. It reads the next day for a minute at most."""
@@ -122,17 +127,18 @@ def _ties_across_ids(session: Session, showings: str, others: str, owners: str) 
 class _Shelf:
     """Files named kind.day.version.checksum.parquet, where the version is a digest of all that the file rests on."""
 
-    def __init__(self, folder: Path, snapshot: Snapshot) -> None:
+    def __init__(self, folder: Path, snapshot: Snapshot, memory: Memory | None) -> None:
         self._folder = folder
         self._snapshot = snapshot
+        self._memory = memory
         self._files: dict[str, list[Path]] = {}
         for path in folder.glob("*"):
             if path.suffix != ".parquet":
                 cache.discard(path)
             self._files.setdefault(".".join(path.name.split(".")[:2]), []).append(path)
 
-    def days(self, kind: str, states: Mapping[int, object], build: Callable[[int, int], str]) -> str:
-        """SQL for the days in `states`. `build` gives a table for a period."""
+    def days(self, kind: str, states: Mapping[int, object], build: Callable[[int, int], str]) -> SummaryRows:
+        """The days in `states`. `build` gives a table for a period."""
         session = self._snapshot.session
         versions = {
             day: hashlib.sha256(repr((cache.FORMAT, _RULES, s)).encode()).hexdigest()[:20] for day, s in states.items()
@@ -144,11 +150,15 @@ class _Shelf:
             drop(session, made)
             for day in run:
                 paths[day] = self._put(f"{kind}.{day}", versions[day], rows[places.get(day, slice(0))])
-        return parquet(paths[day] for day in versions) if versions else build(0, 0)
+        if not versions:
+            return SummaryRows(build(0, 0))
+        files = [paths[day] for day in versions]
+        return SummaryRows(parquet(files)) if self._memory is None else in_memory(session, files, self._memory)
 
     def _find(self, subject: str, version: str) -> Path | None:
+        held = self._memory or {}
         for path in self._files.get(subject, ()):
-            if path.name.startswith(f"{subject}.{version}.") and cache.is_intact(path):
+            if path.name.startswith(f"{subject}.{version}.") and (path in held or cache.is_intact(path)):
                 os.utime(path)
                 return path
         return None

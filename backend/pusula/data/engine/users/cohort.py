@@ -9,13 +9,15 @@ from pusula.data.engine.days.log import Log
 from pusula.data.engine.users.bots import Bots, find_bots, user_totals
 from pusula.data.engine.users.properties import UserProperties, users_matching
 from pusula.data.engine.window import Window
-from pusula.data.sources.sql import Session, day_of, drop, one_row, table, text, texts, view
+from pusula.data.sources.sql import Session, day_of, digest_of, drop, one_row, table, text, texts, view
 from pusula.times import DAY
 
 # More than there can be variants, so that a time and a variant's place fit in one number.
 _PLACES = 128
 _FEW = 0.3
 _TESTERS = 0.02
+# The shortest period for which a partial result is kept.
+STRETCH = DAY // 4
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,14 @@ class Cohort:
         """A table of the number, arm, item_id and surface of each click that counts and names an item."""
         clicked = f"(SELECT * FROM {self.log.others} WHERE type = 'click' AND item_id IS NOT NULL)"
         return table(self.session, "clicks", f"SELECT number, arm, item_id, surface FROM {self.of_users(clicked)}")
+
+    @cached_property
+    def shown_digests(self) -> dict[int, int]:
+        """For each STRETCH since 1970, a digest of the impressions that count and of their users' columns."""
+        stretch = day_of(f"timestamp * {DAY // STRETCH}")
+        digest = digest_of("user_key", "digest", "arm", "phase", "t0")
+        query = f"SELECT {stretch}, {digest} FROM {self.of_users(self.log.showings)} GROUP BY 1"
+        return dict(self.session.sql(query).fetchall())
 
     def counts(self, *, history: bool = False) -> str:
         """SQL for an event, beside its user's columns, that counts in the experiment; or else as its history."""
@@ -146,13 +156,7 @@ class Cohort:
             one_row(session, f"SELECT approx_count_distinct(user_key) FROM {each}")
             for each in (log.showings, self.named)
         )
-        if named > _FEW * everyone:
-            return self
-        showings, others = (
-            table(session, "own_rows", f"SELECT * FROM {rows} WHERE user_key IN (SELECT user_key FROM {self.named})")
-            for rows in (log.showings, log.others)
-        )
-        return replace(self, log=replace(log, showings=showings, others=others))
+        return self if named > _FEW * everyone else replace(self, log=log.set_apart(self.named))
 
     def without_bots(self) -> "Cohort":
         window = self.window

@@ -1,0 +1,75 @@
+"""Day summaries in memory. An analysis reads them many times, and a worker's analyses all read the same ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pusula.data.sources import cache
+from pusula.data.sources.sql import Session, parquet, sent
+
+# For each of the two kinds of summary.
+MOST_BYTES = 256 << 20
+
+# By the files' paths, which name their contents. The latest used comes last. The cache's lock guards it.
+Memory = dict[Path, pa.Table]
+
+
+@dataclass(frozen=True)
+class SummaryRows:
+    """One kind of summary. The newest days may be `held` in memory, and the others are `files`."""
+
+    sql: str
+    held: pa.Table | None = None
+    files: Sequence[Path] = ()
+
+    def of_ids(self, session: Session, keys: pa.Array) -> str:
+        """SQL for at least the rows that were logged under these keys. Arrow finds them in a third of DuckDB's time."""
+        if self.held is None:
+            return self.sql
+        return _together(session, self.held.filter(pc.is_in(self.held["user_key"], keys)), self.files)
+
+
+def in_memory(session: Session, paths: Sequence[Path], memory: Memory) -> SummaryRows:
+    """Hold as many of the `paths` as fit, from the last one back. They are of one kind, and have been checked."""
+    held: Memory = {}
+    size = 0
+    for path in reversed(paths):
+        rows = memory[path] if path in memory else _read(path)
+        size += rows.get_total_buffer_size()
+        if size > MOST_BYTES:
+            break
+        memory.pop(path, None)
+        memory[path] = held[path] = rows
+    files = [path for path in paths if path not in held]
+    # A file that was in memory was not checked.
+    for path in files:
+        if memory.pop(path, None) is not None and not cache.is_intact(path):
+            raise cache.CacheChangedError(path.name)
+    _make_room(memory)
+    together = pa.concat_tables(held.values()) if held else None
+    return SummaryRows(parquet(files) if together is None else _together(session, together, files), together, files)
+
+
+def _read(path: Path) -> pa.Table:
+    try:
+        return pq.ParquetFile(path).read()
+    except FileNotFoundError:
+        raise cache.CacheChangedError(path.name) from None
+
+
+def _make_room(memory: Memory) -> None:
+    """A file that is gone may have had a user who was erased."""
+    size = 0
+    for path in reversed(list(memory)):
+        size += memory[path].get_total_buffer_size()
+        if size > 2 * MOST_BYTES or not path.exists():
+            size -= memory.pop(path).get_total_buffer_size()
+
+
+def _together(session: Session, held: pa.Table, files: Sequence[Path]) -> str:
+    name = sent(session, "held", held)
+    return f"(FROM {name} UNION ALL FROM {parquet(files)})" if files else name
