@@ -22,6 +22,14 @@ class Cost:
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.mebibytes:,.0f} MiB"
 
+    def __add__(self, other: "Cost") -> "Cost":
+        """Of one process after the other."""
+        return Cost(
+            seconds=self.seconds + other.seconds,
+            mebibytes=max(self.mebibytes, other.mebibytes),
+            cpu_seconds=self.cpu_seconds + other.cpu_seconds,
+        )
+
     def beside(self, peer: "Cost") -> str:
         quicker, leaner = self.seconds / peer.seconds, self.mebibytes / peer.mebibytes
         return f"{self}: {quicker:.2f} of the time, {leaner:.2f} of the memory"
@@ -46,5 +54,8 @@ def measure(*command: object, home: Path | None = None, source: Path | None = No
 
 def median(costs: Sequence[Cost]) -> Cost:
     return Cost(
-        statistics.median(c.seconds for c in costs), statistics.median(c.mebibytes for c in costs), costs[-1].output
+        seconds=statistics.median(c.seconds for c in costs),
+        mebibytes=statistics.median(c.mebibytes for c in costs),
+        output=costs[-1].output,
+        cpu_seconds=statistics.median(c.cpu_seconds for c in costs),
     )

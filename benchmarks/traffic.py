@@ -4,13 +4,15 @@ python -m benchmarks.traffic FOLDER [--events 10000000] [--users N] [--format cs
 
 Lists of 10 are shown on two surfaces, and the experiment changes one of them. It writes events (in time order, a day
 at a time, so memory stays small), the latest ones apart as late.csv, users.csv, truth.csv, two runs and
-experiment.json. older.csv has six more weeks of history, and exposures.csv enrols users in 19 other experiments.
+experiment.json. exposures.csv enrols users in 19 other experiments, and young.csv enrols the users of a few of those
+again, within the last two days. The last two hours of all the experiments are only in hour-1.csv and hour-2.csv.
 """
 
 import argparse
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +35,10 @@ SPEC = {
     "segments": ["tenure"],
     "test": "fixed",
 }
+# With no end, and with the default test.
+RUNNING_SPEC = {name: value for name, value in SPEC.items() if name not in ("end", "test")}
+# Each has the users of the other experiment with its number.
+YOUNG_KEYS, YOUNG_START = [f"young-{number}" for number in range(1, 5)], "2025-03-15"
 
 OTHER_KEYS = [f"other-{number}" for number in range(1, 20)]
 # The experiment is on the first.
@@ -44,11 +50,12 @@ _DEVICES, _COUNTRIES = ("web", "ios", "android"), ("TR", "DE", "US", "BR", "JP",
 _OFFLINE_USERS = 20_000
 _DAY = 86_400_000_000
 _START = int(np.datetime64(START, "us").astype(np.int64))
+_LAST_HOURS = [_START + _DAYS * _DAY - hours * _DAY // 24 for hours in (2, 1, 0)]
 _PLAIN = csv.WriteOptions(quoting_style="none", quoting_header="none")
 
 
 def write_traffic(folder: Path, events: int, users: int, formats: list[str], *, properties: bool = False) -> None:
-    """events.parquet has every event. events.csv lacks the last few, which late.csv has."""
+    """events.csv lacks the last few events of events.parquet, which late.csv has."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:
         writers = {}
@@ -62,25 +69,27 @@ def write_traffic(folder: Path, events: int, users: int, formats: list[str], *, 
                         else pq.ParquetWriter(path, table.schema)
                     )
                     writers[kind] = files.enter_context(writer)
-            kept = max(len(table) - LATE_EVENTS, 0) if day == 2 * _DAYS - 1 else len(table)
+            kept = len(table)
+            if day == 2 * _DAYS - 1:
+                last_day = table
+                table = _between(last_day, 0, _LAST_HOURS[0])
+                kept = max(len(table) - LATE_EVENTS, 0)
             for kind, writer in writers.items():
                 writer.write_table(table[:kept] if kind == "csv" else table)
         csv.write_csv(table[kept:], folder / "late.csv", _PLAIN)
     if not properties:
-        _write_history_and_overlap(folder, events, users, table.schema)
+        _write_overlap(folder, users, last_day)
     _write_users(folder, users)
     _write_offline(folder, min(users, _OFFLINE_USERS))
     (folder / "experiment.json").write_text(json.dumps(SPEC))
 
 
-def _write_history_and_overlap(folder: Path, events: int, users: int, schema: pa.Schema) -> None:
-    with csv.CSVWriter(folder / "older.csv", schema, write_options=_PLAIN) as older:
-        for table in _days(events, users, range(-4 * _DAYS, -_DAYS), prefix="old-"):
-            older.write_table(table)
-    _write_exposures(folder, users)
+def _between(events: pa.Table, start: int, end: int) -> pa.Table:
+    time = events["timestamp"].cast(pa.int64()).to_numpy()
+    return events.filter((time >= start) & (time < end))
 
 
-def _days(events: int, users: int, days: range, prefix: str = "", *, properties: bool = False) -> Iterator[pa.Table]:
+def _days(events: int, users: int, days: range, *, properties: bool = False) -> Iterator[pa.Table]:
     """Every user sees the experiment once. Their other visits follow a skewed rate, and go to either surface."""
     rng = np.random.default_rng(0)
     activity = rng.lognormal(0, 1, users).cumsum()
@@ -106,13 +115,13 @@ def _days(events: int, users: int, days: range, prefix: str = "", *, properties:
         row, kind, outside = row[order], kind[order], ~in_test[row[order]]
         table = pa.table(
             {
-                "event_id": _named(f"{prefix}e", rows + np.arange(len(row))),
+                "event_id": _named("e", rows + np.arange(len(row))),
                 "timestamp": pa.array(time[order], pa.timestamp("us", "UTC")),
                 "user_id": _named("u", user[row]),
                 "type": pa.array(["impression", "click", "save"]).take(kind),
                 "item_id": _named("i", item[row]),
                 "position": pa.array(slot[row] + 1, pa.int32(), mask=kind > 0),
-                "request_id": _named(f"{prefix}r", requests + visit[row]),
+                "request_id": _named("r", requests + visit[row]),
                 "surface": pa.array(SURFACES).take(surface[row]),
                 "experiment": pa.array([KEY]).take(pa.array(np.zeros(len(row), int), mask=outside)),
                 "variant": pa.array(VARIANTS).take(pa.array(treated[row], mask=outside)),
@@ -139,7 +148,7 @@ def _listed(user: np.ndarray, model: np.ndarray | int, place: np.ndarray) -> np.
     return (drawn**3 * (_ITEMS // _LISTED)).astype(np.int64) * _LISTED + place
 
 
-def _write_exposures(folder: Path, users: int) -> None:
+def _write_overlap(folder: Path, users: int, last_day: pa.Table) -> None:
     """Each of the other experiments has a tenth of the users, and no effect."""
     rng = np.random.default_rng(3)
     test, user = np.nonzero(rng.random((len(OTHER_KEYS), users)) < 0.1)
@@ -150,7 +159,18 @@ def _write_exposures(folder: Path, users: int) -> None:
         "experiment": pa.array(OTHER_KEYS).take(test),
         "variant": pa.array(VARIANTS).take(rng.integers(2, size=len(user))),
     }
-    csv.write_csv(pa.table(columns), folder / "exposures.csv", _PLAIN)
+    exposures = pa.table(columns)
+    csv.write_csv(_between(exposures, 0, _LAST_HOURS[0]), folder / "exposures.csv", _PLAIN)
+    for number, hour in enumerate(pairwise(_LAST_HOURS), 1):
+        both = pa.concat_tables([_between(each, *hour) for each in (last_day, exposures)], promote_options="default")
+        csv.write_csv(both, folder / f"hour-{number}.csv", _PLAIN)
+
+    is_again = test < len(YOUNG_KEYS)
+    start = int(np.datetime64(YOUNG_START, "us").astype(np.int64))
+    times = pa.array(rng.integers(start, _LAST_HOURS[1], is_again.sum()), pa.timestamp("us", "UTC"))
+    young = {name: column.filter(is_again) for name, column in columns.items()}
+    young |= {"timestamp": times, "experiment": pa.array(YOUNG_KEYS).take(test[is_again])}
+    csv.write_csv(pa.table(young), folder / "young.csv", _PLAIN)
 
 
 def _write_users(folder: Path, users: int) -> None:
