@@ -22,6 +22,7 @@ REST = 3
 AT_A_LOOK = 25
 # After a look that took longer, the turns rest too: a live product joins ids all day.
 _LONG_LOOK_SECONDS = 5
+_MOST_EVENTS_OF_SMALL = 2_000_000
 
 
 def outdated(subject: str, stamp: Stamp | None, fingerprint: str) -> Iterator[tuple[str, str]]:
@@ -30,6 +31,12 @@ def outdated(subject: str, stamp: Stamp | None, fingerprint: str) -> Iterator[tu
         yield subject, fingerprint
     elif stamp.fingerprint != fingerprint:
         yield subject, f"{fingerprint} after {stamp.computed_at.isoformat()}"
+
+
+def small_experiments(connection: sa.Connection) -> set[str]:
+    """Those whose last analysis read few events. Much of such a one is Python's work, which leaves a core idle."""
+    latest = results.current_verdicts(connection)
+    return {key for key, (_, provenance) in latest.items() if 0 < provenance["events"] <= _MOST_EVENTS_OF_SMALL}
 
 
 class DueAnalyses:

@@ -1,7 +1,7 @@
 """The scheduled jobs. Each says which of its subjects are due, and how to do one. Doing one again does no harm."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -38,7 +38,7 @@ from pusula.data.store import (
 )
 from pusula.data.workspace import Workspace
 from pusula.settings import Settings
-from pusula_jobs.due_analyses import DueAnalyses, outdated
+from pusula_jobs.due_analyses import DueAnalyses, outdated, small_experiments
 
 _LAKE_MINUTES = 15
 _SOURCE_RETRY = timedelta(minutes=5)
@@ -56,6 +56,8 @@ class Job:
     name: str
     due: _Due
     run: _Run
+    # Gives the subjects that need so little memory that two may run side by side.
+    small: Callable[[sa.Connection], Collection[str]] | None = None
 
 
 def scheduled_jobs(workspace: Workspace) -> list[Job]:
@@ -76,7 +78,8 @@ def scheduled_jobs(workspace: Workspace) -> list[Job]:
         DELIVERY_JOB: (_due_deliveries, lambda home, number, now: deliver(home, int(number), now)),
         RETENTION_JOB: (partial(_due_expiry, settings), _expire),
     }
-    return [Job(each.name, *steps[each.name]) for each in JOBS]
+    small = {ANALYSIS_JOB: small_experiments} if settings.engine == "duckdb" else {}
+    return [Job(each.name, *steps[each.name], small=small.get(each.name)) for each in JOBS]
 
 
 def _due_sources(connection: sa.Connection, now: datetime) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,13 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import groupby
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import OperationalError
@@ -46,7 +50,8 @@ class Worker:
         self._jobs = {job.name: job for job in (scheduled_jobs(workspace) if jobs is None else jobs)}
         self._host = socket.gethostname()
         self._name = f"{self._host} {os.getpid()} {tag or secrets.token_hex(2)}"
-        self._busy = False
+        # The ids of the runs that it is doing.
+        self._in_hand: set[int] = set()
         self.stopping = threading.Event()
 
     def tick(self) -> int:
@@ -58,9 +63,10 @@ class Worker:
                 found_at = self._clock()
                 tasks = self._look(job, found_at)
                 turn_ends = self._clock() + TURN
-                while tasks and self._clock() < turn_ends and not self.stopping.is_set():
-                    runs += self._attempt(tasks.pop(0), found_at)
-                has_more |= bool(tasks)
+                for are_small, queue in self._by_size(job, tasks):
+                    work_off = partial(self._work_off, queue, found_at, turn_ends)
+                    runs += _side_by_side(work_off, queue) if are_small and len(queue) > 1 else work_off()
+                    has_more |= bool(queue)
         return runs
 
     def run_here(self, task: Task) -> JobRun:
@@ -74,7 +80,7 @@ class Worker:
             time.sleep(0.2)
 
     def renew(self) -> None:
-        if self._busy:
+        if self._in_hand:
             with self._database.write(job_runs.LOCK) as connection:
                 job_runs.renew(connection, self._name, self._clock())
 
@@ -99,13 +105,33 @@ class Worker:
             taken = {task.subject for task in tasks}
             return tasks + [task for task in due if task.subject not in taken and not job_runs.find(connection, task)]
 
+    def _by_size(self, job: Job, tasks: list[Task]) -> list[tuple[bool, deque[Task]]]:
+        """The tasks in their order, divided wherever small ones and others meet."""
+        small: Collection[str] = ()
+        if job.small and len(tasks) > 1:
+            with self._database.read() as connection:
+                small = job.small(connection)
+        return [(are_small, deque(some)) for are_small, some in groupby(tasks, lambda task: task.subject in small)]
+
+    def _work_off(self, queue: deque[Task], found_at: datetime, until: datetime) -> int:
+        """Take tasks from a queue that another thread may share. Returns the number of runs."""
+        runs = 0
+        while queue and self._clock() < until and not self.stopping.is_set():
+            try:
+                task = queue.popleft()
+            except IndexError:
+                break
+            runs += self._attempt(task, found_at)
+        return runs
+
     def _attempt(self, task: Task, found_at: datetime) -> bool:
         with self._database.write(job_runs.LOCK) as connection:
             run = job_runs.claim(connection, task, self._name, self._clock(), found_at=found_at)
         if run is None:
             return False
         facts = {"job": task.job, "subject": task.subject, "run": run.id, "attempt": run.attempts}
-        error, retry, self._busy = None, False, True
+        error, retry = None, False
+        self._in_hand.add(run.id)
         try:
             self._jobs[task.job].run(self._workspace, task.subject, self._clock())
             seconds = round((self._clock() - run.started_at).total_seconds(), 3)
@@ -118,7 +144,7 @@ class Worker:
             error, retry = f"{type(failure).__name__}: {failure}", True
             log.exception("job failed", extra=facts | {"error": error})
         finally:
-            self._busy = False
+            self._in_hand.discard(run.id)
         with self._database.write(job_runs.LOCK) as connection:
             job_runs.finish(connection, run, self._clock(), error=error and self._storable(error), retry=retry)
         return True
@@ -126,6 +152,16 @@ class Worker:
     def _storable(self, error: str) -> str:
         text = logs.without_secrets(error, self._workspace.settings)[:_LONGEST_ERROR]
         return text.replace("\x00", "").encode(errors="replace").decode()
+
+
+def _side_by_side(work_off: Callable[[], int], queue: deque[Task]) -> int:
+    with ThreadPoolExecutor(1) as beside:
+        other = beside.submit(work_off)
+        try:
+            return work_off() + other.result()
+        except BaseException:
+            queue.clear()
+            raise
 
 
 @contextmanager

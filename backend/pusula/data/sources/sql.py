@@ -84,7 +84,12 @@ def drop(session: Session, *tables: str) -> None:
 
 
 def one_row(session: Session, query: str) -> tuple[Any, ...]:
-    return session.sql(query).fetchall()[0]
+    return all_rows(session, query)[0]
+
+
+def all_rows(session: Session, query: str) -> list[tuple[Any, ...]]:
+    """DuckDB's `sql` plans a query twice, and planning is most of what a small one costs."""
+    return (session.execute(query) if is_local(session) else session.sql(query)).fetchall()
 
 
 def _unique(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pusula.data.engine.sums.percentiles import QuantileRequest, percentiles
 from pusula.data.engine.sums.user_sums import UserTable
-from pusula.data.sources.sql import Session, one_row
+from pusula.data.sources.sql import Session, all_rows, one_row
 from pusula.methods.stats.moments import Floats, Moments
 from pusula.methods.stats.percentiles import Percentile
 from pusula.methods.stats.procedure import ALPHA
@@ -176,14 +176,14 @@ class Population:
         needed = {name: _aggregates(columns, cells) for name, columns in metrics.items()}
         # Metrics share many of their sums, such as those of impressions.
         distinct = list(dict.fromkeys(sql for each in needed.values() for sql in each if sql != "0"))
-        rows = self.session.sql(f"""
+        query = f"""
             SELECT part, arm, phase, {", ".join(distinct)} FROM (
                 SELECT {group} AS part, arm, phase, {", ".join(f"{sql} AS {name}" for sql, name in cells.items())}
                 FROM {self.table}
             ) GROUP BY 1, 2, 3 ORDER BY 1
-        """).fetchall()
+        """
         groups: dict[Any, dict[K, Arms]] = {}
-        for part, arm, phase, *numbers in rows:
+        for part, arm, phase, *numbers in all_rows(self.session, query):
             values = dict(zip(distinct, numbers, strict=True))
             if part not in groups:
                 groups[part] = {name: self.no_arms() for name in metrics}

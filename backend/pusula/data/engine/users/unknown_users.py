@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from pusula import phrasing
 from pusula.data.engine.days.log import Log
 from pusula.data.engine.window import Window
 from pusula.data.readers.placeholders import DOUBTFUL
 from pusula.data.sources.source import PARTS, days_within
-from pusula.data.sources.sql import text, texts, user_key
+from pusula.data.sources.sql import sent, texts, user_key
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ def _counted(log: Log, rows: list[str], experiment: str | None) -> UnknownUsers:
 def _doubtful_keys(log: Log, window: Window) -> list[int]:
     if window.experiment is None or len(window.variants) < 2:
         return []
-    keys = " UNION ALL ".join(f"SELECT {user_key(text(word))}" for word in DOUBTFUL)
+    words = sent(log.session, "doubtful", pa.table({"word": list(DOUBTFUL)}))
+    keys = f"SELECT {user_key('word')} FROM {words}"
     sightings = " UNION ALL ".join(
         f"SELECT user_key, timestamp, variant FROM {rows} WHERE {window.is_named} AND user_key IN ({keys})"
         for rows in (log.showings, log.others)

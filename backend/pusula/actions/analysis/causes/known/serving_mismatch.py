@@ -208,23 +208,24 @@ def _served_less_run(metric: Metric, judged: JudgedRun, shown: Run, weights: Flo
     `shown` has each query's lists one after another. Otherwise a shorter list, or busier queries, would pass for drift.
     """
     truth = judged.truth
-    run = judged.run
+    run = _rows(judged.run, (places(judged.run.queries, shown.queries) >= 0)[judged.run.query])
     starts_query = np.append(True, shown.query[1:] != shown.query[:-1])[: len(shown)]
     number = np.cumsum(starts_query | np.append(True, shown.rank[1:] <= shown.rank[:-1])[: len(shown)])
     turn = number - np.maximum.accumulate(np.where(starts_query, number, 0))
     query = places(shown.queries, run.queries)[shown.query]
-    deepest = int(max(run.rank.max(), shown.rank.max(initial=0))) + 1
+    deepest = int(max(run.rank.max(initial=0), shown.rank.max(initial=0))) + 1
     slot = pair_keys(query, shown.rank, deepest)
     run_slots = pair_keys(run.query, run.rank, deepest)
     totals, lists = np.zeros((2, len(truth.queries)))
-    for each in range(MOST_LISTS):
-        rows = np.flatnonzero((turn == each) & (query >= 0) & is_among(slot, run_slots))
+    is_in_run = (query >= 0) & is_among(slot, run_slots)
+    for each in np.unique(turn[is_in_run & (turn < MOST_LISTS)]):
+        rows = np.flatnonzero((turn == each) & is_in_run)
         # An item that is shown twice in one list earns once.
         once = np.sort(rows[np.unique(shown.keys()[rows], return_index=True)[1]])
         served = _rows(shown, once)
         evaluated = _rows(run, is_among(run_slots, slot[rows]))
         totals += accuracy(metric, judge_run(truth, served)) - accuracy(metric, judge_run(truth, evaluated))
-        asked = np.unique(places(shown.queries, truth.queries)[served.query])
+        asked = np.unique(places(served.queries, truth.queries))
         lists[asked[asked >= 0]] += 1
     counted = (lists > 0) & (weights > 0)
     if counted.sum() < FEWEST_QUERIES:
@@ -236,8 +237,17 @@ def _served_less_run(metric: Metric, judged: JudgedRun, shown: Run, weights: Flo
 
 
 def _rows(run: Run, rows: Ints | Mask) -> Run:
-    """Some rows, at the ranks that they had."""
-    return replace(run, query=run.query[rows], item=run.item[rows], rank=run.rank[rows], tied=run.tied[rows])
+    """Some rows, at the ranks that they had. It has only their ids, which are then quick to look up."""
+    queries, query = np.unique(run.query[rows], return_inverse=True)
+    items, item = np.unique(run.item[rows], return_inverse=True)
+    return Run(
+        queries=run.queries.take(queries),
+        items=run.items.take(items),
+        query=query.astype(np.int32),
+        item=item.astype(np.int32),
+        rank=run.rank[rows],
+        tied=run.tied[rows],
+    )
 
 
 CHECK = Check(
