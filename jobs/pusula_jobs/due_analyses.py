@@ -86,7 +86,7 @@ class DueAnalyses:
 
     def _still_holds(self, key: str, now: datetime) -> bool:
         try:
-            return still_holds(self._workspace, key, now)
+            return still_holds(self._workspace, key, now, is_one_of_many=True)
         except sa.exc.SQLAlchemyError:
             raise
         except Exception:
