@@ -3,10 +3,12 @@
 python -m benchmarks.refreshing register | round HOURS | register-young | ages
 """
 
+import io
 import json
 import sys
 import tempfile
 import time
+from contextlib import redirect_stderr
 from datetime import timedelta
 from pathlib import Path
 
@@ -17,12 +19,13 @@ from pusula_jobs import cli, worker
 
 
 def register() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
+    """Before there is any data, since the command would first examine it."""
+    with tempfile.TemporaryDirectory() as scratch, redirect_stderr(io.StringIO()) as warnings:
         path = Path(scratch) / "experiment.json"
         for key in (KEY, *OTHER_KEYS):
             path.write_text(json.dumps(RUNNING_SPEC | {"key": key}))
             if cli.run(["experiment", "apply", str(path)]):
-                raise SystemExit(f"{key} was refused.")
+                raise SystemExit(warnings.getvalue())
 
 
 def one_round(hours: str) -> None:

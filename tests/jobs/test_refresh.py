@@ -136,8 +136,10 @@ def test_an_erased_user_is_in_nothing_that_a_refresh_keeps(workspace, home):
     erase_user(workspace, ErasureRequest(user_id=user))
     assert (kept_users(), workspace.copy.memory) == (set(), {})
     assert_same(home.refreshed(), home.plain(), "computed_at", "notes")
-    assert kept_users() and user not in kept_users()
-    assert workspace.copy.memory and all(map(cache.is_intact, workspace.copy.memory))
+    assert kept_users()
+    assert user not in kept_users()
+    assert workspace.copy.memory
+    assert all(map(cache.is_intact, workspace.copy.memory))
 
 
 def test_small_subjects_run_two_at_a_time_and_others_alone(workspace):
