@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pusula.data.sources import cache
@@ -13,6 +13,7 @@ from pusula.data.sources.sql import Session, parquet, sent
 
 # For each of the two kinds of summary.
 MOST_BYTES = 256 << 20
+_LOW_BITS = (1 << 21) - 1
 
 # By the files' paths, which name their contents. The latest used comes last. The cache's lock guards it.
 Memory = dict[Path, pa.Table]
@@ -27,10 +28,16 @@ class SummaryRows:
     files: Sequence[Path] = ()
 
     def of_ids(self, session: Session, keys: pa.Array) -> str:
-        """SQL for at least the rows that were logged under these keys. Arrow finds them in a third of DuckDB's time."""
+        """SQL for at least the rows that were logged under these keys.
+
+        Keys are hashes, so their low bits rule out most other rows, in a fraction of the time that a join takes.
+        """
         if self.held is None:
             return self.sql
-        return _together(session, self.held.filter(pc.is_in(self.held["user_key"], keys)), self.files)
+        is_wanted = np.zeros(_LOW_BITS + 1, np.bool_)
+        is_wanted[keys.to_numpy() & _LOW_BITS] = True
+        likely = self.held.filter(is_wanted[self.held["user_key"].to_numpy() & _LOW_BITS])
+        return _together(session, likely, self.files)
 
 
 def in_memory(session: Session, paths: Sequence[Path], memory: Memory) -> SummaryRows:

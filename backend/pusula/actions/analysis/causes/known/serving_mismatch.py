@@ -208,7 +208,9 @@ def _served_less_run(metric: Metric, judged: JudgedRun, shown: Run, weights: Flo
     `shown` has each query's lists one after another. Otherwise a shorter list, or busier queries, would pass for drift.
     """
     truth = judged.truth
-    run = _rows(judged.run, (places(judged.run.queries, shown.queries) >= 0)[judged.run.query])
+    of_shown = _rows(judged, (places(judged.run.queries, shown.queries) >= 0)[judged.run.query])
+    run = of_shown.run
+    every_list = judge_run(truth, shown)
     starts_query = np.append(True, shown.query[1:] != shown.query[:-1])[: len(shown)]
     number = np.cumsum(starts_query | np.append(True, shown.rank[1:] <= shown.rank[:-1])[: len(shown)])
     turn = number - np.maximum.accumulate(np.where(starts_query, number, 0))
@@ -221,11 +223,12 @@ def _served_less_run(metric: Metric, judged: JudgedRun, shown: Run, weights: Flo
     for each in np.unique(turn[is_in_run & (turn < MOST_LISTS)]):
         rows = np.flatnonzero((turn == each) & is_in_run)
         # An item that is shown twice in one list earns once.
-        once = np.sort(rows[np.unique(shown.keys()[rows], return_index=True)[1]])
-        served = _rows(shown, once)
-        evaluated = _rows(run, is_among(run_slots, slot[rows]))
-        totals += accuracy(metric, judge_run(truth, served)) - accuracy(metric, judge_run(truth, evaluated))
-        asked = np.unique(places(served.queries, truth.queries))
+        once = np.zeros(len(shown), np.bool_)
+        once[rows[np.unique(shown.keys()[rows], return_index=True)[1]]] = True
+        served = _rows(every_list, once)
+        evaluated = _rows(of_shown, is_among(run_slots, slot[rows]))
+        totals += accuracy(metric, served) - accuracy(metric, evaluated)
+        asked = np.unique(served.truth_query[served.run.query])
         lists[asked[asked >= 0]] += 1
     counted = (lists > 0) & (weights > 0)
     if counted.sum() < FEWEST_QUERIES:
@@ -236,18 +239,12 @@ def _served_less_run(metric: Metric, judged: JudgedRun, shown: Run, weights: Flo
     return mean, float(((shares * (steps - mean)) ** 2).sum())
 
 
-def _rows(run: Run, rows: Ints | Mask) -> Run:
-    """Some rows, at the ranks that they had. It has only their ids, which are then quick to look up."""
-    queries, query = np.unique(run.query[rows], return_inverse=True)
-    items, item = np.unique(run.item[rows], return_inverse=True)
-    return Run(
-        queries=run.queries.take(queries),
-        items=run.items.take(items),
-        query=query.astype(np.int32),
-        item=item.astype(np.int32),
-        rank=run.rank[rows],
-        tied=run.tied[rows],
-    )
+def _rows(judged: JudgedRun, rows: Mask) -> JudgedRun:
+    """Some rows, at the ranks and with the grades that they had."""
+    run = judged.run
+    run = replace(run, query=run.query[rows], item=run.item[rows], rank=run.rank[rows], tied=run.tied[rows])
+    stays = rows[judged.row]
+    return replace(judged, run=run, row=(np.cumsum(rows) - 1)[judged.row[stays]], grade=judged.grade[stays])
 
 
 CHECK = Check(
