@@ -2,12 +2,14 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from functools import cache
 
 import sqlalchemy as sa
 
 from pusula.actions.analysis.inputs.inputs import read_inputs
+from pusula.actions.analysis.new_exposures import with_new_exposures
 from pusula.actions.analysis.run import still_holds
 from pusula.actions.analysis.stored import ANALYSIS_JOB
 from pusula.data.store import experiments, job_runs, results
@@ -61,6 +63,7 @@ class DueAnalyses:
         in_turn = {
             self._turns.popleft() for _ in range(min(AT_A_LOOK, len(self._turns)) * (began >= self._turns_resume))
         }
+        exposed = cache(lambda: with_new_exposures(self._workspace, running, now))
         for key in sorted(every, key=lambda key: runs[key].started_at.timestamp() if key in runs else 0):
             experiment, run = every[key], runs.get(key)
             state = experiment.status(now), len(experiment.history)
@@ -69,7 +72,7 @@ class DueAnalyses:
                     continue
             elif key not in in_turn and self._settled.get(key) == state:
                 continue
-            due = list(self._due(connection, key, now))
+            due = list(self._due(connection, key, now, exposed if key in running else set))
             if due:
                 self._settled.pop(key, None)
             else:
@@ -78,15 +81,17 @@ class DueAnalyses:
         if in_turn and (taken := time.monotonic() - began) > _LONG_LOOK_SECONDS:
             self._turns_resume = time.monotonic() + REST * taken
 
-    def _due(self, connection: sa.Connection, key: str, now: datetime) -> Iterator[tuple[str, str]]:
+    def _due(
+        self, connection: sa.Connection, key: str, now: datetime, exposed: Callable[[], set[str]]
+    ) -> Iterator[tuple[str, str]]:
         """A new stamp says only that the result may have changed. Its users' own data then decides."""
         for task in outdated(key, results.analysis_stamp(connection, key), _stamp(connection, key, now)):
-            if job_runs.find(connection, Task(ANALYSIS_JOB, *task)) or not self._still_holds(key, now):
+            if job_runs.find(connection, Task(ANALYSIS_JOB, *task)) or not self._still_holds(key, now, exposed):
                 yield task
 
-    def _still_holds(self, key: str, now: datetime) -> bool:
+    def _still_holds(self, key: str, now: datetime, exposed: Callable[[], set[str]]) -> bool:
         try:
-            return still_holds(self._workspace, key, now, is_one_of_many=True)
+            return key not in exposed() and still_holds(self._workspace, key, now, is_one_of_many=True)
         except sa.exc.SQLAlchemyError:
             raise
         except Exception:

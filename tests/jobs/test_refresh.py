@@ -53,9 +53,12 @@ class Home:
         shown = event(user, "impression", item_id=49, position=1, surface="home", **when)
         load_events(self.pusula, [shown])
 
-    def refreshed(self):
+    def tick(self):
         self.now += timedelta(hours=2)
-        assert self._worker.tick() == 1
+        return self._worker.tick()
+
+    def refreshed(self):
+        assert self.tick() == 1
         with self.workspace.database.read() as connection:
             return ANALYSIS.dump_python(stored.find_analysis(connection, "feed"), mode="json")
 
@@ -90,6 +93,8 @@ def test_a_new_hour_reads_no_earlier_impression_and_enrols_once(home, monkeypatc
     assert len(after - before) == len(before - after) == 3 < len(before & after)
     assert len(enrolments) == 1
     assert_same(found, home.plain(), "computed_at")
+    home.show("outsider", days=7)
+    assert home.tick() == 0
 
 
 def test_after_each_kind_of_change_a_refresh_equals_plain_queries(pusula, workspace, home):

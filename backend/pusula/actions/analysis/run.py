@@ -96,13 +96,10 @@ def still_holds(workspace: Workspace, key: str, now: datetime, *, is_one_of_many
         current = results.current_fingerprint(connection, key)
         if key in final_results(connection, now, key):
             return True
-        earlier = find_analysis(connection, key)
     if current is None or workspace.settings.engine == "spark":
         return False
 
     def stamp_if_unchanged(opened: ExperimentData) -> str | None:
-        if earlier and opened.has_events_unknown_to(earlier):
-            return None
         return opened.inputs.stamp if opened.gives(current.fingerprint) else None
 
     stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged, is_one_of_many=is_one_of_many)

@@ -198,7 +198,7 @@ class ColumnarCopy:
 
         @contextmanager
         def guard() -> Iterator[bool]:
-            with self.lock(seconds=0.2), self._database.read() as later:
+            with self.lock(seconds=1), self._database.read() as later:
                 yield imports.erasures(later) == erasures
 
         keeper = Keeper(self.folder / _PARTIALS, guard)

@@ -14,13 +14,13 @@ from pusula.actions.analysis.inputs import expired
 from pusula.actions.analysis.inputs.inputs import Inputs, data_version, fingerprint_of, pusula_version, read_inputs
 from pusula.actions.analysis.inputs.ramps import enrol_across_phases
 from pusula.actions.analysis.inputs.testing import in_force
-from pusula.actions.analysis.result import Analysis, Provenance
+from pusula.actions.analysis.result import Provenance
 from pusula.data.descriptions import item_table
 from pusula.data.engine.days.log import Log, open_log
 from pusula.data.engine.sums.teams import enrol_in_lanes
 from pusula.data.engine.users.census import Census, counted_cohort
 from pusula.data.engine.users.cohort import Cohort
-from pusula.data.engine.users.digest import Contents, is_named_since, read_contents
+from pusula.data.engine.users.digest import Contents, read_contents
 from pusula.data.engine.users.members import by_member, with_members
 from pusula.data.engine.users.past import Past, read_past
 from pusula.data.engine.users.queries import QueryIds, ask
@@ -31,7 +31,7 @@ from pusula.data.store import experiments
 from pusula.data.workspace import Workspace
 from pusula.errors import BusyError
 from pusula.methods.definition.looks import TestInForce
-from pusula.times import to_micros, utc_now
+from pusula.times import utc_now
 
 T = TypeVar("T")
 
@@ -102,12 +102,6 @@ class ExperimentData:
         if self.inputs.lost_days and not self.inputs.is_running:
             return fingerprint.startswith(self.fingerprint.removesuffix(self._contents.past_digest))
         return fingerprint == self.fingerprint
-
-    def has_events_unknown_to(self, earlier: Analysis) -> bool:
-        """A quick way to see that a running experiment's result no longer holds. False says nothing."""
-        if self.log is None or not self.inputs.is_running:
-            return False
-        return is_named_since(self.log, self.window, to_micros(earlier.as_of), earlier.provenance.last_event_import)
 
     @property
     def expiry_notes(self) -> list[str]:

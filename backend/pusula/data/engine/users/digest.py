@@ -3,13 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 
-from pusula.data.engine.days.log import Log
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.past import Past
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.unknown_users import count_unknown_users
-from pusula.data.engine.window import Window
 from pusula.data.sources.sql import digest_of, one_row
 
 
@@ -48,15 +46,6 @@ def read_contents(cohort: Cohort, census: Census, asked: QueryIds | None, past: 
         )
         earlier = _digest([one_row(session, known), past.has_items, past.unseen_share, past.seen_digest])[:12]
     return Contents(_digest(read), users_import, earlier)
-
-
-def is_named_since(log: Log, window: Window, time: int, last_import: int | None) -> bool:
-    """Whether an event that enrols a user is from that time on, or came in a later import than that one."""
-    enrols = f"{window.is_named} AND variant IS NOT NULL AND (timestamp >= {time} OR import_id > {last_import or 0})"
-    return any(
-        log.session.sql(f"SELECT 1 FROM {rows} WHERE {enrols} AND {also} LIMIT 1").fetchall()
-        for rows, also in ((log.others, window.enrols), (log.showings, "true"))
-    )
 
 
 def _digest(read: list[object]) -> str:
