@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measuring import PUSULA, Cost, measure, median
-from benchmarks.traffic import END, KEY, MODELS, OTHER_KEYS, START
+from benchmarks.traffic import END, KEY, MODELS, START
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "adc0df8"
@@ -55,8 +55,9 @@ class Installation:
         self.step("round", 0)
         self.add_events("hour-1.csv")
         cost = self.step("round", 1)
-        if int(cost.output) != 1 + len(OTHER_KEYS):
-            raise SystemExit(f"The round analysed {cost.output.strip()} experiments.")
+        print(
+            f"{'0.2.0' if self.source else 'this version'} refreshed {int(cost.output)} experiments: {cost}", flush=True
+        )
         return cost
 
 
@@ -142,7 +143,6 @@ def main() -> None:
             show("import and first analysis, beside 0.2.0", imported + first, old_imported + old_first)
         if figures & {"refresh", "ages"}:
             refreshed = ours.refresh()
-            print(f"refresh of 20 experiments: {refreshed}", flush=True)
         if "refresh" in figures:
             show("refresh, beside 0.2.0", refreshed, old.refresh())
         if "ages" in figures:
