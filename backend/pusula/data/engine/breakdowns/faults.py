@@ -81,7 +81,8 @@ def _of_actions(tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, e
     cohort = tallied.cohort
     scope = tallied.scope.of(metric)
     window = cohort.window
-    rows = cohort.of_users(cohort.log.others, history=True)
+    is_near = f"type = {text(event)} AND timestamp >= {window.start - window.allowance - DAY}"
+    rows = cohort.of_users(f"(SELECT * FROM {cohort.log.others} WHERE {is_near})", history=True)
     is_own = f"type = {text(event)} AND {replace(scope, unplaced=True).condition}"
 
     def count(condition: str) -> str:
