@@ -18,7 +18,7 @@ from pusula.methods.definition.metrics import find_metric
 from pusula.methods.definition.spec import ExperimentSpec, TestName
 from pusula.methods.ranking.lists import Run
 from pusula.methods.ranking.overlap import Overlap, overlap_of
-from pusula.methods.stats.power import POWER
+from pusula.methods.stats.power import POWER, variance_after
 from pusula.methods.verdicts.sides import FEWEST_DECIDED
 
 _MOST_DAYS_BY_WEEK = 42
@@ -69,7 +69,13 @@ class Plan(Basis):
 
 
 def estimate(
-    profile: TrafficProfile, spec: ExperimentSpec, lift: float, power: float = POWER, runs: Sequence[Run] = ()
+    profile: TrafficProfile,
+    spec: ExperimentSpec,
+    lift: float,
+    power: float = POWER,
+    runs: Sequence[Run] = (),
+    *,
+    has_users: bool = False,
 ) -> Plan:
     """As if the experiment had started when the profile does. `runs` are its variants', the control's first.
 
@@ -110,7 +116,7 @@ def estimate(
         start=start,
         end=end,
         simulated=profile.simulated,
-        summary=f"{own.summary} {_on_the_dates(course, power_at_end, end_needed)}".strip(),
+        summary=f"{own.summary} {_on_the_dates(course, power_at_end, end_needed, has_users=has_users)}".strip(),
         surfaces=profile.surfaces,
         counted=metric.counted,
         lift=lift,
@@ -134,7 +140,7 @@ def _power_at_the_end(course: Course) -> float | None:
     return [0.0, *(size.power for size in takewhile(lambda size: size.days <= days, course.sizes()))][-1]
 
 
-def _on_the_dates(course: Course, power_at_end: float | None, end_needed: datetime | None) -> str:
+def _on_the_dates(course: Course, power_at_end: float | None, end_needed: datetime | None, *, has_users: bool) -> str:
     spec = course.spec
     if spec.start and spec.end and power_at_end is not None:
         days = phrasing.count(math.ceil((spec.end - spec.start) / timedelta(days=1)), "day")
@@ -142,6 +148,8 @@ def _on_the_dates(course: Course, power_at_end: float | None, end_needed: dateti
         if power_at_end >= course.power:
             return f"Its dates are long enough: {chance}."
         remedy = f"An end of {phrasing.moment(end_needed)} would do." if end_needed else "No end would do."
+        if has_users and course.test == "hybrid":
+            remedy = "Users have entered, so a later end earns no second look. Only a new, longer test would do."
         return f"Its dates are too short: {chance}. {remedy}"
     said = f"From its start, an end of {phrasing.moment(end_needed)} would do." if end_needed else ""
     if course.test != "hybrid" or spec.end or course.needed()[1] is None:
@@ -168,9 +176,17 @@ class _Sizer:
         def variance(spread: Spread) -> float:
             return (spread.variance_with_cuped if spec.cuped else spread.variance) * (pair / control + pair / smallest)
 
+        def widening(lift: float) -> float:
+            definition = self.metric.definition
+            share_of_users = self.metric.value if definition.numerator.measure == "any" else None
+            treated = variance_after(
+                -lift if definition.lower_is_better else lift, share_of_users, of_units=spec.has_units
+            )
+            return (smallest + control * treated) / pair
+
         subject = f"{'A' if spec.test_design.has_groups else 'In an A/B test, a'} lift of {self._gain}"
         assumes = f"It assumes that {units.plural(spec.unit)} come and vary as in the stored traffic."
-        return self._need("ab", self._course(variance, pair), subject, assumes)
+        return self._need("ab", replace(self._course(variance, pair), widening=widening), subject, assumes)
 
     def interleaving(self, known: Overlap | None) -> tuple[Course, Need]:
         """A user's lead varies as the number of their credits. Its mean follows from the clicks gained."""
@@ -224,7 +240,7 @@ class _Sizer:
             users_needed=users,
             days_needed=days,
             extrapolated=days is None or days > stored_days,
-            sizes=list(takewhile(lambda size: size.days <= max(stored_days, days or 0), course.sizes())),
+            sizes=list(takewhile(lambda size: size.days <= max(stored_days, days or 2 * stored_days), course.sizes())),
             summary=f"{subject} {_in_words(self.spec, users, days)}",
             assumes=assumes,
         )
