@@ -56,7 +56,9 @@ def analyze(
     for _ in range(_MOST_ATTEMPTS):
         # The offline side and the causes are NumPy's work, which can go on while the engine does its own.
         with ThreadPoolExecutor(1) as aside:
-            inputs, analysis = with_experiment(workspace, key, as_of=as_of, now=now, work=compute_once, begin=begin)
+            inputs, analysis = with_experiment(
+                workspace, key, as_of=as_of, now=now, work=compute_once, begin=begin, is_one_of_many=origin == "worker"
+            )
         if not store:
             return analysis
         with workspace.database.write(experiments.LOCK) as connection:
@@ -85,7 +87,7 @@ def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetim
     return same or analyze(workspace, key, as_of=as_of, now=now, store=store)
 
 
-def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
+def still_holds(workspace: Workspace, key: str, now: datetime, *, is_one_of_many: bool = False) -> bool:
     """Whether the current analysis is what a new one would be. If so, it is stamped with how the data now stands.
 
     Most changes to the data, such as a join or an erasure, concern other users than one experiment's.
@@ -100,7 +102,7 @@ def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
     def stamp_if_unchanged(opened: ExperimentData) -> str | None:
         return opened.inputs.stamp if opened.gives(current.fingerprint) else None
 
-    stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged)
+    stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged, is_one_of_many=is_one_of_many)
     if stamp is None:
         return False
     with workspace.database.write(experiments.LOCK) as connection:

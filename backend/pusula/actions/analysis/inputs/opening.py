@@ -144,8 +144,13 @@ def with_experiment(
     now: datetime | None,
     work: Callable[[ExperimentData], T],
     begin: Callable[[Inputs], object] = lambda inputs: None,
+    *,
+    is_one_of_many: bool = False,
 ) -> T:
-    """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside."""
+    """`begin` gets the inputs before the day summaries are brought up to date, so that other work can go on beside.
+
+    If it `is_one_of_many`, the summaries stay in memory for the next.
+    """
     with workspace.database.read() as connection:
         has_outcomes = experiments.get(connection, key).has_outcomes
 
@@ -167,7 +172,8 @@ def with_experiment(
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
                 items = partial(item_table, workspace, inputs.items)
-                log = open_log(snapshot, start, window.end, attributes=True, items=items)
+                memory = workspace.copy.memory if is_one_of_many else {}
+                log = open_log(snapshot, start, window.end, attributes=True, items=items, memory=memory)
                 log = by_member(log, inputs.experiment.spec.unit)
         return work(ExperimentData(workspace, session, inputs, moment, log, snapshot.notes))
 
