@@ -35,11 +35,13 @@ SPEC = {
 }
 
 OTHER_KEYS = [f"other-{number}" for number in range(1, 20)]
+# The treatment's true lift of ctr.
+LIFT = -0.03
 # The experiment is on the first.
 SURFACES = ("home", "search")
 
 _DAYS, _ITEMS, _SHOWN, _LISTED, _JUDGED = 14, 50_000, 10, 20, 5
-_CLICK_RATE, _SAVE_RATE, _LIFT = 0.08, 0.25, -0.03
+_CLICK_RATE, _SAVE_RATE = 0.08, 0.25
 _DEVICES, _COUNTRIES = ("web", "ios", "android"), ("TR", "DE", "US", "BR", "JP", "IN", "GB", "FR")
 _OFFLINE_USERS = 20_000
 _DAY = 86_400_000_000
@@ -73,6 +75,17 @@ def write_traffic(folder: Path, events: int, users: int, formats: list[str], *, 
     (folder / "experiment.json").write_text(json.dumps(SPEC))
 
 
+def write_lake(folder: Path, events: int, users: int) -> None:
+    """The same traffic as a lake, with a file for each day. Its segments come from a property of the events."""
+    for day, table in enumerate(_days(events, users, range(-_DAYS, _DAYS), properties=True)):
+        partition = folder / "lake" / str(np.datetime64(START) + day - _DAYS)
+        partition.mkdir(parents=True, exist_ok=True)
+        repeating = [name for name in table.column_names if not name.endswith(("_id", "timestamp"))]
+        pq.write_table(table, partition / "events.parquet", use_dictionary=repeating, write_statistics=False)
+    _write_offline(folder, min(users, _OFFLINE_USERS))
+    (folder / "experiment.json").write_text(json.dumps(SPEC | {"segments": ["country"]}))
+
+
 def _write_history_and_overlap(folder: Path, events: int, users: int, schema: pa.Schema) -> None:
     with csv.CSVWriter(folder / "older.csv", schema, write_options=_PLAIN) as older:
         for table in _days(events, users, range(-4 * _DAYS, -_DAYS), prefix="old-"):
@@ -96,7 +109,7 @@ def _days(events: int, users: int, days: range, prefix: str = "", *, properties:
         in_test = (surface == 0) & (day >= 0)
         user, treated = visitor[visit], arm[visitor][visit] * in_test
         item = _listed(user + surface * users, treated, slot + _SHOWN * (rng.random(len(visitor)) < 0.1)[visit])
-        chance = _CLICK_RATE * taste[user] * (1 + _LIFT * treated) * (1.45 - 0.1 * slot)
+        chance = _CLICK_RATE * taste[user] * (1 + LIFT * treated) * (1.45 - 0.1 * slot)
         clicked = np.flatnonzero(rng.random(len(user)) < chance)
         saved = clicked[rng.random(len(clicked)) < _SAVE_RATE]
         row = np.concatenate([np.arange(len(user)), clicked, saved])
