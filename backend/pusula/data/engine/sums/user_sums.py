@@ -1,15 +1,21 @@
 """Sums for each user. Every fact passes through here, so DuckDB gets a quicker way to add them up."""
 
+import tempfile
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from pusula.data.sources.sql import Session, is_local, sent, table
+from pusula.data.sources.sql import Session, is_local, one_row, parquet, sent, table, view
 
 _ROWS_AT_ONCE = 100_000
+# Users times columns. They take about 160 MB.
+_CELLS_AT_ONCE = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -45,23 +51,7 @@ def sum_by_user(session: Session, users: UserTable, parts: Sequence[Amounts], ki
         for part in parts
     ]
     if is_local(session):
-        # DuckDB numbers users from 1 with no gaps, so arrays can stand in for its hash table. That takes a third
-        # of the time, and a tenth of the memory.
-        everyone = session.sql(f"FROM {users}").to_arrow_table() if users.held is None else users.held
-        numbers = everyone["number"].to_numpy()
-        size = int(numbers.max(initial=0)) + 1
-        sums = {name: np.zeros(size, np.int32 if kind == "INT" else np.float64) for name, kind in kinds.items()}
-        for query in queries:
-            for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
-                whose = batch["number"].to_numpy().astype(np.intp)
-                for name in batch.column_names[1:]:
-                    np.add.at(sums[name], whose, batch[name].to_numpy())
-        columns = dict(zip(everyone.column_names, everyone.combine_chunks().columns, strict=True))
-        held = pa.table(columns | {name: sums.pop(name)[numbers] for name in kinds})
-        # DuckDB gives each chunk to one thread.
-        return UserTable(
-            sent(session, "per_user", pa.Table.from_batches(held.to_batches(_ROWS_AT_ONCE), held.schema)), held
-        )
+        return _summed_in_arrays(session, users, queries, kinds)
 
     joins = ""
     totals = dict.fromkeys(kinds, "0")
@@ -71,3 +61,51 @@ def sum_by_user(session: Session, users: UserTable, parts: Sequence[Amounts], ki
         totals |= {name: f"{totals[name]} + coalesce({name}_{place}, 0)" for name in part.adds}
     cells = "".join(f", CAST({sql} AS {kinds[name]}) AS {name}" for name, sql in totals.items())
     return UserTable(table(session, "per_user", f"SELECT u.* {cells} FROM {users} u {joins}"))
+
+
+def _summed_in_arrays(
+    session: duckdb.DuckDBPyConnection, users: UserTable, queries: Sequence[str], kinds: Mapping[str, str]
+) -> UserTable:
+    """DuckDB numbers users from 1 with no gaps, so arrays can stand in for its hash table.
+
+    That takes a third of the time, and a tenth of the memory. Where the users are too many even so, they are summed a
+    range at a time, and their table is kept on the disk.
+    """
+    (last,) = one_row(session, f"SELECT coalesce(max(number), 0) FROM {users}")
+    at_once = max(_CELLS_AT_ONCE // (len(session.sql(f"FROM {users}").columns) + len(kinds)), 1)
+    if last < at_once:
+        everyone = session.sql(f"FROM {users}").to_arrow_table() if users.held is None else users.held
+        held = _with_sums(session, everyone, queries, kinds, range(last + 1))
+        # DuckDB gives each chunk to one thread.
+        chunks = pa.Table.from_batches(held.to_batches(_ROWS_AT_ONCE), held.schema)
+        return UserTable(sent(session, "per_user", chunks), held)
+
+    (spill,) = one_row(session, "SELECT current_setting('temp_directory')")
+    folder = Path(tempfile.mkdtemp(dir=spill))
+    for first in range(0, last + 1, at_once):
+        numbers = range(first, min(first + at_once, last + 1))
+        is_within = f"number >= {numbers.start} AND number < {numbers.stop}"
+        some = session.sql(f"FROM {users} WHERE {is_within}").to_arrow_table()
+        some = _with_sums(session, some, [f"FROM ({query}) WHERE {is_within}" for query in queries], kinds, numbers)
+        pq.write_table(some, folder / str(first), _ROWS_AT_ONCE, use_dictionary=False, write_statistics=["number"])
+        del some
+    return UserTable(view(session, "per_user", f"FROM {parquet(sorted(folder.iterdir()))}"))
+
+
+def _with_sums(
+    session: duckdb.DuckDBPyConnection,
+    users: pa.Table,
+    queries: Sequence[str],
+    kinds: Mapping[str, str],
+    numbers: range,
+) -> pa.Table:
+    """The `users` and the rows of the `queries` have only these `numbers`."""
+    sums = {name: np.zeros(len(numbers), np.int32 if kind == "INT" else np.float64) for name, kind in kinds.items()}
+    for query in queries:
+        for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
+            whose = batch["number"].to_numpy().astype(np.intp) - numbers.start
+            for name in batch.column_names[1:]:
+                np.add.at(sums[name], whose, batch[name].to_numpy())
+    places = users["number"].to_numpy() - numbers.start
+    columns = dict(zip(users.column_names, users.columns, strict=True))
+    return pa.table(columns | {name: sums.pop(name)[places] for name in kinds}).combine_chunks()

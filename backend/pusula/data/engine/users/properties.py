@@ -73,7 +73,7 @@ class UserProperties:
     def names(self) -> list[str]:
         """Enough of them to suggest one."""
         found = {*_COLUMNS, NEW_USER, *self.log.attribute_names}
-        return sorted(found | (names_in(self.log.session, self._enrolling) if self._have_properties else set()))
+        return sorted(found | (names_in(self.log.session, self._described) if self._have_properties else set()))
 
     def attribute(self, name: str) -> str | None:
         """As `values`, from the user attributes alone."""
@@ -96,25 +96,35 @@ class UserProperties:
         window = self.window
         return f"timestamp >= {window.start}" if window.experiment is None else window.is_named
 
-    @cached_property
-    def _enrolling(self) -> str:
-        log = self.log
-        start = self.window.start
+    def _enrolling(self, columns: str, impressions: str) -> str:
+        """SQL for the `number` and some `columns` of the events that enrolled the users."""
         parts = (
-            f"SELECT number, {', '.join(_COLUMNS)}, properties FROM {rows} JOIN {self.users} USING (user_key) "
+            f"SELECT number, {columns} FROM {rows} JOIN {self.users} USING (user_key) "
             f"WHERE timestamp = t0 AND {self._is_named} AND {self.window.enrols}"
-            for rows in (log.events("impressions", start), log.events("others", start))
+            for rows in (impressions, self.log.events("others", self.window.start))
         )
-        return table(log.session, "enrolling", " UNION ALL ".join(parts))
+        return f"({' UNION ALL '.join(parts)})"
+
+    @cached_property
+    def _described(self) -> str:
+        """A table of their `number`, `type` and `properties`. A summary has those that a list's impressions share."""
+        log = self.log
+        mixed = f"SELECT 1 FROM {log.showings} WHERE has_properties AND properties IS NULL LIMIT 1"
+        impressions = f"(SELECT *, 'impression' AS type FROM {log.showings})"
+        if log.session.sql(mixed).fetchall():
+            impressions = log.events("impressions", self.window.start)
+        return table(log.session, "enrolling", f"SELECT * FROM {self._enrolling('type, properties', impressions)}")
 
     def _of_events(self, name: str) -> str | None:
         if name in _COLUMNS:
             value = f"CAST({name} AS VARCHAR)"
+            rows = self._enrolling(name, self.log.events("impressions", self.window.start))
         elif self._have_properties:
             value = custom(name)
+            rows = self._described
         else:
             return None
-        query = f"SELECT number, min({value}) AS value FROM {self._enrolling} WHERE {value} IS NOT NULL GROUP BY 1"
+        query = f"SELECT number, min({value}) AS value FROM {rows} WHERE {value} IS NOT NULL GROUP BY 1"
         values = table(self.log.session, "property", query)
         return values if one_row(self.log.session, f"SELECT count(*) FROM {values}")[0] else None
 
