@@ -3,7 +3,8 @@
 python -m benchmarks.lake_scale [--events 2000000 20000000 200000000] [--events-per-user 50] [--keep FOLDER]
 
 Each size is analysed in a new home and in fresh processes: first without its last day, and again once that day has
-arrived. It fails unless the analysis reads the whole lake, has all its parts and finds the planted lift, in under 2 GiB.
+arrived. It fails unless the analysis reads the whole lake, has all its parts and finds the planted lift, in under
+2 GiB.
 """
 
 import argparse

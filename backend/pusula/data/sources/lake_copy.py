@@ -9,6 +9,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -94,7 +95,7 @@ def copy_lake(
         # Release 0.2 kept each part's rows there.
         shutil.rmtree(folder / "files", ignore_errors=True)
         unreadable = Unreadable()
-        parts = _copied_parts(measuring, settings, folder / "parts", unreadable)
+        parts = _copied_parts(session, measuring, settings, folder / "parts", unreadable)
         size = _checked_size(session, parts, unreadable, settings.lake or "")
         corrections = _find_corrections(session, parts, size, erased, folder)
         counting = [_corrected(session, measuring, folder / "bundles", each, corrections) for each in _bundles(parts)]
@@ -111,11 +112,13 @@ def copy_lake(
     return events, joins
 
 
-def _copied_parts(session: Session, settings: Settings, folder: Path, unreadable: Unreadable) -> list[_CopiedPart]:
+def _copied_parts(
+    session: Session, measuring: Session, settings: Settings, folder: Path, unreadable: Unreadable
+) -> list[_CopiedPart]:
     copied = []
     for part in lake_parts(settings.lake or ""):
         key = _digest(reading_state(settings), part.version)
-        pieces = Pieces(folder / key, session)
+        pieces = Pieces(folder / key, measuring)
         if not _is_whole(pieces, key):
             _copy_part(session, part, settings, pieces)
         unreadable.add(*json.loads(pieces.manifest.note))
@@ -127,11 +130,20 @@ def _copied_parts(session: Session, settings: Settings, folder: Path, unreadable
 def _copy_part(session: Session, part: LakePart, settings: Settings, pieces: Pieces) -> None:
     unreadable = Unreadable()
     pieces.manifest = Manifest()
-    for rows in _joined(lake_rows.read_part(part, settings, unreadable)):
-        pieces.add(to_keep(session, rows))
+    _fill(pieces, (to_keep(session, rows) for rows in _joined(lake_rows.read_part(part, settings, unreadable))))
     note = json.dumps([unreadable.rows, unreadable.first, unreadable.by_type])
     pieces.manifest = replace(pieces.manifest, signature=pieces.folder.name, note=note)
     pieces.save()
+
+
+def _fill(pieces: Pieces, tables: Iterator[pa.Table]) -> None:
+    """Each table is written while the next is read."""
+    with ThreadPoolExecutor(1) as writer:
+        rows = next(tables, None)
+        while rows is not None:
+            written = writer.submit(pieces.add, rows)
+            rows = next(tables, None)
+            written.result()
 
 
 def _logged(parts: Sequence[_CopiedPart]) -> str:
@@ -214,8 +226,8 @@ def _corrected(
     pieces = Pieces(folder / key, measuring)
     if not _is_whole(pieces, key):
         pieces.manifest = Manifest(signature=key)
-        for rows in session.sql(corrections.events(parts)).to_arrow_reader(_ROWS_AT_ONCE):
-            pieces.add(pa.Table.from_batches([rows]))
+        batches = session.sql(corrections.events(parts)).to_arrow_reader(_ROWS_AT_ONCE)
+        _fill(pieces, (pa.Table.from_batches([batch]) for batch in batches))
         pieces.save()
     return pieces
 
