@@ -232,7 +232,10 @@ class EventGroups:
     def _groups(self, whole: OnlineMetric, by: str) -> dict[str, Clause]:
         most = self.question.most_values
         fewest_users = fewest_users_to_name(by)
-        values = self.gatherer.commonest(FactRatio.of(whole, self.scope).facts, by, most + 1, fewest_users)
+        gatherer = self.gatherer
+        if not (fewest_users or any(part.opens or part.closes for each in whole.tallies for part in each.parts)):
+            gatherer = replace(gatherer, properties=gatherer.properties.in_total())
+        values = gatherer.commonest(FactRatio.of(whole, self.scope).facts, by, most + 1, fewest_users)
         kept = tuple(value for value in values[:most] if value not in (OTHER, UNKNOWN))
         clauses = {value: Clause(by, (value,), has_value=True) for value in kept}
         rest = {OTHER: Clause(by, other_than=kept, has_value=True)} if fewest_users or len(kept) < len(values) else {}

@@ -25,12 +25,12 @@ from pusula.data.descriptions import item_table
 from pusula.data.engine.days.log import open_log
 from pusula.data.engine.sums.event_properties import COLUMNS, EventProperties
 from pusula.data.engine.sums.facts import Gatherer
-from pusula.data.engine.users.bots import without_bots
-from pusula.data.engine.users.cohort import Cohort, enrol
+from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.properties import NEW_USER
 from pusula.data.engine.users.scope import Scope, busy_surfaces, experiment_scope, surfaces_naming
 from pusula.data.engine.users.unknown_users import unknown_user_notes
 from pusula.data.engine.whole_log.blind_times import BlindTimes, blind_times
+from pusula.data.engine.whole_log.everyone import enrol_everyone
 from pusula.data.engine.window import Window
 from pusula.data.sources.source import within
 from pusula.data.sources.sql import Session, one_row, texts
@@ -92,7 +92,15 @@ def explore(
             to_micros(question.since) if question.since else 0,
             to_micros(min(question.until or moment, moment)),
         )
-        window = Window(None, ["everyone"], start, max(start, end), 0, has_everyone=True)
+        window = Window(
+            experiment=None,
+            variants=["everyone"],
+            start=start,
+            end=max(start, end),
+            allowance=0,
+            has_everyone=True,
+            excluded_bots="none" if question.keep_bots else "all",
+        )
         with workspace.snapshot(session) as snapshot:
             metrics = _metrics(question, "ctr", experiments.shared_metrics(snapshot.connection))
             reading = _Reading(now=moment, simulated=properties.is_simulated(snapshot.connection))
@@ -107,14 +115,14 @@ def explore(
             gone = expiry.period_notes(lost := expiry.lost_days(snapshot.connection), start, end)
         if NEW_USER in named and expiry.within(lost, window.earliest, end):
             gone.append("Some of the 14 days before these users came have expired, so new_user counts too many as new.")
-        log, bots = without_bots(log, start, end, "none" if question.keep_bots else "all")
+        cohort, bots = enrol_everyone(log, window)
         with explained(gone):
-            data = _from_events(question, enrol(log, window), Scope(), metrics, cuped=False)
+            data = _from_events(question, cohort, Scope(), metrics, cuped=False)
         notes = [
             *data.notes,
             "It counts everyone with an event in the period, staff too.",
             *bots.notes,
-            *unknown_user_notes(log, start, end),
+            *unknown_user_notes(cohort.log, start, end),
             *snapshot.notes,
             *gone,
         ]
@@ -201,6 +209,9 @@ def _from_events(
     # An experiment's numbers are those of its verdict, whose health checks look for such gaps.
     blind = blind_times(log, window.start) if has_rates and not question.experiment else BlindTimes([], [])
     places = {name: _place(question, each.narrowed(asked), scope) for name, each in metrics.items()}
+    # The totals show quickly whether a value is misspelt. Only the events say which values are the commonest.
+    is_misspelt = question.where and _misspelt(cohort.session, question, described.in_total().values)
+    misspelt = _misspelt(cohort.session, question, described.values) if is_misspelt else []
     return _Data(
         metrics=metrics,
         groups_of=EventGroups(
@@ -210,7 +221,7 @@ def _from_events(
         period=(from_micros(first), from_micros(last)),
         properties=described,
         diluted=[name for name, each in metrics.items() if scope.of(each.narrowed(asked)).is_unknown],
-        warnings=[*_misspelt(cohort.session, question, described.values), *_untied(cohort, scope, metrics, blind)],
+        warnings=[*misspelt, *_untied(cohort, scope, metrics, blind)],
         notes=[
             f"{name} counts {place}."
             for name, place in places.items()

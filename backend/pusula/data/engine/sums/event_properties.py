@@ -6,17 +6,21 @@ Where no event of a type has any, as when orders come from a server, they take t
 """
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Self
 
 import pyarrow as pa
 
 from pusula.data.engine.days.showings import page_of
+from pusula.data.engine.sums.property_lookup import PropertyLookup, look_up
 from pusula.data.engine.users.cohort import Cohort
-from pusula.data.engine.users.properties import NEW_USER, custom, holds, names_in, number_in
+from pusula.data.engine.users.properties import NEW_USER, holds, names_in, number_in
 from pusula.data.engine.users.scope import Scope
 from pusula.data.engine.window import ENROLS
-from pusula.data.sources.sql import key_of, one_row, sent, shared_by_all, table, texts
+from pusula.data.sources.source import within
+from pusula.data.sources.sql import key_of, one_row, sent, shared_by_all, table, texts, view
 from pusula.methods.definition.filters import Clause
 from pusula.methods.definition.tallies import Tally
 
@@ -25,6 +29,7 @@ _SUMMARISED = ("type", "query_id", "surface", "model", "experiment", "variant")
 COLUMNS = (*_SUMMARISED, "item_id", "position", "value")
 _COHORT_COLUMNS = "number, arm, phase, t0"
 _TIES = "item_id, impression, page, position"
+_NO_TEXT = "CAST(NULL AS VARCHAR)"
 OF_ITEM = "item."
 _OF_USERS = ("user_id", NEW_USER)
 # Of a property that says who the user is, one list has one value for all but this share of the users.
@@ -55,6 +60,16 @@ class PropertyPresence:
         )
 
 
+@dataclass(frozen=True)
+class _DescribedRows:
+    """SQL for the "showings" or the "others", with each property as `own_N` and `value_N`."""
+
+    # Those of the cohort's users, with their history, each beside its user's columns.
+    theirs: str
+    # A table of those that count, with the `events` of each type, surface, arm and set of values.
+    totals: str
+
+
 class EventProperties:
     """Nothing is read until it is asked for, and then once for all the `tallies`."""
 
@@ -70,9 +85,25 @@ class EventProperties:
                 self._subjects.setdefault(name, set()).update(tally.described_by)
         self._places = {name: place for place, name in enumerate(self._subjects)}
         self.of_users = cache(self._of_users)
+        self._is_in_total = False
+
+    def in_total(self) -> Self:
+        """The same for questions on all events together, whose `rows` and `values` are then far fewer.
+
+        Its rows do not say whose an event is, or when it came.
+        """
+        if any(self._attribute(name) or self.filled_types(name) for name in self._places):
+            return self
+        joined = copy(self)
+        joined._is_in_total = True
+        return joined
 
     def rows(self, kind: str, cohort: Cohort, *, history: bool = False) -> str:
         """SQL for the "showings" or the "others" that count, with the columns that `text` and `number` name."""
+        source = self._shown if kind == "showings" else self._acted
+        if self._is_in_total:
+            cells = "".join(f", value_{n} AS text_{n}" for n in self._places.values())
+            return f"(SELECT *, 0 AS number, 0 AS timestamp, 0 AS t0 {cells} FROM {source.totals})"
         joins = ""
         cells = ""
         for name, n in self._places.items():
@@ -84,8 +115,7 @@ class EventProperties:
                 joins += f" LEFT JOIN (SELECT number, value AS entry_{n} FROM {self.of_users(name)}) USING (number)"
                 choices.insert(1, f"CASE WHEN type IN ({texts(types)}) THEN entry_{n} END")
             cells += f", coalesce({', '.join(choices)}) AS text_{n}"
-        source = self._shown if kind == "showings" else self._acted
-        return f"(SELECT *{cells} FROM {cohort.counting(source, history=history)} {joins})"
+        return f"(SELECT *{cells} FROM {cohort.counting(source.theirs, history=history)} {joins})"
 
     def lists(self, lists: str, cohort: Cohort, *, history: bool = False) -> str:
         """The same for a table of lists. Each has what the impressions that opened it share.
@@ -161,7 +191,7 @@ class EventProperties:
 
     def differs_within_users(self, name: str) -> bool:
         n = self._places[name]
-        counted = map(self._cohort.counting, (self._shown, self._acted))
+        counted = (self._cohort.counting(each.theirs) for each in (self._shown, self._acted))
         values = " UNION ALL ".join(f"SELECT number, value_{n} AS value FROM {rows}" for rows in counted)
         query = f"SELECT 1 FROM ({values}) GROUP BY number HAVING min(value) <> max(value) LIMIT 1"
         return bool(self._session.sql(query).fetchall())
@@ -177,10 +207,10 @@ class EventProperties:
 
     def values(self, name: str) -> str:
         """SQL for every `value` that an event or a user has."""
-        rows = [
-            f"SELECT value_{self._places[name]} AS value FROM {self._cohort.counting(each)}"
-            for each in (self._shown, self._acted)
-        ]
+        n = self._places[name]
+        sources = (self._shown, self._acted)
+        counted = (each.totals if self._is_in_total else self._cohort.counting(each.theirs) for each in sources)
+        rows = [f"SELECT value_{n} AS value FROM {each}" for each in counted]
         of_users = self.of_users(name) if name in _OF_USERS else self._attribute(name)
         return f"({' UNION ALL '.join([*rows, *([f'SELECT value FROM {of_users}'] if of_users else [])])})"
 
@@ -204,7 +234,7 @@ class EventProperties:
         n = self._places[name]
         query = f"""
             SELECT number, min(own_{n}) AS value, min(own_{n}) <> max(own_{n}) AS differs FROM (
-                SELECT * FROM {self._cohort.counting(self._shown)} WHERE own_{n} IS NOT NULL
+                SELECT * FROM {self._cohort.counting(self._shown.theirs)} WHERE own_{n} IS NOT NULL
                 QUALIFY timestamp = min(timestamp) OVER (PARTITION BY number)
             ) GROUP BY 1
         """
@@ -217,22 +247,26 @@ class EventProperties:
         return None if name in COLUMNS else self._cohort.properties.attribute(name)
 
     @cached_property
-    def _shown(self) -> str:
+    def _shown(self) -> _DescribedRows:
         """Impressions that are alike, with their number as `events`."""
         log = self._cohort.log
-        shared = f"{_COHORT_COLUMNS}, timestamp, surface, query_id"
-        owns = "".join(f", {self._own(name)} AS own_{n}" for name, n in self._places.items())
-        lists = self._theirs(f"(SELECT *, 'impression' AS type FROM {log.showings})")
-        query = f"SELECT {shared}, page {owns}, events, value FROM {lists}"
-        if self._needs_single_impressions():
-            page = page_of() if self._has_actions_on_lists else "CAST(0 AS BIGINT)"
-            places = ", ".join(str(n + 1) for n in range(shared.count(",") + 2 + len(self._places)))
-            query = f"""
-                SELECT {shared}, {page} AS page {owns}, CAST(count(*) AS INT) AS events, sum(value) AS value
-                FROM {self._theirs(self._with_items(log.events("impressions", log.start)))} GROUP BY {places}
-            """
         values = "".join(f", own_{n} AS value_{n}" for n in self._places.values())
-        return f"(SELECT *, 'impression' AS type {values} FROM {table(self._session, 'described_showings', query)})"
+        further = f"'impression' AS type {values}"
+        if not self._needs_single_impressions():
+            lookup = self._lookup
+            lists = lookup.joined(f"(SELECT *, 'impression' AS type FROM {log.showings})", "properties")
+            columns = f"timestamp, surface, query_id, page {self._owns(lookup)}, events, value"
+            return self._described(lists, columns, further, is_cheap=bool(lookup.table))
+        shared = f"{_COHORT_COLUMNS}, timestamp, surface, query_id"
+        page = page_of() if self._has_actions_on_lists else "CAST(0 AS BIGINT)"
+        owns = self._owns(PropertyLookup(None, self._places))
+        places = ", ".join(str(n + 1) for n in range(shared.count(",") + 2 + len(self._places)))
+        query = f"""
+            SELECT {shared}, {page} AS page {owns}, CAST(count(*) AS INT) AS events, sum(value) AS value
+            FROM {self._theirs(self._with_items(log.events("impressions", log.start)))} GROUP BY {places}
+        """
+        theirs = f"(SELECT *, {further} FROM {table(self._session, 'described', query)})"
+        return _DescribedRows(theirs, self._totals(self._cohort.counting(theirs)))
 
     def _needs_single_impressions(self) -> bool:
         """The summaries have only what a list's impressions share."""
@@ -241,25 +275,50 @@ class EventProperties:
         return bool(names and (names & {*COLUMNS, *self._of_items} or self._session.sql(mixed).fetchall()))
 
     @cached_property
-    def _acted(self) -> str:
+    def _acted(self) -> _DescribedRows:
+        lookup = self._lookup
         taken = [name for name in self._places if name not in (*COLUMNS, *self._numeric)]
-        rows = self._theirs(self._with_items(self._cohort.log.others))
-        shown = {name: custom(name, "shown_properties") for name in taken}
+        rows = lookup.joined(self._with_items(self._cohort.log.others), "properties", "shown_properties")
+        shown = {name: lookup.value(name, "shown_properties") for name in taken}
+        joins = ""
         if taken and self._has_actions_on_lists:
             shared = ", ".join(f"{shared_by_all(f'own_{n}')} AS shared_{n}" for n in map(self._places.get, taken))
-            rows += f" LEFT JOIN (SELECT number, page, {shared} FROM {self._shown} GROUP BY 1, 2) USING (number, page)"
+            pages = f"(SELECT number, page, {shared} FROM {self._shown.theirs} GROUP BY 1, 2)"
+            joins = f"LEFT JOIN {pages} USING (number, page)"
             shown = {
                 name: f"CASE WHEN item_id IS NOT NULL THEN {sql} "
                 f"WHEN impression IS NOT NULL THEN shared_{self._places[name]} END"
                 for name, sql in shown.items()
             }
-        owns = "".join(
-            f", {self._own(name)} AS own_{n}, {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}"
-            for name, n in self._places.items()
+        takes = "".join(
+            f", {shown.get(name, 'CAST(NULL AS VARCHAR)')} AS taken_{n}" for name, n in self._places.items()
         )
-        query = f"SELECT {_COHORT_COLUMNS}, timestamp, surface, query_id, type, value, {_TIES} {owns} FROM {rows}"
+        columns = f"timestamp, surface, query_id, type, value, {_TIES} {self._owns(lookup)} {takes}"
         values = "".join(f", coalesce(own_{n}, taken_{n}) AS value_{n}" for n in self._places.values())
-        return f"(SELECT *, 1 AS events {values} FROM {table(self._session, 'described_others', query)})"
+        is_cheap = bool(lookup.table) and not joins
+        return self._described(rows, columns, f"1 AS events {values}", joins, is_cheap=is_cheap)
+
+    def _described(self, rows: str, columns: str, further: str, joins: str = "", *, is_cheap: bool) -> _DescribedRows:
+        """Some `columns` of a summary's `rows`, and `further` ones that follow from those.
+
+        If it `is_cheap` to work them out, each query does so again. That takes less time than to keep them.
+        """
+        window = self._cohort.window
+        query = f"SELECT {_COHORT_COLUMNS}, {columns} FROM {self._theirs(rows)} {joins}"
+        theirs = f"(SELECT *, {further} FROM {(view if is_cheap else table)(self._session, 'described', query)})"
+        if is_cheap and window.has_everyone:
+            # It need not be asked whose an event is.
+            anyones = f"(SELECT 0 AS arm, {columns} FROM {within(rows, window.start, window.end)})"
+            return _DescribedRows(theirs, self._totals(f"(SELECT *, {further} FROM {anyones})"))
+        return _DescribedRows(theirs, self._totals(self._cohort.counting(theirs)))
+
+    def _totals(self, rows: str) -> str:
+        alike = "type, surface, arm" + "".join(f", own_{n}, value_{n}" for n in self._places.values())
+        return table(self._session, "totals", f"SELECT {alike}, sum(events) AS events FROM {rows} GROUP BY {alike}")
+
+    @cached_property
+    def _lookup(self) -> PropertyLookup:
+        return look_up(self._cohort.log, self._places)
 
     @cached_property
     def _item_columns(self) -> dict[str, pa.ChunkedArray]:
@@ -281,13 +340,16 @@ class EventProperties:
         items = sent(self._session, "items", pa.table({"item_id": self._item_columns[f"{OF_ITEM}item_id"], **columns}))
         return f"(SELECT * FROM {rows} LEFT JOIN {items} USING (item_id))"
 
-    def _own(self, name: str) -> str:
+    def _owns(self, lookup: PropertyLookup) -> str:
+        return "".join(f", {self._own(name, lookup)} AS own_{n}" for name, n in self._places.items())
+
+    def _own(self, name: str, lookup: PropertyLookup) -> str:
         """What the event itself says of its item comes first."""
         if name == "user_id":
-            return "CAST(NULL AS VARCHAR)"
+            return _NO_TEXT
         if name in self._of_items:
-            return f"coalesce({custom(name)}, CAST(of_item_{self._places[name]} AS VARCHAR))"
-        return f"CAST({name} AS VARCHAR)" if name in COLUMNS else custom(name)
+            return f"coalesce({lookup.value(name)}, CAST(of_item_{self._places[name]} AS VARCHAR))"
+        return f"CAST({name} AS VARCHAR)" if name in COLUMNS else lookup.value(name)
 
     def _theirs(self, rows: str) -> str:
         return self._cohort.of_users(rows, history=True, any_day=True)
@@ -299,26 +361,20 @@ class EventProperties:
 
     @cached_property
     def _presence(self) -> dict[str, dict[_Kind, PropertyPresence]]:
-        shown, acted = map(self._count, (self._shown, self._acted))
+        shown = self._count(self._shown.totals)
+        acted = self._count(self._acted.totals)
         return {name: shown[name] | acted[name] for name in self._places}
 
-    def _count(self, rows: str) -> dict[str, dict[_Kind, PropertyPresence]]:
-        """Rows that are alike are joined first, since reading a text as a number is slow."""
-        cells = []
+    def _count(self, totals: str) -> dict[str, dict[_Kind, PropertyPresence]]:
         sums = []
         for n in self._places.values():
             number = number_in(f"own_{n}")
-            cells += [f"own_{n}", f"CASE WHEN value_{n} IS NOT NULL THEN 1 END AS has_{n}"]
             sums += [
-                f"sum(CASE WHEN {each} IS NULL THEN 0 ELSE events END)" for each in (f"own_{n}", number, f"has_{n}")
+                f"sum(CASE WHEN {each} IS NULL THEN 0 ELSE events END)" for each in (f"own_{n}", number, f"value_{n}")
             ]
             sums.append(f"min(CASE WHEN {number} IS NULL THEN own_{n} END)")
-        found = self._session.sql(f"""
-            SELECT type, surface, arm, sum(events), {", ".join(sums)} FROM (
-                SELECT type, surface, arm, {", ".join(cells)}, sum(events) AS events FROM {self._cohort.counting(rows)}
-                GROUP BY {", ".join(str(n + 1) for n in range(len(cells) + 3))}
-            ) GROUP BY 1, 2, 3
-        """).fetchall()
+        query = f"SELECT type, surface, arm, sum(events), {', '.join(sums)} FROM {totals} GROUP BY 1, 2, 3"
+        found = self._session.sql(query).fetchall()
         return {
             name: {row[:3]: PropertyPresence(row[3], *row[4 * n + 4 : 4 * n + 8]) for row in found}
             for name, n in self._places.items()
