@@ -87,7 +87,7 @@ def analysis_as_of(workspace: Workspace, key: str, as_of: datetime, now: datetim
     return same or analyze(workspace, key, as_of=as_of, now=now, store=store)
 
 
-def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
+def still_holds(workspace: Workspace, key: str, now: datetime, *, is_one_of_many: bool = False) -> bool:
     """Whether the current analysis is what a new one would be. If so, it is stamped with how the data now stands.
 
     Most changes to the data, such as a join or an erasure, concern other users than one experiment's.
@@ -105,7 +105,7 @@ def still_holds(workspace: Workspace, key: str, now: datetime) -> bool:
             return None
         return opened.inputs.stamp if opened.gives(current.fingerprint) else None
 
-    stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged, is_one_of_many=True)
+    stamp = with_experiment(workspace, key, as_of=None, now=now, work=stamp_if_unchanged, is_one_of_many=is_one_of_many)
     if stamp is None:
         return False
     with workspace.database.write(experiments.LOCK) as connection:
