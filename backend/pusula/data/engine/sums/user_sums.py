@@ -100,12 +100,17 @@ def _with_sums(
     numbers: range,
 ) -> pa.Table:
     """The `users` and the rows of the `queries` have only these `numbers`."""
-    sums = {name: np.zeros(len(numbers), np.int32 if kind == "INT" else np.float64) for name, kind in kinds.items()}
+    # A number that no user has leads to a spare place at the end.
+    places = np.full(len(numbers), len(users), np.intp)
+    places[users["number"].to_numpy() - numbers.start] = np.arange(len(users))
+    sums = {name: np.zeros(len(users) + 1, np.int32 if kind == "INT" else np.float64) for name, kind in kinds.items()}
     for query in queries:
         for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
-            whose = batch["number"].to_numpy().astype(np.intp) - numbers.start
+            whose = places[batch["number"].to_numpy() - numbers.start]
             for name in batch.column_names[1:]:
-                np.add.at(sums[name], whose, batch[name].to_numpy())
-    places = users["number"].to_numpy() - numbers.start
-    columns = dict(zip(users.column_names, users.columns, strict=True))
-    return pa.table(columns | {name: sums.pop(name)[places] for name in kinds}).combine_chunks()
+                amounts = batch[name].to_numpy()
+                # Most rows add nothing to the sum of one group, position or period.
+                adding = np.flatnonzero(amounts != 0)
+                np.add.at(sums[name], whose[adding], amounts[adding])
+    columns = dict(zip(users.column_names, users.combine_chunks().columns, strict=True))
+    return pa.table(columns | {name: each[:-1] for name, each in sums.items()})
