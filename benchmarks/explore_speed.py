@@ -44,7 +44,8 @@ def main() -> None:
             numbers = zip((row["value"], *row["ci"]), (own["value"], *own["ci"]), strict=True)
             if not all(math.isclose(*pair, rel_tol=1e-4) for pair in numbers):
                 raise SystemExit(f"The two disagree: {row} and {own}")
-        print(f"pandas, by {way}: {theirs}\nexplore: {ours.beside(theirs)}")
+        print(f"pandas, by {way}: {theirs}")
+        print(f"explore: {ours.beside(theirs)}, {ours.cpu_seconds / theirs.cpu_seconds:.2f} of the CPU time")
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def _copied_parts(
 ) -> list[_CopiedPart]:
     copied = []
     for part in lake_parts(settings.lake or ""):
-        key = _digest(reading_state(settings), part.version)
+        key = _digest(reading_state(settings), part.name, part.version)
         pieces = Pieces(folder / key, measuring)
         if not _is_whole(pieces, key):
             _copy_part(session, part, settings, pieces)
