@@ -17,6 +17,7 @@ from fastapi.testclient import TestClient
 from pusula.actions.access import accounts, keys
 from pusula.actions.access.roles import Role, Scope
 from pusula.actions.analysis.inputs.inputs import pusula_version
+from pusula.actions.analysis.run import analyze
 from pusula.actions.imports.aliases import join_users
 from pusula.data.store import tables
 from pusula.data.workspace import Workspace
@@ -31,7 +32,7 @@ PASSWORD = "the fixture's password"
 ROUTES = (
     "experiments", "experiments/feed", "experiments/feed/analysis", "experiments/done/analysis", "imports",
     "imports/4/set-aside", "leaderboards/march", "track-record", "metrics", "reports", "job-runs",
-    "experiments/screen", "experiments/feed/forecast",
+    "experiments/screen", "experiments/feed/forecast", "experiments/teams", "experiments/teams/analysis",
 )  # fmt: skip
 
 
@@ -67,6 +68,15 @@ def fill(workspace):
     mixed = {"design": "interleaving", "surface": "home", "exclude": {"users": {"plan": "staff"}}}
     run("experiment", "apply", spec_file(key="screen", start=None, end=None, **mixed))
     load_events(run, [event("u1", "visit", days=-400, anonymous_id="laptop")])
+    # Enough at once to be stored in blocks.
+    visits = (event(f"m{n % 400}", "visit", seconds=n // 400) for n in range(20_000))
+    entries = [event(f"m{n}", "exposure", "ab"[n // 8 % 2], experiment="teams", team_id=n // 8) for n in range(400)]
+    load_events(run, [*entries, *visits])
+    teams = {"key": "teams", "test": "hybrid", "unit": "team_id", "online": {"metric": "visits"}}
+    for end in ("2025-03-10", "2025-03-17"):
+        run("experiment", "apply", spec_file(**teams, end=end, metrics={"visits": {"type": "mean", "of": "visit"}}))
+    run("import", "queries", write("q.csv", "query_id,text\nu1,çanta\n"))
+    run("import", "labels", "march", write("l.csv", "query_id,item_id,grade\nu1,x,1\n"), "--rater", "fixture")
     run("expire", "--days", (utc_now().date() - START.date()).days + 300)
     run("worker", "--once")
     run("report", "--week", "2025-W11")
@@ -90,8 +100,10 @@ def main():
             api = TestClient(app, "http://localhost/api/v1", headers={"Authorization": f"Bearer {key}"})
             replies = {route: api.get(f"/{route}").raise_for_status().json() for route in ROUTES}
             expected = {"key": key, "rows": row_counts(workspace), "replies": replies, "report": report_digest(api)}
+            expected["counted"] = {"teams": analyze(workspace, "teams", store=False).users}
         run("db", "backup", "pusula.db")
         contents = {name: Path(name).read_bytes() for name in ("pusula.db", "all.csv")}
+        contents["secret.key"] = Path("home", "secret.key").read_bytes()
         contents["interface.txt"] = "\n".join(interface(app.openapi())).encode()
         contents["manual.txt"] = "\n".join(manual_names()).encode()
         for name, content in (contents | {"expected.json": json.dumps(expected).encode()}).items():

@@ -81,6 +81,8 @@ def test_a_removal_and_a_new_demand_are_breaks_and_an_addition_is_none():
 @pytest.mark.usefixtures("each_database")
 def test_a_releases_database_opens_whole(release, pusula, tmp_path):
     expected = json.loads(unpacked(release, "expected.json"))
+    if (release / "secret.key.gz").exists():
+        write(tmp_path / "home" / "secret.key", unpacked(release, "secret.key"))
     if load_settings().database_url:
         pusula("db", "restore", write("backup.db", unpacked(release, "pusula.db")))
     else:
@@ -99,12 +101,15 @@ def test_a_releases_database_opens_whole(release, pusula, tmp_path):
             pytest.approx(ctr["lift_se"] / (1 + ctr["lift"])),
             ["kept"],
         )
+        for key, counted in expected.get("counted", {}).items():
+            assert analyze(workspace, key, store=False).users == counted
         assert report_digest(api) == expected["report"]
         signed_in = TestClient(app, "http://localhost").post("/sign-in", data={"name": "admin", "password": PASSWORD})
         assert "Simulated" in signed_in.raise_for_status().text
     assert "Added 0 events" in pusula("import", "events", write("all.csv", unpacked(release, "all.csv")), "--skip-bad")
     again, before = pusula.json("analyze", "feed"), expected["replies"]["experiments/feed/analysis"]
-    assert (again["verdict"]["state"], again["variants"]) == (before["verdict"]["state"], before["variants"])
+    assert (again["verdict"]["state"], again["test"]) == (before["verdict"]["state"], before["test"])
+    assert dict(leaves(again["variants"])).items() >= dict(leaves(before["variants"])).items()
 
 
 @pytest.mark.usefixtures("each_database")
