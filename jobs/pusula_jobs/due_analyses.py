@@ -9,7 +9,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from pusula.actions.analysis.inputs.inputs import read_inputs
-from pusula.actions.analysis.new_exposures import with_new_exposures
+from pusula.actions.analysis.inputs.new_exposures import with_new_exposures
 from pusula.actions.analysis.run import still_holds
 from pusula.actions.analysis.stored import ANALYSIS_JOB
 from pusula.data.store import experiments, job_runs, results
