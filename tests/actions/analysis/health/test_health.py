@@ -30,6 +30,7 @@ def test_a_sound_experiment_raises_nothing(pusula):
     analysis = analyse(pusula, traffic(rates=(0.25, 0.15)), surface=SURFACES, offline=OFFLINE, online=online)
     assert flagged(analysis) == {}
     assert [each["code"] for each in analysis["health"]["checks"] if each["status"] != "ok"] == [
+        "unit",
         "sample_ratio_by_segment",
         "empty_lists",
         "exclusions",

@@ -45,7 +45,7 @@ def enrol_in_lanes(log: Log, window: Window) -> Cohort:
         """
         showings += f" LEFT JOIN {lanes} USING (user_key, timestamp) LEFT JOIN ({first}) USING (user_key)"
         lane = f"coalesce(lane, first_lane, nullif(variant, {text(window.variants[0])}), {text(NO_LANE)})"
-    query = f"SELECT user_key, timestamp, experiment, has_properties, {lane} AS variant FROM {showings}"
+    query = f"SELECT user_key, timestamp, experiment, has_properties, properties, {lane} AS variant FROM {showings}"
     cohort = enrol(replace(log, showings=view(session, "in_lanes", query)), window, exposed="false")
     return replace(cohort, log=log)
 

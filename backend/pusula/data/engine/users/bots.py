@@ -72,7 +72,9 @@ def user_totals(showings: str, others: str, *, arm: str = "0", during: str = "tr
 
     def sums(period: str, prefix: str) -> str:
         names = ("events", "shown", "clicks")
-        return ", ".join(f"sum(CASE WHEN {period} THEN {name} ELSE 0 END) AS {prefix}{name}" for name in names)
+        # DuckDB would sum integers in 128 bits, which takes twice the time and the memory.
+        totals = (f"sum(CAST(CASE WHEN {period} THEN {name} ELSE 0 END AS DOUBLE))" for name in names)
+        return ", ".join(f"CAST({sql} AS BIGINT) AS {prefix}{name}" for sql, name in zip(totals, names, strict=True))
 
     shared = f"user_key, {arm} AS arm, {during} AS during, {age} AS age"
     return f"""
