@@ -6,7 +6,7 @@ from tests.samples import event
 def summarised(logs, events, end=None):
     logs.add(events)
     with logs.snapshot() as snapshot:
-        return summarise(snapshot, at(), end or at(14), None)
+        return summarise(snapshot, at(), end or at(14), None, None)
 
 
 def files(logs):
