@@ -132,6 +132,19 @@ def test_after_each_kind_of_change_a_refresh_equals_plain_queries(pusula, worksp
         assert_same(home.refreshed(), home.plain(), "computed_at", "notes")
 
 
+def test_a_refresh_follows_a_user_who_gains_a_second_unit(pusula, home):
+    teams = pd.DataFrame({"user_id": [f"u{n}" for n in range(80)], "team": range(80)})
+    pusula("import", "users", write("users.csv", teams))
+    home.apply(unit="team")
+    home.refreshed()
+    # Their earlier events name no team, and now belong to none.
+    for team in ("x", "y"):
+        load_events(pusula, [event("u3", "exposure", "a", days=7, team=team, event_id=team)])
+    found = home.refreshed()
+    assert found["counted"]["units"] == found["counted"]["users"] + 1
+    assert_same(found, home.plain(), "computed_at", "notes")
+
+
 def test_an_erased_user_is_in_nothing_that_a_refresh_keeps(workspace, home):
     def kept_users():
         tables = map(pq.read_table, home.partials.glob("*"))

@@ -69,13 +69,13 @@ def test_travel_agency(pusula, shared, workspace):
     assert "arm-5 beat arm-6 offline (MRR +28.0%) but lost online" in client.get("/experiments/travel-2018").text
 
 
-def cookie_cats(pusula, shared, test):
+def cookie_cats(pusula, shared, test=""):
     definition = f"""
         key: cats
         variants: [{{name: gate_30}}, {{name: gate_40}}]
         online: {{metric: retention_7, secondary: [retention_1, sum_gamerounds, capped]}}
         metrics: {{capped: {{type: mean, of: sum_gamerounds, cap: 99.9}}}}
-        test: {test}
+        {test}
     """
     pusula("experiment", "apply", write("cats.yaml", definition))
     pusula("import", "outcomes", "cats", shared / "cookie_cats" / "cookie_cats.csv.gz", "--map", "variant=version")
@@ -83,7 +83,7 @@ def cookie_cats(pusula, shared, test):
 
 
 def test_cookie_cats(pusula, shared):
-    analysis = cookie_cats(pusula, shared, "fixed")
+    analysis = cookie_cats(pusula, shared, "test: fixed")
     assert [arm["users"] for arm in analysis["variants"].values()] == [44_700, 45_489]
     assert analysis["health"]["srm_p"] == approx(0.008608, abs=5e-7)
     week = row(analysis, "retention_7", "gate_40")
@@ -98,4 +98,10 @@ def test_cookie_cats(pusula, shared):
 
 
 def test_cookie_cats_read_sequentially(pusula, shared):
-    assert row(cookie_cats(pusula, shared, "sequential"), "retention_7", "gate_40")["p"] == approx(0.0833, abs=5e-5)
+    analysis = cookie_cats(pusula, shared, "test: sequential\n        sequential_users: 5000")
+    assert row(analysis, "retention_7", "gate_40")["p"] == approx(0.0833, abs=5e-5)
+
+
+def test_cookie_cats_is_clear_by_default(pusula, shared):
+    week = row(cookie_cats(pusula, shared), "retention_7", "gate_40")
+    assert (week["p"], week["outcome"]) == (approx(0.001557 / 0.8, abs=1e-6), "worse")

@@ -18,7 +18,7 @@ def api(workspace):
 def test_a_file_and_a_request_register_the_same_experiment(api, pusula):
     least = {"key": "feed", "start": "2025-03-03", "variants": [{"name": 0}, {"name": "007"}]}
     assert api.post("/experiments", json=least).status_code == 201
-    assert "unchanged" in pusula("experiment", "apply", spec_file(**least, end=None, test="sequential"))
+    assert "unchanged" in pusula("experiment", "apply", spec_file(**least, end=None, test="hybrid"))
     stored = api.get("/experiments/feed").json()
     assert (stored["status"], [v["name"] for v in stored["spec"]["variants"]]) == ("running", ["0", "007"])
     assert api.post("/experiments", json=stored["spec"]).json()["result"] == "unchanged"
