@@ -22,19 +22,19 @@ def test_only_the_day_that_changed_is_built_again(logs):
     before = files(logs)
     found = summarised(logs, shown("v", "a", [1, 2], days=5))
     assert days(files(logs) - before) == [5]
-    assert logs.rows(f"SELECT sum(events) FROM {found.showings}") == [(4,)]
+    assert logs.rows(f"SELECT sum(events) FROM {found.showings.sql}") == [(4,)]
 
 
 def test_a_late_impression_gives_its_position_to_the_next_days_click(logs):
     before = summarised(logs, [event("u", "click", item_id="i3", days=1, hours=1)])
-    assert logs.rows(f"SELECT position FROM {before.others}") == [(None,)]
+    assert logs.rows(f"SELECT position FROM {before.others.sql}") == [(None,)]
     after = summarised(logs, shown("u", "a", [3], hours=23))
-    assert logs.rows(f"SELECT position FROM {after.others}") == [(3,)]
+    assert logs.rows(f"SELECT position FROM {after.others.sql}") == [(3,)]
 
 
 def test_a_whole_day_that_is_kept_does_not_answer_for_part_of_it(logs):
     summarised(logs, [*shown("u", "a", [1], seconds=9), *shown("u", "a", [1, 2], seconds=10)])
-    assert logs.rows(f"SELECT sum(events) FROM {summarised(logs, [], at(0, 10)).showings}") == [(1,)]
+    assert logs.rows(f"SELECT sum(events) FROM {summarised(logs, [], at(0, 10)).showings.sql}") == [(1,)]
 
 
 def test_forgetting_a_user_removes_only_the_days_that_have_them(logs):
