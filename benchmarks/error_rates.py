@@ -246,6 +246,8 @@ PLANS = {
     "hybrid, clicks per user": {"shop": SHOPS["clicks per user"], "test": "hybrid"},
     "hybrid, twice the stored days": {"shop": SHOPS["ctr"], "test": "hybrid", "stored_days": 14, "days": 28},
     "hybrid, 100 accounts": {"shop": SHOPS["ctr, 100 accounts"], "test": "hybrid"},
+    "hybrid, 400 accounts": {"shop": deciding.Shop(accounts=400), "test": "hybrid"},
+    "hybrid, 60 accounts, clicks per user": {"shop": deciding.Shop(metric="mean", accounts=60), "test": "hybrid"},
     "sequential": {"shop": SHOPS["ctr"], "test": "sequential"},
 }
 SCENARIOS = (

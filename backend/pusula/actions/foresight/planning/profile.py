@@ -22,7 +22,8 @@ from pusula.times import DAY, from_micros
 
 DAYS = 28
 _MOST_SURFACES = 8
-_MOST_FOR_A_SPLIT = 0.15
+# Fitted to the power that plans get with 100 and 400 uneven units, in benchmarks.deciding.
+_COST_OF_A_SPLIT, _MOST_FOR_A_SPLIT = 12, 0.4
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Spread:
     @classmethod
     def of(cls, days: int, entered: int, users: Moments) -> Self:
         # In a variant of its own, a large unit has more weight than it has here, and the jackknife allows for that.
-        scale = (1 + min(4 * users.concentration, _MOST_FOR_A_SPLIT)) / (users.ratio() or 1) ** 2
+        scale = (1 + min(_COST_OF_A_SPLIT * users.concentration, _MOST_FOR_A_SPLIT)) / (users.ratio() or 1) ** 2
         return cls(
             days=days,
             entered=entered,
