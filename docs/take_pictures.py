@@ -38,6 +38,9 @@ def take_pictures(address):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page()
+        # The server answers a moment before its worker starts, and pages say so until then.
+        while "No worker is running" in page.request.get(address).text():
+            page.wait_for_timeout(500)
         for name, (path, height) in PICTURES.items():
             page.set_viewport_size({"width": WIDTH, "height": height})
             if not page.goto(address + path).ok:
