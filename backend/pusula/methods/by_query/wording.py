@@ -48,6 +48,8 @@ def summary(
     sentences = []
     if told := _in_groups([row for row in groups if row.is_decided], kind):
         sentences.append(f"{name} {', '.join(told[:-1])}{', and ' if told[1:] else ''}{told[-1]}.")
+        if any(row.outcome is Outcome.UNCLEAR for row in groups):
+            sentences.append("It may have done the same where the result is unclear.")
     elif groups:
         sentences.append(f"{name} did not clearly win or lose in any group of {kind}.")
     if kind != "users":

@@ -83,6 +83,7 @@ def test_each_group_has_the_numbers_of_its_searches(study):
     assert found.matched == approx((study.searches.group != "not_in_truth").mean())
     assert found.summaries["new"].count("where the offline test") == 1
     assert f"lost on the {1 - found.matched:.0%} of searches that the ground truth lacks" in found.summaries["new"]
+    assert "It may have done the same where the result is unclear." in found.summaries["new"]
     assert {cause.code: cause.status for cause in study.analysis.causes}["not_the_ranking"] == "clear"
 
 
