@@ -91,6 +91,17 @@ def load_offline(pusula, **hit_rates):
         pusula("import", "run", model, write("run.csv", ranked(seed, hit_rate)), "--truth", "march")
 
 
+def load_offline_of_shown_items(pusula, dated):
+    """The ground truth and the runs `old` and `new` have the items of `traffic`."""
+    truth = TRUTH.assign(item_id=TRUTH.index % 30, timestamp=dated)
+    pusula("import", "truth", "march", write("truth.csv", truth))
+    for model, rate in (("old", 0.3), ("new", 0.6)):
+        lists = ranked(0, rate)
+        own = lists.query_id.str[1:].astype(int) % 30
+        lists["item_id"] = (own + lists.item_id.map({"hit": 0, "x": 1, "y": 2})) % 50
+        pusula("import", "run", model, write("run.csv", lists), "--truth", "march")
+
+
 def load_events(pusula, events, *options):
     return pusula("import", "events", write("events.csv", pd.DataFrame(events)), *options)
 

@@ -20,12 +20,11 @@ from pusula.data.store import imports, reports
 from pusula_jobs.worker import Worker
 from tests.samples import (
     OFFLINE,
-    TRUTH,
     analysis_job,
     assert_same,
     event,
     load_events,
-    ranked,
+    load_offline_of_shown_items,
     spec_file,
     traffic,
     write,
@@ -39,13 +38,7 @@ class Home:
 
     def __init__(self, pusula, workspace, log):
         self.pusula, self.workspace, self.now = pusula, workspace, NOW
-        truth = TRUTH.assign(item_id=TRUTH.index % 30, timestamp="2025-02-10")
-        pusula("import", "truth", "march", write("truth.csv", truth))
-        for model, rate in (("old", 0.3), ("new", 0.6)):
-            lists = ranked(0, rate)
-            own = lists.query_id.str[1:].astype(int) % 30
-            lists["item_id"] = (own + lists.item_id.map({"hit": 0, "x": 1, "y": 2})) % 50
-            pusula("import", "run", model, write("run.csv", lists), "--truth", "march")
+        load_offline_of_shown_items(pusula, "2025-02-10")
         self.apply()
         load_events(pusula, log)
         jobs = analysis_job(workspace)

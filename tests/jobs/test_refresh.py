@@ -20,7 +20,16 @@ from pusula.data.sources import cache, keeper
 from pusula.data.store import imports
 from pusula_jobs.jobs import Job
 from pusula_jobs.worker import Worker
-from tests.samples import OFFLINE, TRUTH, analysis_job, assert_same, event, load_events, ranked, spec_file, write
+from tests.samples import (
+    OFFLINE,
+    analysis_job,
+    assert_same,
+    event,
+    load_events,
+    load_offline_of_shown_items,
+    spec_file,
+    write,
+)
 from tests.samples import traffic as all_traffic
 
 
@@ -33,13 +42,7 @@ class Home:
         self.partials = workspace.copy.folder / "partials"
         self.now = datetime(2025, 3, 10, tzinfo=UTC)
         self._worker = Worker(workspace, analysis_job(workspace), lambda: self.now)
-        truth = TRUTH.assign(item_id=TRUTH.index % 30, timestamp="2025-02-28")
-        pusula("import", "truth", "march", write("truth.csv", truth))
-        for model, rate in (("old", 0.3), ("new", 0.6)):
-            lists = ranked(0, rate)
-            own = lists.query_id.str[1:].astype(int) % 30
-            lists["item_id"] = (own + lists.item_id.map({"hit": 0, "x": 1, "y": 2})) % 50
-            pusula("import", "run", model, write("run.csv", lists), "--truth", "march")
+        load_offline_of_shown_items(pusula, "2025-02-28")
         self.apply()
         log = all_traffic(users=400, days=(-3, 7))
         log.loc[log.user_id.str[1:].astype(int) >= 80, ["experiment", "variant"]] = None

@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from pusula.data.sources import cache
 from pusula.data.sources.early_copy import EarlyCopy
 from pusula.data.sources.keeper import Keeper
-from pusula.data.sources.pieces import CopiedEvents, Manifest, Pieces
+from pusula.data.sources.pieces import CopiedEvents, Manifest, Pieces, in_bulk
 from pusula.data.sources.source import EVENT_COLUMNS, Source, cleaned
 from pusula.data.sources.sql import Session, sent, user_key, view
 from pusula.data.sources.visitors import by_visitor
@@ -291,9 +291,9 @@ class ColumnarCopy:
                 session, rows, span.import_id, imports.get(connection, span.import_id).options.get("timezone") or "UTC"
             )
             for span in missing
-            for rows in _in_bulk(_stored_rows(connection, feed, span))
+            for rows in in_bulk(_stored_rows(connection, feed, span), _ROWS_AT_ONCE)
         )
-        for rows in _in_bulk(copied):
+        for rows in in_bulk(copied, _ROWS_AT_ONCE):
             pieces.add(rows)
         pieces.manifest = replace(pieces.manifest, spans=_joined([*pieces.manifest.spans, *missing]))
         pieces.merge_small()
@@ -347,14 +347,3 @@ def _stored_rows(connection: sa.Connection, feed: _Feed, span: Span) -> Iterator
         return event_rows.of_span(connection, span, feed.columns)
     query = feed.query.where(batches.rows_of(feed.table, span))
     return (pa.Table.from_batches([batch]) for batch in bulk.select(connection, query))
-
-
-def _in_bulk(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    held: list[pa.Table] = []
-    for part in parts:
-        held.append(part)
-        if sum(map(len, held)) >= _ROWS_AT_ONCE:
-            yield pa.concat_tables(held)
-            held = []
-    if held:
-        yield pa.concat_tables(held)

@@ -29,7 +29,7 @@ from pusula.data.sources.lake_rules import (
     no_events_at,
     refuse_unreadable,
 )
-from pusula.data.sources.pieces import Manifest, Piece, Pieces
+from pusula.data.sources.pieces import Manifest, Piece, Pieces, in_bulk
 from pusula.data.sources.source import EVENT_COLUMNS
 from pusula.data.sources.sql import Session, digest_of, one_row, sent, table, texts
 from pusula.data.sources.visitors import by_visitor
@@ -130,7 +130,8 @@ def _copied_parts(
 def _copy_part(session: Session, part: LakePart, settings: Settings, pieces: Pieces) -> None:
     unreadable = Unreadable()
     pieces.manifest = Manifest()
-    _fill(pieces, (to_keep(session, rows) for rows in _joined(lake_rows.read_part(part, settings, unreadable))))
+    read = in_bulk(lake_rows.read_part(part, settings, unreadable), _ROWS_AT_ONCE)
+    _fill(pieces, (to_keep(session, rows) for rows in read))
     note = json.dumps([unreadable.rows, unreadable.first, unreadable.by_type])
     pieces.manifest = replace(pieces.manifest, signature=pieces.folder.name, note=note)
     pieces.save()
@@ -254,14 +255,3 @@ def _remove_others(folder: Path, kept: Collection[Path]) -> None:
 
 def _digest(*state: object) -> str:
     return hashlib.sha256(repr(state).encode()).hexdigest()[:24]
-
-
-def _joined(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    waiting: list[pa.Table] = []
-    for rows in tables:
-        waiting.append(rows)
-        if sum(map(len, waiting)) >= _ROWS_AT_ONCE:
-            yield pa.concat_tables(waiting)
-            waiting = []
-    if waiting:
-        yield pa.concat_tables(waiting)

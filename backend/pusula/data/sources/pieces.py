@@ -181,3 +181,15 @@ def _read_manifest(folder: Path) -> Manifest:
         return Manifest()
     is_sound = content[:8] == b"%08x" % zlib.crc32(content[8:]) and manifest.format == cache.FORMAT
     return manifest if is_sound else Manifest()
+
+
+def in_bulk(parts: Iterable[pa.Table], fewest_rows: int) -> Iterator[pa.Table]:
+    """Small tables are joined. Only the last may have fewer rows."""
+    held: list[pa.Table] = []
+    for part in parts:
+        held.append(part)
+        if sum(map(len, held)) >= fewest_rows:
+            yield pa.concat_tables(held)
+            held = []
+    if held:
+        yield pa.concat_tables(held)
