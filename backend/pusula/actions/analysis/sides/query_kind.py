@@ -51,7 +51,7 @@ def read_queries(offline: Offline, events: EventData | None, asked: QueryIds) ->
         of_users = are_users(searches, users)
         why = "they match the events' user ids" if users else "nothing shows otherwise"
         read_as = f"users, since {why}" if of_users else "items or searches, since they match the events' query_id"
-        notes.append(f"The offline queries are read as {read_as}. If that is wrong, set offline.query.")
+        notes.append(f"The offline queries are read as {read_as}. The experiment's definition can say what they are.")
     if not (matched := users if of_users else searches) and offline.query and events and events.census.shown:
         wanted = "user_id" if of_users else "query_id"
         notes.append(f"Each offline query should be one {offline.query}, but no impression has one as its {wanted}.")
