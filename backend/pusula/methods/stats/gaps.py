@@ -59,11 +59,17 @@ class Search:
 
 
 def search(
-    cells: Mapping[tuple[int, int], Cell], arms: int, *, falls_only: bool = False, per_user: bool = False
+    cells: Mapping[tuple[int, int], Cell],
+    arms: int,
+    *,
+    falls_only: bool = False,
+    user_days: Mapping[int, float] | None = None,
 ) -> Search:
     """`cells` is by day and arm. With `falls_only`, only a collapse of one variant counts.
 
-    A rate `per_user` also falls when many idle users come, so in all variants at once its count must fall too.
+    A rate per active user comes with the `user_days` that all who had entered spent in the test on each day. It is
+    also low when many idle users come, and at first, when most who are active have only just entered. So in all
+    variants at once, its count must fall too, both in all and for each of those days.
     """
     days = sorted({day for day, _ in cells})
     own = [{day: cells.get((day, arm), Cell()) for day in days} for arm in range(arms)]
@@ -75,7 +81,7 @@ def search(
     count = len(tested) // 2 if arms == 2 and not falls_only else len(tested)
     if not falls_only:
         totals = {day: sum((each[day] for each in own), Cell()) for day in days}
-        count += len(together := list(_in_all(totals, per_user)))
+        count += len(together := list(_in_all(totals, user_days)))
         tested += together
     return Search([gap for gap in tested if gap], count)
 
@@ -139,18 +145,24 @@ def _usual(days: list[tuple[float, float]]) -> float:
     return float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ratios))
 
 
-def _in_all(days: Mapping[int, Cell], per_user: bool) -> Iterator[Gap | None]:
+def _in_all(days: Mapping[int, Cell], user_days: Mapping[int, float] | None) -> Iterator[Gap | None]:
     rates = [cell.rate for cell in days.values() if cell.rate]
     if len(rates) < FEWEST_DAYS - 1 or len(days) < FEWEST_DAYS:
         return
     usual = median(rates)
     whole = sum(days.values(), Cell())
     spread = whole.squares(whole.rate or 0) / whole.d
-    count = median(cell.y for cell in days.values() if cell.y) if per_user else math.inf
+    counts = dict.fromkeys(days, math.inf)
+    if user_days:
+        busy = {day: cell.y for day, cell in days.items() if cell.y}
+        paces = [y / user_days[day] for day, y in busy.items() if user_days[day]]
+        counts = {day: min(median(busy.values()), median(paces or [0]) * user_days[day]) for day in days}
     for day, cell in days.items():
         if cell.d:
             p = _p(cell.y - usual * cell.d, max(cell.squares(usual), spread * cell.d), len(rates))
-            yield Gap(day, None, cell.rate, usual, p) if cell.y * _COLLAPSE <= min(usual * cell.d, count) else None
+            yield (
+                Gap(day, None, cell.rate, usual, p) if cell.y * _COLLAPSE <= min(usual * cell.d, counts[day]) else None
+            )
 
 
 def _p(distance: float, variance: float, days: int) -> float:

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
@@ -103,3 +104,19 @@ def test_a_gap_that_decides_a_guardrail_is_an_alarm(pusula, fault, before, after
     gap = check(analysed(pusula, log, end="2025-03-08", online=online), "tracking_gap")
     assert gap["status"] == "alarm"
     assert re.search(rf'save_rate for "b" is \S+ \({after}\) and not \S+ \({before}', gap["explanation"])
+
+
+@pytest.mark.parametrize("lost", [None, "2025-03-12"])
+def test_users_who_enter_without_a_visit_make_no_gap_of_the_first_days(pusula, lost):
+    rng = np.random.default_rng(0)
+    users = np.arange(4000)
+    visitors = rng.choice(users, 6000)
+    log = pd.DataFrame(
+        {"user": [*users, *visitors], "type": ["exposure"] * len(users) + ["impression"] * len(visitors)}
+    )
+    log["timestamp"] = START + pd.to_timedelta(rng.integers(21 * 86_400, size=len(log)), "s")
+    log = log.assign(user_id="u" + log.user.astype(str), variant=np.where(log.user % 2, "a", "b"), item_id="i")
+    log["experiment"] = np.where(log.type == "exposure", "feed", None)
+    log = log[~(on(log, lost) & (log.type == "impression"))].drop(columns="user")
+    found = analysed(pusula, log, end="2025-03-24", online={"metric": "clicks_per_user"})
+    assert found["health"]["gap_days"] == ([lost] if lost else [])

@@ -40,7 +40,8 @@ class _Rate:
 
     cells: Mapping[tuple[int, int], Cell]
     variants: Sequence[str]
-    is_per_user: bool = False
+    # For a rate per active user; see gaps.search.
+    user_days: Mapping[int, float] | None = None
     # It may differ between variants for good reasons, so only a collapse is a gap.
     is_uneven: bool = False
     is_tested: bool = True
@@ -52,7 +53,7 @@ def check_tracking(effects: Effects) -> Tracking:
         return Tracking("Needs events.")
     watched = _of_teams(online.team_data, effects) if online.team_data else _of_groups(online.events)
     searches = {
-        name: gaps.search(rate.cells, len(rate.variants), falls_only=rate.is_uneven, per_user=rate.is_per_user)
+        name: gaps.search(rate.cells, len(rate.variants), falls_only=rate.is_uneven, user_days=rate.user_days)
         for name, rate in watched.items()
         if rate.is_tested
     }
@@ -92,6 +93,16 @@ def _counted_days(events: EventData) -> list[int]:
     return [day for day in range(first, last + 1) if day not in events.tallied.cohort.window.excluded_days]
 
 
+def _user_days(events: EventData) -> dict[int, float]:
+    """Those who enter on a day are there for about half of it, or of what is left of it at the start."""
+    entered = events.enrolment.by_day()
+    start = events.tallied.cohort.window.start / DAY
+    return {
+        day: sum(users for at, users in entered.items() if at < day) + entered.get(day, 0) * min(day + 1 - start, 1) / 2
+        for day in _counted_days(events)
+    }
+
+
 def _of_groups(events: EventData) -> dict[str, _Rate]:
     """Every rate that the metrics rest on, and the share of each variant's users who were active."""
     window = events.tallied.cohort.window
@@ -103,7 +114,8 @@ def _of_groups(events: EventData) -> dict[str, _Rate]:
     for name, ratio in events.daily_ratios.items():
         is_per_user = ratio.bottom is None
         cells = {at: daily.rates[name].get(at, Cell()) for at in places}
-        watched[name] = _Rate(cells, window.variants, is_per_user, is_uneven=is_phased and is_per_user)
+        user_days = _user_days(events) if is_per_user else None
+        watched[name] = _Rate(cells, window.variants, user_days, is_uneven=is_phased and is_per_user)
     sizes = [events.enrolment.users(name) for name in window.variants]
     active = {
         (day, arm): Cell(n := daily.active.get((day, arm), 0), sizes[arm], n, n, sizes[arm]) for day, arm in places
