@@ -8,7 +8,7 @@ import pyarrow as pa
 from pusula.data.engine.days.log import open_log
 from pusula.data.engine.sums.population import Population
 from pusula.data.engine.sums.tallies import tally_users
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.census import take_census
 from pusula.data.engine.users.cohort import enrol
 from pusula.data.engine.users.queries import ask

@@ -18,7 +18,7 @@ from pusula.data.engine.sums.facts import Fact, Gatherer
 from pusula.data.engine.sums.population import MetricColumns, Population
 from pusula.data.engine.sums.tallies import FactRatio, missing_property, tally_users
 from pusula.data.engine.sums.teams import Teams
-from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
+from pusula.data.engine.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.properties import users_matching
 from pusula.data.engine.users.scope import Scope
 from pusula.errors import InputError

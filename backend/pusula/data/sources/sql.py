@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from pusula.times import DAY
 
+# In one batch of Arrow. DuckDB gives each batch to one thread.
+ROWS_AT_ONCE = 100_000
 _numbers = itertools.count()
 # A member of a JSON object, as text, whatever characters its name has. pusula.sources.spark has the same function.
 _PROPERTY_OF = """

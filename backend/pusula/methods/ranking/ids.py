@@ -11,6 +11,8 @@ Codes = NDArray[np.int32]
 _Words = NDArray[np.uint64]
 
 _WORTH_PACKING = 1000
+# Among fewer ids than this, Arrow's table stays in the processor's cache, and is quicker.
+_WORTH_SEARCHING_PACKED = 250_000
 _FIRST_BYTES = np.array([256**size - 1 for size in range(9)], "<u8")
 # So many rows' intermediate arrays stay in the processor's cache.
 _ROWS_AT_ONCE = 1 << 16
@@ -32,7 +34,9 @@ def encode_in_any_order(ids: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
 
 def places(ids: pa.Array, among: pa.Array) -> Codes:
     """Where each id stands in `among`; −1 if it does not."""
-    one, other = (_as_words(pa.chunked_array([each])) if isinstance(each, pa.Array) else None for each in (ids, among))
+    one = other = None
+    if len(among) >= _WORTH_SEARCHING_PACKED and isinstance(ids, pa.Array) and isinstance(among, pa.Array):
+        one, other = (_as_words(pa.chunked_array([each])) for each in (ids, among))
     if one is None or other is None:
         found: Codes = pc.index_in(ids, value_set=among).fill_null(-1).to_numpy()
         return found

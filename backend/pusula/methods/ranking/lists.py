@@ -63,6 +63,20 @@ class Pairs:
         item = places(self.items, other.items)[self.item]
         return np.where((query < 0) | (item < 0), -1, pair_keys(query, item, len(other.items)))
 
+    def rows_in(self, other: "Pairs") -> Ints:
+        """Each row's place in `other`, which has no pair twice; −1 if it has none."""
+        keys = self.keys_in(other)
+        ordered, rows = other._by_key
+        place = np.searchsorted(ordered, keys)
+        return np.where(ordered[place] == keys, rows[place], -1)
+
+    @cached_property
+    def _by_key(self) -> tuple[Ints, Ints]:
+        """The keys in order and their rows. Both have one more at the end, for a key that is beyond them all."""
+        keys = np.append(self.keys(), np.iinfo(np.int64).max)
+        rows = np.argsort(keys)
+        return keys[rows], rows
+
     def ids(self) -> dict[str, pa.Array]:
         return {"query_id": self.queries.take(self.query), "item_id": self.items.take(self.item)}
 

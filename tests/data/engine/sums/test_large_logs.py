@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from pusula.data.engine.sums import property_lookup, user_sums
+from pusula.data.engine import user_sums
+from pusula.data.engine.sums import property_lookup
 from tests.samples import assert_same, load_events, spec_file, traffic
 
 QUESTION = ("--metric", "ctr", "--metric", "clicks_per_user", "--where", "device=ios", "--by", "country")

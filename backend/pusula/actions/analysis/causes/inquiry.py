@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -157,20 +157,23 @@ class Inquiry:
             runs=runs,
             training=offline.training,
             trained_until=trained_until,
-            recall=self._recall,
+            recall=partial(_recall, self.opened, self.variants, offline.evidence.rules.metric),
         )
 
-    def _recall(self, name: object, work_out: Callable[[], Sequence[Floats]]) -> Sequence[Floats]:
-        """The runs stay the same while events come, so what rests on them alone is worked out once."""
-        inputs = self.opened.inputs
-        keeper = self.opened.log.keeper if self.opened.log else None
-        used = [each for each in (inputs.offline.truth, *map(inputs.offline.results.get, self.variants)) if each]
-        if keeper is None or not keeper.is_worth_it(sum(each.rows for each in used)):
-            return work_out()
-        datasets = [(each.id, each.digest, each.rows, each.details.min_grade) for each in used]
-        subject = fingerprint_of(datasets, self.case.offline_metric, name)
-        rows = keeper.table(subject, None, lambda: pa.table({str(n): each for n, each in enumerate(work_out())}))
-        return [column.to_numpy() for column in rows.columns]
+
+def _recall(
+    opened: ExperimentData, variants: Sequence[str], metric: str, name: object, work_out: Callable[[], Sequence[Floats]]
+) -> Sequence[Floats]:
+    """The runs stay the same while events come, so what rests on them alone is worked out once."""
+    inputs = opened.inputs
+    keeper = opened.log.keeper if opened.log else None
+    used = [each for each in (inputs.offline.truth, *map(inputs.offline.results.get, variants)) if each]
+    if keeper is None or not keeper.is_worth_it(sum(each.rows for each in used)):
+        return work_out()
+    datasets = [(each.id, each.digest, each.rows, each.details.min_grade) for each in used]
+    subject = fingerprint_of(datasets, metric, name)
+    rows = keeper.table(subject, None, lambda: pa.table({str(n): each for n, each in enumerate(work_out())}))
+    return [column.to_numpy() for column in rows.columns]
 
 
 def _served(table: pa.Table) -> ServedItems:

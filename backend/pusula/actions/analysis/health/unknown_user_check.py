@@ -21,7 +21,7 @@ def unknown_users(effects: Effects) -> HealthFinding | str:
     if effects.opened.users is None:
         return "Needs events."
     cohort, census = effects.opened.users
-    unknown = count_unknown_users(cohort.log, cohort.window)
+    unknown = count_unknown_users(cohort)
     if not unknown.total:
         return HealthFinding("No event of the period has a placeholder, such as null, for its only id.")
     said = " ".join(unknown.notes)

@@ -172,7 +172,7 @@ def with_experiment(
             if not inputs.outcomes:
                 start = window.earliest if window.start < window.end else window.end
                 items = partial(item_table, workspace, inputs.items)
-                memory = workspace.copy.memory if is_one_of_many else {}
+                memory = workspace.copy.memory if is_one_of_many else None
                 log = open_log(snapshot, start, window.end, attributes=True, items=items, memory=memory)
                 log = by_member(log, inputs.experiment.spec.unit)
         return work(ExperimentData(workspace, session, inputs, moment, log, snapshot.notes))

@@ -15,7 +15,7 @@ from pusula.data.engine.breakdowns.unit_timeline import timeline_of
 from pusula.data.engine.sums.facts import ACTIVITY, Fact
 from pusula.data.engine.sums.population import Arms, MetricColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, MetricTable, tally_users
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.cohort import Cohort, Enrolment
 from pusula.data.engine.users.entrant_sample import Entrants, sample_entrants

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pusula.data.engine.sums.population import RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.teams import Teams
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.sources.sql import day_of, sent, table
 from pusula.methods.stats.turns import GROUPS, OLDEST, DailySums

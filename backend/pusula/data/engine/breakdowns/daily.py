@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pusula.data.engine.sums.facts import ACTIVITY, Fact
 from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio, MetricTable
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.scope import Scope
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.tallies import Tally

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable
-from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
+from pusula.data.engine.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.census import Census
-from pusula.data.sources.sql import text
+from pusula.data.sources.sql import key_of, text
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.definition.tallies import Tally
 from pusula.methods.stats.moments import DENOMINATOR, NUMERATOR
@@ -82,7 +82,7 @@ def _of_actions(tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, e
     scope = tallied.scope.of(metric)
     window = cohort.window
     is_near = f"type = {text(event)} AND timestamp >= {window.start - window.allowance - DAY}"
-    rows = cohort.of_users(f"(SELECT * FROM {cohort.log.others} WHERE {is_near})", history=True)
+    rows = f"(SELECT * FROM {cohort.of_users(cohort.log.others, history=True)} WHERE {is_near})"
     is_own = f"type = {text(event)} AND {replace(scope, unplaced=True).condition}"
 
     def count(condition: str) -> str:
@@ -105,7 +105,7 @@ def _of_actions(tallied: EventMetricTable, metric: OnlineMetric, tally: Tally, e
         alike = f"""(
             SELECT number, count(*) AS copies FROM {cohort.of_users(cohort.log.others)}
             WHERE {is_own} AND impression IS NOT NULL AND item_id IS NOT NULL AND NOT at_midnight
-            GROUP BY number, item_id, impression, timestamp // {_INSTANT}
+            GROUP BY number, {key_of("item_id", "impression", f"timestamp // {_INSTANT}")}
         )"""
         yield TrackingFault("repeated", event, False, alike, "copies - 1", "copies")
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pusula.data.engine.sums.facts import Fact
 from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
-from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
+from pusula.data.engine.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import sent, text

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pusula.data.engine.sums.population import Arms, MetricColumns, Population, RatioColumns
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.clusters import Units, by_cluster
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.sources.sql import Session, one_row, sent

@@ -13,7 +13,7 @@ from pusula.data.engine.sums.facts import Fact
 from pusula.data.engine.sums.population import MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
 from pusula.data.engine.sums.teams import Teams
-from pusula.data.engine.sums.user_sums import Amounts
+from pusula.data.engine.user_sums import Amounts
 from pusula.data.engine.users.census import Census
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import sent, table, text

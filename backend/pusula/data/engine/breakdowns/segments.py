@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pusula.data.engine.sums.population import Population
-from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
+from pusula.data.engine.user_sums import Amounts, sum_by_user
 from pusula.data.sources.sql import text
 from pusula.methods.causes.case import UNKNOWN
 

@@ -13,7 +13,7 @@ from pusula.data.engine.sums.facts import ACTIVITY, Fact
 from pusula.data.engine.sums.partials import by_period
 from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
-from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
+from pusula.data.engine.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.census import Census, ImpressionCount
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.queries import QueryIds
@@ -80,7 +80,7 @@ class OwnLists:
         cohort = self.cohort
 
         def shown(column: str) -> int:
-            rows = cohort.of_users(_of_asked(cohort.log.showings, asked, column))
+            rows = _of_asked(cohort.of_users(cohort.log.showings), asked, column)
             return int(one_row(cohort.session, f"SELECT sum(events) FROM {rows} WHERE {self.condition}")[0] or 0)
 
         return shown("query_id") if any(each.names_query for each in self.census.shown) else 0, shown("user_key")
@@ -95,7 +95,7 @@ class OwnLists:
         found = cohort.session.sql(f"""
             SELECT place, count(*) AS lists FROM (
                 SELECT DISTINCT place, user_key, page
-                FROM {cohort.of_users(_of_asked(cohort.log.showings, asked, column))}
+                FROM {_of_asked(cohort.of_users(cohort.log.showings), asked, column)}
                 WHERE {self.condition} AND coalesce(first_position, {top}) = {top}
             ) GROUP BY 1
         """).to_arrow_table()
@@ -124,7 +124,7 @@ class OwnLists:
         """For each variant, what was done with each item by each asked query."""
         cohort = self.cohort
         log = self.cohort.log
-        actions = cohort.of_users(_of_asked(log.others, asked, column))
+        actions = _of_asked(cohort.of_users(log.others), asked, column)
 
         def shown(impressions: str) -> str:
             return f"""

@@ -10,7 +10,7 @@ import numpy as np
 from pusula.data.engine.sums.facts import Fact
 from pusula.data.engine.sums.population import Arms, MetricColumns, from_terms, terms
 from pusula.data.engine.sums.tallies import EventMetricTable, FactRatio
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.sources.sql import day_of
 from pusula.methods.definition.metrics import OnlineMetric
 from pusula.methods.stats.moments import Floats, Moments

@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from pusula.data.engine.days.clocks import with_requests_tied
 from pusula.data.engine.days.empty_lists import EmptyLists, find_empty_lists
-from pusula.data.engine.days.memory import Memory, SummaryRows
+from pusula.data.engine.days.memory import Memory, SummaryRows, if_it_fits
 from pusula.data.engine.days.summaries import summarise
 from pusula.data.sources.aliases import by_owner
 from pusula.data.sources.keeper import Keeper
 from pusula.data.sources.snapshot import Snapshot
 from pusula.data.sources.source import EARLIEST, Part, Source, within
-from pusula.data.sources.sql import Session, digest_of, one_row, table, view
+from pusula.data.sources.sql import Session, digest_of, one_row, sent, table, view
 
+_FEW = 0.3
 # Gives a row for each item: its item_id, and its other columns.
 ItemReader = Callable[[], pa.Table]
 
@@ -42,6 +43,8 @@ class Log:
     keeper: Keeper | None = None
     # For `showings` and `others` as they were opened: a quick way to SQL that has at least some users' rows.
     shortcuts: Mapping[tuple[str, str], Callable[[str], tuple[str, str]]] = field(default_factory=dict)
+    # The rows that were set apart in memory, by the names that queries know them by.
+    held: dict[str, pa.Table] = field(default_factory=dict)
     _set_apart: dict[object, tuple[str, str]] = field(default_factory=dict)
 
     @cached_property
@@ -72,16 +75,27 @@ class Log:
         return replace(self, showings=showings, others=others, left_out=users)
 
     def set_apart(self, users: str) -> "Log":
-        """The log whose summaries have only these users' rows, in tables of their own."""
+        """The log for many passes over these users' summaries. They are read once, and into memory if they fit.
+
+        If the users are few, nobody else's rows are in it.
+        """
         session = self.session
         whole = self.showings, self.others
-        which = whole, one_row(session, f"SELECT {digest_of('user_key')} FROM {users}")
+        (everyone,) = one_row(session, f"SELECT approx_count_distinct(user_key) FROM {self.showings}")
+        named, digest = one_row(session, f"SELECT count(*), {digest_of('user_key')} FROM {users}")
+        are_few = named <= _FEW * everyone
+        which = whole, are_few and digest
+
+        def apart(rows: str) -> str:
+            query = f"SELECT * FROM {rows}" + f" WHERE user_key IN (SELECT user_key FROM {users})" * are_few
+            if (found := if_it_fits(session, query)) is None:
+                return table(session, "own_rows", query) if are_few else rows
+            self.held[name := sent(session, "own_rows", found)] = found
+            return name
+
         if which not in self._set_apart:
-            showings, others = (
-                table(session, "own_rows", f"SELECT * FROM {rows} WHERE user_key IN (SELECT user_key FROM {users})")
-                for rows in (self.shortcuts[whole](users) if whole in self.shortcuts else whole)
-            )
-            self._set_apart[which] = showings, others
+            showings, others = self.shortcuts[whole](users) if are_few and whole in self.shortcuts else whole
+            self._set_apart[which] = apart(showings), apart(others)
         showings, others = self._set_apart[which]
         return replace(self, showings=showings, others=others)
 
@@ -99,7 +113,7 @@ def open_log(
     items: ItemReader | None = None,
     memory: Memory | None = None,
 ) -> Log:
-    """Work that reads the summaries many times gives a `memory` to hold them in."""
+    """Work that opens the same days again and again gives a `memory` to hold their summaries in."""
     session = snapshot.session
     owners = snapshot.owners(end)
     summaries = summarise(snapshot, start, end, owners, memory)

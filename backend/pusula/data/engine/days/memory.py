@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pusula.data.sources import cache
-from pusula.data.sources.sql import Session, parquet, sent
+from pusula.data.sources.sql import ROWS_AT_ONCE, Session, is_local, parquet, sent
 
 # For each of the two kinds of summary.
 MOST_BYTES = 256 << 20
+# Columns with few values. As dictionaries they take less room, and are compared more quickly.
+_REPEATING = ("type", "surface", "experiment", "variant", "model")
 _LOW_BITS = (1 << 21) - 1
 
 # By the files' paths, which name their contents. The latest used comes last. The cache's lock guards it.
@@ -61,9 +63,25 @@ def in_memory(session: Session, paths: Sequence[Path], memory: Memory) -> Summar
     return SummaryRows(parquet(files) if together is None else _together(session, together, files), together, files)
 
 
+def if_it_fits(session: Session, query: str) -> pa.Table | None:
+    """The rows of a query on one kind of summary. None if they are too many, or are Spark's."""
+    if not is_local(session):
+        return None
+    batches = []
+    size = 0
+    with session.sql(query).to_arrow_reader(ROWS_AT_ONCE) as reader:
+        for batch in reader:
+            batches.append(batch)
+            size += batch.get_total_buffer_size()
+            if size > MOST_BYTES:
+                return None
+        return pa.Table.from_batches(batches, reader.schema)
+
+
 def _read(path: Path) -> pa.Table:
     try:
-        return pq.ParquetFile(path).read()
+        repeating = [name for name in pq.read_schema(path).names if name in _REPEATING]
+        return pq.ParquetFile(path, read_dictionary=repeating).read()
     except FileNotFoundError:
         raise cache.CacheChangedError(path.name) from None
 

@@ -8,7 +8,7 @@ Where no event of a type has any, as when orders come from a server, they take t
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Self
 
 import pyarrow as pa
@@ -84,7 +84,7 @@ class EventProperties:
             for name in tally.properties:
                 self._subjects.setdefault(name, set()).update(tally.described_by)
         self._places = {name: place for place, name in enumerate(self._subjects)}
-        self.of_users = cache(self._of_users)
+        self._users_values: dict[str, str | None] = {}
         self._is_in_total = False
 
     def in_total(self) -> Self:
@@ -214,11 +214,14 @@ class EventProperties:
         of_users = self.of_users(name) if name in _OF_USERS else self._attribute(name)
         return f"({' UNION ALL '.join([*rows, *([f'SELECT value FROM {of_users}'] if of_users else [])])})"
 
-    def _of_users(self, name: str) -> str | None:
-        """As UserProperties.values, for a property that says who the user is. None for any other.
+    def of_users(self, name: str) -> str | None:
+        """As UserProperties.values, for a property that says who the user is. None for any other."""
+        if name not in self._users_values:
+            self._users_values[name] = self._of_users(name)
+        return self._users_values[name]
 
-        Where exposures come from a server and have none, a user's first impression stands in.
-        """
+    def _of_users(self, name: str) -> str | None:
+        """Where exposures come from a server and have none, a user's first impression stands in."""
         if name in (*COLUMNS, *self._of_items) or (name in self._numeric and self.differs_within_users(name)):
             return None
         if not self.presence(name, "impression").own:

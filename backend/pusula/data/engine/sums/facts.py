@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from pusula.data.engine.days.showings import shown_at
 from pusula.data.engine.sums.event_properties import EventProperties
 from pusula.data.engine.sums.lists import score_lists
-from pusula.data.engine.sums.user_sums import Amounts, UserTable, sum_by_user
+from pusula.data.engine.user_sums import Amounts, UserTable, sum_by_user
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import day_of, table, text

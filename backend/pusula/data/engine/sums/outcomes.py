@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from pusula.data.engine.sums.population import MetricColumns, Population, RatioColumns
 from pusula.data.engine.sums.tallies import MetricTable
-from pusula.data.engine.sums.user_sums import UserTable
-from pusula.data.engine.users.bots import Bots, find_bots
+from pusula.data.engine.user_sums import UserTable
+from pusula.data.engine.users.bots import NO_PAST, Bots, find_bots
 from pusula.data.engine.users.clusters import Units
 from pusula.data.engine.users.cohort import Enrolment, arm_of, count_entrants, leave_out
 from pusula.data.engine.users.entrant_sample import Entrants, sample_size
@@ -114,7 +114,7 @@ def _find_bots(session: Session, users: str, details: Details, window: Window) -
         return Bots()
     ctr = _columns("ctr", BUILT_IN["ctr"], details).during
     totals = f"""
-        SELECT *, shown + clicks AS events, 0 AS earlier_events, 0 AS earlier_shown, 0 AS earlier_clicks, 0 AS known_for
+        SELECT *, shown + clicks AS events, {NO_PAST}
         FROM (
             SELECT user_key, arm, {ctr.denominator} AS shown, {ctr.numerator} AS clicks FROM {users}
         ) WHERE shown + clicks IS NOT NULL

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pusula.data.engine.sums.percentiles import QuantileRequest, percentiles
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.clusters import Units, by_cluster
 from pusula.data.sources.sql import Session, all_rows, one_row
 from pusula.methods.stats.clusters import Clusters

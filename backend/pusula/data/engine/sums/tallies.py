@@ -8,7 +8,7 @@ from pusula.data.engine.sums.event_properties import EventProperties
 from pusula.data.engine.sums.facts import Fact, Gatherer
 from pusula.data.engine.sums.percentiles import QuantileRequest
 from pusula.data.engine.sums.population import Arms, MetricColumns, Population, RatioColumns
-from pusula.data.engine.sums.user_sums import UserTable
+from pusula.data.engine.user_sums import UserTable
 from pusula.data.engine.users.cohort import Cohort
 from pusula.data.engine.users.scope import Scope
 from pusula.data.sources.sql import day_of, one_row

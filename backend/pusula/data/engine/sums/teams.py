@@ -11,7 +11,7 @@ from pusula.data.engine.days.showings import page_of
 from pusula.data.engine.sums.facts import Fact
 from pusula.data.engine.sums.population import Arms, MetricColumns, RatioColumns
 from pusula.data.engine.sums.tallies import EventMetricTable
-from pusula.data.engine.sums.user_sums import Amounts, sum_by_user
+from pusula.data.engine.user_sums import Amounts, sum_by_user
 from pusula.data.engine.users.cohort import Cohort, enrol
 from pusula.data.engine.users.properties import custom
 from pusula.data.engine.window import Window

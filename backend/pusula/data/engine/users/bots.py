@@ -1,11 +1,14 @@
 """Users who are too active, or too regular, to be people. One rule finds them for every result."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from pusula import phrasing
 from pusula.data.engine.days.log import Log
-from pusula.data.engine.window import LeftOutBots
+from pusula.data.engine.user_sums import Amounts, UserTable, sum_by_user
+from pusula.data.engine.window import LeftOutBots, Window
+from pusula.data.sources.source import within
 from pusula.data.sources.sql import Session, drop, one_row, table
 from pusula.times import DAY
 
@@ -18,6 +21,12 @@ _FEWEST_EVENTS = 200
 # It takes more to call a user a bot than to confirm it from their past.
 _CLICKS_EXPECTED = 20
 _CLICKS_EXPECTED_TO_CONFIRM = 5
+_TOTALS = ("events", "shown", "clicks")
+# What a summary's row adds to them.
+_OF_SHOWINGS = {"events": "events", "shown": "events"}
+_OF_OTHERS = {"events": "1", "clicks": "CAST(type = 'click' AS INT)"}
+# SQL for the totals before exposure of a user who has none. `long_before` counts the rows from a day or more before.
+NO_PAST = ", ".join(f"0 AS {name}" for name in (*(f"earlier_{each}" for each in _TOTALS), "long_before"))
 
 
 @dataclass(frozen=True)
@@ -67,22 +76,34 @@ class _Period:
         return f"({self.events} > {_BEYOND_ANYONE * self.high} OR ({never}) OR ({always}))"
 
 
-def user_totals(showings: str, others: str, *, arm: str = "0", during: str = "true", age: str = "0") -> str:
-    """SQL for what `find_bots` takes. `during` is false for an event from before exposure, and `age` is how long."""
+def totals_around_exposure(session: Session, users: str, showings: str, others: str, window: Window) -> str:
+    """SQL for what `find_bots` takes. The rows are those that count or are history, beside their users' columns."""
 
-    def sums(period: str, prefix: str) -> str:
-        names = ("events", "shown", "clicks")
-        # DuckDB would sum integers in 128 bits, which takes twice the time and the memory.
-        totals = (f"sum(CAST(CASE WHEN {period} THEN {name} ELSE 0 END AS DOUBLE))" for name in names)
-        return ", ".join(f"CAST({sql} AS BIGINT) AS {prefix}{name}" for sql, name in zip(totals, names, strict=True))
+    def amounts(rows: str, adds: Mapping[str, str]) -> Amounts:
+        periods = {"": window.during, "earlier_": f"NOT {window.during}"}
+        cells = {
+            prefix + name: f"CAST({period} AS INT) * {sql}"
+            for prefix, period in periods.items()
+            for name, sql in adds.items()
+        }
+        return Amounts(rows, {**cells, "long_before": f"timestamp <= t0 - {DAY}"})
 
-    shared = f"user_key, {arm} AS arm, {during} AS during, {age} AS age"
-    return f"""
-        SELECT user_key, arm, {sums("during", "")}, {sums("NOT during", "earlier_")}, max(age) AS known_for FROM (
-            SELECT {shared}, events, events AS shown, 0 AS clicks FROM {showings}
-            UNION ALL SELECT {shared}, 1, 0, CAST(type = 'click' AS INT) FROM {others}
-        ) GROUP BY 1, 2
-    """
+    parts = [amounts(showings, _OF_SHOWINGS), amounts(others, _OF_OTHERS)]
+    kinds = {name: "INT" for part in parts for name in part.adds}
+    sums = sum_by_user(session, UserTable(f"(SELECT number, user_key, arm FROM {users})"), parts, kinds)
+    return f"SELECT * FROM {sums} WHERE events > 0 OR earlier_events > 0"
+
+
+def totals_in_period(log: Log, start: int, end: int) -> str:
+    """The same outside an experiment, where nobody has a past; and the time of each user's first event, `t0`."""
+    rows = " UNION ALL ".join(
+        f"SELECT user_key, timestamp, {', '.join(f'{adds.get(name, 0)} AS {name}' for name in _TOTALS)} "
+        f"FROM {within(each, start, end)}"
+        for each, adds in ((log.showings, _OF_SHOWINGS), (log.others, _OF_OTHERS))
+    )
+    # DuckDB would sum integers in 128 bits, which takes twice the time and the memory.
+    sums = ", ".join(f"CAST(sum(CAST({name} AS DOUBLE)) AS BIGINT) AS {name}" for name in _TOTALS)
+    return f"SELECT user_key, 0 AS arm, min(timestamp) AS t0, {sums}, {NO_PAST} FROM ({rows}) GROUP BY user_key"
 
 
 def find_bots(session: Session, totals: str, which: LeftOutBots = "all") -> Bots:
@@ -97,11 +118,7 @@ def find_bots(session: Session, totals: str, which: LeftOutBots = "all") -> Bots
 
 def without_bots(log: Log, start: int, end: int, which: LeftOutBots = "all") -> tuple[Log, Bots]:
     """Outside an experiment: the log of those who behaved like people in a period."""
-    showings, others = (
-        f"(SELECT * FROM {rows} WHERE timestamp >= {start} AND timestamp < {end})"
-        for rows in (log.showings, log.others)
-    )
-    bots = find_bots(log.session, user_totals(showings, others), which)
+    bots = find_bots(log.session, totals_in_period(log, start, end), which)
     return log.without(bots.table) if bots.table else log, bots
 
 
@@ -131,7 +148,7 @@ def _among(session: Session, users: str, which: LeftOutBots) -> Bots:
     query = f"""
         SELECT user_key, arm, events,
                CASE WHEN {before.is_odd(_CLICKS_EXPECTED_TO_CONFIRM)} THEN 'bot'
-                    WHEN earlier_clicks > 0 OR known_for >= {DAY} THEN 'person' ELSE 'unsettled' END AS past
+                    WHEN earlier_clicks > 0 OR long_before > 0 THEN 'person' ELSE 'unsettled' END AS past
         FROM {users} WHERE {now.is_bot} OR {before.is_bot}
     """
     suspects = table(session, "suspects", query)
@@ -160,7 +177,7 @@ def _among(session: Session, users: str, which: LeftOutBots) -> Bots:
 
 def _period(session: Session, users: str, prefix: str) -> _Period | None:
     """None if too few users have events in it to say what is usual."""
-    events, shown, clicks = (prefix + name for name in ("events", "shown", "clicks"))
+    events, shown, clicks = (prefix + name for name in _TOTALS)
     # Where crawlers are over one user in twenty, the 95th percentile is theirs. That of users who click is not.
     groups = (
         one_row(session, f"SELECT count(*), quantile_disc({events}, 0.95) FROM {users} WHERE {column} > 0")

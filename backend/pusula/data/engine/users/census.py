@@ -81,7 +81,7 @@ def take_census(cohort: Cohort) -> Census:
         places = ", ".join(str(n) for n in range(1, len(alike) + 3))
         return session.sql(f"""
             SELECT import_id, {counts}, {", ".join(alike)}, {sums}, max(timestamp), {digest_of("user_key", "digest")}
-            FROM {rows} JOIN {cohort.named} USING (user_key) GROUP BY {places}
+            FROM {cohort.beside_users(rows)} GROUP BY {places}
         """).fetchall()
 
     showings = grouped(

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from pusula.data.engine.days.log import Log
-from pusula.data.engine.users.bots import Bots, find_bots, user_totals
+from pusula.data.engine.users.bots import Bots, find_bots, totals_around_exposure
 from pusula.data.engine.users.clusters import Units
 from pusula.data.engine.users.properties import UserProperties, users_matching
 from pusula.data.engine.window import Window
-from pusula.data.sources.sql import Session, day_of, digest_of, drop, one_row, table, text, texts, view
+from pusula.data.sources.sql import Session, day_of, digest_of, drop, sent, table, text, texts, view
 from pusula.times import DAY
 
 # More than there can be variants, so that a time and a variant's place fit in one number.
 _PLACES = 128
-_FEW = 0.3
 _TESTERS = 0.02
 # The shortest period for which a partial result is kept.
 STRETCH = DAY // 4
@@ -66,6 +68,7 @@ class Cohort:
     # The share of the events that do not count because new weights moved users.
     lost_to_moves: float = 0
     units: Units | None = None
+    _beside: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @cached_property
     def properties(self) -> UserProperties:
@@ -87,9 +90,9 @@ class Cohort:
 
     @cached_property
     def clicks(self) -> str:
-        """A table of the number, arm, item_id and surface of each click that counts and names an item."""
-        clicked = f"(SELECT * FROM {self.log.others} WHERE type = 'click' AND item_id IS NOT NULL)"
-        return table(self.session, "clicks", f"SELECT number, arm, item_id, surface FROM {self.of_users(clicked)}")
+        """A view of the number, arm, item_id and surface of each click that counts and names an item."""
+        clicked = f"{self.of_users(self.log.others)} WHERE type = 'click' AND item_id IS NOT NULL"
+        return view(self.session, "clicks", f"SELECT number, arm, item_id, surface FROM {clicked}")
 
     @cached_property
     def shown_digests(self) -> dict[int, int]:
@@ -109,7 +112,22 @@ class Cohort:
     def of_users(self, rows: str, *, history: bool = False, any_day: bool = False) -> str:
         """SQL for those of the `rows` that count, each beside its user's columns. `any_day` keeps excluded days."""
         counts = f"{self.counts(history=history)} AND {'true' if any_day else self.window.on_counted_day}"
-        return f"(SELECT * FROM {rows} JOIN {self.users} USING (user_key) WHERE {counts})"
+        return f"(SELECT * FROM {self.beside_users(rows)} WHERE arm IS NOT NULL AND {counts})"
+
+    def beside_users(self, rows: str) -> str:
+        """SQL for the `rows` of those who are `named`, each beside its user's columns.
+
+        Rows in memory are joined once, since a join takes longer than most passes do.
+        """
+        held = self.log.held.get(rows)
+        if held is None:
+            return f"(SELECT * FROM {rows} JOIN {self.named} USING (user_key))"
+        if (rows, self.named) not in self._beside:
+            users = self.session.sql(f"FROM {self.named}").to_arrow_table().combine_chunks()
+            own = users.drop_columns("user_key").take(pc.index_in(held["user_key"], users["user_key"]))
+            both = pa.table([*held.columns, *own.columns], [*held.column_names, *own.column_names])
+            self._beside[rows, self.named] = sent(self.session, "beside_users", both)
+        return f"(SELECT * FROM {self._beside[rows, self.named]} WHERE number IS NOT NULL)"
 
     def counting(self, rows: str, *, history: bool = False) -> str:
         """As `of_users`, for rows that have their user's columns already."""
@@ -144,9 +162,10 @@ class Cohort:
             return self
         is_early = f"experiment = {text(window.experiment)} AND variant IS NOT NULL AND timestamp < {window.start}"
         rows = " UNION ALL ".join(
-            f"SELECT user_key, timestamp FROM {each} WHERE {is_early}" for each in (log.showings, log.others)
+            f"SELECT user_key, timestamp FROM {self.beside_users(each)} WHERE arm IS NOT NULL AND {is_early}"
+            for each in (log.showings, log.others)
         )
-        firsts = f"SELECT min(timestamp) AS seen FROM ({rows}) JOIN {self.users} USING (user_key) GROUP BY user_key"
+        firsts = f"SELECT min(timestamp) AS seen FROM ({rows}) GROUP BY user_key"
         # A few testers may have come long before the rest.
         testers = int(_TESTERS * self.enrolment.entries.total())
         found = self.session.sql(
@@ -158,20 +177,13 @@ class Cohort:
         return replace(self, window=replace(window, began=began))
 
     def with_own_rows(self) -> "Cohort":
-        """Where it has few of the log's users, their summaries are set apart, so that later passes read only those."""
-        log = self.log
-        session = self.session
-        (everyone,), (named,) = (
-            one_row(session, f"SELECT approx_count_distinct(user_key) FROM {each}")
-            for each in (log.showings, self.named)
-        )
-        return self if named > _FEW * everyone else replace(self, log=log.set_apart(self.named))
+        return replace(self, log=self.log.set_apart(self.named))
 
     def without_bots(self) -> "Cohort":
         window = self.window
         session = self.session
         showings, others = (self.of_users(rows, history=True) for rows in (self.log.showings, self.log.others))
-        totals = user_totals(showings, others, arm="arm", during=window.during, age="t0 - timestamp")
+        totals = totals_around_exposure(session, self.users, showings, others, window)
         bots = find_bots(session, totals, window.excluded_bots)
         enrolment = replace(self.enrolment, bots=bots)
         if bots.table is None:

@@ -29,7 +29,7 @@ def read_contents(cohort: Cohort, census: Census, asked: QueryIds | None, past: 
     session = cohort.session
     log = cohort.log
     read: list[object] = [census.digest, cohort.enrolment.unplaced]
-    if (unknown := count_unknown_users(log, cohort.window)).total:
+    if (unknown := count_unknown_users(cohort)).total:
         read.append(sorted(map(repr, (*unknown.naming.items(), *unknown.unnamed.items()))))
     users_import = None
     earlier = ""

@@ -60,14 +60,17 @@ class UserProperties:
         others = ""
         if name in self.log.attribute_names:
             outside = f"(SELECT place, user_key, {self.window.start} AS t0 FROM {asked.table})"
-            latest = f"SELECT place, value FROM {self._holding(name, outside)} {_first_of('place')}"
-            others = f"LEFT JOIN ({latest}) a USING (place)"
+            others = f"LEFT JOIN {self._latest(name, outside, 'place')} a USING (place)"
             value = "CASE WHEN number IS NULL THEN a.value ELSE own.value END"
         query = f"""
-            SELECT min({value}) FROM {asked.table} LEFT JOIN {self.users} USING (user_key)
-            LEFT JOIN {self.values(name)} own USING (number) {others} GROUP BY place ORDER BY place
+            SELECT place, {value} AS value FROM {asked.table} LEFT JOIN {self.users} USING (user_key)
+            LEFT JOIN {self.values(name)} own USING (number) {others}
         """
-        values: list[str | None] = session.sql(query).to_arrow_table()[0].to_pylist()
+        rows = session.sql(query).to_arrow_table()
+        # Where there are units, a query stands for each of its user's members.
+        if len(rows) > len(asked.ids):
+            rows = rows.group_by("place").aggregate([("value", "min")]).rename_columns({"value_min": "value"})
+        values: list[str | None] = rows.sort_by("place")["value"].to_pylist()
         return values
 
     def names(self) -> list[str]:
@@ -78,7 +81,8 @@ class UserProperties:
     def attribute(self, name: str) -> str | None:
         """As `values`, from the user attributes alone."""
         if name not in self._attributes:
-            self._attributes[name] = self._of_attribute(name)
+            is_known = name in self.log.attribute_names
+            self._attributes[name] = self._latest(name, self.users, "number") if is_known else None
         return self._attributes[name]
 
     @cached_property
@@ -128,23 +132,21 @@ class UserProperties:
         values = table(self.log.session, "property", query)
         return values if one_row(self.log.session, f"SELECT count(*) FROM {values}")[0] else None
 
-    def _of_attribute(self, name: str) -> str | None:
-        if name not in self.log.attribute_names:
-            return None
+    def _latest(self, attribute: str, subjects: str, key: str) -> str:
+        """A table of the subjects' `key`, and the `value` that held at their `t0`."""
         session = self.log.session
-        rows = self._holding(name, self.users)
-        values = table(session, "attribute", f"SELECT number, value FROM {rows}")
+        rows = f"""
+            SELECT {key}, value FROM {self.log.attributes} JOIN {subjects} USING (user_key)
+            WHERE attribute = {text(attribute)} AND coalesce(valid_from, {EARLIEST}) <= t0
+        """
+        values = table(session, "attribute", rows)
         # Most attributes have one row for each user, and need no sorting.
-        if one_row(session, f"SELECT count(*) = count(DISTINCT number) FROM {values}")[0]:
+        if one_row(session, f"SELECT count(*) = count(DISTINCT {key}) FROM {values}")[0]:
             return values
         drop(session, values)
-        return table(session, "attribute", f"SELECT number, value FROM {rows} {_first_of('number')}")
-
-    def _holding(self, attribute: str, subjects: str) -> str:
-        return f"""(
-            SELECT * FROM {self.log.attributes} JOIN {subjects} USING (user_key)
-            WHERE attribute = {text(attribute)} AND coalesce(valid_from, {EARLIEST}) <= t0
-        )"""
+        return table(
+            session, "attribute", f"{rows} QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {_LATEST}) = 1"
+        )
 
     def _newness(self) -> str:
         log, people = self.log.people(self.users)
@@ -238,7 +240,3 @@ def names_in(session: Session, rows: str) -> set[str]:
         with suppress(ValueError, TypeError, AttributeError):
             found.update(json.loads(own.get("properties")).keys())
     return found
-
-
-def _first_of(subject: str) -> str:
-    return f"QUALIFY row_number() OVER (PARTITION BY {subject} ORDER BY {_LATEST}) = 1"

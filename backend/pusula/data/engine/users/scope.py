@@ -53,8 +53,9 @@ def surfaces_naming(cohort: Cohort) -> list[str | None]:
     window = cohort.window
     rows = cohort.session.sql(f"""
         SELECT surface, arm, count(*) FROM (
-            SELECT DISTINCT user_key, surface FROM {cohort.log.showings} WHERE {window.is_named}
-        ) JOIN {cohort.users} USING (user_key) GROUP BY 1, 2
+            SELECT DISTINCT number, arm, surface FROM {cohort.beside_users(cohort.log.showings)}
+            WHERE arm IS NOT NULL AND {window.is_named}
+        ) GROUP BY 1, 2
     """).fetchall()
     seen = {(surface, arm): users for surface, arm, users in rows}
     sizes = list(enumerate(map(cohort.enrolment.users, window.variants)))

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from pusula import phrasing
 from pusula.data.engine.days.log import Log
-from pusula.data.engine.window import Window
+from pusula.data.engine.users.cohort import Cohort
 from pusula.data.readers.placeholders import DOUBTFUL
 from pusula.data.sources.source import PARTS, days_within
-from pusula.data.sources.sql import sent, texts, user_key
+from pusula.data.sources.sql import all_rows, sent, texts, user_key
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,16 @@ class UnknownUsers:
         return [f"{events} left out for having only a placeholder, such as null, as the user's id."]
 
 
-def count_unknown_users(log: Log, window: Window) -> UnknownUsers:
+def count_unknown_users(cohort: Cohort) -> UnknownUsers:
     """They were logged under a placeholder such as `null`, with no anonymous id, and are in no summary.
 
     An id such as `0` or `guest` counts too if it is seen in several variants, which is how a placeholder shows
     where there are no anonymous ids. Enrolment leaves such an id out.
     """
+    log = cohort.log
+    window = cohort.window
     rows = _unowned(log, window.start, window.end)
-    if keys := ", ".join(map(str, _doubtful_keys(log, window))):
+    if keys := ", ".join(map(str, _doubtful_keys(cohort))):
         events = (log.events(part, window.start, window.end) for part in PARTS)
         rows += [f"(SELECT * FROM {each} WHERE user_key IN ({keys}))" for each in events]
     return _counted(log, rows, window.experiment)
@@ -81,11 +83,15 @@ def _counted(log: Log, rows: list[str], experiment: str | None) -> UnknownUsers:
     return found
 
 
-def _doubtful_keys(log: Log, window: Window) -> list[int]:
+def _doubtful_keys(cohort: Cohort) -> list[int]:
+    log = cohort.log
+    window = cohort.window
     if window.experiment is None or len(window.variants) < 2:
         return []
     words = sent(log.session, "doubtful", pa.table({"word": list(DOUBTFUL)}))
     keys = f"SELECT {user_key('word')} FROM {words}"
+    if not all_rows(log.session, f"SELECT 1 FROM {cohort.named} WHERE user_key IN ({keys})"):
+        return []
     sightings = " UNION ALL ".join(
         f"SELECT user_key, timestamp, variant FROM {rows} WHERE {window.is_named} AND user_key IN ({keys})"
         for rows in (log.showings, log.others)

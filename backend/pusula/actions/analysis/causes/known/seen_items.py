@@ -8,7 +8,7 @@ from pusula.actions.analysis.causes.inquiry import Inquiry
 from pusula.methods.causes.case import Case
 from pusula.methods.causes.findings import CauseFinding, Needs
 from pusula.methods.causes.rescoring import require_lead, without_rows
-from pusula.methods.ranking.lists import Mask, Pairs, build_pairs, is_among
+from pusula.methods.ranking.lists import Mask, Pairs, build_pairs
 
 
 def _gather(inquiry: Inquiry) -> Pairs | None:
@@ -26,7 +26,8 @@ def _judge(case: Case, seen: Pairs | None) -> CauseFinding:
         raise Needs("timestamps in the ground truth with clicks or saves from before it, or its training side")
 
     def is_new(side: Pairs) -> Mask:
-        return ~is_among(side.keys(), np.concatenate([pairs.keys_in(side) for pairs in known]))
+        rows = np.concatenate([pairs.rows_in(side) for pairs in known])
+        return np.logical_not(np.bincount(rows[rows >= 0], minlength=len(side)))
 
     kept = [is_new(side) for side in (lists.truth, *(run.run for run in lists.runs))]
     repeats = [

@@ -26,7 +26,6 @@ from pusula.methods.causes.findings import (
 from pusula.methods.ranking.judged import JudgedRun, judge_run
 from pusula.methods.ranking.lists import (
     Floats,
-    Ints,
     Mask,
     Run,
     build_pairs,
@@ -97,7 +96,7 @@ def _outside_the_run(served: ServedItems, lists: JudgedRun, depth: int) -> Momen
     A product often drops what a user has just clicked, so each click lets the list reach one item deeper.
     """
     run = lists.run
-    rank = _ranks(served.keys_in(run), run.keys(), run.rank.astype(np.float64))
+    rank = np.append(run.rank, np.inf)[served.rows_in(run)]
     reach = (
         np.maximum(depth, np.nan_to_num(served.position)) + served.per_query(served.clicks.clip(max=1))[served.query]
     )
@@ -107,12 +106,6 @@ def _outside_the_run(served: ServedItems, lists: JudgedRun, depth: int) -> Momen
     total = served.per_query(shown)
     listed = (lengths > 0) & (total > 0)
     return Moments.of(served.per_query(shown * (rank > reach))[listed], total[listed])
-
-
-def _ranks(wanted: Ints, keys: Ints, ranks: Floats) -> Floats:
-    order = np.argsort(keys)
-    row = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
-    return np.where(keys[row] == wanted, ranks[row], np.inf)
 
 
 def _lists_shown(inquiry: Inquiry, events: EventData) -> list[Run] | None:

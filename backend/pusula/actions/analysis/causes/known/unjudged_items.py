@@ -14,7 +14,7 @@ from pusula.methods.causes.findings import HALF, CauseFinding, Figure, Needs, co
 from pusula.methods.causes.rescoring import dropped_at_random, require_lead, require_lists
 from pusula.methods.offline.wording import WAY_ON
 from pusula.methods.ranking.judged import JudgedRun
-from pusula.methods.ranking.lists import Mask, is_among, places
+from pusula.methods.ranking.lists import Mask, places
 from pusula.methods.ranking.metrics import accuracy
 from pusula.methods.stats.moments import EARLIER_NUMERATOR, Moments
 
@@ -95,11 +95,11 @@ def _clicks_on_unjudged(case: Case, served: tuple[ServedItems, ServedItems], lis
     larger on its own unjudged items than on items that cannot tell the two models apart.
     """
     truth = lists.truth
-    tops = [run.run.keeping(run.run.rank <= (case.depth or 10)) for run in lists.runs]
+    tops = [np.append(run.run.rank <= (case.depth or 10), False) for run in lists.runs]
     groups: dict[str, list[Moments]] = {"judged items": [], "items that both models list, or neither": []}
     for arm in served:
-        graded = is_among(arm.keys_in(truth), truth.keys())
-        in_one, in_other = (is_among(arm.keys_in(top), top.keys()) for top in tops)
+        graded = arm.rows_in(truth) >= 0
+        in_one, in_other = (top[arm.rows_in(run.run)] for top, run in zip(tops, lists.runs, strict=True))
         asked = places(arm.queries, truth.queries) >= 0
         own = in_one != in_other
         for moments, (rows, others) in zip(groups.values(), ((~graded, graded), (~graded & own, ~own)), strict=True):

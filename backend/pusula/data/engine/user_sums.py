@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pusula.data.sources.sql import Session, is_local, one_row, parquet, sent, table, view
+from pusula.data.sources.sql import ROWS_AT_ONCE, Session, is_local, one_row, parquet, sent, table, view
 
-_ROWS_AT_ONCE = 100_000
 # Users times columns. They take about 160 MB.
 _CELLS_AT_ONCE = 40_000_000
 
@@ -76,8 +75,7 @@ def _summed_in_arrays(
     if last < at_once:
         everyone = session.sql(f"FROM {users}").to_arrow_table() if users.held is None else users.held
         held = _with_sums(session, everyone, queries, kinds, range(last + 1))
-        # DuckDB gives each chunk to one thread.
-        chunks = pa.Table.from_batches(held.to_batches(_ROWS_AT_ONCE), held.schema)
+        chunks = pa.Table.from_batches(held.to_batches(ROWS_AT_ONCE), held.schema)
         return UserTable(sent(session, "per_user", chunks), held)
 
     (spill,) = one_row(session, "SELECT current_setting('temp_directory')")
@@ -87,7 +85,7 @@ def _summed_in_arrays(
         is_within = f"number >= {numbers.start} AND number < {numbers.stop}"
         some = session.sql(f"FROM {users} WHERE {is_within}").to_arrow_table()
         some = _with_sums(session, some, [f"FROM ({query}) WHERE {is_within}" for query in queries], kinds, numbers)
-        pq.write_table(some, folder / str(first), _ROWS_AT_ONCE, use_dictionary=False, write_statistics=["number"])
+        pq.write_table(some, folder / str(first), ROWS_AT_ONCE, use_dictionary=False, write_statistics=["number"])
         del some
     return UserTable(view(session, "per_user", f"FROM {parquet(sorted(folder.iterdir()))}"))
 
@@ -105,7 +103,7 @@ def _with_sums(
     places[users["number"].to_numpy() - numbers.start] = np.arange(len(users))
     sums = {name: np.zeros(len(users) + 1, np.int32 if kind == "INT" else np.float64) for name, kind in kinds.items()}
     for query in queries:
-        for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
+        for batch in session.sql(query).to_arrow_reader(ROWS_AT_ONCE):
             whose = places[batch["number"].to_numpy() - numbers.start]
             for name in batch.column_names[1:]:
                 amounts = batch[name].to_numpy()

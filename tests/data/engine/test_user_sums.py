@@ -1,7 +1,7 @@
 import pytest
 
-from pusula.data.engine.sums import user_sums
-from pusula.data.engine.sums.user_sums import Amounts, UserTable, sum_by_user
+from pusula.data.engine import user_sums
+from pusula.data.engine.user_sums import Amounts, UserTable, sum_by_user
 
 
 @pytest.fixture(autouse=True, params=["arrays", "joins"])
