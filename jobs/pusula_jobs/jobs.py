@@ -1,6 +1,5 @@
 """The scheduled jobs. Each says which of its subjects are due, and how to do one. Doing one again does no harm."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -37,6 +36,7 @@ from pusula.data.store import (
     sql_sources,
 )
 from pusula.data.workspace import Workspace
+from pusula.digests import hashed
 from pusula.settings import Settings
 from pusula_jobs.due_analyses import DueAnalyses, outdated, small_experiments
 
@@ -87,7 +87,7 @@ def _due_sources(connection: sa.Connection, now: datetime) -> Iterator[tuple[str
     for name, source in sql_sources.every(connection).items():
         every, last = duration(source.definition.every), source.progress.synced_at
         if source.progress.error or last is None or now >= last + every:
-            changed = hashlib.sha256(repr((source.shown_url, source.definition)).encode()).hexdigest()[:8]
+            changed = hashed((source.shown_url, source.definition), 8)
             turn = int(now.timestamp() // min(every, _SOURCE_RETRY).total_seconds())
             yield name, f"{changed} {last and last.isoformat()} {turn}"
 

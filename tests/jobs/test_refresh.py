@@ -1,7 +1,9 @@
 """A refresh uses what earlier ones kept, on disk and in memory, and gives what plain queries give."""
 
+import gc
 import shutil
 import threading
+import weakref
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -16,6 +18,7 @@ from pusula.actions.expiry.retention import ExpiryRequest, expire
 from pusula.actions.imports.aliases import join_users
 from pusula.actions.imports.removal import ErasureRequest, erase_user
 from pusula.data.engine.days import memory
+from pusula.data.engine.days.log import Log
 from pusula.data.sources import cache, keeper
 from pusula.data.store import imports
 from pusula_jobs.jobs import Job
@@ -76,7 +79,7 @@ class Home:
 def home(pusula, workspace, monkeypatch):
     monkeypatch.setattr(keeper, "FEWEST_ROWS", 0)
     # Some of the days fit, and some do not.
-    monkeypatch.setattr(memory, "MOST_BYTES", 150_000)
+    monkeypatch.setattr(memory, "MOST_BYTES", 400_000)
     made = Home(pusula, workspace)
     made.refreshed()
     return made
@@ -182,3 +185,15 @@ def test_small_subjects_run_two_at_a_time_and_others_alone(workspace):
         {"large"},
         *[{"c", "d"}] * 2,
     ]
+
+
+def test_an_analysis_frees_its_rows_without_the_collector_of_cycles(workspace, home, monkeypatch):
+    logs = []
+    set_apart = Log.set_apart
+    monkeypatch.setattr(Log, "set_apart", lambda log, users: logs.append(weakref.ref(log)) or set_apart(log, users))
+    gc.disable()
+    try:
+        run.analyze(workspace, "feed", now=home.now, store=False)
+        assert [each() for each in logs] == [None]
+    finally:
+        gc.enable()

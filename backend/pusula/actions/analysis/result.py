@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, with_config
 
 from pusula.methods.by_query.result import ByQuery
 from pusula.methods.causes.diagnosis import Cause
@@ -304,6 +304,8 @@ class Provenance:
         return any(each.kind == "outcomes" for each in self.datasets)
 
 
+# Its schema takes a twentieth of a second to build, and most commands have no use for it.
+@with_config(defer_build=True)
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
     experiment: str

@@ -1,6 +1,5 @@
 """Ask a language model for labels. They predict people's grades, and are never grades themselves."""
 
-import hashlib
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,7 @@ from pusula.actions.judging.inputs import JudgingData, MetricName, RunsRequest
 from pusula.data.readers.problems import Problems
 from pusula.data.store import bulk, imports, labels, tables
 from pusula.data.workspace import Workspace
+from pusula.digests import hashed
 from pusula.errors import ConflictError, InputError
 from pusula.methods.definition.fields import DryRun, Name, Text
 from pusula.methods.judging.prompts import grade_in, messages
@@ -103,7 +103,7 @@ def ask(
 
 @contextmanager
 def _alone(workspace: Workspace, request: AskRequest) -> Iterator[None]:
-    name = hashlib.sha256(repr((request.truth, request.model)).encode()).hexdigest()[:16]
+    name = hashed((request.truth, request.model), 16)
     try:
         with FileLock(workspace.home / f"asking-{name}.lock", timeout=0):
             yield

@@ -1,6 +1,5 @@
 """The columnar copy: Parquet files that mirror the database, batch by batch. It can be deleted at any time."""
 
-import hashlib
 import shutil
 import tempfile
 from collections import defaultdict
@@ -34,6 +33,7 @@ from pusula.data.store.batches import Span
 from pusula.data.store.database import Database
 from pusula.data.store.datasets import Dataset
 from pusula.data.store.erasure import Erasure
+from pusula.digests import hashed
 from pusula.times import DAY, HOUR, from_micros, time_zone
 
 _ROWS_AT_ONCE = 250_000
@@ -87,7 +87,7 @@ def _events_feed(catch_alls: Collection[str]) -> _Feed:
         table=tables.events,
         columns=(*EVENT_COLUMNS.names[1:-2], "other", "anonymous_id"),
         keyed=lambda rows: cleaned(by_visitor(rows, catch_alls)),
-        signature=hashlib.sha256(repr(sorted(catch_alls)).encode()).hexdigest()[:16] if catch_alls else "",
+        signature=hashed(sorted(catch_alls), 16) if catch_alls else "",
     )
 
 

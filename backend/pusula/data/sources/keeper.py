@@ -1,6 +1,5 @@
 """Partial results, kept as files under a digest of all that they rest on. Each can be worked out again."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from pusula.data.sources import cache
+from pusula.digests import hashed
 
 # A result that is made from fewer rows costs less to make again than to keep.
 FEWEST_ROWS = 50_000
@@ -33,8 +33,8 @@ class Keeper:
 
         The two must have the same `repr` in every process.
         """
-        name = _digest(subject)
-        stem = f"{name}.{_digest((cache.FORMAT, version))}"
+        name = hashed(subject)
+        stem = f"{name}.{hashed((cache.FORMAT, version))}"
         for path in self._files(stem):
             with suppress(cache.CacheChangedError, OSError):
                 os.utime(path)
@@ -57,7 +57,3 @@ class Keeper:
 
     def _files(self, prefix: str) -> list[Path]:
         return list(self.folder.glob(f"{prefix}*"))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]

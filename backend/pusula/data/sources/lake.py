@@ -1,6 +1,5 @@
 """Events that stay in a team's lake, held to the rules of an import as they are read."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +18,7 @@ from pusula.data.sources.spark_rows import spark_rows
 from pusula.data.sources.sql import Session, is_local, sent, view
 from pusula.data.store import imports
 from pusula.data.store.erased_ids import ErasedIds
+from pusula.digests import hashed
 from pusula.errors import InputError
 from pusula.settings import Settings
 from pusula.times import DAY
@@ -41,7 +41,7 @@ def signature(settings: Settings, now: datetime) -> str:
         return ""
     is_sparks_own = settings.engine == "spark" and "://" in settings.lake
     state = f"{now:%F %H}" if is_sparks_own else [part.version for part in lake_parts(settings.lake)]
-    digest = hashlib.sha256(repr((reading_state(settings), state)).encode()).hexdigest()[:16]
+    digest = hashed((reading_state(settings), state), 16)
     return f"{BY_SPARK} {digest}" if settings.engine == "spark" else digest
 
 

@@ -5,7 +5,6 @@ repeat, a catch-all id or an erased id is written again without them, under `bun
 together, since every file costs a query something. The manifest in `events` lists the files that count.
 """
 
-import hashlib
 import json
 import shutil
 from collections.abc import Collection, Iterator, Sequence
@@ -34,6 +33,7 @@ from pusula.data.sources.source import EVENT_COLUMNS
 from pusula.data.sources.sql import Session, digest_of, one_row, sent, table, texts
 from pusula.data.sources.visitors import by_visitor
 from pusula.data.store.erased_ids import ErasedIds
+from pusula.digests import hashed
 from pusula.settings import Settings
 
 _ROWS_AT_ONCE = 400_000
@@ -254,4 +254,4 @@ def _remove_others(folder: Path, kept: Collection[Path]) -> None:
 
 
 def _digest(*state: object) -> str:
-    return hashlib.sha256(repr(state).encode()).hexdigest()[:24]
+    return hashed(state, 24)

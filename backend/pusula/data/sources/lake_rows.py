@@ -1,6 +1,5 @@
 """A lake's file as rows of events, through the same reader as an import."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from pusula.data.readers.raw import ReadOptions
 from pusula.data.readers.table import Reader, packed_others
 from pusula.data.sources import cache
 from pusula.data.sources.lake_parts import FILE, LakePart, reaching
+from pusula.digests import hashed
 from pusula.errors import InputError
 from pusula.settings import Settings
 
@@ -56,7 +56,7 @@ def reading_state(settings: Settings) -> object:
 
 def file_name(part: LakePart) -> str:
     """Its rows' value of FILE. The parts of a table may have one name."""
-    return f"{part.name} {hashlib.sha256(repr(part.version).encode()).hexdigest()[:8]}"
+    return f"{part.name} {hashed(part.version, 8)}"
 
 
 def read_part(part: LakePart, settings: Settings, unreadable: Unreadable) -> Iterator[pa.Table]:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from pusula import phrasing
 from pusula.methods.definition.fields import Name
 
 USER = "user_id"
@@ -62,4 +63,4 @@ def plural(unit: str) -> str:
 
 
 def count(number: int, unit: str) -> str:
-    return f"{number:,} {singular(unit) if number == 1 else plural(unit)}"
+    return phrasing.count(number, singular(unit), plural(unit))

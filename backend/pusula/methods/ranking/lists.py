@@ -292,9 +292,12 @@ def _repeats(pairs: Pairs, lower_first: Floats) -> list[RowFault]:
     """Every listing of an item but its best."""
 
     def repeated_in(rows: slice) -> Ints:
-        ascending = pair_keys(pairs.query[rows], pairs.item[rows], len(pairs.items))
+        keys = pair_keys(pairs.query[rows], pairs.item[rows], len(pairs.items))
+        least, most = (keys.min(), keys.max()) if len(keys) else (0, 0)
+        # Half the bits are sorted in half the time.
+        ascending = (keys - least).astype(np.uint32 if most - least < 2**32 else np.int64)
         ascending.sort()
-        found: Ints = ascending[1:][ascending[1:] == ascending[:-1]]
+        found: Ints = ascending[1:][ascending[1:] == ascending[:-1]].astype(np.int64) + least
         return found
 
     if not len(repeated := np.concatenate(each_of(repeated_in, _whole_lists(pairs.query)))):

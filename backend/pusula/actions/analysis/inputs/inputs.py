@@ -1,6 +1,5 @@
 """Everything that an analysis depends on, as it stands at one moment."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -17,6 +16,7 @@ from pusula.data.sources.lake import BY_SPARK
 from pusula.data.sources.source import EARLIEST
 from pusula.data.store import datasets, experiments, expiry, imports, properties
 from pusula.data.store.datasets import Dataset, Label
+from pusula.digests import hashed
 from pusula.methods.definition.filters import Exclusion
 from pusula.methods.definition.lifecycle import Experiment
 from pusula.methods.definition.metrics import OnlineMetric, find_metric
@@ -194,7 +194,7 @@ def data_version(dataset: Dataset) -> DataVersion:
 
 def fingerprint_of(*inputs: object) -> str:
     """Names what a stored result was computed from. A new version of Pusula makes every result due again."""
-    return hashlib.sha256(repr((pusula_version(), *inputs)).encode()).hexdigest()[:20]
+    return hashed((pusula_version(), *inputs))
 
 
 @cache

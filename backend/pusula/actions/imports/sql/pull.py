@@ -1,6 +1,5 @@
 """One pull of a SQL source: which rows it reads, and how they are kept from counting twice."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,6 +25,7 @@ from pusula.data.readers.problems import Problem, Problems
 from pusula.data.store import expiry, imports
 from pusula.data.store.sql_sources import SqlSource
 from pusula.data.workspace import Workspace
+from pusula.digests import hashed
 from pusula.errors import ConflictError
 from pusula.times import DAY
 
@@ -214,7 +214,7 @@ class _BadRows:
         importing.problems = Problems(self._add)
 
     def _add(self, problem: Problem) -> None:
-        digest = hashlib.sha256(repr((problem.cause, problem.content)).encode()).hexdigest()[:16]
+        digest = hashed((problem.cause, problem.content), 16)
         self.met.append(digest)
         if digest not in self._known:
             self.new += 1

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pusula.data.engine.days.clocks import with_requests_tied
 from pusula.data.engine.days.empty_lists import EmptyLists, find_empty_lists
-from pusula.data.engine.days.memory import Memory, SummaryRows, if_it_fits
+from pusula.data.engine.days.memory import Memory, SummaryRows, bytes_in, if_it_fits
 from pusula.data.engine.days.summaries import summarise
 from pusula.data.sources.aliases import by_owner
 from pusula.data.sources.keeper import Keeper
@@ -18,6 +18,8 @@ from pusula.data.sources.source import EARLIEST, Part, Source, within
 from pusula.data.sources.sql import Session, digest_of, one_row, sent, table, view
 
 _FEW = 0.3
+# The rows of more would not fit in memory, and queries on so many need the room.
+_MOST_LISTS_HELD = 1_800_000
 # Gives a row for each item: its item_id, and its other columns.
 ItemReader = Callable[[], pa.Table]
 
@@ -45,6 +47,8 @@ class Log:
     shortcuts: Mapping[tuple[str, str], Callable[[str], tuple[str, str]]] = field(default_factory=dict)
     # The rows that were set apart in memory, by the names that queries know them by.
     held: dict[str, pa.Table] = field(default_factory=dict)
+    # What the worker holds beside them.
+    kept_bytes: int = 0
     _set_apart: dict[object, tuple[str, str]] = field(default_factory=dict)
 
     @cached_property
@@ -81,14 +85,16 @@ class Log:
         """
         session = self.session
         whole = self.showings, self.others
-        (everyone,) = one_row(session, f"SELECT approx_count_distinct(user_key) FROM {self.showings}")
+        lists, everyone = one_row(session, f"SELECT count(*), approx_count_distinct(user_key) FROM {self.showings}")
         named, digest = one_row(session, f"SELECT count(*), {digest_of('user_key')} FROM {users}")
         are_few = named <= _FEW * everyone
+        if lists > _MOST_LISTS_HELD and not are_few:
+            return self
         which = whole, are_few and digest
 
         def apart(rows: str) -> str:
             query = f"SELECT * FROM {rows}" + f" WHERE user_key IN (SELECT user_key FROM {users})" * are_few
-            if (found := if_it_fits(session, query)) is None:
+            if (found := if_it_fits(session, query, self.kept_bytes + bytes_in(self.held.values()))) is None:
                 return table(session, "own_rows", query) if are_few else rows
             self.held[name := sent(session, "own_rows", found)] = found
             return name
@@ -152,5 +158,6 @@ def open_log(
         cache=snapshot.cache,
         read_items=items,
         keeper=snapshot.keeper,
+        kept_bytes=bytes_in(memory.values()) if memory else 0,
         shortcuts={} if summaries.showings.held is None else {(showings, others): views_of},
     )

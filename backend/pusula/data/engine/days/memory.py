@@ -1,6 +1,6 @@
-"""Day summaries in memory. An analysis reads them many times, and a worker's analyses all read the same ones."""
+"""Summaries in memory. A worker's analyses all read the same days, and each reads its users' rows many times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,10 @@ import pyarrow.parquet as pq
 from pusula.data.sources import cache
 from pusula.data.sources.sql import ROWS_AT_ONCE, Session, is_local, parquet, sent
 
-# For each of the two kinds of summary.
-MOST_BYTES = 256 << 20
+# For all that an analysis holds: what the worker keeps for the next one, and its own users' rows.
+MOST_BYTES = 512 << 20
+# The worker's share of that, for each of the two kinds of summary.
+_KEPT_SHARE = 3 / 8
 # Columns with few values. As dictionaries they take less room, and are compared more quickly.
 _REPEATING = ("type", "surface", "experiment", "variant", "model")
 _LOW_BITS = (1 << 21) - 1
@@ -49,7 +51,7 @@ def in_memory(session: Session, paths: Sequence[Path], memory: Memory) -> Summar
     for path in reversed(paths):
         rows = memory[path] if path in memory else _read(path)
         size += rows.get_total_buffer_size()
-        if size > MOST_BYTES:
+        if size > _KEPT_SHARE * MOST_BYTES:
             break
         memory.pop(path, None)
         memory[path] = held[path] = rows
@@ -63,12 +65,16 @@ def in_memory(session: Session, paths: Sequence[Path], memory: Memory) -> Summar
     return SummaryRows(parquet(files) if together is None else _together(session, together, files), together, files)
 
 
-def if_it_fits(session: Session, query: str) -> pa.Table | None:
-    """The rows of a query on one kind of summary. None if they are too many, or are Spark's."""
+def bytes_in(tables: Iterable[pa.Table]) -> int:
+    return sum(each.get_total_buffer_size() for each in tables)
+
+
+def if_it_fits(session: Session, query: str, taken: int) -> pa.Table | None:
+    """A query's rows, if they fit beside the bytes that are `taken`. Spark's stay where they are."""
     if not is_local(session):
         return None
     batches = []
-    size = 0
+    size = taken
     with session.sql(query).to_arrow_reader(ROWS_AT_ONCE) as reader:
         for batch in reader:
             batches.append(batch)
@@ -91,7 +97,7 @@ def _make_room(memory: Memory) -> None:
     size = 0
     for path in reversed(list(memory)):
         size += memory[path].get_total_buffer_size()
-        if size > 2 * MOST_BYTES or not path.exists():
+        if size > 2 * _KEPT_SHARE * MOST_BYTES or not path.exists():
             size -= memory.pop(path).get_total_buffer_size()
 
 

@@ -1,6 +1,5 @@
 """Day summaries, kept as files. They belong to no experiment, and only days that changed are built again."""
 
-import hashlib
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pusula.background import each_of
 from pusula.data.engine.days.attribution import LOOK_BACK, summarise_others
 from pusula.data.engine.days.memory import Memory, SummaryRows, in_memory
 from pusula.data.engine.days.showings import summarise_showings
@@ -20,6 +20,7 @@ from pusula.data.sources.pieces import by_day
 from pusula.data.sources.snapshot import Snapshot
 from pusula.data.sources.source import CLOCK_SKEW, PARTS, Day, Part, days_within
 from pusula.data.sources.sql import Session, day_of, digest_of, drop, one_row, parquet, sent, user_key
+from pusula.digests import hashed
 from pusula.times import DAY
 
 # Raise it whenever a summary's query changes.
@@ -140,10 +141,9 @@ class _Shelf:
     def days(self, kind: str, states: Mapping[int, object], build: Callable[[int, int], str]) -> SummaryRows:
         """The days in `states`. `build` gives a table for a period."""
         session = self._snapshot.session
-        versions = {
-            day: hashlib.sha256(repr((cache.FORMAT, _RULES, s)).encode()).hexdigest()[:20] for day, s in states.items()
-        }
-        paths = {day: path for day, version in versions.items() if (path := self._find(f"{kind}.{day}", version))}
+        versions = {day: hashed((cache.FORMAT, _RULES, s)) for day, s in states.items()}
+        found = each_of(lambda day: self._find(f"{kind}.{day}", versions[day]), list(versions))
+        paths = {day: path for day, path in zip(versions, found, strict=True) if path}
         for run in self._runs(list(versions), paths):
             made = build(run[0] * DAY, (run[-1] + 1) * DAY)
             rows, places = by_day(session.sql(f"FROM {made}").to_arrow_table())

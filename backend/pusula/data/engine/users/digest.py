@@ -1,6 +1,5 @@
 """A digest of all that an analysis reads. If it is the same, so is the result."""
 
-import hashlib
 from dataclasses import dataclass
 
 from pusula.data.engine.users.census import Census
@@ -9,6 +8,7 @@ from pusula.data.engine.users.past import Past
 from pusula.data.engine.users.queries import QueryIds
 from pusula.data.engine.users.unknown_users import count_unknown_users
 from pusula.data.sources.sql import digest_of, one_row
+from pusula.digests import hashed
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,5 @@ def read_contents(cohort: Cohort, census: Census, asked: QueryIds | None, past: 
         known = (
             f"SELECT {digest_of('item_id')} FROM {past.items} WHERE item_id IN (SELECT item_id FROM {cohort.clicks})"
         )
-        earlier = _digest([one_row(session, known), past.has_items, past.unseen_share, past.seen_digest])[:12]
-    return Contents(_digest(read), users_import, earlier)
-
-
-def _digest(read: list[object]) -> str:
-    return hashlib.sha256(repr(read).encode()).hexdigest()
+        earlier = hashed([one_row(session, known), past.has_items, past.unseen_share, past.seen_digest], 12)
+    return Contents(hashed(read, 64), users_import, earlier)

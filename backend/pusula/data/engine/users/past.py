@@ -1,6 +1,5 @@
 """What the causes need from long before the experiment: what users had seen, and which items there were."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from pusula.data.engine.users.queries import QueryIds
 from pusula.data.sources import cache
 from pusula.data.sources.source import EARLIEST, PARTS, days_within
 from pusula.data.sources.sql import digest_of, one_row, parquet, table
+from pusula.digests import hashed
 from pusula.methods.ranking.catalogue import unseen_share
 
 _FOLDER = "items"
@@ -69,7 +69,7 @@ def _audiences(log: Log, end: int) -> str:
     if log.cache is None:
         return table(log.session, "audiences", counted())
     days = [days_within(log.source.days(part), EARLIEST, end) for part in PARTS]
-    version = hashlib.sha256(repr((cache.FORMAT, days, end)).encode()).hexdigest()[:20]
+    version = hashed((cache.FORMAT, days, end))
     subject = f"until-{end}" if end < log.end else "so-far"
     return parquet(
         [cache.kept(log.cache / _FOLDER, subject, version, lambda: log.session.sql(counted()).to_arrow_table())]
