@@ -165,6 +165,14 @@ def test_properties_that_follow_the_variant_are_no_units(pusula):
     assert (seen["status"], seen["explanation"]) == ("ok", "Variants were not dealt by account_id.")
 
 
+def test_a_few_regions_with_one_variant_each_get_no_verdict_until_someone_says_why(pusula):
+    found = analyse(pusula, by_account(accounts=16).rename(columns={"account_id": "region"}))
+    assert found["verdict"]["advice"] == "check"
+    assert "unit: region" in found["verdict"]["reason"]
+    pusula("experiment", "accept", "feed", "--reason", "The variant picks the region")
+    assert check(pusula.json("analyze", "feed"), "unit")["status"] == "warning"
+
+
 def test_a_unit_may_be_a_user_attribute(pusula):
     log = by_account(users=400, accounts=40)
     pusula("import", "users", write("users.csv", log[["user_id", "account_id"]].drop_duplicates()))

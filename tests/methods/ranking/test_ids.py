@@ -35,7 +35,9 @@ def test_each_row_gets_its_own_id_back(name):
     assert in_order[0].to_pylist() == sorted(any_order[0].to_pylist()) == sorted(set(texts))
 
 
-def test_an_id_is_found_at_its_first_place():
+@pytest.mark.parametrize("least", [0, 10_000])
+def test_an_id_is_found_at_its_first_place(monkeypatch, least):
+    monkeypatch.setattr(ids, "_WORTH_SEARCHING_PACKED", least)
     among = SHORT[:1100]
     expected = [among.index(each) if each in among else -1 for each in SHORT]
     assert ids.places(pa.array(SHORT), pa.array(among)).tolist() == expected

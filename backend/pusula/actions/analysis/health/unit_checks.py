@@ -10,8 +10,6 @@ from pusula.methods.stats.dealing import SharedValues, shared_values
 
 # Groups that hold fewer of the users than this cannot change an interval much.
 _FEWEST_SHARING = 0.05
-# With fewer values than this, a property that is not named like a unit is more likely a part of the variant.
-_FEWEST_OF_ANY_NAME = 30
 _FEWEST_TWINS = 5
 
 
@@ -29,18 +27,11 @@ def dealt_to_groups(effects: Effects) -> HealthFinding | str:
     }
     # A team lies within an account, so the property with the fewest groups is the one that was dealt by.
     in_order = sorted(shared, key=lambda name: (shared[name].groups, not units.names_a_unit(name), name))
-    found = [name for name in in_order if _shows_dealing(entrants, name, shared[name])]
-    for name in (name for name in found if units.names_a_unit(name) or shared[name].groups >= _FEWEST_OF_ANY_NAME):
+    for name in (name for name in in_order if _shows_dealing(entrants, name, shared[name])):
         accepted = experiment.accepted_gap
         finding = _ask_for(name, shared[name], unit)
-        return (
-            unless_accepted(finding, accepted, is_covered=True) if accepted and "unit" in accepted.checks else finding
-        )
-    for name in found:
-        return HealthFinding(
-            f"Each {name} has only one variant.",
-            f"That is fine if the variant decides {name}. If variants were dealt by it, name it as the unit.",
-        )
+        is_accepted = accepted is not None and "unit" in accepted.checks
+        return unless_accepted(finding, accepted, is_covered=True) if is_accepted else finding
     if mixed := sorted(name for name, each in shared.items() if each.can_tell and not each.follow_the_variant):
         return HealthFinding(f"Variants were not dealt by {phrasing.some(mixed)}.")
     if experiment.spec.has_units:
