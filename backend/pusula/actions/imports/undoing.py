@@ -55,7 +55,8 @@ def undo_import(workspace: Workspace, import_id: int, actor: str = "", *, expect
         told += [f"Other imports also hold {_listed(staying)}."] if staying else []
         told += [] if found.is_versioned else [f"{phrasing.count(removed, 'row was', 'rows were')} removed."]
         told += [f"Other imports also hold {phrasing.count(kept, 'event')} of it, and keep them."] if kept else []
-        told += [f"Its {phrasing.count(joins, 'join')} of an anonymous id to a user went too."] if joins else []
+        joined = f"Its {phrasing.count(joins, 'join')} of an anonymous id to a user went too"
+        told += [f"{joined}, unless another import has the same."] if joins else []
         told += _tell_experiments(connection, gone, "withdrawn", now)
         _extend_again(connection, found, now)
         audit.record(connection, actor, "import", str(import_id), "Undone.", now)

@@ -76,8 +76,8 @@ def attention(analysis: Analysis) -> Iterator[str]:
     labels = analysis.provenance.spec.labels
     for check in analysis.health.checks:
         if check.advice and check.explanation not in verdict.reason:
-            yield results.trouble(check)
-        elif check.advice and (step := results.next_step(check)):
+            yield results.trouble(check, analysis.experiment)
+        elif check.advice and (step := results.next_step(check, analysis.experiment)):
             yield f"{check.title}.{step}"
     for guardrail in verdict.guardrails:
         sentence = guardrail.describe(labels[guardrail.variant])
@@ -100,6 +100,6 @@ def show_headline(headline: Headline) -> None:
         results.show_preferences([*headline.preference, *headline.other_preferences])
     else:
         results.show_rows(headline.counted.summary, headline.online)
-    terminal.bullets(results.trouble(check) for check in headline.health.checks if check.advice)
+    terminal.bullets(results.trouble(check, headline.experiment) for check in headline.health.checks if check.advice)
     terminal.bullets(filter(None, [readings.cuped_note(headline.online)]))
     terminal.bullets([*results.reasons(headline.online), *headline.notes])

@@ -57,12 +57,12 @@ def reasons(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(f"{row.metric}: {row.reason.text}." for row in rows if row.reason))
 
 
-def trouble(check: HealthCheck) -> str:
-    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{next_step(check)}"
+def trouble(check: HealthCheck, key: str) -> str:
+    return f"{check.status.capitalize()}: {check.explanation} {check.advice}{next_step(check, key)}"
 
 
-def next_step(check: HealthCheck) -> str:
+def next_step(check: HealthCheck, key: str) -> str:
     """What to type, if anything."""
-    paste = f" In the file, that is: {check.exclude}" if check.exclude else ""
-    accept = " To accept it, run: pusula experiment accept KEY --reason TEXT" if check.awaits_acceptance else ""
+    paste = f" To amend the file, add: {check.exclude}" if check.exclude else ""
+    accept = f" To accept it, run: pusula experiment accept {key} --reason TEXT" if check.awaits_acceptance else ""
     return paste + accept

@@ -199,3 +199,11 @@ def test_a_rate_that_wins_on_fewer_results_is_in_doubt_where_empty_lists_cannot_
     log = shop(8, empty=(0.02, 0.2)).assign(query_id="lamp").query("type != 'response'")
     analysis = analyse(pusula, log, end=END)
     assert (row(analysis, "ctr")["outcome"], check(analysis, "empty_lists")["withholds_advice"]) == ("better", True)
+
+
+def test_the_size_of_a_running_test_does_not_count_the_hours_after_its_newest_event(pusula):
+    log = traffic(users=6000, rates=(0.15, 0.35), days=(0, 3))
+    log = log[log.timestamp < START + pd.Timedelta(hours=51)]
+    impact = analyse(pusula, log, surface="all", end=None, test="sequential")["verdict"]["impact"]
+    per_user = log[log.type == "click"].groupby("variant").size() / log.groupby("variant").user_id.nunique()
+    assert impact["change"] == approx((per_user["b"] - per_user["a"]) * log.user_id.nunique() * 168 / 51, rel=0.002)

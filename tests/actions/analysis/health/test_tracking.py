@@ -120,3 +120,13 @@ def test_users_who_enter_without_a_visit_make_no_gap_of_the_first_days(pusula, l
     log = log[~(on(log, lost) & (log.type == "impression"))].drop(columns="user")
     found = analysed(pusula, log, end="2025-03-24", online={"metric": "clicks_per_user"})
     assert found["health"]["gap_days"] == ([lost] if lost else [])
+
+
+def test_a_gap_that_inflates_a_true_win_withholds_the_advice_and_gives_the_size_without_it(pusula):
+    log = week(rates=(0.2, 0.24))
+    log = log[~(on(log, BAD_DAY) & (log.type == "impression") & (log.variant == "b") & (log.request_id % 10 > 0))]
+    found = analysed(pusula, log)
+    counts = log[~on(log, BAD_DAY)].groupby(["type", "variant"]).size()
+    rates = counts["click"] / counts["impression"]
+    assert (check(found, "tracking_gap")["status"], found["verdict"]["advice"]) == ("warning", "check")
+    assert f'Without that day, ctr for "b" is {rates["b"] / rates["a"] - 1:+.1%}' in found["verdict"]["reason"]

@@ -6,7 +6,10 @@ from pusula.actions.analysis.inputs.inputs import Inputs
 from pusula.actions.analysis.sides.online_side import OnlineSide
 from pusula.methods.stats.moments import DENOMINATOR, NUMERATOR, total
 from pusula.methods.verdicts.verdict import Impact
-from pusula.times import DAY, to_micros
+from pusula.times import DAY, HOUR, to_micros
+
+# A test's last hours may have no event, as at night. After longer, its data has not all arrived.
+_QUIET = 8 * HOUR
 
 
 def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
@@ -51,12 +54,17 @@ def impacts(inputs: Inputs, online: OnlineSide) -> dict[str, Impact]:
 
 
 def _days(inputs: Inputs, online: OnlineSide) -> float:
-    """Those that count. 0 if there is less than one, or if nothing says how many there were."""
+    """Those that count, as far as the data reaches. 0 if there is less than one, or if nothing says."""
     if online.events and online.newest:
         window = online.events.tallied.cohort.window
         start = max(window.start, min(online.enrolment.by_day()) * DAY)
-        end = min(window.end, (online.newest // DAY + 1) * DAY, max(online.enrolment.horizons))
-        days = (end - start) / DAY - sum(start // DAY <= day <= (end - 1) // DAY for day in window.excluded_days)
+        # An event with only a date stands for its whole day.
+        end = (online.newest // DAY + 1) * DAY if online.events.census.undated_types else online.newest
+        if not inputs.is_running and window.end - end < _QUIET:
+            end = window.end
+        end = min(end, max(online.enrolment.horizons))
+        left_out = (max(min(end, (day + 1) * DAY) - max(start, day * DAY), 0) for day in set(window.excluded_days))
+        days = (end - start - sum(left_out)) / DAY
     else:
         first = inputs.experiment.spec.start
         last = inputs.experiment.end

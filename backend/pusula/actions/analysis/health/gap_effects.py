@@ -1,6 +1,7 @@
 """Whether the days of a tracking gap decide the result."""
 
 from dataclasses import replace
+from typing import Literal
 
 from pusula.actions.analysis.sides.effects import Effects, Names
 from pusula.data.engine.breakdowns.daily import with_and_without
@@ -9,12 +10,13 @@ from pusula.methods.stats.moments import EARLIER_NUMERATOR, pool_phases, total
 from pusula.methods.verdicts.sides import Side
 
 
-def without_days(effects: Effects, days: list[int]) -> tuple[str, bool]:
-    """What leaving the days out does, in words; and whether that changes a reading by more than chance would."""
+def without_days(effects: Effects, days: list[int]) -> tuple[str, Literal["reading", "size"] | None]:
+    """What leaving the days out does, in words; and what it changes by more than chance would."""
     whole = effects.online
     window = effects.opened.window
     fewer = effects.within(replace(window, excluded_days=[*window.excluded_days, *days]))
-    for change in effects.changes(fewer.every):
+    changes = effects.changes(fewer.every)
+    for change in filter(None, [*changes, effects.misstated(fewer.every)]):
         name = change.metric
         if not whole.metrics[name].kind.adds_up:
             has_moved = _moves_without_totals(*(each.every[name].compare(*change.pair) for each in (whole, fewer)))
@@ -23,8 +25,9 @@ def without_days(effects: Effects, days: list[int]) -> tuple[str, bool]:
             has_moved = _moves(both, change.pair, is_lane=not whole.data.has_groups)
         if has_moved:
             without = "Without that day" if len(days) == 1 else "Without those days"
-            return f"{without}, {change.subject(window.variants[0])} is {change.after} and not {change.before}.", True
-    return effects.no_change, False
+            said = f"{without}, {change.subject(window.variants[0])} is {change.after} and not {change.before}."
+            return said, "reading" if change in changes else "size"
+    return effects.no_change, None
 
 
 def _moves(both: Arms, pair: Names, *, is_lane: bool) -> bool:

@@ -20,6 +20,7 @@ from pusula.methods.stats.gaps import Cell, Gap
 from pusula.times import DAY, date_of
 
 _ACTIVE = "share of users who were active"
+_LIMIT = "A loss in all variants alike shows only if it is over two thirds of a day's events."
 _MOST_TOLD = 3
 _SILENT_SHARE = 0.05
 _FEWEST_FOR_SILENCE = 50
@@ -84,7 +85,7 @@ def check_tracking(effects: Effects) -> Tracking:
         return Tracking(f"Needs {gaps.FEWEST_DAYS} days with enough events in each variant.", rates)
     too_few = [name for name in watched if name not in (*checked, _ACTIVE)]
     rest = f" There are too few events to check {phrasing.listing(too_few)}." if too_few else ""
-    return Tracking(HealthFinding(f"No day stands out in {phrasing.listing(checked)}.{rest}"), rates)
+    return Tracking(HealthFinding(f"No day stands out in {phrasing.listing(checked)}. {_LIMIT}{rest}"), rates)
 
 
 def _counted_days(events: EventData) -> list[int]:
@@ -179,7 +180,7 @@ def _judged(
     told = [_told(name, gap, watched[name].variants) for _, name, gap in listed[:_MOST_TOLD]]
     told += [f"There are {len(listed) - _MOST_TOLD:,} more such gaps."] if len(listed) > _MOST_TOLD else []
     days = sorted({day for day, _, _ in listed})
-    effect, decides = without_days(effects, days)
+    effect, changed = without_days(effects, days)
     advice = []
     paste = None
     if over := [date_of(day) for day in days if day not in to_the_end]:
@@ -195,11 +196,11 @@ def _judged(
         )
     seen = HealthFinding(" ".join([*told, effect]), " ".join(advice), exclude=paste)
     in_one = {gap.day for _, _, gap in listed if gap.arm is not None}
-    if not (decides and in_one):
+    if not (changed and in_one):
         return seen
     accepted = experiment.accepted_gap
     is_covered = accepted is not None and set(map(date_of, in_one)) <= set(accepted.days)
-    if in_one <= to_the_end | from_the_start:
+    if changed == "size" or in_one <= to_the_end | from_the_start:
         return until_accepted(seen, accepted, "If the difference is real", is_covered=is_covered)
     return unless_accepted(seen, accepted, is_covered=is_covered)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pusula import phrasing
-from pusula.actions.analysis.health.checks import HealthFinding, unless_accepted
+from pusula.actions.analysis.health.checks import HealthFinding, unless_accepted, until_accepted
 from pusula.actions.analysis.sides.effects import Effects
 from pusula.data.engine.breakdowns.faults import FaultKind, TrackingFault, count_faults, faults_of
 from pusula.data.engine.sums.event_properties import OF_ITEM
@@ -111,16 +111,21 @@ def alarm_procedure(effects: Effects) -> Procedure:
 def weighed(
     effects: Effects, code: str, finding: HealthFinding, corrected: Mapping[str, OnlineEvidence]
 ) -> HealthFinding:
-    """A difference between the variants is an alarm if the result would read otherwise without it."""
+    """A difference between the variants is an alarm if the result would read otherwise without it.
+
+    If only the lift's size would differ much, it withholds the advice.
+    """
     changes = effects.changes(corrected)
-    if not changes:
+    if (change := changes[0] if changes else effects.misstated(corrected)) is None:
         return replace(finding, explanation=f"{finding.explanation} {effects.no_change}")
-    change = changes[0]
     accepted = effects.inputs.experiment.accepted_gap
     subject = change.subject(effects.opened.window.variants[0])
     explanation = f"{finding.explanation} Allowing for that, {subject} is {change.after} and not {change.before}."
     is_covered = accepted is not None and code in accepted.checks
-    return unless_accepted(replace(finding, explanation=explanation), accepted, is_covered=is_covered)
+    finding = replace(finding, explanation=explanation)
+    if changes:
+        return unless_accepted(finding, accepted, is_covered=is_covered)
+    return until_accepted(finding, accepted, "If the difference is real", is_covered=is_covered)
 
 
 def _beyond_chance(counts: Mapping[TrackingFault, tuple[Arms, Arms]], procedure: Procedure) -> Iterator[_Unevenness]:

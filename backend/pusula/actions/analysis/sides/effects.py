@@ -10,8 +10,9 @@ from pusula.actions.analysis.sides.online_side import OnlineSide, measure_online
 from pusula.actions.analysis.sides.rows import guardrails, metric_rows
 from pusula.data.engine.window import Window
 from pusula.methods.verdicts.pairs import deciding_pairs
-from pusula.methods.verdicts.sides import Evidence, OnlineEvidence, Side
+from pusula.methods.verdicts.sides import Evidence, OnlineEvidence, Outcome, Side
 
+_FAR_OFF = 1.5
 # A variant, and the one that it is compared with.
 Names = tuple[str, str]
 
@@ -56,6 +57,19 @@ class Effects:
             *_outcome_changes(self.inputs.experiment.spec.names, self.offline, primary, other[primary.rules.metric]),
             *_guardrail_changes(self.inputs, self.online, other),
         ]
+
+    def misstated(self, other: Mapping[str, OnlineEvidence]) -> ChangedReading | None:
+        """A clear lift of the primary metric that would be far larger or smaller, though it would read the same."""
+        primary = self.online.primary
+        names = self.inputs.experiment.spec.names
+        for own, row in zip(metric_rows(primary, names), metric_rows(other[primary.rules.metric], names), strict=True):
+            if own.outcome not in (Outcome.BETTER, Outcome.WORSE) or None in (own.lift, own.lift_se) or not row.lift:
+                continue
+            least, most = sorted((abs(own.lift or 0), abs(row.lift)))
+            if most >= _FAR_OFF * least and most - least > 2 * (own.lift_se or 0):
+                old, new = (phrasing.lift(each.effect) for each in (own, row))
+                return ChangedReading(primary.rules.metric, (own.variant, names[0]), old, new)
+        return None
 
     @property
     def no_change(self) -> str:
