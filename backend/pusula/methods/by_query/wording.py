@@ -79,7 +79,10 @@ def _in_groups(decided: Sequence[GroupRow], kind: QueryKind) -> list[str]:
     if len(offline) == 2 and len(foretold) == 1:
         did = "won" if foretold[0].outcome is Outcome.BETTER else "lost"
         others = (_in_group(row, kind) for row in decided if row not in offline)
-        return [f"{did} both where it was better offline and where it was worse", *others]
+        return [
+            f"{did} online both on the {kind} where it was better offline, and on those where it was worse",
+            *others,
+        ]
     if len(foretold) < 2:
         return [_in_group(row, kind) for row in decided]
     others = (_in_group(row, kind) for row in decided if row not in foretold)
