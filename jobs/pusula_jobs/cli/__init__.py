@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from importlib.abc import MetaPathFinder
 
@@ -37,10 +38,28 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # What goes to a file or a program is UTF-8, whatever the locale is.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
-    status = run(sys.argv[1:])
+    status = _unless_interrupted(sys.argv[1:])
     # Likewise on the way out.
     gc.freeze()
     sys.exit(status)
+
+
+def _unless_interrupted(arguments: list[str]) -> int:
+    """DuckDB and Arrow turn Ctrl-C into errors of their own, which are then no news."""
+    pressed = []
+
+    def interrupt(number: int, _: object) -> None:
+        pressed.append(number)
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        return run(arguments)
+    except Exception:
+        if not pressed:
+            raise
+        return 128 + signal.SIGINT
 
 
 def run(arguments: list[str]) -> int:
