@@ -46,6 +46,9 @@ def analyze(
     def begin(inputs: Inputs) -> None:
         if inputs.offline.error:
             raise InputError(inputs.offline.error)
+        # The copy's lock is held here. Without it, the other thread would read each data set and not keep it.
+        for dataset in inputs.offline.of_verdict:
+            workspace.copy.queries(dataset)
         scoring.append(aside.submit(measure_offline, workspace, inputs))
 
     def compute_once(opened: ExperimentData) -> tuple[Inputs, Analysis]:

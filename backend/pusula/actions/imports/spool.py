@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pusula.background import Backlog, ahead
-from pusula.data.sources.sql import Session, open_session, parquet, sent
+from pusula.data.sources.sql import open_session
 
 _BUFFER_BYTES = 32 << 20
 _SORT_MEMORY_MB = 256
@@ -51,7 +51,7 @@ class Spool:
         """The rows in the order in which they were added."""
         if self._files:
             self._writes.finish()
-            yield from ahead(self._widened([pq.ParquetFile(path).read(use_threads=False)]) for path in self._files)
+            yield from ahead(self._widened([_read(path)]) for path in self._files)
         if self._buffer:
             yield self._widened(self._buffer)
 
@@ -60,9 +60,8 @@ class Spool:
         if not self._files:
             yield from (table.sort_by([(name, "ascending") for name in (*by, *then)]) for table in self)
             return
-        source = self._as_files()
         order = ", ".join(f'"{name}"' for name in (*by, *then))
-        with open_session(self._scratch, _SORT_MEMORY_MB) as session:
+        with self.queried() as (session, source):
             batches = session.sql(f"SELECT * FROM {source} ORDER BY {order}").to_arrow_reader(_ROWS_AT_ONCE)
             yield from ahead(_whole_groups(batches, by))
 
@@ -72,40 +71,45 @@ class Spool:
             cells = [chunk for table in self for name in columns for chunk in table[name].chunks]
             yield from pc.unique(pa.chunked_array(cells, pa.string())).drop_null().to_pylist()
             return
-        source = self._as_files()
-        query = f"SELECT DISTINCT * FROM (SELECT unnest([{', '.join(columns)}]) FROM {source})"
-        with open_session(self._scratch, _SORT_MEMORY_MB) as session:
+        with self.queried() as (session, source):
+            query = f"SELECT DISTINCT * FROM (SELECT unnest([{', '.join(columns)}]) FROM {source})"
             for batch in session.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
                 yield from batch[0].drop_null().to_pylist()
 
     @contextmanager
-    def queried(self) -> Iterator[tuple[Session, str]]:
+    def queried(self) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
         """A session, and SQL for the rows in it."""
+        # A full disk is reported as such, and not as a query's failure.
+        self._writes.finish()
         with open_session(self._scratch, _SORT_MEMORY_MB) as session:
-            if self._files:
-                yield session, self._as_files()
-            else:
-                yield session, sent(session, "spooled", self._widened(self._buffer))
+            session.register("spooled", self)
+            yield session, "spooled"
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """DuckDB calls it each time that it reads the rows."""
+        batches = (batch for table in self for batch in table.to_batches(_ROWS_AT_ONCE))
+        return pa.RecordBatchReader.from_batches(self._schema, batches).__arrow_c_stream__(requested_schema)
 
     def _widened(self, tables: list[pa.Table]) -> pa.Table:
         return pa.concat_tables([self._schema.empty_table(), *tables], promote_options="default")
 
-    def _as_files(self) -> str:
-        """SQL for all the rows, once they are on the disk."""
-        self._spill()
-        self._writes.finish()
-        return parquet(self._files, union_by_name=True)
-
     def _spill(self) -> None:
         if self._buffer:
             self._folder = self._folder or tempfile.TemporaryDirectory(dir=self._scratch)
-            self._files.append(Path(self._folder.name) / f"{len(self._files)}.parquet")
+            self._files.append(Path(self._folder.name) / f"{len(self._files)}.arrow")
             self._writes.add(partial(_write, self._widened(self._buffer), self._files[-1]))
             self._buffer = []
 
 
 def _write(rows: pa.Table, path: Path) -> None:
-    pq.write_table(rows, path, row_group_size=50_000, use_dictionary=False, write_statistics=False)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_file(path, rows.schema, options=options) as file:
+        file.write_table(rows, _ROWS_AT_ONCE)
+
+
+def _read(path: Path) -> pa.Table:
+    with pa.OSFile(str(path)) as file:
+        return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 def _whole_groups(batches: Iterable[pa.RecordBatch], by: Sequence[str]) -> Iterator[pa.Table]:

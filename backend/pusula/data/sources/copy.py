@@ -21,13 +21,14 @@ import sqlalchemy as sa
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from pusula.data.readers.placeholders import without
 from pusula.data.sources import cache
 from pusula.data.sources.early_copy import EarlyCopy
 from pusula.data.sources.keeper import Keeper
 from pusula.data.sources.pieces import CopiedEvents, Manifest, Pieces, in_bulk
-from pusula.data.sources.source import EVENT_COLUMNS, Source, cleaned
-from pusula.data.sources.sql import Session, sent, user_key, view
-from pusula.data.sources.visitors import by_visitor
+from pusula.data.sources.source import EVENT_COLUMNS, NO_VALUE_IN, Source
+from pusula.data.sources.sql import Session, sent, user_key
+from pusula.data.sources.visitors import visitors_of
 from pusula.data.store import batches, bulk, datasets, event_rows, expiry, imports, tables
 from pusula.data.store.batches import Span
 from pusula.data.store.database import Database
@@ -42,11 +43,11 @@ _PARTIALS = "partials"
 
 @dataclass(frozen=True)
 class _Feed:
-    """One of the database's tables, and the query that turns its rows into the copy's."""
+    """One of the database's tables, and the step that turns its rows into the copy's."""
 
     table: sa.Table
     columns: tuple[str, ...]
-    keyed: Callable[[str], str]
+    keyed: Callable[[Session, pa.Table], pa.Table]
     # Changes with what `keyed` does, and then everything is copied again.
     signature: str = ""
 
@@ -56,14 +57,10 @@ class _Feed:
 
     def copied(self, session: Session, rows: pa.Table, import_id: int, zone: str) -> pa.Table:
         """`zone` is the one that the import's times were read in."""
-        name = sent(session, "incoming", self._completed(rows, import_id, zone))
-        keyed = session.sql(self.keyed(name)).to_arrow_table()
-        session.unregister(name)
-        return keyed
+        return self.keyed(session, self._completed(rows, import_id, zone))
 
     def empty(self, session: Session) -> str:
-        rows = self._completed(bulk.schema_of(self.query).empty_table(), 0, "UTC")
-        return view(session, "nothing", self.keyed(sent(session, "no_rows", rows)))
+        return sent(session, "nothing", self.copied(session, bulk.schema_of(self.query).empty_table(), 0, "UTC"))
 
     def _completed(self, rows: pa.Table, import_id: int, zone: str) -> pa.Table:
         rows = rows.select(self.columns).cast(bulk.schema_of(self.query))
@@ -82,23 +79,35 @@ def _at_midnight(times: NDArray[np.int64], zone: ZoneInfo) -> NDArray[np.bool_]:
     return np.isin(times, list(local))
 
 
+def _with_user_keys(session: Session, rows: pa.Table) -> pa.Table:
+    """A user has many rows, and each id is hashed once."""
+    keys = pa.array([], pa.int64())
+    if len(rows):
+        name = sent(session, "ids", pa.table({"id": pc.unique(rows["user_id"])}))
+        ids, keys = session.sql(f"SELECT id, {user_key('id')} FROM {name}").to_arrow_table().columns
+        session.unregister(name)
+        keys = keys.take(pc.index_in(rows["user_id"], ids))
+    return rows.add_column(0, "user_key", keys)
+
+
 def _events_feed(catch_alls: Collection[str]) -> _Feed:
+    def keyed(session: Session, rows: pa.Table) -> pa.Table:
+        read = {name: without(rows[name], words) for name, words in NO_VALUE_IN.items()}
+        read["user_id"] = visitors_of(rows, catch_alls)
+        return _with_user_keys(session, pa.table({name: read.get(name, rows[name]) for name in EVENT_COLUMNS.names}))
+
     return _Feed(
         table=tables.events,
         columns=(*EVENT_COLUMNS.names[1:-2], "other", "anonymous_id"),
-        keyed=lambda rows: cleaned(by_visitor(rows, catch_alls)),
+        keyed=keyed,
         signature=hashed(sorted(catch_alls), 16) if catch_alls else "",
     )
 
 
 _FEEDS = {
     "events": _events_feed(()),
-    "users": _Feed(
-        tables.user_attributes,
-        ("user_id", "valid_from", "attribute", "value"),
-        lambda rows: f"SELECT {user_key('user_id')} AS user_key, * FROM {rows}",
-    ),
-    "aliases": _Feed(tables.aliases, ("anonymous_id", "user_id", "since"), lambda rows: f"SELECT * FROM {rows}"),
+    "users": _Feed(tables.user_attributes, ("user_id", "valid_from", "attribute", "value"), _with_user_keys),
+    "aliases": _Feed(tables.aliases, ("anonymous_id", "user_id", "since"), lambda _, rows: rows),
 }
 
 

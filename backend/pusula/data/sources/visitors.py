@@ -7,6 +7,8 @@ on how the events were divided into batches, and it covers what earlier releases
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from pusula.data.readers import placeholders
@@ -16,6 +18,7 @@ from pusula.data.readers.placeholders import (
     MOST_CATCH_ALLS,
     NO_ANONYMOUS_ID,
     PLACEHOLDERS,
+    without,
 )
 from pusula.data.sources.sql import texts
 
@@ -50,6 +53,12 @@ def by_visitor(rows: str, catch_alls: Collection[str]) -> str:
     """SQL for `rows`, with the user_id of whoever is behind each. It is null where that is not known."""
     user = f"CASE WHEN {_is_user(catch_alls)} THEN user_id WHEN {_is_visitor(catch_alls)} THEN anonymous_id END"
     return f"(SELECT * EXCLUDE (user_id), {user} AS user_id FROM {rows})"
+
+
+def visitors_of(rows: pa.Table, catch_alls: Collection[str]) -> pa.Array:
+    """The user_id that `by_visitor` gives, for rows that this process holds."""
+    users = without(rows["user_id"], [*PLACEHOLDERS, *catch_alls])
+    return pc.coalesce(users, without(rows["anonymous_id"], [*NO_ANONYMOUS_ID, *catch_alls]))
 
 
 def _is_user(catch_alls: Collection[str]) -> str:

@@ -47,10 +47,16 @@ def schema_of(query: sa.Select[Any]) -> pa.Schema:
 
 def select(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.RecordBatch]:
     schema = schema_of(query)
+    if connection.dialect.name == "sqlite":
+        # Its own cursor streams, and is quicker than SQLAlchemy's rows. It gives a truth value as 0 or 1.
+        stored = pa.struct(each.with_type(pa.int8()) if each.type == pa.bool_() else each for each in schema)
+        with connection.execute(query) as result, _as_sqlalchemy_errors(connection):
+            while some := result.cursor.fetchmany(_ROWS_AT_ONCE):
+                yield pa.RecordBatch.from_struct_array(pa.array(some, stored)).cast(schema)
+        return
     with connection.execute(query, execution_options={"yield_per": _ROWS_AT_ONCE}) as result:
         for rows in result.partitions():
-            columns = zip(zip(*rows, strict=True), schema.types, strict=True)
-            yield pa.record_batch([pa.array(cells, kind) for cells, kind in columns], schema=schema)
+            yield pa.RecordBatch.from_struct_array(pa.array(list(map(tuple, rows)), pa.struct(schema)))
 
 
 def table(connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
@@ -59,11 +65,15 @@ def table(connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
 
 @contextmanager
 def driver_cursor(connection: sa.Connection) -> Iterator[Any]:
-    """The driver's own cursor, with its errors raised as SQLAlchemy's."""
+    with _as_sqlalchemy_errors(connection), closing(connection.connection.cursor()) as cursor:
+        yield cursor
+
+
+@contextmanager
+def _as_sqlalchemy_errors(connection: sa.Connection) -> Iterator[None]:
     driver_error = connection.dialect.loaded_dbapi.Error
     try:
-        with closing(connection.connection.cursor()) as cursor:
-            yield cursor
+        yield
     except driver_error as error:
         if connection.dialect.is_disconnect(error, connection.connection, None):
             connection.invalidate()

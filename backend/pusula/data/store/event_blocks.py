@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from pusula.background import each_of
 from pusula.data.store import bulk
 from pusula.data.store.batches import PER_IMPORT
 from pusula.data.store.tables import event_blocks, events
@@ -27,9 +28,9 @@ def add(connection: sa.Connection, rows: pa.Table) -> None:
     rows = rows.select(_SCHEMA.names).cast(_SCHEMA)
     count = -(-rows.nbytes // _BLOCK_BYTES)
     size = -(-len(rows) // count)
-    for start in range(0, len(rows), size):
-        block = rows[start : start + size]
-        connection.execute(event_blocks.insert(), {"id": block["id"][0].as_py(), **_packed(block)})
+    blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
+    for block, packed in zip(blocks, each_of(_packed, blocks), strict=True):
+        connection.execute(event_blocks.insert(), {"id": block["id"][0].as_py(), **packed})
 
 
 def where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[int]:

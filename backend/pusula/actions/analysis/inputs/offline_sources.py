@@ -26,6 +26,10 @@ class OfflineSources:
     error: str | None = None
 
     @property
+    def of_verdict(self) -> list[Dataset]:
+        return [each for each in (self.truth, *self.results.values()) if each]
+
+    @property
     def used(self) -> list[Dataset]:
         others = (dataset for each in self.reported.values() for dataset in each)
         return list({d.id: d for d in (self.truth, self.training, *self.results.values(), *others) if d}.values())

@@ -79,9 +79,7 @@ class ExperimentData:
     @cached_property
     def asked(self) -> QueryIds | None:
         """Every query of the ground truth, the runs and the scores that the verdict rests on."""
-        sources = self.inputs.offline
-        listed = (self.workspace.copy.queries(each) for each in (sources.truth, *sources.results.values()) if each)
-        ids = pa.chunked_array(list(listed), pa.string())
+        ids = pa.chunked_array(list(map(self.workspace.copy.queries, self.inputs.offline.of_verdict)), pa.string())
         ids = pc.unique(ids).drop_null().sort()
         return with_members(ask(self.session, ids), self.log) if len(ids) else None
 

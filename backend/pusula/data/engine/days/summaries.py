@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pusula.background import each_of
+from pusula.background import Backlog, each_of
 from pusula.data.engine.days.attribution import LOOK_BACK, summarise_others
 from pusula.data.engine.days.memory import Memory, SummaryRows, in_memory
 from pusula.data.engine.days.showings import summarise_showings
@@ -144,12 +145,18 @@ class _Shelf:
         versions = {day: hashed((cache.FORMAT, _RULES, s)) for day, s in states.items()}
         found = each_of(lambda day: self._find(f"{kind}.{day}", versions[day]), list(versions))
         paths = {day: path for day, path in zip(versions, found, strict=True) if path}
-        for run in self._runs(list(versions), paths):
-            made = build(run[0] * DAY, (run[-1] + 1) * DAY)
-            rows, places = by_day(session.sql(f"FROM {made}").to_arrow_table())
-            drop(session, made)
+
+        def keep(run: list[int], rows: pa.Table) -> None:
+            rows, places = by_day(rows)
             for day in run:
                 paths[day] = self._put(f"{kind}.{day}", versions[day], rows[places.get(day, slice(0))])
+
+        with closing(Backlog()) as writing:
+            for run in list(self._runs(list(versions), paths)):
+                made = build(run[0] * DAY, (run[-1] + 1) * DAY)
+                writing.add(partial(keep, run, session.sql(f"FROM {made}").to_arrow_table()))
+                drop(session, made)
+            writing.finish()
         if not versions:
             return SummaryRows(build(0, 0))
         files = [paths[day] for day in versions]
