@@ -9,7 +9,8 @@ def describe_failure(error: Exception) -> str | None:
     if isinstance(error, DBAPIError):
         return f"The database failed: {error.orig}"
     if isinstance(error, duckdb.OutOfMemoryException):
-        return "A query ran out of memory or of disk. Raise PUSULA_MEMORY_MB, or make room."
+        said = str(error).splitlines()[0]
+        return f"A query ran out of memory or of disk. Raise PUSULA_MEMORY_MB, or make room. DuckDB says: {said}"
     if isinstance(error, duckdb.IOException):
         return str(error).splitlines()[0]
     return None

@@ -88,13 +88,23 @@ class Workspace:
                 known_lake.remember(connection, settings)
 
     def reading(self, work: Callable[[Session], T], *, local: bool = False) -> T:
-        """Do work that reads events. It starts again if a file of the cache was damaged, or went while in use."""
+        """Do work that reads events. It starts again if a file of the cache was damaged, or went while in use.
+
+        DuckDB may run out of memory on work that usually fits. That gets one more try, on one thread, which needs less.
+        """
+        is_cramped = False
         for _ in range(_MOST_STARTS):
             try:
                 with self.session(local=local) as session:
+                    if is_cramped and is_local(session):
+                        session.execute("SET threads = 1")
                     return work(session)
             except CacheChangedError:
                 continue
+            except duckdb.OutOfMemoryException:
+                if is_cramped:
+                    raise
+                is_cramped = True
             except duckdb.Error as error:
                 # DuckDB only ever reads from that folder, and its files were whole when they were handed over.
                 if str(self.copy.folder) not in str(error) and pattern(self.copy.folder) not in str(error):
