@@ -5,6 +5,12 @@ from pusula.data.failures import describe_failure
 from pusula.data.sources.sql import one_row
 
 
+@pytest.fixture(autouse=True)
+def own_engine(workspace, monkeypatch):
+    """The other tests share one, which would keep the low limit."""
+    monkeypatch.setattr(workspace, "session", lambda local: duckdb.connect(config={"threads": 2}))
+
+
 def threads_of(session):
     return one_row(session, "SELECT current_setting('threads')")[0]
 
