@@ -4,11 +4,8 @@ import pytest
 from pusula.data.failures import describe_failure
 from pusula.data.sources.sql import one_row
 
-
-@pytest.fixture(autouse=True)
-def own_engine(workspace, monkeypatch):
-    """The other tests share one, which would keep the low limit."""
-    monkeypatch.setattr(workspace, "session", lambda local: duckdb.connect(config={"threads": 2}))
+# The engine that other tests share would keep the low limit.
+pytestmark = pytest.mark.usefixtures("real_sessions")
 
 
 def threads_of(session):
